@@ -1,0 +1,1 @@
+//! Decodes machine code.
