@@ -1,0 +1,68 @@
+//! Which modes and descriptor fields a target has, and its limits on memory and barriers.
+
+use super::id::Target;
+use super::processor::Wave;
+
+const NAMED_BARRIER_BLOCK: u32 = 4;
+
+impl Target {
+    pub(crate) fn default_wave(&self) -> Wave {
+        self.processor.family.waves[0]
+    }
+
+    pub(crate) fn supports(&self, wave: Wave) -> bool {
+        self.processor.family.waves.contains(&wave)
+    }
+
+    /// Bytes of LDS that one work-group can have.
+    pub(crate) fn max_lds(&self) -> u32 {
+        self.processor.family.lds
+    }
+
+    /// Bytes of scratch that one lane can have.
+    pub(crate) fn max_scratch(&self, wave: Wave) -> u32 {
+        self.processor.family.wave_scratch / wave.lanes()
+    }
+
+    pub(crate) fn max_named_barriers(&self) -> u32 {
+        self.processor.family.named_barriers
+    }
+
+    /// `NAMED_BAR_CNT` for a count. Unlike the register fields, it is not stored less one.
+    pub(crate) fn named_barrier_blocks(&self, count: u32) -> u32 {
+        count.div_ceil(NAMED_BARRIER_BLOCK)
+    }
+
+    pub(crate) fn named_barriers_in_blocks(&self, field: u32) -> u32 {
+        field.saturating_mul(NAMED_BARRIER_BLOCK)
+    }
+
+    /// Whether the hardware sets up the flat scratch base, so that enabling scratch preloads no SGPR.
+    pub(crate) fn architected_flat_scratch(&self) -> bool {
+        self.processor.family.architected_flat_scratch
+    }
+
+    /// Whether all three work-item ids arrive in `v0`, rather than in `v0` to `v2`.
+    pub(crate) fn packed_work_item_ids(&self) -> bool {
+        self.processor.family.packed_work_item_ids
+    }
+
+    pub(crate) fn has_wgp_mode(&self) -> bool {
+        self.processor.family.wgp_mode
+    }
+
+    /// Whether a tuple of vector registers must start at an even number.
+    pub(crate) fn aligned_vgpr_tuples(&self) -> bool {
+        self.processor.family.aligned_vgpr_tuples
+    }
+
+    /// Whether the descriptor has `SHARED_VGPR_COUNT`, which only a wave64 may use.
+    pub(crate) fn has_shared_vgprs(&self) -> bool {
+        self.processor.family.shared_vgprs
+    }
+
+    /// The width of `USER_SGPR_COUNT`, which starts at bit 1 of `COMPUTE_PGM_RSRC2`.
+    pub(crate) fn user_sgpr_count_bits(&self) -> u32 {
+        self.processor.family.user_sgpr_count_bits
+    }
+}
