@@ -1,1 +1,46 @@
 //! Finds the code objects in a file and puts changed ones back.
+//!
+//! GPU code travels inside other things: archives hold host objects, whose sections hold
+//! bundles, which may be compressed and hold one code object per target. Reading has two
+//! levels, so that a caller can work in parallel and hold only what is in flight:
+//!
+//! 1. [`parts`] walks the headers and lists the independent [`Part`]s of a file.
+//! 2. [`Part::open`] decompresses one, and [`Opened::entries`] gives what is in it.
+//!
+//! Writing retraces those steps. [`Opened::replace`] turns new code objects into [`Edit`]s,
+//! [`finish`] adds those that the archives around them need, and [`pieces`] yields the new
+//! file without ever holding it.
+//!
+//! Nothing here does I/O or looks inside a code object.
+
+mod archive;
+mod bundle;
+mod compressed;
+mod edit;
+mod error;
+mod fields;
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
+mod host;
+mod kind;
+mod limits;
+mod offload;
+mod origin;
+mod part;
+mod table;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+pub(crate) use archive::{Member, archive_members, finish, write_archive};
+pub(crate) use bundle::write_bundle;
+pub(crate) use edit::{Edit, pieces};
+pub(crate) use error::ContainerError;
+#[cfg(any(test, fuzzing))]
+pub(crate) use fuzzing::fuzz;
+pub(crate) use kind::{Content, Kind, identify};
+pub(crate) use origin::Origin;
+pub(crate) use part::{Entry, Opened, Part};
+pub(crate) use walk::parts;
+
+type Result<T> = std::result::Result<T, ContainerError>;

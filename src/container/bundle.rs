@@ -1,0 +1,107 @@
+//! Clang's offload bundle: the fat binary of HIP.
+//!
+//! After the magic come the number of entries and, for each, its offset, its size, the length of
+//! its id and the id. Numbers are 64 bits wide, and offsets count from the magic. Nothing gives
+//! the size of the whole: it ends with its last entry.
+
+use super::compressed::Format;
+use super::fields::{Fields, set_u64, span};
+use super::table::{Layout, Row, Table};
+use super::{ContainerError, Result, limits};
+
+pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+
+/// Clang puts code objects and bundles on page boundaries.
+pub(super) const PAGE: usize = 4096;
+
+/// The least alignment that lets a loader read ELF structures in place.
+const ELF_ALIGNMENT: usize = 8;
+
+/// Reads the header of the bundle that `bytes` starts with.
+pub(super) fn read(bytes: &[u8]) -> Result<Table> {
+    let mut header = Fields::at(bytes, 0, "the bundle's header");
+    if header.take(MAGIC.len())? != MAGIC {
+        return Err(ContainerError::Decompress(
+            "it holds no binary bundle".into(),
+        ));
+    }
+    let mut rows = Vec::new();
+    for _ in 0..limits::ENTRIES.check(header.uint(8)?)? {
+        let fields = header.position();
+        let range = span(bytes, header.uint(8)?, header.uint(8)?, "the entry");
+        let id_length = limits::NAME.check(header.uint(8)?)?;
+        let id = Some(String::from_utf8_lossy(header.take(id_length)?).into_owned());
+        rows.push(Row { id, range, fields });
+    }
+    Ok(Table::new(rows, header.position()))
+}
+
+/// The largest power of two, up to a page, that divides `offset`.
+pub(super) fn alignment_of(offset: usize) -> usize {
+    1 << (offset | PAGE).trailing_zeros()
+}
+
+/// The bundle `old` with new contents, disturbed as little as `room` allows. The result is
+/// larger than `room` if no layout fits.
+pub(super) fn rebuild(
+    old: &[u8],
+    table: &Table,
+    contents: &[&[u8]],
+    room: usize,
+) -> Result<Vec<u8>> {
+    let filled = table.sound_ranges().filter(|range| !range.is_empty());
+    let alignment = alignment_of(filled.fold(0, |bits, range| bits | range.start));
+    let mut new = table.rebuild(
+        old,
+        contents,
+        Layout {
+            alignment,
+            packed: false,
+        },
+    )?;
+    // HIP prefers code objects on page boundaries but loads them from anywhere.
+    for alignment in [alignment, alignment.min(ELF_ALIGNMENT)] {
+        if new.len() > room {
+            new = table.rebuild(
+                old,
+                contents,
+                Layout {
+                    alignment,
+                    packed: true,
+                },
+            )?;
+        }
+    }
+    Ok(new)
+}
+
+/// A HIP fat binary as clang makes it, from code objects and their target ids (`gfx90a:xnack+`).
+pub(crate) fn write_bundle(entries: &[(&str, &[u8])], compress: bool) -> Result<Vec<u8>> {
+    // The runtime ignores the host entry, but the bundler insists on one.
+    let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
+    let devices = entries
+        .iter()
+        .map(|&(target, code)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), code));
+
+    let mut bundle = MAGIC.to_vec();
+    bundle.extend((entries.len() as u64 + 1).to_le_bytes());
+    let mut contents = Vec::new();
+    for (id, content) in std::iter::once(host).chain(devices) {
+        contents.push((bundle.len(), content));
+        for field in [0, content.len(), id.len()] {
+            bundle.extend((field as u64).to_le_bytes());
+        }
+        bundle.extend(id.bytes());
+    }
+    for (offset_field, content) in contents {
+        let start = bundle.len().next_multiple_of(PAGE);
+        set_u64(&mut bundle, offset_field, start);
+        bundle.resize(start, 0);
+        bundle.extend_from_slice(content);
+    }
+    if compress {
+        Format::for_new_bundle(bundle.len()).compress(&bundle, usize::MAX)
+    } else {
+        Ok(bundle)
+    }
+}

@@ -1,0 +1,43 @@
+//! Why a container cannot be read or written. The caller adds the file and the origin.
+
+/// Damage in a container, or a change that it cannot take.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ContainerError {
+    #[error("not an AMD GPU code object, archive, offload bundle, offload binary or host file")]
+    Unrecognised,
+    #[error("{0} lies past the end of the data: the file is truncated or damaged")]
+    OutOfBounds(&'static str),
+    #[error("{0} overlaps its neighbour")]
+    Overlap(&'static str),
+    #[error("{what} is {value}, past the limit of {limit}")]
+    Limit {
+        what: &'static str,
+        value: u64,
+        limit: u64,
+    },
+    #[error("{what} {value} is not supported")]
+    Unsupported { what: &'static str, value: u64 },
+    #[error("damaged archive: {0}")]
+    Archive(object::Error),
+    #[error("damaged host file: {0}")]
+    Host(object::Error),
+    #[error("the data at offset {0:#x} is neither an offload bundle nor an offload binary")]
+    Stray(usize),
+    #[error("cannot decompress the bundle: {0}")]
+    Decompress(String),
+    #[error("cannot compress the bundle: {0}")]
+    Compress(String),
+    #[error("the bundle does not expand to the {0} bytes that its header states")]
+    WrongSize(usize),
+    #[error("the bundle's content does not match its hash")]
+    WrongHash,
+    #[error("the member of a thin archive is a file of its own")]
+    ThinMember,
+    #[error("there is no entry {0} to replace")]
+    NoSuchEntry(usize),
+    #[error(
+        "the result needs {needed} bytes where the host file has room for {room}; \
+         patch the code object before the host link, and embed the patched one"
+    )]
+    NoRoom { needed: usize, room: usize },
+}

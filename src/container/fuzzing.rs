@@ -1,0 +1,66 @@
+//! The property that must hold for any bytes at all.
+
+use super::{ContainerError, archive_members, finish, parts, pieces};
+
+/// Reads `file`, grows each entry in reach, and checks that the result reads back that way.
+pub(crate) fn fuzz(file: &[u8]) {
+    let _ = archive_members(file);
+    let Ok(found) = parts(file) else { return };
+    let mut edits = Vec::new();
+    let mut expected = Vec::new();
+    let mut sound = true;
+    // Larger bundles only slow the fuzzer down.
+    if found.iter().any(|part| part.heap_size() > 1 << 20) {
+        return;
+    }
+    for part in &found {
+        let Ok(opened) = part.open() else {
+            sound = false;
+            continue;
+        };
+        let mut old = Vec::new();
+        let mut grown = Vec::new();
+        for entry in opened.entries() {
+            let name = entry.origin.file_name();
+            assert!(!name.contains(['/', '\\']) && !name.starts_with('.') && name.len() < 200);
+            sound &= entry.bytes.is_ok();
+            let bytes = entry.bytes.clone().unwrap_or_default();
+            old.push(bytes.to_vec());
+            // Lengthening anything else could turn it into a container.
+            let is_code = entry.content() == super::Content::CodeObject && bytes.len() > 20;
+            let tail = vec![1; if is_code { file.len() % 5000 } else { 0 }];
+            grown.push((entry.index, [bytes, &tail].concat()));
+        }
+        match opened.replace(&grown) {
+            Ok(part_edits) => {
+                edits.extend(part_edits);
+                expected.extend(grown.into_iter().map(|(_, bytes)| bytes));
+            }
+            Err(error) => {
+                sound &= matches!(error, ContainerError::NoRoom { .. });
+                expected.extend(old);
+            }
+        }
+    }
+    let Ok(edits) = finish(file, edits) else {
+        return;
+    };
+    let new = pieces(file, &edits).collect::<Vec<_>>().concat();
+    if sound {
+        assert!(
+            contents(&new) == Some(expected),
+            "a rewritten file reads back differently"
+        );
+    }
+}
+
+/// The bytes of every entry, unless there is damage.
+pub(super) fn contents(file: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let mut all = Vec::new();
+    for part in parts(file).ok()? {
+        for entry in part.open().ok()?.entries() {
+            all.push(entry.bytes.ok()?.to_vec());
+        }
+    }
+    Some(all)
+}

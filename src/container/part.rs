@@ -1,0 +1,219 @@
+//! A part is the unit of work: one bundle, offload binary or bare file. It is opened, read and
+//! rewritten without regard to any other.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::compressed::Compressed;
+use super::edit::difference;
+use super::table::Table;
+use super::{ContainerError, Content, Edit, Origin, Result, bundle, offload};
+
+/// A piece of a file that holds entries.
+#[derive(Debug)]
+pub(crate) struct Part<'a> {
+    pub(super) origin: Origin,
+    /// Where `bytes` lies in the file.
+    pub(super) start: usize,
+    pub(super) bytes: &'a [u8],
+    pub(super) room: Room,
+    pub(super) body: Body<'a>,
+}
+
+#[derive(Debug)]
+pub(super) enum Body<'a> {
+    /// The bytes are the one entry.
+    Single(Table),
+    Bundle(Table),
+    Compressed(Compressed<'a>),
+    Offload(Table),
+    Thin,
+    Damaged(ContainerError),
+}
+
+/// How a part may grow. `padding` counts the zeros after it.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Room {
+    /// To any size.
+    Free,
+    /// To any size that leaves the next part aligned.
+    Padded { padding: usize, alignment: usize },
+    /// Into its padding only: host code points at this part and at what follows.
+    Fixed { padding: usize },
+}
+
+impl Part<'_> {
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The bytes it takes in the file, as a measure of progress.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The heap that [`open`](Self::open) will take.
+    pub(crate) fn heap_size(&self) -> usize {
+        match &self.body {
+            Body::Compressed(header) => header.expanded_size,
+            _ => 0,
+        }
+    }
+
+    /// For a member of a thin archive, the file to read instead of opening this part. A relative
+    /// path counts from the archive's folder.
+    pub(crate) fn thin_path(&self) -> Option<&Path> {
+        let name = self.origin.members.last()?;
+        matches!(self.body, Body::Thin).then(|| Path::new(&**name))
+    }
+
+    /// Decompresses the part if need be, and checks its hash.
+    pub(crate) fn open(&self) -> Result<Opened<'_>> {
+        let (bytes, table) = match &self.body {
+            Body::Single(table) | Body::Bundle(table) | Body::Offload(table) => {
+                (Cow::Borrowed(self.bytes), Cow::Borrowed(table))
+            }
+            Body::Compressed(header) => {
+                let plain = header.expand(self.bytes)?;
+                let table = bundle::read(&plain)?;
+                (Cow::Owned(plain), Cow::Owned(table))
+            }
+            Body::Thin => return Err(ContainerError::ThinMember),
+            Body::Damaged(error) => return Err(error.clone()),
+        };
+        Ok(Opened {
+            part: self,
+            bytes,
+            table,
+        })
+    }
+}
+
+/// A part whose entries can be read and replaced.
+#[derive(Debug)]
+pub(crate) struct Opened<'a> {
+    part: &'a Part<'a>,
+    bytes: Cow<'a, [u8]>,
+    table: Cow<'a, Table>,
+}
+
+/// A code object, or something else that lies where one could.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry<'a> {
+    /// Names the entry to [`Opened::replace`].
+    pub(crate) index: usize,
+    pub(crate) origin: Origin,
+    /// An error here concerns this entry alone.
+    pub(crate) bytes: Result<&'a [u8]>,
+}
+
+impl Entry<'_> {
+    /// What the entry holds. This is the first look at its bytes.
+    pub(crate) fn content(&self) -> Content {
+        self.bytes.as_deref().map_or(Content::Other, Content::of)
+    }
+}
+
+impl Opened<'_> {
+    /// The entries in the header's order, without the host's placeholder.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let rows = self.table.rows.iter().enumerate();
+        rows.filter_map(|(index, row)| {
+            let is_host = row.id.as_ref().is_some_and(|id| id.starts_with("host-"));
+            if is_host && row.range.is_ok() {
+                return None;
+            }
+            let mut origin = Origin {
+                id: row.id.clone(),
+                ..self.part.origin.clone()
+            };
+            origin.serial.1 = index;
+            let bytes = row.range.clone().map(|range| &self.bytes[range]);
+            Some(Entry {
+                index,
+                origin,
+                bytes,
+            })
+        })
+    }
+
+    /// The edits that give some entries, named by [`Entry::index`], new bytes. Pass the edits of
+    /// all parts to [`finish`](super::finish).
+    pub(crate) fn replace(&self, replacements: &[(usize, impl AsRef<[u8]>)]) -> Result<Vec<Edit>> {
+        if replacements.is_empty() {
+            return Ok(Vec::new());
+        }
+        let rows = self.table.rows.iter();
+        let old: Vec<&[u8]> = rows
+            .map(|row| Ok(&self.bytes[row.range.clone()?]))
+            .collect::<Result<_>>()?;
+        let mut contents = old.clone();
+        for (index, bytes) in replacements {
+            *contents
+                .get_mut(*index)
+                .ok_or(ContainerError::NoSuchEntry(*index))? = bytes.as_ref();
+        }
+        if contents == old {
+            return Ok(Vec::new());
+        }
+
+        let part = self.part;
+        let room = match part.room {
+            Room::Fixed { padding } => part.size() + padding,
+            Room::Free | Room::Padded { .. } => usize::MAX,
+        };
+        let new = match &part.body {
+            Body::Bundle(table) => bundle::rebuild(&self.bytes, table, &contents, room)?,
+            Body::Compressed(header) => {
+                let plain = bundle::rebuild(&self.bytes, &self.table, &contents, usize::MAX)?;
+                header.format.compress(&plain, room)?
+            }
+            Body::Offload(table) => {
+                if let Room::Fixed { .. } = part.room {
+                    // A linked host program holds the address of each image's start and end.
+                    for (old, new) in old.iter().zip(&contents) {
+                        fit(new.len(), old.len())?;
+                    }
+                }
+                offload::rebuild(&self.bytes, table, &contents)?
+            }
+            Body::Single(_) | Body::Thin | Body::Damaged(_) => contents.concat(),
+        };
+        fit(new.len(), room)?;
+        Ok(part.edits(new))
+    }
+}
+
+fn fit(needed: usize, room: usize) -> Result<()> {
+    if needed > room {
+        return Err(ContainerError::NoRoom { needed, room });
+    }
+    Ok(())
+}
+
+impl Part<'_> {
+    /// The edits that put `new`, which fits the room, in the place of this part.
+    fn edits(&self, mut new: Vec<u8>) -> Vec<Edit> {
+        let (padding, alignment) = match self.room {
+            Room::Free => return difference(self.start, self.bytes, &new),
+            Room::Padded { padding, alignment } => (padding, alignment),
+            Room::Fixed { padding } => (padding, 1),
+        };
+        // The old padding stays where it is, less what the part grows into.
+        let growth = new.len().saturating_sub(self.size());
+        let inserted = growth.saturating_sub(padding).next_multiple_of(alignment);
+        let covered = growth.min(padding);
+        new.resize(self.size() + covered + inserted, 0);
+
+        let overflow = new.split_off(self.size());
+        let mut edits = difference(self.start, self.bytes, &new);
+        if !overflow.is_empty() {
+            let end = self.start + self.size();
+            edits.push(Edit {
+                range: end..end + covered,
+                bytes: overflow,
+            });
+        }
+        edits
+    }
+}

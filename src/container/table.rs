@@ -1,0 +1,121 @@
+//! What bundles and offload binaries have in common: a header that gives each entry's offset
+//! and size as two 64-bit fields, and then the entries' bytes.
+
+use std::ops::Range;
+
+use super::fields::set_u64;
+use super::{ContainerError, Result};
+
+/// One entry as its header describes it.
+#[derive(Clone, Debug)]
+pub(super) struct Row {
+    pub(super) id: Option<String>,
+    /// Where its bytes are. One bad row does not spoil the others.
+    pub(super) range: Result<Range<usize>>,
+    /// Where its offset and size are stored.
+    pub(super) fields: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Table {
+    pub(super) rows: Vec<Row>,
+    /// Where the header and its strings end.
+    pub(super) header_size: usize,
+}
+
+/// Marks as damaged each range that starts before `floor` or runs into a later one, so that no
+/// byte is worked on twice.
+pub(super) fn reject_overlaps<'a>(
+    ranges: impl Iterator<Item = &'a mut Result<Range<usize>>>,
+    floor: usize,
+    what: &'static str,
+) {
+    let mut filled: Vec<_> = ranges
+        .filter_map(|slot| Some((slot.clone().ok().filter(|range| !range.is_empty())?, slot)))
+        .collect();
+    filled.sort_by_key(|(range, _)| range.start);
+    let mut next_start = usize::MAX;
+    for (range, slot) in filled.into_iter().rev() {
+        if range.start < floor || range.end > next_start {
+            *slot = Err(ContainerError::Overlap(what));
+        } else {
+            next_start = range.start;
+        }
+    }
+}
+
+/// Where entries go when a table is written out again.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub(super) alignment: usize,
+    /// Whether an entry may move down into the padding before it. It always may move up.
+    pub(super) packed: bool,
+}
+
+impl Table {
+    pub(super) fn new(mut rows: Vec<Row>, header_size: usize) -> Self {
+        let ranges = rows.iter_mut().map(|row| &mut row.range);
+        reject_overlaps(ranges, header_size, "the entry");
+        Self { rows, header_size }
+    }
+
+    /// The table of a part that is nothing but its one entry.
+    pub(super) fn single(id: Option<String>, size: usize) -> Self {
+        Self::new(
+            vec![Row {
+                id,
+                range: Ok(0..size),
+                fields: 0,
+            }],
+            0,
+        )
+    }
+
+    pub(super) fn sound_ranges(&self) -> impl Iterator<Item = &Range<usize>> {
+        self.rows.iter().filter_map(|row| row.range.as_ref().ok())
+    }
+
+    pub(super) fn is_damaged(&self) -> bool {
+        self.rows.iter().any(|row| row.range.is_err())
+    }
+
+    /// Where the last entry ends.
+    pub(super) fn end(&self) -> usize {
+        let filled = self.sound_ranges().filter(|range| !range.is_empty());
+        filled
+            .map(|range| range.end)
+            .fold(self.header_size, usize::max)
+    }
+
+    /// Writes the header of `old` and then `contents`, one for each row, in their old order.
+    pub(super) fn rebuild(
+        &self,
+        old: &[u8],
+        contents: &[&[u8]],
+        layout: Layout,
+    ) -> Result<Vec<u8>> {
+        let mut entries = Vec::new();
+        for (row, &content) in self.rows.iter().zip(contents) {
+            entries.push((row.range.clone()?.start, row.fields, content));
+        }
+        entries.sort_by_key(|&(start, _, content)| (start, content.len()));
+
+        let mut new = old[..self.header_size].to_vec();
+        for (old_start, fields, content) in entries {
+            let lowest = new.len().next_multiple_of(layout.alignment);
+            let start = if content.is_empty() {
+                // It takes no room, but readers check that it lies inside.
+                old_start.min(new.len())
+            } else if layout.packed {
+                lowest
+            } else {
+                lowest.max(old_start)
+            };
+            new.resize(new.len().max(start), 0);
+            new.extend_from_slice(content);
+            set_u64(&mut new, fields, start);
+            set_u64(&mut new, fields + 8, content.len());
+        }
+        Ok(new)
+    }
+}

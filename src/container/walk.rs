@@ -1,0 +1,203 @@
+//! Lists the parts of a file, reading only headers and padding.
+//!
+//! Damage becomes a part that fails to open, so that it is reported in its place and the walk
+//! goes on.
+
+use std::ops::Range;
+
+use super::compressed::{self, Compressed};
+use super::limits::{self, Limit};
+use super::part::{Body, Part, Room};
+use super::table::Table;
+use super::{ContainerError, Kind, Origin, Result, archive, bundle, host, identify, offload};
+
+/// The parts of a file, in order. A host file without GPU code has none.
+///
+/// This fails only for a file that [`identify`] does not know.
+pub(crate) fn parts(file: &[u8]) -> Result<Vec<Part<'_>>> {
+    identify(file).ok_or(ContainerError::Unrecognised)?;
+    let mut walk = Walk {
+        file,
+        parts: Vec::new(),
+        expansion: 0,
+    };
+    walk.any(0..file.len(), &Origin::default());
+    Ok(walk.parts)
+}
+
+/// Ranges here count from the start of `file`, and are checked before they are passed on.
+struct Walk<'a> {
+    file: &'a [u8],
+    parts: Vec<Part<'a>>,
+    /// What the compressed bundles so far expand to.
+    expansion: u64,
+}
+
+fn shifted(range: Range<usize>, by: usize) -> Range<usize> {
+    range.start + by..range.end + by
+}
+
+impl<'a> Walk<'a> {
+    fn push(&mut self, origin: &Origin, range: Range<usize>, room: Room, body: Body<'a>) {
+        let origin = Origin {
+            serial: (self.parts.len(), 0),
+            ..origin.clone()
+        };
+        self.parts.push(Part {
+            origin,
+            start: range.start,
+            bytes: &self.file[range],
+            room,
+            body,
+        });
+    }
+
+    fn damaged(&mut self, origin: &Origin, error: ContainerError) {
+        self.push(origin, 0..0, Room::Free, Body::Damaged(error));
+    }
+
+    fn single(&mut self, origin: &Origin, id: Option<String>, range: Range<usize>, room: Room) {
+        let body = Body::Single(Table::single(id, range.len()));
+        self.push(origin, range, room, body);
+    }
+
+    /// Walks a file or an archive member.
+    fn any(&mut self, range: Range<usize>, origin: &Origin) {
+        let walked = match identify(&self.file[range.clone()]) {
+            Some(Kind::Archive) => self.archive(range, origin),
+            Some(Kind::HostFile) => self.host(range, origin),
+            Some(Kind::Bundle | Kind::OffloadBinary) => self.series(range, origin, &mut 0, false),
+            Some(Kind::CodeObject | Kind::Bitcode) | None => {
+                self.single(origin, None, range, Room::Free);
+                Ok(())
+            }
+        };
+        if let Err(error) = walked {
+            self.damaged(origin, error);
+        }
+    }
+
+    fn archive(&mut self, range: Range<usize>, origin: &Origin) -> Result<()> {
+        limits::NESTING.check(origin.members.len() as u64 + 1)?;
+        for member in archive::locate(&self.file[range.clone()])? {
+            let member = member?;
+            let mut origin = origin.clone();
+            origin.members.push(member.name.into());
+            match member.data {
+                Some(Ok(data)) => self.any(shifted(data, range.start), &origin),
+                Some(Err(error)) => self.damaged(&origin, error),
+                None => self.push(&origin, 0..0, Room::Free, Body::Thin),
+            }
+        }
+        Ok(())
+    }
+
+    fn host(&mut self, range: Range<usize>, origin: &Origin) -> Result<()> {
+        let mut count = 0;
+        for section in host::sections(&self.file[range.clone()])? {
+            match (
+                section.range.map(|data| shifted(data, range.start)),
+                section.id,
+            ) {
+                (Ok(data), None) => self.series(data, origin, &mut count, true)?,
+                (Ok(data), id) => self.single(origin, id, data, Room::Fixed { padding: 0 }),
+                (Err(error), id) => self.damaged(
+                    &Origin {
+                        id,
+                        ..origin.clone()
+                    },
+                    error,
+                ),
+            }
+        }
+        Ok(())
+    }
+
+    /// Walks bundles or offload binaries that follow each other, with zeros between them.
+    /// `count` numbers them.
+    fn series(
+        &mut self,
+        range: Range<usize>,
+        origin: &Origin,
+        count: &mut usize,
+        in_host: bool,
+    ) -> Result<()> {
+        let file = &self.file[..range.end];
+        let skip_zeros =
+            |from: usize| from + file[from..].iter().take_while(|&&byte| byte == 0).count();
+        let next_container = |from: usize| {
+            (from..file.len())
+                .find(|&at| starts_container(&file[at..]))
+                .unwrap_or(file.len())
+        };
+
+        let mut failures = 0;
+        let mut start = skip_zeros(range.start);
+        while start < file.len() {
+            let origin = Origin {
+                bundle: Some(*count),
+                ..origin.clone()
+            };
+            *count += 1;
+            match self.container(start..file.len()) {
+                Ok((body, size)) => {
+                    let end = start + size;
+                    let mut next = skip_zeros(end);
+                    let padding = next - end;
+                    let room = if in_host {
+                        Room::Fixed { padding }
+                    } else if next < file.len() && padding > 0 {
+                        Room::Padded {
+                            padding,
+                            alignment: bundle::alignment_of(next - range.start),
+                        }
+                    } else {
+                        Room::Free
+                    };
+                    if matches!(&body, Body::Bundle(table) if table.is_damaged()) {
+                        // What follows may be the bytes of the entry already reported.
+                        next = next_container(next);
+                    }
+                    self.push(&origin, start..end, room, body);
+                    start = next;
+                }
+                Err(error) => {
+                    failures += 1;
+                    limits::DAMAGE.check(failures)?;
+                    self.damaged(&origin, error);
+                    start = next_container(start + 1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the header of the container that `range` starts with, and gives its size.
+    fn container(&mut self, range: Range<usize>) -> Result<(Body<'a>, usize)> {
+        let bytes = &self.file[range.clone()];
+        if bytes.starts_with(bundle::MAGIC) {
+            let table = bundle::read(bytes)?;
+            let size = table.end();
+            Ok((Body::Bundle(table), size))
+        } else if bytes.starts_with(compressed::MAGIC) {
+            let header = Compressed::read(bytes)?;
+            let expansion = self.expansion + header.expanded_size as u64;
+            Limit::total_expansion(self.file.len()).check(expansion)?;
+            self.expansion = expansion;
+            let size = header.end(bytes)?;
+            Ok((Body::Compressed(header), size))
+        } else if bytes.starts_with(offload::MAGIC) {
+            let (table, size) = offload::read(bytes)?;
+            Ok((Body::Offload(table), size))
+        } else {
+            Err(ContainerError::Stray(range.start))
+        }
+    }
+}
+
+/// Whether the walk can pick up here after damage.
+fn starts_container(bytes: &[u8]) -> bool {
+    bytes.starts_with(bundle::MAGIC)
+        || bytes.starts_with(offload::MAGIC)
+        || bytes.starts_with(compressed::MAGIC) && Compressed::read(bytes).is_ok()
+}
