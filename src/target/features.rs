@@ -1,7 +1,7 @@
 //! Which modes and descriptor fields a target has, and its limits on memory and barriers.
 
 use super::id::Target;
-use super::processor::Wave;
+use super::processor::{Wave, WgpMode};
 
 const NAMED_BARRIER_BLOCK: u32 = 4;
 
@@ -48,7 +48,19 @@ impl Target {
     }
 
     pub(crate) fn has_wgp_mode(&self) -> bool {
-        self.processor.family.wgp_mode
+        self.processor.family.wgp_mode != WgpMode::Never
+    }
+
+    /// Whether a kernel whose descriptor has this `WGP_MODE` bit is taken to run in that mode.
+    ///
+    /// Where the bit tells nothing, the answer is the compiler's default. That is also the mode with
+    /// the wider limits, so no correct kernel is refused.
+    pub(crate) fn runs_in_wgp_mode(&self, descriptor_bit: bool) -> bool {
+        match self.processor.family.wgp_mode {
+            WgpMode::Never => false,
+            WgpMode::Recorded => descriptor_bit,
+            WgpMode::Unrecorded => true,
+        }
     }
 
     /// Whether a tuple of vector registers must start at an even number.

@@ -46,8 +46,7 @@ impl Setting {
 
     fn merge(self, other: Self) -> Option<Self> {
         match (self, other) {
-            (Self::Any, chosen @ (Self::On | Self::Off))
-            | (chosen @ (Self::On | Self::Off), Self::Any) => Some(chosen),
+            (Self::Any, chosen) | (chosen @ (Self::On | Self::Off), Self::Any) => Some(chosen),
             _ => (self == other).then_some(self),
         }
     }

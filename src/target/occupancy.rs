@@ -21,7 +21,7 @@ const TRAP_HANDLER_SGPRS: u32 = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub(crate) wave: Wave,
-    /// Ignored on a target without that mode.
+    /// From [`Target::runs_in_wgp_mode`]. Ignored on a target without that mode.
     pub(crate) wgp_mode: bool,
     pub(crate) max_workgroup_size: u32,
     /// Work-groups have exactly that size (`.reqd_workgroup_size`), rather than any up to it.
@@ -183,7 +183,7 @@ impl Target {
 
     fn unit(&self, launch: Launch) -> Unit {
         let family = self.processor.family;
-        let cus = if launch.wgp_mode && family.wgp_mode {
+        let cus = if launch.wgp_mode && self.has_wgp_mode() {
             2
         } else {
             1

@@ -50,6 +50,16 @@ pub(super) enum Sgprs {
     Fixed,
 }
 
+/// Whether a work-group may spread over a pair of CUs, a work-group processor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WgpMode {
+    Never,
+    /// If the descriptor says so.
+    Recorded,
+    /// Yes, but LLVM leaves the descriptor's bit clear whichever mode it compiles for.
+    Unrecorded,
+}
+
 /// A SIMD's vector registers. Every figure counts the registers of one lane of a wave64, so a
 /// wave32 has twice as many.
 #[derive(Clone, Copy)]
@@ -68,8 +78,7 @@ pub(super) struct Family {
     /// Wave slots in a SIMD.
     pub(super) max_waves: u32,
     pub(super) simds_per_cu: u32,
-    /// Whether a work-group may spread over a pair of CUs, a work-group processor.
-    pub(super) wgp_mode: bool,
+    pub(super) wgp_mode: WgpMode,
     pub(super) vgprs: VgprFile,
     pub(super) addressable_vgprs: u32,
     pub(super) aligned_vgpr_tuples: bool,

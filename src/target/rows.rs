@@ -2,7 +2,7 @@
 //!
 //! To add a GPU, add its row. The tests then hold every column of it against LLVM.
 
-use super::processor::{Agprs, Family, Processor, Sgprs, VgprFile, Wave};
+use super::processor::{Agprs, Family, Processor, Sgprs, VgprFile, Wave, WgpMode};
 
 const KIB: u32 = 1024;
 
@@ -15,7 +15,7 @@ const GFX8: Family = Family {
     waves: &[Wave::W64],
     max_waves: 10,
     simds_per_cu: 4,
-    wgp_mode: false,
+    wgp_mode: WgpMode::Never,
     vgprs: VgprFile {
         size: 256,
         granule: 4,
@@ -73,7 +73,7 @@ const GFX10_1: Family = Family {
     waves: &[Wave::W32, Wave::W64],
     max_waves: 20,
     simds_per_cu: 2,
-    wgp_mode: true,
+    wgp_mode: WgpMode::Recorded,
     vgprs: VgprFile {
         size: 512,
         granule: 4,
@@ -110,7 +110,7 @@ const GFX12: Family = Family {
 const GFX12_5: Family = Family {
     waves: &[Wave::W32],
     simds_per_cu: 4,
-    wgp_mode: false,
+    wgp_mode: WgpMode::Never,
     vgprs: VgprFile {
         size: 512,
         granule: 8,
@@ -126,6 +126,7 @@ const GFX12_5: Family = Family {
 };
 
 const GFX13: Family = Family {
+    wgp_mode: WgpMode::Unrecorded,
     user_sgpr_count_bits: 6,
     named_barriers: 16,
     ..GFX12
