@@ -102,8 +102,8 @@ impl Unit {
         let groups = |waves_per_group| self.groups(waves_per_group).min(lds_groups);
         let largest = launch.waves_per_group();
         let smallest = if launch.fixed_size { largest } else { 1 };
-        let resident = if smallest * groups(smallest) >= largest * groups(largest) {
-            smallest * groups(smallest)
+        let resident = if largest * groups(largest) >= smallest * groups(smallest) {
+            largest * groups(largest)
         } else {
             // As many groups as at the smallest size, each grown into the slots left over.
             groups(smallest) * (self.slots / groups(smallest)).min(largest)
