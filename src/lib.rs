@@ -3,7 +3,12 @@
 #![allow(dead_code, unused_imports)]
 
 mod container;
+mod elf;
+mod facts;
+mod graph;
 mod isa;
+mod names;
+mod solve;
 mod target;
 
 #[cfg(test)]

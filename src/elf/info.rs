@@ -1,0 +1,90 @@
+//! The `.amdgpu.info` section, in which LLVM 23 describes each function's own needs.
+//!
+//! It is a list of `kind: u8, length: u8, payload` entries. A `Function` entry opens a record, and
+//! the entries after it belong to that record.
+
+use super::ElfError;
+
+pub(crate) const SECTION: &str = ".amdgpu.info";
+/// Holds the type ids, as C strings.
+pub(crate) const STRING_SECTION: &str = ".amdgpu.strtab";
+
+/// Bits of `Entry::Flags`. Higher bits have conflicting meanings in unmerged LLVM branches.
+pub(crate) const USES_VCC: u32 = 1;
+pub(crate) const USES_FLAT_SCRATCH: u32 = 2;
+pub(crate) const DYNAMIC_STACK: u32 = 4;
+
+/// `R` stands for a symbol: the payload's offset when read, since a relocation may apply there,
+/// and an address when written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Entry<R> {
+    Function(R),
+    Flags(u32),
+    Sgprs(u32),
+    Vgprs(u32),
+    /// Absent when zero.
+    Agprs(u32),
+    Frame(u32),
+    /// An LDS variable or named barrier.
+    Use(R),
+    Call(R),
+    /// A call through a pointer of the type at this offset of the string section.
+    IndirectCall(u32),
+    /// The function's address is taken, as this type.
+    TypeId(u32),
+}
+
+/// The entries of a section. Those of unknown kinds are skipped.
+pub(crate) fn read(section: &[u8]) -> Result<Vec<Entry<usize>>, ElfError> {
+    let mut entries = Vec::new();
+    let mut rest = section;
+    while !rest.is_empty() {
+        let truncated = || ElfError::Info("the last entry is cut short");
+        let (&[kind, length], tail) = rest.split_first_chunk().ok_or_else(truncated)?;
+        let offset = section.len() - tail.len();
+        let payload;
+        (payload, rest) = tail.split_at_checked(length.into()).ok_or_else(truncated)?;
+
+        let wrong_length = || ElfError::Info("an entry has the wrong length for its kind");
+        let symbol = || (length == 8).then_some(offset).ok_or_else(wrong_length);
+        let number = || {
+            payload
+                .try_into()
+                .map(u32::from_le_bytes)
+                .map_err(|_| wrong_length())
+        };
+        entries.push(match kind {
+            1 => Entry::Function(symbol()?),
+            2 => Entry::Flags(number()?),
+            3 => Entry::Sgprs(number()?),
+            4 => Entry::Vgprs(number()?),
+            5 => Entry::Agprs(number()?),
+            6 => Entry::Frame(number()?),
+            7 => Entry::Use(symbol()?),
+            8 => Entry::Call(symbol()?),
+            9 => Entry::IndirectCall(number()?),
+            10 => Entry::TypeId(number()?),
+            _ => continue,
+        });
+    }
+    Ok(entries)
+}
+
+impl Entry<u64> {
+    pub fn write(self, section: &mut Vec<u8>) {
+        let (kind, length, payload) = match self {
+            Self::Function(address) => (1, 8, address),
+            Self::Flags(number) => (2, 4, number.into()),
+            Self::Sgprs(number) => (3, 4, number.into()),
+            Self::Vgprs(number) => (4, 4, number.into()),
+            Self::Agprs(number) => (5, 4, number.into()),
+            Self::Frame(number) => (6, 4, number.into()),
+            Self::Use(address) => (7, 8, address),
+            Self::Call(address) => (8, 8, address),
+            Self::IndirectCall(number) => (9, 4, number.into()),
+            Self::TypeId(number) => (10, 4, number.into()),
+        };
+        section.extend([kind, length]);
+        section.extend(&payload.to_le_bytes()[..length.into()]);
+    }
+}

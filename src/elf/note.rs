@@ -1,0 +1,250 @@
+//! The metadata note: a MessagePack map whose `amdhsa.kernels` has an entry for each kernel.
+//!
+//! Nothing is decoded into a tree. Readers pick out a few keys, and the writer copies the bytes of
+//! all the others, so that keys it does not know survive exactly.
+
+use std::borrow::Cow;
+
+use object::LittleEndian as LE;
+use object::read::elf::SectionHeader;
+use rmp::Marker;
+use rmp::decode::{read_array_len, read_bool, read_int, read_map_len, read_marker, read_str_len};
+
+use super::{Elf, ElfError};
+
+const OWNER: &[u8] = b"AMDGPU";
+const NT_AMDGPU_METADATA: u32 = 32;
+
+pub(crate) mod key {
+    pub(crate) const KERNELS: &[u8] = b"amdhsa.kernels";
+    pub(crate) const PRINTF: &[u8] = b"amdhsa.printf";
+    pub(crate) const VERSION: &[u8] = b"amdhsa.version";
+    pub(crate) const SYMBOL: &[u8] = b".symbol";
+    pub(crate) const VGPRS: &[u8] = b".vgpr_count";
+    pub(crate) const AGPRS: &[u8] = b".agpr_count";
+    pub(crate) const SGPRS: &[u8] = b".sgpr_count";
+    pub(crate) const SCRATCH: &[u8] = b".private_segment_fixed_size";
+    pub(crate) const LDS: &[u8] = b".group_segment_fixed_size";
+    pub(crate) const DYNAMIC_STACK: &[u8] = b".uses_dynamic_stack";
+    pub(crate) const MAX_WORKGROUP_SIZE: &[u8] = b".max_flat_workgroup_size";
+    pub(crate) const WORKGROUP_SIZE: &[u8] = b".reqd_workgroup_size";
+}
+
+/// What a note says of one kernel. A key that is absent counts as zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Noted {
+    /// VGPRs and AGPRs combined, as the descriptor counts them.
+    pub total_vgprs: u32,
+    pub agprs: u32,
+    /// Numbered and extra SGPRs.
+    pub sgprs: u32,
+    pub scratch: u32,
+    pub dynamic_stack: bool,
+    pub lds: u32,
+    pub max_workgroup_size: Option<u32>,
+    /// The one size that the kernel may be launched with, if it has one.
+    pub workgroup_size: Option<u32>,
+}
+
+pub(crate) struct Metadata<'a> {
+    /// The index of the section that holds the note.
+    pub section: usize,
+    /// The note's descriptor: the MessagePack document.
+    pub document: &'a [u8],
+    /// The encoded `amdhsa.kernels` array, within `document`.
+    pub kernel_array: Option<&'a [u8]>,
+    pub kernels: Vec<KernelEntry<'a>>,
+    pub version: Option<&'a [u8]>,
+    pub has_printf: bool,
+}
+
+pub(crate) struct KernelEntry<'a> {
+    /// The name of the descriptor's symbol.
+    pub symbol: Cow<'a, str>,
+    pub noted: Noted,
+    /// The encoded map.
+    pub bytes: &'a [u8],
+}
+
+/// A key of a map and its still encoded value.
+pub(crate) struct Pair<'a> {
+    /// Empty unless the key is a string.
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    /// The encoded key and value together.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Elf<'a> {
+    /// The metadata notes, in file order. lld leaves one for each input.
+    pub fn metadata(&self) -> Result<Vec<Metadata<'a>>, ElfError> {
+        let mut found = Vec::new();
+        for (index, section) in self.sections.iter().enumerate() {
+            let Some(mut notes) = section.header.notes(LE, self.bytes)? else {
+                continue;
+            };
+            while let Some(note) = notes.next()? {
+                if note.name() == OWNER && note.n_type(LE).0 == NT_AMDGPU_METADATA {
+                    found.push(Metadata::parse(index, note.desc())?);
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl<'a> Metadata<'a> {
+    pub fn parse(section: usize, document: &'a [u8]) -> Result<Self, ElfError> {
+        let mut metadata = Self {
+            section,
+            document,
+            kernel_array: None,
+            kernels: Vec::new(),
+            version: None,
+            has_printf: false,
+        };
+        let mut rest = document;
+        for _ in 0..read_map_len(&mut rest).map_err(|_| damaged("it is not a map"))? {
+            match take_key(&mut rest)? {
+                key::KERNELS => {
+                    let start = rest;
+                    metadata.kernels = take_kernels(&mut rest)?;
+                    metadata.kernel_array = Some(consumed(start, rest));
+                }
+                key::VERSION => metadata.version = Some(take_value(&mut rest)?),
+                key => {
+                    take_value(&mut rest)?;
+                    metadata.has_printf |= key == key::PRINTF;
+                }
+            }
+        }
+        Ok(metadata)
+    }
+}
+
+fn take_kernels<'a>(rest: &mut &'a [u8]) -> Result<Vec<KernelEntry<'a>>, ElfError> {
+    let count = read_array_len(rest).map_err(|_| damaged("amdhsa.kernels is not a list"))?;
+    (0..count).map(|_| take_kernel(rest)).collect()
+}
+
+fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
+    let start = *rest;
+    let mut symbol = None;
+    let mut noted = Noted::default();
+    take_map(rest, |Pair { key, mut value, .. }| {
+        let wrong = || {
+            damaged(&format!(
+                "{} has a wrong value",
+                String::from_utf8_lossy(key)
+            ))
+        };
+        let number = |value: &mut &[u8]| read_int::<u32, _>(value).map_err(|_| wrong());
+        match key {
+            key::SYMBOL => symbol = Some(string(value).ok_or_else(wrong)?),
+            key::VGPRS => noted.total_vgprs = number(&mut value)?,
+            key::AGPRS => noted.agprs = number(&mut value)?,
+            key::SGPRS => noted.sgprs = number(&mut value)?,
+            key::SCRATCH => noted.scratch = number(&mut value)?,
+            key::LDS => noted.lds = number(&mut value)?,
+            key::DYNAMIC_STACK => {
+                // The assembler stores a flag that was typed as a number as that number.
+                noted.dynamic_stack = read_bool(&mut { value })
+                    .or_else(|_| number(&mut value).map(|flag| flag != 0))?;
+            }
+            key::MAX_WORKGROUP_SIZE => noted.max_workgroup_size = Some(number(&mut value)?),
+            key::WORKGROUP_SIZE => {
+                let mut size = 1u32;
+                for _ in 0..read_array_len(&mut value).map_err(|_| wrong())? {
+                    size = size.saturating_mul(number(&mut value)?);
+                }
+                noted.workgroup_size = (size != 0).then_some(size);
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(KernelEntry {
+        symbol: String::from_utf8_lossy(symbol.ok_or_else(|| damaged("a kernel has no .symbol"))?),
+        noted,
+        bytes: consumed(start, rest),
+    })
+}
+
+/// Reads a kernel's map from the front of `rest`.
+pub(crate) fn take_map<'a>(
+    rest: &mut &'a [u8],
+    mut visit: impl FnMut(Pair<'a>) -> Result<(), ElfError>,
+) -> Result<(), ElfError> {
+    for _ in 0..read_map_len(rest).map_err(|_| damaged("a kernel's entry is not a map"))? {
+        let start = *rest;
+        visit(Pair {
+            key: take_key(rest)?,
+            value: take_value(rest)?,
+            bytes: consumed(start, rest),
+        })?;
+    }
+    Ok(())
+}
+
+fn take_key<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> {
+    Ok(string(take_value(rest)?).unwrap_or_default())
+}
+
+fn take_value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> {
+    let start = *rest;
+    skip_value(rest).ok_or_else(|| damaged("it is cut short or is not MessagePack"))?;
+    Ok(consumed(start, rest))
+}
+
+/// Counts the values still to come, so that nesting costs no stack.
+fn skip_value(rest: &mut &[u8]) -> Option<()> {
+    let mut pending = 1u64;
+    while pending > 0 {
+        let marker = read_marker(rest).ok()?;
+        let mut length = |bytes: usize| {
+            let digits = rest.split_off(..bytes)?;
+            Some((digits.iter()).fold(0, |length, &digit| length << 8 | u64::from(digit)))
+        };
+        let (payload, children) = match marker {
+            Marker::FixStr(bytes) => (bytes.into(), 0),
+            Marker::FixPos(_) | Marker::FixNeg(_) => (0, 0),
+            Marker::Null | Marker::True | Marker::False => (0, 0),
+            Marker::U8 | Marker::I8 => (1, 0),
+            Marker::U16 | Marker::I16 | Marker::FixExt1 => (2, 0),
+            Marker::U32 | Marker::I32 | Marker::F32 => (4, 0),
+            Marker::U64 | Marker::I64 | Marker::F64 => (8, 0),
+            Marker::Str8 | Marker::Bin8 => (length(1)?, 0),
+            Marker::Str16 | Marker::Bin16 => (length(2)?, 0),
+            Marker::Str32 | Marker::Bin32 => (length(4)?, 0),
+            Marker::FixArray(items) => (0, items.into()),
+            Marker::Array16 => (0, length(2)?),
+            Marker::Array32 => (0, length(4)?),
+            Marker::FixMap(pairs) => (0, 2 * u64::from(pairs)),
+            Marker::Map16 => (0, 2 * length(2)?),
+            Marker::Map32 => (0, 2 * length(4)?),
+            Marker::FixExt2 => (3, 0),
+            Marker::FixExt4 => (5, 0),
+            Marker::FixExt8 => (9, 0),
+            Marker::FixExt16 => (17, 0),
+            Marker::Ext8 => (length(1)? + 1, 0),
+            Marker::Ext16 => (length(2)? + 1, 0),
+            Marker::Ext32 => (length(4)? + 1, 0),
+            Marker::Reserved => return None,
+        };
+        *rest = rest.get(usize::try_from(payload).ok()?..)?;
+        pending = (pending - 1).checked_add(children)?;
+    }
+    Some(())
+}
+
+fn string(mut value: &[u8]) -> Option<&[u8]> {
+    read_str_len(&mut value).ok().map(|_| value)
+}
+
+fn consumed<'a>(start: &'a [u8], rest: &[u8]) -> &'a [u8] {
+    &start[..start.len() - rest.len()]
+}
+
+fn damaged(problem: &str) -> ElfError {
+    ElfError::Note(problem.to_owned())
+}

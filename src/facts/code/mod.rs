@@ -1,0 +1,51 @@
+//! Facts from machine code: where the functions of an [`Image`] are, and what each needs.
+
+use super::Figure;
+use super::image::Image;
+use crate::target::Wave;
+
+/// A function as its instructions describe it. Other functions are named by address.
+#[derive(Debug, Default)]
+pub(crate) struct CodeFunction {
+    pub address: u64,
+    pub size: u64,
+    /// Whether the target has a decoder. If not, only `address` and `size` are known.
+    pub decoded: bool,
+    /// The address of its first instruction that the decoder does not know.
+    pub unknown_encoding: Option<u64>,
+    /// Set only where the code proves it.
+    pub wave: Option<Wave>,
+    pub vgprs: Figure,
+    pub agprs: Figure,
+    pub sgprs: Figure,
+    /// From the code and from `.stack_sizes`.
+    pub frame: Figure,
+    pub uses_vcc: bool,
+    pub uses_flat_scratch: bool,
+    pub dynamic_alloca: bool,
+    pub addresses_lds: bool,
+    /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
+    pub calls: Vec<u64>,
+    /// Whether some call or tail call has a target that could not be worked out.
+    pub calls_indirectly: bool,
+    /// Functions whose address it computes or loads, and then does more with than call.
+    pub takes_addresses: Vec<u64>,
+    /// Addresses outside the code that it computes or loads from the GOT.
+    pub data_references: Vec<u64>,
+}
+
+/// Every function of the image, by address. Each kernel's entry starts one.
+pub(crate) fn read(image: &Image) -> Vec<CodeFunction> {
+    let symbols = image.symbols.iter().filter(|symbol| symbol.is_function);
+    let mut functions: Vec<_> = (symbols.map(|symbol| (symbol.address, symbol.size)))
+        .chain(image.kernels.iter().map(|kernel| (kernel.entry, 0)))
+        .map(|(address, size)| CodeFunction {
+            address,
+            size,
+            ..CodeFunction::default()
+        })
+        .collect();
+    functions.sort_by_key(|function| function.address);
+    functions.dedup_by_key(|function| function.address);
+    functions
+}

@@ -1,0 +1,277 @@
+//! A program as one address space, whether a linker made it or not.
+//!
+//! In an image every function, GOT slot and undefined symbol has an address and every relocation
+//! is applied, so the readers after this need not tell linked files from relocatable ones.
+
+mod linked;
+mod placement;
+mod relocated;
+mod resolve;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use placement::{Object, ObjectError, Placed, Placement};
+pub(crate) use resolve::{Duplicate, resolve};
+
+use super::kernel::launch_of;
+use super::{Granted, NoteSite, UnitId};
+use crate::elf::descriptor::{self, Descriptor};
+use crate::elf::note::Metadata;
+use crate::elf::{Binding, Elf, ElfError, Place, Symbol};
+use crate::target::{Launch, Target, Wave};
+
+/// Undefined symbols get addresses from here on, above any section.
+const FIRST_IMPORT: u64 = 1 << 60;
+/// Far enough apart that an offset from one import does not land on the next.
+const IMPORT_STRIDE: u64 = 1 << 32;
+/// What a linker makes of a hidden weak symbol that stays undefined.
+pub(crate) const ABSENT: u64 = 0;
+
+pub(crate) struct Image<'a> {
+    pub target: Target,
+    /// The executable sections, by address.
+    pub code: Vec<Segment<'a>>,
+    /// The symbols inside `code`, by address, and at each address the best name first.
+    pub symbols: Vec<CodeSymbol<'a>>,
+    /// By entry address.
+    pub kernels: Vec<KernelSite<'a>>,
+    pub imports: Vec<Import<'a>>,
+    /// What each GOT slot holds.
+    pub slots: FxHashMap<u64, u64>,
+    /// Addresses stored in data, by where they are stored.
+    pub pointers: Vec<Pointer>,
+    /// The data objects that could be tables of function pointers, by address.
+    pub tables: Vec<Range<u64>>,
+    /// Frames from `.stack_sizes`, by function address.
+    pub stack_sizes: FxHashMap<u64, u32>,
+    /// Where the code came from, by address. Empty for a file that someone else linked.
+    pub inputs: Vec<InputSection>,
+    /// The wave size of each unit's kernels, where they agree.
+    waves: FxHashMap<Option<UnitId>, Option<Wave>>,
+}
+
+pub(crate) struct Segment<'a> {
+    pub address: u64,
+    pub bytes: Cow<'a, [u8]>,
+}
+
+pub(crate) struct CodeSymbol<'a> {
+    /// Empty for a function that only `.amdgpu.info` knows of.
+    pub name: &'a str,
+    pub address: u64,
+    /// Usually 0 in hand-written code.
+    pub size: u64,
+    /// Otherwise it is a label, which may or may not start a function.
+    pub is_function: bool,
+    pub exported: bool,
+    pub binding: Binding,
+}
+
+pub(crate) struct KernelSite<'a> {
+    pub name: &'a str,
+    pub entry: u64,
+    pub launch: Launch,
+    pub granted: Granted,
+    pub descriptor: Descriptor,
+    pub descriptor_offset: usize,
+    pub notes: Vec<NoteSite>,
+}
+
+pub(crate) struct Import<'a> {
+    pub name: &'a str,
+    pub weak: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pointer {
+    pub at: u64,
+    pub to: u64,
+}
+
+pub(crate) struct InputSection {
+    pub range: Range<u64>,
+    /// Also the object's index in `Placement::objects`.
+    pub unit: UnitId,
+    /// The section's index in that object.
+    pub index: usize,
+}
+
+type NotesBySymbol<'a> = FxHashMap<&'a str, Vec<NoteSite>>;
+
+impl<'a> Image<'a> {
+    fn new(target: Target) -> Self {
+        Self {
+            target,
+            code: Vec::new(),
+            symbols: Vec::new(),
+            kernels: Vec::new(),
+            imports: Vec::new(),
+            slots: FxHashMap::default(),
+            pointers: Vec::new(),
+            tables: Vec::new(),
+            stack_sizes: FxHashMap::default(),
+            inputs: Vec::new(),
+            waves: FxHashMap::default(),
+        }
+    }
+
+    /// The code from `address` to the end of its section.
+    pub fn code_at(&self, address: u64) -> Option<&[u8]> {
+        let after = (self.code).partition_point(|segment| segment.address <= address);
+        let segment = &self.code[after.checked_sub(1)?];
+        let rest = (segment.bytes).get(usize::try_from(address - segment.address).ok()?..)?;
+        (!rest.is_empty()).then_some(rest)
+    }
+
+    pub fn symbols_at(&self, address: u64) -> &[CodeSymbol<'a>] {
+        let start = (self.symbols).partition_point(|symbol| symbol.address < address);
+        let rest = &self.symbols[start..];
+        &rest[..rest.partition_point(|symbol| symbol.address == address)]
+    }
+
+    pub fn import_at(&self, address: u64) -> Option<&Import<'a>> {
+        let index = address.checked_sub(FIRST_IMPORT)? / IMPORT_STRIDE;
+        self.imports.get(usize::try_from(index).ok()?)
+    }
+
+    pub fn input_at(&self, address: u64) -> Option<&InputSection> {
+        let index = (self.inputs).partition_point(|input| input.range.end <= address);
+        (self.inputs.get(index)).filter(|input| input.range.contains(&address))
+    }
+
+    /// The wave size of the kernels that were compiled together with the code at `address`, or in
+    /// a file that someone else linked, of all its kernels. `None` unless they agree.
+    pub fn likely_wave(&self, address: u64) -> Option<Wave> {
+        let unit = self.input_at(address).map(|input| input.unit);
+        *self.waves.get(&unit)?
+    }
+
+    /// The table that holds `address`, as the addresses stored in it.
+    pub fn table_at(&self, address: u64) -> &[Pointer] {
+        let after = self.tables.partition_point(|table| table.start <= address);
+        match after.checked_sub(1).map(|index| &self.tables[index]) {
+            Some(table) if table.contains(&address) => {
+                let position = |end| self.pointers.partition_point(|pointer| pointer.at < end);
+                &self.pointers[position(table.start)..position(table.end)]
+            }
+            _ => &[],
+        }
+    }
+
+    /// Puts everything in the order that the look-ups rely on.
+    pub(super) fn index(&mut self) {
+        self.code.sort_by_key(|segment| segment.address);
+        self.symbols.sort_by_key(|symbol| {
+            let quality = (symbol.is_function, !symbol.name.is_empty(), symbol.binding);
+            (symbol.address, std::cmp::Reverse(quality), symbol.name)
+        });
+        self.kernels
+            .sort_by_key(|kernel| (kernel.entry, kernel.name));
+        self.pointers.sort_by_key(|pointer| pointer.at);
+        self.tables.sort_by_key(|table| table.start);
+        self.inputs.sort_by_key(|input| input.range.start);
+        for kernel in &self.kernels {
+            let unit = self.input_at(kernel.entry).map(|input| input.unit);
+            let wave = self.waves.entry(unit).or_insert(Some(kernel.launch.wave));
+            *wave = wave.filter(|&wave| wave == kernel.launch.wave);
+        }
+    }
+
+    fn add_import(&mut self, name: &'a str, weak: bool) -> u64 {
+        self.imports.push(Import { name, weak });
+        FIRST_IMPORT + (self.imports.len() as u64 - 1) * IMPORT_STRIDE
+    }
+
+    /// Files a defined symbol under code or tables. Descriptors are left to `add_kernel`.
+    fn add_symbol(&mut self, elf: &Elf, symbol: &'a Symbol, address: u64) {
+        let Place::Section(section) = symbol.place else {
+            return;
+        };
+        if elf.sections[section].is_code() && !symbol.name.is_empty() {
+            self.symbols.push(CodeSymbol {
+                name: &symbol.name,
+                address,
+                size: symbol.size,
+                is_function: symbol.is_function,
+                exported: symbol.is_exported(),
+                binding: symbol.binding,
+            });
+        } else if symbol.size > 0 && !symbol.name.starts_with("_ZTV") {
+            // Code that refers to a vtable constructs an object; it need not call any method.
+            self.tables
+                .push(address..address.saturating_add(symbol.size));
+        }
+    }
+
+    /// Adds the kernel if `symbol` names a descriptor. `entry` finds the kernel's address from the
+    /// descriptor, its section and its offset there.
+    fn add_kernel(
+        &mut self,
+        elf: &Elf,
+        symbol: &'a Symbol,
+        notes: &NotesBySymbol,
+        entry: impl FnOnce(&Descriptor, usize, u64) -> Option<u64>,
+    ) -> Result<(), ElfError> {
+        let name = symbol.name.strip_suffix(descriptor::SYMBOL_SUFFIX);
+        let (Some(name), Place::Section(index), false) = (name, symbol.place, symbol.is_function)
+        else {
+            return Ok(());
+        };
+        let damaged = |problem| ElfError::Descriptor {
+            kernel: name.to_owned(),
+            problem,
+        };
+        let section = &elf.sections[index];
+        let offset = symbol.value.wrapping_sub(section.address);
+        let descriptor = Descriptor::read(section.data, offset as usize)
+            .ok_or_else(|| damaged("lies outside its section"))?;
+        let notes = notes.get(&*symbol.name).cloned().unwrap_or_default();
+        self.kernels.push(KernelSite {
+            name,
+            entry: (entry(&descriptor, index, offset))
+                .ok_or_else(|| damaged("has no entry point"))?,
+            launch: launch_of(&descriptor, &notes, self.target),
+            granted: Granted::decode(&descriptor, self.target),
+            descriptor,
+            descriptor_offset: section.offset + offset as usize,
+            notes,
+        });
+        Ok(())
+    }
+
+    /// Reads `.stack_sizes`: an address and a ULEB128 size for each function. `address` is given
+    /// an entry's offset and its stored address.
+    fn add_stack_sizes(
+        &mut self,
+        section: &[u8],
+        address: impl Fn(u64, u64) -> Option<u64>,
+    ) -> Result<(), ElfError> {
+        let mut rest = object::Bytes(section);
+        while !rest.is_empty() {
+            let offset = (section.len() - rest.len()) as u64;
+            let stored = rest.read::<object::U64<object::LittleEndian>>();
+            let (Ok(stored), Ok(size)) = (stored, rest.read_uleb128()) else {
+                return Err(ElfError::Damaged(".stack_sizes is cut short"));
+            };
+            if let Some(function) = address(offset, stored.get(object::LittleEndian)) {
+                let frame = self.stack_sizes.entry(function).or_default();
+                *frame = u32::try_from(size).unwrap_or(u32::MAX).max(*frame);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn notes_by_symbol<'m>(elf: &Elf, metadata: &'m [Metadata]) -> NotesBySymbol<'m> {
+    let mut notes = NotesBySymbol::default();
+    for entry in metadata.iter().flat_map(|note| &note.kernels) {
+        notes.entry(&entry.symbol).or_default().push(NoteSite {
+            offset: elf.offset_of(entry.bytes),
+            noted: entry.noted,
+        });
+    }
+    notes
+}

@@ -1,0 +1,147 @@
+//! Facts from `.amdgpu.info`, with each symbol turned into the address that the link gave it.
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+
+use super::image::{Placed, Placement};
+use super::{Figure, Source};
+use crate::elf::info::{self, Entry};
+use crate::elf::{Elf, ElfError, Symbol};
+
+/// What `link` can leave in its output: the same format, merged and with addresses resolved.
+pub(crate) const KEPT_SECTION: &str = ".kdlink.info";
+pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
+
+#[derive(Default)]
+pub(super) struct Record<'a> {
+    pub name: &'a str,
+    /// The code that the figures describe. `None` if it was discarded, or is not in this object.
+    pub body: Option<u64>,
+    /// The definition that the name means, to which `types` apply.
+    pub winner: Option<u64>,
+    /// `None` in a record that only gives an external function's type.
+    pub own: Option<Own>,
+    pub calls: Vec<u64>,
+    pub variables: Vec<&'a Symbol<'a>>,
+    pub indirect_calls: Vec<Cow<'a, str>>,
+    pub types: Vec<Cow<'a, str>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Own {
+    pub vgprs: Figure,
+    pub agprs: Figure,
+    pub sgprs: Figure,
+    pub frame: Figure,
+    pub flags: u32,
+}
+
+/// What an entry's symbol stands for.
+struct Reference<'a> {
+    symbol: Option<&'a Symbol<'a>>,
+    body: Option<u64>,
+    winner: Option<u64>,
+}
+
+pub(super) fn read_object<'a>(
+    placement: &Placement,
+    placed: &Placed<'a>,
+) -> Result<Vec<Record<'a>>, ElfError> {
+    let elf = &placed.object.elf;
+    let mut records = Vec::new();
+    for (index, section) in elf.sections.iter().enumerate() {
+        if section.name != info::SECTION {
+            continue;
+        }
+        let strings = section_data(elf, info::STRING_SECTION);
+        records.extend(read(section.data, strings, |offset| {
+            let relocation = (placed.relocation_at(index, offset as u64))
+                .ok_or(ElfError::Info("a symbol entry has no relocation"))?;
+            let symbol = placed.symbol(relocation);
+            let body = placed.own_address(symbol);
+            Ok(Reference {
+                symbol: Some(symbol),
+                body: body.map(|base| base.wrapping_add_signed(relocation.addend)),
+                winner: placement.target(placed, relocation),
+            })
+        })?);
+    }
+    Ok(records)
+}
+
+pub(super) fn read_kept<'a>(elf: &Elf<'a>) -> Result<Vec<Record<'a>>, ElfError> {
+    let section = section_data(elf, KEPT_SECTION);
+    read(section, section_data(elf, KEPT_STRING_SECTION), |offset| {
+        let address = section[offset..]
+            .first_chunk()
+            .copied()
+            .map(u64::from_le_bytes);
+        Ok(Reference {
+            symbol: None,
+            body: address,
+            winner: address,
+        })
+    })
+}
+
+fn section_data<'a>(elf: &Elf<'a>, name: &str) -> &'a [u8] {
+    elf.section_named(name)
+        .map_or(&[], |(_, section)| section.data)
+}
+
+fn read<'a>(
+    section: &[u8],
+    strings: &'a [u8],
+    reference: impl Fn(usize) -> Result<Reference<'a>, ElfError>,
+) -> Result<Vec<Record<'a>>, ElfError> {
+    /// A type id spends about one character on a parameter.
+    const LONGEST_TYPE_ID: usize = 4096;
+    let type_id = |offset: u32| {
+        (strings.get(offset as usize..))
+            .and_then(|rest| {
+                CStr::from_bytes_until_nul(&rest[..rest.len().min(LONGEST_TYPE_ID)]).ok()
+            })
+            .map(CStr::to_string_lossy)
+            .ok_or(ElfError::Info("a type id is not in the string section"))
+    };
+    let mut records = Vec::<Record>::new();
+    for entry in info::read(section)? {
+        if let Entry::Function(offset) = entry {
+            let function = reference(offset)?;
+            records.push(Record {
+                name: function.symbol.map_or("", |symbol| &symbol.name),
+                body: function.body,
+                winner: function.winner,
+                ..Record::default()
+            });
+        }
+        let record =
+            (records.last_mut()).ok_or(ElfError::Info("an entry comes before any function"))?;
+        let exact = |value| Figure::exact(value, Source::Info);
+        match entry {
+            Entry::Function(_) => {}
+            Entry::Flags(flags) => record.own().flags = flags,
+            Entry::Sgprs(count) => record.own().sgprs = exact(count),
+            Entry::Vgprs(count) => record.own().vgprs = exact(count),
+            Entry::Agprs(count) => record.own().agprs = exact(count),
+            Entry::Frame(bytes) => record.own().frame = exact(bytes),
+            Entry::Use(offset) => record.variables.extend(reference(offset)?.symbol),
+            Entry::Call(offset) => record.calls.extend(reference(offset)?.winner),
+            Entry::IndirectCall(offset) => record.indirect_calls.push(type_id(offset)?),
+            Entry::TypeId(offset) => record.types.push(type_id(offset)?),
+        }
+    }
+    Ok(records)
+}
+
+impl Record<'_> {
+    fn own(&mut self) -> &mut Own {
+        self.own.get_or_insert(Own {
+            vgprs: Figure::default(),
+            agprs: Figure::exact(0, Source::Info),
+            sgprs: Figure::default(),
+            frame: Figure::default(),
+            flags: 0,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! LDS variables and named barriers that objects leave for the linker to place.
+//!
+//! Every object that uses such a variable defines it, so equal names are one variable, with the
+//! largest size and alignment that any object gives it.
+
+use rustc_hash::FxHashMap;
+
+use super::image::{Placed, Placement};
+use super::{UnitId, Variable, VariableId, VariableKind};
+use crate::elf::{Binding, Place, Symbol};
+
+const NAMED_BARRIER_PREFIX: &str = "__amdgpu_named_barrier";
+
+/// What makes two symbols the same variable: the name, and for a local one its object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct VariableKey<'a> {
+    name: &'a str,
+    local_to: Option<UnitId>,
+}
+
+impl<'a> VariableKey<'a> {
+    fn of(symbol: &'a Symbol, unit: UnitId) -> Self {
+        Self {
+            name: &symbol.name,
+            local_to: (symbol.binding == Binding::Local).then_some(unit),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Variables<'a> {
+    pub list: Vec<Variable<'a>>,
+    ids: FxHashMap<VariableKey<'a>, VariableId>,
+}
+
+impl<'a> Variables<'a> {
+    pub fn collect(placement: &Placement<'a>) -> Self {
+        let mut variables = Self::default();
+        for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
+            for symbol in &placed.object.elf.symbols {
+                if symbol.place == Place::Lds {
+                    variables.define(symbol, unit);
+                }
+            }
+        }
+        variables
+    }
+
+    pub fn find(&self, symbol: &'a Symbol, unit: UnitId) -> Option<VariableId> {
+        self.ids.get(&VariableKey::of(symbol, unit)).copied()
+    }
+
+    /// Each instruction of an object that holds a variable's address, and that variable.
+    pub fn references(&self, placed: &Placed<'a>, unit: UnitId) -> Vec<(u64, VariableId)> {
+        let mut references = Vec::new();
+        for (relocations, &address) in placed.relocations.iter().zip(&placed.sections) {
+            references.extend(relocations.iter().filter_map(|relocation| {
+                let site = address?.wrapping_add(relocation.offset);
+                Some((site, self.find(placed.symbol(relocation), unit)?))
+            }));
+        }
+        references
+    }
+
+    fn define(&mut self, symbol: &'a Symbol, unit: UnitId) {
+        let next = VariableId(self.list.len() as u32);
+        let id = *self
+            .ids
+            .entry(VariableKey::of(symbol, unit))
+            .or_insert(next);
+        if id == next {
+            self.list.push(Variable {
+                name: (*symbol.name).into(),
+                kind: VariableKind::Dynamic,
+                size: 0,
+                align: 1,
+            });
+        }
+        let variable = &mut self.list[id.index()];
+        variable.size = u32::try_from(symbol.size)
+            .unwrap_or(u32::MAX)
+            .max(variable.size);
+        variable.align = (symbol.value.min(1 << 31).next_power_of_two() as u32).max(variable.align);
+        if symbol.name.starts_with(NAMED_BARRIER_PREFIX) {
+            variable.kind = VariableKind::NamedBarrier;
+        } else if variable.size > 0 {
+            variable.kind = VariableKind::Fixed;
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The call graph: a node for each function, and one for each set of indirect targets.
+//!
+//! An indirect call is one edge to its set, so the graph stays linear in the size of the program
+//! however many callers share however many targets.
+
+mod components;
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+use petgraph::graph::DiGraph;
+use rustc_hash::FxHashMap;
+
+pub(crate) use components::{ComponentId, Components};
+
+use crate::facts::{Definition, Function, FunctionId, Program, TypeId};
+
+pub(crate) type Node = petgraph::graph::NodeIndex<u32>;
+pub(crate) type Edges = DiGraph<(), (), u32>;
+
+/// Where an indirect call may go, from the narrowest answer to the widest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TargetSet {
+    /// The manifest's list for this caller.
+    Declared(FunctionId),
+    /// The functions whose address is taken as this type, and `Untyped`.
+    Typed(TypeId),
+    /// The functions whose address is taken with no type on record.
+    Untyped,
+    AddressTakenOrExported,
+    /// Every function but the kernels.
+    ModuleMaximum,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Callee {
+    Function(FunctionId),
+    Set(TargetSet),
+}
+
+pub(crate) struct CallGraph {
+    /// Functions come first, under their own index, and then `sets`.
+    pub edges: Edges,
+    sets: Vec<TargetSet>,
+}
+
+impl From<FunctionId> for Node {
+    fn from(function: FunctionId) -> Self {
+        Self::new(function.index())
+    }
+}
+
+impl CallGraph {
+    /// Every call that may happen.
+    pub fn possible(program: &Program) -> Self {
+        let mut graph = Self::direct(program);
+        let mut sets = SetBuilder::new(program);
+        for (caller, function) in program.iter() {
+            if function.declared_targets.is_some() {
+                let set = sets.node(&mut graph, TargetSet::Declared(caller));
+                graph.edges.add_edge(caller.into(), set, ());
+                continue;
+            }
+            for &call in &function.indirect_calls {
+                let set = sets.node(&mut graph, sets.narrowest(call));
+                graph.edges.add_edge(caller.into(), set, ());
+            }
+        }
+        graph
+    }
+
+    /// The calls that the program shows it makes: direct ones, the manifest's, those through a
+    /// table that the caller itself refers to, and those with only one place to go.
+    pub fn evident(program: &Program) -> Self {
+        let mut graph = Self::direct(program);
+        let sets = SetBuilder::new(program);
+        for (caller, function) in program.iter() {
+            let mut add = |callee: FunctionId| {
+                graph.edges.add_edge(caller.into(), callee.into(), ());
+            };
+            if let Some(declared) = &function.declared_targets {
+                declared.iter().copied().for_each(add);
+                continue;
+            }
+            for &call in &function.indirect_calls {
+                sets.only_target(call).into_iter().for_each(&mut add);
+            }
+            for &target in &function.table_targets {
+                let types = &program[target].types;
+                let fits = |call: &Option<TypeId>| {
+                    call.is_none_or(|id| types.is_empty() || types.contains(&id))
+                };
+                if is_callable(&program[target]) && function.indirect_calls.iter().any(fits) {
+                    add(target);
+                }
+            }
+        }
+        graph
+    }
+
+    fn direct(program: &Program) -> Self {
+        let mut edges = Edges::with_capacity(program.functions.len(), program.functions.len());
+        for _ in &program.functions {
+            edges.add_node(());
+        }
+        for (caller, function) in program.iter() {
+            for &callee in &function.calls {
+                edges.add_edge(caller.into(), callee.into(), ());
+            }
+        }
+        Self {
+            edges,
+            sets: Vec::new(),
+        }
+    }
+
+    pub fn has_indirect_calls(&self) -> bool {
+        !self.sets.is_empty()
+    }
+
+    pub fn callee(&self, node: Node) -> Callee {
+        match (node.index()).checked_sub(self.edges.node_count() - self.sets.len()) {
+            Some(set) => Callee::Set(self.sets[set]),
+            None => Callee::Function(FunctionId(node.index() as u32)),
+        }
+    }
+
+    pub fn function(&self, node: Node) -> Option<FunctionId> {
+        match self.callee(node) {
+            Callee::Function(function) => Some(function),
+            Callee::Set(_) => None,
+        }
+    }
+
+    /// The shortest chain of calls from `from` to `to`, both included. Empty if there is none.
+    pub fn chain(&self, from: Node, to: Node) -> Vec<Node> {
+        let mut caller_of = FxHashMap::from_iter([(from, from)]);
+        let mut queue = VecDeque::from([from]);
+        while !caller_of.contains_key(&to) {
+            let Some(caller) = queue.pop_front() else {
+                return Vec::new();
+            };
+            for callee in self.edges.neighbors(caller) {
+                if let Entry::Vacant(entry) = caller_of.entry(callee) {
+                    entry.insert(caller);
+                    queue.push_back(callee);
+                }
+            }
+        }
+        let back = |node: &Node| (*node != from).then(|| caller_of[node]);
+        let mut chain: Vec<_> = std::iter::successors(Some(to), back).collect();
+        chain.reverse();
+        chain
+    }
+}
+
+fn is_callable(function: &Function) -> bool {
+    !function.is_kernel && function.definition != Definition::Absent
+}
+
+/// Sorts the possible targets of indirect calls, and makes a set's node when it is first called.
+struct SetBuilder<'p> {
+    program: &'p Program<'p>,
+    typed: FxHashMap<TypeId, Vec<FunctionId>>,
+    untyped: Vec<FunctionId>,
+    address_taken_or_exported: Vec<FunctionId>,
+    nodes: FxHashMap<TargetSet, Node>,
+}
+
+impl<'p> SetBuilder<'p> {
+    fn new(program: &'p Program) -> Self {
+        let mut sets = Self {
+            program,
+            typed: FxHashMap::default(),
+            untyped: Vec::new(),
+            address_taken_or_exported: Vec::new(),
+            nodes: FxHashMap::default(),
+        };
+        for (id, function) in program.iter().filter(|(_, function)| is_callable(function)) {
+            for &type_id in &function.types {
+                sets.typed.entry(type_id).or_default().push(id);
+            }
+            if function.address_taken && function.types.is_empty() {
+                sets.untyped.push(id);
+            }
+            if function.address_taken || function.exported {
+                sets.address_taken_or_exported.push(id);
+            }
+        }
+        sets
+    }
+
+    fn of_type(&self, id: TypeId) -> &[FunctionId] {
+        self.typed.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The narrowest set that is sound and not empty.
+    fn narrowest(&self, call: Option<TypeId>) -> TargetSet {
+        match call {
+            Some(id) if self.of_type(id).len() + self.untyped.len() > 0 => TargetSet::Typed(id),
+            _ if !self.address_taken_or_exported.is_empty() => TargetSet::AddressTakenOrExported,
+            _ => TargetSet::ModuleMaximum,
+        }
+    }
+
+    fn only_target(&self, call: Option<TypeId>) -> Option<FunctionId> {
+        let members = match self.narrowest(call) {
+            TargetSet::Typed(id) => (self.of_type(id), &self.untyped[..]),
+            TargetSet::AddressTakenOrExported => (&self.address_taken_or_exported[..], &[][..]),
+            _ => return None,
+        };
+        match members {
+            (&[only], []) | ([], &[only]) if self.program[only].address_taken => Some(only),
+            _ => None,
+        }
+    }
+
+    fn node(&mut self, graph: &mut CallGraph, set: TargetSet) -> Node {
+        if let Some(&node) = self.nodes.get(&set) {
+            return node;
+        }
+        let node = graph.edges.add_node(());
+        graph.sets.push(set);
+        self.nodes.insert(set, node);
+        for member in self.members(set) {
+            graph.edges.add_edge(node, member.into(), ());
+        }
+        if matches!(set, TargetSet::Typed(_)) && !self.untyped.is_empty() {
+            let untyped = self.node(graph, TargetSet::Untyped);
+            graph.edges.add_edge(node, untyped, ());
+        }
+        node
+    }
+
+    fn members(&self, set: TargetSet) -> Vec<FunctionId> {
+        match set {
+            TargetSet::Declared(caller) => {
+                (self.program[caller].declared_targets.clone()).unwrap_or_default()
+            }
+            TargetSet::Typed(id) => self.of_type(id).to_vec(),
+            TargetSet::Untyped => self.untyped.clone(),
+            TargetSet::AddressTakenOrExported => self.address_taken_or_exported.clone(),
+            TargetSet::ModuleMaximum => (self.program.iter())
+                .filter(|(_, f)| !f.is_kernel && f.definition == Definition::Known)
+                .map(|(id, _)| id)
+                .collect(),
+        }
+    }
+}
