@@ -49,8 +49,7 @@ pub(super) fn rebuild(
     contents: &[&[u8]],
     room: usize,
 ) -> Result<Vec<u8>> {
-    let filled = table.sound_ranges().filter(|range| !range.is_empty());
-    let alignment = alignment_of(filled.fold(0, |bits, range| bits | range.start));
+    let alignment = alignment_of(table.filled().fold(0, |bits, range| bits | range.start));
     let mut new = table.rebuild(
         old,
         contents,
@@ -59,7 +58,7 @@ pub(super) fn rebuild(
             packed: false,
         },
     )?;
-    // HIP prefers code objects on page boundaries but loads them from anywhere.
+    // Page alignment is clang's habit: HIP adds an entry's offset without checking it.
     for alignment in [alignment, alignment.min(ELF_ALIGNMENT)] {
         if new.len() > room {
             new = table.rebuild(

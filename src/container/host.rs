@@ -18,6 +18,8 @@ const CONTAINER_SECTIONS: [&[u8]; 5] = [
     b".llvm.of",
 ];
 
+const SECTION: &str = "the section";
+
 pub(super) struct Section {
     /// The entry id if the section is one entry, as `-fgpu-rdc -c` writes them. Without one it
     /// is a series of containers.
@@ -39,31 +41,33 @@ pub(super) fn is_windows_file(bytes: &[u8]) -> bool {
 pub(super) fn sections(bytes: &[u8]) -> Result<Vec<Section>> {
     let file = object::File::parse(bytes).map_err(ContainerError::Host)?;
     let mut found = Vec::new();
+    // A rewrite must not reach these, whatever size a section claims.
+    let mut others = Vec::new();
+    if let object::File::Elf64(elf) = &file {
+        let table = elf.elf_header().e_shoff.get(elf.endian());
+        others.push(span(bytes, table, 1, SECTION));
+    }
     let mut scanned = 0;
     for section in file.sections() {
+        // A file of separate debug information has the section but not its bytes.
+        let Some((offset, size)) = section.file_range() else {
+            continue;
+        };
+        let range = span(bytes, offset, size, SECTION);
         let name = section.name_bytes().map_err(ContainerError::Host)?;
         scanned += name.len() as u64;
         Limit::shared_names(bytes.len()).check(scanned)?;
-        let id = match name.strip_prefix(bundle::MAGIC) {
-            Some(id) => {
-                limits::NAME.check(id.len() as u64)?;
-                Some(String::from_utf8_lossy(id).into_owned())
-            }
-            None if CONTAINER_SECTIONS.contains(&name) => None,
-            None => continue,
-        };
-        // A file of separate debug information has the section but not its bytes.
-        if let Some((offset, size)) = section.file_range() {
-            found.push(Section {
-                id,
-                range: span(bytes, offset, size, "the section"),
-            });
+        if let Some(id) = name.strip_prefix(bundle::MAGIC) {
+            limits::NAME.check(id.len() as u64)?;
+            let id = Some(String::from_utf8_lossy(id).into_owned());
+            found.push(Section { id, range });
+        } else if CONTAINER_SECTIONS.contains(&name) {
+            found.push(Section { id: None, range });
+        } else {
+            others.push(range);
         }
     }
-    reject_overlaps(
-        found.iter_mut().map(|section| &mut section.range),
-        0,
-        "the section",
-    );
+    let ranges = found.iter_mut().map(|section| &mut section.range);
+    reject_overlaps(ranges.chain(&mut others), 0, SECTION);
     Ok(found)
 }

@@ -128,7 +128,7 @@ impl Opened<'_> {
                 ..self.part.origin.clone()
             };
             origin.serial.1 = index;
-            let bytes = row.range.clone().map(|range| &self.bytes[range]);
+            let bytes = row.bytes(&self.bytes);
             Some(Entry {
                 index,
                 origin,
@@ -145,7 +145,7 @@ impl Opened<'_> {
         }
         let rows = self.table.rows.iter();
         let old: Vec<&[u8]> = rows
-            .map(|row| Ok(&self.bytes[row.range.clone()?]))
+            .map(|row| row.bytes(&self.bytes))
             .collect::<Result<_>>()?;
         let mut contents = old.clone();
         for (index, bytes) in replacements {

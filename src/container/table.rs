@@ -16,6 +16,14 @@ pub(super) struct Row {
     pub(super) fields: usize,
 }
 
+impl Row {
+    /// The entry's bytes in its container.
+    pub(super) fn bytes<'a>(&self, container: &'a [u8]) -> Result<&'a [u8]> {
+        // Only an empty entry can lie past the end of its bundle, in the padding.
+        Ok(container.get(self.range.clone()?).unwrap_or_default())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Table {
     pub(super) rows: Vec<Row>,
@@ -71,8 +79,10 @@ impl Table {
         )
     }
 
-    pub(super) fn sound_ranges(&self) -> impl Iterator<Item = &Range<usize>> {
-        self.rows.iter().filter_map(|row| row.range.as_ref().ok())
+    /// Where the entries lie that are neither damaged nor empty.
+    pub(super) fn filled(&self) -> impl Iterator<Item = &Range<usize>> {
+        let sound = self.rows.iter().filter_map(|row| row.range.as_ref().ok());
+        sound.filter(|range| !range.is_empty())
     }
 
     pub(super) fn is_damaged(&self) -> bool {
@@ -81,8 +91,7 @@ impl Table {
 
     /// Where the last entry ends.
     pub(super) fn end(&self) -> usize {
-        let filled = self.sound_ranges().filter(|range| !range.is_empty());
-        filled
+        self.filled()
             .map(|range| range.end)
             .fold(self.header_size, usize::max)
     }
@@ -98,7 +107,7 @@ impl Table {
         for (row, &content) in self.rows.iter().zip(contents) {
             entries.push((row.range.clone()?.start, row.fields, content));
         }
-        entries.sort_by_key(|&(start, _, content)| (start, content.len()));
+        entries.sort_by_key(|&(start, _, content)| (content.is_empty(), start));
 
         let mut new = old[..self.header_size].to_vec();
         for (old_start, fields, content) in entries {

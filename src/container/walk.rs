@@ -132,13 +132,13 @@ impl<'a> Walk<'a> {
         };
 
         let mut failures = 0;
+        let mut searching = false;
         let mut start = skip_zeros(range.start);
         while start < file.len() {
             let origin = Origin {
                 bundle: Some(*count),
                 ..origin.clone()
             };
-            *count += 1;
             match self.container(start..file.len()) {
                 Ok((body, size)) => {
                     let end = start + size;
@@ -154,17 +154,24 @@ impl<'a> Walk<'a> {
                     } else {
                         Room::Free
                     };
-                    if matches!(&body, Body::Bundle(table) if table.is_damaged()) {
+                    searching = matches!(&body, Body::Bundle(table) if table.is_damaged());
+                    if searching {
                         // What follows may be the bytes of the entry already reported.
                         next = next_container(next);
                     }
                     self.push(&origin, start..end, room, body);
+                    *count += 1;
                     start = next;
                 }
                 Err(error) => {
                     failures += 1;
                     limits::DAMAGE.check(failures)?;
-                    self.damaged(&origin, error);
+                    // A magic found by searching may be a chance one inside a payload.
+                    if !searching || (start - range.start).is_multiple_of(bundle::PAGE) {
+                        self.damaged(&origin, error);
+                        *count += 1;
+                    }
+                    searching = true;
                     start = next_container(start + 1);
                 }
             }
@@ -195,9 +202,9 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// Whether the walk can pick up here after damage.
+/// Whether the walk may be able to pick up here after damage.
 fn starts_container(bytes: &[u8]) -> bool {
-    bytes.starts_with(bundle::MAGIC)
-        || bytes.starts_with(offload::MAGIC)
-        || bytes.starts_with(compressed::MAGIC) && Compressed::read(bytes).is_ok()
+    [bundle::MAGIC, compressed::MAGIC, offload::MAGIC]
+        .iter()
+        .any(|magic| bytes.starts_with(magic))
 }
