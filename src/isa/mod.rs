@@ -1,1 +1,92 @@
-//! Decodes machine code.
+//! Decodes machine code. Nothing here knows of ELF: the input is bytes and a table's name.
+//!
+//! A [`Decoder`] answers two questions. [`Decoder::decode`] says all about one [`Instruction`].
+//! [`Decoder::scan`] sums up a whole function many times faster, in a [`Scan`].
+//! Neither allocates, and neither guesses at an encoding that its table does not hold.
+//!
+//! The tables under `tables/` are learned from LLVM by `scripts/isa/generate`. One is parsed the
+//! first time that it is needed.
+
+mod field;
+mod instruction;
+mod op;
+mod operand;
+mod scan;
+mod table;
+mod tables;
+
+use std::sync::OnceLock;
+
+pub(crate) use instruction::{Instruction, VgprMsb};
+pub(crate) use op::{Flow, Op};
+pub(crate) use operand::{Access, File, Half, Operand, Register, Slot, Value};
+pub(crate) use scan::{Scan, Uses};
+pub(crate) use tables::Isa;
+
+use scan::Scanner;
+use table::Table;
+
+/// Why some bytes are not an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum DecodeError {
+    #[error("unknown instruction encoding")]
+    Unknown,
+    #[error("the code ends inside an instruction")]
+    Truncated,
+}
+
+/// Decodes the code of one processor at one wave size. Cheap to make and to copy.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoder {
+    table: &'static Table,
+    scanner: &'static OnceLock<Scanner>,
+}
+
+impl Decoder {
+    /// The wave size sets the width of lane masks and of WMMA operands, never an instruction's
+    /// length. It is ignored on a processor that has only one.
+    pub(crate) fn new(isa: Isa, wave64: bool) -> Self {
+        type PerWaveSize = [(OnceLock<Table>, OnceLock<Scanner>); 2];
+        static LOADED: [PerWaveSize; tables::COUNT] =
+            [const { [const { (OnceLock::new(), OnceLock::new()) }; 2] }; tables::COUNT];
+
+        let (table, scanner) = &LOADED[isa as usize][usize::from(wave64)];
+        let table = table.get_or_init(|| {
+            let (_, text, letter) = tables::SOURCES[isa as usize];
+            Table::parse(text, letter, wave64).expect("the built-in tables are well formed")
+        });
+        Self { table, scanner }
+    }
+
+    /// The instruction that `code` starts with.
+    pub(crate) fn decode(self, code: &[u8]) -> Result<Instruction, DecodeError> {
+        Instruction::decode(self.table, code)
+    }
+
+    /// The instructions of `code` with their offsets, in address order, each under the
+    /// `s_set_vgpr_msb` that precedes it. An error is the last item. Padding is not skipped: stop
+    /// at [`Scan::code_size`].
+    pub(crate) fn instructions(
+        self,
+        code: &[u8],
+    ) -> impl Iterator<Item = (usize, Result<Instruction, DecodeError>)> {
+        let mut offset = 0;
+        let mut msb = VgprMsb::default();
+        std::iter::from_fn(move || {
+            let at = offset;
+            let rest = code.get(at..).filter(|rest| !rest.is_empty())?;
+            let decoded = self.decode(rest).map(|found| found.with_vgpr_msb(msb));
+            offset += decoded.as_ref().map_or(rest.len(), Instruction::len);
+            if let Ok(instruction) = &decoded {
+                msb = instruction.next_vgpr_msb();
+            }
+            Some((at, decoded))
+        })
+    }
+
+    /// What one function's code uses.
+    pub(crate) fn scan(self, code: &[u8]) -> Scan {
+        let scanner = self.scanner.get_or_init(|| Scanner::new(self.table));
+        scanner.scan(code)
+    }
+}

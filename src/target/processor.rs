@@ -7,6 +7,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use super::rows::PROCESSORS;
+use crate::isa::Isa;
 
 /// How many work-items execute an instruction together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,6 +102,7 @@ pub(crate) struct Processor {
     pub(super) name: &'static str,
     pub(super) mach: u32,
     pub(super) family: &'static Family,
+    pub(super) isa: Option<Isa>,
     pub(super) xnack: bool,
     pub(super) sramecc: bool,
     /// SGPRs are initialised correctly only if every kernel asks for the same number.
@@ -129,6 +131,11 @@ impl Processor {
 
     pub(crate) fn mach(&self) -> u32 {
         self.mach
+    }
+
+    /// The table that decodes its machine code, if there is one.
+    pub(crate) fn isa(&self) -> Option<Isa> {
+        self.isa
     }
 
     /// The vector register file as a wave of this size sees it.
