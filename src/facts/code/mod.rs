@@ -1,4 +1,32 @@
 //! Facts from machine code: where the functions of an [`Image`] are, and what each needs.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `survey` | Reads every function, and finds more from what they call |
+//! | `layout` | Cuts the code into one extent for each function |
+//! | `function` | Reads one function, by the cheapest means that will do |
+//! | `walk` | Decodes what control flow can reach |
+//! | `trace` | Follows values over the walk, to learn where jumps go |
+//! | `machine`, `state`, `value` | What one instruction does to those values |
+//! | `frame`, `registers` | The figures |
+//! | `graph` | A function's blocks and edges, for other analyses |
+
+mod frame;
+mod function;
+mod graph;
+mod layout;
+mod machine;
+mod registers;
+mod state;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod value;
+mod walk;
+
+pub(crate) use graph::{Block, ControlFlow, Located, Role};
+pub(crate) use survey::Survey;
 
 use super::Figure;
 use super::image::Image;
@@ -36,6 +64,11 @@ pub(crate) struct CodeFunction {
 
 /// Every function of the image, by address. Each kernel's entry starts one.
 pub(crate) fn read(image: &Image) -> Vec<CodeFunction> {
+    Survey::of(image).map_or_else(|| undecoded(image), Survey::into_functions)
+}
+
+/// What the symbols and descriptors alone say, for a target that has no decoder.
+fn undecoded(image: &Image) -> Vec<CodeFunction> {
     let symbols = image.symbols.iter().filter(|symbol| symbol.is_function);
     let mut functions: Vec<_> = (symbols.map(|symbol| (symbol.address, symbol.size)))
         .chain(image.kernels.iter().map(|kernel| (kernel.entry, 0)))

@@ -1,0 +1,147 @@
+//! One function's instructions and control-flow graph, for analyses such as liveness.
+//!
+//! Long branches, jump tables and calls to subroutines within the function are ordinary edges
+//! here. A call to another function does not end a block.
+
+use std::ops::Range;
+
+use super::function::Body;
+use super::trace::Jump;
+use super::walk::Step;
+use crate::isa::{Flow, Instruction};
+use crate::target::Wave;
+
+pub(crate) struct ControlFlow {
+    /// The wave size at which the instructions were decoded.
+    pub wave: Wave,
+    /// All that control flow can reach, by address.
+    pub instructions: Vec<Located>,
+    /// By address. If some jumps could not be pinned down, one more block at the end has no
+    /// instructions and stands between them and all the places that they may go.
+    pub blocks: Vec<Block>,
+    /// The blocks at which execution starts: one, or two in a kernel with preloaded arguments.
+    pub entries: Vec<usize>,
+    /// The lowest address that was reached and could not be decoded. Its path ends there.
+    pub unknown_encoding: Option<u64>,
+}
+
+pub(crate) struct Located {
+    pub address: u64,
+    pub instruction: Instruction,
+    pub role: Role,
+    /// The functions that a `Call` or `TailCall` is known to go to.
+    pub callees: Vec<u64>,
+}
+
+/// How an instruction hands control to another function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It does not. That includes a long branch, and a call or return within the function.
+    Within,
+    Call,
+    TailCall,
+    Return,
+}
+
+pub(crate) struct Block {
+    /// Indices into [`ControlFlow::instructions`].
+    pub instructions: Range<usize>,
+    /// Indices into [`ControlFlow::blocks`], in order and without repeats.
+    pub successors: Vec<usize>,
+}
+
+impl ControlFlow {
+    /// `pointers` are the SGPRs that hold a function pointer at entry, not a return address.
+    pub(super) fn new(Body { walk, trace, .. }: &Body, wave: Wave, pointers: &[u16]) -> Self {
+        let mut instructions = Vec::with_capacity(walk.steps.len());
+        // Each block's first instruction, the addresses that follow it, and whether it ends open.
+        let mut outlines: Vec<(usize, Vec<u64>, bool)> = Vec::new();
+        let mut ended = true;
+        for step in walk.in_order().map(|index| &walk.steps[index]) {
+            let jump = trace.jumps.get(&step.address);
+            let (role, callees) = match (step.instruction.flow(), jump) {
+                (Flow::Branch(by) | Flow::BranchIf(by), _)
+                    if walk.index(step.relative(by)).is_none()
+                        && walk.is_tail_branch(step.relative(by)) =>
+                {
+                    (Role::TailCall, vec![step.relative(by)])
+                }
+                (flow, Some(jump)) => (
+                    role(flow, jump, pointers),
+                    jump.callees.iter().copied().collect(),
+                ),
+                _ => (Role::Within, Vec::new()),
+            };
+            if ended || step.is_target {
+                outlines.push((instructions.len(), Vec::new(), false));
+            }
+            if let Some((_, next, open)) = outlines.last_mut() {
+                next.clear();
+                next.extend(successors(step, jump, role));
+                *open = jump.is_some_and(|jump| jump.open);
+                ended = *open || *next != [step.end()];
+            }
+            instructions.push(Located {
+                address: step.address,
+                instruction: step.instruction,
+                role,
+                callees,
+            });
+        }
+
+        let blocks_at = |addresses: &mut dyn Iterator<Item = u64>| {
+            let block = |at| outlines.binary_search_by_key(&at, |o| instructions[o.0].address);
+            let mut blocks: Vec<_> = addresses.filter_map(|at| block(at).ok()).collect();
+            blocks.sort_unstable();
+            blocks.dedup();
+            blocks
+        };
+        let ends = (outlines.iter().skip(1).map(|outline| outline.0)).chain([instructions.len()]);
+        let mut blocks: Vec<_> = (outlines.iter().zip(ends))
+            .map(|((start, next, open), end)| {
+                let mut successors = blocks_at(&mut next.iter().copied());
+                successors.extend(open.then_some(outlines.len()));
+                Block {
+                    instructions: *start..end,
+                    successors,
+                }
+            })
+            .collect();
+        if outlines.iter().any(|outline| outline.2) {
+            blocks.push(Block {
+                instructions: instructions.len()..instructions.len(),
+                successors: blocks_at(&mut trace.continuations.iter().copied()),
+            });
+        }
+        Self {
+            wave,
+            entries: blocks_at(&mut walk.extent.entries()),
+            instructions,
+            blocks,
+            unknown_encoding: walk.unknown,
+        }
+    }
+}
+
+fn role(flow: Flow, jump: &Jump, pointers: &[u16]) -> Role {
+    let through_pointer = jump.through_entry.is_some_and(|at| pointers.contains(&at));
+    match jump.indirect || through_pointer || !jump.callees.is_empty() {
+        true if flow == Flow::SetPc => Role::TailCall,
+        true => Role::Call,
+        false if jump.returns || jump.through_entry.is_some() => Role::Return,
+        false => Role::Within,
+    }
+}
+
+fn successors(step: &Step, jump: Option<&Jump>, role: Role) -> impl Iterator<Item = u64> {
+    let flow = step.instruction.flow();
+    let branch = match flow {
+        Flow::Branch(by) | Flow::BranchIf(by) => Some(step.relative(by)),
+        _ => None,
+    };
+    // A subroutine comes back by an edge of its own.
+    let falls_through = flow.falls_through() && (jump.is_none() || role == Role::Call);
+    (branch.into_iter())
+        .chain(jump.into_iter().flat_map(|jump| &jump.targets).copied())
+        .chain(falls_through.then_some(step.end()))
+}

@@ -1,0 +1,176 @@
+//! Scalar arithmetic on addresses and on the stack pointer.
+//!
+//! Before gfx1250 an address is added to in two steps. The first leaves its result in SCC along
+//! with the carry, so the second knows the whole address whatever lies between the two.
+
+use super::super::state::{SCC, State};
+use super::super::value::{Atom, Word};
+use super::Machine;
+use crate::isa::{Instruction, Op, Slot};
+
+impl Machine<'_> {
+    /// `None` if no rule applies.
+    pub(super) fn calculate(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+        let op = instruction.op();
+        let slots = match op {
+            Op::SAdd | Op::SSub | Op::SAddCarry | Op::SSubBorrow => [Slot::Src0, Slot::Src1],
+            Op::SAdd64 | Op::SSub64 | Op::SAnd => [Slot::Src0, Slot::Src1],
+            Op::SAddK => [Slot::Dst, Slot::Imm],
+            Op::SSext16 => [Slot::Src0; 2],
+            Op::Other => return self.test_sign(instruction, state),
+            _ => return None,
+        };
+        let [mut base, mut offset] = slots.map(|slot| self.read(instruction, slot, state));
+        let subtracts = matches!(op, Op::SSub | Op::SSubBorrow | Op::SSub64);
+        let is_base = |word| !matches!(self.words.only(word), Atom::Number(_) | Atom::Unknown);
+        if !subtracts && !is_base(base[0]) && is_base(offset[0]) {
+            std::mem::swap(&mut base, &mut offset);
+        }
+        if op != Op::SSext16 && self.words.holds_address(offset[0]) {
+            return None;
+        }
+        let (result, scc) = match op {
+            Op::SAdd64 | Op::SSub64 => {
+                let sum = self.add_wide(base, offset, subtracts)?;
+                return self.write(instruction, state, sum);
+            }
+            Op::SSext16 => {
+                // gfx12's `s_getpc_b64` leaves the sign of the high half to this instruction.
+                let is_high = matches!(self.words.only(base[0]), Atom::High(_));
+                return is_high.then(|| self.write(instruction, state, base))?;
+            }
+            Op::SAnd => match [base[0], offset[0]].map(|word| self.words.only(word)) {
+                [Atom::Stack(_), Atom::Number(mask)] if mask.wrapping_neg().is_power_of_two() => {
+                    (self.words.of(Atom::AlignedStack(0)), Atom::Unknown)
+                }
+                _ => return None,
+            },
+            Op::SAddCarry | Op::SSubBorrow => (
+                self.add_high(base[0], offset[0], subtracts, state)?,
+                Atom::Unknown,
+            ),
+            _ => self.add_low(base[0], offset[0], subtracts)?,
+        };
+        self.write(instruction, state, [result, Word::UNKNOWN])?;
+        state.scalars[SCC] = self.words.of(scc);
+        Some(())
+    }
+
+    /// The sum, and what it leaves in SCC.
+    fn add_low(&mut self, base: Word, offset: Word, subtracts: bool) -> Option<(Word, Atom)> {
+        let apply = |base: u32, offset| match subtracts {
+            true => base.overflowing_sub(offset),
+            false => base.overflowing_add(offset),
+        };
+        let moved = |base: i32, by| apply(base.cast_unsigned(), by).0.cast_signed();
+        let sum = match (self.words.only(base), self.words.only(offset)) {
+            (Atom::Low(low), Atom::Number(by)) => {
+                let (low, carry) = apply(low, by);
+                return Some((self.words.of(Atom::Low(low)), Atom::Carry { low, carry }));
+            }
+            (Atom::Number(number), Atom::Number(by)) => Atom::Number(apply(number, by).0),
+            (Atom::Stack(at), Atom::Number(by)) => Atom::Stack(moved(at, by)),
+            (Atom::AlignedStack(at), Atom::Number(by)) => Atom::AlignedStack(moved(at, by)),
+            (Atom::Stack(_) | Atom::AlignedStack(_) | Atom::GrownStack, _) => Atom::GrownStack,
+            _ => self.index_locally(base)?,
+        };
+        Some((self.words.of(sum), Atom::Unknown))
+    }
+
+    fn add_high(
+        &mut self,
+        base: Word,
+        offset: Word,
+        subtracts: bool,
+        state: &mut State,
+    ) -> Option<Word> {
+        let atoms = [base, offset, state.scalars[SCC]].map(|word| self.words.only(word));
+        let [
+            Atom::High(from),
+            Atom::Number(by),
+            Atom::Carry { low, carry },
+        ] = atoms
+        else {
+            let inside = self.index_locally(base)?;
+            return Some(self.words.of(inside));
+        };
+        let (high, by) = ((from >> 32) as u32, by.wrapping_add(carry.into()));
+        let high = match subtracts {
+            true => high.wrapping_sub(by),
+            false => high.wrapping_add(by),
+        };
+        self.seen.consumed.insert(from);
+        let [low_word, high_word] = self.complete(u64::from(high) << 32 | u64::from(low));
+        if low_word == Word::UNKNOWN {
+            let stale = self.words.of(Atom::Low(low));
+            for word in state.scalars.iter_mut().filter(|word| **word == stale) {
+                *word = Word::UNKNOWN;
+            }
+        }
+        Some(high_word)
+    }
+
+    fn add_wide(&mut self, base: [Word; 2], by: [Word; 2], subtracts: bool) -> Option<[Word; 2]> {
+        match [base[0], base[1], by[0], by[1]].map(|word| self.words.only(word)) {
+            [
+                Atom::Low(low),
+                Atom::High(from),
+                Atom::Number(by_low),
+                Atom::Number(by_high),
+            ] => {
+                let base = from >> 32 << 32 | u64::from(low);
+                let by = u64::from(by_high) << 32 | u64::from(by_low);
+                self.seen.consumed.insert(from);
+                let by = if subtracts { by.wrapping_neg() } else { by };
+                Some(self.complete(base.wrapping_add(by)))
+            }
+            _ => {
+                let halves = [self.index_locally(base[0])?, self.index_locally(base[1])?];
+                Some(halves.map(|atom| self.words.of(atom)))
+            }
+        }
+    }
+
+    /// An address within the function stays within it, whatever is added: that is a jump table.
+    fn index_locally(&mut self, base: Word) -> Option<Atom> {
+        let atoms = self.words.atoms(base);
+        if !atoms.iter().all(|&atom| self.words.is_local(atom)) {
+            return None;
+        }
+        for &atom in atoms.iter() {
+            match atom {
+                Atom::Low(low) => _ = self.seen.table_bases.insert(low),
+                Atom::High(address) => _ = self.seen.consumed.insert(address),
+                _ => {}
+            }
+        }
+        Some(Atom::Inside)
+    }
+
+    /// Kernel generators write a long branch of either direction as a test of the distance's sign,
+    /// and then an addition or the subtraction of its absolute value. Only one side can run, and
+    /// the other would lead to a wrong address.
+    fn test_sign(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+        let mut number = |slot| {
+            let [word, _] = self.read(instruction, slot, state);
+            match self.words.only(word) {
+                Atom::Number(number) => Some(number.cast_signed()),
+                _ => None,
+            }
+        };
+        match instruction.mnemonic() {
+            "s_cmp_ge_i32" => {
+                let holds = number(Slot::Src0)? >= number(Slot::Src1)?;
+                state.scalars[SCC] = self.words.of(Atom::Number(holds.into()));
+                Some(())
+            }
+            "s_abs_i32" => {
+                let magnitude = Atom::Number(number(Slot::Src0)?.unsigned_abs());
+                let magnitude = self.words.of(magnitude);
+                state.scalars[SCC] = Word::UNKNOWN;
+                self.write(instruction, state, [magnitude, Word::UNKNOWN])
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Values on their way through VGPR lanes, the stack and the GOT.
+
+use super::super::frame::{Addressing, StackEvent};
+use super::super::registers::{SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::super::state::{Place, State, scalar_indices};
+use super::super::value::{Atom, Word};
+use super::super::walk::Step;
+use super::{Machine, is_stack_pointer};
+use crate::isa::{Access, Instruction, Op, Slot, Value};
+
+impl Machine<'_> {
+    pub(super) fn write_lane(&mut self, write: &Instruction, state: &mut State) -> Option<()> {
+        let (place, lane) = self.lane(write, Slot::Dst, state)?;
+        let [word, _] = self.read(write, Slot::Src0, state);
+        let matters = self.words.holds_address(word) || self.words.only(word) == Atom::Stack(0);
+        let kept = if matters { word } else { Word::UNKNOWN };
+        state.set_lane(place, lane, kept).then_some(())
+    }
+
+    pub(super) fn read_lane(&mut self, read: &Instruction, state: &mut State) -> Option<()> {
+        let (place, lane) = self.lane(read, Slot::Src0, state)?;
+        let word = state.lane(place, lane);
+        self.write(read, state, [word, Word::UNKNOWN])
+    }
+
+    fn lane(&mut self, access: &Instruction, slot: Slot, state: &State) -> Option<(Place, u8)> {
+        let place = Place::all_of(access.register(slot)?).next()?;
+        let [lane, _] = self.read(access, Slot::Src1, state);
+        match self.words.only(lane) {
+            Atom::Number(lane) => Some((place, (lane % 64) as u8)),
+            _ => None,
+        }
+    }
+
+    /// A copy from an SGPR is not followed: under a narrowed EXEC it would not replace the old
+    /// value, and it is how a pointer is passed or stored.
+    pub(super) fn copy_lanes(&mut self, copy: &Instruction, state: &mut State) -> Option<()> {
+        if !state.has_lanes() || copy.has_modifiers() {
+            return None;
+        }
+        let (from, to) = (copy.register(Slot::Src0)?, copy.register(Slot::Dst)?);
+        Place::all_of(from).next()?;
+        let mut pairs = Place::all_of(from).zip(Place::all_of(to));
+        pairs.all(|(from, to)| state.copy(from, to)).then_some(())
+    }
+
+    pub(super) fn load_slot(&mut self, load: &Instruction, state: &mut State) -> Option<()> {
+        let base = self.read(load, Slot::SAddr, state);
+        if !self.words.holds_address(base[1]) {
+            return None;
+        }
+        let sources = self.targets(base);
+        let index = self.optional_number(load, Slot::SOffset, state);
+        let mut loaded: Option<[Word; 2]> = None;
+        for &source in &sources.addresses {
+            let address = source.wrapping_add_signed(load.offset());
+            let slot = self.layout.image.slots.get(&address);
+            let words = match slot.filter(|_| index == Some(0) && !sources.unknown) {
+                Some(&target) => self.complete(target),
+                None => [Word::UNKNOWN; 2],
+            };
+            loaded = Some(loaded.map_or(words, |other| {
+                [0, 1].map(|half| self.words.join(words[half], other[half]))
+            }));
+        }
+        if load.access_size() == Some(8) {
+            return self.write(load, state, loaded?);
+        }
+        // What it loads is not followed, so any slot's content is as good as escaped.
+        let slots = &self.layout.image.slots;
+        let contents = sources.addresses.iter().filter_map(|at| slots.get(at));
+        self.seen.escaped.extend(contents);
+        state.scalars[scalar_indices(load.register(Slot::Dst)?)].fill(Word::UNKNOWN);
+        Some(())
+    }
+
+    /// Notes an access to the stack, and follows a register of lanes to its slot and back.
+    pub(super) fn access_stack(&mut self, step: &Step, state: &mut State) -> Option<()> {
+        let access = &step.instruction;
+        let (addressing, base_slot) = match access.op() {
+            Op::Scratch => (Addressing::Flat, Slot::SAddr),
+            _ => (Addressing::Buffer, Slot::SOffset),
+        };
+        self.seen.stack.remove(&step.address);
+        if addressing == Addressing::Buffer {
+            let descriptor = scalar_indices(access.register(Slot::Rsrc)?);
+            let word = *state.scalars[descriptor].get(usize::from(SCRATCH_DESCRIPTOR_WORD))?;
+            if self.words.only(word) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
+                return None;
+            }
+        }
+        let base = match access.value(base_slot) {
+            None => Atom::Number(0),
+            Some(_) => {
+                let [word, _] = self.read(access, base_slot, state);
+                self.words.only(word)
+            }
+        };
+        let (aligned, base) = match base {
+            _ if access.register(Slot::Addr).is_some() => return None,
+            Atom::Stack(base) => (false, base),
+            Atom::AlignedStack(base) => (true, base),
+            Atom::Number(base) if self.extent.kernel.is_some() => (false, base.cast_signed()),
+            Atom::Number(_) => {
+                self.seen.stack.insert(step.address, StackEvent::Absolute);
+                return None;
+            }
+            _ => return None,
+        };
+        let size = access.access_size()?;
+        let event = StackEvent::Access {
+            addressing,
+            base,
+            end: access.offset() + i64::from(size),
+        };
+        self.seen.stack.insert(step.address, event);
+
+        let data = [Slot::Data, Slot::Data0, Slot::Dst].map(|slot| access.operand(slot));
+        let data = data.into_iter().flatten().next()?;
+        let register = data.register().filter(|_| state.has_lanes())?;
+        if size != 4 * u32::from(register.count) {
+            return None;
+        }
+        let start = i64::from(base) / i64::from(addressing.scale(self.wave)) + access.offset();
+        for (offset, place) in (start..).step_by(4).zip(Place::all_of(register)) {
+            let slot = Place::Slot { aligned, offset };
+            let copied = match data.access {
+                Access::Read => {
+                    self.note_spill(place, state);
+                    state.copy(place, slot)
+                }
+                Access::Write => state.copy(slot, place),
+                _ => false,
+            };
+            copied.then_some(())?;
+        }
+        Some(())
+    }
+
+    /// A slot may be loaded again through an address that is not followed.
+    fn note_spill(&mut self, place: Place, state: &State) {
+        for word in state.lanes_of(place) {
+            let atoms = self.words.atoms(word);
+            self.seen.return_address_left |= atoms.iter().any(|atom| atom.is_return_address());
+        }
+    }
+
+    fn optional_number(&mut self, of: &Instruction, slot: Slot, state: &State) -> Option<u32> {
+        if matches!(of.value(slot), None | Some(Value::Null)) {
+            return Some(0);
+        }
+        let [word, _] = self.read(of, slot, state);
+        match self.words.only(word) {
+            Atom::Number(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// Notes what the instruction did to the stack pointer, which was `before`.
+    pub(super) fn watch_stack_pointer(&mut self, step: &Step, before: Word, state: &State) {
+        let instruction = &step.instruction;
+        let after = state.scalars[usize::from(STACK_POINTER)];
+        let names = |slot| instruction.register(slot).is_some_and(is_stack_pointer);
+        if before == after && !(after == Word::UNKNOWN && names(Slot::Dst)) {
+            return;
+        }
+        let in_place = instruction.op() == Op::SAddK || names(Slot::Src0) || names(Slot::Src1);
+        let event = match (self.words.only(before), self.words.only(after)) {
+            (_, Atom::Number(to)) if self.extent.kernel.is_some() => StackEvent::Set(to),
+            (Atom::Stack(from), Atom::Stack(to)) if to > from => match from == 0 || in_place {
+                true => StackEvent::Set(to.max(0).cast_unsigned()),
+                // A copy of the raised pointer plus a constant: an `alloca` outside the prologue.
+                false => StackEvent::Grown,
+            },
+            (_, Atom::Stack(_)) => StackEvent::Restored,
+            (_, Atom::GrownStack) => StackEvent::Grown,
+            _ => StackEvent::Overwritten,
+        };
+        self.seen.stack.insert(step.address, event);
+    }
+}

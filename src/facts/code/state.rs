@@ -1,0 +1,173 @@
+//! What is known of the machine at one point in a function.
+//!
+//! Every scalar register has a word. Vector registers matter only as places where SGPRs are
+//! spilled, one to a lane, so those are a short sorted list of the lanes that hold an address. A
+//! whole register of such lanes may in turn be copied to an AGPR or spilled to the stack.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::value::{Atom, Word, Words};
+use crate::isa::{File, Register};
+
+const SGPRS: usize = 106;
+const VCC: usize = SGPRS;
+const TTMP: usize = VCC + 2;
+const M0: usize = TTMP + 16;
+pub(super) const SCC: usize = M0 + 1;
+/// Far more than a compiler spills; it bounds the cost of a state.
+const MAX_LANES: usize = 256;
+
+/// Where a register's words are in [`State::scalars`]. Empty for one that is not followed.
+pub(super) fn scalar_indices(register: Register) -> Range<usize> {
+    let (base, count) = match register.file {
+        File::Sgpr => (0, SGPRS),
+        File::Vcc => (VCC, 2),
+        File::Ttmp => (TTMP, 16),
+        File::M0 => (M0, 1),
+        File::Scc => (SCC, 1),
+        _ => return 0..0,
+    };
+    let index = |number: u16| base + usize::from(number).min(count);
+    index(register.first)..index(register.end())
+}
+
+/// Something that has a 32-bit value for each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Place {
+    Vgpr(u16),
+    Agpr(u16),
+    Slot { aligned: bool, offset: i64 },
+}
+
+impl Place {
+    pub fn all_of(register: Register) -> impl Iterator<Item = Self> {
+        register
+            .indices()
+            .filter_map(move |number| match register.file {
+                File::Vgpr => Some(Self::Vgpr(number)),
+                File::Agpr => Some(Self::Agpr(number)),
+                _ => None,
+            })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Lane {
+    at: (Place, u8),
+    word: Word,
+}
+
+#[derive(Clone)]
+pub(super) struct State {
+    pub scalars: [Word; SCC + 1],
+    /// Shared between states until one of them changes it.
+    lanes: Rc<Vec<Lane>>,
+}
+
+impl State {
+    pub fn unknown() -> Self {
+        Self {
+            scalars: [Word::UNKNOWN; _],
+            lanes: Rc::default(),
+        }
+    }
+
+    /// The state at a function's entry, with the given SGPRs holding the given atoms.
+    pub fn with(words: &mut Words, known: impl Iterator<Item = (u16, Atom)>) -> Self {
+        let mut state = Self::unknown();
+        for (sgpr, atom) in known.filter(|&(sgpr, _)| usize::from(sgpr) < SGPRS) {
+            state.scalars[usize::from(sgpr)] = words.of(atom);
+        }
+        state
+    }
+
+    pub fn has_lanes(&self) -> bool {
+        !self.lanes.is_empty()
+    }
+
+    pub fn lane(&self, place: Place, lane: u8) -> Word {
+        let found = self.position((place, lane));
+        found.map_or(Word::UNKNOWN, |index| self.lanes[index].word)
+    }
+
+    pub fn lanes_of(&self, place: Place) -> impl Iterator<Item = Word> {
+        self.lanes[self.span(place)].iter().map(|lane| lane.word)
+    }
+
+    /// Returns whether there was room.
+    pub fn set_lane(&mut self, place: Place, lane: u8, word: Word) -> bool {
+        let at = (place, lane);
+        match (self.position(at), word) {
+            (Ok(index), Word::UNKNOWN) => _ = Rc::make_mut(&mut self.lanes).remove(index),
+            (Ok(index), _) => Rc::make_mut(&mut self.lanes)[index].word = word,
+            (Err(_), Word::UNKNOWN) => {}
+            (Err(_), _) if self.lanes.len() >= MAX_LANES => return false,
+            (Err(index), _) => Rc::make_mut(&mut self.lanes).insert(index, Lane { at, word }),
+        }
+        true
+    }
+
+    pub fn clear(&mut self, place: Place) {
+        let span = self.span(place);
+        if !span.is_empty() {
+            Rc::make_mut(&mut self.lanes).drain(span);
+        }
+    }
+
+    /// Returns whether there was room.
+    pub fn copy(&mut self, from: Place, to: Place) -> bool {
+        if from != to {
+            self.clear(to);
+        }
+        // The source's lanes keep their order, wherever the new ones go.
+        (0..self.span(from).len()).all(|nth| {
+            let Lane { at, word } = self.lanes[self.span(from).start + nth];
+            self.set_lane(to, at.1, word)
+        })
+    }
+
+    /// Widens this state to cover `other` too, and returns whether that changed it.
+    pub fn join(&mut self, other: &Self, words: &mut Words) -> bool {
+        let mut changed = false;
+        let mut widen = |own: &mut Word, other: Word| {
+            if *own != other {
+                let joined = words.join(*own, other);
+                changed |= std::mem::replace(own, joined) != joined;
+            }
+        };
+        if self.scalars != other.scalars {
+            for (own, &other) in self.scalars.iter_mut().zip(&other.scalars) {
+                widen(own, other);
+            }
+        }
+        if self.lanes != other.lanes {
+            for lane in other.lanes.iter() {
+                if let Err(index) = self.position(lane.at) {
+                    let (at, word) = (lane.at, Word::UNKNOWN);
+                    Rc::make_mut(&mut self.lanes).insert(index, Lane { at, word });
+                }
+            }
+            let lanes = Rc::make_mut(&mut self.lanes);
+            for Lane { at, word } in lanes.iter_mut() {
+                widen(word, other.lane(at.0, at.1));
+            }
+            lanes.retain(|lane| lane.word != Word::UNKNOWN);
+        }
+        changed
+    }
+
+    /// What copying or joining it costs, in instructions interpreted.
+    pub fn weight(&self) -> usize {
+        1 + self.lanes.len() / 16
+    }
+
+    fn position(&self, at: (Place, u8)) -> Result<usize, usize> {
+        self.lanes.binary_search_by_key(&at, |lane| lane.at)
+    }
+
+    fn span(&self, place: Place) -> Range<usize> {
+        let start = self.lanes.partition_point(|lane| lane.at.0 < place);
+        start..start + self.lanes[start..].partition_point(|lane| lane.at.0 == place)
+    }
+}

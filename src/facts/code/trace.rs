@@ -1,0 +1,410 @@
+//! Follows values over a function's control flow until nothing changes, and so learns where each
+//! jump through a register goes.
+//!
+//! A return, a tail call and a long branch are all `s_setpc_b64`, and only the value tells them
+//! apart. A target found inside the function extends the walk, so the graph grows as it is solved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::machine::{Machine, Seen};
+use super::registers::{FIRST_SAVED_SGPR, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::state::State;
+use super::value::{Atom, Word};
+use super::walk::{Step, Walk};
+use crate::isa::{File, Flow, Op, Slot};
+use crate::target::Wave;
+
+/// How often an instruction is interpreted, on average, before the trace gives up.
+const VISITS: usize = 64;
+
+/// Where a call or a jump through a register goes.
+#[derive(Default)]
+pub(super) struct Jump {
+    /// Other functions, or imports.
+    pub callees: BTreeSet<u64>,
+    /// Addresses within the function.
+    pub targets: BTreeSet<u64>,
+    /// Whether it may go to any of [`Trace::continuations`].
+    pub open: bool,
+    pub indirect: bool,
+    pub returns: bool,
+    /// The first of an SGPR pair other than the return address, which it jumps through as the
+    /// caller left it. That is a return if callers link through that pair.
+    pub through_entry: Option<u16>,
+}
+
+#[derive(Default)]
+pub(super) struct Trace {
+    /// By the instruction's address.
+    pub jumps: BTreeMap<u64, Jump>,
+    /// Where an open jump may go.
+    pub continuations: BTreeSet<u64>,
+    pub seen: Seen,
+    /// The work done, in instructions interpreted.
+    pub work: usize,
+    pub gave_up: bool,
+    /// Whether it calls another function with the return address where the convention puts it.
+    pub calls_by_convention: bool,
+    /// Whether it took a call to preserve registers only because the callee was not yet found.
+    pub provisional: bool,
+}
+
+struct Tracer<'w, 'l> {
+    walk: &'w mut Walk<'l>,
+    machine: Machine<'l>,
+    trace: Trace,
+    /// The state at each target, by step.
+    states: FxHashMap<usize, State>,
+    /// By address, which is close to the order in which values flow.
+    queue: BTreeSet<(u64, usize)>,
+    /// The join of the states at all open jumps.
+    open: Option<State>,
+    /// Whether data points into the function.
+    has_table: bool,
+}
+
+/// `stored` are the addresses within the function that are stored in data.
+pub(super) fn trace(walk: &mut Walk, wave: Wave, stored: &[u64]) -> Trace {
+    let mut machine = Machine::new(walk.layout, walk.extent, wave);
+    let links = (walk.steps.iter())
+        .filter(|step| step.instruction.op() == Op::SetPc)
+        .filter_map(|step| step.instruction.register(Slot::Src0))
+        .chain([RETURN_ADDRESS])
+        .filter(|register| register.file == File::Sgpr);
+    let entry = machine.entry_state(links.flat_map(|register| register.indices()));
+    walk.split.clear();
+    let mut tracer = Tracer {
+        machine,
+        trace: Trace::default(),
+        states: FxHashMap::default(),
+        queue: BTreeSet::new(),
+        open: None,
+        has_table: !stored.is_empty(),
+        walk,
+    };
+    tracer.trace.continuations.extend(stored);
+    for address in tracer.walk.extent.entries() {
+        tracer.flow(address, &entry);
+    }
+    tracer.solve();
+    let Machine { words, seen, .. } = tracer.machine;
+    let mut trace = Trace {
+        seen,
+        ..tracer.trace
+    };
+    if trace.seen.many_escaped {
+        trace.seen.escaped.extend(words.many);
+    }
+    trace
+}
+
+impl Tracer<'_, '_> {
+    fn solve(&mut self) {
+        loop {
+            while let Some((_, index)) = self.queue.pop_first() {
+                if self.trace.work > VISITS * (self.walk.steps.len() + VISITS) {
+                    self.trace.gave_up = true;
+                    return;
+                }
+                self.run(index);
+            }
+            if let Some(state) = self.open.clone() {
+                self.find_continuations();
+                for address in self.trace.continuations.clone() {
+                    self.flow(address, &state);
+                }
+            }
+            if self.queue.is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Interprets from one target to the next, or to where control does not fall through.
+    fn run(&mut self, mut index: usize) {
+        let mut state = self.states[&index].clone();
+        self.machine.unread = 0;
+        loop {
+            let step = self.walk.steps[index];
+            self.trace.work += 1;
+            if !self.execute(&step, &mut state) {
+                return;
+            }
+            index += 1;
+            if self.walk.steps.get(index).is_none_or(|next| next.is_target) {
+                return self.flow(step.end(), &state);
+            }
+        }
+    }
+
+    /// Returns whether control goes on to the next instruction.
+    fn execute(&mut self, step: &Step, state: &mut State) -> bool {
+        let instruction = &step.instruction;
+        match instruction.flow() {
+            Flow::Next | Flow::Trap => self.machine.execute(step, state),
+            Flow::Branch(by) => {
+                self.flow(step.relative(by), state);
+                return false;
+            }
+            Flow::BranchIf(by) => {
+                let taken = match instruction.mnemonic() {
+                    "s_cbranch_scc1" => self.machine.condition(state),
+                    "s_cbranch_scc0" => self.machine.condition(state).map(|set| !set),
+                    _ => None,
+                };
+                self.machine.unread = 0;
+                if taken != Some(false) {
+                    self.flow(step.relative(by), state);
+                }
+                return taken != Some(true);
+            }
+            Flow::Call(by) => {
+                let target = self.machine.words.address(step.relative(by));
+                return self.call(step, target, state);
+            }
+            Flow::SwapPc => {
+                let target = self.machine.read(instruction, Slot::Src0, state);
+                return self.call(step, target, state);
+            }
+            Flow::SetPc => {
+                self.jump(step, state);
+                return false;
+            }
+            Flow::AddPc | Flow::OtherJump => {
+                self.machine.seen.table_bases.insert(step.end() as u32);
+                self.trace.continuations.insert(step.end());
+                self.jump_openly(step, state);
+                return false;
+            }
+            Flow::EndProgram | Flow::CodeEnd => return false,
+        }
+        true
+    }
+
+    fn flow(&mut self, address: u64, state: &State) {
+        self.trace.work += state.weight();
+        let index = self.walk.reach(address);
+        // What led through a new target's block has not yet left its state there.
+        while let Some(split) = self.walk.split.pop() {
+            let steps = &self.walk.steps[..split];
+            let head = steps.iter().rposition(|step| step.is_target).unwrap_or(0);
+            self.trace.work += (split - head) / VISITS;
+            if self.states.contains_key(&head) {
+                self.queue.insert((steps[head].address, head));
+            }
+        }
+        let Some(index) = index else { return };
+        let changed = match self.states.get_mut(&index) {
+            Some(known) => known.join(state, &mut self.machine.words),
+            None => self.states.insert(index, state.clone()).is_none(),
+        };
+        if changed {
+            self.queue.insert((address, index));
+        }
+    }
+
+    fn record(&mut self, step: &Step) -> &mut Jump {
+        self.trace.jumps.entry(step.address).or_default()
+    }
+
+    /// Returns whether it may call another function, which then returns to the next instruction.
+    fn call(&mut self, step: &Step, target: [Word; 2], state: &mut State) -> bool {
+        let targets = self.machine.targets(target);
+        let has_stack = self.walk.extent.kernel.is_none()
+            || matches!(self.stack_pointer(state), Atom::Number(_));
+        let conventional =
+            has_stack && step.instruction.register(Slot::Dst) == Some(RETURN_ADDRESS);
+        let (local, callees): (Vec<_>, Vec<_>) = (targets.addresses.iter())
+            .partition(|&&address| self.is_subroutine(address, conventional));
+        let open = targets.inside && !conventional;
+        let indirect = targets.unknown || targets.entry.is_some() || (targets.inside && !open);
+
+        if open || !local.is_empty() {
+            let mut linked = state.clone();
+            let link = self.machine.words.address(step.end());
+            self.machine.write(&step.instruction, &mut linked, link);
+            self.trace.continuations.insert(step.end());
+            for &address in &local {
+                self.flow(address, &linked);
+            }
+            if open {
+                self.jump_openly(step, &linked);
+            }
+        }
+        let jump = self.record(step);
+        jump.targets.extend(local);
+        jump.callees.extend(&callees);
+        jump.indirect |= indirect;
+        if callees.is_empty() && !indirect {
+            return false;
+        }
+        self.trace.calls_by_convention |= conventional;
+        self.pass_arguments(state);
+        self.clobber((!indirect).then_some(&callees), state);
+        (self.machine).write(&step.instruction, state, [Word::UNKNOWN; 2]);
+        true
+    }
+
+    /// Whether a call to `address` stays within the function.
+    fn is_subroutine(&self, address: u64, conventional: bool) -> bool {
+        let Walk { extent, layout, .. } = &*self.walk;
+        if address == extent.start || !extent.territory().contains(&address) {
+            return false;
+        }
+        match extent.declared_end {
+            Some(_) => !(conventional && layout.is_start(address)),
+            None => !conventional && !layout.is_start(address),
+        }
+    }
+
+    fn pass_arguments(&mut self, state: &State) {
+        let unread = std::mem::take(&mut self.machine.unread);
+        for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| unread >> sgpr & 1 != 0) {
+            let word = state.scalars[usize::from(sgpr)];
+            let atoms = self.machine.words.atoms(word);
+            if !atoms.iter().any(|atom| atom.is_return_address()) {
+                self.machine.escape(word);
+            }
+        }
+    }
+
+    /// Forgets the addresses that a call may replace with its results. `None`: it may call anything.
+    fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut State) {
+        let Walk {
+            layout, decoder, ..
+        } = *self.walk;
+        let of_callee = |&callee: &u64| {
+            layout.clobbers(decoder, callee).unwrap_or_else(|| {
+                let will_be_found = layout.is_instruction(callee);
+                self.trace.provisional |= will_be_found;
+                if will_be_found { 0 } else { u32::MAX }
+            })
+        };
+        let written = callees.map_or(u32::MAX, |callees| {
+            callees.iter().map(of_callee).fold(0, |all, one| all | one)
+        });
+        for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| written >> sgpr & 1 != 0) {
+            let word = &mut state.scalars[usize::from(sgpr)];
+            // The scratch descriptor is reserved, so every callee leaves it alone.
+            if self.machine.words.only(*word) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
+                *word = Word::UNKNOWN;
+            }
+        }
+    }
+
+    fn jump(&mut self, step: &Step, state: &State) {
+        let target = self.machine.read(&step.instruction, Slot::Src0, state);
+        let Seen {
+            return_address_left,
+            local_address_left,
+            ..
+        } = self.machine.seen;
+        let targets = self.machine.targets(target);
+        let (callees, local): (Vec<_>, Vec<_>) =
+            (targets.addresses.iter()).partition(|&&address| self.is_tail_call(address, state));
+
+        // A value that was lost on its way through memory is taken to be what was put there. No
+        // tail call goes through the return address's registers, as its callee returns by them.
+        let is_kernel = self.walk.extent.kernel.is_some();
+        let by_convention = step.instruction.register(Slot::Src0) == Some(RETURN_ADDRESS);
+        let lost_return = targets.unknown && by_convention && return_address_left;
+        let is_table = self.has_table || (is_kernel && local_address_left);
+        let lost_local = targets.unknown && is_table;
+        let explained = lost_return || (lost_local && is_kernel);
+
+        for &address in &local {
+            self.flow(address, state);
+        }
+        if targets.inside || lost_local {
+            self.jump_openly(step, state);
+        }
+        let jump = self.record(step);
+        jump.targets.extend(local);
+        jump.callees.extend(callees);
+        jump.indirect |= targets.unknown && !explained;
+        jump.returns |= lost_return || targets.entry == Some(RETURN_ADDRESS.first);
+        if let Some(sgpr) = targets.entry.filter(|&sgpr| sgpr != RETURN_ADDRESS.first) {
+            jump.through_entry = Some(sgpr);
+        }
+        if jump.returns || jump.indirect || !jump.callees.is_empty() {
+            self.pass_arguments(state);
+        }
+    }
+
+    fn is_tail_call(&self, address: u64, state: &State) -> bool {
+        let Walk {
+            extent,
+            layout,
+            decoder,
+            ..
+        } = *self.walk;
+        if !layout.is_instruction(address) {
+            true
+        } else if extent.kernel.is_some() {
+            false
+        } else if extent.territory().contains(&address) && address != extent.start {
+            // In a stripped file the next function may not have been found yet.
+            extent.declared_end.is_none()
+                && self.stack_pointer(state) == Atom::Stack(0)
+                && layout.has_prologue(decoder, address)
+        } else {
+            layout.is_start(address) || !layout.is_inside_sized(address)
+        }
+    }
+
+    fn stack_pointer(&self, state: &State) -> Atom {
+        (self.machine.words).only(state.scalars[usize::from(STACK_POINTER)])
+    }
+
+    fn jump_openly(&mut self, step: &Step, state: &State) {
+        self.record(step).open = true;
+        match &mut self.open {
+            Some(open) => _ = open.join(state, &mut self.machine.words),
+            None => self.open = Some(state.clone()),
+        }
+    }
+
+    /// Adds the local addresses that were computed, and the entries of jump tables.
+    fn find_continuations(&mut self) {
+        let extent = self.walk.extent;
+        let seen = &self.machine.seen;
+        self.trace.work += seen.computed.len() + seen.table_bases.len() + self.trace.jumps.len();
+        let is_label = |&&address: &&u64| {
+            extent.territory().contains(&address)
+                && !self.walk.layout.is_start(address)
+                && !seen.table_bases.contains(&(address as u32))
+        };
+        (self.trace.continuations).extend(seen.computed.iter().filter(is_label));
+        if seen.table_bases.is_empty() {
+            return;
+        }
+
+        // A table of branches lies at its base, or else after the jump.
+        let bases = seen.table_bases.iter();
+        let open = self.trace.jumps.iter().filter(|(_, jump)| jump.open);
+        let tables: Vec<_> = (bases.map(|&low| self.machine.local_address(low)))
+            .chain(open.map(|(&address, _)| address.wrapping_add(4)))
+            .collect();
+        for table in tables {
+            let code = self.walk.layout.code(table..extent.territory().end);
+            for (offset, entry) in self.walk.decoder.instructions(code) {
+                let is_branch = entry.is_ok_and(|entry| matches!(entry.flow(), Flow::Branch(_)));
+                if !is_branch || !self.trace.continuations.insert(table + offset as u64) {
+                    break;
+                }
+            }
+        }
+
+        // Where the size is known, the code that nothing else reaches is what the table is for.
+        let mut address = extent.start;
+        while extent.is_whole() && address < extent.limit {
+            self.trace.work += 1;
+            if self.walk.end_of_run(address).is_none() && self.walk.reach(address).is_some() {
+                self.trace.continuations.insert(address);
+            }
+            address = (self.walk.end_of_run(address)).unwrap_or(address.saturating_add(4));
+        }
+    }
+}

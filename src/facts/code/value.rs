@@ -1,0 +1,195 @@
+//! What a 32-bit register may hold: a small set of [`Atom`]s, interned as a [`Word`].
+//!
+//! Only addresses are worth keeping several of. Two different numbers join to `Unknown`, so a loop
+//! counter settles at once, and a set that grows too large collapses to an atom that stands for
+//! all its addresses. Sets therefore rise through only a few steps.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::registers::RETURN_ADDRESS;
+
+const MAX_ATOMS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Atom {
+    Unknown,
+    Number(u32),
+    /// What this SGPR held when the function was entered.
+    Entry(u16),
+    /// This far above the stack pointer at entry.
+    Stack(i32),
+    /// This far above the stack pointer once it was rounded to an alignment.
+    AlignedStack(i32),
+    /// An unknown way above the stack pointer.
+    GrownStack,
+    /// In SCC: the low half of an address was just computed, and this is what carried out of it.
+    Carry {
+        low: u32,
+        carry: bool,
+    },
+    /// The low half of an address.
+    Low(u32),
+    /// The high half of this address.
+    High(u64),
+    /// Half of some address within the function.
+    Inside,
+    /// Half of one of more addresses outside the function than a set holds.
+    Many,
+}
+
+impl Atom {
+    pub fn is_return_address(self) -> bool {
+        matches!(self, Self::Entry(sgpr) if RETURN_ADDRESS.indices().contains(&sgpr))
+    }
+
+    /// Whether it is part of something that can be jumped to.
+    pub fn is_address(self) -> bool {
+        matches!(
+            self,
+            Self::Low(_) | Self::High(_) | Self::Inside | Self::Many
+        ) || self.is_return_address()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Word(u32);
+
+impl Word {
+    pub const UNKNOWN: Self = Self(0);
+}
+
+pub(super) struct Words {
+    territory: Range<u64>,
+    sets: Vec<Set>,
+    ids: FxHashMap<Set, Word>,
+    scratch: Vec<Atom>,
+    /// The addresses that `Atom::Many` stands for.
+    pub many: Vec<u64>,
+}
+
+/// Sorted, and filled up with `Unknown` past its length.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Set {
+    atoms: [Atom; MAX_ATOMS],
+    length: u8,
+}
+
+impl std::ops::Deref for Set {
+    type Target = [Atom];
+
+    fn deref(&self) -> &[Atom] {
+        &self.atoms[..self.length.into()]
+    }
+}
+
+impl std::hash::Hash for Set {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl Words {
+    /// `territory` is the code that counts as within the function.
+    pub fn new(territory: Range<u64>) -> Self {
+        let mut words = Self {
+            territory,
+            sets: Vec::new(),
+            ids: FxHashMap::default(),
+            scratch: Vec::new(),
+            many: Vec::new(),
+        };
+        words.of(Atom::Unknown);
+        words
+    }
+
+    pub fn atoms(&self, word: Word) -> &Set {
+        &self.sets[word.0 as usize]
+    }
+
+    /// The word's atom if it has just one, else `Unknown`.
+    pub fn only(&self, word: Word) -> Atom {
+        match **self.atoms(word) {
+            [atom] => atom,
+            _ => Atom::Unknown,
+        }
+    }
+
+    pub fn holds_address(&self, word: Word) -> bool {
+        word != Word::UNKNOWN && self.atoms(word).iter().any(|atom| atom.is_address())
+    }
+
+    /// Whether the atom is half of an address within the function.
+    pub fn is_local(&self, atom: Atom) -> bool {
+        let Range { start, end } = self.territory;
+        match atom {
+            Atom::Low(low) => u64::from(low.wrapping_sub(start as u32)) < end - start,
+            Atom::High(address) => start < address && address <= end - 1,
+            _ => atom == Atom::Inside,
+        }
+    }
+
+    pub fn of(&mut self, atom: Atom) -> Word {
+        self.intern(&[atom])
+    }
+
+    /// The two halves of an address.
+    pub fn address(&mut self, address: u64) -> [Word; 2] {
+        [Atom::Low(address as u32), Atom::High(address)].map(|atom| self.of(atom))
+    }
+
+    pub fn join(&mut self, one: Word, other: Word) -> Word {
+        if one == other {
+            return one;
+        }
+        if !self.holds_address(one) && !self.holds_address(other) {
+            return Word::UNKNOWN;
+        }
+        let mut atoms = std::mem::take(&mut self.scratch);
+        atoms.clear();
+        atoms.extend(self.atoms(one).iter().chain(self.atoms(other).iter()));
+        atoms.sort_unstable();
+        atoms.dedup();
+        if atoms.iter().filter(|atom| !atom.is_address()).count() > 1 {
+            atoms.retain(|atom| atom.is_address());
+            atoms.push(Atom::Unknown);
+        }
+        for summary in [Atom::Inside, Atom::Many] {
+            if atoms.len() > MAX_ATOMS || atoms.contains(&summary) {
+                self.summarise(&mut atoms, summary);
+            }
+        }
+        atoms.sort_unstable();
+        atoms.dedup();
+        let word = self.intern(&atoms);
+        self.scratch = atoms;
+        word
+    }
+
+    fn summarise(&mut self, atoms: &mut Vec<Atom>, summary: Atom) {
+        for atom in atoms.iter_mut() {
+            let is_half = matches!(atom, Atom::Low(_) | Atom::High(_));
+            if is_half && self.is_local(*atom) == (summary == Atom::Inside) {
+                if let (Atom::High(address), Atom::Many) = (*atom, summary) {
+                    self.many.push(address);
+                }
+                *atom = summary;
+            }
+        }
+        atoms.sort_unstable();
+        atoms.dedup();
+    }
+
+    fn intern(&mut self, atoms: &[Atom]) -> Word {
+        let mut set = Set {
+            atoms: [Atom::Unknown; MAX_ATOMS],
+            length: atoms.len() as u8,
+        };
+        set.atoms[..atoms.len()].copy_from_slice(atoms);
+        *self.ids.entry(set).or_insert_with(|| {
+            self.sets.push(set);
+            Word(self.sets.len() as u32 - 1)
+        })
+    }
+}
