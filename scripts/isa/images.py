@@ -39,7 +39,7 @@ def formats(gen):
     if gen >= 12:
         where = fields(data=(32, 8), rsrc=(41, 7))
         tensor = fields(saddr=(64, 8), addr1=(72, 8), addr2=(80, 8), addrn=(88, 8))
-        seeds = (one, ray | 1 << 4, one | 0x7C << 56)
+        seeds = (one, ray | 1 << 4, one | 0x7C << 56 | 1)
         image = Variant(12, where, modes + flags(bits.a16), seeds=seeds)
         if gen == 12.5:
             image = Variant(12, tensor, [either(80, 16, [0x7C7C])], seeds=seeds)
@@ -100,8 +100,11 @@ def _addresses(gen, layout, name, form):
     ]
 
 
-def by_formula(gen, layout, name, form, packs_d16):
-    """`form` with its data and address operands worked out, and the bits behind them set free."""
+def by_formula(gen, layout, name, form, packs_d16, can_set):
+    """`form` with its data and address operands worked out, and the bits behind them set free.
+
+    `can_set` tells whether LLVM accepts a bit: it refuses addresses that an opcode cannot need.
+    """
     bits = _bits(gen, layout)
     is_set = lambda bit: form.value >> bit & 1
 
@@ -122,10 +125,10 @@ def by_formula(gen, layout, name, form, packs_d16):
             return operand
         return operand._replace(access=access, width=lookup(range(bits.dmask, bits.dmask + 4), width))
 
-    addresses = [o for o in _addresses(gen, layout, name, form) if o.width != "0"]
+    addresses = [o for o in _addresses(gen, layout, name, form) if o.width != "0" and can_set(o.shift)]
     free = sum(ones(o.shift, 8) for o in addresses)
     if "bvh" not in name:
-        free |= ones(bits.dmask, 4) | (ones(bits.dim, 3) if gen >= 10 else 0)
+        free |= ones(bits.dmask, 4) | (ones(bits.dim, 3) | 1 << bits.a16 if gen >= 10 else 0)
     operands = [data(o) if o.slot == "data" else o for o in form.operands]
     operands[1:1] = addresses
     traits = ("open",) * (gen < 10)

@@ -88,7 +88,7 @@ def scalar(gen):
     else:
         memory += fields(soffset=(57, 7), offset=(32, 21 if gen < 12 else 24, "i"))
         opcode = (18, 8) if gen < 12 else (13, 6)
-        smem = simple("smem", "111101", opcode, 8, memory, flags(16) if gen == 10 else [])
+        smem = simple("smem", "111101", opcode, 8, memory, flags(16) if gen == 10 else [], (0x14 << 32, 0))
     return [
         simple("sop1", "101111101", (8, 8), 4, [dst, sources[0]]),
         simple("sopc", "101111110", (16, 7), 4, sources),
@@ -116,7 +116,7 @@ def with_dpp(gen, plain):
         variants += [extended("dpp8", marker, []) for marker in (0xE9, 0xEA)]
     if gen <= 10:
         scalar_sources = [each(55, 1), each(63, 1)] if gen > 8 else []
-        sdwa = extended("sdwa", 0xF9, scalar_sources)
+        sdwa = replace(extended("sdwa", 0xF9, scalar_sources), seeds=(0, 6 << 40))
         if any(f.slot == "dst" for f in moved):
             sdwa.modes.append(either(43, 2, [2], 0))  # dst_unused:UNUSED_PRESERVE
         elif gen > 8:
@@ -142,7 +142,7 @@ def vector(gen, has_agprs):
         shifted = [f._replace(shift=f.shift + 64) for f in long]
         where = shifted + fields(scale0=(32, 9), scale1=(41, 9))
         modes = flags(79, 123, 124) if has_agprs else []
-        both = [0, 1 << 58, 0x80 << 50, 1 << 58 | 1 << 78 | 3 << 123]
+        both = (1 << 75,) if gen == 9 else (1 << 58, 1 << 58 | 1 << 78 | 3 << 123)
         rest = dict(extensions=each(80, 16, second_words), only=opcodes)
         return simple("scaled", prefix, (16, 7), 16, where, modes, both, **rest)
 
@@ -155,7 +155,7 @@ def vector(gen, has_agprs):
         formats.append(scaled_matrix("110100111", (0x2C,), (0xD3AD, 0xD3AE)))
         formats.append(Format("vop3p", "110100111", (16, 7), long_variants(vop3p)))
     if gen == 12.5:
-        formats.append(scaled_matrix("110011000", (0x35, 0x3A), (0xCC33, 0xCC88)))
+        formats.append(scaled_matrix("11001100", (0x35, 0x3A), (0xCC33, 0xCC88)))
     if gen >= 10:
         formats.append(Format("vop3p", "11001100", (16, 8), long_variants(vop3p)))
     formats.append(Format("vop3", "110100" if gen < 10 else "110101", (16, 10), long_variants(vop3)))

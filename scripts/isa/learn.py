@@ -70,7 +70,8 @@ class Learner:
                 key = (word, mask, answer, layout.name == "image" and self.packs_d16)
                 if key not in self.known:
                     self.known[key] = self._learn(layout, variant, mask, word)
-                return self.known[key]
+                if self.known[key]:
+                    return self.known[key]
         return None
 
     def _learn(self, layout, variant, mask, word):
@@ -114,7 +115,8 @@ class Learner:
         mask = (mask | fixed) & ~free
         form = Form(variant.length, mask, word & mask, (), tuple(operands))
         if name.startswith("image_"):
-            return name, images.by_formula(self.gen, layout.name, name, form, self.packs_d16), word
+            can_set = lambda bit: self.oracle.raw(word | 1 << bit)
+            return name, images.by_formula(self.gen, layout.name, name, form, self.packs_d16, can_set), word
         return name, meaning.correct(self.gen, layout.name, variant.name, name, form), word
 
     def _register(self, word, decoded, field):
@@ -158,7 +160,8 @@ class Learner:
                 continue
             other = self.oracle.decode(word ^ 1 << bit)
             if not other or other[:2] != decoded[:2]:
-                fixed |= 1 << bit
+                if not other or self._gist(word ^ 1 << bit, other) != self._gist(word, decoded):
+                    fixed |= 1 << bit
                 continue
             for place, (old, new) in enumerate(zip(decoded.operands, other.operands)):
                 if old == new:
@@ -170,6 +173,12 @@ class Learner:
                 else:
                     fixed |= 1 << bit
         return fixed & ~free, numbers, halves
+
+    def _gist(self, word, decoded):
+        """What two of LLVM's opcodes must share to be one form of ours."""
+        text = self.oracle.text(word)
+        registers = [name for name in decoded.operands if name[0] != "#"]
+        return decoded.length, text and mnemonic(text), registers
 
     def _formats(self, name, word, operand, place):
         """The matrices of an f8f6f4 instruction are as wide as their format fields say."""

@@ -33,7 +33,7 @@ def _load_probe():
         subprocess.check_call(["c++", "-O1", "-shared", "-fPIC", source, "-o", built, *flags])
     probe = ctypes.CDLL(str(built))
     probe.probe_open.restype = ctypes.c_void_p
-    for question in (probe.probe_decode, probe.probe_describe, probe.probe_print):
+    for question in (probe.probe_decode, probe.probe_describe, probe.probe_encode, probe.probe_print):
         question.restype = ctypes.c_char_p
     probe.catch_crashes()
     return probe
@@ -74,8 +74,10 @@ def register(name):
     return found and Register(found[1].lower(), int(found[2]), name.count("GPR"), found[3] or "")
 
 
-def _features(wave):
-    return f"+wavefrontsize{wave}".encode()
+def _features(processor, wave):
+    # From gfx11 the hardware has 16-bit registers, whether or not LLVM shows them by default.
+    has_halves = re.match(r"gfx1[1-9]", processor)
+    return (f"+wavefrontsize{wave}" + ",+real-true16" * bool(has_halves)).encode()
 
 
 class Printer:
@@ -86,7 +88,7 @@ class Printer:
         self._print = library.LLVMDisasmInstruction
         self._context = ctypes.c_void_p(
             library.LLVMCreateDisasmCPUFeatures(
-                b"amdgcn-amd-amdhsa", processor.encode(), _features(wave), None, 0, None, None
+                b"amdgcn-amd-amdhsa", processor.encode(), _features(processor, wave), None, 0, None, None
             )
         )
 
@@ -100,7 +102,7 @@ class Oracle(Printer):
 
     def __init__(self, processor, wave):
         super().__init__(processor, wave)
-        self._probe = ctypes.c_void_p(PROBE.probe_open(processor.encode(), _features(wave)))
+        self._probe = ctypes.c_void_p(PROBE.probe_open(processor.encode(), _features(processor, wave)))
 
     def raw(self, bits):
         return PROBE.probe_decode(self._probe, bits.to_bytes(32, "little"))
@@ -112,3 +114,11 @@ class Oracle(Printer):
     def describe(self, opcode):
         parts = [p.split() for p in PROBE.probe_describe(self._probe, opcode).decode().split(";")]
         return Description(int(parts[0][0]), {int(i) for i in parts[1]}, *parts[2:])
+
+    def examples(self):
+        """An instruction for each opcode of this processor, from LLVM's encoder."""
+        for opcode in range(PROBE.probe_opcodes(self._probe)):
+            if encoded := PROBE.probe_encode(self._probe, opcode):
+                bits = int.from_bytes(bytes.fromhex(encoded.decode()), "little")
+                if self.raw(bits).split()[1:2] == [b"%d" % opcode] and self.text(bits):
+                    yield bits

@@ -56,7 +56,7 @@ READS_DESTINATION = r"v_(dual_)?(mac|fmac|pk_fmac|dot\d+(c|acc))_.*|s_(addk|mulk
 KEEPS_DESTINATION = (
     r"(ds|flat|global|scratch|buffer)_(read|load)_.*d16.*(?<!_xy)(?<!_xyz)(?<!_xyzw)"
     r"|s_cmovk?_.*|s_bitset[01]_.*|v_writelane_b32|v_(mad|fma)_mix(lo|hi)_.*|[sv]_movrel(d|sd).*"
-    r"|(global|scratch)_load_block"
+    r"|(global|scratch)_load_block|v_permlanex?16_(var_)?b32|v_cvt_(scalef32_)?(pk|sr|sr_pk)_(fp8|bf8|fp4)_.*"
 )
 # Takes several passes, and writes early results before it has read all its sources.
 CLOBBERS_EARLY = r"v_(wmma|swmmac)_.*|v_m?qsad_.*|v_cvt_scale(f32)?_(sr_)?(pk32|pk16|pk8|2xpk16)_.*"
@@ -128,10 +128,12 @@ def _destination(gen, layout, variant, name, form, operand):
     access = operand.access[0]
     if re.fullmatch(READS_DESTINATION, name):
         return "x"
-    if re.fullmatch(KEEPS_DESTINATION, name) and not (gen == 8 and "format" in name):
+    if re.fullmatch(KEEPS_DESTINATION, name):
         return "p"
     if access == "r" or operand.kind != "v":
         return access
+    if layout == "buffer" and access == "w" and form.value >> {11: 53, 12: 22}.get(int(gen), 55) & 1:
+        return "p"  # with tfe, a failed load writes only the status
     if variant == "dpp":
         all_lanes = form.value >> form.length * 8 - 8 == 0xFF
         access = "w" if all_lanes else "p"

@@ -3,7 +3,9 @@
 // LLVM's decoder and printer crash on some bytes, so every question runs under a signal
 // handler that turns a crash into "no answer".
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCAsmInfo.h"
+#include "llvm/MC/MCCodeEmitter.h"
 #include "llvm/MC/MCContext.h"
 #include "llvm/MC/MCDisassembler/MCDisassembler.h"
 #include "llvm/MC/MCInst.h"
@@ -25,7 +27,9 @@ constexpr size_t InputBytes = 32;
 struct Probe {
   const MCRegisterInfo *Registers;
   const MCInstrInfo *Instructions;
+  const MCSubtargetInfo *Subtarget;
   const MCDisassembler *Disassembler;
+  const MCCodeEmitter *Encoder;
 };
 
 std::string Answer;
@@ -70,8 +74,10 @@ Probe *probe_open(const char *Processor, const char *Features) {
   auto *Subtarget = Gpu->createMCSubtargetInfo(Amdhsa, Processor, Features);
   auto *Syntax = Gpu->createMCAsmInfo(*Registers, Amdhsa, *new MCTargetOptions);
   auto *Context = new MCContext(Amdhsa, Syntax, Registers, Subtarget);
-  return new Probe{Registers, Gpu->createMCInstrInfo(),
-                   Gpu->createMCDisassembler(*Subtarget, *Context)};
+  auto *Instructions = Gpu->createMCInstrInfo();
+  return new Probe{Registers, Instructions, Subtarget,
+                   Gpu->createMCDisassembler(*Subtarget, *Context),
+                   Gpu->createMCCodeEmitter(*Instructions, *Context)};
 }
 
 // "LENGTH OPCODE OPERAND...", where an operand is a register's name or #NUMBER.
@@ -107,6 +113,30 @@ const char *probe_describe(Probe *P, unsigned Opcode) {
       for (MCPhysReg Register : Implicit)
         Out << P->Registers->getName(Register) << ' ';
     }
+  });
+}
+
+unsigned probe_opcodes(Probe *P) { return P->Instructions->getNumOpcodes(); }
+
+// The bytes, in hex, of some instruction with this opcode. It may be another processor's.
+const char *probe_encode(Probe *P, unsigned Opcode) {
+  return ask([&] {
+    const MCInstrDesc &Desc = P->Instructions->get(Opcode);
+    if (Desc.isPseudo())
+      return;
+    unsigned Mode = P->Subtarget->getHwMode(MCSubtargetInfo::HwMode_RegInfo);
+    MCInst Inst;
+    Inst.setOpcode(Opcode);
+    for (const MCOperandInfo &Operand : Desc.operands()) {
+      int Class = P->Instructions->getOpRegClassID(Operand, Mode);
+      Inst.addOperand(Class < 0
+                          ? MCOperand::createImm(0)
+                          : MCOperand::createReg(P->Registers->getRegClass(Class).getRegister(0)));
+    }
+    SmallString<InputBytes> Bytes;
+    SmallVector<MCFixup> Fixups;
+    P->Encoder->encodeInstruction(Inst, Bytes, Fixups, *P->Subtarget);
+    Answer = toHex(Bytes);
   });
 }
 

@@ -69,8 +69,9 @@ pub(super) struct Codes {
     pub(super) vgprs: u16,
 }
 
-/// The value that the hardware reads from LDS at M0. It has only 32 bits.
-pub(super) const LDS_DIRECT: Value = Value::Status(254);
+// The two values from the hardware that cannot be read as 64 bits.
+const LDS_DIRECT: u8 = 254;
+const FLAT_SCRATCH_BASE_HI: u8 = 231;
 
 /// The codes that all generations share. A literal's bits are filled in when it is decoded.
 pub(super) fn constant_codes() -> [ScalarCode; 256] {
@@ -179,8 +180,8 @@ impl Field {
         match code {
             ScalarCode::Invalid => None,
             ScalarCode::Constant(value) => match value {
-                Value::Null => Some(value),
-                LDS_DIRECT if count > 1 => None,
+                Value::Status(LDS_DIRECT | FLAT_SCRATCH_BASE_HI) if count > 1 => None,
+                Value::Null | Value::Status(_) => Some(value),
                 Value::Literal32(_) | Value::Literal64(_) => self.takes_literal.then_some(value),
                 _ => (!self.access.writes()).then_some(value),
             },
@@ -188,13 +189,13 @@ impl Field {
                 let count = if file == File::Scc { 1 } else { count };
                 // A misaligned tuple of numbered registers is read as the aligned one below it.
                 let first = index - index % count.next_power_of_two().min(4);
-                let is_numbered = matches!(file, File::Sgpr | File::Ttmp);
+                let is_numbered = file == File::Sgpr || file == File::Ttmp && count != 3;
                 let register = Register {
                     file,
                     first: first.into(),
                     count: count.into(),
                 };
-                ((is_numbered || first == index) && first + count <= size)
+                ((is_numbered || first == index && count <= 2) && first + count <= size)
                     .then_some(Value::Register(register))
             }
         }

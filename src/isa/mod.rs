@@ -8,15 +8,21 @@
 //! first time that it is needed.
 
 mod field;
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
 mod instruction;
 mod op;
 mod operand;
 mod scan;
 mod table;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
 pub(crate) use operand::{Access, File, Half, Operand, Register, Slot, Value};
@@ -86,7 +92,10 @@ impl Decoder {
 
     /// What one function's code uses.
     pub(crate) fn scan(self, code: &[u8]) -> Scan {
-        let scanner = self.scanner.get_or_init(|| Scanner::new(self.table));
-        scanner.scan(code)
+        self.scanner().scan(code)
+    }
+
+    fn scanner(self) -> &'static Scanner {
+        self.scanner.get_or_init(|| Scanner::new(self.table))
     }
 }

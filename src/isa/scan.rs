@@ -307,13 +307,23 @@ impl Scanner {
     }
 
     pub(super) fn scan(&self, code: &[u8]) -> Scan {
+        self.sum_up::<true>(code)
+    }
+
+    /// The same through the ordinary decoder alone.
+    #[cfg(any(test, fuzzing))]
+    pub(super) fn scan_slowly(&self, code: &[u8]) -> Scan {
+        self.sum_up::<false>(code)
+    }
+
+    fn sum_up<const FAST: bool>(&self, code: &[u8]) -> Scan {
         let end = without_padding(code);
         let mut sum = Sum::default();
         let mut msb = VgprMsb::default();
         let mut offset = 0;
         let mut unknown_at = None;
         while offset < end {
-            if msb == VgprMsb::default() {
+            if FAST && msb == VgprMsb::default() {
                 offset = self.add_usual(code, offset, end, &mut sum);
                 if offset >= end {
                     break;

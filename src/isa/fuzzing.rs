@@ -1,0 +1,58 @@
+//! What must hold for any bytes at all.
+
+use super::{DecodeError, Decoder, File, Scan, tables};
+
+/// The first two bytes choose the decoder, and the rest is code.
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let [table, wave, code @ ..] = bytes else {
+        return;
+    };
+    let (isa, ..) = tables::SOURCES[usize::from(*table) % tables::COUNT];
+    let decoder = Decoder::new(isa, wave % 2 == 1);
+    let scan = check_scan(decoder, code);
+    for (offset, instruction) in decoder.instructions(code) {
+        let Ok(instruction) = instruction else { break };
+        let own = &code[offset..offset + instruction.len()];
+        assert_eq!(
+            decoder.decode(own).map(|i| i.flow()),
+            Ok(instruction.flow())
+        );
+        let cut = decoder.decode(&own[..own.len() - 1]);
+        assert!(matches!(
+            cut,
+            Err(DecodeError::Truncated | DecodeError::Unknown)
+        ));
+        assert!(instruction.to_string().starts_with(instruction.mnemonic()));
+    }
+    assert!(scan.code_size <= code.len());
+}
+
+/// Scans `code`, and holds the result against one instruction at a time.
+pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
+    let scan = decoder.scan(code);
+    assert_eq!(scan, decoder.scanner().scan_slowly(code));
+    let (mut vgprs, mut agprs, mut sgprs) = (0, 0, 0);
+    for (offset, instruction) in decoder.instructions(&code[..scan.code_size]) {
+        if code[offset..].starts_with(&[0; 4]) {
+            if instruction.is_err() {
+                return scan;
+            }
+            continue;
+        }
+        let Ok(instruction) = instruction else {
+            assert_eq!(scan.unknown_at, Some(offset));
+            break;
+        };
+        for (register, _) in instruction.registers() {
+            let count = match register.file {
+                File::Vgpr => &mut vgprs,
+                File::Agpr => &mut agprs,
+                File::Sgpr => &mut sgprs,
+                _ => continue,
+            };
+            *count = u32::from(register.end()).max(*count);
+        }
+    }
+    assert_eq!((scan.vgprs, scan.agprs, scan.sgprs), (vgprs, agprs, sgprs));
+    scan
+}
