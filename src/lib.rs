@@ -1,15 +1,49 @@
 //! Link-time propagation of resource usage into AMD GPU kernel descriptors.
+//!
+//! A GPU gives a kernel exactly the registers, stack and LDS that its descriptor asks for, and a
+//! compiler can only guess at callees in other files. kdlink works out what every kernel needs from
+//! the whole call graph, and writes that back.
+//!
+//! | To | Call |
+//! | --- | --- |
+//! | Link objects into a code object that is right | [`link()`] |
+//! | Correct a file that is already linked | [`patch`] |
+//! | Audit or describe files | [`check`], [`report()`] |
+//! | Get code objects out of bundles and host files | [`extract`] |
+//!
+//! Each takes [`Options`], and most give a [`report::Report`], which [`render`] formats.
+//!
+//! ```
+//! let objects = ["samples/objects/kernels.o", "samples/objects/filters.o", "samples/objects/tree.o"];
+//! let report = kdlink::check(&objects, &kdlink::Options::default())?;
+//! // As the compiler left them, the kernels have less than their callees need.
+//! assert!(report.has_errors());
+//! # Ok::<(), kdlink::Error>(())
+//! ```
 
 #![allow(dead_code, unused_imports)]
 
+mod audit;
+mod commands;
 mod container;
 mod elf;
+mod error;
 mod facts;
+mod file;
 mod graph;
 mod isa;
+mod link;
 mod names;
+mod plan;
+pub mod render;
+pub mod report;
 mod solve;
 mod target;
+mod write;
+
+pub use commands::*;
+pub use error::Error;
+pub use link::*;
 
 #[cfg(test)]
 #[path = "../tests/support/tools.rs"]

@@ -3,19 +3,24 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use cpp_demangle::DemangleOptions;
+use globset::{Glob, GlobMatcher};
+
 /// Back-references let a short symbol expand without bound; past this it stays mangled.
 const LONGEST_DEMANGLED: usize = 1 << 16;
 
 /// The C++ or Rust name behind a symbol, or else the symbol.
 pub(crate) fn demangled(symbol: &str) -> Cow<'_, str> {
+    demangle(symbol, &DemangleOptions::new())
+}
+
+fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
     let mut name = Bounded(String::new());
     let written = match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(name, "{rust:#}").is_ok(),
         // Without the prefix, the demangler would read `f` as the type `float`.
-        Err(_) if symbol.starts_with("_Z") => cpp_demangle::Symbol::new(symbol).is_ok_and(|cpp| {
-            cpp.structured_demangle(&mut name, &Default::default())
-                .is_ok()
-        }),
+        Err(_) if symbol.starts_with("_Z") => cpp_demangle::Symbol::new(symbol)
+            .is_ok_and(|cpp| cpp.structured_demangle(&mut name, options).is_ok()),
         Err(_) => false,
     };
     if written {
@@ -56,5 +61,56 @@ impl Write for Bounded {
             true => Ok(()),
             false => Err(fmt::Error),
         }
+    }
+}
+
+/// The names by which a user may mean `symbol`: itself, demangled, and demangled without its
+/// parameters and return type.
+pub(crate) fn spellings(symbol: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let full = std::iter::once_with(|| demangled(symbol));
+    let bare = std::iter::once_with(|| {
+        demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
+    });
+    std::iter::once(symbol.into()).chain(full.chain(bare).filter(move |name| name != symbol))
+}
+
+/// The candidate that is most like `wanted`.
+pub(crate) fn nearest<S: AsRef<str>>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = S>,
+) -> Option<S> {
+    /// Comparing is quadratic, and a typo shows well before this many characters.
+    const COMPARED: usize = 200;
+    let head = |name: &str| name.chars().take(COMPARED).collect::<String>();
+    let wanted = head(wanted);
+    (candidates.into_iter())
+        .map(|name| (strsim::jaro_winkler(&wanted, &head(name.as_ref())), name))
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, name)| name)
+}
+
+/// A name or a glob that selects symbols by any of their [`spellings`].
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    pub text: String,
+    /// `None` where the text can only be a name, as `operator[]` can.
+    glob: Option<GlobMatcher>,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        let glob = text
+            .contains(['*', '?', '[', '{'])
+            .then(|| Glob::new(text).ok());
+        Self {
+            text: text.to_owned(),
+            glob: glob.flatten().map(|glob| glob.compile_matcher()),
+        }
+    }
+
+    pub fn matches(&self, symbol: &str) -> bool {
+        spellings(symbol).any(|name| {
+            name == self.text || (self.glob.as_ref()).is_some_and(|glob| glob.is_match(&*name))
+        })
     }
 }

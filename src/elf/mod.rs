@@ -106,7 +106,8 @@ pub(crate) struct Comdat<'e> {
 }
 
 impl<'a> Elf<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, ElfError> {
+    /// The target, and whether the file is relocatable, from the header alone.
+    pub fn identify(bytes: &[u8]) -> Result<(Target, bool), ElfError> {
         let header = Header::parse(bytes)?;
         let machine = header.e_machine(header.endian()?);
         if machine != elf::EM_AMDGPU {
@@ -114,6 +115,12 @@ impl<'a> Elf<'a> {
         }
         let ident = header.e_ident();
         let target = Target::from_elf(ident.os_abi.0, ident.abi_version, header.e_flags(LE).0)?;
+        Ok((target, header.e_type(LE) == elf::ET_REL))
+    }
+
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ElfError> {
+        let (target, relocatable) = Self::identify(bytes)?;
+        let header = Header::parse(bytes)?;
         let table = header.sections(LE, bytes)?;
         if table.is_empty() {
             return Err(ElfError::NoSections);
@@ -126,7 +133,7 @@ impl<'a> Elf<'a> {
         Ok(Self {
             bytes,
             target,
-            relocatable: header.e_type(LE) == elf::ET_REL,
+            relocatable,
             sections: reader.sections()?,
             symbols: reader.symbols(elf::SHT_SYMTAB)?,
             dynamic_symbols: reader.symbols(elf::SHT_DYNSYM)?,

@@ -4,7 +4,9 @@
 //! all the others, so that keys it does not know survive exactly.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 use rmp::Marker;
@@ -12,14 +14,20 @@ use rmp::decode::{read_array_len, read_bool, read_int, read_map_len, read_marker
 
 use super::{Elf, ElfError};
 
+/// The sizes of the name and the descriptor, and the type.
+const HEADER_SIZE: usize = 12;
 const OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
+
+static DYNAMIC_LDS_ARGUMENT: LazyLock<Finder> =
+    LazyLock::new(|| Finder::new("hidden_dynamic_lds_size"));
 
 pub(crate) mod key {
     pub(crate) const KERNELS: &[u8] = b"amdhsa.kernels";
     pub(crate) const PRINTF: &[u8] = b"amdhsa.printf";
     pub(crate) const VERSION: &[u8] = b"amdhsa.version";
     pub(crate) const SYMBOL: &[u8] = b".symbol";
+    pub(crate) const ARGUMENTS: &[u8] = b".args";
     pub(crate) const VGPRS: &[u8] = b".vgpr_count";
     pub(crate) const AGPRS: &[u8] = b".agpr_count";
     pub(crate) const SGPRS: &[u8] = b".sgpr_count";
@@ -44,11 +52,15 @@ pub(crate) struct Noted {
     pub max_workgroup_size: Option<u32>,
     /// The one size that the kernel may be launched with, if it has one.
     pub workgroup_size: Option<u32>,
+    /// Whether the kernel's compiler saw it use `extern __shared__`.
+    pub dynamic_lds: bool,
 }
 
 pub(crate) struct Metadata<'a> {
     /// The index of the section that holds the note.
     pub section: usize,
+    /// Where the note's header starts in the file.
+    pub header_offset: usize,
     /// The note's descriptor: the MessagePack document.
     pub document: &'a [u8],
     /// The encoded `amdhsa.kernels` array, within `document`.
@@ -85,7 +97,8 @@ impl<'a> Elf<'a> {
             };
             while let Some(note) = notes.next()? {
                 if note.name() == OWNER && note.n_type(LE).0 == NT_AMDGPU_METADATA {
-                    found.push(Metadata::parse(index, note.desc())?);
+                    let header_offset = self.offset_of(note.name_bytes()) - HEADER_SIZE;
+                    found.push(Metadata::parse(index, header_offset, note.desc())?);
                 }
             }
         }
@@ -94,9 +107,10 @@ impl<'a> Elf<'a> {
 }
 
 impl<'a> Metadata<'a> {
-    pub fn parse(section: usize, document: &'a [u8]) -> Result<Self, ElfError> {
+    fn parse(section: usize, header_offset: usize, document: &'a [u8]) -> Result<Self, ElfError> {
         let mut metadata = Self {
             section,
+            header_offset,
             document,
             kernel_array: None,
             kernels: Vec::new(),
@@ -159,6 +173,7 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
                 }
                 noted.workgroup_size = (size != 0).then_some(size);
             }
+            key::ARGUMENTS => noted.dynamic_lds = DYNAMIC_LDS_ARGUMENT.find(value).is_some(),
             _ => {}
         }
         Ok(())

@@ -17,13 +17,14 @@ pub(crate) struct Kernel<'a> {
     /// Where the descriptor lies in its file.
     pub descriptor_offset: usize,
     /// Normally one. A template instantiated in several objects leaves more.
-    pub notes: Vec<NoteSite>,
+    pub notes: Vec<NoteSite<'a>>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct NoteSite {
+pub(crate) struct NoteSite<'a> {
     /// Where the entry starts in its file.
     pub offset: usize,
+    pub bytes: &'a [u8],
     pub noted: Noted,
 }
 

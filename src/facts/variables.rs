@@ -46,8 +46,9 @@ impl<'a> Variables<'a> {
         variables
     }
 
-    pub fn find(&self, symbol: &'a Symbol, unit: UnitId) -> Option<VariableId> {
-        self.ids.get(&VariableKey::of(symbol, unit)).copied()
+    pub fn find(&self, symbol: &Symbol, unit: UnitId) -> Option<VariableId> {
+        let ids: &FxHashMap<VariableKey, _> = &self.ids;
+        ids.get(&VariableKey::of(symbol, unit)).copied()
     }
 
     /// Each instruction of an object that holds a variable's address, and that variable.

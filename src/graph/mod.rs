@@ -134,19 +134,27 @@ impl CallGraph {
 
     /// The shortest chain of calls from `from` to `to`, both included. Empty if there is none.
     pub fn chain(&self, from: Node, to: Node) -> Vec<Node> {
+        self.chain_until(from, |node| node == to)
+    }
+
+    /// The same, to the nearest node that is `wanted`.
+    pub fn chain_until(&self, from: Node, wanted: impl Fn(Node) -> bool) -> Vec<Node> {
         let mut caller_of = FxHashMap::from_iter([(from, from)]);
         let mut queue = VecDeque::from([from]);
-        while !caller_of.contains_key(&to) {
+        let to = loop {
             let Some(caller) = queue.pop_front() else {
                 return Vec::new();
             };
+            if wanted(caller) {
+                break caller;
+            }
             for callee in self.edges.neighbors(caller) {
                 if let Entry::Vacant(entry) = caller_of.entry(callee) {
                     entry.insert(caller);
                     queue.push_back(callee);
                 }
             }
-        }
+        };
         let back = |node: &Node| (*node != from).then(|| caller_of[node]);
         let mut chain: Vec<_> = std::iter::successors(Some(to), back).collect();
         chain.reverse();

@@ -106,6 +106,7 @@ impl Solution {
     fn stack_up_cycle(&self, program: &Program, cycle: ComponentId, own: &mut Usage) {
         let members = self.functions(cycle).map(|id| &program[id]);
         let frame = |function: &Function| u64::from(function.frame.value);
+        own.cycle = self.functions(cycle).min_by_key(|&id| &program[id].name);
         // Of several declared depths, the largest is the one that cannot be too small.
         match members.clone().filter_map(|f| f.recursion_depth).max() {
             Some(depth) => {
@@ -115,7 +116,7 @@ impl Solution {
             None => {
                 own.stack.bytes = members.clone().map(frame).sum();
                 own.stack.irreducible = members.map(frame).min().unwrap_or(0);
-                own.recursion = self.functions(cycle).min_by_key(|&id| &program[id].name);
+                own.recursion = own.cycle;
             }
         }
     }

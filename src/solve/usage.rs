@@ -18,6 +18,8 @@ pub(crate) struct Usage {
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub stack: Stack,
+    /// A member of some cycle.
+    pub cycle: Option<FunctionId>,
     /// A member of a cycle that has no declared depth.
     pub recursion: Option<FunctionId>,
     pub dynamic_alloca: Option<FunctionId>,
@@ -73,6 +75,7 @@ impl Usage {
             largest_frame: Peak::ZERO,
             way_out: None,
         },
+        cycle: None,
         recursion: None,
         dynamic_alloca: None,
         unknown: None,
@@ -108,6 +111,7 @@ impl Usage {
                 largest_frame: Peak::of(function.frame, id),
                 way_out: None,
             },
+            cycle: None,
             recursion: None,
             dynamic_alloca: function.dynamic_alloca.then_some(id),
             unknown: (!known).then_some(id),
@@ -127,6 +131,7 @@ impl Usage {
         self.uses_flat_scratch |= other.uses_flat_scratch;
         self.stack.join(other.stack, program);
         for (mine, theirs) in [
+            (&mut self.cycle, other.cycle),
             (&mut self.recursion, other.recursion),
             (&mut self.dynamic_alloca, other.dynamic_alloca),
             (&mut self.unknown, other.unknown),

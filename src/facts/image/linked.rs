@@ -8,7 +8,7 @@ use crate::elf::relocation::Kind;
 use crate::elf::{Binding, Elf, ElfError, Place};
 
 impl<'a> Image<'a> {
-    pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata]) -> Result<Self, ElfError> {
+    pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
         let mut image = Self::new(elf.target);
         for section in &elf.sections {
             if section.is_code() && !section.data.is_empty() {

@@ -77,7 +77,7 @@ pub(crate) struct KernelSite<'a> {
     pub granted: Granted,
     pub descriptor: Descriptor,
     pub descriptor_offset: usize,
-    pub notes: Vec<NoteSite>,
+    pub notes: Vec<NoteSite<'a>>,
 }
 
 pub(crate) struct Import<'a> {
@@ -99,7 +99,7 @@ pub(crate) struct InputSection {
     pub index: usize,
 }
 
-type NotesBySymbol<'a> = FxHashMap<&'a str, Vec<NoteSite>>;
+type NotesBySymbol<'m, 'a> = FxHashMap<&'m str, Vec<NoteSite<'a>>>;
 
 impl<'a> Image<'a> {
     fn new(target: Target) -> Self {
@@ -212,7 +212,7 @@ impl<'a> Image<'a> {
         &mut self,
         elf: &Elf,
         symbol: &'a Symbol,
-        notes: &NotesBySymbol,
+        notes: &NotesBySymbol<'_, 'a>,
         entry: impl FnOnce(&Descriptor, usize, u64) -> Option<u64>,
     ) -> Result<(), ElfError> {
         let name = symbol.name.strip_suffix(descriptor::SYMBOL_SUFFIX);
@@ -265,11 +265,12 @@ impl<'a> Image<'a> {
     }
 }
 
-fn notes_by_symbol<'m>(elf: &Elf, metadata: &'m [Metadata]) -> NotesBySymbol<'m> {
+fn notes_by_symbol<'m, 'a>(elf: &Elf, metadata: &'m [Metadata<'a>]) -> NotesBySymbol<'m, 'a> {
     let mut notes = NotesBySymbol::default();
     for entry in metadata.iter().flat_map(|note| &note.kernels) {
         notes.entry(&entry.symbol).or_default().push(NoteSite {
             offset: elf.offset_of(entry.bytes),
+            bytes: entry.bytes,
             noted: entry.noted,
         });
     }

@@ -1,0 +1,73 @@
+//! Call chains as text: `wide -> many_vgprs  (callees.o)`.
+
+use super::Case;
+use crate::facts::{FunctionId, Program};
+use crate::graph::{CallGraph, Callee, Node, TargetSet};
+use crate::names;
+use crate::solve::Peak;
+
+/// A longer chain shows this many links at each end.
+const SHOWN_LINKS: usize = 8;
+
+pub(crate) fn describe_chain(program: &Program, graph: &CallGraph, chain: &[Node]) -> String {
+    let link = |&node: &Node| match graph.callee(node) {
+        Callee::Function(id) => names::readable(&program[id].name),
+        Callee::Set(set) => format!("[{}]", describe_set(program, set)),
+    };
+    let links: Vec<_> = match chain.len().saturating_sub(2 * SHOWN_LINKS) {
+        0 | 1 => chain.iter().map(link).collect(),
+        hidden => (chain[..SHOWN_LINKS].iter().map(link))
+            .chain([format!("({hidden} more)")])
+            .chain(chain[SHOWN_LINKS + hidden..].iter().map(link))
+            .collect(),
+    };
+    let last = chain.last().and_then(|&node| graph.function(node));
+    match last.and_then(|id| program.unit_of(id)) {
+        Some(unit) => format!("{}  ({})", links.join(" -> "), names::printable(&unit.name)),
+        None => links.join(" -> "),
+    }
+}
+
+pub(crate) fn describe_set(program: &Program, set: TargetSet) -> String {
+    match set {
+        TargetSet::Declared(_) => "pointer: the manifest's list".to_owned(),
+        TargetSet::Typed(id) => {
+            format!(
+                "pointer of type {}",
+                names::printable(&program.types[id.index()])
+            )
+        }
+        TargetSet::Untyped => "address taken, no type on record".to_owned(),
+        TargetSet::AddressTakenOrExported => {
+            "pointer: any address-taken or exported function".to_owned()
+        }
+        TargetSet::ModuleMaximum => "pointer: module maximum".to_owned(),
+    }
+}
+
+impl Case<'_> {
+    pub(super) fn chain_to(&self, function: FunctionId) -> String {
+        let graph = &self.solution.graph;
+        let chain = graph.chain(self.kernel.function.into(), function.into());
+        describe_chain(self.program, graph, &chain)
+    }
+
+    /// A line that shows a figure and the chain to the function that sets it.
+    pub(super) fn blame(&self, peak: Peak, unit: &str) -> Option<String> {
+        Some(format!(
+            "{:>5} {unit}  {}",
+            peak.value,
+            self.chain_to(peak.set_by?)
+        ))
+    }
+
+    pub(super) fn blame_stack(&self) -> String {
+        let chain = self.solution.deepest_chain(self.kernel.function.into());
+        let chain = describe_chain(self.program, &self.solution.graph, &chain);
+        format!("{:>5} bytes  {chain}", self.usage().stack.bytes)
+    }
+
+    pub(super) fn name(&self, function: FunctionId) -> String {
+        names::readable(&self.program[function].name)
+    }
+}

@@ -1,0 +1,121 @@
+//! A finding, and the rules that give one. `docs/rules.md` has a paragraph on each.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::facts::{Remark, Topic};
+
+/// Something wrong with a program, or worth knowing about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What kind of finding this is.
+    pub rule: Rule,
+    /// Whether it fails the command.
+    pub severity: Severity,
+    /// The symbol of the kernel that it concerns, if it concerns one.
+    pub kernel: Option<String>,
+    /// A headline, and perhaps further lines with the call chains and the way out.
+    pub message: String,
+}
+
+/// How bad a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Severity {
+    /// Nothing is wrong.
+    Note,
+    /// Something may be wrong.
+    Warning,
+    /// The program is wrong.
+    Error,
+}
+
+macro_rules! rules {
+    ($($rule:ident $name:literal $severity:ident $summary:literal,)*) => {
+        /// A kind of finding. Its name is stable.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Rule {
+            $(#[doc = $summary] #[serde(rename = $name)] $rule,)*
+        }
+
+        impl Rule {
+            /// Every rule.
+            pub const ALL: &[Self] = &[$(Self::$rule),*];
+
+            /// The name in JSON and on the command line.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$rule => $name,)* }
+            }
+
+            pub(crate) fn summary(self) -> &'static str {
+                match self { $(Self::$rule => $summary,)* }
+            }
+
+            /// The severity of a finding that is proven.
+            pub(crate) fn severity(self) -> Severity {
+                match self { $(Self::$rule => Severity::$severity,)* }
+            }
+        }
+    };
+}
+
+rules! {
+    UnderAllocated "under-allocated" Error "A descriptor gives a kernel less than it needs.",
+    OverLimit "over-limit" Error "A kernel needs more than the GPU has.",
+    LaunchBound "launch-bound" Error "A kernel needs more registers than its work-group size leaves.",
+    UndefinedCallee "undefined-callee" Error "A kernel calls a function about which nothing is known.",
+    WaveMismatch "wave-mismatch" Error "A kernel calls a function built for the other wave size.",
+    LdsConflict "lds-conflict" Error "LDS addresses that separate compilations chose may collide.",
+    StackLimit "stack-limit" Warning "A call path needs more stack than the runtime gives by default.",
+    UnknownFrame "unknown-frame" Warning "A function's frame is known only as a lower bound.",
+    StackCapped "stack-capped" Warning "One trip round a cycle needs more scratch than the GPU has.",
+    AssumedStack "assumed-stack" Warning "Code object v4 gets a fixed allowance for a dynamic stack.",
+    NoteMismatch "note-mismatch" Warning "A metadata note disagrees with its descriptor.",
+    DuplicateNote "duplicate-note" Warning "A kernel has several metadata entries that differ.",
+    NoteConflict "note-conflict" Warning "The runtime cannot merge the metadata notes.",
+    Undecoded "undecoded" Warning "Some machine code could not be read.",
+    SourcesDisagree "sources-disagree" Warning "Machine code uses more than its compiler recorded.",
+    Manifest "manifest" Warning "A manifest entry matches nothing or is too low.",
+    Expression "expression" Warning "A resource symbol has no exact value.",
+    Linker "linker" Warning "lld printed a warning.",
+    Recursion "recursion" Note "A kernel reaches a cycle of calls.",
+    NotTightened "not-tightened" Note "A kernel's figures were not lowered, for want of exact facts.",
+}
+
+impl Finding {
+    pub(crate) fn new(rule: Rule, kernel: Option<&str>, message: String) -> Self {
+        Self {
+            rule,
+            severity: rule.severity(),
+            kernel: kernel.map(str::to_owned),
+            message,
+        }
+    }
+}
+
+impl From<&Remark> for Finding {
+    fn from(remark: &Remark) -> Self {
+        let rule = match remark.topic {
+            Topic::Undecoded => Rule::Undecoded,
+            Topic::SourcesDisagree => Rule::SourcesDisagree,
+            Topic::NoteConflict => Rule::NoteConflict,
+            Topic::Manifest => Rule::Manifest,
+            Topic::Expression => Rule::Expression,
+        };
+        Self::new(rule, None, remark.message.clone())
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Findings: what is wrong with a program, or doubtful about it.
+//!
+//! A fault is an error when the calls that the program evidently makes prove it. One that takes a
+//! guess about a function pointer is a warning to `check`. `link` and `patch` must allocate for
+//! that guess, so to them a limit that it breaks is an error.
+
+mod allocation;
+mod chain;
+mod finding;
+mod limits;
+mod notes;
+mod stack;
+
+pub(crate) use chain::{describe_chain, describe_set};
+pub use finding::{Finding, Rule, Severity};
+
+use crate::facts::{Kernel, Program};
+use crate::graph::CallGraph;
+use crate::names;
+use crate::plan::{Analysis, Layout, Plan, Policy, Share};
+use crate::solve::{Solution, Usage};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Judge the descriptors as they are.
+    Check,
+    /// The same for an object that is only a part of some program, and so may call what it lacks.
+    CheckPart,
+    /// Judge the descriptors that are about to be written.
+    Correct,
+}
+
+/// One kernel under one view of the call graph.
+#[derive(Clone, Copy)]
+struct Case<'c> {
+    program: &'c Program<'c>,
+    solution: &'c Solution,
+    layout: &'c Layout,
+    kernel: &'c Kernel<'c>,
+    share: &'c Share,
+    plan: &'c Plan,
+}
+
+/// Audits the kernels whose policy is not `Keep`.
+pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> Vec<Finding> {
+    let program = &analysis.program;
+    let evident = (analysis.solution.graph.has_indirect_calls())
+        .then(|| Solution::new(program, CallGraph::evident(program)));
+    let mut findings = Vec::new();
+    for ((kernel, plan), share) in analysis.kernels().zip(&analysis.layout.shares) {
+        if plan.policy == Policy::Keep {
+            continue;
+        }
+        let possible = Case {
+            program,
+            solution: &analysis.solution,
+            layout: &analysis.layout,
+            kernel,
+            share,
+            plan,
+        };
+        let evident_plan;
+        let proven = match &evident {
+            None => possible,
+            Some(solution) => {
+                evident_plan = Plan::new(program, solution, kernel, share, plan.policy);
+                Case {
+                    solution,
+                    plan: &evident_plan,
+                    ..possible
+                }
+            }
+        };
+        findings.extend(audit_kernel(possible, proven, purpose, stack_limit));
+    }
+    findings.extend(program.remarks.iter().map(Finding::from));
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    findings
+}
+
+fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32) -> Vec<Finding> {
+    let mut findings = limits::exceeded(possible);
+    if purpose != Purpose::Correct && !findings.is_empty() {
+        let certain = limits::exceeded(proven);
+        for finding in &mut findings {
+            let part = purpose == Purpose::CheckPart && finding.rule == Rule::UndefinedCallee;
+            if part || certain.iter().all(|certain| certain.rule != finding.rule) {
+                finding.severity = Severity::Warning;
+            }
+        }
+    }
+    findings.extend(limits::wave_mismatch(proven));
+    if purpose == Purpose::Correct {
+        findings.extend(allocation::not_tightened(possible));
+    } else {
+        findings.extend(allocation::too_small(possible, proven));
+        findings.extend(stack::beyond_runtime_limit(proven, stack_limit));
+        findings.extend(stack::recursion(possible));
+        findings.extend(notes::disagreement(possible));
+    }
+    findings.extend(stack::doubts(possible));
+    findings.extend(notes::duplicates(possible));
+    findings
+}
+
+impl Case<'_> {
+    fn usage(&self) -> &Usage {
+        self.solution.usage(self.kernel.function)
+    }
+
+    /// A finding whose first line is "kernel `name`" and then `headline`.
+    fn finding(
+        &self,
+        rule: Rule,
+        headline: &str,
+        details: impl IntoIterator<Item = String>,
+    ) -> Finding {
+        let mut message = format!("kernel `{}` {headline}", names::readable(&self.kernel.name));
+        for line in details {
+            message.push('\n');
+            message.push_str(&line);
+        }
+        Finding::new(rule, Some(&self.kernel.name), message)
+    }
+}

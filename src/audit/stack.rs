@@ -1,0 +1,101 @@
+//! Stacks that have no exact size.
+
+use super::{Case, Finding, Rule};
+use crate::graph::ComponentId;
+use crate::plan::ASSUMED_STACK;
+
+pub(super) const SUPPLY_FRAME: &str =
+    "help: compile it with -fstack-size-section, or give its `frame` in a manifest";
+
+/// How many functions of a cycle a message names.
+const LISTED_MEMBERS: usize = 12;
+
+pub(super) fn recursion(case: Case) -> Option<Finding> {
+    let member = case.usage().cycle?;
+    let cycle = case.solution.components.of(member.into());
+    let stack = match case.usage().recursion {
+        Some(_) => format!("one trip takes {} bytes of stack", case.usage().stack.bytes),
+        None => format!(
+            "its declared depth takes {} bytes of stack",
+            case.usage().stack.bytes
+        ),
+    };
+    let details = [format!("  {}", case.chain_to(member)), stack];
+    let headline = format!("reaches recursion among {}", list_members(case, cycle));
+    Some(case.finding(Rule::Recursion, &headline, details))
+}
+
+fn list_members(case: Case, cycle: ComponentId) -> String {
+    let members = case.solution.functions(cycle);
+    let mut names: Vec<_> = (members.clone().take(LISTED_MEMBERS))
+        .map(|id| format!("`{}`", case.name(id)))
+        .collect();
+    names.sort();
+    let hidden = members.count() - names.len();
+    names.extend((hidden > 0).then(|| format!("and {hidden} more")));
+    names.join(", ")
+}
+
+/// With the dynamic-stack flag, HIP gives the larger of the fixed size and its stack limit.
+pub(super) fn beyond_runtime_limit(case: Case, stack_limit: u32) -> Option<Finding> {
+    let allocation = match case.kernel.granted {
+        Some(_) => &case.plan.before,
+        None => &case.plan.after,
+    };
+    let (path, fixed) = (
+        case.solution.real_path(case.kernel.function),
+        allocation.scratch(),
+    );
+    (allocation.dynamic_stack() && path > fixed.max(stack_limit).into()).then(|| {
+        let headline = format!(
+            "has a call path that takes {path} bytes of stack, \
+             more than its fixed {fixed} and the runtime's limit of {stack_limit}"
+        );
+        let help = "help: `kdlink patch` raises the fixed size, and hipDeviceSetLimit the limit";
+        case.finding(
+            Rule::StackLimit,
+            &headline,
+            [case.blame_stack(), help.to_owned()],
+        )
+    })
+}
+
+pub(super) fn doubts(case: Case) -> impl Iterator<Item = Finding> {
+    let (need, target) = (&case.plan.need, case.program.target);
+    let unknown_frame = need.uncovered_frame.map(|id| {
+        let headline = format!(
+            "reaches `{}`, whose frame is only known to be at least {} bytes",
+            case.name(id),
+            case.program[id].frame.value
+        );
+        let details = [
+            format!("  {}", case.chain_to(id)),
+            "the dynamic-stack flag buys only the runtime's stack limit, which may be too little"
+                .to_owned(),
+            SUPPLY_FRAME.to_owned(),
+        ];
+        case.finding(Rule::UnknownFrame, &headline, details)
+    });
+    let declare_depth = || "help: declare the depth of its recursion in a manifest".to_owned();
+    let capped = need.capped.then(|| {
+        let headline = format!(
+            "has its fixed stack capped at {} bytes, the limit of {}",
+            need.scratch,
+            target.processor.name()
+        );
+        case.finding(
+            Rule::StackCapped,
+            &headline,
+            [case.blame_stack(), declare_depth()],
+        )
+    });
+    let assumed = (need.open_ended && !need.dynamic_stack).then(|| {
+        let headline = format!(
+            "has a stack of unknown size, for which code object v4 has no flag; \
+             {ASSUMED_STACK} more bytes are allowed for it"
+        );
+        let help = "help: compile with -mcode-object-version=5, or bound the stack in a manifest";
+        case.finding(Rule::AssumedStack, &headline, [help.to_owned()])
+    });
+    [unknown_frame, capped, assumed].into_iter().flatten()
+}

@@ -1,0 +1,89 @@
+//! Results go to stdout and everything else to stderr; the exit code says who is to blame.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use kdlink::render;
+use kdlink::report::{Report, Unread};
+
+use crate::shared::TextOrJson;
+
+const ERROR: Style = AnsiColor::Red.on_default().bold();
+/// A library built for many targets can have hundreds of bitcode entries.
+const SHOWN_SKIPPED: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Done = 0,
+    ProgramWrong = 1,
+    CouldNotWork = 2,
+}
+
+pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
+    let status = result.unwrap_or_else(|error| {
+        let ours = error.downcast_ref::<kdlink::Error>();
+        complain(|out| match ours {
+            Some(kdlink::Error::Rejected(report)) => render::diagnostics(report, false, out),
+            _ => writeln!(out, "{ERROR}error{ERROR:#}: {error:#}"),
+        });
+        match ours.is_some_and(kdlink::Error::blames_program) {
+            true => Status::ProgramWrong,
+            false => Status::CouldNotWork,
+        }
+    });
+    ExitCode::from(status as u8)
+}
+
+/// Writes a result. A reader that has seen enough, such as `head`, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write the result"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes diagnostics. If that fails there is nobody left to tell.
+pub fn complain(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+    let _ = write(&mut BufWriter::new(anstream::stderr().lock()));
+}
+
+/// Says what was not read, and whether that fails the command.
+pub fn unread(failures: &[Unread], skipped: &[Unread]) -> Status {
+    complain(|out| {
+        for Unread { path, message, .. } in skipped.iter().take(SHOWN_SKIPPED) {
+            writeln!(out, "note: skipped {path}: {message}")?;
+        }
+        if skipped.len() > SHOWN_SKIPPED {
+            writeln!(out, "note: skipped {} more", skipped.len() - SHOWN_SKIPPED)?;
+        }
+        (failures.iter()).try_for_each(|Unread { path, message, .. }| {
+            writeln!(out, "{ERROR}error{ERROR:#}: {path}: {message}")
+        })
+    });
+    if failures.is_empty() {
+        Status::Done
+    } else {
+        Status::CouldNotWork
+    }
+}
+
+/// Shows what a command that writes a file has changed.
+pub fn corrections(
+    result: Result<Report, kdlink::Error>,
+    format: TextOrJson,
+) -> anyhow::Result<Status> {
+    if let (Err(kdlink::Error::Rejected(report)), TextOrJson::Json) = (&result, format) {
+        print(|out| render::json(report, out))?;
+    }
+    let report = result?;
+    complain(|out| render::diagnostics(&report, false, out));
+    print(|out| match format {
+        TextOrJson::Text => render::changes(&report, out),
+        TextOrJson::Json => render::json(&report, out),
+    })?;
+    Ok(unread(&report.failures, &report.skipped))
+}

@@ -1,0 +1,166 @@
+//! The options, checked and ready to apply to each program of a command's input.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::Options;
+use crate::audit::{Purpose, audit};
+use crate::error::{Error, Result};
+use crate::facts::Program;
+use crate::names::{self, Pattern};
+use crate::plan::{Analysis, Policy};
+use crate::report::{CodeObject, Report};
+use crate::target::Target;
+
+pub(crate) struct Context<'o> {
+    pub options: &'o Options,
+    kernels: Vec<(Pattern, AtomicBool)>,
+    target_matched: AtomicBool,
+    /// What the filters turned down, for the message if they accept nothing.
+    other_targets: Mutex<BTreeSet<String>>,
+    other_kernels: Mutex<BTreeSet<String>>,
+}
+
+impl<'o> Context<'o> {
+    pub fn new(options: &'o Options) -> Result<Self> {
+        for target in &options.targets {
+            Target::parse(target).map_err(|cause| Error::Usage(format!("--target: {cause}")))?;
+        }
+        Ok(Self {
+            options,
+            kernels: (options.kernels.iter())
+                .map(|text| (Pattern::new(text), false.into()))
+                .collect(),
+            target_matched: options.targets.is_empty().into(),
+            other_targets: Mutex::default(),
+            other_kernels: Mutex::default(),
+        })
+    }
+
+    pub fn wants_target(&self, target: Target) -> bool {
+        let filters = &self.options.targets;
+        let wanted = filters.is_empty() || filters.iter().any(|filter| target.matches(filter));
+        match wanted {
+            true => self.target_matched.store(true, Relaxed),
+            false => remember(&self.other_targets, &target.to_string()),
+        }
+        wanted
+    }
+
+    /// Whether an entry whose id names `processor` can be passed over unread.
+    pub fn rules_out(&self, processor: &str) -> bool {
+        let names =
+            |filter: &String| Target::parse(filter).is_ok_and(|t| t.processor.name() == processor);
+        let ruled_out = !self.options.targets.is_empty() && !self.options.targets.iter().any(names);
+        if ruled_out {
+            remember(&self.other_targets, processor);
+        }
+        ruled_out
+    }
+
+    pub fn wants_kernel(&self, symbol: &str) -> bool {
+        let mut wanted = self.kernels.is_empty();
+        for (pattern, matched) in &self.kernels {
+            if pattern.matches(symbol) {
+                matched.store(true, Relaxed);
+                wanted = true;
+            } else if !matched.load(Relaxed) {
+                remember(&self.other_kernels, symbol);
+            }
+        }
+        wanted
+    }
+
+    /// Solves and plans a program. Kernels that `--kernel` does not select get `others`.
+    pub fn analyse<'a>(&self, program: Program<'a>, others: Policy) -> Result<Analysis<'a>> {
+        let selected = if self.options.tighten {
+            Policy::Tighten
+        } else {
+            Policy::Raise
+        };
+        Ok(Analysis::new(program, |kernel| {
+            match self.wants_kernel(&kernel.name) {
+                true => selected,
+                false => others,
+            }
+        }))
+    }
+
+    /// An analysis as a part of a report, with its findings.
+    pub fn describe(
+        &self,
+        path: String,
+        origin: Option<String>,
+        analysis: &Analysis,
+        purpose: Purpose,
+    ) -> CodeObject {
+        CodeObject {
+            findings: audit(analysis, purpose, self.options.stack_limit),
+            ..CodeObject::new(path, origin, analysis, purpose == Purpose::Correct)
+        }
+    }
+
+    /// Completes a report once every program has been seen.
+    pub fn finish(&self, report: Report) -> Result<Report> {
+        if report.failures.is_empty() {
+            self.require_matches()?;
+        }
+        Ok(report)
+    }
+
+    /// The same, for a command that writes: it must not go on if anything is wrong.
+    pub fn approve(&self, report: Report) -> Result<Report> {
+        let report = self.finish(report)?;
+        match report.has_errors() {
+            true => Err(Error::Rejected(report.into())),
+            false => Ok(report),
+        }
+    }
+
+    pub fn require_target(&self) -> Result<()> {
+        if self.target_matched.load(Relaxed) {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "there is no code for {}; the input has {}",
+            self.options.targets.join(" or "),
+            names::printable(&remembered(&self.other_targets).join(", "))
+        )))
+    }
+
+    /// A filter that selects nothing is a mistake, and must not pass for a clean result.
+    pub fn require_matches(&self) -> Result<()> {
+        self.require_target()?;
+        let Some((pattern, _)) = self
+            .kernels
+            .iter()
+            .find(|(_, matched)| !matched.load(Relaxed))
+        else {
+            return Ok(());
+        };
+        let others = remembered(&self.other_kernels);
+        let nearest = names::nearest(
+            &pattern.text,
+            others.iter().flat_map(|name| names::spellings(name)),
+        );
+        let hint = nearest.map(|name| format!("; the nearest is `{}`", names::printable(&name)));
+        Err(Error::Usage(format!(
+            "no kernel matches `{}`{}",
+            pattern.text,
+            hint.unwrap_or_default()
+        )))
+    }
+}
+
+fn remember(names: &Mutex<BTreeSet<String>>, name: &str) {
+    if let Ok(mut names) = names.lock() {
+        names.insert(name.to_owned());
+    }
+}
+
+fn remembered(names: &Mutex<BTreeSet<String>>) -> Vec<String> {
+    names
+        .lock()
+        .map_or(Vec::new(), |names| names.iter().cloned().collect())
+}

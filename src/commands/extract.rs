@@ -1,0 +1,154 @@
+//! `extract`: lists the code objects in files and folders, or writes them out.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Options;
+use super::context::Context;
+use super::load::entries::{Found, each_code_object};
+use crate::elf::descriptor::SYMBOL_SUFFIX;
+use crate::error::{Error, Result};
+use crate::report::{SCHEMA, Unread};
+
+/// What [`extract`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Extraction {
+    /// The version of the JSON format.
+    pub schema: u32,
+    /// In the order of the inputs.
+    pub code_objects: Vec<Extracted>,
+    /// Inputs that could not be read. If there are any, nothing was written.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Unread>,
+    /// Parts of the inputs that are not AMD GPU machine code.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Unread>,
+}
+
+/// One code object.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Extracted {
+    /// The file that holds it.
+    pub path: String,
+    /// Where in that file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// The processor.
+    pub target: String,
+    /// The processor with its features.
+    pub target_id: String,
+    /// Its size in bytes.
+    pub size: usize,
+    /// How many kernels it has.
+    pub kernel_count: usize,
+    /// The file that it was written to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<PathBuf>,
+}
+
+/// Leaves room for the origin and the extension in a file name of 255 bytes.
+const LONGEST_STEM: usize = 64;
+
+/// Lists the code objects in `inputs` and, given a `folder`, writes each to a file in it.
+///
+/// # Errors
+/// If nothing could be read, or the files could not be written.
+pub fn extract(
+    inputs: &[impl AsRef<Path>],
+    folder: Option<&Path>,
+    options: &Options,
+) -> Result<Extraction> {
+    let context = Context::new(options)?;
+    // Files gather here, on the folder's own file system, until all are known to be good.
+    let staging = folder.map(|folder| {
+        let absolute = std::path::absolute(folder).map_err(Error::at(folder))?;
+        let existing = absolute
+            .ancestors()
+            .find(|path| path.exists())
+            .unwrap_or(&absolute);
+        tempfile::tempdir_in(existing).map_err(Error::at(folder))
+    });
+    let staging = staging.transpose()?;
+    let gathered = each_code_object(inputs, &context, |found| {
+        let symbols = found
+            .elf
+            .linked_symbols()
+            .filter(|symbol| !symbol.is_function);
+        let kernels: Vec<_> = symbols
+            .filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX))
+            .collect();
+        let wanted = kernels
+            .iter()
+            .filter(|name| context.wants_kernel(name))
+            .count();
+        if wanted == 0 && !options.kernels.is_empty() {
+            return Ok(None);
+        }
+        let staged = staging.as_ref().map(|staging| {
+            let mut file = tempfile::Builder::new()
+                .make_in(staging, |name| std::fs::File::create_new(name))?;
+            std::io::Write::write_all(&mut file, found.elf.bytes).map(|()| file.into_temp_path())
+        });
+        let staged = staged
+            .transpose()
+            .map_err(Error::at(folder.unwrap_or(Path::new(""))))?;
+        let extracted = Extracted {
+            origin: found.place.origin_text(),
+            path: found.place.path.clone(),
+            target: found.elf.target.processor.name().to_owned(),
+            target_id: found.elf.target.to_string(),
+            size: found.elf.bytes.len(),
+            kernel_count: kernels.len(),
+            output: None,
+        };
+        Ok(Some((extracted, file_name(&found), staged)))
+    })
+    .into_result()?;
+    let failures = gathered.unread_failures();
+    if failures.is_empty() {
+        context.require_matches()?;
+    }
+
+    let mut code_objects = Vec::new();
+    let mut taken = HashSet::new();
+    for (mut extracted, (stem, extension), staged) in gathered.results.into_iter().flatten() {
+        if let (Some(folder), Some(staged), true) = (folder, staged, failures.is_empty()) {
+            let names = std::iter::once(format!("{stem}.{extension}"))
+                .chain((taken.len()..).map(|number| format!("{stem}.{number}.{extension}")));
+            let name = names
+                .into_iter()
+                .find(|name| !taken.contains(name))
+                .unwrap_or_default();
+            let output = folder.join(&name);
+            taken.insert(name);
+            std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
+            staged.persist(&output).map_err(Error::at(&output))?;
+            extracted.output = Some(output);
+        }
+        code_objects.push(extracted);
+    }
+    Ok(Extraction {
+        schema: SCHEMA,
+        code_objects,
+        failures,
+        skipped: gathered.skipped,
+    })
+}
+
+/// A stem and an extension. No name from inside a file can make it more than one path component.
+fn file_name(found: &Found) -> (String, &'static str) {
+    let input = Path::new(&found.place.path)
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let input = &input[..input.floor_char_boundary(LONGEST_STEM)];
+    let stem = match found.place.origin.is_whole_file() {
+        true => format!("{input}.{}", found.elf.target.processor.name()),
+        false => format!("{input}.{}", found.place.origin.file_name()),
+    };
+    (stem, if found.elf.relocatable { "o" } else { "hsaco" })
+}

@@ -1,0 +1,94 @@
+//! Relocatable objects, on their own or in static archives.
+
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+
+use crate::container::{self, Kind};
+use crate::elf::Elf;
+use crate::error::{Error, Result};
+use crate::facts::image::Object;
+use crate::file;
+
+/// An input of a link, mapped.
+pub(crate) struct ObjectFile {
+    pub path: PathBuf,
+    /// What messages call it. Not the path, for a file that kdlink itself unpacked.
+    pub label: String,
+    pub bytes: Mmap,
+    /// The files that a thin archive names.
+    thin_members: Vec<Mmap>,
+}
+
+pub(crate) struct Member<'a> {
+    /// As lld spells it: the file's label, or `archive(member)`.
+    pub label: String,
+    /// The name within its archive. `None` for a file that is no archive.
+    pub name: Option<String>,
+    pub bytes: &'a [u8],
+}
+
+impl ObjectFile {
+    pub fn open(path: &Path, label: String) -> Result<Self> {
+        let bytes = file::map(path)?;
+        let mut thin_members = Vec::new();
+        if container::identify(&bytes) == Some(Kind::Archive) {
+            for member in container::archive_members(&bytes).map_err(Error::at(path))? {
+                if member.data.is_none() {
+                    thin_members.push(file::map(&path.with_file_name("").join(&*member.name))?);
+                }
+            }
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            label,
+            bytes,
+            thin_members,
+        })
+    }
+
+    pub fn is_thin(&self) -> bool {
+        !self.thin_members.is_empty()
+    }
+
+    /// An archive's members, or else the file itself.
+    pub fn members(&self) -> Result<Vec<Member<'_>>> {
+        if container::identify(&self.bytes) != Some(Kind::Archive) {
+            return Ok(vec![Member {
+                label: self.label.clone(),
+                name: None,
+                bytes: &self.bytes,
+            }]);
+        }
+        let mut thin = self.thin_members.iter().map(|bytes| &bytes[..]);
+        let members = container::archive_members(&self.bytes)
+            .map_err(|cause| Error::file(&self.label, cause))?;
+        let members = members.into_iter().map(|member| Member {
+            label: format!("{}({})", self.label, member.name),
+            bytes: member.data.or_else(|| thin.next()).unwrap_or_default(),
+            name: Some(member.name.into_owned()),
+        });
+        Ok(members.collect())
+    }
+}
+
+impl<'a> Member<'a> {
+    pub fn parse(&self) -> Result<Object<'a>> {
+        Ok(Object {
+            name: self.label.clone(),
+            elf: Elf::parse(self.bytes).map_err(|cause| Error::file(&self.label, cause))?,
+            lazy: self.name.is_some(),
+        })
+    }
+}
+
+/// Every object of `files`, in order.
+pub(crate) fn objects_of(files: &[ObjectFile]) -> Result<Vec<Object<'_>>> {
+    let mut objects = Vec::new();
+    for file in files {
+        for member in file.members()? {
+            objects.push(member.parse()?);
+        }
+    }
+    Ok(objects)
+}

@@ -1,0 +1,73 @@
+//! Reading and replacing files.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use memmap2::Mmap;
+
+use crate::error::{Error, Result};
+
+/// Maps a file, so that only the pages that are looked at are ever read.
+pub(crate) fn map(path: &Path) -> Result<Mmap> {
+    let kind = fs::metadata(path).map_err(Error::at(path))?.file_type();
+    if !kind.is_file() {
+        let what = if kind.is_dir() {
+            "a folder"
+        } else {
+            "a pipe or device"
+        };
+        return Err(Error::file(
+            path.display(),
+            format!("this is {what}, not a file"),
+        ));
+    }
+    let file = File::open(path).map_err(Error::at(path))?;
+    #[expect(unsafe_code)]
+    // SAFETY: the mapping is read-only, and kdlink replaces files by renaming, never by writing to
+    // them. As with any linker, another program must not change an input while it is being read.
+    unsafe { Mmap::map(&file) }.map_err(Error::at(path))
+}
+
+/// Writes `pieces` to `path` completely or not at all. An existing file keeps its permissions, and
+/// a new one gets those of `like`, if given.
+pub(crate) fn replace<'a>(
+    path: &Path,
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+    like: Option<&Path>,
+) -> Result<()> {
+    let write = |file: &mut File| {
+        pieces
+            .into_iter()
+            .try_for_each(|piece| file.write_all(piece))
+    };
+    let attempt = || -> io::Result<()> {
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|found| !found.is_file()) {
+            // Renaming over /dev/null would replace the device.
+            return write(&mut File::create(path)?);
+        }
+        // Through a symbolic link, it is the file behind it that changes.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().unwrap_or(&path);
+        // `File::create_new` gives the usual permissions, where a temporary file's are private.
+        let mut temporary = tempfile::Builder::new()
+            .prefix(".kdlink-")
+            .make_in(folder, |name| File::create_new(name))?;
+        write(temporary.as_file_mut())?;
+        if let Some(model) = existing.or_else(|| fs::metadata(like?).ok()) {
+            temporary.as_file().set_permissions(model.permissions())?;
+        }
+        if like.is_some_and(|original| is_same(original, &path)) {
+            // This is about to be the only copy.
+            temporary.as_file().sync_all()?;
+        }
+        temporary.persist(&path)?;
+        Ok(())
+    };
+    attempt().map_err(|cause| Error::file(path.display(), format!("cannot write it: {cause}")))
+}
+
+pub(crate) fn is_same(a: &Path, b: &Path) -> bool {
+    matches!((fs::canonicalize(a), fs::canonicalize(b)), (Ok(a), Ok(b)) if a == b)
+}

@@ -1,0 +1,248 @@
+//! Sorts the inputs of `link` by target, unpacking those that lld cannot open.
+
+use std::path::Path;
+
+use super::command_line::Argument;
+use crate::commands::context::Context;
+use crate::commands::load::ObjectFile;
+use crate::commands::load::entries::Place;
+use crate::container::{self, Content, Kind};
+use crate::elf::Elf;
+use crate::error::{Error, Result};
+use crate::target::Target;
+
+/// The inputs of one run of lld.
+pub(super) struct Group {
+    /// `None` if only bitcode of unknown target is linked.
+    pub target: Option<Target>,
+    pub inputs: Vec<Argument>,
+}
+
+/// An object or a piece of bitcode, somewhere in an input.
+struct Piece {
+    /// `None` for bitcode outside a bundle, which goes with every target.
+    target: Option<Target>,
+    label: String,
+    /// `None` if lld can take it from the input as it is.
+    unpacked: Option<Vec<u8>>,
+}
+
+struct Input<'p> {
+    path: &'p Path,
+    is_archive: bool,
+    pieces: Vec<Piece>,
+}
+
+/// One group for each target if `several` are wanted, and otherwise one for everything.
+pub(super) fn by_target(
+    paths: &[&Path],
+    several: bool,
+    context: &Context,
+    scratch: &Path,
+) -> Result<Vec<Group>> {
+    let inputs = paths
+        .iter()
+        .map(|path| read(path))
+        .collect::<Result<Vec<_>>>()?;
+    let mut targets: Vec<Target> = Vec::new();
+    // An archive supplies the targets that are wanted, and adds none.
+    let only_archives = inputs.iter().all(|input| input.is_archive);
+    let deciding = inputs
+        .iter()
+        .filter(|input| only_archives || !input.is_archive);
+    for target in deciding
+        .flat_map(|input| &input.pieces)
+        .filter_map(|piece| piece.target)
+    {
+        if context.wants_target(target) {
+            match targets
+                .iter_mut()
+                .find_map(|known| Some((fits(*known, target)?, known)))
+            {
+                Some((merged, known)) => *known = merged,
+                None => targets.push(target),
+            }
+        }
+    }
+    if targets.is_empty()
+        && inputs
+            .iter()
+            .flat_map(|input| &input.pieces)
+            .any(|piece| piece.target.is_none())
+    {
+        let named = context
+            .options
+            .targets
+            .iter()
+            .filter_map(|id| Target::parse(id).ok());
+        targets.extend(named.filter(|&target| context.wants_target(target)));
+    }
+    if targets.is_empty() {
+        context.require_target()?;
+        let message = "the inputs name no GPU; for bitcode, give it with --target";
+        return Err(Error::Usage(message.to_owned()));
+    }
+
+    // Without --bundle, objects for different GPUs meet in one link, which then names them.
+    let selections: Vec<&[Target]> = if several {
+        targets.chunks(1).collect()
+    } else {
+        vec![&targets]
+    };
+    let mut groups = Vec::new();
+    for selection in selections {
+        let mut group = Group {
+            target: selection.first().copied(),
+            inputs: Vec::new(),
+        };
+        for input in &inputs {
+            let unpacked =
+                scratch.join(format!("unpacked-{}-{}", groups.len(), group.inputs.len()));
+            group.inputs.extend(input.select(selection, &unpacked)?);
+        }
+        groups.push(group);
+    }
+    Ok(groups)
+}
+
+/// Like `Target::merge`, but it leaves a clash of code object versions for the link to report.
+fn fits(a: Target, b: Target) -> Option<Target> {
+    a.merge(Target {
+        version: a.version,
+        ..b
+    })
+}
+
+fn read(path: &Path) -> Result<Input<'_>> {
+    let file = ObjectFile::open(path, path.display().to_string())?;
+    let is_archive = container::identify(&file.bytes) == Some(Kind::Archive);
+    let mut pieces = Vec::new();
+    for member in file.members()? {
+        let piece = |target| Piece {
+            target,
+            label: member.label.clone(),
+            unpacked: None,
+        };
+        let found = match container::identify(member.bytes) {
+            Some(Kind::CodeObject) => vec![piece(Some(target_of(member.bytes, &member.label)?))],
+            Some(Kind::Bitcode) => vec![piece(None)],
+            Some(_) => unpack(member.bytes, &member.label)?,
+            None => Vec::new(),
+        };
+        if found.is_empty() && !is_archive {
+            let cause = "this is no AMD GPU object, and no archive or bundle of such objects";
+            return Err(Error::file(&member.label, cause));
+        }
+        pieces.extend(found.into_iter().map(|piece| (piece, member.bytes)));
+    }
+    if pieces.is_empty() && !file.members()?.is_empty() {
+        return Err(Error::file(
+            &file.label,
+            "there is no AMD GPU object in this archive",
+        ));
+    }
+    // An archive goes to lld whole, or else is rebuilt from the members that are wanted.
+    let first = pieces.iter().find_map(|(piece, _)| piece.target);
+    let uniform = pieces.iter().all(|(piece, _)| {
+        piece.unpacked.is_none()
+            && piece
+                .target
+                .zip(first)
+                .is_none_or(|(a, b)| fits(a, b).is_some())
+    });
+    let pieces = pieces.into_iter().map(|(piece, bytes)| Piece {
+        unpacked: piece
+            .unpacked
+            .or_else(|| (!uniform).then(|| bytes.to_vec())),
+        ..piece
+    });
+    Ok(Input {
+        path,
+        is_archive,
+        pieces: pieces.collect(),
+    })
+}
+
+fn target_of(bytes: &[u8], label: &str) -> Result<Target> {
+    match Elf::identify(bytes).map_err(|cause| Error::file(label, cause))? {
+        (target, true) => Ok(target),
+        (_, false) => Err(Error::file(
+            label,
+            "this is already linked; `kdlink patch` corrects it",
+        )),
+    }
+}
+
+fn unpack(bytes: &[u8], label: &str) -> Result<Vec<Piece>> {
+    let mut pieces = Vec::new();
+    for part in container::parts(bytes).map_err(|cause| Error::file(label, cause))? {
+        for entry in part
+            .open()
+            .map_err(|cause| Error::file(label, cause))?
+            .entries()
+        {
+            let label = Place::new(Path::new(label), &entry.origin).to_string();
+            let bytes = entry
+                .bytes
+                .clone()
+                .map_err(|cause| Error::file(&label, cause))?;
+            let target = match (entry.content(), entry.origin.target_id()) {
+                (Content::CodeObject, _) => target_of(bytes, &label)?,
+                (Content::Bitcode, Some(id)) => {
+                    Target::parse(id).map_err(|cause| Error::file(&label, cause))?
+                }
+                _ => continue,
+            };
+            pieces.push(Piece {
+                target: Some(target),
+                label,
+                unpacked: Some(bytes.to_vec()),
+            });
+        }
+    }
+    Ok(pieces)
+}
+
+impl Input<'_> {
+    /// The arguments that give lld this input's pieces for `targets`. Files are made at `stem`.
+    fn select(&self, targets: &[Target], stem: &Path) -> Result<Vec<Argument>> {
+        let wanted = |piece: &&Piece| {
+            (piece.target)
+                .is_none_or(|own| targets.iter().any(|&target| fits(target, own).is_some()))
+        };
+        let pieces: Vec<_> = self.pieces.iter().filter(wanted).collect();
+        let unpacked: Vec<_> = (pieces.iter())
+            .filter_map(|piece| Some((piece.label.as_str(), piece.unpacked.as_deref()?)))
+            .collect();
+        let label = self.path.display().to_string();
+        let write = |index: usize, label: &str, bytes: &[u8]| {
+            let path = stem.with_extension(format!("{index}.in"));
+            std::fs::write(&path, bytes).map_err(Error::at(&path))?;
+            let label = label.to_owned();
+            Ok(Argument::Input { path, label })
+        };
+        if unpacked.is_empty() {
+            let path = self.path.to_owned();
+            Ok(Vec::from_iter(
+                (!pieces.is_empty()).then_some(Argument::Input { path, label }),
+            ))
+        } else if self.is_archive {
+            let members = (unpacked.iter()).map(|&(member, bytes)| {
+                let name = member.strip_prefix(&label).unwrap_or(member);
+                (
+                    name.replace(['(', ')'], "").replace(['/', '\n'], "_"),
+                    bytes,
+                )
+            });
+            Ok(vec![write(
+                0,
+                &label,
+                &container::write_archive(&Vec::from_iter(members)),
+            )?])
+        } else {
+            (unpacked.iter().enumerate())
+                .map(|(index, (label, bytes))| write(index, label, bytes))
+                .collect()
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! `link`: lld does the linking, and kdlink corrects what it made.
+//!
+//! lld also resolves the symbols. Its link map says where every input section went, which ties each
+//! object's facts to the copy of the code that was kept. Where LDS variables need addresses, lld
+//! runs twice: first with placeholders, to learn the call graph, and then with the real layout.
+
+mod bundle;
+mod command_line;
+mod inputs;
+mod job;
+mod lld;
+mod map;
+mod notes;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::commands::Options;
+use crate::commands::context::Context;
+use crate::error::{Error, Result};
+use crate::report::Report;
+use crate::{container, file};
+use command_line::{Argument, CommandLine};
+use job::Job;
+use lld::Lld;
+
+/// What only [`link`] needs to know. Start from `LinkOptions::default()` and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LinkOptions {
+    /// The lld to run. Otherwise it is looked for in `KDLINK_LINKER`, on `PATH`, under
+    /// `ROCM_PATH`, and in Rust's sysroot.
+    pub linker: Option<PathBuf>,
+    /// Further arguments for lld.
+    pub linker_arguments: Vec<OsString>,
+    /// Whether to link each target by itself, and write one HIP fat binary.
+    pub bundle: bool,
+    /// Whether to compress that bundle.
+    pub compress: bool,
+    /// Whether to keep exact frames and function types in the output, for later commands. They are
+    /// always kept where an indirect call was narrowed by its type.
+    pub keep_facts: bool,
+}
+
+/// Links objects and archives into a code object whose kernel descriptors are right.
+///
+/// # Errors
+/// If an input is unreadable, the inputs do not link, or a kernel cannot be made right. Then
+/// nothing is written.
+pub fn link(
+    inputs: &[impl AsRef<Path>],
+    output: &Path,
+    link_options: &LinkOptions,
+    options: &Options,
+) -> Result<Report> {
+    let context = Context::new(options)?;
+    let inputs: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
+    if inputs.iter().any(|input| file::is_same(input, output)) {
+        return Err(Error::file(
+            output.display(),
+            "the output would overwrite an input",
+        ));
+    }
+    let scratch = scratch_folder()?;
+    let groups = bundle::by_target(&inputs, link_options.bundle, &context, scratch.path())?;
+    let lld = Lld::find(link_options.linker.as_deref())?;
+
+    let mut report = Report::default();
+    let mut code_objects = Vec::new();
+    for group in groups {
+        // What clang passes for a code object.
+        let mut command_line = CommandLine::from_options(["-shared", "--no-undefined"]);
+        command_line.arguments.extend(group.inputs);
+        command_line.extend(&link_options.linker_arguments)?;
+        if let Some(target) = group.target {
+            let processor = format!("-plugin-opt=mcpu={}", target.processor.name());
+            command_line
+                .arguments
+                .insert(0, Argument::Option(processor.into()));
+        }
+        let job = Job {
+            lld: &lld,
+            command_line: &command_line,
+            output,
+            keep_facts: link_options.keep_facts,
+            context: &context,
+            scratch: scratch.path(),
+        };
+        let (described, bytes) = job.run()?;
+        code_objects.push((described.target_id.clone(), bytes));
+        report.code_objects.push(described);
+    }
+    let report = context.approve(report)?;
+    let entries: Vec<_> = code_objects
+        .iter()
+        .map(|(id, bytes)| (id.as_str(), &bytes[..]))
+        .collect();
+    if link_options.bundle {
+        let bundle =
+            container::write_bundle(&entries, link_options.compress).map_err(Error::at(output))?;
+        file::replace(output, [&bundle[..]], None)?;
+    } else {
+        file::replace(output, entries.iter().map(|&(_, bytes)| bytes), None)?;
+    }
+    Ok(report)
+}
+
+fn scratch_folder() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))
+}

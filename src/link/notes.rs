@@ -1,0 +1,80 @@
+//! lld concatenates the metadata notes of all its inputs, whichever definitions it kept.
+
+use rustc_hash::FxHashMap;
+
+use crate::elf::descriptor::SYMBOL_SUFFIX;
+use crate::elf::note::Metadata;
+use crate::facts::image::{Image, ObjectError, Placement};
+use crate::facts::{Program, Topic, launch_of};
+
+/// Leaves each kernel the one entry that its own object wrote, and returns the offsets of the rest.
+pub(super) fn keep_own_entries(
+    image: &mut Image,
+    placement: &Placement,
+) -> Result<Vec<usize>, ObjectError> {
+    if image.kernels.iter().all(|kernel| kernel.notes.len() < 2) {
+        return Ok(Vec::new());
+    }
+    // For each kernel's name, the objects that describe it, and how.
+    let mut written = FxHashMap::<String, Vec<(usize, &[u8])>>::default();
+    for (index, placed) in placement.objects.iter().enumerate() {
+        for note in placed
+            .object
+            .elf
+            .metadata()
+            .map_err(placed.object.blame())?
+        {
+            for entry in note.kernels {
+                let name = entry.symbol.strip_suffix(SYMBOL_SUFFIX).unwrap_or_default();
+                written
+                    .entry(name.to_owned())
+                    .or_default()
+                    .push((index, entry.bytes));
+            }
+        }
+    }
+    let mut kept = FxHashMap::default();
+    for index in 0..image.kernels.len() {
+        let unit = image
+            .input_at(image.kernels[index].entry)
+            .map(|input| input.unit.index());
+        let kernel = &mut image.kernels[index];
+        let authors = written.get(kernel.name).map_or(&[][..], Vec::as_slice);
+        let own = kernel.notes.iter().find(|site| match unit {
+            Some(unit) => authors.contains(&(unit, site.bytes)),
+            // Compiled at link time, so its entry is the one that no object wrote.
+            None => authors.iter().all(|(_, bytes)| *bytes != site.bytes),
+        });
+        let Some(&own) = own.or(kernel.notes.first()) else {
+            continue;
+        };
+        for site in std::mem::replace(&mut kernel.notes, vec![own]) {
+            *kept.entry(site.offset).or_default() |= site.offset == own.offset;
+        }
+        kernel.launch = launch_of(&kernel.descriptor, &kernel.notes, image.target);
+    }
+    Ok(kept
+        .into_iter()
+        .filter_map(|(offset, kept): (_, bool)| (!kept).then_some(offset))
+        .collect())
+}
+
+/// Warns of notes that comgr, which reads them for HIP, will not merge.
+pub(super) fn remark_on_conflicts(notes: &[Metadata], program: &mut Program) {
+    let first_version = notes.first().and_then(|note| note.version);
+    for note in notes.iter().filter(|note| note.version != first_version) {
+        if let Some(kernel) = note.kernels.first() {
+            let message = format!(
+                "the note that describes `{}` has another amdhsa.version than the first, \
+                 so the runtime will drop it\nhelp: give all objects the same version",
+                crate::names::readable(kernel.symbol.trim_end_matches(SYMBOL_SUFFIX))
+            );
+            program.remark(Topic::NoteConflict, message);
+        }
+    }
+    if notes.iter().filter(|note| note.has_printf).count() > 1 {
+        let message = "several objects have amdhsa.printf tables, which the runtime cannot merge\n\
+                       help: keep buffered printf in one file, or use -mprintf-kind=hostcall";
+        program.remark(Topic::NoteConflict, message.to_owned());
+    }
+}

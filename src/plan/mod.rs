@@ -1,0 +1,96 @@
+//! From a solved call graph to what each kernel's descriptor and note should say.
+//!
+//! A [`Need`] is what a kernel requires. A [`Shortfall`] is where its descriptor gives less. An
+//! [`Allocation`] is the descriptor and note that give enough.
+
+mod allocation;
+mod layout;
+mod need;
+mod shortfall;
+
+pub(crate) use allocation::Allocation;
+pub(crate) use layout::{Layout, Share};
+pub(crate) use need::{ASSUMED_STACK, Need};
+pub(crate) use shortfall::{Resource, Shortfall};
+
+use crate::facts::{Kernel, Program};
+use crate::graph::CallGraph;
+use crate::solve::Solution;
+
+/// A program, solved and planned. Every command works from one.
+pub(crate) struct Analysis<'a> {
+    pub program: Program<'a>,
+    pub solution: Solution,
+    pub layout: Layout,
+    /// One for each of `program.kernels`.
+    pub plans: Vec<Plan>,
+}
+
+pub(crate) struct Plan {
+    pub need: Need,
+    pub shortfalls: Vec<Shortfall>,
+    pub before: Allocation,
+    pub after: Allocation,
+    pub policy: Policy,
+}
+
+/// What may be done to a kernel's figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Policy {
+    Keep,
+    Raise,
+    /// Also lower them, if every fact below the kernel is exact.
+    Tighten,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(program: Program<'a>, policy: impl Fn(&Kernel) -> Policy) -> Self {
+        let solution = Solution::new(&program, CallGraph::possible(&program));
+        let layout = Layout::new(&program, &solution.graph);
+        let plans = (program.kernels.iter().zip(&layout.shares))
+            .map(|(kernel, share)| Plan::new(&program, &solution, kernel, share, policy(kernel)))
+            .collect();
+        Self {
+            program,
+            solution,
+            layout,
+            plans,
+        }
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = (&Kernel<'a>, &Plan)> {
+        self.program.kernels.iter().zip(&self.plans)
+    }
+}
+
+impl Plan {
+    pub fn new(
+        program: &Program,
+        solution: &Solution,
+        kernel: &Kernel,
+        share: &Share,
+        policy: Policy,
+    ) -> Self {
+        let target = program.target;
+        let usage = solution.usage(kernel.function);
+        let before = Allocation::of(kernel, target);
+        let need = Need::new(program, kernel, usage, share, &before);
+        let shortfalls = shortfall::find(&need, &before, target);
+        let as_written = !need.calls && shortfalls.is_empty() && kernel.granted.is_some();
+        let after = match policy {
+            _ if as_written => before.clone(),
+            Policy::Keep => before.clone(),
+            Policy::Tighten if need.calls && usage.is_exact() => {
+                before.emptied(target).raised(&need, target)
+            }
+            _ => before.raised(&need, target),
+        };
+        Self {
+            need,
+            shortfalls,
+            before,
+            after,
+            policy,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a kernel requires, in the terms of its GPU and code object version.
+
+use super::{Allocation, Share};
+use crate::facts::{FunctionId, Kernel, Program};
+use crate::solve::Usage;
+use crate::target::Wave;
+
+/// What LLVM allows for a stack of unknown size in code object v4, which has no flag for one.
+pub(crate) const ASSUMED_STACK: u64 = 16_384;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Need {
+    pub calls: bool,
+    pub wave: Wave,
+    /// Architectural VGPRs alone.
+    pub vgprs: u32,
+    pub vgprs_exact: bool,
+    pub agprs: u32,
+    pub agprs_exact: bool,
+    pub numbered_sgprs: u32,
+    /// With VCC, flat scratch and the XNACK mask.
+    pub sgprs: u32,
+    pub scratch: u64,
+    /// Whether `scratch` was cut down to the target's limit.
+    pub capped: bool,
+    /// No fixed size is known to be enough.
+    pub open_ended: bool,
+    /// The same, where the code object version has a flag to say so.
+    pub dynamic_stack: bool,
+    /// A function whose frame is a lower bound that the compiler's allocation does not cover.
+    pub uncovered_frame: Option<FunctionId>,
+    /// Where the link-time variables end. Zero if the kernel reaches none.
+    pub lds: u64,
+    pub named_barriers: u64,
+}
+
+impl Need {
+    pub(super) fn new(
+        program: &Program,
+        kernel: &Kernel,
+        usage: &Usage,
+        share: &Share,
+        before: &Allocation,
+    ) -> Self {
+        let target = program.target;
+        let wave = kernel.launch.wave;
+        let open = usage.open_frames;
+        let uncovered_frame = (open.outside(kernel.function, program)).or(open
+            .any()
+            .filter(|_| usage.stack.bytes > before.scratch().into()));
+        let open_ended = usage
+            .recursion
+            .or(usage.dynamic_alloca)
+            .or(uncovered_frame)
+            .is_some();
+        let has_flag = target.version.has_dynamic_stack_flag();
+
+        let allowance = if open_ended && !has_flag {
+            ASSUMED_STACK
+        } else {
+            0
+        };
+        let stack = usage.stack.bytes.saturating_add(allowance);
+        let cap = usage.stack.irreducible.max(target.max_scratch(wave).into());
+
+        // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
+        let offset_sgpr = (stack > 0 || open_ended) && !target.architected_flat_scratch();
+        let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
+        let numbered_sgprs = usage.sgprs.value.max(preloaded_sgprs);
+        let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
+        Self {
+            calls: program[kernel.function].calls_anything(),
+            wave,
+            vgprs: usage.vgprs.value.max(before.granted.preloaded_vgprs),
+            vgprs_exact: usage.vgprs.exact,
+            agprs: usage.agprs.value,
+            agprs_exact: usage.agprs.exact,
+            numbered_sgprs,
+            sgprs: numbered_sgprs.saturating_add(extra_sgprs),
+            scratch: stack.min(cap),
+            capped: stack > cap,
+            open_ended,
+            dynamic_stack: has_flag
+                && (open_ended || open.any().is_some() && before.dynamic_stack()),
+            uncovered_frame,
+            lds: share.lds,
+            named_barriers: share.named_barriers,
+        }
+    }
+}

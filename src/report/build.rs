@@ -1,0 +1,147 @@
+//! Fills the result model from an analysis.
+
+use super::{CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
+use crate::facts::{self, Definition, Figure, FunctionId, Program};
+use crate::plan::{Allocation, Analysis, Plan, Policy};
+use crate::solve::Peak;
+use crate::target::Target;
+
+impl CodeObject {
+    /// The kernels whose policy is not `Keep`, and the cycles. With `written`, the kernels are
+    /// described as corrected.
+    pub(crate) fn new(
+        path: String,
+        origin: Option<String>,
+        analysis: &Analysis,
+        written: bool,
+    ) -> Self {
+        let (program, solution) = (&analysis.program, &analysis.solution);
+        let mut cycles: Vec<_> = (solution.cycles())
+            .map(|cycle| sorted_names(program, solution.functions(cycle)))
+            .collect();
+        cycles.sort();
+        Self {
+            path,
+            origin,
+            target: program.target.processor.name().to_owned(),
+            target_id: program.target.to_string(),
+            kernels: (analysis.kernels())
+                .filter(|(_, plan)| plan.policy != Policy::Keep)
+                .map(|(kernel, plan)| Kernel::new(analysis, kernel, plan, written))
+                .collect(),
+            functions: Vec::new(),
+            cycles,
+            findings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn list_functions(&mut self, program: &Program) {
+        self.functions = (program.iter())
+            .filter(|(_, function)| function.definition == Definition::Known)
+            .map(|(id, _)| Function::new(program, id))
+            .collect();
+    }
+}
+
+impl Kernel {
+    fn new(analysis: &Analysis, kernel: &facts::Kernel, plan: &Plan, written: bool) -> Self {
+        let (program, need) = (&analysis.program, &plan.need);
+        let usage = analysis.solution.usage(kernel.function);
+        let stack = Peak {
+            exact: usage.stack.exact,
+            ..usage.stack.largest_frame
+        };
+        let peaks = [usage.vgprs, usage.agprs, usage.sgprs, stack];
+        let occupancy = plan.after.occupancy(program.target, kernel.launch);
+        let allocated = match written || kernel.granted.is_none() {
+            true => &plan.after,
+            false => &plan.before,
+        };
+        Self {
+            name: kernel.name.to_string(),
+            occupancy: occupancy.waves,
+            limited_by: occupancy.limiter.to_string(),
+            wave_size: kernel.launch.wave.lanes(),
+            max_workgroup_size: kernel.launch.max_workgroup_size,
+            allocated: Resources::of(allocated, program.target),
+            required: Resources {
+                vgprs: need.vgprs,
+                agprs: need.agprs,
+                sgprs: need.sgprs,
+                scratch: need.scratch,
+                dynamic_stack: need.dynamic_stack,
+                lds: need.lds.max(plan.before.lds().into()),
+            },
+            exact: PerFigure::of(peaks, |peak| peak.exact),
+            set_by: PerFigure::of(peaks, |peak| Some(program[peak.set_by?].name.to_string())),
+            changes: match written {
+                true => changes::between(plan, program.target, kernel.launch),
+                false => Vec::new(),
+            },
+        }
+    }
+}
+
+impl Resources {
+    fn of(allocation: &Allocation, target: Target) -> Self {
+        Self {
+            vgprs: allocation.vgprs(),
+            agprs: allocation.agprs(target),
+            sgprs: allocation.sgprs(target),
+            scratch: allocation.scratch().into(),
+            dynamic_stack: allocation.dynamic_stack(),
+            lds: allocation.lds().into(),
+        }
+    }
+}
+
+impl Function {
+    fn new(program: &Program, id: FunctionId) -> Self {
+        let function = &program[id];
+        let figures = [
+            function.vgprs,
+            function.agprs,
+            function.sgprs,
+            function.frame,
+        ];
+        let [vgprs, agprs, sgprs, frame] = figures.map(|figure| figure.value);
+        Self {
+            name: function.name.to_string(),
+            own: Own {
+                vgprs,
+                agprs,
+                sgprs,
+                frame,
+            },
+            exact: PerFigure::of(figures, |figure| figure.exact),
+            source: PerFigure::of(figures, |figure: Figure| {
+                Some(figure.source?.name().to_owned())
+            }),
+            calls: sorted_names(program, function.calls.iter().copied()),
+            calls_indirectly: !function.indirect_calls.is_empty()
+                || function.declared_targets.is_some(),
+            address_taken: function.address_taken,
+            kernel: function.is_kernel,
+            code_size: function.code_size,
+            object: program.unit_of(id).map(|unit| unit.name.clone()),
+        }
+    }
+}
+
+impl<T> PerFigure<T> {
+    fn of<F>(figures: [F; 4], describe: impl FnMut(F) -> T) -> Self {
+        let [vgprs, agprs, sgprs, scratch] = figures.map(describe);
+        Self {
+            vgprs,
+            agprs,
+            sgprs,
+            scratch,
+        }
+    }
+}
+
+fn sorted_names(program: &Program, functions: impl Iterator<Item = FunctionId>) -> Vec<String> {
+    let mut names: Vec<_> = functions.map(|id| program[id].name.to_string()).collect();
+    names.sort();
+    names
+}

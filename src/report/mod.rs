@@ -1,0 +1,224 @@
+//! The result model. Every output format is rendered from it, and JSON is its direct image.
+
+mod build;
+mod changes;
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::audit::{Finding, Rule, Severity};
+
+/// The version of the JSON format. Keys are added without changing it.
+pub(crate) const SCHEMA: u32 = 1;
+
+/// What a command found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of the JSON format.
+    pub schema: u32,
+    /// In the order of the inputs.
+    pub code_objects: Vec<CodeObject>,
+    /// Inputs that could not be read. The others were read all the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Unread>,
+    /// Parts of the inputs that are not AMD GPU machine code, such as bitcode.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Unread>,
+}
+
+/// An input, or a part of one, that is not in the report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unread {
+    /// The file, and the way to the part of it that is meant.
+    pub path: String,
+    /// Why it was not read.
+    pub message: String,
+}
+
+/// One program for one GPU.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CodeObject {
+    /// The file. Of several files that make one program, the first.
+    pub path: String,
+    /// Where in that file: the archive member, the bundle and its entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// The processor, such as `gfx90a`.
+    pub target: String,
+    /// The processor with its features, such as `gfx90a:xnack+`.
+    #[serde(default)]
+    pub target_id: String,
+    /// The kernels that were selected.
+    pub kernels: Vec<Kernel>,
+    /// Every function, kernels included. Empty unless asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub functions: Vec<Function>,
+    /// The members of each cycle of calls.
+    #[serde(default)]
+    pub cycles: Vec<Vec<String>>,
+    /// Errors first.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+}
+
+/// A kernel, with what it has and what it needs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// The raw symbol.
+    pub name: String,
+    /// Waves per SIMD, once the descriptor gives what is required.
+    pub occupancy: u32,
+    /// What keeps the occupancy from being higher.
+    #[serde(default)]
+    pub limited_by: String,
+    /// 32 or 64.
+    #[serde(default)]
+    pub wave_size: u32,
+    /// The largest work-group that it may be launched with.
+    #[serde(default)]
+    pub max_workgroup_size: u32,
+    /// What the descriptor gives. From `link` and `patch`, what the written one gives.
+    pub allocated: Resources,
+    /// What the kernel and all that it reaches need.
+    pub required: Resources,
+    /// Which required figures are exact. The others are lower bounds.
+    #[serde(default)]
+    pub exact: PerFigure<bool>,
+    /// The function that sets each required figure; for scratch, the largest frame on the way.
+    #[serde(default)]
+    pub set_by: PerFigure<Option<String>>,
+    /// What `link` or `patch` changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+}
+
+/// The figures of a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Resources {
+    /// Architectural VGPRs alone.
+    pub vgprs: u32,
+    /// Accumulation registers.
+    pub agprs: u32,
+    /// With VCC, flat scratch and the XNACK mask.
+    pub sgprs: u32,
+    /// Bytes of fixed stack per lane.
+    pub scratch: u64,
+    /// Whether the stack may grow beyond that.
+    pub dynamic_stack: bool,
+    /// Bytes of fixed LDS per work-group.
+    pub lds: u64,
+}
+
+/// Something about each figure that propagates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PerFigure<T> {
+    /// About the VGPRs.
+    pub vgprs: T,
+    /// About the AGPRs.
+    pub agprs: T,
+    /// About the SGPRs.
+    pub sgprs: T,
+    /// About the stack; for a function's own figures, its frame.
+    pub scratch: T,
+}
+
+/// One value that was corrected.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// `vgprs` (with the AGPRs, where they share a file), `accum_offset`, `agprs`, `sgprs`,
+    /// `scratch`, `scratch_enabled`, `dynamic_stack`, `lds`, `named_barriers` or `occupancy`.
+    pub field: String,
+    /// The old value. A flag is 0 or 1.
+    pub from: u32,
+    /// The new value.
+    pub to: u32,
+}
+
+/// A function, with what it needs by itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Function {
+    /// The raw symbol.
+    pub name: String,
+    /// Without its callees.
+    pub own: Own,
+    /// Which of those figures are exact.
+    #[serde(default)]
+    pub exact: PerFigure<bool>,
+    /// Where each of them comes from.
+    #[serde(default)]
+    pub source: PerFigure<Option<String>>,
+    /// The symbols of its direct and tail callees.
+    pub calls: Vec<String>,
+    /// Whether it calls through a pointer.
+    #[serde(default)]
+    pub calls_indirectly: bool,
+    /// Whether a pointer to it exists.
+    #[serde(default)]
+    pub address_taken: bool,
+    /// Whether it is a kernel.
+    #[serde(default)]
+    pub kernel: bool,
+    /// Bytes of machine code.
+    #[serde(default)]
+    pub code_size: u64,
+    /// The object or assembly file that defines it, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+}
+
+/// A function's own figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Own {
+    /// Architectural VGPRs.
+    pub vgprs: u32,
+    /// Accumulation registers.
+    pub agprs: u32,
+    /// Numbered SGPRs.
+    pub sgprs: u32,
+    /// Bytes of stack per lane.
+    pub frame: u32,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            schema: SCHEMA,
+            code_objects: Vec::new(),
+            failures: Vec::new(),
+            skipped: Vec::new(),
+        }
+    }
+}
+
+impl Report {
+    /// Every finding, with its code object.
+    pub fn findings(&self) -> impl Iterator<Item = (&CodeObject, &Finding)> {
+        (self.code_objects.iter())
+            .flat_map(|object| object.findings.iter().map(move |finding| (object, finding)))
+    }
+
+    /// Whether any finding is an error.
+    pub fn has_errors(&self) -> bool {
+        self.findings()
+            .any(|(_, finding)| finding.severity == Severity::Error)
+    }
+}
+
+impl CodeObject {
+    /// The file, origin and target, for a message.
+    pub(crate) fn location(&self) -> String {
+        let place = match &self.origin {
+            Some(origin) => format!("{}, {origin}", self.path),
+            None => format!("{} ({})", self.path, self.target_id),
+        };
+        crate::names::printable(&place).into_owned()
+    }
+}

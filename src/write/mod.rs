@@ -1,0 +1,129 @@
+//! The only code that changes a code object.
+//!
+//! It sets descriptor fields and note values where a plan differs from what was read, and leaves
+//! every other byte where it is.
+
+mod kept;
+mod metadata;
+mod sections;
+
+use rustc_hash::FxHashMap;
+
+use crate::elf::descriptor::{self, Descriptor, Field, FieldOverflow};
+use crate::elf::note::Metadata;
+use crate::elf::{Elf, ElfError};
+use crate::facts::Granted;
+use crate::plan::Analysis;
+use crate::target::{Target, Wave};
+use metadata::EntryChange;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WriteError {
+    #[error(transparent)]
+    Elf(#[from] ElfError),
+    #[error(transparent)]
+    Field(#[from] FieldOverflow),
+}
+
+/// What `link` wants done besides the corrections.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// The file offsets of note entries that belong to definitions which the linker dropped.
+    pub dropped_entries: Vec<usize>,
+    /// Whether to keep what machine code cannot show: function types and exact frames.
+    pub keep_facts: bool,
+}
+
+/// The corrected file, or `None` if it would be the same.
+pub(crate) fn correct(
+    elf: &Elf,
+    notes: &[Metadata],
+    analysis: &Analysis,
+    extras: &Extras,
+) -> Result<Option<Vec<u8>>, WriteError> {
+    let mut changed = analysis
+        .kernels()
+        .filter(|(_, plan)| plan.after != plan.before)
+        .peekable();
+    if changed.peek().is_none() && extras.dropped_entries.is_empty() && !extras.keep_facts {
+        return Ok(None);
+    }
+    let mut file = elf.bytes.to_vec();
+    let dropped = extras
+        .dropped_entries
+        .iter()
+        .map(|&offset| (offset, EntryChange::Drop));
+    let mut entries: FxHashMap<_, _> = dropped.collect();
+    for (kernel, plan) in changed {
+        let offset = kernel.descriptor_offset;
+        let mut descriptor = Descriptor::read(&file, offset)
+            .ok_or(ElfError::Damaged("a descriptor lies outside the file"))?;
+        let (before, after) = (&plan.before.granted, &plan.after.granted);
+        encode(
+            &mut descriptor,
+            before,
+            after,
+            elf.target,
+            kernel.launch.wave,
+        )?;
+        file[offset..][..descriptor::SIZE].copy_from_slice(&descriptor.0);
+        for (site, &noted) in kernel.notes.iter().zip(&plan.after.notes) {
+            if noted != site.noted {
+                entries.insert(site.offset, EntryChange::Set(noted));
+            }
+        }
+    }
+    sections::replace_notes(&mut file, elf, &metadata::rewrite(elf, notes, &entries)?)?;
+    if extras.keep_facts {
+        sections::append(&mut file, elf, &kept::sections(&analysis.program))?;
+    }
+    Ok(Some(file))
+}
+
+fn encode(
+    descriptor: &mut Descriptor,
+    before: &Granted,
+    after: &Granted,
+    target: Target,
+    wave: Wave,
+) -> Result<(), FieldOverflow> {
+    let fields = |granted: &Granted| {
+        [
+            (
+                Field::VGPR_BLOCKS,
+                Some(target.vgpr_blocks(granted.total_vgprs, wave)),
+            ),
+            (
+                Field::ACCUM_OFFSET,
+                granted
+                    .accum_offset
+                    .and_then(|split| target.accum_offset_blocks(split)),
+            ),
+            (
+                Field::SGPR_BLOCKS,
+                granted.sgprs.and_then(|sgprs| target.sgpr_blocks(sgprs)),
+            ),
+            (Field::PRIVATE_SEGMENT_SIZE, Some(granted.scratch)),
+            (
+                Field::ENABLE_PRIVATE_SEGMENT,
+                Some(granted.scratch_enabled.into()),
+            ),
+            (
+                Field::USES_DYNAMIC_STACK,
+                Some(granted.dynamic_stack.into()),
+            ),
+            (Field::GROUP_SEGMENT_SIZE, Some(granted.lds)),
+            (
+                Field::NAMED_BARRIER_BLOCKS,
+                Some(target.named_barrier_blocks(granted.named_barriers)),
+            ),
+        ]
+    };
+    // Only what changed: on another GPU the same bits may mean something else.
+    for ((field, old), (_, new)) in fields(before).into_iter().zip(fields(after)) {
+        if let Some(value) = new.filter(|_| new != old) {
+            descriptor.set(field, value)?;
+        }
+    }
+    Ok(())
+}
