@@ -1,13 +1,21 @@
 //! The commands: each runs the pipeline over its inputs, and is all that the binary calls.
 
 pub(crate) mod context;
+mod diff;
 mod extract;
+mod flatten;
 mod inspect;
 pub(crate) mod load;
 mod options;
 mod patch;
+mod pressure;
+mod why;
 
+pub use diff::*;
 pub use extract::{Extracted, Extraction, extract};
+pub use flatten::*;
 pub use inspect::{check, report};
 pub use options::Options;
 pub use patch::patch;
+pub use pressure::*;
+pub use why::*;

@@ -7,11 +7,13 @@
 //! | `info` | `.amdgpu.info` |
 //! | `binary` | All three, merged |
 
+pub(crate) mod assembly;
 mod binary;
 pub(crate) mod code;
 pub(crate) mod image;
 mod info;
 mod kernel;
+pub(crate) mod manifest;
 mod program;
 mod variables;
 

@@ -3,6 +3,8 @@
 //! Text carries ANSI colours. Write it through `anstream`, which removes them where they do not
 //! belong.
 
+mod pressure;
+mod symbols;
 mod table;
 mod text;
 
@@ -10,6 +12,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+pub use pressure::*;
+pub use symbols::*;
 pub use text::{changes, diagnostics, extraction, findings, listing};
 
 /// Writes any result as JSON.

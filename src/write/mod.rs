@@ -3,6 +3,7 @@
 //! It sets descriptor fields and note values where a plan differs from what was read, and leaves
 //! every other byte where it is.
 
+pub(crate) mod assembly;
 mod kept;
 mod metadata;
 mod sections;

@@ -1,11 +1,17 @@
 //! The `kdlink` program: it parses arguments, calls the library and prints.
 
+mod diff;
 mod extract;
+mod flatten;
+mod generate;
 mod inspect;
+mod ld;
 mod link;
 mod output;
 mod patch;
+mod pressure;
 mod shared;
+mod why;
 
 use std::process::ExitCode;
 
@@ -34,8 +40,20 @@ enum Command {
     Check(inspect::Arguments),
     /// List kernels, functions and cycles, with what is allocated and what is required
     Report(inspect::Arguments),
+    /// Show the call chain behind each of a kernel's figures
+    Why(why::Arguments),
+    /// Show what changed between two builds
+    Diff(diff::Arguments),
+    /// Show a function's live registers, instruction by instruction
+    Pressure(pressure::Arguments),
+    /// Turn the resource symbol expressions of assembly files into constants
+    Flatten(flatten::Arguments),
     /// List the code objects in bundles, host files and folders, or write them out
     Extract(extract::Arguments),
+    /// Stand in for ld.lld, with its command line
+    Ld(ld::Arguments),
+    /// Print the CMake module, shell completions or the man page
+    Generate(generate::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +71,12 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Patch(arguments) => patch::run(arguments),
         Command::Check(arguments) => inspect::check(arguments),
         Command::Report(arguments) => inspect::report(arguments),
+        Command::Why(arguments) => why::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
+        Command::Pressure(arguments) => pressure::run(arguments),
+        Command::Flatten(arguments) => flatten::run(arguments),
+        Command::Ld(arguments) => ld::run(arguments),
+        Command::Generate(arguments) => generate::run(arguments),
         Command::Extract(arguments) => extract::run(arguments),
     }
 }

@@ -1,0 +1,20 @@
+//! Tests of the `kdlink` program, against real compilers, linkers and readers.
+
+mod assembly;
+mod bad_input;
+mod build_step;
+mod cases;
+mod containers;
+mod explain;
+mod lds;
+mod link;
+mod machine_code;
+mod manifest;
+mod pressure;
+mod random_programs;
+#[path = "../support/readback.rs"]
+mod readback;
+#[path = "../support/sandbox.rs"]
+mod sandbox;
+#[path = "../support/tools.rs"]
+mod tools;

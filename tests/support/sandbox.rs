@@ -1,0 +1,192 @@
+//! A temporary folder in which a test compiles, links and runs kdlink.
+//!
+//! A step that needs an outside tool gives `None` when the tool is missing, so a test's body is a
+//! closure for [`with_tools`] and uses `?`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::tools;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    Clang19,
+    Clang22,
+    Clang23,
+    /// clang 23 with `.amdgpu.info`.
+    ObjectLinking,
+}
+
+pub struct Sandbox(TempDir);
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn with_tools(test: impl FnOnce(&Sandbox) -> Option<()>) {
+    test(&Sandbox::new());
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// Copies in the sample's prebuilt objects: `kernels.o`, `filters.o` and `tree.o`.
+    pub fn add_sample(&self) {
+        let objects = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("samples/objects");
+        for name in ["kernels.o", "filters.o", "tree.o"] {
+            self.write(name, std::fs::read(objects.join(name)).unwrap());
+        }
+    }
+
+    /// A command for an outside tool, to run in the sandbox.
+    pub fn command(&self, tool: &str) -> Option<Command> {
+        let mut command = Command::new(tools::find(tool)?);
+        command.current_dir(&self.0);
+        Some(command)
+    }
+
+    /// Runs an outside tool that must succeed. `line` is split at white space.
+    #[track_caller]
+    pub fn tool(&self, line: &str) -> Option<String> {
+        let mut words = line.split_whitespace();
+        Some(tools::run(self.command(words.next().unwrap())?.args(words)))
+    }
+
+    /// Compiles `x.c`, `x.hip`, `x.ll` or `x.s` to `x.o`, at `-O2` unless `flags` say otherwise.
+    #[track_caller]
+    pub fn compile(&self, compiler: Compiler, gpu: &str, source: &str, flags: &str) -> Option<()> {
+        let (stem, language) = source.rsplit_once('.').unwrap();
+        let clang = match compiler {
+            Compiler::Clang19 => "clang-19",
+            Compiler::Clang22 => "clang-22",
+            Compiler::Clang23 | Compiler::ObjectLinking => "clang-23",
+        };
+        let mut line = match language {
+            "hip" => format!(
+                "{clang} --no-default-config -x hip --offload-arch={gpu} --offload-device-only \
+                 --no-gpu-bundle-output -nogpuinc -fgpu-rdc -fno-offload-lto"
+            ),
+            _ => format!("{clang} --target=amdgcn-amd-amdhsa -mcpu={gpu}"),
+        };
+        if compiler == Compiler::ObjectLinking && language != "s" {
+            line += " -mllvm -amdgpu-enable-object-linking";
+        }
+        self.tool(&format!(
+            "{line} -nogpulib -O2 -c {source} -o {stem}.o {flags}"
+        ))
+        .map(drop)
+    }
+
+    /// Links with lld alone, which leaves the descriptors as they are.
+    #[track_caller]
+    pub fn lld(&self, arguments: &str) -> Option<()> {
+        self.tool(&format!("ld.lld-22 -shared {arguments}"))
+            .map(drop)
+    }
+
+    pub fn kdlink_command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kdlink"));
+        command
+            .current_dir(&self.0)
+            .env_remove("KDLINK_LINKER")
+            .env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    /// Runs kdlink with `line` split at white space.
+    #[track_caller]
+    pub fn kdlink(&self, line: &str) -> Run {
+        Run::of(self.kdlink_command().args(line.split_whitespace()))
+    }
+}
+
+impl Run {
+    /// Runs a command that may fail, but not crash.
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let run = Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        };
+        assert!(
+            (0..=2).contains(&run.code),
+            "{command:?} crashed:\n{}",
+            run.stderr
+        );
+        run
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts that `text` is on stdout or stderr.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.mentions(text),
+            "no {text:?} in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        assert!(
+            !self.mentions(text),
+            "{text:?} in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+
+    fn mentions(&self, text: &str) -> bool {
+        self.stdout.contains(text) || self.stderr.contains(text)
+    }
+}
+
+/// The element of a JSON list that has this `name`.
+#[track_caller]
+pub fn named<'v>(list: &'v Value, name: &str) -> &'v Value {
+    let found = list
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item["name"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {list:#}"))
+}
