@@ -84,6 +84,8 @@ pub(super) struct Context<'i> {
     pub has_prologue: bool,
     /// Whether all that can run was read.
     pub complete: bool,
+    /// Its entry in `.stack_sizes`.
+    pub recorded: Option<u32>,
 }
 
 #[derive(Default)]
@@ -135,28 +137,29 @@ impl Frame {
                 // Short of registers, a leaf moves s32 to an object for a moment.
                 Some(raised) if !calls && accessed > raised => (accessed, false),
                 Some(raised) => (raised, unit_is_known),
+                None if uses_stack && context.recorded.is_some() => (accessed, false),
                 None if uses_stack => (accessed.max(SMALLEST), false),
                 None => (0, !has(StackEvent::Absolute) && !dynamic_alloca),
             };
         }
+        let mut size = Figure {
+            exact: exact && context.complete,
+            ..Figure::exact(size, Source::Code)
+        };
+        if let Some(recorded) = context.recorded {
+            // `.stack_sizes` leaves out the padding for an over-aligned local.
+            size.merge(Figure {
+                exact: !trace.seen.realigns_stack,
+                ..Figure::exact(recorded, Source::StackSizes)
+            });
+        }
         Self {
-            size: Figure {
-                exact: exact && context.complete,
-                ..Figure::exact(size, Source::Code)
-            },
+            size,
             dynamic_alloca,
             arguments: match raised.filter(|&raised| unit_is_known && accessed > raised) {
                 Some(raised) => arguments(trace, raised, wave),
                 None => BTreeMap::new(),
             },
-        }
-    }
-
-    /// Takes in the compiler's figure from `.stack_sizes`. That leaves out the padding for an
-    /// over-aligned local, which the raising of the stack pointer shows.
-    pub fn add_recorded(&mut self, recorded: u32, raises: bool) {
-        if !raises || self.size.value < recorded {
-            self.size = Figure::exact(recorded, Source::StackSizes);
         }
     }
 }

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use super::CodeFunction;
-use super::frame::{Addressing, Context, Frame, StackEvent, has_scratch_buffer};
+use super::frame::{Addressing, Context, Frame, has_scratch_buffer};
 use super::layout::{Extent, Layout};
 use super::registers::{self, RETURN_ADDRESS};
 use super::trace::{self, Trace};
@@ -206,15 +206,9 @@ impl<'i> Reader<'i> {
             },
             has_prologue: of.kernel.is_none() && self.layout.has_prologue(decoder, of.start),
             complete,
+            recorded: image.stack_sizes.get(&of.start).copied(),
         };
-        let mut frame = Frame::of(trace, &context);
-        if let Some(&recorded) = image.stack_sizes.get(&of.start) {
-            let raises = |event: &StackEvent| matches!(event, StackEvent::Set(_));
-            frame.add_recorded(
-                recorded,
-                of.kernel.is_none() && trace.seen.stack.values().any(raises),
-            );
-        }
+        let frame = Frame::of(trace, &context);
         let [vgprs, agprs, sgprs] = registers::figures(scan, complete);
         let jumps = trace.jumps.values();
         let function = CodeFunction {

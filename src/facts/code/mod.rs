@@ -82,3 +82,19 @@ fn undecoded(image: &Image) -> Vec<CodeFunction> {
     functions.dedup_by_key(|function| function.address);
     functions
 }
+
+/// Reads a linked file's code and every function's graph, which must not panic.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let Ok(elf) = crate::elf::Elf::parse(bytes) else {
+        return;
+    };
+    let Ok(image) = Image::of_linked(&elf, &[]) else {
+        return;
+    };
+    if let Some(survey) = Survey::of(&image) {
+        for function in read(&image) {
+            survey.control_flow(function.address);
+        }
+    }
+}

@@ -14,6 +14,7 @@ pub(super) const RETURN_ADDRESS: Register = Register {
     count: 2,
 };
 pub(super) const STACK_POINTER: u16 = 32;
+pub(super) const FRAME_POINTER: u16 = 33;
 
 /// Which of `s0` to `s31` running `code` may write, one bit each: all, if it may call.
 pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {

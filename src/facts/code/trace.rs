@@ -212,8 +212,7 @@ impl Tracer<'_, '_> {
     /// Returns whether it may call another function, which then returns to the next instruction.
     fn call(&mut self, step: &Step, target: [Word; 2], state: &mut State) -> bool {
         let targets = self.machine.targets(target);
-        let has_stack = self.walk.extent.kernel.is_none()
-            || matches!(self.stack_pointer(state), Atom::Number(_));
+        let has_stack = self.walk.extent.kernel.is_none() || self.machine.seen.sets_stack_pointer;
         let conventional =
             has_stack && step.instruction.register(Slot::Dst) == Some(RETURN_ADDRESS);
         let (local, callees): (Vec<_>, Vec<_>) = (targets.addresses.iter())

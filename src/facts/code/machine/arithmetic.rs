@@ -41,6 +41,7 @@ impl Machine<'_> {
             }
             Op::SAnd => match [base[0], offset[0]].map(|word| self.words.only(word)) {
                 [Atom::Stack(_), Atom::Number(mask)] if mask.wrapping_neg().is_power_of_two() => {
+                    self.seen.realigns_stack = true;
                     (self.words.of(Atom::AlignedStack(0)), Atom::Unknown)
                 }
                 _ => return None,

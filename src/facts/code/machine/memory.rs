@@ -166,7 +166,10 @@ impl Machine<'_> {
         }
         let in_place = instruction.op() == Op::SAddK || names(Slot::Src0) || names(Slot::Src1);
         let event = match (self.words.only(before), self.words.only(after)) {
-            (_, Atom::Number(to)) if self.extent.kernel.is_some() => StackEvent::Set(to),
+            (_, Atom::Number(to)) if self.extent.kernel.is_some() => {
+                self.seen.sets_stack_pointer = true;
+                StackEvent::Set(to)
+            }
             (Atom::Stack(from), Atom::Stack(to)) if to > from => match from == 0 || in_place {
                 true => StackEvent::Set(to.max(0).cast_unsigned()),
                 // A copy of the raised pointer plus a constant: an `alloca` outside the prologue.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 
 use super::frame::StackEvent;
 use super::layout::{Extent, Layout};
-use super::registers::{SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::registers::{FRAME_POINTER, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
 use super::state::{Place, SCC, State, scalar_indices};
 use super::value::{Atom, Word, Words};
 use super::walk::Step;
@@ -48,6 +48,9 @@ pub(super) struct Seen {
     pub table_bases: FxHashSet<u32>,
     /// Whether it reads the stack pointer that it was given.
     pub reads_stack_pointer: bool,
+    /// Whether it is a kernel that gives the stack pointer a value.
+    pub sets_stack_pointer: bool,
+    pub realigns_stack: bool,
     /// By the instruction's address, as of the last and so the widest state that reached it.
     pub stack: BTreeMap<u64, StackEvent>,
 }
@@ -96,10 +99,7 @@ impl<'l> Machine<'l> {
                 let address = self.words.address(step.end());
                 self.write(instruction, state, address)
             }
-            Op::SMov => {
-                let source = self.read(instruction, Slot::Src0, state);
-                self.write(instruction, state, source)
-            }
+            Op::SMov => self.copy(instruction, state),
             Op::SMovK => {
                 let source = self.read(instruction, Slot::Imm, state);
                 self.write(instruction, state, source)
@@ -186,7 +186,7 @@ impl<'l> Machine<'l> {
     fn read_scalar(&mut self, index: usize, state: &State) -> Word {
         let word = state.scalars[index];
         self.unread &= !(1 << index);
-        if index == usize::from(STACK_POINTER) && self.words.only(word) == Atom::Stack(0) {
+        if is_stack_or_frame_pointer(index) && self.words.only(word) == Atom::Stack(0) {
             self.seen.reads_stack_pointer = true;
         }
         word
@@ -267,6 +267,16 @@ impl<'l> Machine<'l> {
         [Word::UNKNOWN; 2]
     }
 
+    fn copy(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+        let was_read = self.seen.reads_stack_pointer;
+        let source = self.read(instruction, Slot::Src0, state);
+        // Unoptimised code sets a frame pointer even where it has no frame.
+        if scalar_indices(instruction.register(Slot::Dst)?).all(is_stack_or_frame_pointer) {
+            self.seen.reads_stack_pointer = was_read;
+        }
+        self.write(instruction, state, source)
+    }
+
     fn select(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
         let one = self.read(instruction, Slot::Src0, state);
         let other = self.read(instruction, Slot::Src1, state);
@@ -289,6 +299,12 @@ fn reads_place(instruction: &Instruction, place: Place, state: &State) -> bool {
         && instruction.registers().any(|(register, operand)| {
             operand.access == Access::Read && Place::all_of(register).any(|read| read == place)
         })
+}
+
+fn is_stack_or_frame_pointer(index: usize) -> bool {
+    [STACK_POINTER, FRAME_POINTER]
+        .map(usize::from)
+        .contains(&index)
 }
 
 fn is_stack_pointer(register: Register) -> bool {
