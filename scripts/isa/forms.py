@@ -31,7 +31,7 @@ class Form(NamedTuple):
     operands: tuple
 
     def __str__(self):
-        head = f"form {self.length} {self.mask:x} {self.value:x} {','.join(self.traits) or '-'}"
+        head = f"{self.length} {self.mask:x} {self.value:x} {','.join(self.traits) or '-'}"
         return " ".join([head, *map(str, self.operands)])
 
 

@@ -54,7 +54,7 @@ pub(super) fn leading_bits(window: &Window) -> u128 {
 /// The length of the instruction in `window`, if all its operands are valid in this form.
 fn length(table: &Table, form: &Form, window: &Window) -> Option<u8> {
     let mut literal = 0;
-    for field in table.fields(form) {
+    for field in &form.fields {
         let count = field.count(window)?;
         if count > 0 {
             literal |= match field.value(field.raw(window), count, &table.codes)? {
@@ -72,12 +72,12 @@ impl Instruction {
     pub(super) fn decode(table: &'static Table, code: &[u8]) -> Result<Self, DecodeError> {
         let window = window(code);
         let bits = leading_bits(&window);
-        let found = table.candidates(bits as u32).iter().find_map(|row| {
-            let form = table.form(row);
-            let matches = bits & form.mask == row.value;
-            Some((row, matches.then(|| length(table, form, &window))??))
+        let group = table.group(bits as u32);
+        let found = table.rows(group.key(bits as u32)).iter().find_map(|row| {
+            let matches = bits & row.form.mask == row.value;
+            Some((row, matches.then(|| length(table, row.form, &window))??))
         });
-        let usual_length = table.group(bits as u32).usual_length.max(4);
+        let usual_length = group.usual_length.max(4);
         if code.len() < found.map_or(usual_length, |(_, length)| length).into() {
             return Err(DecodeError::Truncated);
         }
@@ -98,16 +98,20 @@ impl Instruction {
 
     /// LLVM's name, without `_e32`, `_e64`, `_sdwa` or `_dpp`. A VOPD pair is `x::y`.
     pub(crate) fn mnemonic(&self) -> &'static str {
-        self.table.opcode(self.row).mnemonic
+        self.row.mnemonic
     }
 
     pub(crate) fn op(&self) -> Op {
-        self.table.opcode(self.row).op
+        self.row.op
     }
 
     /// The operands, implicit ones included. A tied operand appears once.
     pub(crate) fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.fields().iter().filter_map(|field| self.resolve(field))
+        self.row
+            .form
+            .fields
+            .iter()
+            .filter_map(|field| self.resolve(field))
     }
 
     /// The operands that are registers.
@@ -117,7 +121,13 @@ impl Instruction {
     }
 
     pub(crate) fn operand(&self, slot: Slot) -> Option<Operand> {
-        self.resolve(self.fields().iter().find(|field| field.slot == slot)?)
+        self.resolve(
+            self.row
+                .form
+                .fields
+                .iter()
+                .find(|field| field.slot == slot)?,
+        )
     }
 
     pub(crate) fn value(&self, slot: Slot) -> Option<Value> {
@@ -136,23 +146,23 @@ impl Instruction {
     /// The bytes that a `ScalarLoad`, `Scratch`, `Buffer` or `Flat` moves, for each lane.
     /// `None` where a descriptor's format decides, and for other instructions.
     pub(crate) fn access_size(&self) -> Option<u32> {
-        Some(self.table.opcode(self.row).access_size.into()).filter(|&size| size > 0)
+        Some(self.row.access_size.into()).filter(|&size| size > 0)
     }
 
     /// Whether it reads or writes LDS memory by an LDS address. A `Flat` access may reach LDS too.
     pub(crate) fn addresses_lds(&self) -> bool {
-        self.form().addresses_lds
+        self.row.form.addresses_lds
     }
 
     /// Whether the address may have more registers than `Addr` shows: an image instruction
     /// before gfx10 leaves that to the descriptor.
     pub(crate) fn has_open_ended_address(&self) -> bool {
-        self.form().open_ended
+        self.row.form.open_ended
     }
 
     /// For a `VMov`: whether DPP, SDWA or a source modifier makes it more than a copy.
     pub(crate) fn has_modifiers(&self) -> bool {
-        leading_bits(&self.window) & self.form().modifiers != 0
+        leading_bits(&self.window) & self.row.form.modifiers != 0
     }
 
     /// What a matrix instruction adds its product to: `Src2`, or for a sparse one its tied `Dst`.
@@ -204,12 +214,8 @@ impl Instruction {
         }
     }
 
-    pub(super) fn form(&self) -> &'static Form {
-        self.table.form(self.row)
-    }
-
-    fn fields(&self) -> &'static [Field] {
-        self.table.fields(self.form())
+    pub(super) fn row(&self) -> &'static Row {
+        self.row
     }
 
     fn integer(&self, slot: Slot) -> i64 {
@@ -220,7 +226,7 @@ impl Instruction {
     }
 
     fn literal(&self) -> u64 {
-        self.window[self.form().length.into()..]
+        self.window[self.row.form.length.into()..]
             .first_chunk()
             .map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }

@@ -2,11 +2,12 @@
 //!
 //! A [`Decoder`] answers two questions. [`Decoder::decode`] says all about one [`Instruction`].
 //! [`Decoder::scan`] sums up a whole function many times faster, in a [`Scan`].
-//! Neither allocates, and neither guesses at an encoding that its table does not hold.
+//! Neither allocates for an opcode it has met before, nor guesses at an unknown encoding.
 //!
-//! The tables under `tables/` are learned from LLVM by `scripts/isa/generate`. One is parsed the
-//! first time that it is needed.
+//! The tables under `tables/` are learned from LLVM by `scripts/isa/generate`. Each line is
+//! parsed the first time that an instruction needs it.
 
+mod effect;
 mod field;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
@@ -18,6 +19,7 @@ mod table;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::sync::OnceLock;
 
@@ -26,8 +28,8 @@ pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
 pub(crate) use operand::{Access, File, Half, Operand, Register, Slot, Value};
-pub(crate) use scan::{Scan, Uses};
 pub(crate) use tables::Isa;
+pub(crate) use usage::{Scan, Uses};
 
 use scan::Scanner;
 use table::Table;
@@ -59,7 +61,7 @@ impl Decoder {
         let (table, scanner) = &LOADED[isa as usize][usize::from(wave64)];
         let table = table.get_or_init(|| {
             let (_, text, letter) = tables::SOURCES[isa as usize];
-            Table::parse(text, letter, wave64).expect("the built-in tables are well formed")
+            Table::parse(text, letter, wave64).expect(table::WELL_FORMED)
         });
         Self { table, scanner }
     }

@@ -9,19 +9,21 @@
 //! | `vgprs COUNT` | How many VGPRs can be named |
 //! | `scalar NAME FIRST COUNT` | What some scalar operand codes stand for |
 //! | `format NAME FIRST COUNT SHIFT BITS LENGTH` | For these values of the top nine bits, where the opcode is |
-//! | `shape N` | Starts a list of forms, which many opcodes can share |
-//! | `form LENGTH MASK VALUE TRAITS FIELD...` | The operands, when the masked bits are the opcode's plus `VALUE` |
-//! | `op LETTERS BITS MNEMONIC OP BYTES SHAPE` | An opcode, in the order of its bits |
+//! | `form SHAPE LENGTH MASK VALUE TRAITS FIELD...` | The operands of the opcodes of this shape, when the masked bits are the opcode's plus `VALUE` |
+//! | `op LETTERS BITS MNEMONIC OP BYTES SHAPE` | An opcode |
 //!
 //! The first word leads to a short run of rows, and the first row that matches is the instruction.
+//! A program uses few opcodes, so only the header is parsed at once. The other lines are sorted,
+//! and are found by binary search in the text when an instruction first needs them.
 
-use std::ops::Range;
-
-use rustc_hash::FxHashMap;
+use std::sync::OnceLock;
 
 use super::field::{self, Codes, Field, ScalarCode};
 use super::op::Op;
 use super::operand::{File, Value};
+
+/// The tests read every line of every table.
+pub(super) const WELL_FORMED: &str = "the built-in tables are well formed";
 
 /// The format of the instructions that share their top nine bits.
 #[derive(Clone, Copy, Default)]
@@ -40,14 +42,6 @@ impl Group {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Opcode {
-    pub(super) mnemonic: &'static str,
-    pub(super) op: Op,
-    pub(super) access_size: u8,
-}
-
-#[derive(Clone, Debug)]
 pub(super) struct Form {
     pub(super) mask: u128,
     value: u128,
@@ -58,25 +52,35 @@ pub(super) struct Form {
     pub(super) open_ended: bool,
     /// Bits that, when set, change a source or the result on its way.
     pub(super) modifiers: u128,
-    fields: Range<usize>,
+    pub(super) fields: Vec<Field>,
 }
 
 /// One form of one opcode.
 pub(super) struct Row {
     pub(super) value: u128,
-    pub(super) form: u16,
-    pub(super) opcode: u16,
+    pub(super) form: &'static Form,
+    pub(super) mnemonic: &'static str,
+    pub(super) op: Op,
+    pub(super) access_size: u8,
+}
+
+/// A list that is worked out when it is first needed.
+pub(super) type Lazy<T> = OnceLock<Box<[T]>>;
+
+pub(super) fn lazy_lists<T>(count: usize) -> Vec<Lazy<T>> {
+    std::iter::repeat_with(OnceLock::new).take(count).collect()
 }
 
 pub(super) struct Table {
-    pub(super) groups: [Group; 512],
-    /// The rows of key `k` are `starts[k]..starts[k + 1]`.
-    pub(super) starts: Vec<u16>,
-    pub(super) rows: Vec<Row>,
-    pub(super) opcodes: Vec<Opcode>,
-    pub(super) forms: Vec<Form>,
     pub(super) codes: Codes,
-    fields: Vec<Field>,
+    groups: [Group; 512],
+    letter: char,
+    wave64: bool,
+    form_lines: &'static str,
+    op_lines: &'static str,
+    shapes: Vec<Lazy<Form>>,
+    /// By key.
+    rows: Vec<Lazy<Row>>,
 }
 
 type Words = std::str::SplitAsciiWhitespace<'static>;
@@ -85,47 +89,78 @@ fn number<T: std::str::FromStr>(words: &mut Words) -> Option<T> {
     words.next()?.parse().ok()
 }
 
-fn hex(words: &mut Words) -> Option<u128> {
-    u128::from_str_radix(words.next()?, 16).ok()
+fn hex(digits: &str) -> Option<u128> {
+    u128::from_str_radix(digits, 16).ok()
+}
+
+/// Splits `text` before its first line that is not `before`. Such lines must all come last.
+fn partition(
+    text: &'static str,
+    before: impl Fn(&'static str) -> bool,
+) -> (&'static str, &'static str) {
+    let (mut low, mut high) = (0, text.len());
+    while low < high {
+        let start = text[..low.midpoint(high)]
+            .rfind('\n')
+            .map_or(0, |end| end + 1);
+        let line = text[start..]
+            .split_inclusive('\n')
+            .next()
+            .unwrap_or_default();
+        if before(line) {
+            low = start + line.len();
+        } else {
+            high = start;
+        }
+    }
+    text.split_at(low)
+}
+
+/// The lines of a sorted `text` whose key is `wanted`.
+fn lines_with(
+    text: &'static str,
+    key: impl Fn(&'static str) -> Option<usize>,
+    wanted: usize,
+) -> impl Iterator<Item = &'static str> {
+    let (_, rest) = partition(text, |line| key(line) < Some(wanted));
+    rest.lines()
+        .take_while(move |line| key(line) == Some(wanted))
+}
+
+fn shape_of(form_line: &str) -> Option<usize> {
+    form_line.split_ascii_whitespace().nth(1)?.parse().ok()
 }
 
 impl Table {
-    pub(super) fn parse(text: &'static str, letter: char, mut wave64: bool) -> Option<Self> {
+    pub(super) fn parse(text: &'static str, letter: char, wave64: bool) -> Option<Self> {
+        let (text, op_lines) = partition(text, |line| !line.starts_with("op "));
+        let (header, form_lines) = partition(text, |line| !line.starts_with("form "));
         let mut table = Self {
-            groups: [Group::default(); 512],
-            starts: Vec::new(),
-            rows: Vec::new(),
-            opcodes: Vec::new(),
-            forms: Vec::new(),
             codes: Codes {
                 scalars: field::constant_codes(),
                 vgprs: 0,
             },
-            fields: Vec::new(),
+            groups: [Group::default(); 512],
+            letter,
+            wave64,
+            form_lines,
+            op_lines,
+            shapes: lazy_lists(shape_of(form_lines.lines().next_back()?)? + 1),
+            rows: Vec::new(),
         };
         let mut keys = 1;
-        let mut shapes: Vec<Range<usize>> = Vec::new();
-        let mut seen_fields = FxHashMap::default();
-        for line in text.lines() {
+        for line in header.lines() {
             let mut words = line.split_ascii_whitespace();
             match words.next()? {
                 "#" | "table" => {}
-                "waves" => wave64 = !line.contains("32") || wave64 && line.contains("64"),
+                "waves" => table.wave64 = !line.contains("32") || wave64 && line.contains("64"),
                 "vgprs" => table.codes.vgprs = number(&mut words)?,
                 "scalar" => table.add_scalars(words)?,
                 "format" => table.add_format(words, &mut keys)?,
-                "shape" => shapes.push(table.forms.len()..table.forms.len()),
-                "form" => {
-                    table.add_form(words, wave64, &mut seen_fields)?;
-                    shapes.last_mut()?.end = table.forms.len();
-                }
-                "op" if words.next()?.contains(letter) => table.add_opcode(words, &shapes)?,
-                "op" => {}
                 _ => return None,
             }
         }
-        let end = table.rows.len().try_into().ok()?;
-        table.starts.resize(usize::from(keys) + 1, end);
+        table.rows = lazy_lists(keys.into());
         Some(table)
     }
 
@@ -170,85 +205,86 @@ impl Table {
         Some(())
     }
 
-    fn add_form(
-        &mut self,
-        mut words: Words,
-        wave64: bool,
-        seen_fields: &mut FxHashMap<&'static str, Option<Field>>,
-    ) -> Option<()> {
-        let length = number(&mut words)?;
-        let (mask, value) = (hex(&mut words)?, hex(&mut words)?);
-        let mut form = Form {
+    pub(super) fn group(&self, word: u32) -> Group {
+        self.groups[(word >> 23) as usize]
+    }
+
+    pub(super) fn key_count(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The rows that an instruction with this key may be.
+    pub(super) fn rows(&'static self, key: usize) -> &'static [Row] {
+        self.rows[key].get_or_init(|| self.parse_rows(key).expect(WELL_FORMED))
+    }
+
+    fn parse_rows(&'static self, key: usize) -> Option<Box<[Row]>> {
+        let key_of = |line: &str| {
+            let word = hex(line.split_ascii_whitespace().nth(2)?)? as u32;
+            Some(self.group(word).key(word))
+        };
+        let mut rows = Vec::new();
+        for line in lines_with(self.op_lines, key_of, key) {
+            let mut words = line.split_ascii_whitespace();
+            if !words.nth(1)?.contains(self.letter) {
+                continue;
+            }
+            let (bits, mnemonic) = (hex(words.next()?)?, words.next()?);
+            let (op, access_size) = (Op::parse(words.next()?)?, number(&mut words)?);
+            let shape: usize = number(&mut words)?;
+            let forms = self
+                .shapes
+                .get(shape)?
+                .get_or_init(|| self.parse_shape(shape).expect(WELL_FORMED));
+            rows.extend(forms.iter().map(|form| Row {
+                value: bits | form.value,
+                form,
+                mnemonic,
+                op,
+                access_size,
+            }));
+        }
+        Some(rows.into())
+    }
+
+    fn parse_shape(&self, shape: usize) -> Option<Box<[Form]>> {
+        let (mask_width, other_wave) = if self.wave64 {
+            (2, "wave32")
+        } else {
+            (1, "wave64")
+        };
+        let lines = lines_with(self.form_lines, shape_of, shape);
+        lines
+            .filter(|line| !line.contains(other_wave))
+            .map(|line| Form::parse(line, mask_width))
+            .collect()
+    }
+}
+
+impl Form {
+    fn parse(line: &'static str, mask_width: u8) -> Option<Self> {
+        let mut words = line.split_ascii_whitespace();
+        let length = words.nth(2)?.parse().ok()?;
+        let (mask, value) = (hex(words.next()?)?, hex(words.next()?)?);
+        let traits = words.next()?.split(',');
+        let fields = words.map(|text| Field::parse(text, mask_width));
+        let mut form = Self {
             mask,
             value,
             length,
             addresses_lds: false,
             open_ended: false,
             modifiers: 0,
-            fields: self.fields.len()..self.fields.len(),
+            fields: fields.collect::<Option<_>>()?,
         };
-        for name in words.next()?.split(',') {
+        for name in traits {
             match name {
-                "wave32" | "wave64" if wave64 != (name == "wave64") => return Some(()),
                 "wave32" | "wave64" | "-" => {}
                 "lds" => form.addresses_lds = true,
                 "open" => form.open_ended = true,
-                _ => form.modifiers = u128::from_str_radix(name.strip_prefix("mod=")?, 16).ok()?,
+                _ => form.modifiers = hex(name.strip_prefix("mod=")?)?,
             }
         }
-        for text in words {
-            let parse = || Field::parse(text, if wave64 { 2 } else { 1 });
-            let field = *seen_fields.entry(text).or_insert_with(parse);
-            self.fields.push(field?);
-        }
-        form.fields.end = self.fields.len();
-        self.forms.push(form);
-        Some(())
-    }
-
-    fn add_opcode(&mut self, mut words: Words, shapes: &[Range<usize>]) -> Option<()> {
-        let bits = hex(&mut words)?;
-        let opcode = self.opcodes.len().try_into().ok()?;
-        self.opcodes.push(Opcode {
-            mnemonic: words.next()?,
-            op: Op::parse(words.next()?)?,
-            access_size: number(&mut words)?,
-        });
-        let key = self.group(bits as u32).key(bits as u32);
-        if key + 1 < self.starts.len() {
-            return None; // out of order
-        }
-        self.starts
-            .resize(key + 1, self.rows.len().try_into().ok()?);
-        for form in shapes.get(number::<usize>(&mut words)?)?.clone() {
-            self.rows.push(Row {
-                value: bits | self.forms[form].value,
-                form: form.try_into().ok()?,
-                opcode,
-            });
-        }
-        Some(())
-    }
-
-    pub(super) fn group(&self, word: u32) -> Group {
-        self.groups[(word >> 23) as usize]
-    }
-
-    /// The rows that an instruction with this first word may be.
-    pub(super) fn candidates(&self, word: u32) -> &[Row] {
-        let key = self.group(word).key(word);
-        &self.rows[self.starts[key].into()..self.starts[key + 1].into()]
-    }
-
-    pub(super) fn form(&self, row: &Row) -> &Form {
-        &self.forms[usize::from(row.form)]
-    }
-
-    pub(super) fn opcode(&self, row: &Row) -> &Opcode {
-        &self.opcodes[usize::from(row.opcode)]
-    }
-
-    pub(super) fn fields(&self, form: &Form) -> &[Field] {
-        &self.fields[form.fields.clone()]
+        Some(form)
     }
 }

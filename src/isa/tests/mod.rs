@@ -6,12 +6,14 @@ mod random;
 mod real;
 mod scan;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::{Object, ObjectSection};
 
+use super::table::Row;
 use super::{Decoder, Isa, tables};
 use crate::target::Processor;
 use crate::tools;
@@ -44,10 +46,19 @@ impl Setup {
 
     /// One processor for each table that LLVM 22 can check.
     fn each_table() -> impl Iterator<Item = Self> {
-        Self::all().filter(|setup| {
-            let first = Self::all().find(|other| other.isa == setup.isa).unwrap();
-            first.processor == setup.processor && setup.is_in_llvm_22()
-        })
+        Self::all().filter(|setup| setup.is_first_of_its_table() && setup.is_in_llvm_22())
+    }
+
+    fn is_first_of_its_table(self) -> bool {
+        let first = Self::all().find(|other| other.isa == self.isa).unwrap();
+        first.processor == self.processor
+    }
+
+    fn rows(self) -> Vec<&'static Row> {
+        let table = self.decoder().table;
+        (0..table.key_count())
+            .flat_map(|key| table.rows(key))
+            .collect()
     }
 
     fn is_in_llvm_22(self) -> bool {
@@ -119,5 +130,20 @@ fn each_processor_has_the_table_that_was_generated_for_it() {
             generated.map(|setup| setup.isa),
             "{processor:?}"
         );
+    }
+}
+
+#[test]
+fn every_line_of_every_table_is_found_and_parses() {
+    for setup in Setup::all().filter(|setup| setup.is_first_of_its_table()) {
+        let (_, text, letter) = tables::SOURCES[setup.isa as usize];
+        let ops = text.lines().filter_map(|line| line.strip_prefix("op "));
+        let listed: BTreeSet<_> = ops
+            .map(|line| line.split(' ').collect::<Vec<_>>())
+            .filter(|words| words[0].contains(letter))
+            .map(|words| words[2])
+            .collect();
+        let found = setup.rows().iter().map(|row| row.mnemonic).collect();
+        assert_eq!(listed, found, "{setup:?}");
     }
 }

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::Setup;
 use super::objdump::Comparison;
+use crate::isa::table::Row;
 
 const S_NOP: u32 = 0xbf80_0000;
 
@@ -29,10 +30,9 @@ fn blind(rng: &mut Rng) -> u128 {
 }
 
 /// An instance of one of the table's rows, half of the time with one bit flipped.
-fn near_a_row(setup: Setup, rng: &mut Rng) -> u128 {
-    let table = setup.decoder().table;
-    let row = &table.rows[rng.usize(..table.rows.len())];
-    let form = table.form(row);
+fn near_a_row(rows: &[&Row], rng: &mut Rng) -> u128 {
+    let row = rows[rng.usize(..rows.len())];
+    let form = row.form;
     let flip = u128::from(rng.bool()) << rng.u32(..8 * u32::from(form.length.min(16)));
     (noise(rng) & !form.mask | row.value) ^ flip
 }
@@ -65,12 +65,13 @@ fn harmless_sdwa(first: u32, mut sdwa: u32) -> u32 {
 }
 
 pub(super) fn random_code(setup: Setup, rng: &mut Rng, samples: usize) -> Vec<u8> {
+    let rows = setup.rows();
     let mut words = Vec::new();
     for _ in 0..samples {
         let bits = if rng.bool() {
             blind(rng)
         } else {
-            near_a_row(setup, rng)
+            near_a_row(&rows, rng)
         };
         let known = setup.decoder().decode(&bits.to_le_bytes());
         let length = known.map_or(12, |instruction| instruction.len());
@@ -101,12 +102,13 @@ fn agrees_with_llvm_on_random_bytes() {
 #[test]
 fn scan_agrees_with_decode_and_nothing_panics() {
     let mut rng = Rng::with_seed(8);
-    for setup in Setup::all() {
-        for _ in 0..100 {
+    for setup in Setup::all().filter(|setup| setup.is_first_of_its_table()) {
+        let rows = setup.rows();
+        for _ in 0..200 {
             let mut bytes = vec![setup.isa as u8, setup.wave64.into()];
             // Mostly valid instructions, or the scan would stop before it got going.
             for _ in 0..rng.usize(..12) {
-                let sample = near_a_row(setup, &mut rng).to_le_bytes();
+                let sample = near_a_row(&rows, &mut rng).to_le_bytes();
                 match setup.decoder().decode(&sample) {
                     Ok(instruction) => bytes.extend(&sample[..instruction.len()]),
                     Err(_) if rng.u8(..16) == 0 => bytes.extend(&sample[..rng.usize(..16)]),

@@ -1,0 +1,177 @@
+//! What one operand adds to a scan, packed into a word so that adding it takes two instructions.
+
+use rustc_hash::FxHashMap;
+
+use super::field::{Codes, Field, Kind, Window};
+use super::operand::{File, Slot, Value};
+use super::usage::Uses;
+
+/// Where the lanes for VGPRs, AGPRs and SGPRs start. The low 16 bits hold `Uses`.
+const LANES: [u32; 3] = [16, 32, 48];
+const LANE_MAX: u64 = 0x7fff;
+
+const fn in_each_lane(value: u64) -> u64 {
+    value << LANES[0] | value << LANES[1] | value << LANES[2]
+}
+
+/// The end of an operand's registers, in the lane of their file, and its `Uses`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Effect(u64);
+
+impl Effect {
+    /// `value` is `None` for bits that name no valid operand.
+    pub(super) fn of(field: &Field, value: Option<Value>) -> Self {
+        let only = |uses: Uses| Self(uses.0.into());
+        let register = match value {
+            Some(Value::Register(register)) => register,
+            Some(Value::Literal32(_)) => return only(Uses::LITERAL),
+            Some(Value::Literal64(_)) | None => return only(Uses::UNUSUAL),
+            Some(_) => return Self::default(),
+        };
+        let [vgprs, agprs, sgprs] = LANES.map(|lane| u64::from(register.end()) << lane);
+        match (register.file, register.first, register.count) {
+            (File::Vgpr, ..) => Self(vgprs),
+            (File::Agpr, ..) => Self(agprs),
+            (File::Sgpr, ..) => {
+                let uses = Uses::BUFFER_S0.when(field.slot == Slot::Rsrc && register.end() == 4)
+                    | Uses::S32.when(register.indices().contains(&32));
+                Self(sgprs | only(uses).0)
+            }
+            (File::Vcc, ..) => only(Uses::VCC),
+            _ if field.slot == Slot::Implicit => Self::default(),
+            (File::FlatScratch, ..) => only(Uses::FLAT_SCRATCH),
+            (File::XnackMask, ..) => only(Uses::XNACK_MASK),
+            (File::Exec, 0, 1) => only(Uses::SETS_EXEC_LO.when(is_scalar_result(field))),
+            (File::Exec, 0, _) => only(Uses::WAVE64.when(is_scalar_result(field))),
+            (File::Exec, ..) => only(Uses::EXEC_HI),
+            _ => Self::default(),
+        }
+    }
+
+    pub(super) fn uses(self) -> Uses {
+        Uses((self.0 as u16).into())
+    }
+
+    /// For a union of [`Ends::excess`]: whether any of them went past the ends.
+    pub(super) fn exceeds(self) -> bool {
+        self.0 & in_each_lane(LANE_MAX + 1) != 0
+    }
+}
+
+impl std::ops::BitOrAssign for Effect {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// Whether this is the scalar ALU's destination, whose width is the opcode's. A vector
+/// instruction's mask is as wide as the decoder was told, so it says nothing of the wave size.
+fn is_scalar_result(field: &Field) -> bool {
+    field.access.writes() && field.shift == 16
+}
+
+/// The highest ends so far. Each lane holds the room left below `LANE_MAX`, so that adding an
+/// effect carries into the lane's top bit exactly when the effect ends higher.
+#[derive(Clone, Copy)]
+pub(super) struct Ends(u64);
+
+impl Default for Ends {
+    fn default() -> Self {
+        Self(in_each_lane(LANE_MAX))
+    }
+}
+
+impl Ends {
+    pub(super) fn excess(self, effect: Effect) -> Effect {
+        Effect(self.0 + effect.0)
+    }
+
+    pub(super) fn raise(&mut self, effect: Effect) {
+        let room = in_each_lane(LANE_MAX) - (effect.0 & in_each_lane(LANE_MAX));
+        let least = |lane: u32| (self.0 & LANE_MAX << lane).min(room & LANE_MAX << lane);
+        self.0 = LANES.map(least).iter().sum();
+    }
+
+    /// VGPRs, AGPRs and SGPRs.
+    pub(super) fn counts(self) -> [u32; 3] {
+        LANES.map(|lane| (!self.0 >> lane & LANE_MAX) as u32)
+    }
+}
+
+const WIDEST_FIELD: u8 = 9;
+
+type Lookup = [Effect; 1 << WIDEST_FIELD];
+
+/// Finds a field's effect. The default finds none.
+///
+/// A multiplication moves the field to the top of a word, which costs less than a variable shift
+/// and a mask. Below a narrow field come other bits, and its lookup ignores them.
+#[derive(Clone, Copy)]
+pub(super) struct Probe {
+    multiplier: u64,
+    lookup: &'static Lookup,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        static NOTHING: Lookup = [Effect(0); _];
+        Self {
+            multiplier: 0,
+            lookup: &NOTHING,
+        }
+    }
+}
+
+impl Probe {
+    #[inline(always)]
+    pub(super) fn effect(&self, window: &Window, origin: usize) -> Effect {
+        let bits = window[origin..]
+            .first_chunk()
+            .map_or(0, |bytes| u64::from_le_bytes(*bytes));
+        self.lookup[(bits.wrapping_mul(self.multiplier) >> (64 - WIDEST_FIELD)) as usize]
+    }
+}
+
+/// Makes probes, and shares a lookup between the fields that have the same effects.
+/// Lookups are never freed: a scanner lasts as long as the process.
+pub(super) struct Lookups {
+    codes: &'static Codes,
+    made: FxHashMap<(Kind, [u8; 4], [bool; 4]), &'static Lookup>,
+}
+
+impl Lookups {
+    pub(super) fn new(codes: &'static Codes) -> Self {
+        let made = FxHashMap::default();
+        Self { codes, made }
+    }
+
+    pub(super) fn effect(&self, field: &Field, raw: u32, count: u8) -> Effect {
+        Effect::of(field, field.value(raw, count, self.codes))
+    }
+
+    /// `None` if the field is not within the 64 bits from byte `origin`.
+    pub(super) fn probe(&mut self, field: &Field, count: u8, origin: usize) -> Option<Probe> {
+        let start = usize::from(field.shift).checked_sub(8 * origin)?;
+        let above = 64usize.checked_sub(start + usize::from(field.bits))?;
+        let is_scalar = !matches!(field.kind, Kind::Vgpr | Kind::Agpr);
+        let roles = [
+            field.access.writes(),
+            field.takes_literal,
+            is_scalar_result(field),
+            field.slot == Slot::Rsrc,
+        ];
+        let shape = [field.bits, field.scale, field.base, count];
+        let key = (field.kind, shape, roles.map(|role| role && is_scalar));
+        let lookup = self.made.get(&key).copied().unwrap_or_else(|| {
+            let lookup = Box::leak(Box::new([Effect::default(); _]));
+            let runs = lookup.chunks_mut(1 << (WIDEST_FIELD - field.bits));
+            for (raw, run) in (0..).zip(runs) {
+                run.fill(self.effect(field, raw, count));
+            }
+            self.made.insert(key, lookup);
+            lookup
+        });
+        let multiplier = 1 << above;
+        Some(Probe { multiplier, lookup })
+    }
+}

@@ -1,0 +1,136 @@
+//! What a scan finds in a function.
+
+use super::field::Width;
+use super::op::Op;
+use super::table::Row;
+
+/// What a function's code uses. No count exceeds what its instructions name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Scan {
+    /// One more than the highest VGPR; 0 if there is none.
+    pub(crate) vgprs: u32,
+    pub(crate) agprs: u32,
+    /// Likewise for the numbered SGPRs, which leave out VCC, flat scratch and the XNACK mask.
+    pub(crate) sgprs: u32,
+    pub(crate) uses: Uses,
+    /// The bytes of code, without the padding after it.
+    pub(crate) code_size: usize,
+    /// Where the scan had to stop, at an unknown or cut-off encoding.
+    pub(crate) unknown_at: Option<usize>,
+}
+
+impl Scan {
+    /// Whether the code may reach VGPRs or AGPRs above the counts.
+    pub(crate) fn vgprs_are_lower_bound(&self) -> bool {
+        self.unknown_at.is_some() || self.uses.any(Uses::RELATIVE_VGPR | Uses::UNTOLD_VGPRS)
+    }
+
+    pub(crate) fn sgprs_are_lower_bound(&self) -> bool {
+        self.unknown_at.is_some() || self.uses.any(Uses::RELATIVE_SGPR)
+    }
+
+    /// The wave size that the code's changes to EXEC show; `None` if they show neither or both.
+    pub(crate) fn wave64(&self) -> Option<bool> {
+        // Wave64 code may set the two halves one after the other.
+        let low_half_alone = self.uses.any(Uses::SETS_EXEC_LO) && !self.uses.any(Uses::EXEC_HI);
+        let wave32 = low_half_alone || self.uses.any(Uses::WAVE32);
+        let wave64 = self.uses.any(Uses::WAVE64);
+        (wave32 != wave64).then_some(wave64)
+    }
+}
+
+/// A set of things that code does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Uses(pub(super) u32);
+
+impl Uses {
+    // What follows from an operand.
+    pub(crate) const VCC: Self = Self(1 << 0);
+    /// Names the `flat_scratch` register. `SCRATCH` and `FLAT` use it without naming it.
+    pub(crate) const FLAT_SCRATCH: Self = Self(1 << 1);
+    pub(crate) const XNACK_MASK: Self = Self(1 << 2);
+    /// A buffer access through `s[0:3]`, where a callee is given its scratch descriptor.
+    pub(crate) const BUFFER_S0: Self = Self(1 << 3);
+    /// Names `s32`, which in a callee is the stack pointer.
+    pub(crate) const S32: Self = Self(1 << 4);
+    pub(super) const SETS_EXEC_LO: Self = Self(1 << 5);
+    pub(super) const EXEC_HI: Self = Self(1 << 6);
+    pub(super) const WAVE64: Self = Self(1 << 7);
+    pub(super) const WAVE32: Self = Self(1 << 8);
+    pub(super) const LITERAL: Self = Self(1 << 9);
+    /// Must go through the ordinary decoder.
+    pub(super) const UNUSUAL: Self = Self(1 << 10);
+
+    // What follows from an opcode.
+    pub(crate) const GET_PC: Self = Self(1 << 16);
+    pub(crate) const SWAP_PC: Self = Self(1 << 17);
+    pub(crate) const SET_PC: Self = Self(1 << 18);
+    /// `s_call_b64`
+    pub(crate) const CALL: Self = Self(1 << 19);
+    /// `s_add_pc_i64`, or an [`Op::OtherJump`].
+    pub(crate) const OTHER_JUMP: Self = Self(1 << 20);
+    /// A `scratch_*` instruction.
+    pub(crate) const SCRATCH: Self = Self(1 << 21);
+    /// Any buffer access. Only its descriptor tells whether it goes to scratch.
+    pub(crate) const BUFFER: Self = Self(1 << 22);
+    /// A `flat_*` access.
+    pub(crate) const FLAT: Self = Self(1 << 23);
+    /// See [`super::Instruction::addresses_lds`].
+    pub(crate) const LDS: Self = Self(1 << 24);
+    pub(crate) const RELATIVE_VGPR: Self = Self(1 << 25);
+    pub(crate) const RELATIVE_SGPR: Self = Self(1 << 26);
+    /// An open-ended image address, or a jump that carries an `s_set_vgpr_msb` state along.
+    pub(super) const UNTOLD_VGPRS: Self = Self(1 << 27);
+    pub(crate) const MATRIX: Self = Self(1 << 28);
+
+    /// Whether the two sets have a member in common.
+    pub(crate) fn any(self, of: Self) -> bool {
+        self.0 & of.0 != 0
+    }
+
+    pub(super) fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self(0) }
+    }
+
+    pub(super) fn of_row(row: &Row) -> Self {
+        let form = row.form;
+        let is_64_bit = || {
+            matches!(
+                form.fields.first().map(|dst| dst.width),
+                Some(Width::Fixed(2))
+            )
+        };
+        let own = match row.op {
+            Op::GetPc => Self::GET_PC,
+            Op::SwapPc => Self::SWAP_PC,
+            Op::SetPc => Self::SET_PC,
+            Op::Call => Self::CALL,
+            Op::AddPc | Op::OtherJump => Self::OTHER_JUMP,
+            Op::Scratch => Self::SCRATCH,
+            Op::Buffer => Self::BUFFER,
+            Op::Flat => Self::FLAT,
+            Op::RelativeVgpr => Self::RELATIVE_VGPR,
+            Op::RelativeSgpr => Self::RELATIVE_SGPR,
+            Op::Matrix => Self::MATRIX,
+            Op::SaveExec if is_64_bit() => Self::WAVE64,
+            Op::SaveExec | Op::Dual => Self::WAVE32,
+            Op::SetVgprMsb => Self::UNUSUAL,
+            _ => Self(0),
+        };
+        own | Self::LDS.when(form.addresses_lds) | Self::UNTOLD_VGPRS.when(form.open_ended)
+    }
+}
+
+impl std::ops::BitOr for Uses {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitOrAssign for Uses {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
