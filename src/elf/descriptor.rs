@@ -37,8 +37,10 @@ impl Field {
     pub const ENABLE_WORKGROUP_SGPRS: Self = Self::new(RSRC2, 7, 4);
     /// How many work-item ids follow x.
     pub const ENABLE_WORK_ITEM_IDS: Self = Self::new(RSRC2, 11, 2);
+    pub const ENABLE_PRIVATE_SEGMENT_BUFFER: Self = Self::new(PROPERTIES, 0, 1);
     pub const WAVE32: Self = Self::new(PROPERTIES, 10, 1);
     pub const USES_DYNAMIC_STACK: Self = Self::new(PROPERTIES, 11, 1);
+    pub const KERNARG_PRELOAD_LENGTH: Self = Self::new(PROPERTIES, 16, 7);
 
     pub const fn user_sgpr_count(bits: u32) -> Self {
         Self::new(RSRC2, 1, bits)

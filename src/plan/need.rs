@@ -66,7 +66,6 @@ impl Need {
         // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
         let offset_sgpr = (stack > 0 || open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
-        let numbered_sgprs = usage.sgprs.value.max(preloaded_sgprs);
         let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
         Self {
             calls: program[kernel.function].calls_anything(),
@@ -75,8 +74,9 @@ impl Need {
             vgprs_exact: usage.vgprs.exact,
             agprs: usage.agprs.value,
             agprs_exact: usage.agprs.exact,
-            numbered_sgprs,
-            sgprs: numbered_sgprs.saturating_add(extra_sgprs),
+            numbered_sgprs: usage.sgprs.value,
+            // A preloaded register that the code never names may be the same one as VCC.
+            sgprs: (usage.sgprs.value.saturating_add(extra_sgprs)).max(preloaded_sgprs),
             scratch: stack.min(cap),
             capped: stack > cap,
             open_ended,

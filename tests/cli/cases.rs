@@ -1,1 +1,133 @@
-//! Tests of cases.
+//! Runs each `tests/cases/*.case`: a script, and then the source files that it builds.
+//!
+//! | Line | Meaning |
+//! | --- | --- |
+//! | `# text` | A comment |
+//! | `with NAME...` | Run the lines up to the next `with` once for each compiler: `19`, `22`, `23`, or `info` for clang 23 with object linking |
+//! | `cc GPU FILE... [FLAG...]` | Compile each `x.c` to `x.o`; `cc:22` names another compiler |
+//! | `run TOOL ARGUMENT...` | Run an outside tool |
+//! | `kdlink ARGUMENT...` | Run kdlink, which must exit 0; `kdlink:1` expects 1 |
+//! | `says TEXT`, `never TEXT` | Its output has, or lacks, this text |
+//! | `has FILE KERNEL FIELD=N...` | Values in a descriptor or, with a dot, its note; also `FIELD>=N` |
+//! | `same FILE FILE`, `absent FILE` | Two files are equal; a file was not written |
+//! | `--- NAME` | The rest, up to the next such line, is a file |
+
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use crate::readback;
+use crate::sandbox::{Compiler, Run, Sandbox};
+
+fn compiler(name: &str) -> Compiler {
+    match name {
+        "19" => Compiler::Clang19,
+        "22" => Compiler::Clang22,
+        "23" => Compiler::Clang23,
+        "info" => Compiler::ObjectLinking,
+        _ => panic!("no compiler {name}"),
+    }
+}
+
+fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>) -> Option<()> {
+    let (command, rest) = line.split_once(' ').unwrap();
+    let (command, variant) = command
+        .split_once(':')
+        .map_or((command, None), |(a, b)| (a, Some(b)));
+    let words: Vec<_> = rest.split_whitespace().collect();
+    match command {
+        "cc" => {
+            let (files, flags) =
+                words[1..].split_at(words[1..].partition_point(|word| sandbox.path(word).exists()));
+            assert!(!files.is_empty());
+            for file in files {
+                sandbox.compile(
+                    compiler(variant.unwrap_or(default)),
+                    words[0],
+                    file,
+                    &flags.join(" "),
+                )?;
+            }
+        }
+        "run" => drop(sandbox.tool(rest)?),
+        "kdlink" => {
+            *last = Some(
+                sandbox
+                    .kdlink(rest)
+                    .exits(variant.map_or(0, |code| code.parse().unwrap())),
+            )
+        }
+        "says" => *last = Some(last.take().unwrap().says(rest)),
+        "never" => *last = Some(last.take().unwrap().never_says(rest)),
+        "same" => assert!(sandbox.read(words[0]) == sandbox.read(words[1])),
+        "absent" => assert!(!sandbox.path(rest).exists()),
+        "has" => {
+            let kernel = &readback::kernels(&sandbox.read(words[0]))[words[1]];
+            for claim in &words[2..] {
+                let (field, value) = claim.split_once('=').unwrap();
+                let value: u64 = value.parse().unwrap();
+                match field.strip_suffix('>') {
+                    Some(field) => assert!(
+                        kernel.get(field) >= value,
+                        "{field} is {}",
+                        kernel.get(field)
+                    ),
+                    None => assert_eq!(kernel.get(field), value, "{field}"),
+                }
+            }
+        }
+        _ => panic!("no command {command}"),
+    }
+    Some(())
+}
+
+/// The line that failed, if one did.
+fn run_block(files: &[&str], compiler: &str, lines: &[&str]) -> Option<String> {
+    let sandbox = Sandbox::new();
+    for file in files {
+        let (name, contents) = file.split_once('\n').unwrap();
+        sandbox.write(name, format!("{contents}\n"));
+    }
+    let mut last = None;
+    for line in lines {
+        let step = std::panic::AssertUnwindSafe(|| run_line(&sandbox, compiler, line, &mut last));
+        match std::panic::catch_unwind(step) {
+            Ok(found_tools) => found_tools?,
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map_or("", String::as_str);
+                return Some(format!("with {compiler}: {line}\n{message}"));
+            }
+        }
+    }
+    None
+}
+
+fn run_case(path: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(path).unwrap();
+    let parts: Vec<_> = text.split("\n--- ").collect();
+    let lines: Vec<_> = parts[0]
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .collect();
+    let mut failures = Vec::new();
+    for block in lines.chunk_by(|_, next| !next.starts_with("with ")) {
+        for compiler in block[0].strip_prefix("with ").unwrap().split(' ') {
+            let failure = run_block(&parts[1..], compiler, &block[1..]);
+            failures.extend(failure.map(|failure| format!("{}: {failure}", path.display())));
+        }
+    }
+    failures
+}
+
+#[test]
+fn every_case() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    let cases: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    assert!(!cases.is_empty());
+    let failures: Vec<_> = cases.par_iter().flat_map(|path| run_case(path)).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}

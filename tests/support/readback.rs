@@ -1,9 +1,13 @@
 //! Reads a linked code object with goblin and rmpv, which share no code with kdlink's own readers.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use goblin::elf::Elf;
 use rmpv::Value;
+
+use crate::sandbox::Sandbox;
+use crate::tools;
 
 /// A kernel's descriptor, and its entries in the metadata notes.
 #[derive(Debug, PartialEq)]
@@ -37,8 +41,17 @@ pub fn kernels(file: &[u8]) -> BTreeMap<String, Kernel> {
         .filter_map(|note| note["amdhsa.kernels"].as_array())
         .flatten();
     let mut kernels = BTreeMap::new();
-    for symbol in &elf.dynsyms {
-        let name = &elf.dynstrtab[symbol.st_name];
+    // clang 19 hides a C kernel, which is then only in the static table.
+    let symbols = (elf
+        .syms
+        .iter()
+        .map(|symbol| (symbol, &elf.strtab[symbol.st_name])))
+    .chain(
+        elf.dynsyms
+            .iter()
+            .map(|symbol| (symbol, &elf.dynstrtab[symbol.st_name])),
+    );
+    for (symbol, name) in symbols {
         if let Some(kernel) = name.strip_suffix(".kd") {
             let section = &elf.section_headers[symbol.st_shndx];
             let offset = (symbol.st_value - section.sh_addr + section.sh_offset) as usize;
@@ -86,4 +99,14 @@ impl Kernel {
             }
         }
     }
+}
+
+/// The kernels' metadata as comgr reads it, where every scalar is a string.
+pub fn comgr(sandbox: &Sandbox, file: &str) -> Option<serde_json::Value> {
+    let mut python = sandbox.command("python3")?;
+    let folder = Path::new("/usr/lib").join(format!("{}-linux-gnu", std::env::consts::ARCH));
+    tools::have(&folder.join("libamd_comgr.so.2")).then(|| {
+        let json = tools::run(python.args(["-c", include_str!("comgr.py"), file]));
+        serde_json::from_str::<serde_json::Value>(&json).unwrap()["amdhsa.kernels"].take()
+    })
 }
