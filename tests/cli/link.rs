@@ -221,10 +221,11 @@ fn every_processor_gets_the_descriptor_that_the_compiler_would_write() {
             sandbox.kdlink("link all.o -o out").exits(0);
             let linked = readback::kernels(&sandbox.read("out"));
             for (name, expected) in readback::kernels(&sandbox.read("expected")) {
-                // Before these bytes lies the distance to the code, which the layout decides.
+                // The three resource words. Not the dynamic-stack flag: the compiler sets it
+                // because inline assembly might recurse.
                 assert_eq!(
-                    linked[&name].descriptor[44..],
-                    expected.descriptor[44..],
+                    linked[&name].descriptor[44..56],
+                    expected.descriptor[44..56],
                     "{gpu} {name}"
                 );
                 for field in [
