@@ -1,1 +1,145 @@
-//! Tests of machine_code.
+//! What the commands make of files that have nothing but their machine code to go by.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::readback;
+use crate::sandbox::{Compiler, Run, Sandbox, named, with_tools};
+
+const CALLEES: &str = r#"
+    __attribute__((noinline)) static int inner(int i) {
+      __asm__ volatile("v_mov_b32 v99, 0" ::: "v99");
+      return i;
+    }
+    int outer(int i) { return inner(i) + 1; }"#;
+
+const KERNEL: &str = "
+    int outer(int);
+    __attribute__((amdgpu_kernel)) void run(int *out) { *out = outer(*out); }";
+
+fn report(sandbox: &Sandbox, file: &str) -> Value {
+    let run = sandbox.kdlink(&format!("report --format json {file}"));
+    run.json()["code_objects"][0].take()
+}
+
+#[test]
+fn a_stripped_file_is_audited_and_mended_like_a_whole_one() {
+    with_tools(|sandbox| {
+        for (name, source) in [("callees.c", CALLEES), ("kernel.c", KERNEL)] {
+            sandbox.write(name, source);
+            sandbox.compile(Compiler::Clang22, "gfx1030", name, "")?;
+        }
+        sandbox.lld("kernel.o callees.o -o whole")?;
+        sandbox.lld("kernel.o callees.o --strip-all -o stripped")?;
+
+        let [whole, stripped] = ["whole", "stripped"].map(|file| report(sandbox, file));
+        assert_eq!(
+            named(&whole["functions"], "outer")["calls"],
+            json!(["inner"])
+        );
+        assert!(!stripped.to_string().contains("outer"));
+        let required = |report: &Value| named(&report["kernels"], "run")["required"].clone();
+        assert_eq!(required(&whole)["vgprs"], 100);
+        assert_eq!(required(&stripped), required(&whole));
+
+        sandbox.kdlink("check stripped").exits(1).says("sub_");
+        sandbox.kdlink("patch stripped -o mended").exits(0);
+        sandbox.kdlink("check mended").exits(0);
+        Some(())
+    });
+}
+
+#[test]
+fn an_unknown_instruction_is_reported_and_proves_nothing() {
+    with_tools(|sandbox| {
+        let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__(".long -1"); }"#;
+        sandbox.write("odd.c", source);
+        sandbox.compile(Compiler::Clang22, "gfx900", "odd.c", "")?;
+        sandbox.lld("odd.o -o odd")?;
+        sandbox
+            .kdlink("check odd")
+            .exits(0)
+            .says("unknown instruction");
+        assert_eq!(
+            named(&report(sandbox, "odd")["kernels"], "run")["exact"]["vgprs"],
+            false
+        );
+        Some(())
+    });
+}
+
+/// Holds one shipped code object against its notes. Returns its kernels and call edges.
+fn check_shipped(sandbox: &Sandbox, path: &Path, is_compiled: bool) -> [usize; 2] {
+    let mut command = sandbox.kdlink_command();
+    let run = Run::of(command.args(["report", "--format", "json"]).arg(path));
+    let report = &run.json()["code_objects"][0];
+    let list = |key: &str| report[key].as_array().unwrap();
+    assert!(
+        list("findings")
+            .iter()
+            .all(|found| found["severity"] != "error"),
+        "{path:?}"
+    );
+    assert!(list("cycles").is_empty(), "{path:?}");
+    assert!(
+        list("functions")
+            .iter()
+            .all(|f| f["calls_indirectly"] == false),
+        "{path:?}"
+    );
+
+    let notes = readback::notes(&std::fs::read(path).unwrap());
+    let entries = notes
+        .iter()
+        .filter_map(|note| note["amdhsa.kernels"].as_array());
+    let shares_a_file =
+        ["gfx90a", "gfx942", "gfx950"].contains(&report["target"].as_str().unwrap());
+    for entry in entries.flatten() {
+        let name = entry[".symbol"].as_str().unwrap().trim_end_matches(".kd");
+        let required = &named(&report["kernels"], name)["required"];
+        let [vgprs, agprs] = ["vgprs", "agprs"].map(|key| required[key].as_u64().unwrap());
+        let total = match shares_a_file && agprs > 0 {
+            true => vgprs.next_multiple_of(4) + agprs,
+            false => vgprs.max(agprs),
+        };
+        // The hardware fills v0 even in a kernel that has no instruction to read it.
+        let noted = entry[".vgpr_count"].as_u64().unwrap().max(1);
+        let noted_agprs = entry[".agpr_count"].as_u64().unwrap_or(agprs);
+        match is_compiled {
+            true => assert_eq!((total, agprs), (noted, noted_agprs), "{path:?} {name}"),
+            false => assert!(total <= noted && agprs <= noted_agprs, "{path:?} {name}"),
+        }
+    }
+    let calls = list("functions")
+        .iter()
+        .map(|f| f["calls"].as_array().unwrap().len());
+    [list("kernels").len(), calls.sum()]
+}
+
+#[test]
+#[ignore = "reads 2 GB: set KDLINK_LIBRARIES to the folder given to scripts/fetch-libraries"]
+fn shipped_libraries_need_what_their_compilers_counted() {
+    let root =
+        PathBuf::from(std::env::var_os("KDLINK_LIBRARIES").expect("KDLINK_LIBRARIES is set"));
+    for (package, is_compiled, expected) in [
+        ("jax-rocm10-plugin", true, [567, 108]),
+        ("librocrand1", true, [560, 0]),
+        ("cyllama-rocm", true, [21_552, 6_862]),
+        ("librocsparse0", true, [88_137, 0]),
+        ("amd-aiter", false, [2_613, 0]),
+    ] {
+        let sandbox = Sandbox::new();
+        let mut extract = sandbox.kdlink_command();
+        Run::of(
+            extract
+                .args(["extract", "-o", "out"])
+                .arg(root.join(package)),
+        )
+        .exits(0);
+        let files = std::fs::read_dir(sandbox.path("out")).unwrap();
+        let counts = files.map(|file| check_shipped(&sandbox, &file.unwrap().path(), is_compiled));
+        let totals = counts.fold([0; 2], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
+        assert_eq!(totals, expected, "{package}");
+    }
+}

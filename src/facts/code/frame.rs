@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::trace::Trace;
+use crate::elf::descriptor::Field;
 use crate::facts::image::KernelSite;
 use crate::facts::{Figure, Source};
 use crate::isa::Uses;
@@ -51,7 +52,9 @@ impl Addressing {
 
 /// Whether the hardware gives the kernel a buffer descriptor for scratch, in `s[0:3]`.
 pub(super) fn has_scratch_buffer(kernel: &KernelSite) -> bool {
-    kernel.descriptor.0[56] & 1 != 0
+    kernel
+        .descriptor
+        .is_set(Field::ENABLE_PRIVATE_SEGMENT_BUFFER)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,12 +130,16 @@ impl Frame {
                 None => accessed == 0 && !may_touch_scratch(kernel, context.uses),
             };
         } else {
-            raised = levels.max().map(|level| level / scale);
-            let overwrites = has(StackEvent::Overwritten);
-            dynamic_alloca = has(StackEvent::Grown) || (overwrites && raised.is_some());
+            // A hand-written subroutine may use s32 for anything.
             let touches_memory = Uses::SCRATCH | Uses::BUFFER_S0 | Uses::FLAT;
-            let uses_stack = trace.seen.reads_stack_pointer
-                && (context.has_prologue || context.uses.any(touches_memory));
+            let is_pointer = calls || context.has_prologue || context.uses.any(touches_memory);
+            raised = levels
+                .max()
+                .filter(|_| is_pointer)
+                .map(|level| level / scale);
+            dynamic_alloca = (is_pointer && has(StackEvent::Grown))
+                || (raised.is_some() && has(StackEvent::Overwritten));
+            let uses_stack = is_pointer && trace.seen.reads_stack_pointer;
             (size, exact) = match raised {
                 // Short of registers, a leaf moves s32 to an object for a moment.
                 Some(raised) if !calls && accessed > raised => (accessed, false),

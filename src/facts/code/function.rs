@@ -1,7 +1,7 @@
 //! Reads one function, by the cheapest means that is sure to be right.
 //!
-//! 1. A kernel with a size that no branch leaves, which fits its descriptor and neither jumps
-//!    through a register nor touches scratch, is only scanned. That is nearly all compiled code.
+//! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
+//!    register nor touches scratch, is only scanned. That is nearly all shipped code.
 //! 2. Any other function is walked, so that only what can run is counted.
 //! 3. If it jumps through a register or touches the stack, values are traced over that walk.
 
@@ -11,6 +11,7 @@ use super::CodeFunction;
 use super::frame::{Addressing, Context, Frame, has_scratch_buffer};
 use super::layout::{Extent, Layout};
 use super::registers::{self, RETURN_ADDRESS};
+use super::skim::Skim;
 use super::trace::{self, Trace};
 use super::walk::{Bounds, Walk};
 use crate::facts::image::KernelSite;
@@ -65,6 +66,16 @@ pub(super) struct Body<'l> {
     pub scan: Scan,
 }
 
+impl Reading {
+    fn set_end(&mut self, extent: Extent, end: u64) {
+        self.end = end;
+        self.function.size = extent.declared_end.unwrap_or(end) - extent.start;
+    }
+}
+
+/// Scanning this much costs about as much as interpreting one instruction.
+const SCANNED_BYTES_PER_WORK: usize = 32;
+
 fn jumps() -> Uses {
     Uses::SWAP_PC | Uses::SET_PC | Uses::CALL | Uses::OTHER_JUMP
 }
@@ -101,16 +112,24 @@ impl<'i> Reader<'i> {
     fn only_scan(&self, extent: Extent, kernel: &KernelSite, plan: Plan) -> Option<Reading> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
-        let scan = extent.is_whole().then(|| decoder.scan(code))?;
+        let scan = decoder.scan(code);
         let target = self.layout.image.target;
         // Data after the last instruction would be counted too, so an excess is checked by a walk.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
-        let is_plain = fits
-            && scan.unknown_at.is_none()
-            && !self.needs_trace(extent, scan.uses)
-            && is_closed(decoder, code.get(..scan.code_size)?);
-        is_plain.then(|| self.report(extent, plan, &scan, &Trace::default(), true))
+        let has_entries =
+            (extent.entries()).all(|entry| entry - extent.start < scan.code_size as u64);
+        if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
+        {
+            return None;
+        }
+        let skim = Skim::of(decoder, code.get(..scan.code_size)?)?;
+        (extent.is_whole() || skim.is_all_reachable()).then(|| {
+            let mut reading = self.report(extent, plan, &scan, &Trace::default(), true);
+            reading.set_end(extent, extent.start + scan.code_size as u64);
+            reading.work = code.len() / SCANNED_BYTES_PER_WORK;
+            reading
+        })
     }
 
     fn needs_trace(&self, extent: Extent, uses: Uses) -> bool {
@@ -168,8 +187,7 @@ impl<'i> Reader<'i> {
         }
         let own = walk.ranges().into_iter().map(|range| range.end);
         let own = own.filter(|&end| end <= extent.territory().end).max();
-        reading.end = own.unwrap_or(extent.start).max(extent.start);
-        function.size = extent.declared_end.unwrap_or(reading.end) - extent.start;
+        reading.set_end(extent, own.unwrap_or(0).max(extent.start));
         for (&address, jump) in &trace.jumps {
             let call = walk.index(address).map(|at| walk.steps[at].instruction);
             let link = call.and_then(|call| call.register(Slot::Dst));
@@ -178,10 +196,14 @@ impl<'i> Reader<'i> {
             }
             reading.through_entry.extend(jump.through_entry);
         }
+        let rescanned = match trace.seen.table_bases.is_empty() {
+            true => 0,
+            false => (extent.limit - extent.start) as usize,
+        };
         Reading {
             leaks,
             runs_on,
-            work: walk.steps.len() + trace.work,
+            work: walk.steps.len() + trace.work + rescanned / SCANNED_BYTES_PER_WORK,
             ..reading
         }
     }
@@ -327,25 +349,4 @@ impl<'i> Reader<'i> {
             }
         }
     }
-}
-
-/// Whether control cannot leave `code`: its last instruction ends a path, and nothing that looks
-/// like a branch points outside. A literal that looks like one only costs a walk.
-fn is_closed(decoder: Decoder, code: &[u8]) -> bool {
-    /// The top nine bits of the encoding that holds every branch, in all generations.
-    const SOPP: u32 = 0x17f;
-    let flow = |word: &[u8; 4]| decoder.decode(word).map(|instruction| instruction.flow());
-    let (words, _) = code.as_chunks();
-    let leaves = words.iter().enumerate().any(|(index, word)| {
-        let bits = u32::from_le_bytes(*word);
-        let target = (index + 1).wrapping_add_signed((bits as i16).into());
-        bits >> 23 == SOPP
-            && target >= words.len()
-            && matches!(flow(word), Ok(Flow::Branch(_) | Flow::BranchIf(_)))
-    });
-    !leaves
-        && matches!(
-            words.last().map(flow),
-            Some(Ok(Flow::EndProgram | Flow::Branch(_)))
-        )
 }

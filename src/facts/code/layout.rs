@@ -9,12 +9,15 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::registers::{FIRST_SAVED_SGPR, sgprs_written};
+use crate::elf::descriptor::Field;
 use crate::facts::image::{Image, KernelSite};
 use crate::isa::{Decoder, Flow, Isa, Op, Slot, Value};
 use crate::target::Wave;
 
 /// How far into a kernel with preloaded arguments the hardware may start it.
 const PRELOAD_ENTRY: u64 = 256;
+/// A callee with no size that runs on for longer is taken to change every caller-saved register.
+const LONGEST_UNSIZED_LEAF: u64 = 16 << 10;
 
 pub(super) struct Layout<'i> {
     pub image: &'i Image<'i>,
@@ -55,7 +58,9 @@ impl Extent<'_> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = u64> + use<> {
-        let preloads = self.kernel.is_some_and(|k| k.descriptor.0[58] & 0x7f != 0);
+        let preloads = self
+            .kernel
+            .is_some_and(|k| k.descriptor.is_set(Field::KERNARG_PRELOAD_LENGTH));
         let second = self.start.checked_add(PRELOAD_ENTRY).filter(|_| preloads);
         std::iter::once(self.start).chain(second)
     }
@@ -117,9 +122,6 @@ impl<'i> Layout<'i> {
     pub fn add(&mut self, address: u64) -> bool {
         if self.is_start(address) || !self.is_instruction(address) {
             return false;
-        }
-        if let Some((_, before)) = self.starts.range_mut(..address).next_back() {
-            before.clobbers.take();
         }
         self.starts.insert(address, Start::default());
         true
@@ -195,8 +197,13 @@ impl<'i> Layout<'i> {
     /// `None` if no function is known to start there.
     pub fn clobbers(&self, decoder: Decoder, callee: u64) -> Option<u32> {
         let written = self.starts.get(&callee)?.clobbers.get_or_init(|| {
-            let code = (self.extent_at(callee)).map(|extent| self.code(callee..extent.limit));
-            sgprs_written(decoder, code.unwrap_or_default())
+            let end = self
+                .extent_at(callee)
+                .map(|extent| match extent.declared_end {
+                    Some(_) => extent.limit,
+                    None => callee.saturating_add(LONGEST_UNSIZED_LEAF),
+                });
+            sgprs_written(decoder, self.code(callee..end.unwrap_or(callee)))
         });
         Some(written & ((1 << FIRST_SAVED_SGPR) - 1))
     }

@@ -5,6 +5,7 @@
 //! | `survey` | Reads every function, and finds more from what they call |
 //! | `layout` | Cuts the code into one extent for each function |
 //! | `function` | Reads one function, by the cheapest means that will do |
+//! | `skim` | Shows that a scan of a kernel will do |
 //! | `walk` | Decodes what control flow can reach |
 //! | `trace` | Follows values over the walk, to learn where jumps go |
 //! | `machine`, `state`, `value` | What one instruction does to those values |
@@ -17,6 +18,7 @@ mod graph;
 mod layout;
 mod machine;
 mod registers;
+mod skim;
 mod state;
 mod survey;
 #[cfg(test)]

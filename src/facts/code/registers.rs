@@ -16,21 +16,21 @@ pub(super) const RETURN_ADDRESS: Register = Register {
 pub(super) const STACK_POINTER: u16 = 32;
 pub(super) const FRAME_POINTER: u16 = 33;
 
-/// Which of `s0` to `s31` running `code` may write, one bit each: all, if it may call.
+/// Which of `s0` to `s31` a call to `code` may write, one bit each: all, if it may leave `code`
+/// other than by returning.
 pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
-    let mut written = 0;
-    let mut rest = code;
-    while !rest.is_empty() && !rest.starts_with(&[0; 4]) {
-        let Ok(instruction) = decoder.decode(rest) else {
-            return u32::MAX;
-        };
-        let leaves = match instruction.flow() {
-            Flow::Call(_) | Flow::SwapPc => true,
-            Flow::SetPc => instruction.register(Slot::Src0) != Some(RETURN_ADDRESS),
-            _ => false,
-        };
-        if leaves {
-            return u32::MAX;
+    let (mut written, mut furthest_target) = (0, 0);
+    for (offset, instruction) in decoder.instructions(code) {
+        let Ok(instruction) = instruction else { break };
+        let (end, flow) = (offset + instruction.len(), instruction.flow());
+        match flow {
+            Flow::Next | Flow::Trap | Flow::EndProgram => {}
+            Flow::SetPc if instruction.register(Slot::Src0) == Some(RETURN_ADDRESS) => {}
+            Flow::Branch(by) | Flow::BranchIf(by) => match end.checked_add_signed(by as isize) {
+                Some(target) => furthest_target = target.max(furthest_target),
+                None => break,
+            },
+            _ => break,
         }
         for (register, operand) in instruction.registers() {
             if register.file == File::Sgpr && operand.access.writes() {
@@ -40,9 +40,11 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
                 written = bits.fold(written, |all, bit| all | bit);
             }
         }
-        rest = rest.get(instruction.len()..).unwrap_or_default();
+        if !flow.falls_through() && furthest_target < end {
+            return written;
+        }
     }
-    written
+    u32::MAX
 }
 
 /// What two pieces of code use together.

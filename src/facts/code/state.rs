@@ -41,6 +41,14 @@ pub(super) enum Place {
 }
 
 impl Place {
+    /// A hash in one bit, for telling quickly that a register holds no lanes.
+    pub fn bit(self) -> u64 {
+        match self {
+            Self::Vgpr(number) | Self::Agpr(number) => 1 << (number % 64),
+            Self::Slot { .. } => 0,
+        }
+    }
+
     pub fn all_of(register: Register) -> impl Iterator<Item = Self> {
         register
             .indices()
@@ -63,6 +71,8 @@ pub(super) struct State {
     pub scalars: [Word; SCC + 1],
     /// Shared between states until one of them changes it.
     lanes: Rc<Vec<Lane>>,
+    /// The [`Place::bit`] of each place that has had lanes.
+    occupied: u64,
 }
 
 impl State {
@@ -70,6 +80,7 @@ impl State {
         Self {
             scalars: [Word::UNKNOWN; _],
             lanes: Rc::default(),
+            occupied: 0,
         }
     }
 
@@ -80,6 +91,10 @@ impl State {
             state.scalars[usize::from(sgpr)] = words.of(atom);
         }
         state
+    }
+
+    pub fn may_have_lanes(&self, places: u64) -> bool {
+        self.occupied & places != 0
     }
 
     pub fn has_lanes(&self) -> bool {
@@ -98,6 +113,9 @@ impl State {
     /// Returns whether there was room.
     pub fn set_lane(&mut self, place: Place, lane: u8, word: Word) -> bool {
         let at = (place, lane);
+        if word != Word::UNKNOWN {
+            self.occupied |= place.bit();
+        }
         match (self.position(at), word) {
             (Ok(index), Word::UNKNOWN) => _ = Rc::make_mut(&mut self.lanes).remove(index),
             (Ok(index), _) => Rc::make_mut(&mut self.lanes)[index].word = word,
@@ -141,6 +159,7 @@ impl State {
                 widen(own, other);
             }
         }
+        self.occupied |= other.occupied;
         if self.lanes != other.lanes {
             for lane in other.lanes.iter() {
                 if let Err(index) = self.position(lane.at) {

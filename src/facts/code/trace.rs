@@ -18,6 +18,8 @@ use crate::target::Wave;
 
 /// How often an instruction is interpreted, on average, before the trace gives up.
 const VISITS: usize = 64;
+/// Keeps one function's states under about 256 MB.
+const MAX_STORED_WEIGHT: usize = 1 << 19;
 
 /// Where a call or a jump through a register goes.
 #[derive(Default)]
@@ -57,6 +59,7 @@ struct Tracer<'w, 'l> {
     trace: Trace,
     /// The state at each target, by step.
     states: FxHashMap<usize, State>,
+    stored_weight: usize,
     /// By address, which is close to the order in which values flow.
     queue: BTreeSet<(u64, usize)>,
     /// The join of the states at all open jumps.
@@ -79,12 +82,14 @@ pub(super) fn trace(walk: &mut Walk, wave: Wave, stored: &[u64]) -> Trace {
         machine,
         trace: Trace::default(),
         states: FxHashMap::default(),
+        stored_weight: 0,
         queue: BTreeSet::new(),
         open: None,
         has_table: !stored.is_empty(),
         walk,
     };
     tracer.trace.continuations.extend(stored);
+    tracer.trace.work = stored.len();
     for address in tracer.walk.extent.entries() {
         tracer.flow(address, &entry);
     }
@@ -104,7 +109,8 @@ impl Tracer<'_, '_> {
     fn solve(&mut self) {
         loop {
             while let Some((_, index)) = self.queue.pop_first() {
-                if self.trace.work > VISITS * (self.walk.steps.len() + VISITS) {
+                let allowed = VISITS * (self.walk.steps.len() + VISITS);
+                if self.trace.work > allowed {
                     self.trace.gave_up = true;
                     return;
                 }
@@ -129,7 +135,7 @@ impl Tracer<'_, '_> {
         loop {
             let step = self.walk.steps[index];
             self.trace.work += 1;
-            if !self.execute(&step, &mut state) {
+            if !self.execute(index, &step, &mut state) {
                 return;
             }
             index += 1;
@@ -140,10 +146,10 @@ impl Tracer<'_, '_> {
     }
 
     /// Returns whether control goes on to the next instruction.
-    fn execute(&mut self, step: &Step, state: &mut State) -> bool {
+    fn execute(&mut self, index: usize, step: &Step, state: &mut State) -> bool {
         let instruction = &step.instruction;
         match instruction.flow() {
-            Flow::Next | Flow::Trap => self.machine.execute(step, state),
+            Flow::Next | Flow::Trap => self.machine.execute(index, step, state),
             Flow::Branch(by) => {
                 self.flow(step.relative(by), state);
                 return false;
@@ -198,7 +204,14 @@ impl Tracer<'_, '_> {
         let Some(index) = index else { return };
         let changed = match self.states.get_mut(&index) {
             Some(known) => known.join(state, &mut self.machine.words),
-            None => self.states.insert(index, state.clone()).is_none(),
+            None if self.stored_weight > MAX_STORED_WEIGHT => {
+                self.trace.gave_up = true;
+                false
+            }
+            None => {
+                self.stored_weight += state.weight();
+                self.states.insert(index, state.clone()).is_none()
+            }
         };
         if changed {
             self.queue.insert((address, index));

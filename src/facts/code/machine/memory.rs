@@ -35,7 +35,7 @@ impl Machine<'_> {
     /// A copy from an SGPR is not followed: under a narrowed EXEC it would not replace the old
     /// value, and it is how a pointer is passed or stored.
     pub(super) fn copy_lanes(&mut self, copy: &Instruction, state: &mut State) -> Option<()> {
-        if !state.has_lanes() || copy.has_modifiers() {
+        if copy.has_modifiers() {
             return None;
         }
         let (from, to) = (copy.register(Slot::Src0)?, copy.register(Slot::Dst)?);
@@ -161,7 +161,7 @@ impl Machine<'_> {
         let instruction = &step.instruction;
         let after = state.scalars[usize::from(STACK_POINTER)];
         let names = |slot| instruction.register(slot).is_some_and(is_stack_pointer);
-        if before == after && !(after == Word::UNKNOWN && names(Slot::Dst)) {
+        if before == after && after != Word::UNKNOWN {
             return;
         }
         let in_place = instruction.op() == Op::SAddK || names(Slot::Src0) || names(Slot::Src1);

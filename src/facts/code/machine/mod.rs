@@ -4,12 +4,14 @@
 //! results unknown, and an address that it reads has *escaped*: it may now be anywhere.
 
 mod arithmetic;
+mod footprint;
 mod memory;
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
+use self::footprint::{Footprint, members, reads};
 use super::frame::StackEvent;
 use super::layout::{Extent, Layout};
 use super::registers::{FRAME_POINTER, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
@@ -23,6 +25,8 @@ pub(super) struct Machine<'l> {
     layout: &'l Layout<'l>,
     extent: Extent<'l>,
     wave: Wave,
+    /// By step, once it has been interpreted.
+    footprints: Vec<Option<Footprint>>,
     pub words: Words,
     pub seen: Seen,
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
@@ -71,6 +75,7 @@ impl<'l> Machine<'l> {
             layout,
             extent,
             wave,
+            footprints: Vec::new(),
             words: Words::new(extent.territory()),
             seen: Seen::default(),
             unread: 0,
@@ -91,9 +96,14 @@ impl<'l> Machine<'l> {
         State::with(&mut self.words, entries.chain(stack))
     }
 
-    pub fn execute(&mut self, step: &Step, state: &mut State) {
+    /// `index` is the step's place in its walk.
+    pub fn execute(&mut self, index: usize, step: &Step, state: &mut State) {
         let instruction = &step.instruction;
         let stack_pointer = state.scalars[usize::from(STACK_POINTER)];
+        if self.footprints.len() <= index {
+            self.footprints.resize(index + 1, None);
+        }
+        let footprint = *self.footprints[index].get_or_insert_with(|| Footprint::of(instruction));
         let followed = match instruction.op() {
             Op::GetPc => {
                 let address = self.words.address(step.end());
@@ -107,44 +117,43 @@ impl<'l> Machine<'l> {
             Op::SSelect => self.select(instruction, state),
             Op::WriteLane => self.write_lane(instruction, state),
             Op::ReadLane => self.read_lane(instruction, state),
-            Op::VMov | Op::AccMov => self.copy_lanes(instruction, state),
+            Op::VMov | Op::AccMov if state.may_have_lanes(footprint.vectors) => {
+                self.copy_lanes(instruction, state)
+            }
             Op::ScalarLoad => self.load_slot(instruction, state),
             Op::Scratch | Op::Buffer => self.access_stack(step, state),
+            _ if footprint.writes == 0 => None,
             _ => self.calculate(instruction, state),
         };
         if followed.is_none() {
-            self.forget(instruction, state);
+            self.forget(instruction, footprint, state);
         }
-        self.watch_stack_pointer(step, stack_pointer, state);
+        if footprint.writes >> STACK_POINTER & 1 != 0 {
+            self.watch_stack_pointer(step, stack_pointer, state);
+        }
     }
 
     /// The rule for every instruction that has no other.
-    pub fn forget(&mut self, instruction: &Instruction, state: &mut State) {
-        let mut written = 0u128;
-        for (register, operand) in instruction.registers() {
-            let reads = matches!(operand.access, Access::Read | Access::ReadWrite);
-            for index in scalar_indices(register) {
-                if reads && state.scalars[index] != Word::UNKNOWN {
-                    let word = self.read_scalar(index, state);
-                    self.escape(word);
-                }
-                written |= u128::from(operand.access.writes()) << index;
-            }
-            if state.has_lanes() {
-                for place in Place::all_of(register) {
-                    // Clearing early could hide a read of the same register, so count any use.
-                    if reads || reads_place(instruction, place, state) {
-                        self.escape_lanes(place, state);
-                    }
-                    if operand.access.writes() {
-                        state.clear(place);
-                    }
-                }
+    fn forget(&mut self, instruction: &Instruction, footprint: Footprint, state: &mut State) {
+        for index in members(footprint.reads) {
+            if state.scalars[index] != Word::UNKNOWN {
+                let word = self.read_scalar(index, state);
+                self.escape(word);
             }
         }
-        while written != 0 {
-            state.scalars[written.trailing_zeros() as usize] = Word::UNKNOWN;
-            written &= written - 1;
+        for index in members(footprint.writes) {
+            state.scalars[index] = Word::UNKNOWN;
+        }
+        if state.may_have_lanes(footprint.vectors) {
+            let places = |wanted: fn(Access) -> bool| {
+                let registers = instruction.registers();
+                (registers.filter(move |(_, operand)| wanted(operand.access)))
+                    .flat_map(|(register, _)| Place::all_of(register))
+            };
+            for place in places(reads) {
+                state.lanes_of(place).for_each(|word| self.escape(word));
+            }
+            places(Access::writes).for_each(|place| state.clear(place));
         }
     }
 
@@ -157,10 +166,6 @@ impl<'l> Machine<'l> {
                 self.seen.escaped.insert(address);
             }
         }
-    }
-
-    fn escape_lanes(&mut self, place: Place, state: &State) {
-        state.lanes_of(place).for_each(|word| self.escape(word));
     }
 
     /// The words of an operand: its low half, and its high half if it is 64 bits wide.
@@ -291,14 +296,6 @@ impl<'l> Machine<'l> {
             _ => None,
         }
     }
-}
-
-/// Whether `place` holds lanes and the instruction reads it.
-fn reads_place(instruction: &Instruction, place: Place, state: &State) -> bool {
-    state.lanes_of(place).next().is_some()
-        && instruction.registers().any(|(register, operand)| {
-            operand.access == Access::Read && Place::all_of(register).any(|read| read == place)
-        })
 }
 
 fn is_stack_or_frame_pointer(index: usize) -> bool {

@@ -127,6 +127,20 @@ fn what_follows_a_kernel_is_not_counted() {
 }
 
 #[test]
+fn dead_code_is_not_counted_even_if_it_would_fit() {
+    expect("kernel k; s_endpgm; v_mov_b32 v9, 0; s_endpgm", &["k: v0"]);
+    expect(
+        "kernel k; s_branch 1f; v_mov_b32 v9, 0; 1:; s_endpgm",
+        &["k: v0"],
+    );
+    let literal_like_an_end = "v_mov_b32 v1, 0xbf810000; v_mov_b32 v9, 0";
+    expect(
+        &format!("kernel k; {literal_like_an_end}; s_endpgm"),
+        &["k: v10"],
+    );
+}
+
+#[test]
 fn a_kernel_runs_on_past_other_symbols() {
     let source = "kernel k; top:; v_mov_b32 v1, 0; function part; v_mov_b32 v20, 0
         s_cbranch_scc0 top; s_endpgm";
@@ -208,6 +222,13 @@ fn a_long_branch_of_either_sign_has_one_target() {
     let (forward, back) = (branch("ahead"), branch("behind"));
     let source = format!("kernel k; {forward}; behind:; v_mov_b32 v9, 0; s_endpgm; ahead:; {back}");
     expect(&source, &["k: v10"]);
+}
+
+#[test]
+fn a_condition_is_forgotten_once_it_is_replaced() {
+    let source = "kernel k; s_cmp_ge_i32 1, 0; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 1f; call f
+        1:; s_endpgm; leaf f, 0";
+    expect(source, &["k: v0 calls f", "f: v1"]);
 }
 
 #[test]
@@ -324,6 +345,13 @@ fn a_leaf_shows_a_lower_bound_of_its_frame() {
     let source = "function f; scratch_load_b32 v0, v0, off offset:900; s_setpc_b64 s[30:31]
         function g; v_mov_b32 v0, s32; flat_store_b32 v[0:1], v0; s_setpc_b64 s[30:31]";
     expect_on("gfx1100", source, &["f: v1", "g: v2 frame 4+"]);
+}
+
+#[test]
+fn s32_is_an_ordinary_register_outside_the_convention() {
+    let source = "kernel k; s_movk_i32 s32, 0x400; s_call_b64 s[4:5], f; s_endpgm
+        function f; s_add_u32 s32, s32, 64; s_add_u32 s32, s32, s8; s_setpc_b64 s[4:5]";
+    expect(source, &["k: v0 calls f", "f: v0"]);
 }
 
 #[test]

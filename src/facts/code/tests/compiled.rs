@@ -28,8 +28,7 @@ const TARGETS: &[&str] = &[
     "-mcpu=gfx1250",
 ];
 
-/// The second also turns most branches into long ones.
-const LEVELS: &[&str] = &["-O0", "-O2", "-O2 -mllvm -amdgpu-s-branch-bits=5"];
+const LEVELS: &[&str] = &["-O0", "-O2"];
 
 #[derive(Default)]
 struct Faults(Vec<String>);
@@ -190,8 +189,8 @@ fn agrees_with_clang_19() {
 }
 
 #[test]
-fn agrees_with_clang_22() {
-    check_compiler(22, "");
+fn agrees_with_clang_22_where_most_branches_are_long() {
+    check_compiler(22, "-mllvm -amdgpu-s-branch-bits=5");
 }
 
 #[test]
