@@ -28,7 +28,9 @@ class Bits(NamedTuple):
 def _bits(gen, layout):
     if gen >= 12:
         return Bits(22, 5, 3 if layout == "sample" else 55, 52, 0, 6)
-    return {10: Bits(8, 63, 16, 13, 3, 62), 11: Bits(8, 17, 53, 14, 2, 16)}.get(gen, Bits(8, 63, 16, 13))
+    return {10: Bits(8, 63, 16, 13, 3, 62), 11: Bits(8, 17, 53, 14, 2, 16)}.get(
+        gen, Bits(8, 63, 16, 13)
+    )
 
 
 def formats(gen):
@@ -44,15 +46,22 @@ def formats(gen):
         if gen == 12.5:
             image = Variant(12, tensor, [either(80, 16, [0x7C7C])], seeds=seeds)
         sample = Variant(12, where + fields(sampler=(55, 7)), flags(3, 5), seeds=(one,))
-        return [Format("image", "110100", (14, 8), [image]), Format("sample", "111001", (14, 8), [sample])]
+        return [
+            Format("image", "110100", (14, 8), [image]),
+            Format("sample", "111001", (14, 8), [sample]),
+        ]
 
     where = fields(data=(40, 8), rsrc=(48, 5), sampler=(58 if gen == 11 else 53, 5))
     seeds = (one, ray | 1 << 15 | 1 << (7 if gen == 11 else 12))
     if gen < 10:
-        return [Format("image", "111100", (18, 7), [Variant(8, where, modes, seeds=seeds)], each(0))]
+        return [
+            Format("image", "111100", (18, 7), [Variant(8, where, modes, seeds=seeds)], each(0))
+        ]
     more_words = each(1, 2) if gen == 10 else each(0)  # of further addresses
     modes += flags(bits.a16)
-    variants = [Variant(8 + 4 * n, where, modes, select, seeds=seeds) for n, select in enumerate(more_words)]
+    variants = [
+        Variant(8 + 4 * n, where, modes, select, seeds=seeds) for n, select in enumerate(more_words)
+    ]
     if gen == 10:
         return [Format("image", "111100", (18, 7), variants, each(0))]
     return [Format("image", "111100", (18, 8), variants)]
@@ -67,7 +76,9 @@ def _address_parts(gen, name, dim, a16):
         return parts if gen >= 11 else [1] * sum(parts)
     suffixes = set(name.split("_"))
     coordinates, gradients = DIMENSIONS[dim]
-    packed = coordinates * ("resinfo" not in suffixes) + bool(suffixes & {"l", "cl", "mip", "resinfo"})
+    packed = coordinates * ("resinfo" not in suffixes) + bool(
+        suffixes & {"l", "cl", "mip", "resinfo"}
+    )
     words = len(suffixes & {"o", "b", "c"}) + ((packed + 1) // 2 if a16 else packed)
     if suffixes & {"d", "cd"}:
         words += (gradients // 2 + 1) // 2 * 2 if "g16" in suffixes else gradients
@@ -95,7 +106,14 @@ def _addresses(gen, layout, name, form):
     inputs = [bits.dim, bits.dim + 1, bits.dim + 2, bits.a16]
     is_updated = lambda index: re.search("bvh8|dual", name) and index in (2, 3)  # the ray
     return [
-        Operand(ADDRESS_SLOTS[i], "x" if is_updated(i) else "r", "v", shift, 8, lookup(inputs, lambda s: width(i, s)))
+        Operand(
+            ADDRESS_SLOTS[i],
+            "x" if is_updated(i) else "r",
+            "v",
+            shift,
+            8,
+            lookup(inputs, lambda s: width(i, s)),
+        )
         for i, shift in enumerate(shifts)
     ]
 
@@ -123,13 +141,19 @@ def by_formula(gen, layout, name, form, packs_d16, can_set):
             access = "x" if is_set(bits.returns) else "r"
         if "bvh" in name:
             return operand
-        return operand._replace(access=access, width=lookup(range(bits.dmask, bits.dmask + 4), width))
+        return operand._replace(
+            access=access, width=lookup(range(bits.dmask, bits.dmask + 4), width)
+        )
 
-    addresses = [o for o in _addresses(gen, layout, name, form) if o.width != "0" and can_set(o.shift)]
+    addresses = [
+        o for o in _addresses(gen, layout, name, form) if o.width != "0" and can_set(o.shift)
+    ]
     free = sum(ones(o.shift, 8) for o in addresses)
     if "bvh" not in name:
         free |= ones(bits.dmask, 4) | (ones(bits.dim, 3) | 1 << bits.a16 if gen >= 10 else 0)
     operands = [data(o) if o.slot == "data" else o for o in form.operands]
     operands[1:1] = addresses
     traits = ("open",) * (gen < 10)
-    return form._replace(mask=form.mask & ~free, value=form.value & ~free, operands=tuple(operands), traits=traits)
+    return form._replace(
+        mask=form.mask & ~free, value=form.value & ~free, operands=tuple(operands), traits=traits
+    )

@@ -88,7 +88,9 @@ def scalar(gen):
     else:
         memory += fields(soffset=(57, 7), offset=(32, 21 if gen < 12 else 24, "i"))
         opcode = (18, 8) if gen < 12 else (13, 6)
-        smem = simple("smem", "111101", opcode, 8, memory, flags(16) if gen == 10 else [], (0x14 << 32, 0))
+        smem = simple(
+            "smem", "111101", opcode, 8, memory, flags(16) if gen == 10 else [], (0x14 << 32, 0)
+        )
     return [
         simple("sop1", "101111101", (8, 8), 4, [dst, sources[0]]),
         simple("sopc", "101111110", (16, 7), 4, sources),
@@ -158,7 +160,9 @@ def vector(gen, has_agprs):
         formats.append(scaled_matrix("11001100", (0x35, 0x3A), (0xCC33, 0xCC88)))
     if gen >= 10:
         formats.append(Format("vop3p", "11001100", (16, 8), long_variants(vop3p)))
-    formats.append(Format("vop3", "110100" if gen < 10 else "110101", (16, 10), long_variants(vop3)))
+    formats.append(
+        Format("vop3", "110100" if gen < 10 else "110101", (16, 10), long_variants(vop3))
+    )
     if gen <= 10:
         prefix = "110101" if gen < 10 else "110010"
         return formats + [simple("vintrp", prefix, (16, 2), 4, fields(dst=(18, 8), src0=(0, 8)))]
@@ -189,7 +193,9 @@ def memory(gen, has_agprs):
     ]
     if gen >= 12:
         flat = fields(dst=(32, 8), addr=(64, 8), data0=(55, 8), saddr=(0, 7), offset=(72, 24, "i"))
-        buffer = fields(data=(32, 8), addr=(64, 8), rsrc=(41, 7), soffset=(0, 7), offset=(72, 24, "i"))
+        buffer = fields(
+            data=(32, 8), addr=(64, 8), rsrc=(41, 7), soffset=(0, 7), offset=(72, 24, "i")
+        )
         return formats + [
             simple("flat", "111011", (14, 12), 12, flat, [either(0, 7, [0x7C]), *flags(49, 52)]),
             simple("buffer", "110001", (14, 8), 12, buffer, flags(22, 52, 63, 62)),
@@ -208,7 +214,9 @@ def memory(gen, has_agprs):
     typed = dict(opcode=(16, 3), extensions=each(53)) if gen == 10 else dict(opcode=(15, 4))
     typed_modes = [mode for mode in buffer_modes if mode != each(16)]
     return formats + [
-        simple("flat", "110111", (18, 7), 8, flat, flat_modes, extensions=each(segment, 2, (2, 1, 0))),
+        simple(
+            "flat", "110111", (18, 7), 8, flat, flat_modes, extensions=each(segment, 2, (2, 1, 0))
+        ),
         simple("buffer", "111000", (18, 7 if gen < 10 else 8), 8, buffer, buffer_modes),
         simple("buffer", "111010", length=8, where=buffer, modes=typed_modes, **typed),
     ]
@@ -227,7 +235,13 @@ def scalar_codes(gen):
         m0, null = (124, 125) if gen == 10 else (125, 124)
         codes = [("s", 0, 106), ("m0", m0, 1), ("null", null, 1)]
     codes += [("trap", 108, 4), ("ttmp", 112, 12)] if gen == 8 else [("ttmp", 108, 16)]
-    codes += [("vcc", 106, 2), ("exec", 126, 2), ("status", 235, 5), ("status", 251, 2), ("scc", 253, 1)]
+    codes += [
+        ("vcc", 106, 2),
+        ("exec", 126, 2),
+        ("status", 235, 5),
+        ("status", 251, 2),
+        ("scc", 253, 1),
+    ]
     if gen <= 10:
         codes.append(("status", 254, 1))  # lds_direct
     if gen == 12.5:

@@ -39,8 +39,14 @@ class Learner:
                     found.append((form._replace(value=form.value & ~mask), example))
             if not found:
                 break
-        if layout.name == "vop1" and found and not any(o.slot == "src0" for o in found[0][0].operands):
-            found.append(found.pop(0))  # with no source, the plain form would match DPP's marker too
+        if (
+            layout.name == "vop1"
+            and found
+            and not any(o.slot == "src0" for o in found[0][0].operands)
+        ):
+            found.append(
+                found.pop(0)
+            )  # with no source, the plain form would match DPP's marker too
         return name, found
 
     def _modes(self, layout, variant, modes, mask, value, example):
@@ -49,12 +55,17 @@ class Learner:
             found = self._form(layout, variant, mask, value, example)
             return [found] if found else []
         groups = [
-            self._modes(layout, variant, modes[1:], mask | c.mask, value | c.value, example | c.example)
+            self._modes(
+                layout, variant, modes[1:], mask | c.mask, value | c.value, example | c.example
+            )
             for c in modes[0]
         ]
         free = ~modes[0][0].mask
         merged = [
-            [(name, form._replace(mask=form.mask & free, value=form.value & free), sample) for name, form, sample in group]
+            [
+                (name, form._replace(mask=form.mask & free, value=form.value & free), sample)
+                for name, form, sample in group
+            ]
             for group in groups
         ]
         if all([f[:2] for f in group] == [f[:2] for f in merged[0]] for group in merged):
@@ -79,14 +90,20 @@ class Learner:
         description = self.oracle.describe(decoded.opcode)
         operands, positions, free = [], [], 0
         for field in variant.fields:
-            found = None if field.number or not field.mask & ~mask else self._register(word, decoded, field)
+            found = (
+                None
+                if field.number or not field.mask & ~mask
+                else self._register(word, decoded, field)
+            )
             if found:
                 operand, changed = found
                 positions.append(changed)
                 operands.append(operand._replace(access=access(changed, description)))
                 free |= ones(operand.shift, operand.bits)
                 # Give each operand a register of its own, so that its halves can be seen.
-                word = field.put(word, 8 * len(operands) % 32 | word >> field.shift & VGPR * (field.bits == 9))
+                word = field.put(
+                    word, 8 * len(operands) % 32 | word >> field.shift & VGPR * (field.bits == 9)
+                )
                 if operand.bits == 9 and self.oracle.raw(word | VGPR << field.shift):
                     word |= VGPR << field.shift
 
@@ -95,7 +112,9 @@ class Learner:
             return None
         name = mnemonic(text)
         decoded = self.oracle.decode(word)
-        fixed, numbers, halves = self._flip(word, decoded, ones(0, variant.length * 8) & ~mask, free)
+        fixed, numbers, halves = self._flip(
+            word, decoded, ones(0, variant.length * 8) & ~mask, free
+        )
         operands = [o._replace(half=halves.get(p[0], -1)) for o, p in zip(operands, positions)]
         operands = [self._formats(name, word, o, p[0]) for o, p in zip(operands, positions)]
         for operand in operands:
@@ -107,7 +126,9 @@ class Learner:
             if field.number and numbers >> field.shift & 1:
                 operands.append(Operand(field.slot, "r", field.number, field.shift, field.bits))
         if extra := decoded.length - variant.length:
-            operands.append(constant("literal", "r", LITERAL if extra == 4 else LITERAL64, extra // 4))
+            operands.append(
+                constant("literal", "r", LITERAL if extra == 4 else LITERAL64, extra // 4)
+            )
         if "EXEC_HI" in decoded.operands:
             return None  # the code for "no scalar address", on a processor that needs one
         operands += self._implicit(decoded, description, set(itertools.chain(*positions)))
@@ -116,7 +137,11 @@ class Learner:
         form = Form(variant.length, mask, word & mask, (), tuple(operands))
         if name.startswith("image_"):
             can_set = lambda bit: self.oracle.raw(word | 1 << bit)
-            return name, images.by_formula(self.gen, layout.name, name, form, self.packs_d16, can_set), word
+            return (
+                name,
+                images.by_formula(self.gen, layout.name, name, form, self.packs_d16, can_set),
+                word,
+            )
         return name, meaning.correct(self.gen, layout.name, variant.name, name, form), word
 
     def _register(self, word, decoded, field):
@@ -145,7 +170,9 @@ class Learner:
             is_source = scalar and scalar[place] and scalar[place].file == "s"
             kind, bits = ({"v": "s", "a": "sa"}[kind], 9) if is_source else (kind, 8)
         base = first.first - 4 * scale
-        return Operand(field.slot, "", kind, field.shift, bits, str(first.count), scale, base), changed
+        return Operand(
+            field.slot, "", kind, field.shift, bits, str(first.count), scale, base
+        ), changed
 
     def _flip(self, word, decoded, candidates, free):
         """Sorts bits into those that must stay, those of immediates, and those that pick halves."""
@@ -204,7 +231,12 @@ class Learner:
         if self.gen < 10:
             special["FLAT_SCR"] = ("flat_scratch", 2)
         return [
-            constant("implicit", "x" if name in reads & writes else "rw"[name in writes], self.codes[code], width)
+            constant(
+                "implicit",
+                "x" if name in reads & writes else "rw"[name in writes],
+                self.codes[code],
+                width,
+            )
             for name, (code, width) in special.items()
             if name in reads | writes
         ]

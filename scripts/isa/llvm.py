@@ -33,7 +33,12 @@ def _load_probe():
         subprocess.check_call(["c++", "-O1", "-shared", "-fPIC", source, "-o", built, *flags])
     probe = ctypes.CDLL(str(built))
     probe.probe_open.restype = ctypes.c_void_p
-    for question in (probe.probe_decode, probe.probe_describe, probe.probe_encode, probe.probe_print):
+    for question in (
+        probe.probe_decode,
+        probe.probe_describe,
+        probe.probe_encode,
+        probe.probe_print,
+    ):
         question.restype = ctypes.c_char_p
     probe.catch_crashes()
     return probe
@@ -88,7 +93,13 @@ class Printer:
         self._print = library.LLVMDisasmInstruction
         self._context = ctypes.c_void_p(
             library.LLVMCreateDisasmCPUFeatures(
-                b"amdgcn-amd-amdhsa", processor.encode(), _features(processor, wave), None, 0, None, None
+                b"amdgcn-amd-amdhsa",
+                processor.encode(),
+                _features(processor, wave),
+                None,
+                0,
+                None,
+                None,
             )
         )
 
@@ -102,7 +113,9 @@ class Oracle(Printer):
 
     def __init__(self, processor, wave):
         super().__init__(processor, wave)
-        self._probe = ctypes.c_void_p(PROBE.probe_open(processor.encode(), _features(processor, wave)))
+        self._probe = ctypes.c_void_p(
+            PROBE.probe_open(processor.encode(), _features(processor, wave))
+        )
 
     def raw(self, bits):
         return PROBE.probe_decode(self._probe, bits.to_bytes(32, "little"))

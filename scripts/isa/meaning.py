@@ -51,10 +51,10 @@ OPS = {
 NOT_LDS = r"ds_(nop|swizzle|b?permute|gws|ordered|(add|sub)_gs_reg).*"
 LDS_BY_NAME = r".*_lds(_.*)?|lds_(direct|param)_load|ds_.*"
 # The old value is an input, though LLVM shows no tie.
-READS_DESTINATION = r"v_(dual_)?(mac|fmac|pk_fmac|dot\d+(c|acc))_.*|s_(addk|mulk)_.*|s_subvector_loop_.*"
+READS_DESTINATION = r"v_(dual_)?(mac|fmac|pk_fmac|dot\d+(c|acc))_.*|s_(addk|mulk)_.*|s_subvector_loop_.*|v_cvt_pkaccum_.*"
 # Some bits or lanes, or on a condition all of them, keep their old value.
 KEEPS_DESTINATION = (
-    r"(ds|flat|global|scratch|buffer)_(read|load)_.*d16.*(?<!_xy)(?<!_xyz)(?<!_xyzw)"
+    r"(ds|flat|global|scratch|t?buffer)_(read|load)_.*d16.*(?<!_xy)(?<!_xyz)(?<!_xyzw)"
     r"|s_cmovk?_.*|s_bitset[01]_.*|v_writelane_b32|v_(mad|fma)_mix(lo|hi)_.*|[sv]_movrel(d|sd).*"
     r"|(global|scratch)_load_block|v_permlanex?16_(var_)?b32|v_cvt_(scalef32_)?(pk|sr|sr_pk)_(fp8|bf8|fp4)_.*"
 )
@@ -105,7 +105,11 @@ def correct(gen, layout, variant, name, form):
             operand = _exported(gen, operand)
         if operand.slot == "offset" and name.startswith("flat_") and gen < 12:
             operand = operand._replace(kind="u")
-        if operand.access == "r" and operand.kind[0] == "s" and _takes_literal(gen, layout, variant, form, operand):
+        if (
+            operand.access == "r"
+            and operand.kind[0] == "s"
+            and _takes_literal(gen, layout, variant, form, operand)
+        ):
             operand = operand._replace(access="l")
         operands.append(operand)
     traits = ("lds",) * addresses_lds(gen, layout, name, form)
@@ -119,7 +123,11 @@ def correct(gen, layout, variant, name, form):
 def _slot(layout, name, operand):
     if re.search(r"(fmamk|madmk)", name) and operand.slot.endswith("src1"):
         return operand.slot.replace("src1", "src2")  # the literal is the second factor
-    if operand.slot == "dst" and operand.access == "r" and not re.match(r".*movreld|s_subvector", name):
+    if (
+        operand.slot == "dst"
+        and operand.access == "r"
+        and not re.match(r".*movrels?d|s_subvector", name)
+    ):
         return "data" if layout == "smem" else "src0"
     return operand.slot
 
@@ -130,9 +138,15 @@ def _destination(gen, layout, variant, name, form, operand):
         return "x"
     if re.fullmatch(KEEPS_DESTINATION, name):
         return "p"
+    if gen == 11 and re.match(r"v_wmma_b?f16_", name):
+        return "p"  # one half of each register
     if access == "r" or operand.kind != "v":
         return access
-    if layout == "buffer" and access == "w" and form.value >> {11: 53, 12: 22}.get(int(gen), 55) & 1:
+    if (
+        layout == "buffer"
+        and access == "w"
+        and form.value >> {11: 53, 12: 22}.get(int(gen), 55) & 1
+    ):
         return "p"  # with tfe, a failed load writes only the status
     if variant == "dpp":
         all_lanes = form.value >> form.length * 8 - 8 == 0xFF
@@ -141,7 +155,9 @@ def _destination(gen, layout, variant, name, form, operand):
         access = "w"
     elif variant == "sdwa":
         access = "p" if form.value >> 43 & 3 == 2 else "w"
-    writes_high_half = layout == "vop3" and gen < 11 and form.value >> 14 & 1 and re.search(r"16$", name)
+    writes_high_half = (
+        layout == "vop3" and gen < 11 and form.value >> 14 & 1 and re.search(r"16$", name)
+    )
     if access == "w" and (operand.half >= 0 or writes_high_half):
         return "p"
     return access
@@ -158,7 +174,11 @@ def _takes_literal(gen, layout, variant, form, operand):
 def _clobbers_early(gen, name, operand):
     if re.match(r"v_s?mfmac?_", name):
         return name.startswith("v_mfma") and int(operand.width) > 4
-    return bool(re.fullmatch(CLOBBERS_EARLY, name)) or gen == 11 and bool(re.match(r"v_mad_[iu]64_", name))
+    return (
+        bool(re.fullmatch(CLOBBERS_EARLY, name))
+        or gen == 11
+        and bool(re.match(r"v_mad_[iu]64_", name))
+    )
 
 
 def _exported(gen, operand):

@@ -6,7 +6,7 @@ mod random;
 mod real;
 mod scan;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,7 +14,7 @@ use std::process::Command;
 use object::{Object, ObjectSection};
 
 use super::table::Row;
-use super::{Decoder, Isa, tables};
+use super::{Decoder, Isa, Slot, tables};
 use crate::target::Processor;
 use crate::tools;
 
@@ -145,5 +145,22 @@ fn every_line_of_every_table_is_found_and_parses() {
             .collect();
         let found = setup.rows().iter().map(|row| row.mnemonic).collect();
         assert_eq!(listed, found, "{setup:?}");
+    }
+}
+
+#[test]
+fn a_slot_names_one_operand() {
+    for setup in Setup::all().filter(|setup| setup.is_first_of_its_table()) {
+        for row in setup.rows() {
+            let mut seen = HashSet::new();
+            for slot in row.form.fields.iter().map(|field| field.slot) {
+                let may_repeat = matches!(slot, Slot::Implicit | Slot::ExtraAddr);
+                assert!(
+                    seen.insert(slot) || may_repeat,
+                    "{setup:?} {} {slot:?}",
+                    row.mnemonic
+                );
+            }
+        }
     }
 }

@@ -94,6 +94,7 @@ fn vector_accesses() {
         ("v_cvt_sr_fp8_f32 v0, v1, v2", "~v0 v1 v2 exec"),
         ("v_cvt_f32_fp8_sdwa v0, v1 src0_sel:BYTE_1", "=v0 v1 exec"),
         ("v_cvt_pk_f32_fp8_sdwa v[0:1], v2 src0_sel:WORD_1", "=v[0:1] v2 exec"),
+        ("v_cvt_pkaccum_u8_f32 v0, v1, v2", "+v0 v1 v2 exec"),
         ("v_accvgpr_write_b32 a1, v2", "=a1 v2 exec"),
     ], accesses);
     #[rustfmt::skip]
@@ -105,6 +106,7 @@ fn vector_accesses() {
         ("v_dual_mov_b32 v0, v1 :: v_dual_fmac_f32 v3, v2, v5", "=v0 v1 +v3 v2 v5 exec_lo"),
         ("v_dual_mov_b32 v1, v1 :: v_dual_dot2acc_f32_f16 v2, v2, v5", "=v1 v1 +v2 v2 v5 exec_lo"),
         ("v_dual_mov_b32 v0, v1 :: v_dual_cndmask_b32 v3, v2, v5", "=v0 v1 =v3 v2 v5 vcc_lo exec_lo"),
+        ("v_movrelsd_b32 v1, v2", "~v1 v2 exec_lo m0"),
         ("v_movreld_b32 v1, v2", "~v1 v2 exec_lo m0"),
         ("v_permlane16_b32 v1, v2, s3, s4", "~v1 v2 s3 s4 exec_lo"),
         ("v_mov_b32_dpp v1, v2 dpp8:[0,1,2,3,4,5,6,7]", "=v1 v2 exec_lo"),
@@ -169,6 +171,7 @@ fn matrix_instructions_show_their_accumulator() {
     ], describe);
     #[rustfmt::skip]
     check("gfx1100/64", &[
+        ("v_wmma_f16_16x16x16_f16 v[0:3], v[8:15], v[16:23], v[4:7]", "~!v[0:3] v[8:15] v[16:23] v[4:7] exec from v[4:7]"),
         ("v_wmma_f32_16x16x16_f16 v[0:3], v[8:15], v[16:23], v[4:7]", "=!v[0:3] v[8:15] v[16:23] v[4:7] exec from v[4:7]"),
     ], describe);
     #[rustfmt::skip]
