@@ -192,9 +192,10 @@ impl Scanner {
             let word = bits as u32;
             let group = self.table.group(word);
             let key = group.key(word);
-            let candidates = self.recipes[key]
-                .get()
-                .map_or_else(|| self.prepare(key), |known| known);
+            let candidates = match self.recipes[key].get() {
+                Some(known) => known,
+                None => self.prepare(key),
+            };
             let matches = |recipe: &&Recipe| bits & recipe.mask == recipe.value;
             let Some(recipe) = candidates.iter().find(matches).filter(|_| word != 0) else {
                 break;

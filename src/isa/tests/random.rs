@@ -80,6 +80,10 @@ pub(super) fn random_code(setup: Setup, rng: &mut Rng, samples: usize) -> Vec<u8
     words.extend([S_NOP; 6]);
     for index in 1..words.len() {
         words[index] = harmless(words[index - 1], words[index]);
+        // A literal as the destination of VOP3 crashes LLVM too.
+        if words[index] & 0xfc00_00ff == 0xd000_00ff {
+            words[index] ^= 1;
+        }
     }
     words.into_iter().flat_map(u32::to_le_bytes).collect()
 }
