@@ -31,6 +31,8 @@ mod error;
 mod explain;
 mod facts;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod graph;
 mod isa;
 mod link;

@@ -13,26 +13,19 @@ pub(super) fn disagreement(case: Case) -> Option<Finding> {
             ));
         }
     };
-    // A compiler pads the descriptor on purpose to hold occupancy down, and leaves the note alone.
-    // So a smaller count is wrong only where the code uses more.
-    let need = &case.plan.need;
-    let noted_vgprs = target.vgprs_in_blocks(target.vgpr_blocks(note.total_vgprs, wave), wave);
-    let understated = noted_vgprs
-        < target
-            .total_vgprs(need.vgprs, need.agprs)
-            .min(granted.total_vgprs);
-    let agree = noted_vgprs <= granted.total_vgprs && !understated;
+    // To hold occupancy down, a compiler pads the descriptor to the first block of an occupancy step
+    // and leaves the note alone.
+    let blocks = |total| target.vgpr_blocks(total, wave);
+    let (noted, described) = (blocks(note.total_vgprs), blocks(granted.total_vgprs));
+    let mut steps =
+        (2..=target.max_waves()).filter_map(|waves| target.vgprs_for_waves(waves, wave));
+    let agree =
+        noted == described || noted < described && steps.any(|most| blocks(most + 1) == described);
     compare("VGPRs", note.total_vgprs, granted.total_vgprs, agree);
-    let noted_sgprs =
-        (target.sgpr_blocks(note.sgprs)).and_then(|field| target.sgprs_in_blocks(field));
-    if let (Some(noted), Some(described)) = (noted_sgprs, granted.sgprs) {
-        let understated = noted < need.numbered_sgprs.min(described);
-        compare(
-            "SGPRs",
-            note.sgprs,
-            described,
-            noted <= described && !understated,
-        );
+    if let Some(sgprs) = granted.sgprs {
+        let (noted, described) = (target.sgpr_blocks(note.sgprs), target.sgpr_blocks(sgprs));
+        let padded = noted < described && target.sgprs_for_waves(target.max_waves()) < Some(sgprs);
+        compare("SGPRs", note.sgprs, sgprs, noted == described || padded);
     }
     compare(
         "scratch",

@@ -148,14 +148,14 @@ impl<'a> Elf<'a> {
             .find(|(_, section)| section.name == name)
     }
 
-    /// Every symbol of a linked file once, whether or not it was stripped.
+    /// Every symbol of a linked file once, whether or not it was stripped. Exports come first.
     pub fn linked_symbols(&self) -> impl Iterator<Item = &Symbol<'a>> {
         let locals = self.symbols.iter().filter(|symbol| !symbol.is_exported());
         let exports = match self.dynamic_symbols.is_empty() {
             true => &self.symbols,
             false => &self.dynamic_symbols,
         };
-        locals.chain(exports.iter().filter(|symbol| symbol.is_exported()))
+        (exports.iter().filter(|symbol| symbol.is_exported())).chain(locals)
     }
 
     pub fn comdats(&self) -> Result<Vec<Comdat<'_>>, ElfError> {

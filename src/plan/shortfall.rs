@@ -25,10 +25,13 @@ pub(crate) struct Shortfall {
 
 pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<Shortfall> {
     let granted = &allocation.granted;
-    let vgprs = match need.calls {
-        true => allocation.vgprs(),
-        // Hand-written kernels reach past the split point on purpose, or into shared VGPRs.
-        false => granted.total_vgprs + granted.shared_vgprs,
+    // Hand-written kernels reach past the split point on purpose, or into shared VGPRs.
+    let (vgprs, needed_vgprs) = match need.calls || need.vgprs <= allocation.vgprs() {
+        true => (allocation.vgprs(), need.vgprs),
+        false => (
+            granted.total_vgprs + granted.shared_vgprs,
+            target.total_vgprs(need.vgprs, need.agprs),
+        ),
     };
     // The hardware may round the request up, and only a need beyond that does harm.
     let sgprs = (granted.sgprs)
@@ -37,7 +40,7 @@ pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<
     let uses_scratch = need.scratch > 0 || need.open_ended;
     let has_scratch = allocation.scratch() > 0 || allocation.dynamic_stack();
     [
-        (Resource::Vgprs, vgprs, need.vgprs.into()),
+        (Resource::Vgprs, vgprs, needed_vgprs.into()),
         (Resource::Agprs, allocation.agprs(target), need.agprs.into()),
         (Resource::Sgprs, sgprs, need.sgprs.into()),
         (Resource::Scratch, allocation.scratch(), need.scratch),

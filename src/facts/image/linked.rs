@@ -21,7 +21,7 @@ impl<'a> Image<'a> {
             }
         }
 
-        let notes = notes_by_symbol(elf, metadata);
+        let mut notes = notes_by_symbol(elf, metadata);
         let mut imports = FxHashMap::default();
         for symbol in elf.linked_symbols() {
             if symbol.place == Place::Undefined && !symbol.name.is_empty() {
@@ -29,7 +29,7 @@ impl<'a> Image<'a> {
                 imports.insert(&*symbol.name, image.add_import(&symbol.name, weak));
             }
             image.add_symbol(elf, symbol, symbol.value);
-            image.add_kernel(elf, symbol, &notes, |descriptor, _, _| {
+            image.add_kernel(elf, symbol, &mut notes, |descriptor, _, _| {
                 symbol.value.checked_add_signed(descriptor.entry_offset())
             })?;
         }

@@ -212,7 +212,7 @@ impl<'a> Image<'a> {
         &mut self,
         elf: &Elf,
         symbol: &'a Symbol,
-        notes: &NotesBySymbol<'_, 'a>,
+        notes: &mut NotesBySymbol<'_, 'a>,
         entry: impl FnOnce(&Descriptor, usize, u64) -> Option<u64>,
     ) -> Result<(), ElfError> {
         let name = symbol.name.strip_suffix(descriptor::SYMBOL_SUFFIX);
@@ -228,7 +228,7 @@ impl<'a> Image<'a> {
         let offset = symbol.value.wrapping_sub(section.address);
         let descriptor = Descriptor::read(section.data, offset as usize)
             .ok_or_else(|| damaged("lies outside its section"))?;
-        let notes = notes.get(&*symbol.name).cloned().unwrap_or_default();
+        let notes = notes.remove(&*symbol.name).unwrap_or_default();
         self.kernels.push(KernelSite {
             name,
             entry: (entry(&descriptor, index, offset))

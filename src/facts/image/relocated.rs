@@ -80,7 +80,7 @@ impl<'a> Image<'a> {
     fn add_symbols(&mut self, placement: &Placement, placed: &Placed<'a>) -> Result<(), ElfError> {
         let elf = &placed.object.elf;
         let metadata = elf.metadata()?;
-        let notes = notes_by_symbol(elf, &metadata);
+        let mut notes = notes_by_symbol(elf, &metadata);
         for symbol in &elf.symbols {
             let won = |address: &u64| {
                 symbol.binding == Binding::Local
@@ -90,7 +90,7 @@ impl<'a> Image<'a> {
                 continue;
             };
             self.add_symbol(elf, symbol, address);
-            self.add_kernel(elf, symbol, &notes, |descriptor, section, offset| {
+            self.add_kernel(elf, symbol, &mut notes, |descriptor, section, offset| {
                 let field = ENTRY_OFFSET as u64;
                 match placed.relocation_at(section, offset + field) {
                     Some(relocation) => placement.target(placed, relocation)?.checked_sub(field),
