@@ -18,6 +18,22 @@ pub struct Finding {
     pub kernel: Option<String>,
     /// A headline, and perhaps further lines with the call chains and the way out.
     pub message: String,
+    /// Where the kernel is defined, if there is debug information.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// Whether `--deny` or a budget flag forbids it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
+}
+
+/// A line of source code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Location {
+    /// Relative to the working directory, if it lies below that.
+    pub file: String,
+    /// The first line is 1.
+    pub line: u32,
 }
 
 /// How bad a finding is.
@@ -70,6 +86,7 @@ rules! {
     UndefinedCallee "undefined-callee" Error "A kernel calls a function about which nothing is known.",
     WaveMismatch "wave-mismatch" Error "A kernel calls a function built for the other wave size.",
     LdsConflict "lds-conflict" Error "LDS addresses that separate compilations chose may collide.",
+    OverBudget "over-budget" Error "A kernel exceeds a budget.",
     StackLimit "stack-limit" Warning "A call path needs more stack than the runtime gives by default.",
     UnknownFrame "unknown-frame" Warning "A function's frame is known only as a lower bound.",
     StackCapped "stack-capped" Warning "One trip round a cycle needs more scratch than the GPU has.",
@@ -93,6 +110,8 @@ impl Finding {
             severity: rule.severity(),
             kernel: kernel.map(str::to_owned),
             message,
+            location: None,
+            denied: false,
         }
     }
 }
@@ -107,6 +126,12 @@ impl From<&Remark> for Finding {
             Topic::Expression => Rule::Expression,
         };
         Self::new(rule, None, remark.message.clone())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
     }
 }
 

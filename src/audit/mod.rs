@@ -5,6 +5,7 @@
 //! that guess, so to them a limit that it breaks is an error.
 
 mod allocation;
+pub(crate) mod budget;
 mod chain;
 mod finding;
 mod limits;
@@ -12,7 +13,7 @@ mod notes;
 mod stack;
 
 pub(crate) use chain::{describe_chain, describe_set};
-pub use finding::{Finding, Rule, Severity};
+pub use finding::{Finding, Location, Rule, Severity};
 
 use crate::facts::{Kernel, Program};
 use crate::graph::CallGraph;

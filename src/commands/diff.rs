@@ -1,1 +1,86 @@
-//! `diff`.
+//! `diff`: compares two builds, either of which may be a saved report.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::Options;
+use super::context::Context;
+use super::load::each_program;
+use crate::error::{Error, Result};
+use crate::report::{CodeObject, Diff, Report, SCHEMA};
+use crate::target::Target;
+use crate::{explain, file};
+
+/// Compares the kernels of two files or folders. Either may be the JSON of a [`Report`].
+///
+/// # Errors
+/// If nothing of one side could be read, or a filter selects nothing on both.
+pub fn diff(old: &Path, new: &Path, options: &Options) -> Result<Diff> {
+    let options = options.for_reading();
+    let context = Context::new(&options)?;
+    let diff = explain::diff::between(&read(old, &context)?, &read(new, &context)?);
+    if diff.failures.is_empty() {
+        context.require_matches()?;
+    }
+    Ok(diff)
+}
+
+fn read(path: &Path, context: &Context) -> Result<Report> {
+    if let Ok(bytes) = file::map(path)
+        && let Some(json) = saved_report(&bytes)
+    {
+        return parse(json, context).map_err(Error::at(path));
+    }
+    let gathered = each_program(&[path], context, |loaded| {
+        let origin = loaded.place.origin_text();
+        let mut object = CodeObject::new(loaded.place.path, origin, loaded.analysis, false);
+        object.list_functions(loaded.analysis);
+        Ok(object)
+    })?;
+    Ok(gathered.into())
+}
+
+/// The text without its byte-order mark, if it is JSON and no manifest written as JSON.
+fn saved_report(bytes: &[u8]) -> Option<&[u8]> {
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let has = |key: &str| memchr::memmem::find(text, key.as_bytes()).is_some();
+    let is_object = text.trim_ascii_start().starts_with(b"{");
+    (is_object && (has("\"schema\"") || has("\"code_objects\""))).then_some(text)
+}
+
+fn parse(json: &[u8], context: &Context) -> Result<Report, String> {
+    #[derive(Deserialize)]
+    struct Header {
+        schema: u32,
+    }
+    let parsed = serde_json::from_slice::<Report>(json);
+    let schema = match &parsed {
+        Ok(report) => report.schema,
+        Err(_) => serde_json::from_slice(json).map_or(SCHEMA, |Header { schema }| schema),
+    };
+    if schema != SCHEMA {
+        return Err(format!(
+            "a report of schema {schema}; this kdlink reads schema {SCHEMA}"
+        ));
+    }
+    let mut report = parsed.map_err(|cause| {
+        let cause = cause.to_string();
+        format!(
+            "not the JSON of `kdlink report`: {}",
+            crate::names::printable(&cause)
+        )
+    })?;
+    report
+        .code_objects
+        .retain(|object| match Target::parse(object.full_target()) {
+            Ok(target) => context.wants_target(target),
+            Err(_) => context.options.targets.is_empty(),
+        });
+    for object in &mut report.code_objects {
+        object
+            .kernels
+            .retain(|kernel| context.wants_kernel(&kernel.name));
+    }
+    Ok(report)
+}

@@ -33,3 +33,13 @@ impl Default for Options {
         }
     }
 }
+
+impl Options {
+    /// For a command that writes nothing, and so judges descriptors as they are.
+    pub(super) fn for_reading(&self) -> Self {
+        Self {
+            tighten: false,
+            ..self.clone()
+        }
+    }
+}

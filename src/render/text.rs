@@ -18,7 +18,7 @@ const WORST_KERNELS: usize = 20;
 /// How many warnings or notes of one rule are shown, unless all are asked for.
 const FINDINGS_PER_RULE: usize = 20;
 
-const ERROR: Style = AnsiColor::Red.on_default().bold();
+pub(super) const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const NOTE: Style = AnsiColor::Cyan.on_default().bold();
 
@@ -130,7 +130,11 @@ fn describe_change(change: &Change) -> String {
     }
 }
 
-fn diagnostic(object: &CodeObject, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn diagnostic(
+    object: &CodeObject,
+    finding: &Finding,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let style = match finding.severity {
         Severity::Error => ERROR,
         Severity::Warning => WARNING,
@@ -143,7 +147,15 @@ fn diagnostic(object: &CodeObject, finding: &Finding, out: &mut dyn Write) -> io
         "{style}{severity}{style:#}: {headline} [{}]",
         finding.rule.name()
     )?;
-    writeln!(out, "  --> {}", object.location())?;
+    match &finding.location {
+        Some(line) => writeln!(
+            out,
+            "  --> {}, in {}",
+            printable(&line.to_string()),
+            object.location()
+        )?,
+        None => writeln!(out, "  --> {}", object.location())?,
+    }
     lines.try_for_each(|line| writeln!(out, "  {line}"))
 }
 
@@ -203,6 +215,25 @@ fn worst_kernels(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         printable(&targets)
     )?;
 
+    writeln!(
+        out,
+        "The worst by errors, occupancy and scratch; --all lists every kernel:"
+    )?;
+    let rows = worst_first(report)
+        .into_iter()
+        .take(WORST_KERNELS)
+        .map(|(object, kernel)| {
+            kernel_row(
+                kernel,
+                format!("{}  in {}", readable(&kernel.name), object.location()),
+            )
+        });
+    kernel_table(rows, out)?;
+    writeln!(out)
+}
+
+/// Every kernel, by errors, occupancy and scratch.
+pub(super) fn worst_first(report: &Report) -> Vec<(&CodeObject, &Kernel)> {
     let mut kernels = Vec::new();
     for object in &report.code_objects {
         let errors = object
@@ -226,21 +257,10 @@ fn worst_kernels(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             Reverse((kernel.allocated.scratch, kernel.required.vgprs)),
         )
     });
-    writeln!(
-        out,
-        "The worst by errors, occupancy and scratch; --all lists every kernel:"
-    )?;
-    let rows = kernels
-        .iter()
-        .take(WORST_KERNELS)
-        .map(|(_, object, kernel)| {
-            kernel_row(
-                kernel,
-                format!("{}  in {}", readable(&kernel.name), object.location()),
-            )
-        });
-    kernel_table(rows, out)?;
-    writeln!(out)
+    kernels
+        .into_iter()
+        .map(|(_, object, kernel)| (object, kernel))
+        .collect()
 }
 
 fn kernel_table(rows: impl Iterator<Item = [Cell; 8]>, out: &mut dyn Write) -> io::Result<()> {
@@ -250,7 +270,7 @@ fn kernel_table(rows: impl Iterator<Item = [Cell; 8]>, out: &mut dyn Write) -> i
     table::write(out, [a, b, c, d, e, f, ("limited by", Left), name], rows)
 }
 
-fn kernel_row(kernel: &Kernel, name: String) -> [Cell; 8] {
+pub(super) fn kernel_row(kernel: &Kernel, name: String) -> [Cell; 8] {
     let (required, allocated, exact) = (kernel.required, kernel.allocated, kernel.exact);
     let pair = |required: u64, exact, allocated: u64| Cell {
         text: format!("{}/{allocated}", bound(required, exact)),
@@ -283,7 +303,7 @@ fn kernel_row(kernel: &Kernel, name: String) -> [Cell; 8] {
     ]
 }
 
-fn bound(value: u64, exact: bool) -> String {
+pub(super) fn bound(value: u64, exact: bool) -> String {
     format!("{}{value}", if exact { "" } else { ">=" })
 }
 
@@ -295,9 +315,11 @@ fn kernel_count(report: &Report) -> usize {
         .sum()
 }
 
-fn summary(report: &Report) -> String {
-    let counted =
-        |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn summary(report: &Report) -> String {
     let of = |severity| {
         report
             .findings()

@@ -32,13 +32,14 @@ impl CodeObject {
             functions: Vec::new(),
             cycles,
             findings: Vec::new(),
+            graph: Vec::new(),
         }
     }
 
-    pub(crate) fn list_functions(&mut self, program: &Program) {
-        self.functions = (program.iter())
+    pub(crate) fn list_functions(&mut self, analysis: &Analysis) {
+        self.functions = (analysis.program.iter())
             .filter(|(_, function)| function.definition == Definition::Known)
-            .map(|(id, _)| Function::new(program, id))
+            .map(|(id, _)| Function::new(analysis, id))
             .collect();
     }
 }
@@ -51,7 +52,17 @@ impl Kernel {
             exact: usage.stack.exact,
             ..usage.stack.largest_frame
         };
-        let peaks = [usage.vgprs, usage.agprs, usage.sgprs, stack];
+        let peaks = PerFigure {
+            vgprs: usage.vgprs,
+            agprs: usage.agprs,
+            sgprs: usage.sgprs,
+            scratch: stack,
+        };
+        let unbounded_by = (usage
+            .recursion
+            .or(usage.dynamic_alloca)
+            .or(need.uncovered_frame))
+        .or(usage.open_frames.any().filter(|_| need.dynamic_stack));
         let occupancy = plan.after.occupancy(program.target, kernel.launch);
         let allocated = match written || kernel.granted.is_none() {
             true => &plan.after,
@@ -72,8 +83,10 @@ impl Kernel {
                 dynamic_stack: need.dynamic_stack,
                 lds: need.lds.max(plan.before.lds().into()),
             },
-            exact: PerFigure::of(peaks, |peak| peak.exact),
-            set_by: PerFigure::of(peaks, |peak| Some(program[peak.set_by?].name.to_string())),
+            exact: peaks.map(|peak| peak.exact),
+            set_by: peaks.map(|peak| Some(program[peak.set_by?].name.to_string())),
+            unbounded_by: unbounded_by.map(|id| program[id].name.to_string()),
+            why: None,
             changes: match written {
                 true => changes::between(plan, program.target, kernel.launch),
                 false => Vec::new(),
@@ -96,27 +109,16 @@ impl Resources {
 }
 
 impl Function {
-    fn new(program: &Program, id: FunctionId) -> Self {
+    fn new(analysis: &Analysis, id: FunctionId) -> Self {
+        let program = &analysis.program;
         let function = &program[id];
-        let figures = [
-            function.vgprs,
-            function.agprs,
-            function.sgprs,
-            function.frame,
-        ];
-        let [vgprs, agprs, sgprs, frame] = figures.map(|figure| figure.value);
+        let figures = PerFigure::from(function);
         Self {
             name: function.name.to_string(),
-            own: Own {
-                vgprs,
-                agprs,
-                sgprs,
-                frame,
-            },
-            exact: PerFigure::of(figures, |figure| figure.exact),
-            source: PerFigure::of(figures, |figure: Figure| {
-                Some(figure.source?.name().to_owned())
-            }),
+            own: figures.into(),
+            exact: figures.map(|figure| figure.exact),
+            source: figures.map(|figure| Some(figure.source?.name().to_owned())),
+            stack: analysis.solution.usage(id).stack.bytes,
             calls: sorted_names(program, function.calls.iter().copied()),
             calls_indirectly: !function.indirect_calls.is_empty()
                 || function.declared_targets.is_some(),
@@ -128,14 +130,24 @@ impl Function {
     }
 }
 
-impl<T> PerFigure<T> {
-    fn of<F>(figures: [F; 4], describe: impl FnMut(F) -> T) -> Self {
-        let [vgprs, agprs, sgprs, scratch] = figures.map(describe);
+impl From<&facts::Function<'_>> for PerFigure<Figure> {
+    fn from(function: &facts::Function) -> Self {
         Self {
-            vgprs,
-            agprs,
-            sgprs,
-            scratch,
+            vgprs: function.vgprs,
+            agprs: function.agprs,
+            sgprs: function.sgprs,
+            scratch: function.frame,
+        }
+    }
+}
+
+impl From<PerFigure<Figure>> for Own {
+    fn from(figures: PerFigure<Figure>) -> Self {
+        Self {
+            vgprs: figures.vgprs.value,
+            agprs: figures.agprs.value,
+            sgprs: figures.sgprs.value,
+            frame: figures.scratch.value,
         }
     }
 }

@@ -2,10 +2,13 @@
 
 mod build;
 mod changes;
+mod diff;
+pub(crate) mod why;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-pub use crate::audit::{Finding, Rule, Severity};
+pub use crate::audit::{Finding, Location, Rule, Severity};
+pub use diff::{Diff, Difference, KernelDiff, Presence};
 
 /// The version of the JSON format. Keys are added without changing it.
 pub(crate) const SCHEMA: u32 = 1;
@@ -59,8 +62,11 @@ pub struct CodeObject {
     #[serde(default)]
     pub cycles: Vec<Vec<String>>,
     /// Errors first.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "known_findings")]
     pub findings: Vec<Finding>,
+    /// What the kernels reach. Empty unless they were explained.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) graph: Vec<why::Node>,
 }
 
 /// A kernel, with what it has and what it needs.
@@ -90,13 +96,18 @@ pub struct Kernel {
     /// The function that sets each required figure; for scratch, the largest frame on the way.
     #[serde(default)]
     pub set_by: PerFigure<Option<String>>,
+    /// The function that leaves its stack without a known bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unbounded_by: Option<String>,
     /// What `link` or `patch` changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub(crate) why: Option<Box<why::Why>>,
 }
 
 /// The figures of a kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Resources {
     /// Architectural VGPRs alone.
@@ -154,6 +165,9 @@ pub struct Function {
     /// Where each of them comes from.
     #[serde(default)]
     pub source: PerFigure<Option<String>>,
+    /// Bytes of stack with its callees, counted as for a kernel.
+    #[serde(default)]
+    pub stack: u64,
     /// The symbols of its direct and tail callees.
     pub calls: Vec<String>,
     /// Whether it calls through a pointer.
@@ -210,9 +224,51 @@ impl Report {
         self.findings()
             .any(|(_, finding)| finding.severity == Severity::Error)
     }
+
+    /// Whether any finding is one that `deny` or the `budget` of the options forbids.
+    pub fn has_denied(&self) -> bool {
+        self.findings().any(|(_, finding)| finding.denied)
+    }
+}
+
+impl<T> PerFigure<T> {
+    pub(crate) fn map<U>(self, mut convert: impl FnMut(T) -> U) -> PerFigure<U> {
+        PerFigure {
+            vgprs: convert(self.vgprs),
+            agprs: convert(self.agprs),
+            sgprs: convert(self.sgprs),
+            scratch: convert(self.scratch),
+        }
+    }
+
+    pub(crate) fn zip<U>(self, other: PerFigure<U>) -> PerFigure<(T, U)> {
+        PerFigure {
+            vgprs: (self.vgprs, other.vgprs),
+            agprs: (self.agprs, other.agprs),
+            sgprs: (self.sgprs, other.sgprs),
+            scratch: (self.scratch, other.scratch),
+        }
+    }
+}
+
+/// Rules are added without a new schema, so a saved report may hold some that are unknown here.
+fn known_findings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Finding>, D::Error> {
+    let all = Vec::<serde_json::Value>::deserialize(input)?.into_iter();
+    Ok(all
+        .filter_map(|finding| serde_json::from_value(finding).ok())
+        .collect())
 }
 
 impl CodeObject {
+    /// The processor, with its features if the report has them.
+    pub(crate) fn full_target(&self) -> &str {
+        if self.target_id.is_empty() {
+            &self.target
+        } else {
+            &self.target_id
+        }
+    }
+
     /// The file, origin and target, for a message.
     pub(crate) fn location(&self) -> String {
         let place = match &self.origin {

@@ -1,24 +1,27 @@
 //! `kdlink check` and `kdlink report`.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
+use kdlink::report::Report;
 use kdlink::{Options, render};
 
 use crate::output::{self, Status};
-use crate::shared::{Shared, TextOrJson};
+use crate::shared::Shared;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kdlink check app.hsaco
   kdlink check --target gfx942 /opt/rocm/lib
-  kdlink report --format json kernels.o libfilters.a")]
+  kdlink report --format json kernels.o libfilters.a
+  kdlink report --format html libapp.so > report.html")]
 pub struct Arguments {
     /// Code objects, objects, archives, bundles, host files, assembly, manifests or folders
     #[arg(required = true, value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
-    format: TextOrJson,
+    format: Format,
     /// Show every kernel and finding of a large input, not a summary
     #[arg(long)]
     all: bool,
@@ -29,37 +32,70 @@ pub struct Arguments {
     shared: Shared,
 }
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    /// The findings, for code scanning
+    Sarif,
+    /// The findings and the worst kernels, for a job summary
+    #[value(alias = "md")]
+    Markdown,
+    /// A row for each kernel
+    Csv,
+    /// The call graph, for Graphviz
+    Dot,
+    /// One page that needs no network
+    Html,
+}
+
 pub fn check(arguments: Arguments) -> anyhow::Result<Status> {
-    let report = kdlink::check(
-        &arguments.inputs,
-        &options(arguments.shared, arguments.stack_limit),
-    )?;
-    output::print(|out| match arguments.format {
-        TextOrJson::Text => render::findings(&report, arguments.all, out),
-        TextOrJson::Json => render::json(&report, out),
-    })?;
-    let verdict = if report.has_errors() {
-        Status::ProgramWrong
-    } else {
-        Status::Done
-    };
-    Ok(output::unread(&report.failures, &report.skipped).max(verdict))
+    run(
+        arguments,
+        kdlink::check,
+        render::findings,
+        Report::has_errors,
+    )
 }
 
 pub fn report(arguments: Arguments) -> anyhow::Result<Status> {
-    let report = kdlink::report(
-        &arguments.inputs,
-        &options(arguments.shared, arguments.stack_limit),
-    )?;
-    output::print(|out| match arguments.format {
-        TextOrJson::Text => render::listing(&report, arguments.all, out),
-        TextOrJson::Json => render::json(&report, out),
-    })?;
-    Ok(output::unread(&report.failures, &report.skipped))
+    run(
+        arguments,
+        kdlink::report,
+        render::listing,
+        Report::has_denied,
+    )
 }
 
-fn options(shared: Shared, stack_limit: u32) -> Options {
-    let mut options = shared.into_options();
-    options.stack_limit = stack_limit;
-    options
+fn run(
+    arguments: Arguments,
+    inspect: fn(&[PathBuf], &Options) -> Result<Report, kdlink::Error>,
+    text: fn(&Report, bool, &mut dyn Write) -> io::Result<()>,
+    fails: fn(&Report) -> bool,
+) -> anyhow::Result<Status> {
+    let Arguments {
+        inputs,
+        format,
+        all,
+        ..
+    } = arguments;
+    let mut options = arguments.shared.into_options();
+    options.stack_limit = arguments.stack_limit;
+    let report = match format {
+        Format::Text | Format::Json => inspect(&inputs, &options),
+        Format::Sarif | Format::Markdown | Format::Csv => kdlink::check(&inputs, &options),
+        Format::Dot | Format::Html => kdlink::explain(&inputs, &options),
+    }?;
+    drop(options);
+    output::print(|out| match format {
+        Format::Text => text(&report, all, out),
+        Format::Json => render::json(&report, out),
+        Format::Sarif => render::sarif(&report, out),
+        Format::Markdown => render::markdown(&report, all, out),
+        Format::Csv => render::csv(&report, out),
+        Format::Dot => render::dot(&report, out),
+        Format::Html => render::html(&report, out),
+    })?;
+    Ok(output::unread(&report.failures, &report.skipped).max(Status::wrong_if(fails(&report))))
 }

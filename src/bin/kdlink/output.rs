@@ -20,6 +20,16 @@ pub enum Status {
     CouldNotWork = 2,
 }
 
+impl Status {
+    pub fn wrong_if(wrong: bool) -> Self {
+        if wrong {
+            Self::ProgramWrong
+        } else {
+            Self::Done
+        }
+    }
+}
+
 pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
     let status = result.unwrap_or_else(|error| {
         let ours = error.downcast_ref::<kdlink::Error>();

@@ -1,4 +1,4 @@
-//! The flags that commands share.
+//! The flags that commands share, in three sets, each of which includes the one before.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,17 +7,31 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kdlink::Options;
 
+// For a command that is told its kernel or function.
 #[derive(Args)]
-pub struct Shared {
+pub struct Reading {
     /// A YAML manifest with what no tool can know
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
     /// Only code for this GPU, such as gfx942 or gfx90a:xnack+ (repeatable)
     #[arg(long, value_name = "GPU")]
     target: Vec<String>,
+}
+
+// For a command that audits nothing.
+#[derive(Args)]
+pub struct Selection {
+    #[command(flatten)]
+    reading: Reading,
     /// Only the kernels that match this name or glob (repeatable)
     #[arg(long, value_name = "GLOB")]
     kernel: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Shared {
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -27,7 +41,7 @@ pub enum TextOrJson {
     Json,
 }
 
-impl Shared {
+impl Reading {
     /// The progress bar, which shows only on a terminal, lasts as long as the options do.
     pub fn into_options(self) -> Options {
         /// Less input than this is done before a bar could be read.
@@ -39,7 +53,6 @@ impl Shared {
         let mut options = Options::default();
         options.manifest = self.manifest;
         options.targets = self.target;
-        options.kernels = self.kernel;
         options.progress = Some(Arc::new(move |done, total| {
             if total > WORTH_A_BAR {
                 bar.set_length(total);
@@ -47,5 +60,19 @@ impl Shared {
             }
         }));
         options
+    }
+}
+
+impl Selection {
+    pub fn into_options(self) -> Options {
+        let mut options = self.reading.into_options();
+        options.kernels = self.kernel;
+        options
+    }
+}
+
+impl Shared {
+    pub fn into_options(self) -> Options {
+        self.selection.into_options()
     }
 }

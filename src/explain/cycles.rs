@@ -1,0 +1,110 @@
+//! What each cycle costs a kernel: its figures, less those that it would have if nothing called
+//! into that cycle.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Depth, Subject};
+use crate::graph::{ComponentId, Node};
+use crate::report::PerFigure;
+use crate::report::why::{Cycle, Listed};
+
+/// Each cycle's cost takes a pass over all that the kernel reaches.
+const MOST_CYCLES: usize = 256;
+
+pub(super) fn on_the_way(subject: &Subject) -> Listed<Cycle> {
+    let components = &subject.solution.components;
+    let mut seen = FxHashSet::default();
+    let entries = subject.functions().filter(|&id| {
+        let component = components.of(id.into());
+        subject.solution.is_cycle(component) && seen.insert(component)
+    });
+    let most = match subject.depth {
+        Depth::Full => MOST_CYCLES,
+        Depth::Overview => Subject::FEW,
+    };
+    Listed::of(entries.collect(), most, |entry| describe(subject, entry))
+}
+
+fn describe(subject: &Subject, entry: crate::facts::FunctionId) -> Cycle {
+    let (program, solution) = (subject.program, subject.solution);
+    let cycle = solution.components.of(entry.into());
+    let mut members = Vec::from_iter(solution.functions(cycle));
+    members.sort_by_key(|&id| &program[id].name);
+    let declared_depth = members
+        .iter()
+        .filter_map(|&id| program[id].recursion_depth)
+        .max();
+    let (with, without) = (figures(subject, None), figures(subject, Some(cycle)));
+    let adds = with
+        .zip(without)
+        .map(|(with, without)| with.saturating_sub(without));
+    let stack = own_stack(subject, entry.into());
+
+    let agprs = match adds.agprs {
+        0 => String::new(),
+        agprs => format!("{agprs} AGPRs, "),
+    };
+    let mut notes = vec![
+        format!("entered by {}", subject.chain_text(entry)),
+        format!(
+            "with what it calls, it adds {} VGPRs, {agprs}{} SGPRs and {} bytes of stack \
+             over the kernel without it",
+            adds.vgprs, adds.sgprs, adds.scratch
+        ),
+    ];
+    if members.len() < solution.components.members(cycle).len() {
+        notes.push("it passes through a pointer, so it may never be taken".to_owned());
+    }
+    match declared_depth {
+        Some(depth) => notes.push(format!("its declared depth of {depth} takes {stack} bytes")),
+        None => notes.extend([
+            format!("one trip takes {stack} bytes, and any more come out of the dynamic stack"),
+            "help: bound it in a manifest, with `recursion: [{ through: NAME, depth: N }]`"
+                .to_owned(),
+        ]),
+    }
+    Cycle {
+        message: format!("cycle of {}", subject.names(&members)),
+        members: subject.symbols(members),
+        declared_depth,
+        stack,
+        adds,
+        notes,
+    }
+}
+
+/// The stack that a function or its cycle takes, without its callees'.
+fn own_stack(subject: &Subject, node: Node) -> u64 {
+    let stack = subject.solution.usage(node).stack;
+    let below = stack
+        .way_out
+        .map(|(_, callee)| subject.solution.usage(callee).stack.bytes);
+    stack.bytes.saturating_sub(below.unwrap_or(0))
+}
+
+/// The kernel's figures if no call led into `removed`.
+fn figures(subject: &Subject, removed: Option<ComponentId>) -> PerFigure<u64> {
+    let (graph, components) = (&subject.solution.graph, &subject.solution.components);
+    let larger = |a: PerFigure<u64>, b| a.zip(b).map(|(a, b)| a.max(b));
+    let mut nodes = subject.reach.nodes.clone();
+    nodes.retain(|&node| Some(components.of(node)) != removed);
+    nodes.sort_by_key(|&node| components.of(node));
+
+    let mut settled = FxHashMap::<ComponentId, PerFigure<u64>>::default();
+    for members in nodes.chunk_by(|&a, &b| components.of(a) == components.of(b)) {
+        let own = (members.iter().filter_map(|&node| graph.function(node))).map(|id| {
+            let figures = PerFigure::from(&subject.program[id]).map(|figure| figure.value.into());
+            PerFigure {
+                scratch: 0,
+                ..figures
+            }
+        });
+        let callees = (members.iter().flat_map(|&node| graph.edges.neighbors(node)))
+            .filter_map(|callee| settled.get(&components.of(callee)).copied());
+        let mut all = own.chain(callees).fold(PerFigure::default(), larger);
+        all.scratch = all.scratch.saturating_add(own_stack(subject, members[0]));
+        settled.insert(components.of(members[0]), all);
+    }
+    let kernel = components.of(subject.kernel.function.into());
+    settled.remove(&kernel).unwrap_or_default()
+}

@@ -1,0 +1,311 @@
+//! Pairs the kernels of two reports, and finds the function behind each difference.
+//!
+//! Only the result model is read, so a saved report serves as well as a binary. One with no more
+//! than the first version's keys has no `set_by`; then the function lists tell.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::report::{
+    CodeObject, Diff, Difference, Function, Kernel, KernelDiff, Own, Presence, Report, Resources,
+    SCHEMA,
+};
+
+struct Build<'r> {
+    object: &'r CodeObject,
+    functions: OnceCell<FxHashMap<&'r str, &'r Function>>,
+}
+
+/// A kernel in one of the two builds.
+#[derive(Clone, Copy)]
+struct Side<'r> {
+    build: &'r Build<'r>,
+    kernel: &'r Kernel,
+}
+
+pub(crate) fn between(old: &Report, new: &Report) -> Diff {
+    let (old_builds, new_builds) = (builds(old), builds(new));
+    let (mut removed, mut added) = (sides(&old_builds), sides(&new_builds));
+
+    // A library holds a template's kernel once for each code object that uses it, and the copies
+    // may differ. So pair those that are alike first, and then loosen the key.
+    let figures = |k: &Kernel| (k.occupancy, k.required, k.allocated);
+    let mut pairs = pair(&mut removed, &mut added, |s| {
+        (s.key(), s.target(), figures(s.kernel))
+    });
+    pairs.extend(pair(&mut removed, &mut added, |s| (s.key(), s.target())));
+    pairs.extend(pair(&mut removed, &mut added, |s| {
+        (s.key(), figures(s.kernel))
+    }));
+    pairs.extend(pair(&mut removed, &mut added, Side::key));
+
+    let paired = pairs.len();
+    let mut kernels = Vec::from_iter(pairs.into_iter().filter_map(|(old, new)| changed(old, new)));
+    let unchanged = paired - kernels.len();
+    kernels.extend(added.into_iter().map(|side| alone(side, Presence::Added)));
+    kernels.extend(
+        removed
+            .into_iter()
+            .map(|side| alone(side, Presence::Removed)),
+    );
+    kernels.sort_by_cached_key(badness);
+    Diff {
+        schema: SCHEMA,
+        kernels,
+        unchanged,
+        failures: [&old.failures[..], &new.failures].concat(),
+        skipped: [&old.skipped[..], &new.skipped].concat(),
+    }
+}
+
+fn builds(report: &Report) -> Vec<Build<'_>> {
+    let build = |object| Build {
+        object,
+        functions: OnceCell::new(),
+    };
+    report.code_objects.iter().map(build).collect()
+}
+
+fn sides<'r>(builds: &'r [Build<'r>]) -> Vec<Side<'r>> {
+    (builds.iter())
+        .flat_map(|build| {
+            build
+                .object
+                .kernels
+                .iter()
+                .map(move |kernel| Side { build, kernel })
+        })
+        .collect()
+}
+
+/// Takes the kernels with equal keys out of both lists, in order.
+fn pair<'r, K: Hash + Eq>(
+    old: &mut Vec<Side<'r>>,
+    new: &mut Vec<Side<'r>>,
+    key: impl Fn(Side<'r>) -> K,
+) -> Vec<(Side<'r>, Side<'r>)> {
+    let mut waiting = FxHashMap::<K, Vec<usize>>::default();
+    for (index, &side) in old.iter().enumerate().rev() {
+        waiting.entry(key(side)).or_default().push(index);
+    }
+    let mut left = Vec::from_iter(old.drain(..).map(Some));
+    let mut pairs = Vec::new();
+    new.retain(|&side| {
+        let partner = waiting
+            .get_mut(&key(side))
+            .and_then(|list| left[list.pop()?].take());
+        pairs.extend(partner.map(|partner| (partner, side)));
+        partner.is_none()
+    });
+    old.extend(left.into_iter().flatten());
+    pairs
+}
+
+const REQUIRED: [&str; 6] = ["vgprs", "agprs", "sgprs", "scratch", "dynamic_stack", "lds"];
+const ALLOCATED: [&str; 6] = [
+    "allocated_vgprs",
+    "allocated_agprs",
+    "allocated_sgprs",
+    "allocated_scratch",
+    "allocated_dynamic_stack",
+    "allocated_lds",
+];
+
+fn values(of: Resources) -> [u64; 6] {
+    let (vgprs, agprs, sgprs) = (of.vgprs.into(), of.agprs.into(), of.sgprs.into());
+    [
+        vgprs,
+        agprs,
+        sgprs,
+        of.scratch,
+        of.dynamic_stack.into(),
+        of.lds,
+    ]
+}
+
+/// The figures that differ. An allocation is mentioned only where it moved by itself.
+fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
+    let required = values(old.required).into_iter().zip(values(new.required));
+    let allocated = values(old.allocated).into_iter().zip(values(new.allocated));
+    let figures = (REQUIRED.into_iter().zip(required))
+        .zip(ALLOCATED.into_iter().zip(allocated))
+        .map(
+            |(required @ (_, (from, to)), allocated)| if from == to { allocated } else { required },
+        );
+    [("occupancy", (old.occupancy.into(), new.occupancy.into()))]
+        .into_iter()
+        .chain(figures)
+        .filter(|(_, (from, to))| from != to)
+        .map(|(field, (from, to))| Difference {
+            field,
+            from,
+            to,
+            function: None,
+        })
+        .collect()
+}
+
+fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
+    let mut changes = differences(old.kernel, new.kernel);
+    if changes.is_empty() {
+        return None;
+    }
+    for change in &mut changes {
+        let (smaller, larger) = if change.to > change.from {
+            (old, new)
+        } else {
+            (new, old)
+        };
+        let set_by = &larger.kernel.set_by;
+        let function = match change.field {
+            "vgprs" => larger.largest(&set_by.vgprs, |own| own.vgprs),
+            "agprs" => larger.largest(&set_by.agprs, |own| own.agprs),
+            "sgprs" => larger.largest(&set_by.sgprs, |own| own.sgprs),
+            "scratch" => larger.most_grown_frame(smaller),
+            "dynamic_stack" => larger.unbounded_by(),
+            _ => None,
+        };
+        change.function = function.map(str::to_owned);
+    }
+    let (before, after) = (old.kernel, new.kernel);
+    let stack = |k: &Kernel| {
+        let (needed, given) = (k.required, k.allocated);
+        let dynamic = [
+            needed.dynamic_stack,
+            needed.dynamic_stack || given.dynamic_stack,
+        ];
+        [
+            needed.scratch,
+            needed.scratch.max(given.scratch),
+            dynamic[0].into(),
+            dynamic[1].into(),
+        ]
+    };
+    let more_stack = stack(before)
+        .into_iter()
+        .zip(stack(after))
+        .any(|(from, to)| to > from);
+    Some(KernelDiff {
+        name: after.name.clone(),
+        target: new.target().to_owned(),
+        status: Presence::Changed,
+        regression: after.occupancy < before.occupancy || more_stack,
+        changes,
+    })
+}
+
+fn alone(side: Side, status: Presence) -> KernelDiff {
+    let (kernel, nothing) = (side.kernel, &Kernel::default());
+    let mut changes = match status {
+        Presence::Added => differences(nothing, kernel),
+        _ => differences(kernel, nothing),
+    };
+    changes.retain(|change| !ALLOCATED.contains(&change.field));
+    KernelDiff {
+        name: kernel.name.clone(),
+        target: side.target().to_owned(),
+        status,
+        regression: false,
+        changes,
+    }
+}
+
+/// Sorts regressions first, by the share of occupancy lost, a new dynamic stack, and growth.
+fn badness(kernel: &KernelDiff) -> impl Ord + use<> {
+    let find = |field: &str| {
+        kernel
+            .changes
+            .iter()
+            .find(|change| change.field.ends_with(field))
+    };
+    let growth = |field| find(field).map_or(0, |c| i128::from(c.to) - i128::from(c.from));
+    let waves = find("occupancy").map_or(1, |change| change.from.max(1));
+    let lost = -growth("occupancy") * 1000 / i128::from(waves);
+    let grown = ["dynamic_stack", "scratch", "vgprs", "agprs", "lds", "sgprs"].map(growth);
+    (!kernel.regression, kernel.status, Reverse((lost, grown)))
+}
+
+impl<'r> Side<'r> {
+    fn key(self) -> (&'r str, &'r str) {
+        (&self.build.object.target, &self.kernel.name)
+    }
+
+    fn target(self) -> &'r str {
+        self.build.object.full_target()
+    }
+
+    fn function(self, name: &str) -> Option<&'r Function> {
+        let all = &self.build.object.functions;
+        let index = || {
+            all.iter()
+                .map(|function| (&*function.name, function))
+                .collect()
+        };
+        self.build.functions.get_or_init(index).get(name).copied()
+    }
+
+    /// The functions that the kernel reaches by direct calls. With `deepest`, only by those that
+    /// decide its stack, as far as the report tells.
+    fn reached(self, deepest: bool) -> Vec<&'r Function> {
+        // The largest frame may lie behind a pointer.
+        let roots = [Some(&self.kernel.name), self.kernel.set_by.scratch.as_ref()];
+        let mut reached = Vec::from_iter(roots.into_iter().filter_map(|name| self.function(name?)));
+        let mut seen = FxHashSet::from_iter(reached.iter().map(|function| &function.name));
+        let mut done = 0;
+        while let Some(&caller) = reached.get(done) {
+            let callees = || caller.calls.iter().filter_map(|name| self.function(name));
+            // The members of a cycle have one figure, so the way out is the deepest below it.
+            let below = callees()
+                .map(|f| f.stack)
+                .filter(|&stack| stack < caller.stack)
+                .max();
+            let least = below.filter(|_| deepest).unwrap_or(0);
+            reached.extend(callees().filter(|f| f.stack >= least && seen.insert(&f.name)));
+            done += 1;
+        }
+        reached
+    }
+
+    fn largest(self, set_by: &'r Option<String>, figure: fn(Own) -> u32) -> Option<&'r str> {
+        set_by.as_deref().or_else(|| {
+            let largest = (self.reached(false).into_iter()).min_by_key(|f| Reverse(figure(f.own)));
+            Some(&largest?.name)
+        })
+    }
+
+    /// The frame on the deepest path that is largest against what it is in `other`.
+    fn most_grown_frame(self, other: Self) -> Option<&'r str> {
+        let frames = other
+            .reached(true)
+            .into_iter()
+            .map(|f| (&f.name, f.own.frame));
+        let before = FxHashMap::from_iter(frames);
+        let growth = |f: &Function| {
+            f.own
+                .frame
+                .saturating_sub(*before.get(&f.name).unwrap_or(&0))
+        };
+        let grown = self
+            .reached(true)
+            .into_iter()
+            .filter(|function| growth(function) > 0);
+        let most = grown.min_by_key(|function| Reverse(growth(function)));
+        most.map(|function| &*function.name)
+            .or(self.kernel.set_by.scratch.as_deref())
+    }
+
+    fn unbounded_by(self) -> Option<&'r str> {
+        self.kernel.unbounded_by.as_deref().or_else(|| {
+            let recursive = FxHashSet::from_iter(self.build.object.cycles.iter().flatten());
+            let mut reached = self.reached(false).into_iter();
+            Some(
+                &reached
+                    .find(|function| recursive.contains(&function.name))?
+                    .name,
+            )
+        })
+    }
+}

@@ -1,0 +1,206 @@
+//! The chain of calls behind each of a kernel's figures.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::Subject;
+use crate::facts::{Definition, Figure, Function, VariableKind};
+use crate::graph::Node;
+use crate::names;
+use crate::plan::ASSUMED_STACK;
+use crate::report::Kernel;
+use crate::report::why::{Link, Listed, Reason, Resource};
+use crate::solve::Peak;
+
+pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
+    let (required, allocated) = (described.required, described.allocated);
+    let (usage, need) = (subject.usage(), &subject.plan.need);
+
+    let mut vgprs = registers(
+        subject,
+        Resource::Vgprs,
+        usage.vgprs,
+        required.vgprs,
+        allocated.vgprs,
+    );
+    if need.vgprs > usage.vgprs.value {
+        (vgprs.notes).push(format!(
+            "the hardware fills {} with work-item ids",
+            need.vgprs
+        ));
+    }
+    let agprs = registers(
+        subject,
+        Resource::Agprs,
+        usage.agprs,
+        required.agprs,
+        allocated.agprs,
+    );
+    let mut sgprs = registers(
+        subject,
+        Resource::Sgprs,
+        usage.sgprs,
+        required.sgprs,
+        allocated.sgprs,
+    );
+    if need.numbered_sgprs > usage.sgprs.value {
+        (sgprs.notes).push(format!(
+            "the hardware fills {} at launch",
+            need.numbered_sgprs
+        ));
+    }
+    let extra = subject.extra_sgprs();
+    if extra > 0 {
+        (sgprs.notes).push(format!("VCC and the like take {extra} more"));
+    }
+    let lds = Reason {
+        resource: Resource::Lds,
+        required: required.lds,
+        allocated: allocated.lds,
+        exact: true,
+        chain: Vec::new(),
+        notes: variables(subject),
+    };
+    let agprs = (subject.program.target.has_agprs() || need.agprs > 0).then_some(agprs);
+    let scratch = stack(subject, allocated.scratch);
+    ([vgprs]
+        .into_iter()
+        .chain(agprs)
+        .chain([sgprs, scratch, lds]))
+    .collect()
+}
+
+/// A function's own part in one of a kernel's figures.
+pub(super) fn own(function: &Function, resource: Resource) -> Figure {
+    match resource {
+        Resource::Vgprs => function.vgprs,
+        Resource::Agprs => function.agprs,
+        Resource::Sgprs => function.sgprs,
+        Resource::Scratch => function.frame,
+        Resource::Lds => Figure::default(),
+    }
+}
+
+fn registers(
+    subject: &Subject,
+    resource: Resource,
+    peak: Peak,
+    required: u32,
+    allocated: u32,
+) -> Reason {
+    let chain = peak.set_by.map(|id| subject.reach.chain(id.into()));
+    Reason {
+        resource,
+        required: required.into(),
+        allocated: allocated.into(),
+        exact: peak.exact,
+        chain: links(subject, resource, &chain.unwrap_or_default()),
+        notes: Vec::from_iter(lower_bounds(subject, resource)),
+    }
+}
+
+fn links(subject: &Subject, resource: Resource, chain: &[Node]) -> Vec<Link> {
+    let link = |&node: &Node| {
+        let function = subject.solution.graph.function(node);
+        let figure = function.map(|id| own(&subject.program[id], resource));
+        let node = subject.nodes.index(node);
+        Link {
+            node,
+            name: subject.nodes.list[node].name.clone(),
+            own: figure.map(|figure| figure.value),
+            exact: figure.is_none_or(|figure| figure.exact),
+            source: figure.and_then(|figure| Some(figure.source?.name())),
+        }
+    };
+    chain.iter().map(link).collect()
+}
+
+fn lower_bounds(subject: &Subject, resource: Resource) -> Option<String> {
+    let open = Vec::from_iter(subject.functions().filter(|&id| {
+        let function = &subject.program[id];
+        function.definition != Definition::Absent && !own(function, resource).exact
+    }));
+    let (what, help) = match resource {
+        Resource::Scratch => (
+            "frame",
+            "compile with -fstack-size-section, or give it in a manifest",
+        ),
+        _ => ("count", "a manifest can give it"),
+    };
+    (!open.is_empty()).then(|| {
+        format!(
+            "only a lower bound is known for the {what} of {}; {help}",
+            subject.names(&open)
+        )
+    })
+}
+
+fn stack(subject: &Subject, allocated: u64) -> Reason {
+    let (usage, need) = (subject.usage(), &subject.plan.need);
+    let mut chain = Vec::new();
+    if usage.stack.bytes > 0 {
+        chain = subject
+            .solution
+            .deepest_chain(subject.kernel.function.into());
+    }
+    let chain = links(subject, Resource::Scratch, &chain);
+    let on_chain: u64 = chain
+        .iter()
+        .filter_map(|link| link.own)
+        .map(u64::from)
+        .sum();
+    let in_cycles = usage.stack.bytes.saturating_sub(on_chain);
+    let unbounded = |reason: String| format!("the stack has no known bound: {reason}");
+    let notes = [
+        (in_cycles > 0).then(|| format!("the other frames of recursion add {in_cycles}")),
+        (usage.recursion).map(|id| unbounded(format!("{} is recursive", subject.name(id)))),
+        (usage.dynamic_alloca)
+            .map(|id| unbounded(format!("{} has a dynamic alloca", subject.name(id)))),
+        lower_bounds(subject, Resource::Scratch),
+        (need.open_ended && !need.dynamic_stack).then(|| {
+            format!("code object v4 has no dynamic-stack flag, so {ASSUMED_STACK} are added")
+        }),
+        need.capped
+            .then(|| "the sum is capped at the GPU's limit".to_owned()),
+    ];
+    Reason {
+        resource: Resource::Scratch,
+        required: need.scratch,
+        allocated,
+        exact: usage.stack.exact,
+        chain,
+        notes: notes.into_iter().flatten().collect(),
+    }
+}
+
+/// What fills the kernel's LDS, largest first.
+fn variables(subject: &Subject) -> Vec<String> {
+    let program = subject.program;
+    let mut users = FxHashMap::default();
+    for id in subject.functions() {
+        for &variable in &program[id].variables {
+            users.entry(variable).or_insert(id);
+        }
+    }
+    let mut users = Vec::from_iter(users);
+    users.retain(|(id, _)| program.variables[id.index()].kind != VariableKind::NamedBarrier);
+    users.sort_by_key(|&(id, _)| (Reverse(program.variables[id.index()].size), id));
+    let listed = Listed::of(users, subject.most(), |(id, user)| {
+        let variable = &program.variables[id.index()];
+        let size = match variable.kind {
+            VariableKind::Dynamic => "sized at launch".to_owned(),
+            _ => format!("{} bytes", variable.size),
+        };
+        format!(
+            "`{}`, {size} at {}: {}",
+            names::readable(&variable.name),
+            subject.analysis.layout.addresses[id.index()],
+            subject.chain_text(user)
+        )
+    });
+    let placed = subject.plan.before.largest_lds();
+    let placed = (placed > 0).then(|| format!("{placed} bytes are placed already"));
+    let rest = listed.rest();
+    placed.into_iter().chain(listed.items).chain(rest).collect()
+}

@@ -1,0 +1,282 @@
+//! What it takes to fit one more wave.
+//!
+//! Occupancy is the least of what registers, SGPRs and LDS each allow, so every resource that
+//! allows no more than today's waves must come down. A kernel's registers are a maximum, so every
+//! function above the limit must come down, not only the largest. And a descriptor is never lowered
+//! unasked, so one that holds more than the code needs is an obstacle of its own.
+
+use std::cmp::Reverse;
+
+use super::Subject;
+use super::figures::own;
+use crate::report::why::{Cut, Listed, Occupancy, Resource, Step};
+use crate::target::{Demand, Limiter};
+
+pub(super) fn advise(subject: &Subject) -> Occupancy {
+    let (target, launch) = (subject.program.target, subject.kernel.launch);
+    let demand = subject.plan.after.demand();
+    let now = target.occupancy(demand, launch);
+    let waves_with = |demand| target.occupancy(demand, launch).waves;
+
+    let mut stairs = Vec::from_iter(
+        (1..=target.max_waves())
+            .rev()
+            .filter_map(|waves| Some((target.vgprs_for_waves(waves, launch.wave)?, waves))),
+    );
+    stairs.dedup_by_key(|&mut (registers, _)| registers);
+
+    let next = next_demand(subject, demand, now.waves + 1);
+    let steps = next.map_or(Vec::new(), |next| {
+        let steps = [
+            (next.total_vgprs < demand.total_vgprs).then(|| vector_step(subject, next.total_vgprs)),
+            (next.total_sgprs < demand.total_sgprs).then(|| scalar_step(subject, next.total_sgprs)),
+            (next.lds < demand.lds).then(|| lds_step(demand.lds, next.lds)),
+        ];
+        steps.into_iter().flatten().collect()
+    });
+    let next_waves = next.map(waves_with);
+    let message = match (next_waves, now.limiter) {
+        (Some(waves), _) => {
+            let limiters = Vec::from_iter(steps.iter().map(|step| step.resource.title()));
+            let all = if steps.len() > 1 { " all of this" } else { "" };
+            format!(
+                "limited by {}; for {waves} waves it takes{all}:",
+                limiters.join(" and ")
+            )
+        }
+        (None, Limiter::Hardware) => "every wave slot is in use".to_owned(),
+        (None, Limiter::WorkgroupSize) => format!(
+            "limited by work-group size: groups of {} threads leave slots over, whatever shrinks",
+            launch.max_workgroup_size
+        ),
+        (None, _) => "limited by the SGPRs that this GPU makes every kernel ask for".to_owned(),
+    };
+    Occupancy {
+        max_waves: target.max_waves(),
+        registers: demand.total_vgprs,
+        stairs,
+        otherwise: waves_with(Demand {
+            total_vgprs: 0,
+            ..demand
+        }),
+        next_waves,
+        message,
+        steps,
+    }
+}
+
+/// `demand`, with each resource that does not allow `waves` lowered to the most that does.
+fn next_demand(subject: &Subject, demand: Demand, waves: u32) -> Option<Demand> {
+    let (target, launch) = (subject.program.target, subject.kernel.launch);
+    // With LDS, less does not always allow as much: a size above the limit may fit as well.
+    let lds_alone = Demand {
+        lds: demand.lds,
+        ..Demand::default()
+    };
+    let lds = match target.occupancy(lds_alone, launch).waves >= waves {
+        true => demand.lds,
+        false => target.lds_for_waves(waves, launch)?,
+    };
+    let mut next = Demand {
+        total_vgprs: demand
+            .total_vgprs
+            .min(target.vgprs_for_waves(waves, launch.wave)?),
+        lds,
+        ..demand
+    };
+    if target.occupancy(next, launch).waves < waves {
+        next.total_sgprs = target.sgprs_for_waves(waves)?;
+    }
+    (target.occupancy(next, launch).waves >= waves).then_some(next)
+}
+
+fn vector_step(subject: &Subject, limit: u32) -> Step {
+    let (target, plan) = (subject.program.target, subject.plan);
+    let (vgprs, agprs) = (plan.need.vgprs, plan.need.agprs);
+    let required = target.total_vgprs(vgprs, agprs);
+    let shared = target.unified_register_file() && agprs > 0;
+    let mut ceilings = match (required > limit, shared) {
+        (false, _) => Vec::new(),
+        (true, false) => vec![(limit, limit)],
+        (true, true) => splits(subject, limit),
+    };
+    ceilings.sort_by_key(|&(v, a)| {
+        vgprs
+            .saturating_sub(v)
+            .saturating_add(agprs.saturating_sub(a))
+    });
+    let ways = (ceilings.into_iter())
+        .map(|(v, a)| cuts(subject, &[(Resource::Vgprs, v), (Resource::Agprs, a)]))
+        .collect();
+
+    let wave = plan.need.wave;
+    let rounded = |total| target.vgprs_in_blocks(target.vgpr_blocks(total, wave), wave);
+    let kernel = &subject.program[subject.kernel.function];
+    let counts = Counts {
+        before: plan.before.granted.total_vgprs,
+        after: plan.after.granted.total_vgprs,
+        needed: rounded(required),
+        kernel: rounded(target.total_vgprs(kernel.vgprs.value, kernel.agprs.value)),
+    };
+    let what = if shared {
+        "VGPRs and AGPRs together"
+    } else {
+        "VGPRs"
+    };
+    let mut step = register_step(subject, (Resource::Vgprs, what), counts, required, limit);
+    step.ways = ways;
+    if shared && required > limit {
+        let note =
+            format!("they share one file: {vgprs} VGPRs, rounded up to 4, and {agprs} AGPRs");
+        step.notes.insert(0, note);
+    }
+    step
+}
+
+/// The most VGPRs and AGPRs that fit `limit` in a shared file, cutting one kind alone if possible.
+fn splits(subject: &Subject, limit: u32) -> Vec<(u32, u32)> {
+    let (target, need) = (subject.program.target, &subject.plan.need);
+    // Even a kernel with no VGPRs has its AGPRs after a first block.
+    let fits = |vgprs: u32, agprs| target.total_vgprs(vgprs.max(1), agprs) <= limit;
+    let fewer_vgprs = (1..=limit)
+        .rfind(|&v| fits(v, need.agprs))
+        .map(|v| (v, need.agprs));
+    let fewer_agprs = (0..=limit)
+        .rfind(|&a| fits(need.vgprs, a))
+        .map(|a| (need.vgprs, a));
+    let mut splits = Vec::from_iter(fewer_vgprs.into_iter().chain(fewer_agprs));
+    if splits.is_empty() {
+        let vgprs = (1..=limit).rfind(|&v| fits(v, limit / 2)).unwrap_or(0);
+        splits.push((vgprs, limit / 2));
+    }
+    splits
+}
+
+fn scalar_step(subject: &Subject, limit: u32) -> Step {
+    let (target, plan) = (subject.program.target, subject.plan);
+    let required = plan.need.sgprs;
+    let extra = subject.extra_sgprs();
+    let rounded =
+        |total| (target.sgpr_blocks(total)).and_then(|field| target.sgprs_in_blocks(field));
+    let kernel = subject.program[subject.kernel.function].sgprs.value;
+    let counts = Counts {
+        before: plan.before.demand().total_sgprs,
+        after: plan.after.demand().total_sgprs,
+        needed: rounded(required).unwrap_or(required),
+        kernel: rounded(kernel.saturating_add(extra)).unwrap_or(kernel),
+    };
+    let mut step = register_step(subject, (Resource::Sgprs, "SGPRs"), counts, required, limit);
+    if required > limit {
+        let numbered = limit.saturating_sub(extra);
+        step.ways
+            .push(cuts(subject, &[(Resource::Sgprs, numbered)]));
+        let note = format!("VCC and the like take {extra}, which leaves {numbered} numbered ones");
+        step.notes.insert(0, note);
+    }
+    step
+}
+
+/// One kind of register, in a descriptor's blocks.
+struct Counts {
+    before: u32,
+    after: u32,
+    needed: u32,
+    /// What the kernel would need without its callees.
+    kernel: u32,
+}
+
+fn register_step(
+    subject: &Subject,
+    (resource, what): (Resource, &str),
+    counts: Counts,
+    required: u32,
+    limit: u32,
+) -> Step {
+    let padded = counts.after > counts.needed;
+    // For an indirect call a compiler writes the module maximum, which may be what is needed today
+    // and still stay where it is when the callees shrink.
+    let graph = &subject.solution.graph;
+    let pointers = (subject.reach.nodes.iter()).any(|&node| graph.function(node).is_none());
+    let held = pointers && counts.before > limit.max(counts.kernel);
+    let tighten = subject.plan.need.calls && (padded || held);
+
+    let allocated = counts.after;
+    let mut notes = Vec::new();
+    if tighten {
+        notes.push(match required > limit {
+            true => format!(
+                "link or patch with --tighten as well, or the descriptor may keep its {allocated}"
+            ),
+            false => "link or patch with --tighten, which lowers the descriptor".to_owned(),
+        });
+        notes.extend((!subject.usage().is_exact()).then(|| {
+            "--tighten needs every figure below the kernel to be exact; supply those that are lower bounds first"
+                .to_owned()
+        }));
+    } else if padded {
+        notes.push(format!(
+            "its compiler or author asked for {allocated}, and --tighten leaves a kernel that calls \
+             nothing as written; LDS, a launch bound or amdgpu_waves_per_eu make a compiler pad"
+        ));
+    }
+    let message = match required > limit {
+        true => format!("at most {limit} {what}; it needs {required}"),
+        false => format!(
+            "at most {limit} {what}; the code needs only {required}, but the descriptor holds {allocated}"
+        ),
+    };
+    Step {
+        resource,
+        allocated,
+        required,
+        limit,
+        tighten,
+        message,
+        ways: Vec::new(),
+        notes,
+    }
+}
+
+fn lds_step(lds: u32, limit: u32) -> Step {
+    Step {
+        resource: Resource::Lds,
+        allocated: lds,
+        required: lds,
+        limit,
+        tighten: false,
+        message: format!(
+            "at most {limit} bytes of LDS, {} fewer than its {lds}",
+            lds - limit
+        ),
+        ways: Vec::new(),
+        notes: Vec::new(),
+    }
+}
+
+/// Every function that is above one of the ceilings, largest first.
+fn cuts(subject: &Subject, ceilings: &[(Resource, u32)]) -> Listed<Cut> {
+    let mut above = Vec::new();
+    for id in subject.functions() {
+        for &(resource, to) in ceilings {
+            let from = own(&subject.program[id], resource);
+            above.extend((from.value > to).then_some((id, resource, from, to)));
+        }
+    }
+    above.sort_by_key(|&(id, _, from, to)| (Reverse(from.value - to), &subject.program[id].name));
+    Listed::of(above, subject.most(), |(id, resource, from, to)| Cut {
+        node: subject.nodes.index(id),
+        function: subject.program[id].name.to_string(),
+        resource,
+        from: from.value,
+        to,
+        pressure: None,
+        message: format!(
+            "shrink {} by {}{} {}, from {} to {to}",
+            subject.name(id),
+            if from.exact { "" } else { "at least " },
+            from.value - to,
+            resource.title(),
+            from.value
+        ),
+    })
+}

@@ -1,0 +1,86 @@
+//! One row for each kernel, for a spreadsheet or a script.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::names::{demangled, printable};
+use crate::report::Report;
+
+const COLUMNS: [&str; 21] = [
+    "path",
+    "origin",
+    "target",
+    "name",
+    "demangled",
+    "occupancy",
+    "limited_by",
+    "required_vgprs",
+    "required_agprs",
+    "required_sgprs",
+    "required_scratch",
+    "required_dynamic_stack",
+    "required_lds",
+    "allocated_vgprs",
+    "allocated_agprs",
+    "allocated_sgprs",
+    "allocated_scratch",
+    "allocated_dynamic_stack",
+    "allocated_lds",
+    "vgprs_set_by",
+    "scratch_set_by",
+];
+
+/// The kernels as CSV, with a row of column names.
+pub fn csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}", COLUMNS.join(","))?;
+    // All text is quoted, for the spreadsheets that would split a cell at a semicolon.
+    let mut writer = ::csv::WriterBuilder::new()
+        .has_headers(false)
+        .quote_style(::csv::QuoteStyle::NonNumeric)
+        .from_writer(out);
+    for object in &report.code_objects {
+        let optional = |value: &Option<String>| text(value.as_deref().unwrap_or_default());
+        let place = [
+            text(&object.path),
+            optional(&object.origin),
+            text(object.full_target()),
+        ];
+        for kernel in &object.kernels {
+            let names = [text(&kernel.name), text(&demangled(&kernel.name))];
+            let occupancy = (kernel.occupancy, text(&kernel.limited_by));
+            let set_by = [&kernel.set_by.vgprs, &kernel.set_by.scratch].map(optional);
+            row(
+                &mut writer,
+                (
+                    &place,
+                    names,
+                    occupancy,
+                    kernel.required,
+                    kernel.allocated,
+                    set_by,
+                ),
+            )?;
+        }
+    }
+    writer.flush()
+}
+
+/// Keeps the kind of an I/O error, by which a closed pipe is known.
+fn row(writer: &mut ::csv::Writer<impl Write>, row: impl Serialize) -> io::Result<()> {
+    writer
+        .serialize(row)
+        .map_err(|error| match error.into_kind() {
+            ::csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        })
+}
+
+/// With an apostrophe before what a spreadsheet would take for a formula.
+fn text(value: &str) -> String {
+    let value = printable(value);
+    match value.trim_start().starts_with(['=', '+', '-', '@']) {
+        true => format!("'{value}"),
+        false => value.into_owned(),
+    }
+}

@@ -1,0 +1,102 @@
+//! Reports as GitHub-flavoured Markdown, for a job summary or a pull request.
+//!
+//! Whatever comes from an input stands in a code span or block, where nothing is markup, a link or
+//! a mention.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use super::abbreviated;
+use super::text::{kernel_row, summary, worst_first};
+use crate::names::{printable, readable};
+use crate::report::Report;
+
+/// These keep a report within the size of a comment, unless all is asked for.
+const SHOWN_KERNELS: usize = 50;
+const SHOWN_FINDINGS: usize = 20;
+const LONGEST_NAME: usize = 200;
+
+/// The findings and the kernels, worst first. Unless `all` is set, long lists are cut short.
+pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<()> {
+    let limit = |most| if all { usize::MAX } else { most };
+    let rest = |count: usize, most, out: &mut dyn Write| match count.saturating_sub(limit(most)) {
+        0 => Ok(()),
+        more => writeln!(out, "\nand {more} more; `--all` shows them"),
+    };
+    writeln!(out, "### kdlink\n\n{}", summary(report))?;
+    for failure in &report.failures {
+        writeln!(
+            out,
+            "\n**not read**: {} {}",
+            code(&failure.path),
+            code(&failure.message)
+        )?;
+    }
+
+    let mut findings = Vec::from_iter(report.findings());
+    findings.sort_by_key(|(_, finding)| Reverse(finding.severity));
+    for (object, finding) in findings.iter().take(limit(SHOWN_FINDINGS)) {
+        let (severity, rule) = (finding.severity, finding.rule.name());
+        writeln!(
+            out,
+            "\n**{severity}** `{rule}` in {}\n",
+            code(&object.location())
+        )?;
+        let fence = fence(&finding.message, 3);
+        writeln!(out, "{fence}text")?;
+        for line in finding.message.lines() {
+            writeln!(out, "{}", printable(line))?;
+        }
+        writeln!(out, "{fence}")?;
+    }
+    rest(findings.len(), SHOWN_FINDINGS, out)?;
+
+    let kernels = worst_first(report);
+    if kernels.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "\nFigures are required/allocated.\n\n\
+         | Kernel | Target | VGPRs | AGPRs | SGPRs | Scratch | LDS | Waves | Limited by |\n\
+         | --- | --- | --: | --: | --: | --: | --: | --: | --- |"
+    )?;
+    for (object, kernel) in kernels.iter().take(limit(SHOWN_KERNELS)) {
+        write!(
+            out,
+            "| {} | {} |",
+            code(&readable(&kernel.name)),
+            code(object.full_target())
+        )?;
+        let [figures @ .., _name] = kernel_row(kernel, String::new());
+        for cell in figures {
+            let strong = if cell.style.is_plain() { "" } else { "**" };
+            write!(out, " {strong}{}{strong} |", cell.text)?;
+        }
+        writeln!(out)?;
+    }
+    rest(kernels.len(), SHOWN_KERNELS, out)
+}
+
+/// `text` as a code span that also stays within a table's cell.
+pub(super) fn code(text: &str) -> String {
+    let text = abbreviated(&printable(text), LONGEST_NAME).into_owned();
+    // Some parsers would take the backslash of a `\|` in the text as escaping ours.
+    let text = match text.contains("\\|") {
+        true => text.replace('\\', "\\\\"),
+        false => text,
+    };
+    let fence = fence(&text, 1);
+    let pad = if fence.len() > 1 || text.is_empty() {
+        " "
+    } else {
+        ""
+    };
+    format!("{fence}{pad}{}{pad}{fence}", text.replace('|', "\\|"))
+}
+
+/// More backticks than `text` has in a row.
+fn fence(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}

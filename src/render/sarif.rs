@@ -1,0 +1,81 @@
+//! Findings as SARIF 2.1.0, which code scanning in CI reads.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use crate::names::{demangled, printable};
+use crate::report::{CodeObject, Finding, Report, Rule};
+
+/// The findings as a SARIF log with one run.
+pub fn sarif(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let rules = Rule::ALL.iter().map(|rule| {
+        json!({
+            "id": rule.name(),
+            "shortDescription": {"text": rule.summary()},
+            "defaultConfiguration": {"level": rule.severity()},
+        })
+    });
+    let failures = report.failures.iter().map(|failure| {
+        json!({"level": "error", "message": message(&format!("{}: {}", failure.path, failure.message))})
+    });
+    let results = report
+        .findings()
+        .map(|(object, finding)| result(object, finding));
+    let log = json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {
+                "name": "kdlink",
+                "version": env!("CARGO_PKG_VERSION"),
+                "rules": Vec::from_iter(rules),
+            }},
+            "invocations": [{
+                "executionSuccessful": report.failures.is_empty(),
+                "toolExecutionNotifications": Vec::from_iter(failures),
+            }],
+            "results": Vec::from_iter(results),
+        }],
+    });
+    super::json(&log, out)
+}
+
+fn result(object: &CodeObject, finding: &Finding) -> Value {
+    let physical = match &finding.location {
+        Some(at) => {
+            json!({"artifactLocation": {"uri": uri(&at.file)}, "region": {"startLine": at.line}})
+        }
+        None => json!({"artifactLocation": {"uri": uri(&object.path)}}),
+    };
+    let kernels = finding.kernel.iter().map(|symbol| {
+        json!({"kind": "function", "decoratedName": symbol, "fullyQualifiedName": demangled(symbol)})
+    });
+    json!({
+        "ruleId": finding.rule,
+        "ruleIndex": Rule::ALL.iter().position(|&rule| rule == finding.rule),
+        "level": finding.severity,
+        "message": message(&format!("{}\nin {}", finding.message, object.location())),
+        "locations": [{"physicalLocation": physical, "logicalLocations": Vec::from_iter(kernels)}],
+        "properties": {"target": object.full_target()},
+    })
+}
+
+/// Even in plain text, SARIF reads braces as placeholders and `[text](target)` as a link.
+fn message(text: &str) -> Value {
+    let text = Vec::from_iter(text.lines().map(printable)).join("\n");
+    let mut text = text.replace('{', "{{").replace('}', "}}");
+    if text.contains("](") {
+        text = text
+            .replace('\\', "\\\\")
+            .replace('[', "\\[")
+            .replace(']', "\\]");
+    }
+    json!({"text": text})
+}
+
+fn uri(path: &str) -> String {
+    let Ok(encoded) = askama::filters::urlencode(path.strip_prefix("./").unwrap_or(path));
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    format!("{scheme}{encoded}")
+}

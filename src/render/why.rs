@@ -1,0 +1,177 @@
+//! Explanations for a terminal.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+
+use super::table::HEADING;
+use super::text::{ERROR, bound, diagnostic};
+use crate::names::{printable, readable};
+use crate::report::why::{Link, Listed, Node, Occupancy, Reason, Resource};
+use crate::report::{CodeObject, Kernel, Report, Rule};
+
+const ASIDE: Style = Style::new().dimmed();
+/// A longer chain shows this many links at each end.
+const SHOWN_LINKS: usize = 20;
+
+/// The reasons behind the figures of each kernel that [`why`](crate::why()) explained.
+pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    for (index, object) in report.code_objects.iter().enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        for kernel in &object.kernels {
+            explanation(object, kernel, out)?;
+        }
+        // Cycles have been described in full.
+        let findings = object.findings.iter();
+        for finding in findings.filter(|finding| finding.rule != Rule::Recursion) {
+            writeln!(out)?;
+            diagnostic(object, finding, out)?;
+        }
+    }
+    Ok(())
+}
+
+fn explanation(object: &CodeObject, kernel: &Kernel, out: &mut dyn Write) -> io::Result<()> {
+    let Some(why) = &kernel.why else {
+        return Ok(());
+    };
+    let name = readable(&kernel.name);
+    writeln!(
+        out,
+        "{HEADING}kernel `{name}`{HEADING:#} in {}",
+        object.location()
+    )?;
+    for reason in &why.figures {
+        figure(&object.graph, kernel, reason, out)?;
+    }
+    paragraphs(&why.cycles, |cycle| (&cycle.message, &cycle.notes), out)?;
+    paragraphs(
+        &why.indirect_calls,
+        |call| (&call.message, &call.notes),
+        out,
+    )?;
+    occupancy(&object.graph, kernel, &why.occupancy, out)
+}
+
+fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write) -> io::Result<()> {
+    let Reason {
+        resource,
+        required,
+        allocated,
+        ..
+    } = *reason;
+    let unit = match resource {
+        Resource::Scratch | Resource::Lds => " bytes",
+        _ => "",
+    };
+    let dynamic = |flag| match flag && resource == Resource::Scratch {
+        true => " and a dynamic stack",
+        false => "",
+    };
+    let style = if required > allocated {
+        ERROR
+    } else {
+        Style::new()
+    };
+    writeln!(
+        out,
+        "\n{HEADING}{}{HEADING:#}: needs {} {required}{unit}{}; {style}has {allocated}{}{style:#}",
+        resource.title(),
+        if reason.exact { "exactly" } else { "at least" },
+        dynamic(kernel.required.dynamic_stack),
+        dynamic(kernel.allocated.dynamic_stack),
+    )?;
+    let hidden = SHOWN_LINKS..reason.chain.len().saturating_sub(SHOWN_LINKS);
+    for (index, step) in reason.chain.iter().enumerate() {
+        if !hidden.contains(&index) {
+            link(&graph[step.node], step, index == 0, out)?;
+        } else if index == hidden.start {
+            writeln!(out, "{:10}-> ({} more)", "", hidden.len())?;
+        }
+    }
+    reason
+        .notes
+        .iter()
+        .try_for_each(|note| writeln!(out, "  {note}"))
+}
+
+fn link(node: &Node, link: &Link, first: bool, out: &mut dyn Write) -> io::Result<()> {
+    let own = link.own.map(|own| bound(own.into(), link.exact));
+    let arrow = if first { "" } else { "-> " };
+    write!(
+        out,
+        "{:>8}  {arrow}{}{}",
+        own.unwrap_or_default(),
+        node.label(),
+        place(node)
+    )?;
+    if let Some(source) = link.source {
+        write!(out, "  {ASIDE}from {source}{ASIDE:#}")?;
+    }
+    writeln!(out)
+}
+
+fn place(node: &Node) -> String {
+    match node.place() {
+        place if place.is_empty() => place,
+        place => format!("  ({place})"),
+    }
+}
+
+fn paragraphs<T>(
+    listed: &Listed<T>,
+    text: impl Fn(&T) -> (&String, &Vec<String>),
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for (headline, notes) in listed.items.iter().map(text) {
+        writeln!(out, "\n{HEADING}{headline}{HEADING:#}")?;
+        notes
+            .iter()
+            .try_for_each(|note| writeln!(out, "  {note}"))?;
+    }
+    listed
+        .rest()
+        .map_or(Ok(()), |rest| writeln!(out, "\n{rest}"))
+}
+
+fn occupancy(
+    graph: &[Node],
+    kernel: &Kernel,
+    occupancy: &Occupancy,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(
+        out,
+        "\n{HEADING}occupancy{HEADING:#}: {} of {} waves per SIMD, {}",
+        kernel.occupancy,
+        occupancy.max_waves,
+        printable(&occupancy.message)
+    )?;
+    for step in &occupancy.steps {
+        writeln!(out, "  {}", step.message)?;
+        for (index, way) in step.ways.iter().enumerate() {
+            if step.ways.len() > 1 {
+                writeln!(out, "    {}", if index == 0 { "either" } else { "or" })?;
+            }
+            let indent = if step.ways.len() > 1 {
+                "      "
+            } else {
+                "    "
+            };
+            for cut in &way.items {
+                writeln!(out, "{indent}{}{}", cut.message, place(&graph[cut.node]))?;
+                cut.pressure
+                    .iter()
+                    .try_for_each(|line| writeln!(out, "{indent}  {line}"))?;
+            }
+            way.rest()
+                .map_or(Ok(()), |rest| writeln!(out, "{indent}{rest}"))?;
+        }
+        step.notes
+            .iter()
+            .try_for_each(|note| writeln!(out, "    {note}"))?;
+    }
+    Ok(())
+}

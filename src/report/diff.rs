@@ -1,0 +1,73 @@
+//! The result model of `diff`.
+
+use serde::Serialize;
+
+use super::Unread;
+
+/// What changed between two builds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Diff {
+    /// The version of the JSON format.
+    pub schema: u32,
+    /// The kernels that differ, worst first.
+    pub kernels: Vec<KernelDiff>,
+    /// How many kernels are the same in both.
+    pub unchanged: usize,
+    /// Inputs of either side that could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Unread>,
+    /// Parts of either side that are not AMD GPU machine code.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Unread>,
+}
+
+/// A kernel that differs between two builds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelDiff {
+    /// The raw symbol.
+    pub name: String,
+    /// The processor, with its features where they are known.
+    pub target: String,
+    /// Which builds have it.
+    pub status: Presence,
+    /// Whether it lost occupancy, or has more scratch or a new dynamic stack.
+    pub regression: bool,
+    /// The figures that differ. A build that lacks the kernel counts as all zeros.
+    pub changes: Vec<Difference>,
+}
+
+/// Which of two builds have a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Presence {
+    /// Both.
+    Changed,
+    /// Only the new one.
+    Added,
+    /// Only the old one.
+    Removed,
+}
+
+/// One figure that differs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// `occupancy`, a key of `required`, or `allocated_` and such a key.
+    pub field: &'static str,
+    /// The old value. A flag is 0 or 1.
+    pub from: u64,
+    /// The new value.
+    pub to: u64,
+    /// The symbol of the function that is responsible, where the inputs tell.
+    pub function: Option<String>,
+}
+
+impl Diff {
+    /// Whether any kernel regressed.
+    pub fn has_regressions(&self) -> bool {
+        self.kernels.iter().any(|kernel| kernel.regression)
+    }
+}

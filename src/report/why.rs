@@ -1,0 +1,211 @@
+//! The part of the result model that `why` adds: the call graph, and each kernel's reasons.
+//!
+//! The sentences are part of the model, so that the terminal, JSON and the page say the same.
+
+use serde::Serialize;
+
+use super::{Location, Own, PerFigure};
+
+/// A function, or the set of functions that a pointer may lead to.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Node {
+    /// A symbol, or the description of a set.
+    pub name: String,
+    pub kind: NodeKind,
+    pub own: Own,
+    pub exact: PerFigure<bool>,
+    /// Indices of other nodes.
+    pub calls: Vec<usize>,
+    /// A number that the members of one cycle share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cycle: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pressure: Option<Pressure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum NodeKind {
+    Kernel,
+    Function,
+    Undefined,
+    Pointer,
+}
+
+/// How many of a function's VGPRs hold a value.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Pressure {
+    pub allocated: u32,
+    pub peak: u32,
+    pub packed: u32,
+    pub instructions: usize,
+    /// The peak within each of some equal stretches of the code.
+    pub profile: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Why {
+    /// The kernel's own node.
+    pub node: usize,
+    pub figures: Vec<Reason>,
+    pub cycles: Listed<Cycle>,
+    pub indirect_calls: Listed<IndirectCall>,
+    pub occupancy: Occupancy,
+}
+
+/// The first items of a list that may be long.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Listed<T> {
+    pub items: Vec<T>,
+    pub left_out: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Resource {
+    Vgprs,
+    Agprs,
+    Sgprs,
+    Scratch,
+    Lds,
+}
+
+/// Where one of a kernel's figures comes from.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Reason {
+    pub resource: Resource,
+    pub required: u64,
+    pub allocated: u64,
+    pub exact: bool,
+    /// From the kernel to the function that sets the figure; for scratch, the deepest path.
+    pub chain: Vec<Link>,
+    pub notes: Vec<String>,
+}
+
+/// One node of a chain, with its own figure.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Link {
+    pub node: usize,
+    pub name: String,
+    /// `None` for a pointer.
+    pub own: Option<u32>,
+    pub exact: bool,
+    pub source: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Cycle {
+    pub members: Listed<String>,
+    pub declared_depth: Option<u32>,
+    /// The stack of the cycle's own frames: one trip, or the declared depth.
+    pub stack: u64,
+    /// Over the kernel without the cycle and what only the cycle calls.
+    pub adds: PerFigure<u64>,
+    pub message: String,
+    pub notes: Vec<String>,
+}
+
+/// The calls that go through one set of targets.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct IndirectCall {
+    pub node: usize,
+    pub callers: Listed<String>,
+    pub targets: Listed<String>,
+    /// Whether the set was taken for want of a list or a type.
+    pub fallback: bool,
+    pub message: String,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Occupancy {
+    pub max_waves: u32,
+    /// VGPRs and AGPRs as the descriptor counts them, once it gives what is required.
+    pub registers: u32,
+    /// The most such registers for each number of waves, by rising count.
+    pub stairs: Vec<(u32, u32)>,
+    /// The waves that everything but those registers allows.
+    pub otherwise: u32,
+    /// The waves after every step is taken. `None` if nothing gains one.
+    pub next_waves: Option<u32>,
+    pub message: String,
+    /// One for each resource that is in the way. All of them are needed.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Step {
+    /// `Vgprs` stands for VGPRs and AGPRs as the descriptor counts them.
+    pub resource: Resource,
+    pub allocated: u32,
+    pub required: u32,
+    pub limit: u32,
+    /// The descriptor asks for more than the code needs, and `--tighten` is what lowers it.
+    pub tighten: bool,
+    pub message: String,
+    /// Any one of these is enough. The one that cuts the fewest registers is first.
+    pub ways: Vec<Listed<Cut>>,
+    pub notes: Vec<String>,
+}
+
+/// A function that must do with less.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Cut {
+    pub node: usize,
+    pub function: String,
+    pub resource: Resource,
+    pub from: u32,
+    pub to: u32,
+    pub message: String,
+    /// How many of its VGPRs hold a value, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pressure: Option<String>,
+}
+
+impl<T> Listed<T> {
+    /// Describes at most `most` of `all`.
+    pub fn of<I>(all: Vec<I>, most: usize, describe: impl FnMut(I) -> T) -> Self {
+        Self {
+            left_out: all.len().saturating_sub(most),
+            items: all.into_iter().take(most).map(describe).collect(),
+        }
+    }
+
+    /// A line about what is left out.
+    pub fn rest(&self) -> Option<String> {
+        (self.left_out > 0).then(|| format!("and {} more", self.left_out))
+    }
+}
+
+impl Resource {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Vgprs => "VGPRs",
+            Self::Agprs => "AGPRs",
+            Self::Sgprs => "SGPRs",
+            Self::Scratch => "scratch",
+            Self::Lds => "LDS",
+        }
+    }
+}
+
+impl Node {
+    /// Its name as people read it.
+    pub fn label(&self) -> String {
+        match self.kind {
+            NodeKind::Pointer => format!("[{}]", self.name),
+            _ => crate::names::readable(&self.name),
+        }
+    }
+
+    /// The source line and the object, as far as they are known.
+    pub fn place(&self) -> String {
+        let line = self.location.as_ref().map(Location::to_string);
+        let parts = Vec::from_iter(line.into_iter().chain(self.object.clone()));
+        crate::names::printable(&parts.join(", ")).into_owned()
+    }
+}
