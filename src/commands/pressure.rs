@@ -1,1 +1,188 @@
 //! `pressure`.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde::Serialize;
+
+use super::Options;
+use super::context::Context;
+use super::load::{Loaded, each_program};
+use crate::error::{Error, Result};
+use crate::facts::FunctionId;
+use crate::names::{self, Pattern};
+use crate::pressure::Profiler;
+pub use crate::pressure::{Chain, ChainState, Counts, Maximum, Point, Profile};
+use crate::report::{SCHEMA, Unread};
+
+/// How many candidates an ambiguous name lists.
+const LISTED: usize = 20;
+
+/// The registers of one function.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Pressure {
+    /// The version of the JSON format.
+    pub schema: u32,
+    /// Its symbol.
+    pub function: String,
+    /// The file, and the way to the code object in it.
+    pub path: String,
+    /// The processor, such as `gfx90a`.
+    pub target: String,
+    /// The VGPRs of [`Profile::greedy`].
+    pub greedy_vgprs: u32,
+    /// The figures.
+    #[serde(flatten)]
+    pub profile: Profile,
+    /// Other parts of the input, which could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Unread>,
+}
+
+/// A function that the name may mean.
+struct Candidate {
+    symbol: String,
+    /// Whether the name is its symbol, letter for letter.
+    is_exact: bool,
+    place: String,
+    target: String,
+    id: FunctionId,
+    pressure: Option<Result<Pressure>>,
+}
+
+/// Works out the live registers of one function. `function` is a symbol, a demangled name or a
+/// glob. Of several functions that it means, `NAME@N` is the Nth.
+///
+/// # Errors
+/// If the input cannot be read, or `function` does not mean exactly one function that has code.
+pub fn pressure(
+    inputs: &[impl AsRef<Path>],
+    function: &str,
+    options: &Options,
+) -> Result<Pressure> {
+    let (name, number) = (function.rsplit_once('@'))
+        .and_then(|(name, number)| Some((name, Some(number.parse().ok()?))))
+        .unwrap_or((function, None));
+    let (pattern, context) = (Pattern::new(name), Context::new(options)?);
+    // The first match is nearly always the only one, so it is profiled while its program is open.
+    let any_found = AtomicBool::new(false);
+    let mut gathered = each_program(inputs, &context, |loaded| {
+        let mut found = candidates(&loaded, &pattern);
+        if let [only] = &mut found[..]
+            && !any_found.swap(true, Relaxed)
+        {
+            only.pressure = Some(profile(&loaded, only.id));
+        }
+        Ok(found)
+    })?;
+    let failures = gathered.unread_failures();
+    let found: Vec<_> = gathered.results.into_iter().flatten().collect();
+    if found.is_empty() {
+        if !gathered.failures.is_empty() {
+            return Err(gathered.failures.remove(0));
+        }
+        context.require_target()?;
+        return Err(no_match(inputs, name, &context));
+    }
+    let chosen = choose(found, name, number)?;
+    let pressure = chosen.pressure.unwrap_or_else(|| {
+        let again = each_program(inputs, &context, |loaded| {
+            let program = &loaded.analysis.program;
+            let is_chosen = loaded.place.to_string() == chosen.place
+                && program.target.to_string() == chosen.target
+                && chosen.id.index() < program.functions.len();
+            Ok(is_chosen.then(|| profile(&loaded, chosen.id)))
+        })?;
+        let changed = || Err(Error::file(&chosen.place, "it changed while it was read"));
+        (again.results.into_iter().flatten().next()).unwrap_or_else(changed)
+    })?;
+    Ok(Pressure {
+        failures,
+        ..pressure
+    })
+}
+
+fn candidates(loaded: &Loaded, pattern: &Pattern) -> Vec<Candidate> {
+    let program = &loaded.analysis.program;
+    let candidates = program.iter().filter_map(|(id, function)| {
+        let symbols = || std::iter::once(&function.name).chain(&function.aliases);
+        let has_body = function.address.is_some() || loaded.binary.is_none();
+        (has_body && symbols().any(|symbol| pattern.matches(symbol))).then(|| Candidate {
+            symbol: function.name.to_string(),
+            is_exact: symbols().any(|symbol| *symbol == pattern.text),
+            place: loaded.place.to_string(),
+            target: program.target.to_string(),
+            id,
+            pressure: None,
+        })
+    });
+    candidates.collect()
+}
+
+fn choose(mut found: Vec<Candidate>, name: &str, number: Option<usize>) -> Result<Candidate> {
+    if found.iter().any(|candidate| candidate.is_exact) {
+        found.retain(|candidate| candidate.is_exact);
+    }
+    let number = number.or((found.len() == 1).then_some(1));
+    if let Some(number) = number.filter(|number| (1..=found.len()).contains(number)) {
+        return Ok(found.swap_remove(number - 1));
+    }
+    let name = names::printable(name);
+    let plural = if found.len() == 1 { "" } else { "s" };
+    let mut lines = vec![format!("`{name}` means {} function{plural}", found.len())];
+    lines.extend((1..=LISTED).zip(&found).map(|(number, candidate)| {
+        let symbol = names::readable(&candidate.symbol);
+        let place = names::printable(&candidate.place);
+        format!("  @{number}  {}  {symbol}  ({place})", candidate.target)
+    }));
+    if found.len() > LISTED {
+        lines.push(format!("  and {} more", found.len() - LISTED));
+    }
+    let way = match found.iter().all(|other| other.target == found[0].target) {
+        true => "a more exact name",
+        false => "--target",
+    };
+    lines.push(format!("  help: choose one with {way}, or as `{name}@1`"));
+    Err(Error::Usage(lines.join("\n")))
+}
+
+fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error {
+    let of_each = each_program(inputs, context, |loaded| {
+        let defined = (loaded.analysis.program.functions.iter()).filter(|f| f.address.is_some());
+        let spellings = defined.flat_map(|function| names::spellings(&function.name));
+        Ok(names::nearest(name, spellings).map(String::from))
+    });
+    let of_each = of_each.into_iter().flat_map(|gathered| gathered.results);
+    let hint = names::nearest(name, of_each.flatten())
+        .map(|nearest| format!("; the nearest is `{}`", names::printable(&nearest)));
+    Error::Usage(format!(
+        "no function that is defined there matches `{}`{}",
+        names::printable(name),
+        hint.unwrap_or_default()
+    ))
+}
+
+fn profile(loaded: &Loaded, id: FunctionId) -> Result<Pressure> {
+    let program = &loaded.analysis.program;
+    let target = program.target.processor.name();
+    let fail = |cause: &str| Error::file(&loaded.place, cause);
+    let binary = (loaded.binary)
+        .ok_or_else(|| fail("`pressure` needs machine code; assemble or compile it first"))?;
+    let mut profiler = Profiler::new(binary.image)
+        .ok_or_else(|| fail(&format!("there is no decoder for {target}")))?;
+    let profile =
+        (profiler.profile(&program[id])).ok_or_else(|| fail("the function has no code"))?;
+    Ok(Pressure {
+        schema: SCHEMA,
+        function: program[id].name.to_string(),
+        path: (program
+            .unit_of(id)
+            .filter(|_| !binary.image.inputs.is_empty()))
+        .map_or_else(|| loaded.place.to_string(), |unit| unit.name.clone()),
+        target: target.to_owned(),
+        greedy_vgprs: profile.greedy.vgprs,
+        profile,
+        failures: Vec::new(),
+    })
+}

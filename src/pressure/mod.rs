@@ -1,1 +1,210 @@
-//! Live registers.
+//! Where a function's registers go: how many are live at each instruction, and how few would do.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `code`, `calls` | What each instruction reads and writes, by name or by convention |
+//! | `masks`, `lanes` | The control-flow graph of one lane, from what happens to EXEC |
+//! | `liveness` | What is live at the ends of each stretch of code |
+//! | `upward`, `downward` | The pressure within it, and the values that make it up |
+//! | `intervals`, `greedy` | The estimate |
+//! | `chains`, `hints` | Matrix chains, and the estimate with each in one place |
+
+mod calls;
+mod chains;
+mod code;
+mod dataflow;
+mod downward;
+mod greedy;
+mod hints;
+mod intervals;
+mod lanes;
+mod liveness;
+mod masks;
+mod profile;
+mod set;
+#[cfg(test)]
+mod tests;
+mod upward;
+
+use rustc_hash::FxHashMap;
+
+pub use profile::{Chain, ChainState, Counts, Maximum, Point, Profile};
+
+use crate::facts::code::Survey;
+use crate::facts::image::Image;
+use crate::facts::{Figure, Function};
+use crate::isa::{File, Op};
+use calls::{Callees, Convention, Effect};
+use code::Code;
+use downward::Values;
+use intervals::Intervals;
+use lanes::Lanes;
+use liveness::Ends;
+use set::{AGPRS, SGPRS, Set, VGPRS};
+
+/// How far down the call graph callees are read. Below that, the convention stands in for them.
+const CALL_DEPTH: u32 = 6;
+
+/// Profiles the functions of one image. Making one reads all of the image's code, so keep it.
+pub(crate) struct Profiler<'i> {
+    image: &'i Image<'i>,
+    survey: Survey<'i>,
+    convention: Convention,
+    /// By address and by the depth that was left, so that no result depends on an earlier one.
+    effects: FxHashMap<(u64, u32), Option<Effect>>,
+}
+
+impl<'i> Profiler<'i> {
+    /// `None` if the target has no decoder.
+    pub fn new(image: &'i Image<'i>) -> Option<Self> {
+        Some(Self {
+            image,
+            survey: Survey::of(image)?,
+            convention: Convention::of(image.target),
+            effects: FxHashMap::default(),
+        })
+    }
+
+    /// `None` if the image has no code for `function`.
+    pub fn profile(&mut self, function: &Function) -> Option<Profile> {
+        let address = function.address?;
+        let (code, ends) = self.solve(address)?;
+        let mut track = upward::track(&code, &ends);
+        let values = Values::new(&code, &ends, &track);
+        let intervals = Intervals::new(&code, &values, self.image.target);
+        let greedy = greedy::estimate(&intervals.all);
+
+        let (kept, dropped): (Vec<_>, Vec<_>) = (chains::find(&code, &values).into_iter())
+            .partition(|(chain, _)| chain.state != ChainState::Incompatible);
+        let (mfma_chains, members): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
+        let hinted = match members.is_empty() {
+            true => greedy,
+            false => greedy::estimate(&hints::merged(&intervals, &values, &members)),
+        };
+        for (point, located) in track.points.iter_mut().zip(&code.flow.instructions) {
+            point.text = located.instruction.to_string();
+        }
+        let peak =
+            (track.points.iter().map(|point| point.peak)).fold(Counts::default(), Counts::max);
+        let mut profile = Profile {
+            allocated: allocated(function, &code),
+            peak,
+            greedy,
+            hinted,
+            maxima: maxima(&code, &ends, &track.points, peak),
+            mfma_chains,
+            dropped_mfma_chains: dropped.into_iter().map(|(chain, _)| chain).collect(),
+            caveats: caveats(&code, address),
+            instructions: track.points,
+        };
+        if let Some(section) = self.image.input_at(address) {
+            count_from(section.range.start, &mut profile);
+        }
+        Some(profile)
+    }
+
+    fn solve(&mut self, address: u64) -> Option<(Code, Vec<Ends>)> {
+        let mut code = Code::new(self.survey.control_flow(address)?);
+        let callees = self.callees(&code, CALL_DEPTH);
+        let kernels = &self.image.kernels;
+        let kernel = kernels.binary_search_by_key(&address, |kernel| kernel.entry);
+        let preloaded = kernel.ok().map(|at| {
+            let granted = kernels[at].granted;
+            // The scratch offset may follow the other SGPRs.
+            let sgprs = SGPRS.take(granted.preloaded_sgprs as usize + 1);
+            Set::from_iter(VGPRS.take(granted.preloaded_vgprs as usize).chain(sgprs))
+        });
+        (self.convention).apply(&mut code, &callees, preloaded.unwrap_or(Set::EMPTY));
+        let ends = liveness::ends(&code, &Lanes::new(&code), preloaded.unwrap_or(Set::ALL));
+        Some((code, ends))
+    }
+
+    fn callees(&mut self, code: &Code, depth: u32) -> Callees {
+        let calls = code.flow.instructions.iter().enumerate();
+        let known = calls.filter_map(|(step, call)| {
+            let effects = call.callees.iter().map(|&at| self.effect(at, depth));
+            Some((step, effects.reduce(|a, b| Some(a?.or(b?)))??))
+        });
+        known.collect()
+    }
+
+    fn effect(&mut self, address: u64, depth: u32) -> Option<Effect> {
+        let below = depth.checked_sub(1)?;
+        if let Some(&effect) = self.effects.get(&(address, depth)) {
+            return effect;
+        }
+        let flow = self.survey.control_flow(address);
+        let flow = flow.filter(|flow| flow.unknown_encoding.is_none());
+        let effect = flow.map(Code::new).map(|code| {
+            let callees = self.callees(&code, below);
+            self.convention.effect_of(code, &callees)
+        });
+        self.effects.insert((address, depth), effect);
+        effect
+    }
+}
+
+/// A figure that is only a lower bound may assume another wave size than the code was read at.
+fn allocated(function: &Function, code: &Code) -> Counts {
+    let named = code.named.extent();
+    let count = |figure: Figure, named: u32| match figure.exact {
+        true => figure.value,
+        false => figure.value.max(named),
+    };
+    Counts {
+        vgprs: count(function.vgprs, named.vgprs),
+        agprs: count(function.agprs, named.agprs),
+        sgprs: count(function.sgprs, named.sgprs),
+    }
+}
+
+fn maxima(code: &Code, ends: &[Ends], points: &[Point], mut peak: Counts) -> Vec<Maximum> {
+    let files = [
+        ("vgprs", File::Vgpr, VGPRS),
+        ("agprs", File::Agpr, AGPRS),
+        ("sgprs", File::Sgpr, SGPRS),
+    ];
+    let maxima = files.into_iter().filter_map(|(name, file, all)| {
+        let count = Some(*peak.of(file)).filter(|&count| count > 0)?;
+        let is_peak = |mut counts: Counts| *counts.of(file) == count;
+        let step = points.iter().position(|point| is_peak(point.peak))?;
+        let moments = upward::around(code, ends, step)?.during;
+        let live = moments.into_iter().find(|live| is_peak(live.counts()))?;
+        Some(Maximum {
+            file: name,
+            address: points[step].address,
+            count,
+            live: (live & all.collect()).spelled(),
+        })
+    });
+    maxima.collect()
+}
+
+fn caveats(code: &Code, start: u64) -> Vec<String> {
+    let instructions = || code.flow.instructions.iter().map(|at| &at.instruction);
+    let mut caveats = Vec::from_iter(code.flow.unknown_encoding.map(|address| {
+        let offset = address.wrapping_sub(start);
+        format!(
+            "the instruction at offset {offset:#x} is unknown, and what follows it is not counted"
+        )
+    }));
+    if instructions().any(|at| matches!(at.op(), Op::RelativeVgpr | Op::RelativeSgpr)) {
+        caveats.push("it indexes registers at run time, and only the base is seen".to_owned());
+    }
+    if instructions().any(|at| at.has_open_ended_address()) {
+        caveats.push("its image instructions do not show all their address registers".to_owned());
+    }
+    caveats
+}
+
+/// Turns the addresses that an image gave to a relocatable section back into offsets.
+fn count_from(section: u64, profile: &mut Profile) {
+    let chains = (profile.mfma_chains.iter_mut()).chain(&mut profile.dropped_mfma_chains);
+    (profile
+        .instructions
+        .iter_mut()
+        .map(|point| &mut point.address))
+    .chain(profile.maxima.iter_mut().map(|most| &mut most.address))
+    .chain(chains.flat_map(|chain| &mut chain.instructions))
+    .for_each(|address| *address = address.wrapping_sub(section));
+}

@@ -1,1 +1,142 @@
-//! Pressure listings.
+//! Pressure listings. The code comes first, so that the figures are what stays on the screen.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::table::Align::{Left, Right};
+use super::table::{self, Cell, HEADING};
+use crate::names::{printable, readable};
+use crate::{Chain, ChainState, Counts, Pressure, Profile};
+
+const MAXIMUM: Style = AnsiColor::Yellow.on_default().bold();
+
+/// A register file: its name in the JSON and in text, and how to get its count.
+type File = (&'static str, &'static str, fn(Counts) -> u32);
+
+const FILES: [File; 3] = [
+    ("vgprs", "VGPRs", |counts| counts.vgprs),
+    ("agprs", "AGPRs", |counts| counts.agprs),
+    ("sgprs", "SGPRs", |counts| counts.sgprs),
+];
+
+/// One function's instructions, figures and chains.
+pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
+    let profile = &pressure.profile;
+    if !profile.instructions.is_empty() {
+        listing(profile, out)?;
+        writeln!(out)?;
+    }
+    writeln!(
+        out,
+        "{HEADING}{}{HEADING:#}  {}  ({})",
+        readable(&pressure.function),
+        pressure.target,
+        printable(&pressure.path)
+    )?;
+    figures(profile, out)?;
+    chains(profile, out)?;
+    (profile.caveats.iter())
+        .try_for_each(|caveat| writeln!(out, "note: the figures may be too low: {caveat}"))
+}
+
+fn files(profile: &Profile) -> Vec<File> {
+    let is_shown = |(key, _, count): &File| *key != "agprs" || count(profile.allocated) > 0;
+    FILES.into_iter().filter(is_shown).collect()
+}
+
+/// Written line by line: a function can have a million instructions.
+fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let files = files(profile);
+    write!(out, "{HEADING}{:10}", "")?;
+    (files.iter()).try_for_each(|(_, name, _)| write!(out, "{name:>13}"))?;
+    write!(out, "{HEADING:#}\n{HEADING}{:>10}", "address")?;
+    (files.iter()).try_for_each(|_| write!(out, "  before peak"))?;
+    writeln!(out, "  instruction{HEADING:#}")?;
+    for point in &profile.instructions {
+        write!(out, "{:>10x}", point.address)?;
+        for (_, _, count) in &files {
+            write!(out, "{:>8}{:>5}", count(point.before), count(point.peak))?;
+        }
+        write!(out, "  {}", point.text)?;
+        for maximum in (profile.maxima.iter()).filter(|most| most.address == point.address) {
+            for (_, name, _) in files.iter().filter(|(key, ..)| *key == maximum.file) {
+                let live = maximum.live.join(" ");
+                write!(out, "  {MAXIMUM}<- peak of {name}: {live}{MAXIMUM:#}")?;
+            }
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn figures(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let columns = [
+        ("", Left),
+        ("peak", Right),
+        ("estimate", Right),
+        ("allocated", Right),
+        ("live at the peak", Left),
+    ];
+    let rows = files(profile).into_iter().map(|(key, name, count)| {
+        let maximum = profile.maxima.iter().find(|maximum| maximum.file == key);
+        let live = maximum.map(|most| format!("{:#x}: {}", most.address, most.live.join(" ")));
+        [
+            name.into(),
+            count(profile.peak).into(),
+            count(profile.greedy).into(),
+            count(profile.allocated).into(),
+            live.as_deref().unwrap_or("none").into(),
+        ]
+    });
+    table::write(out, columns, rows)
+}
+
+fn chains(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let (kept, dropped) = (&profile.mfma_chains, &profile.dropped_mfma_chains);
+    if kept.is_empty() && dropped.is_empty() {
+        return Ok(());
+    }
+    let broken = kept.iter().filter(|c| c.state == ChainState::Broken);
+    let count = broken.clone().count();
+    writeln!(
+        out,
+        "\n{HEADING}Matrix chains{HEADING:#}: {} intact, {count} broken, {} incompatible",
+        kept.len() - count,
+        dropped.len()
+    )?;
+    if count + dropped.len() > 0 {
+        let columns = [
+            ("starts at", Right),
+            ("state", Left),
+            ("instructions", Right),
+            ("copies", Right),
+            ("extra registers", Right),
+            ("tuples", Left),
+        ];
+        table::write(out, columns, broken.chain(dropped).map(chain))?;
+    }
+    let vector = files(profile).into_iter().filter(|file| file.0 != "sgprs");
+    let hinted = vector.map(|(_, name, count)| format!("{} {name}", count(profile.hinted)));
+    writeln!(
+        out,
+        "  estimate with each chain in one place: {}",
+        hinted.collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn chain(chain: &Chain) -> [Cell; 6] {
+    let state = match chain.state {
+        ChainState::Intact => "intact",
+        ChainState::Broken => "broken",
+        ChainState::Incompatible => "incompatible",
+    };
+    [
+        format!("{:#x}", chain.instructions.first().unwrap_or(&0)).into(),
+        state.into(),
+        chain.instructions.len().into(),
+        chain.copies.into(),
+        chain.extra_registers.into(),
+        chain.tuples.join(" ").into(),
+    ]
+}

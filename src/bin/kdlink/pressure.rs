@@ -1,10 +1,45 @@
 //! `kdlink pressure`.
 
-use crate::output::Status;
+use std::path::PathBuf;
+
+use kdlink::render;
+
+use crate::output::{self, Status};
+use crate::shared::{Shared, TextOrJson};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+#[command(after_help = "Examples:
+  kdlink pressure app.hsaco blur
+  kdlink pressure --summary --target gfx942 libgemm.so 'gemm<float, 128>'
+  kdlink pressure --format json filters.o blur")]
+pub struct Arguments {
+    /// A code object, bundle, host file or folder, or objects and archives that make one program
+    #[arg(required = true, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    /// A symbol, a demangled name or a glob; NAME@2 is the second of several that match
+    function: String,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: TextOrJson,
+    /// Leave out the instructions
+    #[arg(long)]
+    summary: bool,
+    #[command(flatten)]
+    shared: Shared,
+}
 
-pub fn run(_arguments: Arguments) -> anyhow::Result<Status> {
-    anyhow::bail!("not built")
+pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
+    let mut pressure = kdlink::pressure(
+        &arguments.inputs,
+        &arguments.function,
+        &arguments.shared.into_options(),
+    )?;
+    if arguments.summary {
+        pressure.profile.instructions.clear();
+    }
+    output::print(|out| match arguments.format {
+        TextOrJson::Text => render::pressure(&pressure, out),
+        TextOrJson::Json => render::json(&pressure, out),
+    })?;
+    Ok(output::unread(&pressure.failures, &[]))
 }

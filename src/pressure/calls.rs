@@ -1,0 +1,190 @@
+//! The registers that calls and returns use without naming them.
+//!
+//! Machine code has no signatures. Where a callee's code is at hand, it says what the callee reads
+//! and writes. Otherwise the calling convention says which registers can carry arguments and
+//! results, and the function's own code says which of those hold anything.
+
+use super::code::Code;
+use super::dataflow::{Direction, Transfer, solve};
+use super::lanes::Lanes;
+use super::liveness;
+use super::set::{AGPRS, Index, SGPRS, Set, VGPRS};
+use crate::facts::code::Role;
+use crate::isa::Access;
+use crate::target::Target;
+
+const V0: Index = VGPRS.start;
+const S0: Index = SGPRS.start;
+const STACK_POINTER: Index = S0 + 32;
+
+/// LLVM's default calling convention, from `AMDGPUCallingConv.td`.
+pub(super) struct Convention {
+    arguments: Set,
+    results: Set,
+    /// From s30 up this is all SGPRs. Newer compilers save only some stripes of them, but then
+    /// never read the others after a call.
+    saved: Set,
+    clobbered: Set,
+}
+
+/// What a call does to the registers.
+#[derive(Clone, Copy)]
+pub(super) struct Effect {
+    reads: Set,
+    /// Overwritten on every path.
+    replaces: Set,
+    /// Written on some path.
+    writes: Set,
+}
+
+impl Effect {
+    /// The effect of a call that goes to one or the other.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            reads: self.reads | other.reads,
+            replaces: self.replaces & other.replaces,
+            writes: self.writes | other.writes,
+        }
+    }
+}
+
+/// The effects of a function's calls whose callees are known, by step.
+pub(super) type Callees = rustc_hash::FxHashMap<usize, Effect>;
+
+impl Convention {
+    pub fn of(target: Target) -> Self {
+        let mut saved: Set = (40..256).filter(|vgpr| vgpr % 16 >= 8).collect();
+        saved.extend(S0 + 30..SGPRS.end);
+        if target.unified_register_file() {
+            saved.extend(AGPRS.start + 32..AGPRS.end);
+        }
+        let scratch_descriptor = (S0..S0 + 4).collect();
+        Self {
+            arguments: (V0..V0 + 32).chain(S0..S0 + 30).collect(),
+            results: (V0..V0 + 32).collect(),
+            clobbered: Set::ALL - saved - scratch_descriptor,
+            saved,
+        }
+    }
+
+    /// Adds their implied uses to the calls and returns of the function under study. Registers that
+    /// it never names only pass through it, and are left out.
+    pub fn apply(&self, code: &mut Code, callees: &Callees, preloaded: Set) {
+        let named = code.named;
+        for (step, mut unread) in self.unread_at_exits(code) {
+            // The low half of a 64-bit result is often read to make the high half.
+            if unread.contains(V0 + 1) {
+                unread.set(V0, true);
+            }
+            let mut needed = match code.at(step).role {
+                Role::Return => unread & (self.results | self.saved),
+                _ => unread & self.saved,
+            };
+            needed.set(STACK_POINTER, true);
+            code.imply(step, needed & named, Access::Read);
+        }
+        self.apply_to_calls(code, callees, preloaded, named);
+    }
+
+    /// What a call of this function does.
+    pub fn effect_of(&self, mut code: Code, callees: &Callees) -> Effect {
+        self.apply_to_calls(&mut code, callees, self.arguments, Set::ALL);
+        let lanes = Lanes::new(&code);
+        let live_at_entry = |code: &Code| {
+            let ends = liveness::ends(code, &lanes, Set::ALL);
+            (code.entries.iter()).fold(Set::EMPTY, |live, &entry| live | ends[entry].at_start)
+        };
+        let mut reads = live_at_entry(&code) - self.saved;
+        reads.set(STACK_POINTER, true);
+        let writes =
+            Set::from_iter((0..code.len()).flat_map(|step| code.writes(step))) - self.saved;
+        // With all of these needed on return, those that are live at the entry may get through.
+        for step in 0..code.len() {
+            if is_exit(code.at(step).role) {
+                let replaced = Set::from_iter(code.writes(step));
+                code.imply(step, writes - replaced, Access::Read);
+            }
+        }
+        Effect {
+            reads,
+            replaces: writes - live_at_entry(&code),
+            writes,
+        }
+    }
+
+    fn apply_to_calls(&self, code: &mut Code, callees: &Callees, preloaded: Set, counted: Set) {
+        let is_call = |role| matches!(role, Role::Call | Role::TailCall);
+        // What may be an argument: whatever was touched since the last call that clobbered it.
+        let touch = |step, held: &mut Transfer| {
+            let touched = code.uses(step).iter().flat_map(|used| used.registers());
+            touched.for_each(|index| held.then(index, true));
+            if code.at(step).role == Role::Call {
+                let lost = (callees.get(&step)).map_or(self.clobbered, |callee| callee.replaces);
+                held.adds = held.adds - lost;
+                held.removes |= lost;
+                held.then(V0, true);
+            }
+        };
+        for (step, held) in sets_before(code, is_call, preloaded, touch) {
+            let mut reads = held & self.arguments;
+            reads.set(STACK_POINTER, true);
+            let effect = callees.get(&step).copied().unwrap_or(Effect {
+                reads,
+                replaces: self.clobbered,
+                writes: self.clobbered,
+            });
+            // A callee may read its return address from anywhere, but it is the call that writes it.
+            let link = Set::from_iter(code.writes(step));
+            code.imply(step, (effect.reads - link) & counted, Access::Read);
+            code.imply(step, effect.replaces & counted, Access::Write);
+            let sometimes = effect.writes - effect.replaces;
+            code.imply(step, sometimes & counted, Access::PartialWrite);
+        }
+    }
+
+    /// What was written and not read since, which can only have been meant for the caller.
+    fn unread_at_exits(&self, code: &Code) -> Vec<(usize, Set)> {
+        sets_before(code, is_exit, Set::EMPTY, |step, unread| {
+            code.reads(step).for_each(|index| unread.then(index, false));
+            if code.at(step).role == Role::Call {
+                unread.adds = unread.adds - self.clobbered;
+                unread.removes |= self.clobbered;
+            } else {
+                code.writes(step).for_each(|index| unread.then(index, true));
+            }
+        })
+    }
+}
+
+fn is_exit(role: Role) -> bool {
+    matches!(role, Role::Return | Role::TailCall)
+}
+
+/// Solves a downward problem, and gives its set before each step that has a `wanted` role.
+fn sets_before(
+    code: &Code,
+    wanted: impl Fn(Role) -> bool,
+    at_entry: Set,
+    advance: impl Fn(usize, &mut Transfer),
+) -> Vec<(usize, Set)> {
+    if !code.flow.instructions.iter().any(|at| wanted(at.role)) {
+        return Vec::new();
+    }
+    let mut sites = Vec::new();
+    let mut transfers = vec![Transfer::NOTHING; code.segments.len()];
+    for (segment, transfer) in transfers.iter_mut().enumerate() {
+        for step in code.segments[segment].clone() {
+            if wanted(code.at(step).role) {
+                sites.push((step, segment, *transfer));
+            }
+            advance(step, transfer);
+        }
+    }
+    let seeds = code.entries.iter().map(|&entry| (entry, at_entry));
+    let sets = solve(&code.successors, Direction::Down, seeds, |segment, set| {
+        transfers[segment].apply(set)
+    });
+    (sites.into_iter())
+        .map(|(step, segment, so_far)| (step, so_far.apply(sets[segment])))
+        .collect()
+}

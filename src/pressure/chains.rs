@@ -1,0 +1,180 @@
+//! Chains of matrix instructions, in which each adds to the result of the one before.
+//!
+//! A chain is cheapest when it stays in one tuple. Each instruction's destination is joined with
+//! its accumulator input, through any copies between them, and the classes that result are judged.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use petgraph::unionfind::UnionFind;
+
+use super::code::Code;
+use super::dataflow::Edges;
+use super::downward::{Touch, ValueId, Values, first_moment};
+use super::hints::Member;
+use super::set::{self, Index, Set};
+use super::{Chain, ChainState};
+use crate::isa::{Op, Slot};
+
+/// A matrix instruction.
+struct Link<'v> {
+    step: usize,
+    result: Touch<'v>,
+    /// `None` if it adds to a constant.
+    input: Option<Touch<'v>>,
+}
+
+/// The move of one register.
+struct Copy {
+    step: usize,
+    from: ValueId,
+    to: ValueId,
+}
+
+#[derive(Default)]
+struct Class<'v> {
+    links: Vec<Link<'v>>,
+    copies: Vec<Copy>,
+}
+
+/// Every chain by its first instruction, with the tuples that could share one place.
+pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
+    let links: Vec<_> = (0..code.len())
+        .filter_map(|step| link(code, values, step))
+        .collect();
+    if links.is_empty() {
+        return Vec::new();
+    }
+    let copies: Vec<_> = (0..code.len())
+        .flat_map(|step| copies(code, values, step))
+        .collect();
+    let moves = (values.flows.iter().copied()).chain(copies.iter().map(|c| (c.from, c.to)));
+    let onward = Edges::new(values.all.len(), moves.clone());
+    let inputs = links.iter().filter_map(|link| link.input);
+    let is_result = reach(&onward, links.iter().flat_map(|link| link.result.written()));
+    let is_input = reach(&onward.reversed(), inputs.flat_map(Touch::read));
+    let is_in_chain = |from: ValueId, to: ValueId| is_result[from] && is_input[to];
+
+    let mut sets = UnionFind::<usize>::new(values.all.len());
+    for (from, to) in moves.filter(|&(from, to)| is_in_chain(from, to)) {
+        sets.union(from, to);
+    }
+    let mut anchored = Vec::new();
+    for mut link in links {
+        // A start value that is needed again, such as a shared zero, belongs to no chain.
+        let dies = |value: ValueId| values.all[value].time.end <= first_moment(link.step) + 1;
+        link.input = (link.input)
+            .filter(|input| input.read().any(|value| is_result[value]) || input.read().all(dies));
+        let input = link.input.into_iter().flat_map(Touch::read);
+        let mut members = link.result.written().chain(input);
+        if let Some(anchor) = members.next() {
+            members.for_each(|member| _ = sets.union(anchor, member));
+            anchored.push((anchor, link));
+        }
+    }
+    let mut classes = BTreeMap::<_, Class>::new();
+    for (anchor, link) in anchored {
+        let class = classes.entry(sets.find_mut(anchor)).or_default();
+        class.links.push(link);
+    }
+    for copy in copies.into_iter().filter(|c| is_in_chain(c.from, c.to)) {
+        if let Some(class) = classes.get_mut(&sets.find_mut(copy.from)) {
+            class.copies.push(copy);
+        }
+    }
+    let mut classes: Vec<_> = classes.into_values().collect();
+    classes.sort_by_key(|class| class.links[0].step);
+    let judged = |class: &Class| (class.judge(code, values), class.members());
+    classes.iter().map(judged).collect()
+}
+
+impl Class<'_> {
+    fn judge(&self, code: &Code, values: &Values) -> Chain {
+        let touches =
+            (self.links.iter()).flat_map(|link| link.input.into_iter().chain([link.result]));
+        let mut tuples: Vec<Range<Index>> = touches.map(|touch| touch.used.registers()).collect();
+        tuples.sort_by_key(|tuple| (tuple.start, tuple.end));
+        tuples.dedup();
+        let mut taken: Set = tuples.iter().cloned().flatten().collect();
+        taken.extend(self.copies.iter().map(|copy| values.all[copy.to].register));
+        let tuples: Vec<_> = tuples.into_iter().map(set::register).collect();
+        let width = tuples.iter().map(|tuple| tuple.count).max().unwrap_or(0);
+        let fits_one_class = (tuples.iter()).all(|t| (t.file, t.count) == (tuples[0].file, width));
+
+        let mut copies: Vec<_> = self.copies.iter().map(|copy| copy.step).collect();
+        copies.dedup();
+        Chain {
+            state: match tuples.len() {
+                _ if !fits_one_class => ChainState::Incompatible,
+                1 if copies.is_empty() => ChainState::Intact,
+                _ => ChainState::Broken,
+            },
+            instructions: (self.links.iter().map(|link| code.at(link.step).address)).collect(),
+            width: width.into(),
+            tuples: tuples.iter().map(ToString::to_string).collect(),
+            copies: copies.len() as u32,
+            extra_registers: (taken.iter().count() as u32).saturating_sub(width.into()),
+        }
+    }
+
+    fn members(&self) -> Vec<Member> {
+        let mut members = Vec::new();
+        for link in &self.links {
+            let input = link.input.and_then(|input| input.read().next());
+            let values = input.into_iter().chain(link.result.written().next());
+            members.extend(values.map(|value| Member {
+                value,
+                handover: first_moment(link.step),
+            }));
+        }
+        members
+    }
+}
+
+fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<Link<'v>> {
+    let accumulator = code.at(step).instruction.accumulator()?;
+    Some(Link {
+        step,
+        result: operand(code, values, step, Slot::Dst)?,
+        input: operand(code, values, step, accumulator.slot),
+    })
+}
+
+fn operand<'v>(code: &'v Code, values: &'v Values, step: usize, slot: Slot) -> Option<Touch<'v>> {
+    (values.of(code, step)).find(|touch| touch.used.slot == Some(slot))
+}
+
+/// The registers that a step copies unchanged.
+fn copies<'v>(code: &'v Code, values: &'v Values, step: usize) -> impl Iterator<Item = Copy> {
+    let instruction = &code.at(step).instruction;
+    let moves = match instruction.op() {
+        Op::AccMov => [true, false],
+        Op::VMov => [!instruction.has_modifiers(), false],
+        Op::Dual => {
+            let mut halves = instruction.mnemonic().split("::");
+            [halves.next(), halves.next()].map(|half| half == Some("v_dual_mov_b32"))
+        }
+        _ => [false; 2],
+    };
+    let slots = [(Slot::Src0, Slot::Dst), (Slot::YSrc0, Slot::YDst)];
+    (slots.into_iter().zip(moves))
+        .filter(|&(_, moves)| moves)
+        .filter_map(move |((from, to), _)| {
+            let [from, to] = [from, to].map(|slot| operand(code, values, step, slot));
+            Some(from?.read().zip(to?.written()))
+        })
+        .flatten()
+        .map(move |(from, to)| Copy { step, from, to })
+}
+
+/// For each value, whether it can be reached from `sources`.
+fn reach(edges: &Edges, sources: impl Iterator<Item = ValueId>) -> Vec<bool> {
+    let mut reached = vec![false; edges.nodes()];
+    let mut pending: Vec<_> = sources.collect();
+    while let Some(value) = pending.pop() {
+        if !std::mem::replace(&mut reached[value], true) {
+            pending.extend(edges.from(value));
+        }
+    }
+    reached
+}

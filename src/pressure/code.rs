@@ -1,0 +1,144 @@
+//! A function reduced to what liveness needs: the registers that each instruction reads and
+//! writes, in segments. A segment is a basic block, cut again after each write to EXEC, so that the
+//! same lanes run all of it.
+
+use std::ops::Range;
+
+use super::dataflow::Edges;
+use super::set::{self, Index, Set};
+use crate::facts::code::{ControlFlow, Located};
+use crate::isa::{Access, File, Slot};
+
+/// An instruction's use of a run of registers.
+#[derive(Clone, Debug)]
+pub(super) struct Use {
+    first: u16,
+    count: u16,
+    pub access: Access,
+    /// Written while the sources are still needed.
+    pub early: bool,
+    /// `None` for an argument or a result, which only the calling convention implies.
+    pub slot: Option<Slot>,
+}
+
+impl Use {
+    pub fn implied(index: Index, access: Access) -> Self {
+        Self {
+            first: index as u16,
+            count: 1,
+            access,
+            early: false,
+            slot: None,
+        }
+    }
+
+    pub fn registers(&self) -> Range<Index> {
+        self.first.into()..(self.first + self.count).into()
+    }
+
+    /// A partial write does not: it only lets the old value live on, if the new one does.
+    pub fn reads(&self) -> bool {
+        matches!(self.access, Access::Read | Access::ReadWrite)
+    }
+
+    pub fn writes(&self) -> bool {
+        self.access.writes()
+    }
+}
+
+pub(super) struct Code {
+    pub flow: ControlFlow,
+    /// Ranges of steps, which are indices into `flow.instructions`. In address order.
+    pub segments: Vec<Range<usize>>,
+    pub successors: Edges,
+    pub entries: Vec<usize>,
+    /// Every register that an instruction names.
+    pub named: Set,
+    /// For each step, its part of `uses`.
+    spans: Vec<Range<usize>>,
+    uses: Vec<Use>,
+}
+
+impl Code {
+    pub fn new(flow: ControlFlow) -> Self {
+        let (mut uses, mut spans, mut segments) = (Vec::new(), Vec::new(), Vec::new());
+        let mut of_block = Vec::new();
+        for block in &flow.blocks {
+            let (first, mut start) = (segments.len(), block.instructions.start);
+            for step in block.instructions.clone() {
+                let before = uses.len();
+                let writes_exec = add_uses(&flow.instructions[step], &mut uses);
+                spans.push(before..uses.len());
+                if writes_exec && step + 1 < block.instructions.end {
+                    segments.push(start..step + 1);
+                    start = step + 1;
+                }
+            }
+            segments.push(start..block.instructions.end);
+            of_block.push(first..segments.len());
+        }
+        let of_block = &of_block;
+        let edges = flow.blocks.iter().zip(of_block).flat_map(|(block, own)| {
+            let onward = (block.successors.iter()).map(|&next| (own.end - 1, of_block[next].start));
+            own.clone().zip(own.start + 1..own.end).chain(onward)
+        });
+        Self {
+            successors: Edges::new(segments.len(), edges),
+            entries: (flow.entries.iter().map(|&block| of_block[block].start)).collect(),
+            named: uses.iter().flat_map(Use::registers).collect(),
+            flow,
+            segments,
+            spans,
+            uses,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn at(&self, step: usize) -> &Located {
+        &self.flow.instructions[step]
+    }
+
+    pub fn uses(&self, step: usize) -> &[Use] {
+        &self.uses[self.spans[step].clone()]
+    }
+
+    pub fn reads(&self, step: usize) -> impl Iterator<Item = Index> {
+        let reads = self.uses(step).iter().filter(|used| used.reads());
+        reads.flat_map(Use::registers)
+    }
+
+    pub fn writes(&self, step: usize) -> impl Iterator<Item = Index> {
+        let writes = self.uses(step).iter().filter(|used| used.writes());
+        writes.flat_map(Use::registers)
+    }
+
+    /// Adds to a step the uses that the calling convention implies.
+    pub fn imply(&mut self, step: usize, registers: Set, access: Access) {
+        if self.spans[step].end != self.uses.len() {
+            let start = self.uses.len();
+            self.uses.extend_from_within(self.spans[step].clone());
+            self.spans[step].start = start;
+        }
+        (self.uses).extend(registers.iter().map(|index| Use::implied(index, access)));
+        self.spans[step].end = self.uses.len();
+    }
+}
+
+/// Returns whether the instruction writes EXEC.
+fn add_uses(located: &Located, uses: &mut Vec<Use>) -> bool {
+    let mut writes_exec = false;
+    for (register, operand) in located.instruction.registers() {
+        writes_exec |= register.file == File::Exec && operand.access.writes();
+        uses.extend(set::indices(register).map(|indices| Use {
+            first: indices.start as u16,
+            count: indices.len() as u16,
+            access: operand.access,
+            early: operand.early_clobber,
+            slot: Some(operand.slot),
+        }));
+    }
+    writes_exec
+}

@@ -1,0 +1,115 @@
+//! Puts each matrix chain in one place, by merging the intervals of its tuples.
+//!
+//! It is a hint: a tuple that is live together with the rest of its chain keeps its own interval.
+
+use std::collections::BTreeMap;
+
+use super::downward::{ValueId, Values};
+use super::greedy::Timeline;
+use super::intervals::{Interval, Intervals, Piece};
+
+/// A tuple of a chain.
+pub(super) struct Member {
+    /// The value in its first register.
+    pub value: ValueId,
+    /// The moment at which its instruction has both the accumulator and the result. In one place
+    /// they are the same register, so that moment is no conflict.
+    pub handover: u32,
+}
+
+/// Intervals that were merged. Columns are counted from the first one's.
+struct Group {
+    leader: usize,
+    columns: BTreeMap<isize, Timeline>,
+    pieces: Vec<(isize, Piece)>,
+}
+
+/// The intervals, with those of each chain merged.
+pub(super) fn merged(
+    intervals: &Intervals,
+    values: &Values,
+    chains: &[Vec<Member>],
+) -> Vec<Interval> {
+    let mut groups: Vec<Group> = Vec::new();
+    // For each interval, its group and the column at which it starts there.
+    let mut joined = vec![None; intervals.all.len()];
+    for chain in chains {
+        let mut home = None;
+        for member in chain {
+            let at = intervals.of_value[member.value];
+            let interval = &intervals.all[at];
+            let column = (values.all[member.value].register - intervals.firsts[at]) as isize;
+            let (group, wanted) = *home.get_or_insert_with(|| match joined[at] {
+                Some((group, start)) => (group, start + column),
+                None => {
+                    groups.push(Group {
+                        leader: at,
+                        columns: BTreeMap::new(),
+                        pieces: Vec::new(),
+                    });
+                    (groups.len() - 1, column)
+                }
+            });
+            if joined[at].is_none() && groups[group].join(interval, wanted - column, chain) {
+                joined[at] = Some((group, wanted - column));
+            }
+        }
+    }
+    let alone = (intervals.all.iter().zip(&joined)).filter(|(_, joined)| joined.is_none());
+    let groups = groups.into_iter().map(|group| group.finish(&intervals.all));
+    (alone.map(|(interval, _)| interval.clone()).chain(groups)).collect()
+}
+
+impl Group {
+    /// Adds an interval at `start`, unless it is live together with what is there.
+    fn join(&mut self, interval: &Interval, start: isize, chain: &[Member]) -> bool {
+        let mut pieces = Vec::new();
+        for mut piece in interval.pieces.iter().cloned() {
+            let column = start + piece.column as isize;
+            let timeline = self.columns.entry(column).or_default();
+            let time = &mut piece.time;
+            let mut is_shared = |moment: u32| {
+                (chain.binary_search_by_key(&moment, |member| member.handover)).is_ok()
+                    && !timeline.is_free(&(moment..moment + 1))
+            };
+            time.start += u32::from(is_shared(time.start));
+            time.end -= u32::from(is_shared(time.end - 1));
+            if time.start >= time.end {
+                continue;
+            }
+            if !timeline.is_free(time) {
+                return false;
+            }
+            pieces.push((column, piece));
+        }
+        for (column, piece) in &pieces {
+            self.columns.entry(*column).or_default().take(&piece.time);
+        }
+        self.pieces.extend(pieces);
+        true
+    }
+
+    fn finish(self, intervals: &[Interval]) -> Interval {
+        let leader = &intervals[self.leader];
+        let columns = self.pieces.iter().map(|&(column, _)| column);
+        let (low, high) = (
+            columns.clone().min().unwrap_or(0),
+            columns.max().unwrap_or(0),
+        );
+        let mut pieces: Vec<_> = (self.pieces.into_iter())
+            .map(|(column, piece)| Piece {
+                column: column.abs_diff(low),
+                ..piece
+            })
+            .collect();
+        pieces.sort_by_key(|piece| piece.time.start);
+        let alignment = leader.alignment;
+        Interval {
+            file: leader.file,
+            phase: (leader.phase as isize + low).rem_euclid(alignment as isize) as usize,
+            width: high.abs_diff(low) + 1,
+            alignment,
+            pieces,
+        }
+    }
+}

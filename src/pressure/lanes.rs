@@ -1,0 +1,263 @@
+//! The control-flow graph of a single lane.
+//!
+//! A wave runs both sides of a divergent branch, but a lane runs one, and sits out the other with
+//! its registers untouched. So vector registers are solved on a graph whose nodes say, for each
+//! segment, whether the lane is on. It is built by following the lane's bit through EXEC and the
+//! saved masks. Lanes that were switched off at different places are kept apart, so that each wakes
+//! only where its own mask is restored. Where a bit is not known, both cases are followed.
+
+use super::code::Code;
+use super::dataflow::{Edges, Sweeps};
+use super::masks::{Assignment, Masks, Place, Places, Source};
+use crate::isa::Op;
+use crate::target::Wave;
+
+/// How many kinds of lane one segment keeps apart, which bounds the work. The rest are pooled.
+const KINDS_PER_SEGMENT: usize = 48;
+
+pub(super) struct Lanes {
+    /// In the order of their segments.
+    pub nodes: Vec<Node>,
+    pub predecessors: Edges,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Node {
+    pub segment: usize,
+    pub is_on: bool,
+    history: History,
+}
+
+impl Node {
+    /// A lane that has been off since the function's entry holds none of the function's values.
+    pub fn holds_values(&self) -> bool {
+        self.is_on || self.history != History::NeverOn
+    }
+}
+
+/// What tells lanes apart. Any choice would be sound; this one is precise for compiled code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum History {
+    Running,
+    NeverOn,
+    /// Off at the entry, and since woken for whole-wave work.
+    Borrowed,
+    /// Switched off at the end of this segment.
+    OffAt(usize),
+    Pooled,
+}
+
+/// What is known of the lane's bit in each place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Known {
+    ones: Places,
+    zeros: Places,
+}
+
+impl Known {
+    const NOTHING: Self = Self {
+        ones: Places::EMPTY,
+        zeros: Places::EMPTY,
+    };
+
+    fn allows(&self, source: Source, bit: bool) -> bool {
+        match source {
+            Source::Constant(constant) => constant == bit,
+            Source::Place(place) if bit => !self.zeros.contains(place),
+            Source::Place(place) => !self.ones.contains(place),
+            Source::Unknown => true,
+        }
+    }
+
+    fn set(&mut self, place: Place, bit: Option<bool>) {
+        self.ones.set(place, bit == Some(true));
+        self.zeros.set(place, bit == Some(false));
+    }
+
+    fn in_common(self, other: Self) -> Self {
+        Self {
+            ones: self.ones & other.ones,
+            zeros: self.zeros & other.zeros,
+        }
+    }
+
+    /// The values of its sources for which an assignment gives `result`.
+    fn causes(&self, of: &Assignment, result: bool) -> impl Iterator<Item = [bool; 2]> {
+        let cases = [[false, false], [false, true], [true, false], [true, true]];
+        cases.into_iter().filter(move |&[a, b]| {
+            of.logic.can_give(result, a, b)
+                && self.allows(of.from[0], a)
+                && self.allows(of.from[1], b)
+        })
+    }
+
+    /// What is known after an assignment that gives `result`, if it can.
+    fn given(&self, assignment: &Assignment, result: bool) -> Option<Self> {
+        let cases = self.causes(assignment, result).map(|bits| {
+            let mut known = *self;
+            for (source, bit) in assignment.from.into_iter().zip(bits) {
+                if let Source::Place(place) = source {
+                    known.set(place, Some(bit));
+                }
+            }
+            known.set(assignment.to, Some(result));
+            known
+        });
+        cases.reduce(Self::in_common)
+    }
+
+    /// Adds to `outcomes` each way in which the assignments can end.
+    fn run(mut self, assignments: &[Assignment], outcomes: &mut Vec<Self>) {
+        for (index, assignment) in assignments.iter().enumerate() {
+            let [zero, one] =
+                [false, true].map(|bit| self.causes(assignment, bit).next().is_some());
+            // A segment has at most three decisions, which bounds the recursion.
+            if assignment.decides && zero && one {
+                for known in [false, true].map(|bit| self.given(assignment, bit)) {
+                    (known.into_iter()).for_each(|k| k.run(&assignments[index + 1..], outcomes));
+                }
+                return;
+            }
+            self.set(assignment.to, (zero != one).then_some(one));
+        }
+        outcomes.push(self);
+    }
+}
+
+/// A node while the graph grows.
+struct Growing {
+    node: Node,
+    known: Known,
+    is_due: bool,
+    /// Each as its segment and its position there.
+    successors: Vec<(usize, usize)>,
+}
+
+impl Lanes {
+    pub fn new(code: &Code) -> Self {
+        let halves = if code.flow.wave == Wave::W64 { 2 } else { 1 };
+        let graphs: Vec<_> = (0..halves)
+            .map(|half| follow(code, &Masks::new(code, half)))
+            .collect();
+        let mut nodes = Vec::new();
+        let mut firsts = vec![Vec::new(); halves];
+        for segment in 0..code.segments.len() {
+            for (graph, firsts) in graphs.iter().zip(&mut firsts) {
+                firsts.push(nodes.len());
+                nodes.extend(graph[segment].iter().map(|growing| growing.node));
+            }
+        }
+        let mut edges = Vec::new();
+        for (graph, firsts) in graphs.iter().zip(&firsts) {
+            for (kinds, &first) in graph.iter().zip(firsts) {
+                for (from, growing) in (first..).zip(kinds) {
+                    let successors = growing.successors.iter();
+                    edges.extend(successors.map(|&(segment, at)| (firsts[segment] + at, from)));
+                }
+            }
+        }
+        Self {
+            predecessors: Edges::new(nodes.len(), edges.iter().copied()),
+            nodes,
+        }
+    }
+}
+
+/// The nodes of each segment, for a lane in one half of the wave.
+fn follow(code: &Code, masks: &Masks) -> Vec<Vec<Growing>> {
+    let mut graph: Vec<Vec<Growing>> = code.segments.iter().map(|_| Vec::new()).collect();
+    for &segment in &code.entries {
+        for (is_on, history) in [(true, History::Running), (false, History::NeverOn)] {
+            let mut known = Known::NOTHING;
+            known.set(masks.exec, Some(is_on));
+            let node = Node {
+                segment,
+                is_on,
+                history,
+            };
+            arrive(&mut graph[segment], node, known);
+        }
+    }
+    let mut queue = Sweeps::of(code.entries.iter().copied());
+    let mut outcomes = Vec::new();
+    while let Some(segment) = queue.pop() {
+        let empty_only = taken_with_no_lanes(code, segment);
+        for at in 0..graph[segment].len() {
+            let Growing { node, known, .. } = graph[segment][at];
+            if !std::mem::take(&mut graph[segment][at].is_due) {
+                continue;
+            }
+            known.run(masks.of(segment), &mut outcomes);
+            let mut successors = std::mem::take(&mut graph[segment][at].successors);
+            successors.clear();
+            for known in outcomes.drain(..) {
+                let is_on = known.ones.contains(masks.exec);
+                let history = history_after(node, is_on, masks);
+                let onward = code.successors.from(segment);
+                for segment in onward.filter(|&next| !is_on || Some(next) != empty_only) {
+                    let node = Node {
+                        segment,
+                        is_on,
+                        history,
+                    };
+                    let at = arrive(&mut graph[segment], node, known);
+                    successors.push((segment, at));
+                    if graph[segment][at].is_due {
+                        queue.push(segment);
+                    }
+                }
+            }
+            graph[segment][at].successors = successors;
+        }
+    }
+    graph
+}
+
+/// Merges a lane into the nodes of its segment, and returns its position among them.
+fn arrive(kinds: &mut Vec<Growing>, mut node: Node, known: Known) -> usize {
+    let find = |kinds: &[Growing], node| kinds.iter().position(|kind| kind.node == node);
+    let mut found = find(kinds, node);
+    if found.is_none() && kinds.len() >= KINDS_PER_SEGMENT && node.history != History::Running {
+        node.history = History::Pooled;
+        found = find(kinds, node);
+    }
+    let Some(at) = found else {
+        kinds.push(Growing {
+            node,
+            known,
+            is_due: true,
+            successors: Vec::new(),
+        });
+        return kinds.len() - 1;
+    };
+    let common = kinds[at].known.in_common(known);
+    kinds[at].is_due |= common != kinds[at].known;
+    kinds[at].known = common;
+    at
+}
+
+fn history_after(node: Node, is_on: bool, masks: &Masks) -> History {
+    match (node.history, node.is_on, is_on) {
+        (History::Running, _, false) => History::OffAt(node.segment),
+        // Whole-wave work borrows a lane and puts it back as it was.
+        (History::NeverOn, _, true) if masks.wakes_all(node.segment) => History::Borrowed,
+        (History::OffAt(at), false, true) if masks.wakes_all(at) => History::Running,
+        (history, false, true) if masks.wakes_all(node.segment) => history,
+        (_, false, true) => History::Running,
+        (history, ..) => history,
+    }
+}
+
+/// The successor that a branch on EXEC takes only when no lane is on.
+fn taken_with_no_lanes(code: &Code, segment: usize) -> Option<usize> {
+    let last = code.at(code.segments[segment].clone().next_back()?);
+    let mut successors = code.successors.from(segment);
+    if last.instruction.op() != Op::BranchIf || successors.len() != 2 {
+        return None;
+    }
+    match last.instruction.mnemonic() {
+        "s_cbranch_execz" => successors.find(|&next| next != segment + 1),
+        "s_cbranch_execnz" => Some(segment + 1),
+        _ => None,
+    }
+}

@@ -1,0 +1,114 @@
+//! Which registers are live at the ends of each segment.
+//!
+//! SGPRs belong to the wave and are solved on its graph. Vector registers are solved on a lane's
+//! graph, and are live where any lane needs them, be it on or off.
+
+use super::code::Code;
+use super::dataflow::{Direction, Transfer, solve};
+use super::lanes::Lanes;
+use super::set::{SGPRS, Set};
+use crate::isa::{Access, Op};
+
+/// What is live at the ends of one segment.
+#[derive(Clone, Copy)]
+pub(super) struct Ends {
+    pub at_start: Set,
+    pub at_end: Set,
+    /// The part of `at_end` that is needed by lanes which sit the segment out. No write in the
+    /// segment kills it.
+    pub kept: Set,
+    /// Whether any such lanes may hold values.
+    pub has_idle_lanes: bool,
+    /// The registers that something may have written before the start.
+    pub filled: Set,
+}
+
+/// `preloaded` are the registers that hold something at the entry, as far as is known.
+pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<Ends> {
+    let scalar: Set = SGPRS.collect();
+    let segments = 0..code.segments.len();
+    let (on, off): (Vec<_>, Vec<_>) = segments.clone().map(|at| transfers(code, at)).unzip();
+    let predecessors = code.successors.reversed();
+    let of_wave = solve(&predecessors, Direction::Up, [], |segment, live| {
+        on[segment].apply(live) & scalar
+    });
+    let through = |node: usize, live| match lanes.nodes[node] {
+        node if node.is_on => on[node.segment].apply(live) - scalar,
+        node if node.holds_values() => (live | off[node.segment]) - scalar,
+        _ => Set::EMPTY,
+    };
+    let of_lanes = solve(&lanes.predecessors, Direction::Up, [], through);
+
+    let (filled, writes) = filled(code, preloaded);
+    let mut ends: Vec<_> = segments
+        .map(|segment| Ends {
+            at_start: on[segment].apply(of_wave[segment]),
+            at_end: of_wave[segment],
+            kept: Set::EMPTY,
+            has_idle_lanes: false,
+            filled: filled[segment],
+        })
+        .collect();
+    for (index, (node, &live)) in lanes.nodes.iter().zip(&of_lanes).enumerate() {
+        if node.holds_values() {
+            let ends = &mut ends[node.segment];
+            ends.at_start |= through(index, live);
+            ends.at_end |= live;
+            if !node.is_on {
+                ends.kept |= live;
+                ends.has_idle_lanes = true;
+            }
+        }
+    }
+    for (ends, writes) in ends.iter_mut().zip(writes) {
+        ends.at_start = ends.at_start & ends.filled;
+        ends.at_end = ends.at_end & (ends.filled | writes);
+    }
+    ends
+}
+
+/// Whether a step reads its source in a lane of its own choosing, be that on or off.
+pub(super) fn reads_idle_lanes(code: &Code, step: usize) -> bool {
+    code.at(step).instruction.op() == Op::ReadLane
+}
+
+/// What a segment does to the live set, going up: for a lane that is on, and what it reads from
+/// one that is off.
+fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
+    let (mut on, mut off) = (Transfer::NOTHING, Set::EMPTY);
+    for step in code.segments[segment].clone().rev() {
+        for used in (code.uses(step).iter()).filter(|used| used.access == Access::Write) {
+            used.registers().for_each(|index| on.then(index, false));
+        }
+        code.reads(step).for_each(|index| on.then(index, true));
+        if reads_idle_lanes(code, step) {
+            off.extend(code.reads(step));
+        }
+    }
+    (on, off)
+}
+
+/// For each segment, what may hold a value at its start, and what it writes.
+///
+/// A register that nothing has written yet is not live, even if its first write is a partial one.
+/// One that is read all the same is taken for an input.
+fn filled(code: &Code, preloaded: Set) -> (Vec<Set>, Vec<Set>) {
+    let writes: Vec<Set> = (code.segments.iter())
+        .map(|steps| steps.clone().flat_map(|step| code.writes(step)).collect())
+        .collect();
+    let mut filled = solve(&code.successors, Direction::Down, [], |segment, filled| {
+        filled | writes[segment]
+    });
+    let mut inputs = preloaded;
+    for (steps, mut filled) in code.segments.iter().zip(filled.iter().copied()) {
+        for step in steps.clone() {
+            for used in (code.uses(step).iter()).filter(|used| used.reads() && used.slot.is_some())
+            {
+                inputs.extend(used.registers().filter(|&index| !filled.contains(index)));
+            }
+            filled.extend(code.writes(step));
+        }
+    }
+    filled.iter_mut().for_each(|filled| *filled |= inputs);
+    (filled, writes)
+}

@@ -1,0 +1,109 @@
+//! The result: one function's registers. The JSON of `pressure` is its direct image.
+
+use serde::Serialize;
+
+/// Numbers of 32-bit registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Architectural VGPRs.
+    pub vgprs: u32,
+    /// Accumulation registers.
+    pub agprs: u32,
+    /// Numbered SGPRs, without VCC and the like.
+    pub sgprs: u32,
+}
+
+impl Counts {
+    /// The larger count of each file.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self {
+            vgprs: self.vgprs.max(other.vgprs),
+            agprs: self.agprs.max(other.agprs),
+            sgprs: self.sgprs.max(other.sgprs),
+        }
+    }
+}
+
+/// Where one function's registers go.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// What the function itself takes, without its callees or a descriptor's rounding.
+    pub allocated: Counts,
+    /// The most that are live at once. Each file may have its peak somewhere else.
+    pub peak: Counts,
+    /// What a greedy allocator packs them into.
+    pub greedy: Counts,
+    /// The same, with each matrix chain hinted to one place.
+    pub hinted: Counts,
+    /// Where each file that is used first reaches its peak.
+    pub maxima: Vec<Maximum>,
+    /// The MFMA and WMMA chains that fit one register class.
+    pub mfma_chains: Vec<Chain>,
+    /// Those that do not.
+    pub dropped_mfma_chains: Vec<Chain>,
+    /// Reasons why the figures may be too low.
+    pub caveats: Vec<String>,
+    /// The instructions that control flow can reach, by address.
+    pub instructions: Vec<Point>,
+}
+
+/// The pressure at one instruction.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Point {
+    /// A virtual address in a linked file, an offset into the section in a relocatable one.
+    pub address: u64,
+    /// The mnemonic and the operands, without modifiers.
+    pub text: String,
+    /// Live just before it.
+    pub before: Counts,
+    /// The most that it needs at once, its results included.
+    pub peak: Counts,
+}
+
+/// The first instruction at which a register file is at its peak.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Maximum {
+    /// `vgprs`, `agprs` or `sgprs`.
+    pub file: &'static str,
+    /// The instruction's address.
+    pub address: u64,
+    /// The peak.
+    pub count: u32,
+    /// The registers of that file that are live there, such as `v[0:3]` and `v7`.
+    pub live: Vec<String>,
+}
+
+/// Matrix instructions of which each accumulates onto another's result.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Chain {
+    /// Whether it stays in one place.
+    pub state: ChainState,
+    /// The addresses of its matrix instructions.
+    pub instructions: Vec<u64>,
+    /// The registers in its widest tuple.
+    pub width: u32,
+    /// The tuples that it accumulates in, such as `a[0:15]`.
+    pub tuples: Vec<String>,
+    /// The instructions that only move its accumulator.
+    pub copies: u32,
+    /// The registers that it passes through, beyond one tuple.
+    pub extra_registers: u32,
+}
+
+/// Whether a chain stays in one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ChainState {
+    /// One tuple and no copies.
+    Intact,
+    /// It moves between tuples of one file and width.
+    Broken,
+    /// Its tuples differ in file or width, so no one place could hold it.
+    Incompatible,
+}
