@@ -5,9 +5,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Options;
-use crate::audit::{Purpose, audit};
+use super::load::read_manifest;
+use crate::audit::{Finding, Purpose, audit};
 use crate::error::{Error, Result};
 use crate::facts::Program;
+use crate::facts::manifest::{Manifest, Matches};
 use crate::names::{self, Pattern};
 use crate::plan::{Analysis, Policy};
 use crate::report::{CodeObject, Report};
@@ -15,6 +17,9 @@ use crate::target::Target;
 
 pub(crate) struct Context<'o> {
     pub options: &'o Options,
+    /// Empty if none was given.
+    pub manifest: Manifest,
+    manifest_matches: Matches,
     kernels: Vec<(Pattern, AtomicBool)>,
     target_matched: AtomicBool,
     /// What the filters turned down, for the message if they accept nothing.
@@ -27,8 +32,12 @@ impl<'o> Context<'o> {
         for target in &options.targets {
             Target::parse(target).map_err(|cause| Error::Usage(format!("--target: {cause}")))?;
         }
+        let manifest = options.manifest.as_deref().map(read_manifest);
+        let manifest = manifest.transpose()?.unwrap_or_default();
         Ok(Self {
             options,
+            manifest_matches: Matches::new(&manifest),
+            manifest,
             kernels: (options.kernels.iter())
                 .map(|text| (Pattern::new(text), false.into()))
                 .collect(),
@@ -72,8 +81,10 @@ impl<'o> Context<'o> {
         wanted
     }
 
-    /// Solves and plans a program. Kernels that `--kernel` does not select get `others`.
-    pub fn analyse<'a>(&self, program: Program<'a>, others: Policy) -> Result<Analysis<'a>> {
+    /// Amends, solves and plans a program. Kernels that `--kernel` does not select get `others`.
+    pub fn analyse<'a>(&self, mut program: Program<'a>, others: Policy) -> Result<Analysis<'a>> {
+        (self.manifest.apply(&mut program, &self.manifest_matches))
+            .map_err(|error| error.in_file(&self.manifest.path))?;
         let selected = if self.options.tighten {
             Policy::Tighten
         } else {
@@ -102,9 +113,14 @@ impl<'o> Context<'o> {
     }
 
     /// Completes a report once every program has been seen.
-    pub fn finish(&self, report: Report) -> Result<Report> {
+    pub fn finish(&self, mut report: Report) -> Result<Report> {
         if report.failures.is_empty() {
             self.require_matches()?;
+        }
+        if let Some(first) = report.code_objects.first_mut() {
+            let unmatched = self.manifest_matches.unmatched(&self.manifest);
+            first.findings.extend(unmatched.iter().map(Finding::from));
+            (first.findings).sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         }
         Ok(report)
     }
@@ -112,10 +128,19 @@ impl<'o> Context<'o> {
     /// The same, for a command that writes: it must not go on if anything is wrong.
     pub fn approve(&self, report: Report) -> Result<Report> {
         let report = self.finish(report)?;
-        match report.has_errors() {
-            true => Err(Error::Rejected(report.into())),
-            false => Ok(report),
+        if report.has_errors() {
+            return Err(Error::Rejected(report.into()));
         }
+        if !report.code_objects.is_empty() && self.manifest_matches.lost_facts(&self.manifest) {
+            let unmatched = self.manifest_matches.unmatched(&self.manifest);
+            let lines: Vec<_> = unmatched.into_iter().map(|name| name.message).collect();
+            return Err(Error::Usage(format!(
+                "{}\n  help: nothing was written, since kernels could be left short; \
+                 correct the name, or give its entry `optional: true`",
+                lines.join("\n  ")
+            )));
+        }
+        Ok(report)
     }
 
     pub fn require_target(&self) -> Result<()> {

@@ -6,10 +6,14 @@
 //! | `code` | The machine code of an image |
 //! | `info` | `.amdgpu.info` |
 //! | `binary` | All three, merged |
+//! | `assembly` | Assembly files, by their resource symbols and call operands |
+//! | `manifest` | The user's YAML, which amends a program or is one |
+//! | `expression` | The expressions in those two |
 
 pub(crate) mod assembly;
 mod binary;
 pub(crate) mod code;
+pub(crate) mod expression;
 pub(crate) mod image;
 mod info;
 mod kernel;

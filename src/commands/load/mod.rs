@@ -6,10 +6,12 @@
 
 pub(crate) mod entries;
 mod objects;
+mod text;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use objects::{ObjectFile, objects_of};
+pub(crate) use text::read_manifest;
 
 use super::context::Context;
 use crate::audit::Purpose;
@@ -17,6 +19,7 @@ use crate::container::{self, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::facts::image::{Image, Object, Placement, resolve};
+use crate::facts::manifest::is_manifest;
 use crate::plan::{Analysis, Policy};
 use crate::target::Target;
 use crate::{facts, file};
@@ -54,17 +57,24 @@ pub(crate) fn each_program<T: Send>(
     visit: impl Fn(Loaded) -> Result<T> + Sync,
 ) -> Result<Gathered<T>> {
     let mut object_files = Vec::new();
+    let mut manifests = Vec::new();
     let mut others: Vec<PathBuf> = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
         match file::map(path) {
             Ok(bytes) if holds_only_objects(path, &bytes) => {
                 object_files.push(ObjectFile::open(path, path.display().to_string())?);
             }
+            Ok(bytes) if container::identify(&bytes).is_none() && is_manifest(&bytes) => {
+                manifests.push(path);
+            }
             // Whatever is wrong with it is reported in its turn.
             _ => others.push(path.to_owned()),
         }
     }
     let mut gathered = read_together(&object_files, context, &visit)?;
+    for path in manifests {
+        gathered.push(text::read_whole_program(path, context, &visit));
+    }
     gathered.extend(entries::each_code_object(&others, context, |found| {
         read_alone(found, context, &visit)
     }));

@@ -1,0 +1,1 @@
+//! Expressions against LLVM and against a plain recursive evaluator.
