@@ -9,6 +9,7 @@ pub(crate) mod load;
 mod options;
 mod patch;
 mod pressure;
+mod progress;
 mod why;
 
 pub use diff::*;

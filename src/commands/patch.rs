@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::Options;
 use super::context::Context;
 use super::load::entries::{Found, Gathered, Place, open_entry};
+use super::progress::Progress;
 use crate::audit::Purpose;
 use crate::container::{self, Edit, Part};
 use crate::error::{Error, Result};
@@ -24,8 +25,13 @@ pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
     let context = Context::new(options)?;
     let bytes = file::map(input)?;
     let parts = container::parts(&bytes).map_err(Error::at(input))?;
+    let progress = Progress::new(options, parts.iter().map(|part| part.size() as u64).sum());
     let patched: Vec<_> = (parts.par_iter())
-        .map(|part| patch_part(input, part, &context))
+        .map(|part| {
+            let result = patch_part(input, part, &context);
+            progress.advance(part.size());
+            result
+        })
         .collect();
 
     let mut gathered = Gathered::default();

@@ -13,7 +13,6 @@ use crate::target::Target;
 
 /// The inputs of one run of lld.
 pub(super) struct Group {
-    /// `None` if only bitcode of unknown target is linked.
     pub target: Option<Target>,
     pub inputs: Vec<Argument>,
 }
@@ -81,6 +80,12 @@ pub(super) fn by_target(
         context.require_target()?;
         let message = "the inputs name no GPU; for bitcode, give it with --target";
         return Err(Error::Usage(message.to_owned()));
+    }
+
+    if !several && context.options.targets.is_empty() {
+        inputs
+            .iter()
+            .try_for_each(|input| input.require_one_of(&targets))?;
     }
 
     // Without --bundle, objects for different GPUs meet in one link, which then names them.
@@ -203,14 +208,36 @@ fn unpack(bytes: &[u8], label: &str) -> Result<Vec<Piece>> {
     Ok(pieces)
 }
 
+impl Piece {
+    fn suits(&self, targets: &[Target]) -> bool {
+        (self.target).is_none_or(|own| targets.iter().any(|&target| fits(target, own).is_some()))
+    }
+}
+
 impl Input<'_> {
+    /// Left out silently, an archive for another GPU would show only as undefined symbols.
+    fn require_one_of(&self, targets: &[Target]) -> Result<()> {
+        match (
+            self.pieces.first().and_then(|piece| piece.target),
+            targets.first(),
+        ) {
+            (Some(own), Some(wanted)) if !self.pieces.iter().any(|piece| piece.suits(targets)) => {
+                Err(Error::DoesNotLink(format!(
+                    "{} is for {own}, but the objects are for {wanted}",
+                    self.path.display()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The arguments that give lld this input's pieces for `targets`. Files are made at `stem`.
     fn select(&self, targets: &[Target], stem: &Path) -> Result<Vec<Argument>> {
-        let wanted = |piece: &&Piece| {
-            (piece.target)
-                .is_none_or(|own| targets.iter().any(|&target| fits(target, own).is_some()))
-        };
-        let pieces: Vec<_> = self.pieces.iter().filter(wanted).collect();
+        let pieces: Vec<_> = self
+            .pieces
+            .iter()
+            .filter(|piece| piece.suits(targets))
+            .collect();
         let unpacked: Vec<_> = (pieces.iter())
             .filter_map(|piece| Some((piece.label.as_str(), piece.unpacked.as_deref()?)))
             .collect();

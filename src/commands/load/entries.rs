@@ -5,12 +5,12 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use crate::commands::context::Context;
+use crate::commands::progress::Progress;
 use crate::container::{self, Content, Entry, Kind, Origin, Part};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
@@ -46,8 +46,7 @@ struct Input {
 struct Walk<'w, V> {
     context: &'w Context<'w>,
     visit: V,
-    done: AtomicU64,
-    total: u64,
+    progress: Progress<'w>,
 }
 
 pub(crate) fn each_code_object<T: Send>(
@@ -81,8 +80,7 @@ pub(crate) fn each_code_object<T: Send>(
     let walk = Walk {
         context,
         visit,
-        done: 0.into(),
-        total: inputs.iter().map(|input| input.size).sum(),
+        progress: Progress::new(context.options, inputs.iter().map(|input| input.size).sum()),
     };
     gathered.extend(gather(&inputs, |input| {
         walk.file(&input.path, input.named, true)
@@ -123,7 +121,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
             (_, Err(cause)) => return Gathered::from(Err(Error::file(path.display(), cause))),
         };
         let in_parts: usize = parts.iter().map(Part::size).sum();
-        self.advance(bytes.len().saturating_sub(in_parts));
+        self.progress.advance(bytes.len().saturating_sub(in_parts));
         if parts.is_empty() && named {
             let cause = "there is no AMD GPU code in it";
             return Gathered::from(Err(Error::file(path.display(), cause)));
@@ -135,7 +133,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
                 }
                 _ => self.part(path, part),
             };
-            self.advance(part.size());
+            self.progress.advance(part.size());
             gathered
         })
     }
@@ -153,13 +151,6 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
             gathered.push(result.and_then(|found| found.map(&self.visit).transpose()));
             gathered
         })
-    }
-
-    fn advance(&self, bytes: usize) {
-        if let Some(progress) = &self.context.options.progress {
-            let done = self.done.fetch_add(bytes as u64, Relaxed) + bytes as u64;
-            progress(done.min(self.total), self.total);
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{FIRST_IMPORT, IMPORT_STRIDE, Image, InputSection};
+use super::{FIRST_IMPORT, IMPORT_STRIDE, Image, InputSection, Pointer};
 use crate::elf::relocation::Relocation;
 use crate::elf::{Binding, Elf, ElfError, Place, Symbol};
 use crate::facts::UnitId;
@@ -114,7 +114,19 @@ impl<'a> Placement<'a> {
         Some(base.wrapping_add_signed(relocation.addend))
     }
 
-    /// Tells `image` where its code came from, and takes the addresses of its imports.
+    /// A section's relocations, each with its target. Those of LDS variables have none yet.
+    pub fn resolved<'p>(
+        &'p self,
+        placed: &'p Placed,
+        section: usize,
+    ) -> impl Iterator<Item = (&'p Relocation, u64)> {
+        (placed.relocations[section].iter())
+            .filter(|relocation| placed.symbol(relocation).place != Place::Lds)
+            .filter_map(|relocation| Some((relocation, self.target(placed, relocation)?)))
+    }
+
+    /// Tells `image` where its code came from and what its data points to, and takes the addresses
+    /// of its imports.
     pub fn attach(&mut self, image: &mut Image<'a>) {
         let addresses = (0..).map(|index| FIRST_IMPORT + index * IMPORT_STRIDE);
         (self.globals).extend(
@@ -126,11 +138,23 @@ impl<'a> Placement<'a> {
         );
         for (unit, placed) in (0..).map(UnitId).zip(&self.objects) {
             for (index, section) in placed.object.elf.sections.iter().enumerate() {
-                if let (Some(address), true) = (placed.sections[index], section.is_code()) {
+                let Some(address) = placed.sections[index].filter(|_| section.size > 0) else {
+                    continue;
+                };
+                if section.is_code() {
                     let range = address..address.saturating_add(section.size);
-                    if !range.is_empty() {
-                        image.inputs.push(InputSection { range, unit, index });
-                    }
+                    image.inputs.push(InputSection { range, unit, index });
+                } else if section.name != ".eh_frame" {
+                    // A pointer that is stored as a distance leaves no trace in a linked file.
+                    image
+                        .pointers
+                        .extend(
+                            self.resolved(placed, index)
+                                .map(|(relocation, to)| Pointer {
+                                    at: address.wrapping_add(relocation.offset),
+                                    to,
+                                }),
+                        );
                 }
             }
         }

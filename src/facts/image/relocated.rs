@@ -4,10 +4,10 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use super::{Image, ObjectError, Placed, Placement, Pointer, Segment, notes_by_symbol};
+use super::{Image, ObjectError, Placed, Placement, Segment, notes_by_symbol};
 use crate::elf::descriptor::ENTRY_OFFSET;
 use crate::elf::relocation::{Kind, Relocation};
-use crate::elf::{Binding, ElfError, Place};
+use crate::elf::{Binding, ElfError};
 use crate::target::Target;
 
 /// GOT slots get addresses from here on, between the sections and the imports.
@@ -54,24 +54,12 @@ impl<'a> Image<'a> {
                     Some(base.wrapping_add_signed(relocation.addend))
                 })?;
             }
-            let Some(address) = placed.sections[index] else {
-                continue;
-            };
-            let resolved = (placed.relocations[index].iter())
-                .filter(|relocation| placed.symbol(relocation).place != Place::Lds)
-                .filter_map(|relocation| Some((relocation, placement.target(placed, relocation)?)));
-            if section.is_code() {
+            if let (Some(address), true) = (placed.sections[index], section.is_code()) {
                 let mut bytes = std::borrow::Cow::from(section.data);
-                for (relocation, to) in resolved {
+                for (relocation, to) in placement.resolved(placed, index) {
                     apply(bytes.to_mut(), address, relocation, to, slot_of)?;
                 }
                 self.code.push(Segment { address, bytes });
-            } else if section.name != ".eh_frame" {
-                self.pointers
-                    .extend(resolved.map(|(relocation, to)| Pointer {
-                        at: address.wrapping_add(relocation.offset),
-                        to,
-                    }));
             }
         }
         Ok(())
