@@ -51,7 +51,7 @@ fn code_object(bytes: &[u8]) -> Option<()> {
 fn analyse(program: facts::Program) -> Analysis {
     let analysis = Analysis::new(program, |_| Policy::Tighten);
     audit(&analysis, Purpose::Check, 0);
-    CodeObject::new(String::new(), None, &analysis, true).list_functions(&analysis.program);
+    CodeObject::new(String::new(), None, &analysis, true).list_functions(&analysis);
     analysis
 }
 

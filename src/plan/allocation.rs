@@ -77,6 +77,16 @@ impl Allocation {
         target.occupancy(self.demand(), launch)
     }
 
+    pub(super) fn with_fixed_stack(&self) -> Self {
+        let mut fixed = self.clone();
+        fixed.granted.dynamic_stack = false;
+        fixed
+            .notes
+            .iter_mut()
+            .for_each(|note| note.dynamic_stack = false);
+        fixed
+    }
+
     /// With no registers and no stack. LDS stays, since code may hold addresses within it.
     pub(super) fn emptied(&self, target: Target) -> Self {
         let notes = self.notes.iter().map(|&note| Noted {

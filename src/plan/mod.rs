@@ -83,6 +83,10 @@ impl Plan {
             Policy::Tighten if need.calls && usage.is_exact() => {
                 before.emptied(target).raised(&need, target)
             }
+            // A compiler sets the flag for any cycle, and a declared depth is the user's answer to it.
+            _ if usage.cycle.is_some() && usage.stack.exact && !need.open_ended => {
+                before.with_fixed_stack().raised(&need, target)
+            }
             _ => before.raised(&need, target),
         };
         Self {
