@@ -125,7 +125,7 @@ impl Words {
         let Range { start, end } = self.territory;
         match atom {
             Atom::Low(low) => u64::from(low.wrapping_sub(start as u32)) < end - start,
-            Atom::High(address) => start < address && address <= end - 1,
+            Atom::High(address) => start < address && address < end,
             _ => atom == Atom::Inside,
         }
     }
