@@ -3,21 +3,26 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::command_line::{Argument, CommandLine};
+use rustc_hash::FxHashMap;
+use tempfile::TempDir;
+
+use super::by_products::{self, ByProducts};
+use super::command_line::{Argument, CommandLine, Product};
 use super::inputs::Inputs;
 use super::lld::Lld;
 use super::map::LinkMap;
-use super::notes;
+use super::{failure, notes};
 use crate::audit::Purpose;
 use crate::commands::context::Context;
 use crate::commands::load::entries::Place;
-use crate::commands::load::{ObjectFile, read_objects};
+use crate::commands::load::{Loaded, ObjectFile, read_objects};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::facts::image::{Image, Placed, Placement};
 use crate::facts::{self, UnitId, Variables};
 use crate::plan::Policy;
-use crate::report::{CodeObject, Finding, Report, Rule, Severity};
+use crate::report::{CodeObject, Finding, Rule, Severity};
+use crate::target::Target;
 use crate::write::{self, Extras};
 
 pub(super) struct Job<'j> {
@@ -27,24 +32,48 @@ pub(super) struct Job<'j> {
     pub output: &'j Path,
     pub keep_facts: bool,
     pub context: &'j Context<'j>,
-    pub scratch: &'j Path,
+    pub scratch: &'j TempDir,
+}
+
+/// What a link made, for the caller to write.
+#[derive(Default)]
+pub(super) struct Made {
+    pub bytes: Vec<u8>,
+    pub by_products: ByProducts,
 }
 
 /// What one run of lld made.
 struct Linked {
     bytes: Vec<u8>,
     warnings: String,
+    stdout: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Run {
+    /// The one that is analysed.
+    First,
+    /// The one that is only written.
+    Second,
 }
 
 impl Job<'_> {
     /// The description of the code object and, unless that has errors, its bytes.
-    pub fn run(&self) -> Result<(CodeObject, Vec<u8>)> {
+    pub fn run(&self) -> Result<(CodeObject, Made)> {
+        if self.command_line.product != Product::Executable {
+            let message = "with these options lld writes no code object whose descriptors kdlink \
+                           could correct\nhelp: for -r, bitcode or assembly, use `kdlink ld`";
+            return Err(Error::Usage(message.to_owned()));
+        }
+        if (self.command_line.inputs()).any(|(path, _)| crate::file::is_same(path, self.output)) {
+            return Err(super::overwrites_input(self.output));
+        }
         let files = self.open_inputs()?;
-        let inputs = Inputs::read(&files, self.scratch)?;
+        let inputs = self.read_inputs(&files)?;
         inputs.target()?;
         inputs.write_copies(|_, _| 0)?;
-        let map_path = self.scratch.join("map");
-        let first = self.run_lld(&inputs, Some(&map_path))?;
+        let first = self.run_lld(&inputs, Run::First)?;
+        let map_path = self.scratch.path().join(by_products::MAP);
         let map_text = std::fs::read(&map_path).map_err(Error::at(&map_path))?;
         let map_text = String::from_utf8_lossy(&map_text);
 
@@ -75,19 +104,17 @@ impl Job<'_> {
             .iter()
             .any(|finding| finding.severity == Severity::Error)
         {
-            return Ok((described, Vec::new()));
+            return Ok((described, Made::default()));
         }
 
-        let held_back = |argument: &Argument| matches!(argument, Argument::FinalOnly(_));
-        let relink = !analysis.layout.addresses.is_empty()
-            || self.command_line.arguments.iter().any(held_back);
+        let relink = !analysis.layout.addresses.is_empty() || self.command_line.holds_back();
         let second = relink.then(|| {
             let variables = Variables::collect(&placement);
             inputs.write_copies(|object, symbol| {
                 let variable = units[object].and_then(|unit| variables.find(symbol, unit));
                 variable.map_or(0, |variable| analysis.layout.addresses[variable.index()])
             })?;
-            self.run_lld(&inputs, None)
+            self.run_lld(&inputs, Run::Second)
         });
         let second = second.transpose()?;
         let relinked = second
@@ -113,86 +140,95 @@ impl Job<'_> {
         };
         let corrected = write::correct(last, &metadata, &analysis, &extras)
             .map_err(|cause| Error::file(self.output.display(), cause))?;
-        Ok((described, corrected.unwrap_or_else(|| last.bytes.to_vec())))
+        let stdout = &second.as_ref().unwrap_or(&first).stdout;
+        let made = Made {
+            bytes: corrected.unwrap_or_else(|| last.bytes.to_vec()),
+            by_products: ByProducts::collect(self, &inputs, stdout)?,
+        };
+        Ok((described, made))
     }
 
-    fn open_inputs(&self) -> Result<Vec<ObjectFile>> {
-        let files = self
-            .command_line
-            .arguments
-            .iter()
-            .filter_map(|argument| match argument {
-                Argument::Input { path, label } => Some(ObjectFile::open(path, label.clone())),
-                _ => None,
-            });
-        files.collect()
+    pub fn open_inputs(&self) -> Result<Vec<ObjectFile>> {
+        (self.command_line.inputs())
+            .map(|(path, label)| ObjectFile::open(path, label.to_owned()))
+            .collect()
     }
 
-    /// With a `map`, this is the run that is analysed; without, the one that is only written.
-    fn run_lld(&self, inputs: &Inputs, map: Option<&Path>) -> Result<Linked> {
-        let output: PathBuf = self.scratch.join("linked");
+    pub fn read_inputs<'f>(&self, files: &'f [ObjectFile]) -> Result<Inputs<'f>> {
+        let mut inputs = Inputs::read(files, self.scratch.path())?;
+        let mut lazy = FxHashMap::default();
+        for file in files {
+            if let Some(&decided) = self.command_line.lazy.get(&file.label) {
+                lazy.extend((file.members()?.into_iter()).map(|member| (member.label, decided)));
+            }
+        }
+        for object in &mut inputs.objects {
+            object.lazy = lazy.get(&object.name).copied().unwrap_or(object.lazy);
+        }
+        Ok(inputs)
+    }
+
+    /// Looks at the program that the objects would make, without lld.
+    pub fn inspect<T>(
+        &self,
+        inputs: &Inputs,
+        target: Target,
+        look: impl Fn(Loaded) -> T + Sync,
+    ) -> Result<T> {
+        let place = Place::file(&self.output.display().to_string());
+        let visit = |loaded: Loaded| Ok(look(loaded));
+        read_objects(
+            place,
+            &inputs.objects,
+            target,
+            Purpose::Correct,
+            self.context,
+            &visit,
+        )
+    }
+
+    /// Where lld writes. It has the output's name, after which lld names other files.
+    pub fn scratch_output(&self) -> PathBuf {
+        let name = self.output.file_name().unwrap_or("a.out".as_ref());
+        self.scratch.path().join("output").join(name)
+    }
+
+    fn run_lld(&self, inputs: &Inputs, run: Run) -> Result<Linked> {
+        let (scratch, output) = (self.scratch.path(), self.scratch_output());
+        std::fs::create_dir_all(output.with_file_name("")).map_err(Error::at(scratch))?;
         let mut paths = inputs.paths.iter();
-        let mut arguments: Vec<OsString> = (self.command_line.arguments.iter())
-            .filter_map(|argument| match argument {
-                Argument::Input { .. } => paths.next().cloned(),
-                Argument::Option(option) => Some(option.clone()),
-                Argument::FinalOnly(option) => map.is_none().then(|| option.clone()),
-            })
-            .collect();
+        let mut arguments: Vec<OsString> = vec!["-o".into(), output.clone().into()];
         if inputs.has_bitcode {
             // Code that lld compiles has no `.amdgpu.info`, and this is how it tells its frames.
             arguments.push("-plugin-opt=-stack-size-section".into());
         }
-        if let Some(map) = map {
-            arguments.extend(["-Map".into(), map.into()]);
+        if run == Run::First || self.command_line.map.is_some() {
+            arguments.extend(["-Map".into(), scratch.join(by_products::MAP).into()]);
         }
-        arguments.extend(["-o".into(), output.clone().into()]);
+        if self.command_line.dependency_file.is_some() {
+            let path = scratch.join(by_products::DEPENDENCIES);
+            arguments.extend(["--dependency-file".into(), path.into()]);
+        }
+        // These come last, so that an option that lacks its value does not take one of the above.
+        let given = self.command_line.arguments.iter();
+        arguments.extend(given.filter_map(|argument| match argument {
+            Argument::Input { .. } => paths.next().cloned(),
+            Argument::Option(option) => Some(option.clone()),
+            Argument::FinalOnly(option) => (run == Run::Second).then(|| option.clone()),
+        }));
 
-        let result = self.lld.run(arguments)?;
+        let result = self.lld.run(&arguments, scratch)?;
         let message = inputs.restore_names(&result.stderr);
         if !result.status.success() {
-            return Err(self
-                .explain_failure(inputs)
-                .unwrap_or(Error::DoesNotLink(message)));
+            by_products::print(by_products::as_lines(inputs, &result.stdout).as_bytes())?;
+            return Err(failure::explain(self, inputs, message));
         }
         let bytes = std::fs::read(&output)
             .map_err(|cause| Error::Linker(format!("the linker wrote no output: {cause}")))?;
         Ok(Linked {
             bytes,
             warnings: message,
-        })
-    }
-
-    /// lld names an undefined symbol, but not the kernels that reach it or by which calls.
-    fn explain_failure(&self, inputs: &Inputs) -> Option<Error> {
-        // Bitcode may define what the objects lack.
-        let target = inputs.target().ok()?.filter(|_| !inputs.has_bitcode)?;
-        let place = Place::file(&self.output.display().to_string());
-        let read = read_objects(
-            place,
-            &inputs.objects,
-            target,
-            Purpose::Correct,
-            self.context,
-            &|loaded| {
-                Ok(self
-                    .context
-                    .describe(loaded.place.path, None, loaded.analysis, loaded.purpose))
-            },
-        );
-        let mut described = match read {
-            Ok(described) => described,
-            Err(damage @ Error::File { .. }) => return Some(damage),
-            Err(_) => return None,
-        };
-        described
-            .findings
-            .retain(|finding| finding.rule == Rule::UndefinedCallee);
-        (!described.findings.is_empty()).then(|| {
-            Error::Rejected(Box::new(Report {
-                code_objects: vec![described],
-                ..Report::default()
-            }))
+            stdout: result.stdout,
         })
     }
 }

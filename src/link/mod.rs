@@ -5,12 +5,18 @@
 //! runs twice: first with placeholders, to learn the call graph, and then with the real layout.
 
 mod bundle;
+mod by_products;
 mod command_line;
+mod drop_in;
+mod failure;
 mod inputs;
 mod job;
 mod lld;
 mod map;
 mod notes;
+mod relocatable;
+mod response_file;
+mod syntax;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,6 +27,7 @@ use crate::error::{Error, Result};
 use crate::report::Report;
 use crate::{container, file};
 use command_line::{Argument, CommandLine};
+pub use drop_in::{DropIn, ld};
 use job::Job;
 use lld::Lld;
 
@@ -56,14 +63,12 @@ pub fn link(
     let context = Context::new(options)?;
     let inputs: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
     if inputs.iter().any(|input| file::is_same(input, output)) {
-        return Err(Error::file(
-            output.display(),
-            "the output would overwrite an input",
-        ));
+        return Err(overwrites_input(output));
     }
     let scratch = scratch_folder()?;
     let groups = bundle::by_target(&inputs, link_options.bundle, &context, scratch.path())?;
-    let lld = Lld::find(link_options.linker.as_deref())?;
+    let lld = Lld::find(link_options.linker.as_deref(), None)?;
+    let linker_arguments = response_file::expand(&link_options.linker_arguments)?;
 
     let mut report = Report::default();
     let mut code_objects = Vec::new();
@@ -71,7 +76,11 @@ pub fn link(
         // What clang passes for a code object.
         let mut command_line = CommandLine::from_options(["-shared", "--no-undefined"]);
         command_line.arguments.extend(group.inputs);
-        command_line.extend(&link_options.linker_arguments)?;
+        command_line.extend(&linker_arguments);
+        if command_line.output.is_some() {
+            let message = "name the output with kdlink's -o, not among lld's arguments";
+            return Err(Error::Usage(message.to_owned()));
+        }
         if let Some(target) = group.target {
             let processor = format!("-plugin-opt=mcpu={}", target.processor.name());
             command_line
@@ -84,16 +93,19 @@ pub fn link(
             output,
             keep_facts: link_options.keep_facts,
             context: &context,
-            scratch: scratch.path(),
+            scratch: &scratch,
         };
-        let (described, bytes) = job.run()?;
-        code_objects.push((described.target_id.clone(), bytes));
+        let (described, made) = job.run()?;
+        code_objects.push((described.target_id.clone(), made));
         report.code_objects.push(described);
     }
     let report = context.approve(report)?;
+    for (_, made) in &code_objects {
+        made.by_products.deliver()?;
+    }
     let entries: Vec<_> = code_objects
         .iter()
-        .map(|(id, bytes)| (id.as_str(), &bytes[..]))
+        .map(|(id, made)| (id.as_str(), &made.bytes[..]))
         .collect();
     if link_options.bundle {
         let bundle =
@@ -103,6 +115,10 @@ pub fn link(
         file::replace(output, entries.iter().map(|&(_, bytes)| bytes), None)?;
     }
     Ok(report)
+}
+
+fn overwrites_input(output: &Path) -> Error {
+    Error::file(output.display(), "the output would overwrite an input")
 }
 
 fn scratch_folder() -> Result<tempfile::TempDir> {

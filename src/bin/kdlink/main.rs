@@ -15,13 +15,25 @@ mod why;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use output::Status;
 
+const AFTER_HELP: &str = "Examples:
+  kdlink link kernels.o libfilters.a -o app.hsaco   Link, with the right descriptors
+  kdlink check libapp.so                            Audit what is already built
+  kdlink patch --in-place libapp.so                 Correct it
+  kdlink why app.hsaco denoise                      See which callee costs the registers
+  kdlink cmake > Kdlink.cmake                       Make it a step of a CMake build
+
+Exit codes:
+  0  Done, with warnings at most
+  1  The program is wrong: under-allocated, over a limit or a budget, or it does not link
+  2  kdlink could not do its job: bad usage, or an unreadable or unsupported input";
+
 /// Gives AMD GPU kernels the registers, stack and LDS that their whole call graph needs.
 #[derive(Parser)]
-#[command(name = "kdlink", version)]
+#[command(name = "kdlink", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,12 +64,20 @@ enum Command {
     Extract(extract::Arguments),
     /// Stand in for ld.lld, with its command line
     Ld(ld::Arguments),
-    /// Print the CMake module, shell completions or the man page
-    Generate(generate::Arguments),
+    /// Print the CMake module
+    #[command(after_help = "Example:\n  kdlink cmake > cmake/Kdlink.cmake")]
+    Cmake,
+    /// Print a shell's completion script
+    Completions(generate::Completions),
+    /// Print the man page
+    #[command(after_help = "Example:\n  kdlink man > ~/.local/share/man/man1/kdlink.1")]
+    Man,
+    #[command(hide = true)]
+    Generate(generate::Any),
 }
 
 fn main() -> ExitCode {
-    output::exit_code(run(Cli::parse()))
+    output::exit_code(ld::run_if_named_so().unwrap_or_else(|| run(Cli::parse())))
 }
 
 fn run(cli: Cli) -> anyhow::Result<Status> {
@@ -76,7 +96,10 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Pressure(arguments) => pressure::run(arguments),
         Command::Flatten(arguments) => flatten::run(arguments),
         Command::Ld(arguments) => ld::run(arguments),
-        Command::Generate(arguments) => generate::run(arguments),
+        Command::Cmake => generate::cmake(),
+        Command::Completions(arguments) => generate::completions(arguments, Cli::command()),
+        Command::Generate(arguments) => generate::any(arguments, Cli::command()),
+        Command::Man => generate::man(Cli::command()),
         Command::Extract(arguments) => extract::run(arguments),
     }
 }

@@ -1,0 +1,246 @@
+# kdlink as a step of a CMake build. `kdlink cmake` prints this file.
+#
+# kdlink_add_image(<name> SOURCES <file>... TARGETS <gpu>...
+#                  [OUTPUT <file>] [BUNDLE] [COMPRESS] [TIGHTEN] [MANIFEST <file>]
+#                  [INCLUDE_DIRECTORIES <folder>...] [COMPILE_DEFINITIONS <definition>...]
+#                  [COMPILE_OPTIONS <option>...] [LIBRARIES <archive>...] [LINK_OPTIONS <option>...]
+#                  [HOST_LIBRARY <name>])
+#
+#   Compiles each C, C++, OpenCL, HIP or assembly source for each GPU, and links the objects. One
+#   GPU gives the code object <name>.hsaco. Several, BUNDLE, COMPRESS or HOST_LIBRARY give the fat
+#   binary <name>.hipfb. The target's property KDLINK_IMAGE has the path. LINK_OPTIONS go to lld.
+#   HOST_LIBRARY adds a static library of the HIP sources' host code with the fat binary embedded.
+#
+# kdlink_add_check(<target> [PATCH] [MANIFEST <file>] [OPTIONS <option>...])
+#
+#   Runs `kdlink check` on an executable, library or image whenever it is built, or with PATCH,
+#   `kdlink patch --in-place`. Call it in the folder that defines the target.
+#
+# KDLINK_EXECUTABLE and KDLINK_CLANG name the programs.
+
+include_guard(GLOBAL)
+# Makefile generators read dependency files from this version on.
+cmake_policy(VERSION 3.20...3.31)
+
+find_program(KDLINK_EXECUTABLE kdlink REQUIRED)
+find_program(KDLINK_CLANG NAMES clang-23 amdclang clang clang-22 clang-19
+  PATHS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin llvm/bin)
+
+function(kdlink_add_image name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "BUNDLE;COMPRESS;TIGHTEN" "OUTPUT;MANIFEST;HOST_LIBRARY"
+    "SOURCES;TARGETS;INCLUDE_DIRECTORIES;COMPILE_DEFINITIONS;COMPILE_OPTIONS;LIBRARIES;LINK_OPTIONS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "kdlink_add_image: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  elseif(NOT arg_SOURCES OR NOT arg_TARGETS)
+    message(FATAL_ERROR "kdlink_add_image needs SOURCES and TARGETS")
+  elseif(NOT KDLINK_CLANG)
+    message(FATAL_ERROR "kdlink_add_image found no clang; name one in KDLINK_CLANG")
+  endif()
+  list(REMOVE_DUPLICATES arg_SOURCES)
+  list(REMOVE_DUPLICATES arg_TARGETS)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.dir")
+
+  set(options -O2)
+  foreach(include IN LISTS arg_INCLUDE_DIRECTORIES)
+    _kdlink_absolute(include)
+    list(APPEND options "-I${include}")
+  endforeach()
+  list(TRANSFORM arg_COMPILE_DEFINITIONS PREPEND -D)
+  list(APPEND options ${arg_COMPILE_DEFINITIONS} ${arg_COMPILE_OPTIONS})
+
+  _kdlink_object_linking(object_linking)
+  # Without .amdgpu.info, this section is what gives each function's frame.
+  set(facts -fstack-size-section)
+  if(object_linking)
+    set(facts -mllvm -amdgpu-enable-object-linking)
+  endif()
+
+  set(objects "")
+  set(host_objects "")
+  set(unit_ids "")
+  foreach(source IN LISTS arg_SOURCES)
+    _kdlink_absolute(source)
+    file(RELATIVE_PATH relative "${CMAKE_CURRENT_SOURCE_DIR}" "${source}")
+    string(REPLACE "../" "__/" stem "${relative}")
+    get_source_file_property(language "${source}" LANGUAGE)
+    set(hip "")
+    if(source MATCHES "\\.hip$" OR language STREQUAL "HIP")
+      if(NOT object_linking)
+        message(FATAL_ERROR "HIP sources need clang 23 or later, and KDLINK_CLANG is ${KDLINK_CLANG}")
+      endif()
+      # The host and device halves of a file agree on the names of its static symbols by this id.
+      set(hip -x hip -fgpu-rdc "-cuid=${name}/${relative}")
+    endif()
+
+    foreach(gpu IN LISTS arg_TARGETS)
+      if(hip)
+        set(mode ${hip} --offload-arch=${gpu} --offload-device-only --no-gpu-bundle-output
+          -fno-offload-lto ${facts})
+      elseif(source MATCHES "\\.[sS]$")
+        set(mode --target=amdgcn-amd-amdhsa -mcpu=${gpu} -x assembler-with-cpp -Qunused-arguments)
+      else()
+        set(mode --target=amdgcn-amd-amdhsa -mcpu=${gpu} ${facts})
+      endif()
+      string(REPLACE ":" "_" subfolder "${gpu}")
+      set(object "${folder}/${subfolder}/${stem}.o")
+      _kdlink_compile("${source}" "${object}" "${relative} for ${gpu}" ${mode} ${options})
+      list(APPEND objects "${object}")
+    endforeach()
+
+    if(hip AND arg_HOST_LIBRARY)
+      list(TRANSFORM arg_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE gpus)
+      set(object "${folder}/host/${stem}.o")
+      _kdlink_compile("${source}" "${object}" "${relative} for the host"
+        ${hip} ${gpus} --offload-host-only --no-offload-new-driver -fPIC ${options})
+      list(APPEND host_objects "${object}")
+      list(APPEND unit_ids "${name}/${relative}")
+    endif()
+  endforeach()
+
+  list(LENGTH arg_TARGETS count)
+  set(flags "")
+  set(image "${name}.hsaco")
+  if(count GREATER 1 OR arg_BUNDLE OR arg_COMPRESS OR arg_HOST_LIBRARY)
+    set(flags --bundle)
+    set(image "${name}.hipfb")
+  endif()
+  if(arg_OUTPUT)
+    set(image "${arg_OUTPUT}")
+  endif()
+  cmake_path(ABSOLUTE_PATH image BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  cmake_path(GET image PARENT_PATH image_folder)
+  if(arg_COMPRESS)
+    list(APPEND flags --compress)
+  endif()
+  if(arg_TIGHTEN)
+    list(APPEND flags --tighten)
+  endif()
+  if(arg_MANIFEST)
+    _kdlink_absolute(arg_MANIFEST)
+    list(APPEND flags --manifest "${arg_MANIFEST}")
+  endif()
+  foreach(library IN LISTS arg_LIBRARIES)
+    _kdlink_absolute(library)
+    list(APPEND objects "${library}")
+  endforeach()
+
+  add_custom_command(OUTPUT "${image}"
+    COMMAND "${CMAKE_COMMAND}" -E make_directory "${image_folder}"
+    COMMAND "${KDLINK_EXECUTABLE}" link --keep-facts ${flags} ${objects} -o "${image}"
+      -- ${arg_LINK_OPTIONS}
+    DEPENDS ${objects} ${arg_MANIFEST} "${KDLINK_EXECUTABLE}"
+    COMMENT "Linking device image ${name}"
+    VERBATIM)
+  add_custom_target(${name} ALL DEPENDS "${image}")
+  set_target_properties(${name} PROPERTIES KDLINK_IMAGE "${image}")
+
+  if(arg_HOST_LIBRARY)
+    _kdlink_embed("${image}" "${folder}/host/fat-binary" ${unit_ids})
+    add_library(${arg_HOST_LIBRARY} STATIC ${host_objects} "${folder}/host/fat-binary.o")
+    set_target_properties(${arg_HOST_LIBRARY} PROPERTIES LINKER_LANGUAGE CXX)
+    add_dependencies(${arg_HOST_LIBRARY} ${name})
+  endif()
+endfunction()
+
+function(kdlink_add_check target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PATCH" "MANIFEST" "OPTIONS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "kdlink_add_check: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  set(command "${KDLINK_EXECUTABLE}" check)
+  if(arg_PATCH)
+    set(command "${KDLINK_EXECUTABLE}" patch --in-place)
+  endif()
+  if(arg_MANIFEST)
+    _kdlink_absolute(arg_MANIFEST)
+    list(APPEND command --manifest "${arg_MANIFEST}")
+  endif()
+  list(APPEND command ${arg_OPTIONS})
+
+  get_target_property(image ${target} KDLINK_IMAGE)
+  if(NOT image)
+    add_custom_command(TARGET ${target} POST_BUILD
+      COMMAND ${command} "$<TARGET_FILE:${target}>" VERBATIM)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${arg_MANIFEST})
+  elseif(arg_PATCH)
+    message(FATAL_ERROR "${target} is linked by kdlink, and needs no PATCH")
+  else()
+    # A step after a custom target would run in every build.
+    set(stamp "${CMAKE_CURRENT_BINARY_DIR}/${target}.checked")
+    add_custom_command(OUTPUT "${stamp}"
+      COMMAND ${command} "${image}"
+      COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+      DEPENDS "${image}" ${arg_MANIFEST}
+      COMMENT "Checking device image ${target}"
+      VERBATIM)
+    add_custom_target(${target}_check ALL DEPENDS "${stamp}")
+    add_dependencies(${target}_check ${target})
+  endif()
+endfunction()
+
+macro(_kdlink_absolute variable)
+  cmake_path(ABSOLUTE_PATH ${variable} NORMALIZE)
+endmacro()
+
+# Sets `result` to whether the compiler can write .amdgpu.info.
+function(_kdlink_object_linking result)
+  set(probe "${CMAKE_BINARY_DIR}/CMakeFiles/kdlink-probe.c")
+  file(WRITE "${probe}" "")
+  execute_process(
+    COMMAND "${KDLINK_CLANG}" --target=amdgcn-amd-amdhsa -mcpu=gfx900 -nogpulib
+      -mllvm -amdgpu-enable-object-linking -fsyntax-only "${probe}"
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  string(COMPARE EQUAL "${status}" 0 works)
+  set(${result} ${works} PARENT_SCOPE)
+endfunction()
+
+# Further arguments are options for clang.
+function(_kdlink_compile source object description)
+  cmake_path(GET object PARENT_PATH folder)
+  # The driver ignores -MD when it compiles only HIP's device code, so this goes past it.
+  string(REPLACE " " "\\ " rule "${object}")
+  set(dependencies -Xclang -dependency-file -Xclang "${object}.d" -Xclang -MT -Xclang "${rule}"
+    -Xclang -sys-header-deps)
+  add_custom_command(OUTPUT "${object}"
+    COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
+    COMMAND "${KDLINK_CLANG}" ${ARGN} ${dependencies} -c "${source}" -o "${object}"
+    DEPENDS "${source}"
+    DEPFILE "${object}.d"
+    COMMENT "Compiling ${description}"
+    VERBATIM COMMAND_EXPAND_LISTS)
+endfunction()
+
+# Makes <stem>.o, which holds `image` under the names by which the host code of each file asks for
+# it. Further arguments are the files' ids.
+function(_kdlink_embed image stem)
+  set(labels "")
+  set(handles "")
+  foreach(id IN LISTS ARGN)
+    # clang's suffix is the first 8 bytes of the id's MD5, read as a little-endian number.
+    string(MD5 digest "${id}")
+    string(REGEX REPLACE "^(..)(..)(..)(..)(..)(..)(..)(..).*$" "\\8\\7\\6\\5\\4\\3\\2\\1"
+      suffix "${digest}")
+    string(REGEX MATCH "[^0].*" suffix "${suffix}")
+    string(APPEND labels "label __hip_fatbin_${suffix}\n")
+    string(APPEND handles "label __hip_gpubin_handle_${suffix}\n")
+  endforeach()
+  file(CONFIGURE OUTPUT "${stem}.s" @ONLY CONTENT [[
+.macro label name
+.globl \name
+.hidden \name
+\name:
+.endm
+.section .hip_fatbin,"a"
+.p2align 12
+@labels@.incbin "@image@"
+.bss
+.p2align 3
+@handles@.zero 8
+.section .note.GNU-stack,""
+]])
+  add_custom_command(OUTPUT "${stem}.o"
+    COMMAND "${KDLINK_CLANG}" -Qunused-arguments -c "${stem}.s" -o "${stem}.o"
+    DEPENDS "${stem}.s" "${image}"
+    COMMENT "Embedding the fat binary"
+    VERBATIM)
+endfunction()

@@ -1,0 +1,175 @@
+//! kdlink in the place of `ld.lld`: it takes the links that make a code object for an AMD GPU, and
+//! hands all others to the real lld.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::command_line::{CommandLine, Product};
+use super::job::Job;
+use super::lld::{self, Lld};
+use super::{LinkOptions, by_products, relocatable, response_file, syntax};
+use crate::commands::Options;
+use crate::commands::context::Context;
+use crate::commands::load::ObjectFile;
+use crate::container::{self, Kind};
+use crate::error::{Error, Result};
+use crate::file;
+use crate::report::Report;
+use crate::target::Target;
+
+/// How [`ld`] ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum DropIn {
+    /// kdlink wrote a code object.
+    #[non_exhaustive]
+    Linked {
+        /// Its kernels, and any warnings.
+        report: Report,
+        /// Whether `--kdlink-verbose` asked to see the changes.
+        verbose: bool,
+    },
+    /// The link was not kdlink's. All has been said, and this is the code to exit with.
+    Exit(i32),
+}
+
+/// The options that begin with `--kdlink-`, which lld never sees.
+#[derive(Default)]
+struct OwnOptions {
+    options: Options,
+    link: LinkOptions,
+    verbose: bool,
+}
+
+/// Does what `ld.lld` would do with `arguments`, and makes the kernel descriptors right. What lld
+/// prints, such as a version or a trace, goes to standard output.
+///
+/// `name` is the lld that the caller meant to run, such as `ld.lld-19`, and is looked for first.
+///
+/// # Errors
+/// As for [`link`](crate::link()).
+pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
+    if let Some(code) = lld::declined() {
+        return Ok(DropIn::Exit(code));
+    }
+    let (flavor, rest) = match arguments {
+        [option, flavor, rest @ ..] if option == "-flavor" => (flavor.to_str(), rest),
+        _ => (Some("gnu"), arguments),
+    };
+    if !matches!(flavor, Some("gnu" | "ld" | "ld.lld")) {
+        let lld = Lld::find(None, name)?;
+        return lld.hand_over(arguments).map(DropIn::Exit);
+    }
+    let expanded = response_file::expand(rest)?;
+    let (own, words) = OwnOptions::take_from(&expanded)?;
+    let lld = Lld::find(own.link.linker.as_deref(), name)?;
+    let mut command_line = CommandLine::default();
+    command_line.extend(&words);
+
+    let hand_over = || {
+        // A pipe can be read only once, and lld does not know kdlink's options.
+        let code = match words.len() == expanded.len() && !names_a_pipe(rest) {
+            true => lld.hand_over(rest),
+            false => lld.hand_over(&lld::shortened(&words, super::scratch_folder()?.path())?),
+        };
+        code.map(DropIn::Exit)
+    };
+    if command_line.product == Product::Other || !is_for_gpu(&command_line) {
+        return hand_over();
+    }
+    let output = command_line.output.as_deref().unwrap_or("a.out".as_ref());
+    let job = Job {
+        lld: &lld,
+        command_line: &command_line,
+        output,
+        keep_facts: own.link.keep_facts,
+        context: &Context::new(&own.options)?,
+        scratch: &super::scratch_folder()?,
+    };
+    if command_line.product == Product::Relocatable {
+        relocatable::vet(&job)?;
+        return hand_over();
+    }
+    let (described, made) = job.run()?;
+    let report = job.context.approve(Report {
+        code_objects: vec![described],
+        ..Report::default()
+    })?;
+    made.by_products.deliver()?;
+    match output == Path::new("-") {
+        true => by_products::print(&made.bytes)?,
+        false => file::replace(output, [&made.bytes[..]], Some(&job.scratch_output()))?,
+    }
+    Ok(DropIn::Linked {
+        report,
+        verbose: own.verbose,
+    })
+}
+
+impl OwnOptions {
+    /// The options, and the words that are left for lld.
+    fn take_from(words: &[OsString]) -> Result<(Self, Vec<OsString>)> {
+        let mut own = Self::default();
+        let mut others = Vec::new();
+        for item in syntax::items(words) {
+            match (item.name.strip_prefix("kdlink-"), item.value) {
+                (None, _) => others.extend_from_slice(item.words),
+                (Some("manifest"), Some(path)) => own.options.manifest = Some(path.into()),
+                (Some("linker"), Some(path)) => own.link.linker = Some(path.into()),
+                (Some("tighten"), None) => own.options.tighten = true,
+                (Some("keep-facts"), None) => own.link.keep_facts = true,
+                (Some("verbose"), None) => own.verbose = true,
+                _ => {
+                    return Err(Error::Usage(format!(
+                        "cannot understand {}\nhelp: kdlink's options are --kdlink-manifest=FILE, \
+                         --kdlink-linker=PROGRAM, --kdlink-tighten, --kdlink-keep-facts and \
+                         --kdlink-verbose",
+                        item.words.join(" ".as_ref()).display()
+                    )));
+                }
+            }
+        }
+        Ok((own, others))
+    }
+}
+
+fn names_a_pipe(arguments: &[OsString]) -> bool {
+    (arguments.iter())
+        .filter_map(|argument| argument.as_encoded_bytes().strip_prefix(b"@"))
+        .any(|path| !PathBuf::from(response_file::os_string(path)).is_file())
+}
+
+/// Whether the output will be an HSA code object. As in lld, `-m` or else the first object decides.
+fn is_for_gpu(command_line: &CommandLine) -> bool {
+    /// `e_ident[EI_OSABI]`. Graphics shaders have another, and no kernel descriptors.
+    const OS_ABI: usize = 7;
+    const HSA: u8 = 64;
+    let emulation = command_line.emulation.as_deref();
+    if emulation.is_some_and(|name| name != "elf64_amdgpu") {
+        return false;
+    }
+    let mut is_likely = emulation.is_some()
+        || (command_line.processor.as_ref()).is_some_and(|name| Target::parse(name).is_ok());
+    // clang gives lld an empty file for each object that has no device code.
+    let mut has_content = false;
+    for (path, label) in command_line.inputs() {
+        let Ok(file) = ObjectFile::open(path, label.to_owned()) else {
+            continue;
+        };
+        for member in file.members().unwrap_or_default() {
+            has_content |= !member.bytes.is_empty();
+            match container::identify(member.bytes) {
+                Some(Kind::CodeObject) => {
+                    return member.bytes.get(OS_ABI) == Some(&HSA);
+                }
+                Some(Kind::HostFile) => return false,
+                // The symbol table at the end of a bitcode file has the triple as plain text.
+                Some(Kind::Bitcode) if !is_likely => {
+                    is_likely = memchr::memmem::rfind(member.bytes, b"-amd-amdhsa").is_some();
+                }
+                _ => {}
+            }
+        }
+    }
+    is_likely && has_content
+}
