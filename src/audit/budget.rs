@@ -1,9 +1,14 @@
-//! What a team asks of its kernels beyond being right: budgets, and rules to deny or allow.
+//! Budgets: what a team asks of its kernels beyond being right.
 
-use super::{Finding, Purpose, Rule, Severity, describe_chain};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{Finding, Rule, Severity, describe_chain};
+use crate::facts::manifest::{self, Manifest};
 use crate::facts::{FunctionId, Kernel};
 use crate::names;
-use crate::plan::{Analysis, Plan};
+use crate::plan::{Analysis, Plan, Policy};
 use crate::target::Limiter;
 
 /// Limits on a kernel's figures. Start from `Budget::default()`, which has none.
@@ -15,23 +20,123 @@ pub struct Budget {
     /// The SGPRs that it may require, with VCC and the like.
     pub max_sgprs: Option<u32>,
     /// The bytes of scratch per lane that it may have.
-    pub max_scratch: Option<u64>,
+    pub max_scratch: Option<u32>,
     /// The bytes of fixed LDS that it may have.
-    pub max_lds: Option<u64>,
+    pub max_lds: Option<u32>,
     /// The waves per SIMD that must fit.
     pub min_occupancy: Option<u32>,
 }
 
+/// A manifest's budgets, and whether each has met a kernel yet.
+pub(crate) struct Budgets {
+    path: String,
+    entries: Vec<(manifest::Budget, AtomicBool)>,
+    /// The kernels that a pattern turned down, for the message if it accepts none.
+    others: Mutex<BTreeSet<String>>,
+}
+
+impl Budgets {
+    pub fn of(manifest: &Manifest) -> Self {
+        let entries = manifest
+            .budgets
+            .iter()
+            .map(|entry| (entry.clone(), false.into()));
+        Self {
+            path: names::printable(&manifest.path).into_owned(),
+            entries: entries.collect(),
+            others: Mutex::default(),
+        }
+    }
+
+    pub fn enforce(&self, analysis: &Analysis) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (entry, matched) in &self.entries {
+            let budget = Budget {
+                max_vgprs: entry.max_vgprs,
+                max_sgprs: entry.max_sgprs,
+                max_scratch: entry.max_scratch,
+                max_lds: entry.max_lds,
+                min_occupancy: entry.min_occupancy,
+            };
+            let origin = format!("{}:{}", self.path, entry.line);
+            for (kernel, plan) in analysis.kernels() {
+                if entry.kernels.matches(&kernel.name) {
+                    matched.store(true, Relaxed);
+                    findings.extend(budget.judge(&origin, analysis, kernel, plan));
+                }
+            }
+        }
+        if self.idle().next().is_some()
+            && let Ok(mut others) = self.others.lock()
+        {
+            others.extend(
+                analysis
+                    .kernels()
+                    .map(|(kernel, _)| kernel.name.to_string()),
+            );
+        }
+        findings
+    }
+
+    /// A warning for each budget that guards nothing, once every program has been seen.
+    pub fn unmatched(&self) -> Vec<Finding> {
+        let others = self
+            .others
+            .lock()
+            .map(|others| others.clone())
+            .unwrap_or_default();
+        let warning = |entry: &manifest::Budget| {
+            let pattern = &entry.kernels.text;
+            let nearest = names::nearest(
+                pattern,
+                others.iter().flat_map(|name| names::spellings(name)),
+            );
+            let hint =
+                nearest.map(|name| format!("; the nearest is `{}`", names::printable(&name)));
+            let message = format!(
+                "{}:{}: the budget for `{}` matches no kernel{}",
+                self.path,
+                entry.line,
+                names::printable(pattern),
+                hint.unwrap_or_default()
+            );
+            Finding::new(Rule::Manifest, None, message)
+        };
+        self.idle().map(warning).collect()
+    }
+
+    fn idle(&self) -> impl Iterator<Item = &manifest::Budget> {
+        let idle = self
+            .entries
+            .iter()
+            .filter(|(_, matched)| !matched.load(Relaxed));
+        idle.map(|(entry, _)| entry)
+    }
+}
+
 impl Budget {
-    /// A finding for each limit that the kernel breaks, once its descriptor is corrected. `whose`
-    /// says where the budget comes from.
-    pub(crate) fn judge(
+    /// Holds every selected kernel to a budget that the caller asked for by flags.
+    pub(crate) fn enforce(&self, analysis: &Analysis) -> Vec<Finding> {
+        (analysis.kernels())
+            .flat_map(|(kernel, plan)| self.judge("the command line", analysis, kernel, plan))
+            .map(|finding| Finding {
+                denied: finding.severity == Severity::Error,
+                ..finding
+            })
+            .collect()
+    }
+
+    /// A finding for each limit that the kernel breaks, once its descriptor is corrected.
+    fn judge(
         &self,
-        whose: &str,
+        origin: &str,
         analysis: &Analysis,
         kernel: &Kernel,
         plan: &Plan,
     ) -> Vec<Finding> {
+        if plan.policy == Policy::Keep || *self == Self::default() {
+            return Vec::new();
+        }
         let (program, solution) = (&analysis.program, &analysis.solution);
         let (usage, need) = (solution.usage(kernel.function), &plan.need);
         let chain =
@@ -41,13 +146,16 @@ impl Budget {
             nodes.map(chain).unwrap_or_default()
         };
         let finding = |problem: String| {
-            let message = format!("kernel `{}` {problem}", names::readable(&kernel.name));
+            let message = format!(
+                "kernel `{}` {problem}\nthe budget is from {origin}",
+                names::readable(&kernel.name)
+            );
             Finding::new(Rule::OverBudget, Some(&kernel.name), message)
         };
-        let over = |limit: Option<u64>, value: u64, what: &str, blame: &dyn Fn() -> String| {
-            let limit = limit.filter(|&limit| value > limit)?;
+        let over = |limit: Option<u32>, value: u64, what: &str, blame: &dyn Fn() -> String| {
+            let limit = limit.filter(|&limit| value > limit.into())?;
             Some(finding(format!(
-                "takes {value} {what}, over {whose} of {limit}{}",
+                "takes {value} {what}, over its budget of {limit}{}",
                 blame()
             )))
         };
@@ -75,7 +183,7 @@ impl Budget {
                     Severity::Warning
                 },
                 ..finding(format!(
-                    "has a dynamic stack, which may outgrow {whose} of {limit} bytes{cause}"
+                    "has a dynamic stack, which may outgrow its budget of {limit} bytes{cause}"
                 ))
             })
         };
@@ -90,17 +198,16 @@ impl Budget {
                     _ => String::new(),
                 };
                 finding(format!(
-                    "has an occupancy of {}, under {whose} of {least}; it is limited by {}{blame}\n\
-                 help: `kdlink why` shows what must shrink",
+                    "has an occupancy of {}, under its budget of {least}; it is limited by {}{blame}\n\
+                 `kdlink why` shows what must shrink",
                     occupancy.waves, occupancy.limiter
                 ))
             });
-        let (max_vgprs, max_sgprs) = (self.max_vgprs.map(u64::from), self.max_sgprs.map(u64::from));
         let findings = [
-            over(max_vgprs, need.vgprs.into(), "VGPRs", &|| {
+            over(self.max_vgprs, need.vgprs.into(), "VGPRs", &|| {
                 chain_to(usage.vgprs.set_by)
             }),
-            over(max_sgprs, need.sgprs.into(), "SGPRs", &|| {
+            over(self.max_sgprs, need.sgprs.into(), "SGPRs", &|| {
                 chain_to(usage.sgprs.set_by)
             }),
             over(self.max_scratch, scratch, "bytes of scratch", &deepest).or_else(unbounded),
@@ -113,83 +220,5 @@ impl Budget {
             too_few,
         ];
         findings.into_iter().flatten().collect()
-    }
-}
-
-/// The rules that `--deny` and `--allow` name.
-pub(crate) struct Levels {
-    deny: Named,
-    allow: Named,
-}
-
-#[derive(Default)]
-struct Named {
-    rules: Vec<Rule>,
-    warnings: bool,
-}
-
-const WARNINGS: &str = "warnings";
-
-impl Named {
-    fn parse(flag: &str, names: &[String]) -> Result<Self, String> {
-        let mut named = Self::default();
-        for name in names.iter().map(|name| name.trim()) {
-            match Rule::ALL.iter().find(|rule| rule.name() == name) {
-                Some(&rule) => named.rules.push(rule),
-                None if name == WARNINGS => named.warnings = true,
-                None => {
-                    let all =
-                        Vec::from_iter(Rule::ALL.iter().map(|rule| rule.name()).chain([WARNINGS]));
-                    return Err(format!(
-                        "{flag}: there is no rule `{}`; the nearest is `{}`\nthe rules are {}",
-                        names::printable(name),
-                        names::nearest(name, &all).unwrap_or(&WARNINGS),
-                        all.join(", ")
-                    ));
-                }
-            }
-        }
-        Ok(named)
-    }
-}
-
-impl Levels {
-    pub fn new(deny: &[String], allow: &[String]) -> Result<Self, String> {
-        let (deny, allow) = (
-            Named::parse("--deny", deny)?,
-            Named::parse("--allow", allow)?,
-        );
-        let rule = deny.rules.iter().find(|rule| allow.rules.contains(rule));
-        match (rule.map(|rule| rule.name()))
-            .or((deny.warnings && allow.warnings).then_some(WARNINGS))
-        {
-            Some(name) => Err(format!("`{name}` is both denied and allowed")),
-            None => Ok(Self { deny, allow }),
-        }
-    }
-
-    pub fn denies(&self, rule: Rule) -> bool {
-        self.deny.rules.contains(&rule)
-    }
-
-    /// Drops what is allowed and makes errors of what is denied. A rule's own name counts for more
-    /// than `warnings`. Applying this twice changes nothing.
-    pub fn apply(&self, findings: &mut Vec<Finding>, purpose: Purpose) {
-        findings.retain_mut(|finding| {
-            let (rule, severity) = (finding.rule, finding.severity);
-            // These stop a write because no descriptor would be right, whoever allows it.
-            let unsound = purpose == Purpose::Correct
-                && severity == Severity::Error
-                && rule != Rule::OverBudget;
-            if self.allow.rules.contains(&rule) {
-                return unsound;
-            }
-            if self.denies(rule) || self.deny.warnings && severity >= Severity::Warning {
-                finding.severity = Severity::Error;
-                finding.denied = true;
-            }
-            !(self.allow.warnings && finding.severity == Severity::Warning)
-        });
-        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     }
 }

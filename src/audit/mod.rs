@@ -8,6 +8,7 @@ mod allocation;
 pub(crate) mod budget;
 mod chain;
 mod finding;
+pub(crate) mod levels;
 mod limits;
 mod notes;
 mod stack;

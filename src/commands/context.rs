@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Options;
 use super::load::read_manifest;
-use crate::audit::{Finding, Purpose, audit};
+use crate::audit::budget::Budgets;
+use crate::audit::levels::Levels;
+use crate::audit::{Finding, Purpose, Rule, audit};
 use crate::error::{Error, Result};
 use crate::facts::Program;
 use crate::facts::manifest::{Manifest, Matches};
@@ -20,6 +22,8 @@ pub(crate) struct Context<'o> {
     /// Empty if none was given.
     pub manifest: Manifest,
     manifest_matches: Matches,
+    budgets: Budgets,
+    levels: Levels,
     kernels: Vec<(Pattern, AtomicBool)>,
     target_matched: AtomicBool,
     /// What the filters turned down, for the message if they accept nothing.
@@ -37,6 +41,8 @@ impl<'o> Context<'o> {
         Ok(Self {
             options,
             manifest_matches: Matches::new(&manifest),
+            budgets: Budgets::of(&manifest),
+            levels: Levels::new(&options.deny, &options.allow).map_err(Error::Usage)?,
             manifest,
             kernels: (options.kernels.iter())
                 .map(|text| (Pattern::new(text), false.into()))
@@ -106,28 +112,46 @@ impl<'o> Context<'o> {
         analysis: &Analysis,
         purpose: Purpose,
     ) -> CodeObject {
+        let audit = |purpose| audit(analysis, purpose, self.options.stack_limit);
+        let mut findings = audit(purpose);
+        // Recursion is no obstacle to a correction, so it is looked for only on request.
+        if purpose == Purpose::Correct && self.levels.denies(Rule::Recursion) {
+            let checked = audit(Purpose::Check).into_iter();
+            findings.extend(checked.filter(|finding| finding.rule == Rule::Recursion));
+        }
+        findings.extend(self.options.budget.enforce(analysis));
+        findings.extend(self.budgets.enforce(analysis));
+        self.levels.apply(&mut findings, purpose);
         CodeObject {
-            findings: audit(analysis, purpose, self.options.stack_limit),
+            findings,
             ..CodeObject::new(path, origin, analysis, purpose == Purpose::Correct)
         }
     }
 
     /// Completes a report once every program has been seen.
-    pub fn finish(&self, mut report: Report) -> Result<Report> {
+    pub fn finish(&self, report: Report) -> Result<Report> {
+        self.complete(report, Purpose::Check)
+    }
+
+    fn complete(&self, mut report: Report, purpose: Purpose) -> Result<Report> {
         if report.failures.is_empty() {
             self.require_matches()?;
         }
         if let Some(first) = report.code_objects.first_mut() {
             let unmatched = self.manifest_matches.unmatched(&self.manifest);
             first.findings.extend(unmatched.iter().map(Finding::from));
-            (first.findings).sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+            first.findings.extend(self.budgets.unmatched());
+        }
+        // Again, for the findings that were added after `describe`.
+        for object in &mut report.code_objects {
+            self.levels.apply(&mut object.findings, purpose);
         }
         Ok(report)
     }
 
     /// The same, for a command that writes: it must not go on if anything is wrong.
     pub fn approve(&self, report: Report) -> Result<Report> {
-        let report = self.finish(report)?;
+        let report = self.complete(report, Purpose::Correct)?;
         if report.has_errors() {
             return Err(Error::Rejected(report.into()));
         }

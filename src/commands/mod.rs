@@ -16,7 +16,7 @@ pub use diff::*;
 pub use extract::{Extracted, Extraction, extract};
 pub use flatten::*;
 pub use inspect::{check, report};
-pub use options::Options;
+pub use options::{Budget, Options};
 pub use patch::patch;
 pub use pressure::*;
 pub use why::*;

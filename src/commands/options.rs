@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use crate::audit::budget::Budget;
+
 /// The options that commands share. Start from `Options::default()` and set fields.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -17,6 +19,12 @@ pub struct Options {
     pub stack_limit: u32,
     /// Whether `link` and `patch` also lower figures, where every fact below a kernel is exact.
     pub tighten: bool,
+    /// Limits for every selected kernel, besides the manifest's.
+    pub budget: Budget,
+    /// The names of the rules whose findings are errors; `warnings` stands for every warning.
+    pub deny: Vec<String>,
+    /// The names of those whose findings are dropped, unless that would write a wrong descriptor.
+    pub allow: Vec<String>,
     /// Called from any thread with the bytes of input done so far, and the bytes in all.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
@@ -29,6 +37,9 @@ impl Default for Options {
             kernels: Vec::new(),
             stack_limit: 1024,
             tighten: false,
+            budget: Budget::default(),
+            deny: Vec::new(),
+            allow: Vec::new(),
             progress: None,
         }
     }

@@ -44,13 +44,10 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         required.sgprs,
         allocated.sgprs,
     );
-    if need.numbered_sgprs > usage.sgprs.value {
-        (sgprs.notes).push(format!(
-            "the hardware fills {} at launch",
-            need.numbered_sgprs
-        ));
-    }
     let extra = subject.extra_sgprs();
+    if need.sgprs > need.numbered_sgprs.saturating_add(extra) {
+        (sgprs.notes).push(format!("the hardware fills {} at launch", need.sgprs));
+    }
     if extra > 0 {
         (sgprs.notes).push(format!("VCC and the like take {extra} more"));
     }

@@ -9,6 +9,7 @@ mod figures;
 pub(crate) mod lines;
 mod nodes;
 mod pointers;
+mod pressure;
 mod reach;
 mod wave;
 
@@ -55,7 +56,7 @@ pub(crate) fn explain(
             .filter(|((_, plan), _)| plan.policy != Policy::Keep)
     };
     let roots = selected().map(|((kernel, _), _)| kernel.function);
-    let nodes = Nodes::below(analysis, roots, binary);
+    let mut nodes = Nodes::below(analysis, roots, binary);
     for (described, ((kernel, plan), share)) in object.kernels.iter_mut().zip(selected()) {
         let subject = Subject {
             analysis,
@@ -75,6 +76,15 @@ pub(crate) fn explain(
             indirect_calls: pointers::on_the_way(&subject),
             occupancy: wave::advise(&subject),
         }));
+    }
+    if let Some(Binary { image, .. }) = binary {
+        pressure::add(
+            &mut object.kernels,
+            &mut nodes,
+            &analysis.program,
+            image,
+            depth,
+        );
     }
     object.graph = nodes.list;
 }

@@ -15,6 +15,8 @@ use crate::report::{Own, PerFigure};
 
 pub(super) struct Nodes {
     pub list: Vec<Node>,
+    /// For each of `list`; `None` for a pointer.
+    pub functions: Vec<Option<FunctionId>>,
     indices: FxHashMap<graph::Node, usize>,
 }
 
@@ -28,7 +30,8 @@ impl Nodes {
         let graph = &solution.graph;
         let reached = Reach::from(graph, roots).nodes;
         let indices: FxHashMap<_, _> = reached.iter().copied().zip(0..).collect();
-        let addresses = (reached.iter()).map(|&node| program[graph.function(node)?].address);
+        let functions = Vec::from_iter(reached.iter().map(|&node| graph.function(node)));
+        let addresses = functions.iter().map(|&id| program[id?].address);
         let locations = lines::locate(binary, &Vec::from_iter(addresses));
 
         let describe = |(&node, location)| {
@@ -62,7 +65,11 @@ impl Nodes {
             }
         };
         let list = reached.iter().zip(locations).map(describe).collect();
-        Self { list, indices }
+        Self {
+            list,
+            functions,
+            indices,
+        }
     }
 
     /// The place in `list` of a node that one of the roots reaches.

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 
 use super::Subject;
 use super::figures::own;
+use crate::plan::{Plan, Policy};
 use crate::report::why::{Cut, Listed, Occupancy, Resource, Step};
 use crate::target::{Demand, Limiter};
 
@@ -34,7 +35,29 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
         ];
         steps.into_iter().flatten().collect()
     });
-    let next_waves = next.map(waves_with);
+    // Tightening does not stop at the limit, and may gain several waves at once.
+    let tightened = match steps.iter().any(|step: &Step| step.tighten) {
+        true => {
+            let Subject {
+                program,
+                solution,
+                kernel,
+                share,
+                ..
+            } = subject;
+            Plan::new(program, solution, kernel, share, Policy::Tighten)
+                .after
+                .demand()
+        }
+        false => demand,
+    };
+    let next_waves = next.map(|next| {
+        waves_with(Demand {
+            total_vgprs: next.total_vgprs.min(tightened.total_vgprs),
+            total_sgprs: next.total_sgprs.min(tightened.total_sgprs),
+            ..next
+        })
+    });
     let message = match (next_waves, now.limiter) {
         (Some(waves), _) => {
             let limiters = Vec::from_iter(steps.iter().map(|step| step.resource.title()));

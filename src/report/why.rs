@@ -45,12 +45,15 @@ pub(crate) struct Pressure {
     pub instructions: usize,
     /// The peak within each of some equal stretches of the code.
     pub profile: Vec<u32>,
+    /// Whether some of the code hides the registers that it uses.
+    pub approximate: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Why {
     /// The kernel's own node.
     pub node: usize,
+    /// The VGPRs are first.
     pub figures: Vec<Reason>,
     pub cycles: Listed<Cycle>,
     pub indirect_calls: Listed<IndirectCall>,
@@ -164,6 +167,13 @@ pub(crate) struct Cut {
     /// How many of its VGPRs hold a value, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pressure: Option<String>,
+}
+
+impl Why {
+    /// The node of the function that sets the kernel's VGPRs.
+    pub fn vgprs_set_by(&self) -> Option<usize> {
+        Some(self.figures.first()?.chain.last()?.node)
+    }
 }
 
 impl<T> Listed<T> {

@@ -7,6 +7,8 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kdlink::Options;
 
+const GUARDS: &str = "Rules and budgets";
+
 // For a command that is told its kernel or function.
 #[derive(Args)]
 pub struct Reading {
@@ -32,6 +34,27 @@ pub struct Selection {
 pub struct Shared {
     #[command(flatten)]
     selection: Selection,
+    /// Make this rule's findings errors; `warnings` stands for every warning
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
+    deny: Vec<String>,
+    /// Drop this rule's findings
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
+    allow: Vec<String>,
+    /// The most architectural VGPRs that a kernel may require
+    #[arg(long, value_name = "N", help_heading = GUARDS)]
+    max_vgprs: Option<u32>,
+    /// The most SGPRs that a kernel may require
+    #[arg(long, value_name = "N", help_heading = GUARDS)]
+    max_sgprs: Option<u32>,
+    /// The most scratch per lane that a kernel may have
+    #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
+    max_scratch: Option<u32>,
+    /// The most fixed LDS that a kernel may have
+    #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
+    max_lds: Option<u32>,
+    /// The fewest waves per SIMD that a kernel may reach
+    #[arg(long, value_name = "WAVES", help_heading = GUARDS)]
+    min_occupancy: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -73,6 +96,14 @@ impl Selection {
 
 impl Shared {
     pub fn into_options(self) -> Options {
-        self.selection.into_options()
+        let mut options = self.selection.into_options();
+        options.deny = self.deny;
+        options.allow = self.allow;
+        options.budget.max_vgprs = self.max_vgprs;
+        options.budget.max_sgprs = self.max_sgprs;
+        options.budget.max_scratch = self.max_scratch;
+        options.budget.max_lds = self.max_lds;
+        options.budget.min_occupancy = self.min_occupancy;
+        options
     }
 }

@@ -51,7 +51,10 @@ function occupancyChart(kernel, advice) {
       svg("text", { class: kind, x: x(at) + (flip ? -8 : 8), y: Math.max(10, y(waves) - rise), "text-anchor": flip ? "end" : "start" }, text));
   };
   const limit = advice.steps.find((step) => step.resource === "vgprs")?.limit;
-  if (limit) mark("goal", limit, advice.nextWaves, `${advice.nextWaves} waves at ${limit}`, 12);
+  if (limit) {
+    const waves = Math.min(advice.nextWaves, stairs.find(([end]) => end >= limit)[1]);
+    mark("goal", limit, waves, `${waves} waves at ${limit}`, 12);
+  }
   mark("here", registers, kernel.waves, `this kernel: ${registers}`, 5);
   return plot.element;
 }

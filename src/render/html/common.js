@@ -25,6 +25,16 @@ const faint = (...children) => html("span", { class: "faint" }, children);
 const sentence = (text) =>
   text.split("`").map((part, index) => (index % 2 ? html("code", { title: part }, shorten(part, 90)) : part));
 
+/** A demangled name up to the parenthesis that opens its parameters. */
+function withoutParameters(name) {
+  let depth = 0;
+  for (let at = name.endsWith(")") ? name.length - 1 : 0; at > 0; at--) {
+    depth += (name[at] === ")") - (name[at] === "(");
+    if (depth === 0) return name.slice(0, at);
+  }
+  return name;
+}
+
 /** A demangled name without the return type that every kernel has. */
 const withoutVoid = (name) => name.replace(/^void /, "");
 
@@ -39,7 +49,7 @@ for (const object of objects) {
 const resources = ([vgprs, agprs, sgprs, scratch, lds, dynamic]) => ({ vgprs, agprs, sgprs, scratch, lds, dynamic });
 
 /** Worst first. */
-const kernels = data.kernels.map(([object, symbol, name, waves, limiter, required, allocated, launch, why], id) => ({
+const kernels = data.kernels.map(([object, symbol, name, waves, limiter, required, allocated, launch, why, pressure], id) => ({
   id,
   object: objects[object],
   symbol: pool[symbol],
@@ -51,14 +61,15 @@ const kernels = data.kernels.map(([object, symbol, name, waves, limiter, require
   launch: pool[launch],
   findings: objects[object].findingsOf.get(symbol) ?? [],
   why,
+  pressure: pool[pressure],
 }));
 
 function nodeOf(object, id) {
-  const [name, own, calls, cycle, place, pressure] = object.nodes[id];
+  const [name, own, calls, cycle, place] = object.nodes[id];
   const [kind, vgprs, agprs, frame, vgprsExact, frameExact] = pool[own];
   return {
     id, kind, vgprs, agprs, frame, vgprsExact, frameExact, calls, cycle,
-    name: withoutVoid(pool[name]), place: pool[place], pressure: pool[pressure],
+    name: withoutVoid(pool[name]), place: pool[place],
   };
 }
 

@@ -22,9 +22,10 @@ function kernelCards(kernel) {
   const swatch = (colour, text) => html("span", { class: "swatch", style: `--colour:var(--${colour})` }, text);
   return [
     card(null, null,
-      html("h2", { class: "name" }, kernel.name),
+      html("h2", { class: "name" }, withoutParameters(kernel.name)),
       html("p", { class: "faint" }, [object.place, kernel.launch, why?.root.place].filter(Boolean).join(" · ")),
-      kernel.symbol !== kernel.name && html("details", { class: "faint" }, html("summary", {}, "Symbol"), html("code", {}, kernel.symbol))),
+      kernel.symbol !== kernel.name && html("details", { class: "faint" }, html("summary", {}, "Signature and symbol"),
+        [kernel.name, kernel.symbol].map((name) => html("p", {}, html("code", {}, name))))),
     why && [
       card("Required against allocated", "open a row for its call chain", why.figures.map((figure) => figureRow(kernel, why, figure))),
       card("Occupancy", `${kernel.waves} of ${why.advice.maxWaves} waves per SIMD`, occupancyChart(kernel, why.advice), adviceText(why.advice)),
@@ -32,7 +33,7 @@ function kernelCards(kernel) {
         [swatch("registers", "decides the registers"), swatch("stack", "deepest stack"), swatch("cycle", "in a cycle")],
         callGraph(object, why),
         why.remarks.map(([headline, notes]) => [html("p", {}, sentence(capitalised(headline))), bullets(notes.map(sentence))])),
-      pressureCard(why),
+      pressureCard(kernel, why),
     ],
     findings.length > 0 && card("Findings", findings.length > SHOWN_FINDINGS && `the first of ${count(findings.length)}`,
       findings.slice(0, SHOWN_FINDINGS).map(({ severity, rule, message }) => [
@@ -74,10 +75,10 @@ function adviceText({ message, steps }) {
   ];
 }
 
-function pressureCard(why) {
-  const node = why.figures.find((figure) => figure.resource === "vgprs").chain.at(-1)?.node;
-  if (!node?.pressure) return null;
-  const { peak, packed } = node.pressure;
-  return card("Register pressure", [node.id === why.root.id ? "the kernel itself" : html("code", {}, shorten(node.name, 40)), `: at most ${peak} live, would pack into ${packed}`],
-    pressureChart(node.pressure, why.advice.goal));
+function pressureCard({ pressure }, why) {
+  if (!pressure) return null;
+  const { node } = why.figures[0].chain.at(-1);
+  const name = node.id === why.root.id ? "the kernel" : html("code", {}, shorten(withoutParameters(node.name), 40));
+  return card("Register pressure", ["in ", name, `: at most ${pressure.peak} live, would pack into ${pressure.packed}`],
+    pressureChart(pressure, why.advice.goal));
 }

@@ -74,6 +74,6 @@ function nodeBox(node) {
   return svg("g", { class: node.kind + (node.cycle === null ? "" : " cycle"), transform: `translate(${node.x} ${node.y})` },
     svg("title", {}, `${node.name}\n${node.place}`.trim()),
     svg("rect", { width: BOX.width, height: BOX.height, rx: 6 }),
-    svg("text", { class: "name", x: 8, y: 16 }, shorten(node.name, 23)),
+    svg("text", { class: "name", x: 8, y: 16 }, shorten(withoutParameters(node.name), 23)),
     svg("text", { x: 8, y: 31 }, figures));
 }

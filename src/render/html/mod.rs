@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::text::{summary, worst_first};
 use crate::names::printable;
-use crate::report::why::{Listed, Node, Occupancy, Resource, Why};
+use crate::report::why::{Listed, Node, Occupancy, Pressure, Resource, Why};
 use crate::report::{CodeObject, Kernel, Report, Resources};
 
 #[derive(Template)]
@@ -22,6 +22,9 @@ struct Page<'p> {
     /// JSON with no `<` in it.
     data: &'p str,
 }
+
+/// How many kernels, worst first, get a plot of their register pressure.
+const MOST_PLOTS: usize = 4000;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = concat!(
@@ -36,9 +39,11 @@ const SCRIPT: &str = concat!(
 pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut pool = Pool::default();
     let objects = Vec::from_iter(report.code_objects.iter().map(|object| pool.object(object)));
+    let mut plots = 0..MOST_PLOTS;
     let kernels = Vec::from_iter(worst_first(report).into_iter().map(|(object, kernel)| {
         let index = report.code_objects.element_offset(object);
-        pool.kernel(index, kernel)
+        let plot = deciding_pressure(object, kernel).filter(|_| plots.next().is_some());
+        pool.kernel(index, kernel, plot)
     }));
     let failures = report
         .failures
@@ -68,6 +73,12 @@ pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         data,
     }
     .write_into(out)
+}
+
+/// The pressure in the function that sets the kernel's VGPRs.
+fn deciding_pressure<'r>(object: &'r CodeObject, kernel: &Kernel) -> Option<&'r Pressure> {
+    let setter = kernel.why.as_ref()?.vgprs_set_by()?;
+    object.graph[setter].pressure.as_ref()
 }
 
 /// Values that the page refers to by number, each stored once as JSON.
@@ -116,14 +127,16 @@ impl Pool {
             node.calls,
             node.cycle,
             self.add(node.place()),
-            node.pressure
-                .as_ref()
-                .map(|pressure| self.add(json!(pressure))),
         ])
     }
 
     /// In the order that `kernels` in `common.js` reads.
-    fn kernel(&mut self, object: Option<usize>, kernel: &Kernel) -> String {
+    fn kernel(
+        &mut self,
+        object: Option<usize>,
+        kernel: &Kernel,
+        plot: Option<&Pressure>,
+    ) -> String {
         let figures = |of: Resources| {
             json!([
                 of.vgprs,
@@ -147,6 +160,7 @@ impl Pool {
                 kernel.wave_size, kernel.max_workgroup_size
             )),
             kernel.why.as_ref().map(|why| self.why(why)),
+            plot.map(|plot| self.add(json!(plot))),
         ]);
         row.to_string()
     }

@@ -22,7 +22,7 @@ function figureColumn(title, resource, width) {
 function nameCell(kernel) {
   const severity = ["error", "warning"].find((severity) => hasFinding(kernel, severity));
   const mark = severity && html("span", { class: severity, title: severity }, severity === "error" ? "● " : "▲ ");
-  return html("span", { class: "name", title: kernel.name }, mark, shorten(kernel.name, 200));
+  return html("span", { class: "name", title: kernel.name }, mark, shorten(withoutParameters(kernel.name), 200));
 }
 
 function wavesCell(kernel) {
@@ -33,14 +33,14 @@ function wavesCell(kernel) {
 const targets = [...new Set(objects.map((object) => object.target))].sort(new Intl.Collator("en", { numeric: true }).compare);
 const columns = [
   { title: "Kernel", key: (kernel) => kernel.name, cell: nameCell },
-  targets.length > 1 ? { title: "Target", width: 56, key: (kernel) => targets.indexOf(kernel.object.target), cell: ({ object }) => html("span", { class: "faint", title: object.target }, object.target) } : [],
+  targets.length > 1 ? { title: "Target", width: 52, key: (kernel) => targets.indexOf(kernel.object.target), cell: ({ object }) => html("span", { class: "faint", title: object.target }, object.target) } : [],
   figureColumn("VGPRs", "vgprs", 62),
-  figureColumn("AGPRs", "agprs", 62),
+  figureColumn("AGPRs", "agprs", 58),
   figureColumn("SGPRs", "sgprs", 62),
-  figureColumn("Scratch", "scratch", 78),
-  figureColumn("LDS", "lds", 48),
-  { title: "Waves", width: 60, key: (kernel) => kernel.waves, cell: wavesCell },
-  { title: "Limited by", width: 74, key: (kernel) => kernel.limiter, cell: (kernel) => faint(kernel.limiter) },
+  figureColumn("Scratch", "scratch", 66),
+  figureColumn("LDS", "lds", 44),
+  { title: "Waves", width: 52, key: (kernel) => kernel.waves, cell: wavesCell },
+  { title: "Limited by", width: 66, key: (kernel) => kernel.limiter, cell: (kernel) => faint(kernel.limiter) },
 ].flat();
 
 const CLOSE_TO_A_WAVE = 8;
