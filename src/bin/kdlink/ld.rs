@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     link(None, &arguments.arguments)
 }
 
-/// `None` unless the program was started under a linker's name, with or without a version.
+/// `None` unless the program was started as a linker, whose name may end in a version.
 pub fn run_if_named_so() -> Option<anyhow::Result<Status>> {
     let mut arguments = std::env::args_os();
     let program = PathBuf::from(arguments.next()?);
@@ -44,6 +44,8 @@ pub fn run_if_named_so() -> Option<anyhow::Result<Status>> {
     let namesake = match stem.trim_end_matches(is_version) {
         "ld.lld" | "lld" => Some(name.as_ref()),
         "ld.kdlink" => None,
+        // clap would take lld's `-h SONAME` for a call for help.
+        _ if arguments.len() > 2 && arguments.next()? == "ld" => None,
         _ => return None,
     };
     Some(link(namesake, &Vec::from_iter(arguments)))

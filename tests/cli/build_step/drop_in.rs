@@ -41,6 +41,8 @@ fn every_spelling_of_a_link_gives_what_kdlink_link_gives() {
             assert!(sandbox.read("got") == sandbox.read("want"), "{line}");
             std::fs::remove_file(sandbox.path("got")).unwrap();
         }
+        quiet(sandbox.kdlink(&format!("ld -h soname -shared {SAMPLE} -o named")));
+        assert_sample_is_corrected(sandbox, "named");
         quiet(sandbox.kdlink(&format!("ld -shared {SAMPLE}")));
         assert!(sandbox.read("a.out") == sandbox.read("want"));
         (sandbox.kdlink("link kernels.o -o got -- @inner")).exits(0);
@@ -66,6 +68,26 @@ fn options_that_remove_things_leave_the_descriptors_right() {
             let stripped = !sandbox.tool("llvm-readelf-22 -S out")?.contains(".symtab");
             assert_eq!(stripped, matches!(option, "-s" | "--strip-all"));
         }
+        Some(())
+    });
+}
+
+#[test]
+fn a_folded_function_has_the_facts_of_its_twin() {
+    with_tools(|sandbox| {
+        let body = "(int i) { volatile int a[100]; a[i] = i; return a[3]; }";
+        sandbox.write("twins.c", format!("int f{body} int g{body}"));
+        sandbox.write(
+            "k.c",
+            "int g(int); __attribute__((amdgpu_kernel)) void k(int *p) { *p = g(*p); }",
+        );
+        for source in ["twins.c", "k.c"] {
+            let flags = "-ffunction-sections";
+            sandbox.compile(Compiler::ObjectLinking, "gfx942", source, flags)?;
+        }
+        let run = sandbox.kdlink("ld -shared twins.o k.o --icf=all --print-icf-sections -o out");
+        run.exits(0).says("identical section twins.o:(.text.g)");
+        assert_eq!(field(sandbox, "out", "k", "scratch"), 404);
         Some(())
     });
 }
