@@ -79,11 +79,23 @@ class Learner:
             answer = self.oracle.raw(word)
             if answer and int(answer.split()[0]) >= variant.length:
                 key = (word, mask, answer, layout.name == "image" and self.packs_d16)
-                if key not in self.known:
-                    self.known[key] = self._learn(layout, variant, mask, word)
-                if self.known[key]:
-                    return self.known[key]
+                found, refusals = self.known.get(key, (None, None))
+                # A sibling may give a meaning to a bit that the first processor reserves.
+                if refusals != self._refusals(found, mask):
+                    found = self._learn(layout, variant, mask, word)
+                    self.known[key] = (found, self._refusals(found, mask))
+                if found:
+                    return found
         return None
+
+    def _refusals(self, found, mask):
+        """LLVM's answers to flipping each bit that was learned to be fixed."""
+        if not found:
+            return []
+        _, form, example = found
+        fixed = form.mask & ~mask
+        bits = (1 << bit for bit in range(fixed.bit_length()) if fixed >> bit & 1)
+        return [self.oracle.raw(example ^ bit) for bit in bits]
 
     def _learn(self, layout, variant, mask, word):
         decoded = self.oracle.decode(word)

@@ -128,7 +128,7 @@ def _slot(layout, name, operand):
         and operand.access == "r"
         and not re.match(r".*movrels?d|s_subvector", name)
     ):
-        return "data" if layout == "smem" else "src0"
+        return "data" if layout in ("smem", "flat") else "src0"
     return operand.slot
 
 

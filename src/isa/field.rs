@@ -166,6 +166,8 @@ impl Field {
             (Kind::Source, Some(index)) => (File::Vgpr, index),
             (Kind::SourceOrAgpr, Some(index)) => (File::Agpr, index),
             (Kind::SourceOrHalf, Some(index)) => (File::Vgpr, index % 128),
+            // Only vector registers come in widths that other fields decide.
+            (_, None) if matches!(self.width, Width::Lookup { .. }) => return None,
             (_, None) => return self.scalar(codes.scalars[code as usize], count),
         };
         let register = Register {
@@ -181,12 +183,18 @@ impl Field {
             ScalarCode::Invalid => None,
             ScalarCode::Constant(value) => match value {
                 Value::Status(LDS_DIRECT | FLAT_SCRATCH_BASE_HI) if count > 1 => None,
-                Value::Null | Value::Status(_) => Some(value),
+                Value::Status(_) => (count <= 2).then_some(value),
+                Value::Null => Some(value),
                 Value::Literal32(_) | Value::Literal64(_) => self.takes_literal.then_some(value),
                 _ => (!self.access.writes()).then_some(value),
             },
             ScalarCode::Register { file, index, size } => {
-                let count = if file == File::Scc { 1 } else { count };
+                // SCC can stand for a 64-bit source.
+                let count = if file == File::Scc && count == 2 {
+                    1
+                } else {
+                    count
+                };
                 // A misaligned tuple of numbered registers is read as the aligned one below it.
                 let first = index - index % count.next_power_of_two().min(4);
                 let is_numbered = file == File::Sgpr || file == File::Ttmp && count != 3;

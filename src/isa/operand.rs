@@ -100,7 +100,8 @@ pub(crate) enum Slot {
     /// A buffer or image descriptor.
     Rsrc,
     Sampler,
-    /// What a buffer or image instruction loads or stores, or a scalar store stores.
+    /// What a buffer or image instruction loads or stores, or a scalar store stores; also the
+    /// LDS address of an asynchronous load.
     Data,
     /// What a DS, flat, scratch or global instruction stores.
     Data0,

@@ -18,6 +18,8 @@ use super::{Decoder, Isa, Slot, tables};
 use crate::target::Processor;
 use crate::tools;
 
+const S_NOP: u32 = 0xbf80_0000;
+
 /// A processor at one wave size.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Setup {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
-use super::{Setup, assemble_object};
+use super::{S_NOP, Setup, assemble_object};
 use crate::isa::{Flow, Instruction, Op, Slot, Value, VgprMsb};
 use crate::tools;
 
@@ -16,6 +16,7 @@ pub(super) struct Comparison {
     /// LLVM's disassembler printed something that its own assembler rejects, or encodes otherwise.
     pub(super) invalid_by_llvm_too: usize,
     pub(super) dual_in_wave64: usize,
+    pub(super) crashes: usize,
     differences: BTreeMap<String, String>,
 }
 
@@ -26,15 +27,30 @@ impl Comparison {
         let raw = folder.path().join("code");
         std::fs::write(&raw, code).unwrap();
         let object = assemble_object(setup, &format!(".incbin {raw:?}"), folder.path())?;
-        let listing = disassemble(setup, &object)?;
+        let mut objdump = Command::new(tools::find("llvm-objdump-22")?);
+        objdump.env("LLVM_DISABLE_SYMBOLIZATION", "1").arg("-dz");
+        let output = objdump
+            .args(setup.llvm_flags())
+            .arg(object)
+            .output()
+            .unwrap();
+        if output.status.code().is_none() {
+            return self.add_around_crash(setup, code);
+        }
+        assert!(output.status.success(), "{output:?}");
+        let listing = String::from_utf8(output.stdout).unwrap();
         let mut msb = VgprMsb::default();
         let mut disputes = Vec::new();
         for line in listing.lines().filter_map(Line::parse) {
             let ours = setup.decoder().decode(&code[line.offset..]).ok();
             let ours = ours.map(|instruction| instruction.with_vgpr_msb(msb));
-            if let Some(set) = ours.filter(|instruction| instruction.op() == Op::SetVgprMsb) {
-                msb = set.next_vgpr_msb();
-            }
+            // LLVM forgets the state at the end of a basic block, and at bytes that it refuses.
+            msb = match ours {
+                _ if line.text.starts_with('.') => VgprMsb::default(),
+                Some(branch) if matches!(branch.flow(), Flow::BranchIf(_)) => VgprMsb::default(),
+                Some(instruction) => instruction.next_vgpr_msb(),
+                None => msb,
+            };
             match (ours, line.is_instruction()) {
                 (None, false) => self.both_refused += 1,
                 (None, true) => disputes.push(("refused", line, ours)),
@@ -56,7 +72,11 @@ impl Comparison {
                 None => matches!(cause, "refused" | "registers"),
                 Some(bytes) => cause == "refused" && setup.decoder().decode(&bytes).is_ok(),
             };
-            if is_excused {
+            // LLVM's assembler forgets to refuse this operand, gone since gfx11, in VOPD.
+            let is_gone = cause == "refused"
+                && line.text.contains("::")
+                && line.text.contains("src_lds_direct");
+            if is_excused || is_gone {
                 self.invalid_by_llvm_too += 1;
                 continue;
             }
@@ -68,23 +88,32 @@ impl Comparison {
         Some(())
     }
 
+    /// Halves `code` until little is lost with the bytes that LLVM crashes on.
+    fn add_around_crash(&mut self, setup: Setup, code: &[u8]) -> Option<()> {
+        if code.len() < 1024 {
+            self.crashes += 1;
+            return Some(());
+        }
+        let (first, second) = code.split_at(code.len() / 8 * 4);
+        self.add(setup, &[first, &S_NOP.to_le_bytes().repeat(6)].concat())?;
+        self.add(setup, second)
+    }
+
     #[track_caller]
     pub(super) fn assert_agreement(&self) {
         println!(
-            "{} agreed, {} refused by both, {} invalid by LLVM's assembler, {} VOPD in wave64",
-            self.agreed, self.both_refused, self.invalid_by_llvm_too, self.dual_in_wave64
+            "{} agreed, {} refused by both, {} invalid by LLVM's assembler, {} VOPD in wave64, {} crashes",
+            self.agreed,
+            self.both_refused,
+            self.invalid_by_llvm_too,
+            self.dual_in_wave64,
+            self.crashes
         );
         for (key, example) in &self.differences {
             println!("{key}: {example}");
         }
         assert!(self.differences.is_empty(), "LLVM disagrees");
     }
-}
-
-fn disassemble(setup: Setup, object: &Path) -> Option<String> {
-    let mut objdump = Command::new(tools::find("llvm-objdump-22")?);
-    let objdump = objdump.arg("-dz").args(setup.llvm_flags()).arg(object);
-    Some(tools::run(objdump))
 }
 
 /// What llvm-mc makes of each line; `None` where it finds an error.
@@ -125,6 +154,20 @@ fn reassemble(setup: Setup, lines: &[&str], folder: &Path) -> Option<Vec<Option<
                 .collect(),
         )
     });
+    if encodings.clone().count() + rejected.len() != lines.len() {
+        // A crash, or an error that swallowed the next line. Halving finds the culprit.
+        if lines.len() <= 1 {
+            return Some(vec![None]);
+        }
+        let (first, second) = lines.split_at(lines.len() / 2);
+        return Some(
+            [
+                reassemble(setup, first, folder)?,
+                reassemble(setup, second, folder)?,
+            ]
+            .concat(),
+        );
+    }
     let each = (1..=lines.len())
         .map(|number| (!rejected.contains(&number)).then(|| encodings.next().unwrap()));
     Some(each.collect())
@@ -287,7 +330,14 @@ fn same_numbers(words: &[&str], ours: &Instruction) -> bool {
         Value::Literal32(bits) => {
             has(bits.into(), 32) || words.contains(&&*format!("{:?}", f32::from_bits(bits)))
         }
-        Value::Literal64(bits) => has(bits.cast_signed(), 64),
+        Value::Literal64(bits) => has(
+            bits.cast_signed(),
+            if ours.mnemonic().ends_with("64") {
+                64
+            } else {
+                32
+            },
+        ),
         Value::Float(value) => words.iter().any(|word| word.parse() == Ok(value)),
         _ => true,
     })

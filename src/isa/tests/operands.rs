@@ -126,6 +126,11 @@ fn vector_accesses() {
 
 #[test]
 fn memory_accesses() {
+    // gfx90a has the same opcode, but reserves the bit of `sc1`.
+    #[rustfmt::skip]
+    check("gfx942", &[
+        ("global_atomic_add_f64 v[2:3], v[0:1], off sc1", "v[2:3] v[0:1] exec"),
+    ], accesses);
     #[rustfmt::skip]
     check("gfx90a", &[
         ("global_load_dwordx2 a[0:1], v2, s[4:5]", "=a[0:1] v2 s[4:5] exec"),
@@ -272,6 +277,7 @@ fn vgpr_msb_moves_each_group_of_operands() {
         ("ds_store_2addr_b32 v0, v1, v2", "ds_store_2addr_b32 v0, v257, v514"),
         ("global_store_b64 v0, v[254:255], s[0:1]", "global_store_b64 v0, v[510:511], s[0:1], offset:0"),
         ("buffer_store_b32 v1, v2, s[0:3], null offen", "buffer_store_b32 v769, v2, s[0:3], null, offset:0"),
+        ("global_load_async_to_lds_b32 v1, v[2:3], off", "global_load_async_to_lds_b32 v769, v[2:3], offset:0"),
         ("s_endpgm", "s_endpgm 0"),
         ("v_mov_b32 v0, v1", "v_mov_b32 v0, v1"),
     ], Instruction::to_string);
@@ -280,7 +286,10 @@ fn vgpr_msb_moves_each_group_of_operands() {
 /// LLVM's disassembler prints each of these, or crashes on it.
 #[test]
 fn refuses_what_the_hardware_does_not_have() {
-    let cases: [(&str, u64, &str); 6] = [
+    let cases: [(&str, u64, &str); 9] = [
+        ("gfx1100", 0xcdc1_d4fe_ca22_00a3, "lds_direct in VOPD"),
+        ("gfx1100", 0x0402_0100_d3a0_0000, "gfx9's v_fma_mix_f32"),
+        ("gfx1100", 0x2638_e96d_d5d7_f04a, "reserved op_sel bits"),
         (
             "gfx950",
             0x0002_00ff_d101_0000,

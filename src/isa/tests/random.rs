@@ -2,11 +2,10 @@
 
 use fastrand::Rng;
 
-use super::Setup;
 use super::objdump::Comparison;
+use super::{S_NOP, Setup};
+use crate::isa::Op;
 use crate::isa::table::Row;
-
-const S_NOP: u32 = 0xbf80_0000;
 
 /// Random bits, mostly zero or mostly random, since most encodings reserve some.
 fn noise(rng: &mut Rng) -> u128 {
@@ -67,7 +66,11 @@ fn harmless_sdwa(first: u32, mut sdwa: u32) -> u32 {
 pub(super) fn random_code(setup: Setup, rng: &mut Rng, samples: usize) -> Vec<u8> {
     let rows = setup.rows();
     let mut words = Vec::new();
-    for _ in 0..samples {
+    let set_msb = rows.iter().find(|row| row.op == Op::SetVgprMsb);
+    for sample in 0..samples {
+        if let Some(row) = set_msb.filter(|_| sample % 16 == 0) {
+            words.push(row.value as u32 | rng.u32(..256));
+        }
         let bits = if rng.bool() {
             blind(rng)
         } else {

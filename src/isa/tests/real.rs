@@ -85,7 +85,7 @@ fn reads_what_compilers_write() {
         }
     }
     comparison.assert_agreement();
-    assert_eq!(comparison.invalid_by_llvm_too, 0);
+    assert_eq!((comparison.invalid_by_llvm_too, comparison.crashes), (0, 0));
 }
 
 /// A code object's processor, at the wave size of its first kernel.
@@ -177,5 +177,8 @@ fn agrees_with_llvm_on_shipped_code_objects() {
     }
     comparison.assert_agreement();
     assert!(comparison.agreed > 0);
-    assert_eq!((faults, comparison.invalid_by_llvm_too), (0, 0));
+    assert_eq!(
+        (faults, comparison.invalid_by_llvm_too, comparison.crashes),
+        (0, 0, 0)
+    );
 }
