@@ -1,1 +1,244 @@
-//! `flatten`.
+//! `flatten`: resource symbol expressions to constants, over all files of a program.
+
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+
+use super::Options;
+use super::context::Context;
+use super::load::text::{assembly_programs, read_source};
+use crate::audit::{Finding, Purpose};
+use crate::error::{Error, Result};
+use crate::facts::assembly::{Assembly, Constant, Links, Listing};
+use crate::plan::{Analysis, Policy};
+use crate::report::{CodeObject, Report, SCHEMA};
+use crate::target::{Processor, Target};
+use crate::write::assembly::Rewrite;
+use crate::{file, names};
+
+/// Where [`flatten`] writes the corrected assembly.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub enum Destination<'p> {
+    /// Nowhere: only the constants are wanted.
+    #[default]
+    Nowhere,
+    /// This file, which may be the one input.
+    File(&'p Path),
+    /// This folder, under each input's own file name.
+    Folder(&'p Path),
+}
+
+/// What [`flatten`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Flattened {
+    /// The version of the JSON format.
+    pub schema: u32,
+    /// Every symbol that has a value, in the order of the inputs. Where files give one name
+    /// different values, each is listed as `file:name`.
+    #[serde(serialize_with = "as_map")]
+    pub symbols: Vec<(String, i64)>,
+    /// The warnings, and the kernels with what changed in them.
+    #[serde(skip)]
+    pub report: Report,
+}
+
+/// Works out every symbol of some assembly files, taken as one program, and writes them back with
+/// symbols, descriptors and metadata corrected.
+///
+/// # Errors
+/// If a file cannot be read, a symbol is undefined, or a kernel cannot be made right. Then nothing
+/// is written.
+pub fn flatten(
+    inputs: &[impl AsRef<Path>],
+    destination: Destination,
+    options: &Options,
+) -> Result<Flattened> {
+    let options = Options {
+        tighten: false,
+        ..options.clone()
+    };
+    let context = Context::new(&options)?;
+    let paths: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
+    let outputs = output_paths(&paths, destination)?;
+    let sources = (paths.iter().map(|path| read_source(path))).collect::<Result<Vec<_>>>()?;
+    let listings = (sources.iter().map(Listing::read)).collect::<Result<Vec<_>>>()?;
+    let mut programs = assembly_programs(&listings, &context)?.into_iter();
+    context.require_target()?;
+    let (target, files) = (programs.next()).ok_or(Error::Usage("there is no input".into()))?;
+    if let Some((_, others)) = programs.next() {
+        return Err(Error::DoesNotLink(
+            names::printable(&format!(
+                "{} and {} are for different targets or code object versions; flatten them apart",
+                files[0].source.name, others[0].source.name
+            ))
+            .into_owned(),
+        ));
+    }
+    let assembly = Assembly::new(files, target)?;
+
+    let solved = solve(&assembly, &context)?;
+    let mut report = Report::default();
+    report.code_objects.push(describe(
+        &assembly,
+        solved.as_ref().map(|it| &it.1),
+        &context,
+    ));
+    let report = match destination {
+        Destination::Nowhere => context.finish(report)?,
+        _ => context.approve(report)?,
+    };
+    if report.has_errors() {
+        return Err(Error::Rejected(report.into()));
+    }
+    let parts = (solved.as_ref()).map(|(links, it)| (links, &it.program, &it.solution));
+    let constants = assembly.constants(parts)?;
+    if !outputs.is_empty() {
+        let texts = rewrite(&assembly, &constants, solved.as_ref());
+        if let Destination::Folder(folder) = destination {
+            std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
+        }
+        let mut texts = assembly.files.iter().zip(texts).peekable();
+        // `--target` may have left some inputs out.
+        for (listing, output) in listings.iter().zip(&outputs) {
+            if let Some((_, text)) = texts.next_if(|(file, _)| std::ptr::eq(**file, listing)) {
+                file::replace(output, [&text[..]], None)?;
+            }
+        }
+    }
+    Ok(Flattened {
+        schema: SCHEMA,
+        symbols: list(&assembly, &constants),
+        report,
+    })
+}
+
+/// One for each input, or none. All that can be known to go wrong is refused before any is written.
+fn output_paths(inputs: &[&Path], destination: Destination) -> Result<Vec<PathBuf>> {
+    let folder = match (destination, inputs) {
+        (Destination::Nowhere, _) => return Ok(Vec::new()),
+        (Destination::File(output), [_]) => return Ok(vec![output.to_owned()]),
+        (Destination::File(_), _) => {
+            let advice = "-o takes one input; for several, give --out-dir";
+            return Err(Error::Usage(advice.into()));
+        }
+        (Destination::Folder(folder), _) => folder,
+    };
+    let mut input_for = FxHashMap::default();
+    let output = |input: &&Path| {
+        let output = folder.join(input.file_name().unwrap_or_default());
+        if input.is_file() && output.is_dir() {
+            return Err(Error::file(
+                output.display(),
+                "cannot write it: it is a folder",
+            ));
+        }
+        match input_for.insert(output.clone(), input.display().to_string()) {
+            Some(other) => Err(Error::file(
+                output.display(),
+                format!("both {other} and {} would be written here", input.display()),
+            )),
+            None => Ok(output),
+        }
+    };
+    inputs.iter().map(output).collect()
+}
+
+/// The call graph, solved. Symbols that stand by themselves have none.
+fn solve<'a>(assembly: &Assembly<'a>, context: &Context) -> Result<Option<(Links, Analysis<'a>)>> {
+    if !assembly.has_calls() && context.options.manifest.is_none() {
+        return Ok(None);
+    }
+    // With no target there are no kernels, and nothing else depends on the GPU.
+    let target = (assembly.target).unwrap_or_else(|| Target::new(&Processor::all()[0]));
+    let (program, links) = assembly.to_program(target)?;
+    Ok(Some((links, context.analyse(program, Policy::Keep)?)))
+}
+
+fn describe(assembly: &Assembly, analysis: Option<&Analysis>, context: &Context) -> CodeObject {
+    let path = assembly.files[0].source.name.clone();
+    let object = match analysis {
+        Some(analysis) => context.describe(path, None, analysis, Purpose::Correct),
+        None => CodeObject {
+            path,
+            findings: assembly.remarks().iter().map(Finding::from).collect(),
+            ..CodeObject::default()
+        },
+    };
+    let target = assembly.target;
+    CodeObject {
+        target: target.map_or(String::new(), |it| it.processor.name().to_owned()),
+        target_id: target.map_or("no target".to_owned(), |it| it.to_string()),
+        ..object
+    }
+}
+
+fn rewrite(
+    assembly: &Assembly,
+    constants: &[Vec<Constant>],
+    solved: Option<&(Links, Analysis)>,
+) -> Vec<Vec<u8>> {
+    let mut rewrites: Vec<_> = (assembly.files.iter().zip(constants))
+        .map(|(file, constants)| Rewrite::new(file.source, constants))
+        .collect();
+    if let Some((links, analysis)) = solved {
+        for (stated, (kernel, plan)) in links.kernels.iter().zip(analysis.kernels()) {
+            rewrites[stated.file].correct(stated, kernel, plan, analysis);
+        }
+    }
+    rewrites.into_iter().map(Rewrite::finish).collect()
+}
+
+/// Each name once, with the last value that its file gives it.
+fn list(assembly: &Assembly, constants: &[Vec<Constant>]) -> Vec<(String, i64)> {
+    struct Listed<'a> {
+        name: &'a str,
+        file: usize,
+        value: i64,
+        /// The entry of the first file that has this name.
+        first: usize,
+    }
+    let count = constants.iter().map(Vec::len).sum();
+    let mut listed: Vec<Listed> = Vec::with_capacity(count);
+    let mut latest = FxHashMap::with_capacity_and_hasher(count, Default::default());
+    for (file, constants) in constants.iter().enumerate() {
+        for &Constant { name, value, .. } in constants {
+            let first = match latest.entry(name) {
+                Entry::Vacant(entry) => *entry.insert(listed.len()),
+                Entry::Occupied(entry) if listed[*entry.get()].file == file => {
+                    listed[*entry.get()].value = value;
+                    continue;
+                }
+                Entry::Occupied(mut entry) => listed[entry.insert(listed.len())].first,
+            };
+            listed.push(Listed {
+                name,
+                file,
+                value,
+                first,
+            });
+        }
+    }
+    let mut differs = vec![false; listed.len()];
+    for symbol in &listed {
+        differs[symbol.first] |= symbol.value != listed[symbol.first].value;
+    }
+    let named = |(index, symbol): (usize, &Listed)| {
+        let name = match differs[symbol.first] {
+            true => format!(
+                "{}:{}",
+                assembly.files[symbol.file].source.name, symbol.name
+            ),
+            false => (symbol.first == index).then_some(symbol.name)?.to_owned(),
+        };
+        Some((name, symbol.value))
+    };
+    listed.iter().enumerate().filter_map(named).collect()
+}
+
+fn as_map<S: Serializer>(symbols: &[(String, i64)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(symbols.iter().map(|(name, value)| (name, value)))
+}

@@ -20,6 +20,7 @@ mod kernel;
 pub(crate) mod manifest;
 mod program;
 mod variables;
+mod yaml;
 
 pub(crate) use binary::{read_linked, read_objects};
 pub(crate) use info::{KEPT_SECTION, KEPT_STRING_SECTION};
@@ -29,3 +30,33 @@ pub(crate) use program::{
     Variable, VariableId, VariableKind,
 };
 pub(crate) use variables::Variables;
+
+/// `text` with a few pieces replaced by other pieces of it, or by what parsers trip over.
+#[cfg(test)]
+fn mutate(text: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
+    let awkward = [
+        "\"",
+        "(",
+        "-",
+        "/0",
+        "\n",
+        "é",
+        "/*",
+        "4294967295",
+        "<<62",
+        "*",
+    ];
+    let mut mutant = text.to_vec();
+    for _ in 0..rng.u8(1..4) {
+        let [from, to] = [text.len(), mutant.len()].map(|length| {
+            let start = rng.usize(..length);
+            start..length.min(start + rng.usize(..12))
+        });
+        let piece = match rng.bool() {
+            true => &text[from],
+            false => awkward[rng.usize(..awkward.len())].as_bytes(),
+        };
+        mutant.splice(to, piece.iter().copied());
+    }
+    mutant
+}

@@ -22,7 +22,7 @@ pub(super) struct NewNote {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Value {
+pub(super) enum Value {
     Count(u32),
     Flag(bool),
 }
@@ -65,7 +65,7 @@ pub(super) fn rewrite(
     Ok(rewritten)
 }
 
-fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {
+pub(super) fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {
     [
         (key::AGPRS, Value::Count(noted.agprs)),
         (key::LDS, Value::Count(noted.lds)),

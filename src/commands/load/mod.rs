@@ -1,12 +1,12 @@
 //! Turns the paths on a command line into programs.
 //!
 //! Relocatable objects and archives that are named together are one program for each target, as
-//! they would be to a linker. Everything else holds programs that stand alone: a linked file, each
+//! they would be to a linker, and so are assembly files. Everything else holds programs that stand alone: a linked file, each
 //! entry of a bundle, each file in a folder.
 
 pub(crate) mod entries;
 mod objects;
-mod text;
+pub(crate) mod text;
 
 use std::path::{Path, PathBuf};
 
@@ -18,8 +18,9 @@ use crate::audit::Purpose;
 use crate::container::{self, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
+use crate::facts::assembly::is_assembly;
 use crate::facts::image::{Image, Object, Placement, resolve};
-use crate::facts::manifest::is_manifest;
+use crate::facts::manifest::{Manifest, is_manifest};
 use crate::plan::{Analysis, Policy};
 use crate::target::Target;
 use crate::{facts, file};
@@ -33,6 +34,8 @@ pub(crate) struct Loaded<'l> {
     pub purpose: Purpose,
     /// `None` for a program that has no machine code.
     pub binary: Option<Binary<'l>>,
+    /// The manifest that is the program, if it is one.
+    pub manifest: Option<&'l Manifest>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,21 +60,22 @@ pub(crate) fn each_program<T: Send>(
     visit: impl Fn(Loaded) -> Result<T> + Sync,
 ) -> Result<Gathered<T>> {
     let mut object_files = Vec::new();
-    let mut manifests = Vec::new();
+    let (mut assembly, mut manifests) = (Vec::new(), Vec::new());
     let mut others: Vec<PathBuf> = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
         match file::map(path) {
             Ok(bytes) if holds_only_objects(path, &bytes) => {
                 object_files.push(ObjectFile::open(path, path.display().to_string())?);
             }
-            Ok(bytes) if container::identify(&bytes).is_none() && is_manifest(&bytes) => {
-                manifests.push(path);
-            }
+            Ok(bytes) if container::identify(&bytes).is_some() => others.push(path.to_owned()),
+            Ok(bytes) if is_assembly(&bytes) => assembly.push(path),
+            Ok(bytes) if is_manifest(&bytes) => manifests.push(path),
             // Whatever is wrong with it is reported in its turn.
             _ => others.push(path.to_owned()),
         }
     }
     let mut gathered = read_together(&object_files, context, &visit)?;
+    gathered.extend(text::read_assembly(&assembly, context, &visit)?);
     for path in manifests {
         gathered.push(text::read_whole_program(path, context, &visit));
     }
@@ -172,6 +176,7 @@ fn read_alone<T>(found: Found, context: &Context, visit: Visit<T>) -> Result<T> 
             image: &image,
             files: Files::Linked(&elf),
         }),
+        manifest: None,
     })
 }
 
@@ -197,5 +202,6 @@ pub(crate) fn read_objects<T>(
             image: &image,
             files: Files::Objects(&placement),
         }),
+        manifest: None,
     })
 }

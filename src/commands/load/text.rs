@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use super::entries::Place;
+use super::entries::{Gathered, Place};
 use super::{Loaded, Visit};
 use crate::audit::Purpose;
 use crate::commands::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::facts::assembly::{Assembly, Listing, Source, is_assembly};
 use crate::facts::manifest::Manifest;
-use crate::file;
 use crate::plan::Policy;
+use crate::target::Target;
+use crate::{container, file};
 
 pub(crate) fn read_manifest(path: &Path) -> Result<Manifest> {
     let name = path.display().to_string();
@@ -32,6 +34,95 @@ pub(super) fn read_whole_program<T>(
         analysis: &context.analyse(program, Policy::Keep)?,
         purpose: Purpose::Check,
         binary: None,
+        manifest: Some(&manifest),
     };
     visit(loaded).map(Some)
+}
+
+/// Visits assembly files as one program for each target.
+pub(super) fn read_assembly<T>(
+    paths: &[&Path],
+    context: &Context,
+    visit: Visit<T>,
+) -> Result<Gathered<T>> {
+    let mut gathered = Gathered::default();
+    let sources: Vec<_> = (paths.iter().map(|path| read_source(path)))
+        .filter_map(|source| source.map_err(|error| gathered.failures.push(error)).ok())
+        .collect();
+    let listings: Vec<_> = (sources.iter().map(Listing::read))
+        .filter_map(|listing| listing.map_err(|error| gathered.failures.push(error)).ok())
+        .collect();
+    // What a file that could not be read defines would be missed in the others.
+    let purpose = match gathered.failures.is_empty() {
+        true => Purpose::Check,
+        false => Purpose::CheckPart,
+    };
+    for (target, files) in assembly_programs(&listings, context)? {
+        let path = &files[0].source.name;
+        let read = || {
+            let cause = "it has no `.amdgcn_target`; name its GPU with --target";
+            let target = target.ok_or_else(|| Error::file(path, cause))?;
+            let (program, _) = Assembly::new(files, Some(target))?.to_program(target)?;
+            visit(Loaded {
+                place: Place::file(path),
+                analysis: &context.analyse(program, Policy::Keep)?,
+                purpose,
+                binary: None,
+                manifest: None,
+            })
+        };
+        gathered.push(read().map(Some));
+    }
+    Ok(gathered)
+}
+
+pub(crate) fn read_source(path: &Path) -> Result<Source> {
+    let bytes = file::map(path)?;
+    if container::identify(&bytes).is_some() || !is_assembly(&bytes) {
+        let cause = "this is not AMD GPU assembly in UTF-8, as `clang -S` writes it";
+        return Err(Error::file(path.display(), cause));
+    }
+    Source::new(path.display().to_string(), &bytes)
+}
+
+/// The files that belong together, without those that `--target` excludes. A file that names no
+/// GPU goes with the first program; if none does, `--target` or the manifest may.
+pub(crate) fn assembly_programs<'a>(
+    listings: &'a [Listing<'a>],
+    context: &Context,
+) -> Result<Vec<(Option<Target>, Vec<&'a Listing<'a>>)>> {
+    let given = match context.options.targets.as_slice() {
+        [only] => Target::parse(only).ok(),
+        _ => context.manifest.target,
+    };
+    let mut named = listings.iter().filter_map(|listing| listing.target);
+    let default = named.find(|&target| context.wants_target(target)).or(given);
+    let mut programs: Vec<(Option<Target>, Vec<_>)> = Vec::new();
+    for listing in listings {
+        let target = listing.target.or(default);
+        if target.is_none() && !listing.descriptors.is_empty() {
+            let cause = "it has kernels and no `.amdgcn_target`; name its GPU with --target";
+            return Err(Error::file(&listing.source.name, cause));
+        }
+        if target.is_some_and(|target| !context.wants_target(target)) {
+            continue;
+        }
+        let target = target.map(|target| Target {
+            version: listing.version.unwrap_or(target.version),
+            ..target
+        });
+        let joined = programs.iter_mut().find_map(|(so_far, files)| {
+            let merged = match so_far.zip(target) {
+                Some((so_far, target)) => Some(so_far.merge(target)?),
+                None => (*so_far == target).then_some(None)?,
+            };
+            *so_far = merged;
+            Some(files)
+        });
+        match joined {
+            Some(files) => files.push(listing),
+            None => programs.push((target, vec![listing])),
+        }
+    }
+    Ok(programs)
 }

@@ -21,6 +21,7 @@ struct Equation {
     quantity: Option<Quantity>,
 }
 
+#[derive(Default)]
 pub(crate) struct Solved {
     pub values: Vec<Result<i64, Fault>>,
     /// The members of each cycle that has no exact answer, in the order of their definition.

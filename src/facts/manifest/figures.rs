@@ -128,13 +128,16 @@ fn solve(
         program.functions.get(index).is_some_and(|f| f.is_kernel)
     };
     let mut solved = system.solve(Some(program.target), of_kernel, &FxHashMap::default());
-    let members = solved.inexact.iter().flatten();
-    for (member, &(id, formula)) in members.filter_map(|m| Some((m, declared.get(m.index())?))) {
-        let (key, name) = (key_of(formula.quantity), readable(&program[id].name));
-        if formula.quantity == Quantity::Stack {
+    for (&(id, formula), &cyclic) in declared.iter().zip(&solved.cyclic) {
+        if cyclic && formula.quantity == Quantity::Stack {
+            let name = readable(&program[id].name);
             let message = format!("the `frame` of `{name}` depends on itself");
             return Err(ManifestError::new(formula.line, message));
         }
+    }
+    let members = solved.inexact.iter().flatten();
+    for (member, &(id, formula)) in members.filter_map(|m| Some((m, declared.get(m.index())?))) {
+        let (key, name) = (key_of(formula.quantity), readable(&program[id].name));
         let message = format!(
             "`{name}.{}` recurses under an operator other than `max`, so its `{key}` is the module \
              maximum, {}",

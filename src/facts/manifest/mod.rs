@@ -2,8 +2,7 @@
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `yaml` | Text to a tree with line numbers |
-//! | `read` | The tree to a [`Manifest`], or an error |
+//! | `read` | YAML to a [`Manifest`], or an error |
 //! | `matching` | Which functions each name means, and the names that mean none |
 //! | `apply` | Amends a program, or makes one from the manifest alone |
 //! | `figures` | Figures that are expressions over other functions |
@@ -14,12 +13,13 @@ mod matching;
 mod read;
 #[cfg(any(test, fuzzing))]
 mod tests;
-pub(crate) mod yaml;
 
 use std::fmt::Display;
 
 pub(crate) use matching::Matches;
 pub(crate) use read::is_manifest;
+#[cfg(fuzzing)]
+pub(crate) use tests::fuzz;
 
 use super::expression::{Quantity, Term};
 use crate::error::Error;

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::yaml::{self, Node, Value};
 use super::{
     Budget, Entry, Formula, Manifest, ManifestError, Name, NameId, Recursion, Unmatched, key_of,
 };
 use crate::facts::expression::{self, Quantity, SymbolId, Term};
+use crate::facts::yaml::{self, Node, Value};
 use crate::names::{self, Pattern, printable};
 use crate::target::{MAX_WORKGROUP_SIZE, Target};
 
@@ -32,6 +32,12 @@ const FUNCTION_KEYS: [&str; 14] = [
     "wave_size",
     "workgroup_size",
     "optional",
+];
+const OWN_FIGURES: [Quantity; 4] = [
+    Quantity::Vgprs,
+    Quantity::Agprs,
+    Quantity::Sgprs,
+    Quantity::Stack,
 ];
 const RECURSION_KEYS: [&str; 3] = ["through", "depth", "optional"];
 const BUDGET_KEYS: [&str; 6] = [
@@ -61,7 +67,7 @@ pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
 }
 
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 impl Manifest {
@@ -71,7 +77,8 @@ impl Manifest {
             return Err(ManifestError::new(1, message));
         }
         let text = decode(bytes);
-        let root = yaml::parse(&text)?;
+        let root =
+            yaml::parse(&text).map_err(|error| ManifestError::new(error.line, error.message))?;
         let mut manifest = Self {
             path,
             ..Self::default()
@@ -119,8 +126,7 @@ impl Manifest {
             workgroup_size: fields.number("workgroup_size", 1, MAX_WORKGROUP_SIZE)?,
             ..Entry::default()
         };
-        use Quantity::{Agprs, Sgprs, Stack, Vgprs};
-        for quantity in [Vgprs, Agprs, Sgprs, Stack] {
+        for quantity in OWN_FIGURES {
             if let Some(node) = fields.get(key_of(quantity)) {
                 entry.figures.push(self.read_formula(quantity, node)?);
             }
@@ -203,7 +209,11 @@ impl Manifest {
 
 fn not_a_resource(symbol: &str, key: &str, line: u32) -> ManifestError {
     let (function, suffix) = symbol.rsplit_once('.').unwrap_or((symbol, key));
-    let suffix = names::nearest(suffix, Quantity::ALL.map(Quantity::suffix)).unwrap_or_default();
+    // `f.vgprs` is a likely slip, and is spelled nothing like `f.num_vgpr`.
+    let by_key = OWN_FIGURES.into_iter().find(|&it| key_of(it) == suffix);
+    let suffix = (by_key.map(Quantity::suffix))
+        .or_else(|| names::nearest(suffix, Quantity::ALL.map(Quantity::suffix)))
+        .unwrap_or_default();
     let message = format!(
         "`{key}`: `{symbol}` is not a number or a resource symbol; the nearest is `{function}.{suffix}`"
     );

@@ -8,9 +8,8 @@ use std::cell::Cell;
 use std::fmt;
 
 use rustc_hash::FxHashSet;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
-use super::ManifestError;
 use crate::names;
 
 /// The most brackets that may be open. The library takes quadratic time to refuse more.
@@ -37,7 +36,14 @@ pub(crate) enum Value<'t> {
     Map(Vec<(Cow<'t, str>, Node<'t>)>),
 }
 
-pub(crate) fn parse(text: &str) -> Result<Node<'_>, ManifestError> {
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct YamlError {
+    pub line: u32,
+    pub message: String,
+}
+
+pub(crate) fn parse(text: &str) -> Result<Node<'_>, YamlError> {
     let reader = Reader {
         text,
         line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(),
@@ -54,13 +60,15 @@ pub(crate) fn parse(text: &str) -> Result<Node<'_>, ManifestError> {
         if depth > MAX_NESTING {
             let message =
                 format!("this is nested more than {MAX_NESTING} deep, which is the limit");
-            return Err(ManifestError::new(reader.line_at(offset), message));
+            let line = reader.line_at(offset);
+            return Err(YamlError { line, message });
         }
     }
     (reader.deserialize(serde_yaml::Deserializer::from_str(text))).map_err(|error| {
         let line = error.location().map(|place| place.line() as u32);
         let message = names::printable(&error.to_string()).into_owned();
-        ManifestError::new(line.unwrap_or(reader.line.get()), message)
+        let line = line.unwrap_or(reader.line.get());
+        YamlError { line, message }
     })
 }
 
@@ -120,7 +128,7 @@ impl<'t> Visitor<'t> for &Reader<'t> {
     type Value = Node<'t>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a name or a value without a tag")
+        f.write_str("a name")
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<Node<'t>, E> {
@@ -161,6 +169,14 @@ impl<'t> Visitor<'t> for &Reader<'t> {
             self.line.set(self.line_at(offset));
         }
         self.node(Value::Text(text.into()))
+    }
+
+    /// A tag says nothing that is needed. LLVM writes `!str` before a name such as `n`.
+    fn visit_enum<A: EnumAccess<'t>>(self, access: A) -> Result<Node<'t>, A::Error> {
+        access
+            .variant::<de::IgnoredAny>()?
+            .1
+            .newtype_variant_seed(self)
     }
 
     fn visit_seq<A: SeqAccess<'t>>(self, mut access: A) -> Result<Node<'t>, A::Error> {
