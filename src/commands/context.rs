@@ -128,6 +128,19 @@ impl<'o> Context<'o> {
         }
     }
 
+    /// Holds a program that a manifest describes to that manifest's own budgets.
+    pub fn enforce_budgets_of(
+        &self,
+        manifest: &Manifest,
+        analysis: &Analysis,
+        object: &mut CodeObject,
+    ) {
+        let budgets = Budgets::of(manifest);
+        object.findings.extend(budgets.enforce(analysis));
+        object.findings.extend(budgets.unmatched());
+        self.levels.apply(&mut object.findings, Purpose::Check);
+    }
+
     /// Completes a report once every program has been seen.
     pub fn finish(&self, report: Report) -> Result<Report> {
         self.complete(report, Purpose::Check)

@@ -44,6 +44,9 @@ fn inspect(inputs: &[impl AsRef<Path>], options: &Options, functions: bool) -> R
 pub(super) fn describe(context: &Context, loaded: &Loaded) -> CodeObject {
     let (path, origin) = (loaded.place.path.clone(), loaded.place.origin_text());
     let mut object = context.describe(path, origin, loaded.analysis, loaded.purpose);
+    if let Some(manifest) = loaded.manifest {
+        context.enforce_budgets_of(manifest, loaded.analysis, &mut object);
+    }
     if object.findings.is_empty() {
         return object;
     }

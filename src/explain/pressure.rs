@@ -16,7 +16,9 @@ use crate::report::why::{Cut, Pressure, Resource, Why};
 /// How many of one way's cuts are looked into.
 const PROFILED_CUTS: usize = 16;
 /// The bytes of code that an overview profiles in one program, or else its first function.
-const OVERVIEW_BYTES: u64 = 256 << 10;
+const OVERVIEW_BYTES: u64 = 128 << 10;
+/// The same, where fewer VGPRs would gain no wave.
+const OVERVIEW_BYTES_OF_NO_GAIN: u64 = 32 << 10;
 /// The points of a plot.
 const STRETCHES: usize = 120;
 
@@ -45,23 +47,29 @@ pub(super) fn add(
     for why in kernels.into_iter().filter_map(|kernel| kernel.why.as_mut()) {
         let setter = why.vgprs_set_by();
         let cut = Vec::from_iter(vgpr_cuts(why).map(|cut| cut.node));
+        let budget = match depth {
+            Depth::Full => u64::MAX,
+            Depth::Overview if cut.is_empty() => OVERVIEW_BYTES_OF_NO_GAIN,
+            Depth::Overview => OVERVIEW_BYTES,
+        };
         for node in setter.into_iter().chain(cut) {
             let Some(function) = nodes.functions[node].map(|id| &program[id]) else {
                 continue;
             };
-            if nodes.list[node].pressure.is_none()
-                && (depth == Depth::Full || spent < OVERVIEW_BYTES)
-            {
+            if nodes.list[node].pressure.is_none() && spent < budget {
                 spent = spent.saturating_add(function.code_size);
                 nodes.list[node].pressure = profiler.profile(function).map(summarise);
             }
         }
 
         let sentence = |node: usize| nodes.list[node].pressure.as_ref().map(describe);
+        let gain = match why.occupancy.steps.len() {
+            1 => "gains a wave",
+            _ => "gains a wave, with the other steps",
+        };
         let mut unsaid = setter;
         for cut in vgpr_cuts(why) {
-            cut.pressure =
-                sentence(cut.node).map(|text| format!("{text}; {} gains a wave", cut.to));
+            cut.pressure = sentence(cut.node).map(|text| format!("{text}; {} {gain}", cut.to));
             unsaid = unsaid.filter(|&node| node != cut.node);
         }
         if let Some((node, text)) = unsaid.zip(unsaid.and_then(sentence)) {

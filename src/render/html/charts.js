@@ -60,7 +60,7 @@ function occupancyChart(kernel, advice) {
 }
 
 /** `goal` is the count that gains a wave, if this function is in the way. */
-function pressureChart({ allocated, profile, instructions }, goal) {
+function pressureChart({ allocated, profile, instructions }, { goal, steps }) {
   const ticks = [0, 1, 2, 3, 4].map((quarter) => Math.round((instructions * quarter) / 4));
   const plot = chart("live VGPRs along the instructions", 140, ticks, evenTicks(Math.max(allocated, ...profile, 1), 4));
   const { x, y } = plot;
@@ -69,6 +69,6 @@ function pressureChart({ allocated, profile, instructions }, goal) {
     svg("line", { class: kind, x1: x(0), x2: x(instructions), y1: y(value), y2: y(value) }),
     svg("text", { class: kind, x: x(at), y: y(value) - 4, "text-anchor": anchor }, text));
   level("here", allocated, `allocated ${allocated}`, instructions, "end");
-  if (goal) level("goal", goal, `${goal} gains a wave`, 0, "start");
+  if (goal) level("goal", goal, `${goal} gains a wave${steps.length > 1 ? ", with the other steps" : ""}`, 0, "start");
   return plot.element;
 }

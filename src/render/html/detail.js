@@ -80,5 +80,5 @@ function pressureCard({ pressure }, why) {
   const { node } = why.figures[0].chain.at(-1);
   const name = node.id === why.root.id ? "the kernel" : html("code", {}, shorten(withoutParameters(node.name), 40));
   return card("Register pressure", ["in ", name, `: at most ${pressure.peak} live, would pack into ${pressure.packed}`],
-    pressureChart(pressure, why.advice.goal));
+    pressureChart(pressure, why.advice));
 }

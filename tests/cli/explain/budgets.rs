@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{SAMPLE, sample, write_program};
+use super::{SAMPLE, column, sample, write_program};
 use crate::sandbox::{Compiler, Sandbox, with_tools};
 
 #[test]
@@ -57,6 +57,33 @@ fn a_dynamic_stack_puts_a_scratch_budget_in_doubt() {
         ))
         .exits(0))
     .says("warning: kernel `evaluate` has a dynamic stack, which may outgrow");
+}
+
+#[test]
+fn a_manifest_budget_matches_demangled_names() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "p.yaml",
+        "target: gfx942\n\
+         functions:\n  \
+           _Z9gemm_slowPf: { kernel: true, workgroup_size: 256, vgprs: 200 }\n  \
+           _Z9gemm_fastPf: { kernel: true, vgprs: 128 }\n  \
+           other: { kernel: true, workgroup_size: 256, vgprs: 256 }\n\
+         budgets:\n  \
+           - { kernels: \"gemm_*\", min_occupancy: 4, max_vgprs: 128, max_scratch: 0 }\n",
+    );
+    let report = sandbox.kdlink("check --format json p.yaml").exits(1).json();
+    let findings = &report["code_objects"][0]["findings"];
+    assert_eq!(
+        column(findings, "kernel"),
+        json!(["_Z9gemm_slowPf", "_Z9gemm_slowPf"])
+    );
+    sandbox
+        .kdlink("report p.yaml")
+        .exits(0)
+        .says("[over-budget]");
+    sandbox.kdlink("report p.yaml --deny over-budget").exits(1);
+    sandbox.kdlink("check p.yaml --allow over-budget").exits(0);
 }
 
 #[test]
