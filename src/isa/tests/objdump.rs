@@ -39,11 +39,18 @@ impl Comparison {
         }
         assert!(output.status.success(), "{output:?}");
         let listing = String::from_utf8(output.stdout).unwrap();
-        let mut msb = VgprMsb::default();
+        let (mut msb, mut last_set) = (VgprMsb::default(), VgprMsb::default());
         let mut disputes = Vec::new();
         for line in listing.lines().filter_map(Line::parse) {
             let ours = setup.decoder().decode(&code[line.offset..]).ok();
+            // LLVM keeps the state across a few instructions that do not fall through.
+            if line.text.contains("/*v") {
+                msb = last_set;
+            }
             let ours = ours.map(|instruction| instruction.with_vgpr_msb(msb));
+            if let Some(set) = ours.filter(|instruction| instruction.op() == Op::SetVgprMsb) {
+                last_set = set.next_vgpr_msb();
+            }
             // LLVM forgets the state at the end of a basic block, and at bytes that it refuses.
             msb = match ours {
                 _ if line.text.starts_with('.') => VgprMsb::default(),
