@@ -13,6 +13,8 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "container" => container::fuzz,
         "decoder" => isa::fuzz,
         "code" => facts::code::fuzz,
+        "assembly" => facts::assembly::fuzz,
+        "manifest" => facts::manifest::fuzz,
         "code-object" => |bytes| _ = code_object(bytes),
         _ => return None,
     })
@@ -41,6 +43,7 @@ fn code_object(bytes: &[u8]) -> Option<()> {
     {
         let extras = write::Extras {
             keep_facts: true,
+            merge_notes: bytes.len() % 2 == 0,
             ..Default::default()
         };
         write::correct(&elf, &notes, &analysis, &extras).ok()?;

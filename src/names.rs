@@ -80,11 +80,16 @@ pub(crate) fn nearest<S: AsRef<str>>(
     candidates: impl IntoIterator<Item = S>,
 ) -> Option<S> {
     /// Comparing is quadratic, and a typo shows well before this many characters.
-    const COMPARED: usize = 200;
+    const COMPARED: usize = 100;
     let head = |name: &str| name.chars().take(COMPARED).collect::<String>();
     let wanted = head(wanted);
     (candidates.into_iter())
-        .map(|name| (strsim::jaro_winkler(&wanted, &head(name.as_ref())), name))
+        .map(|name| {
+            (
+                strsim::normalized_damerau_levenshtein(&wanted, &head(name.as_ref())),
+                name,
+            )
+        })
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
         .map(|(_, name)| name)
 }

@@ -9,7 +9,7 @@ use super::context::Context;
 use super::load::entries::{Found, Gathered, Place, open_entry};
 use super::progress::Progress;
 use crate::audit::Purpose;
-use crate::container::{self, Edit, Part};
+use crate::container::{self, ContainerError, Edit, Part};
 use crate::error::{Error, Result};
 use crate::facts::image::Image;
 use crate::plan::Policy;
@@ -28,7 +28,7 @@ pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
     let progress = Progress::new(options, parts.iter().map(|part| part.size() as u64).sum());
     let patched: Vec<_> = (parts.par_iter())
         .map(|part| {
-            let result = patch_part(input, part, &context);
+            let result = patch_part(input, part, &context, false);
             progress.advance(part.size());
             result
         })
@@ -59,6 +59,7 @@ fn patch_part(
     path: &Path,
     part: &Part,
     context: &Context,
+    merge_notes: bool,
 ) -> Result<(Gathered<CodeObject>, Vec<Edit>)> {
     let failed = |cause| Error::file(Place::new(path, part.origin()), cause);
     let opened = part.open().map_err(failed)?;
@@ -71,17 +72,24 @@ fn patch_part(
                 gathered.skipped.push(found.place.unread(why));
             }
             Some(found) => {
-                let (object, bytes) = patch_code_object(found, context)?;
+                let (object, bytes) = patch_code_object(found, context, merge_notes)?;
                 gathered.results.push(object);
                 replacements.extend(bytes.map(|bytes| (entry.index, bytes)));
             }
             None => {}
         }
     }
-    Ok((gathered, opened.replace(&replacements).map_err(failed)?))
+    match opened.replace(&replacements) {
+        Err(ContainerError::NoRoom { .. }) if !merge_notes => patch_part(path, part, context, true),
+        edits => Ok((gathered, edits.map_err(failed)?)),
+    }
 }
 
-fn patch_code_object(found: Found, context: &Context) -> Result<(CodeObject, Option<Vec<u8>>)> {
+fn patch_code_object(
+    found: Found,
+    context: &Context,
+    merge_notes: bool,
+) -> Result<(CodeObject, Option<Vec<u8>>)> {
     let Found { place, elf } = found;
     let damaged = |cause| Error::file(&place, cause);
     let notes = elf.metadata().map_err(damaged)?;
@@ -102,6 +110,10 @@ fn patch_code_object(found: Found, context: &Context) -> Result<(CodeObject, Opt
     {
         return Ok((object, None));
     }
-    let bytes = write::correct(&elf, &notes, &analysis, &write::Extras::default());
+    let extras = write::Extras {
+        merge_notes,
+        ..Default::default()
+    };
+    let bytes = write::correct(&elf, &notes, &analysis, &extras);
     Ok((object, bytes.map_err(|cause| Error::file(&place, cause))?))
 }

@@ -137,6 +137,7 @@ impl Job<'_> {
         let extras = Extras {
             dropped_entries,
             keep_facts: self.keep_facts || calls_by_type,
+            merge_notes: false,
         };
         let corrected = write::correct(last, &metadata, &analysis, &extras)
             .map_err(|cause| Error::file(self.output.display(), cause))?;

@@ -18,7 +18,8 @@ pub(super) struct NewNote {
     pub header_offset: usize,
     /// Where the old document lies in the file.
     pub old: Range<usize>,
-    pub document: Vec<u8>,
+    /// `None` removes the note.
+    pub document: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,22 +29,28 @@ pub(super) enum Value {
 }
 
 /// The notes that `changes`, keyed by the entries' file offsets, affect. In file order.
+///
+/// With `merge`, neighbouring notes that differ only in their kernels become one. That says the
+/// same in fewer bytes.
 pub(super) fn rewrite(
     elf: &Elf,
     notes: &[Metadata],
     changes: &FxHashMap<usize, EntryChange>,
+    merge: bool,
 ) -> Result<Vec<NewNote>, ElfError> {
     let change = |entry: &KernelEntry| changes.get(&elf.offset_of(entry.bytes));
+    let alike = |a: &Metadata, b: &Metadata| {
+        // Two printf tables do not merge even if they are equal.
+        merge && !a.has_printf && around_kernels(elf, a) == around_kernels(elf, b)
+    };
     let mut rewritten = Vec::new();
-    for note in notes {
-        let affected = note.kernels.iter().any(|entry| change(entry).is_some());
-        let Some(array) = note.kernel_array.filter(|_| affected) else {
+    for group in notes.chunk_by(alike) {
+        let entries = group.iter().flat_map(|note| &note.kernels);
+        let affected = group.len() > 1 || entries.clone().any(|entry| change(entry).is_some());
+        let Some((before, after)) = around_kernels(elf, &group[0]).filter(|_| affected) else {
             continue;
         };
-        let start = elf.offset_of(note.document);
-        let (before, rest) = note.document.split_at(elf.offset_of(array) - start);
-        let kept =
-            (note.kernels.iter()).filter(|entry| !matches!(change(entry), Some(EntryChange::Drop)));
+        let kept = entries.filter(|entry| !matches!(change(entry), Some(EntryChange::Drop)));
 
         let mut document = ByteBuf::from_vec(before.to_vec());
         let _ = write_array_len(&mut document, kept.clone().count() as u32);
@@ -53,16 +60,29 @@ pub(super) fn rewrite(
                 _ => document.as_mut_vec().extend(entry.bytes),
             }
         }
-        document.as_mut_vec().extend(&rest[array.len()..]);
-        rewritten.push(NewNote {
-            section: note.section,
-            header_offset: note.header_offset,
-            old: start..start + note.document.len(),
-            document: document.into_vec(),
-        });
+        document.as_mut_vec().extend(after);
+        let mut document = Some(document.into_vec());
+        rewritten.extend(group.iter().map(|note| {
+            let start = elf.offset_of(note.document);
+            NewNote {
+                section: note.section,
+                header_offset: note.header_offset,
+                old: start..start + note.document.len(),
+                document: document.take(),
+            }
+        }));
     }
     rewritten.sort_by_key(|note| note.header_offset);
     Ok(rewritten)
+}
+
+/// The bytes of a document before and after its list of kernels.
+fn around_kernels<'a>(elf: &Elf, note: &Metadata<'a>) -> Option<(&'a [u8], &'a [u8])> {
+    let array = note.kernel_array?;
+    let (before, rest) = note
+        .document
+        .split_at(elf.offset_of(array) - elf.offset_of(note.document));
+    Some((before, &rest[array.len()..]))
 }
 
 pub(super) fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {

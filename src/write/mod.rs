@@ -26,13 +26,15 @@ pub(crate) enum WriteError {
     Field(#[from] FieldOverflow),
 }
 
-/// What `link` wants done besides the corrections.
+/// What is to be done besides the corrections.
 #[derive(Default)]
 pub(crate) struct Extras {
     /// The file offsets of note entries that belong to definitions which the linker dropped.
     pub dropped_entries: Vec<usize>,
     /// Whether to keep what machine code cannot show: function types and exact frames.
     pub keep_facts: bool,
+    /// Whether to merge notes, so that one that grew may still fit its place.
+    pub merge_notes: bool,
 }
 
 /// The corrected file, or `None` if it would be the same.
@@ -74,7 +76,8 @@ pub(crate) fn correct(
             }
         }
     }
-    sections::replace_notes(&mut file, elf, &metadata::rewrite(elf, notes, &entries)?)?;
+    let rewritten = metadata::rewrite(elf, notes, &entries, extras.merge_notes)?;
+    sections::replace_notes(&mut file, elf, &rewritten)?;
     if extras.keep_facts {
         sections::append(&mut file, elf, &kept::sections(&analysis.program))?;
     }

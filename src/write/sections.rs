@@ -72,12 +72,14 @@ fn replace_run(
     for note in notes {
         let align = (elf.sections[note.section].header.sh_addralign(LE) as usize).clamp(4, 8);
         bytes.extend(old(copied..note.header_offset)?);
-        let size_field = bytes.len() + DESCRIPTOR_SIZE_FIELD;
-        bytes.extend(old(note.header_offset..note.old.start)?);
-        bytes[size_field..][..4].copy_from_slice(&(note.document.len() as u32).to_le_bytes());
-        let end = bytes.len() + note.document.len().next_multiple_of(align);
-        bytes.extend(&note.document);
-        bytes.resize(end, 0);
+        if let Some(document) = &note.document {
+            let size_field = bytes.len() + DESCRIPTOR_SIZE_FIELD;
+            bytes.extend(old(note.header_offset..note.old.start)?);
+            bytes[size_field..][..4].copy_from_slice(&(document.len() as u32).to_le_bytes());
+            let end = bytes.len() + document.len().next_multiple_of(align);
+            bytes.extend(document);
+            bytes.resize(end, 0);
+        }
         copied = (note.old.start + note.old.len().next_multiple_of(align)).min(run.range.end);
         landmarks.push((copied, bytes.len()));
     }

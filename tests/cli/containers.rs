@@ -132,20 +132,68 @@ fn a_patched_host_program_differs_only_in_its_fat_binary() {
     });
 }
 
+/// Embeds `stock` with not a byte to spare.
+fn embed_tightly(sandbox: &Sandbox) -> Option<()> {
+    let targets = format!(
+        "--targets=host-x86_64-unknown-linux-gnu,{}",
+        entry_id("gfx942")
+    );
+    let files = "--input=/dev/null --input=stock --output=fat";
+    sandbox.tool(&format!(
+        "clang-offload-bundler-22 --type=o {targets} {files}"
+    ))?;
+    embed(sandbox, "fat", "host")
+}
+
+#[test]
+fn merges_notes_to_make_room_in_a_host_program() {
+    with_tools(|sandbox| {
+        sandbox.add_sample();
+        sandbox.lld("filters.o kernels.o tree.o -o stock")?;
+        embed_tightly(sandbox)?;
+        sandbox.kdlink("patch host --in-place").exits(0);
+        sandbox.kdlink("extract host -o out").exits(0);
+        let file = sandbox
+            .path("out")
+            .read_dir()
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
+        let merged = std::fs::read(&file).unwrap();
+        sandbox.kdlink("patch stock -o roomy").exits(0);
+        assert_eq!(
+            readback::kernels(&merged),
+            readback::kernels(&sandbox.read("roomy"))
+        );
+        assert_eq!(readback::notes(&merged).len(), 1);
+        assert_eq!(
+            readback::comgr(sandbox, file.to_str().unwrap())?,
+            readback::comgr(sandbox, "roomy")?
+        );
+        Some(())
+    });
+}
+
 #[test]
 fn refuses_to_move_a_host_programs_data() {
     with_tools(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld("kernels.o filters.o tree.o -o stock")?;
-        let targets = format!(
-            "--targets=host-x86_64-unknown-linux-gnu,{}",
-            entry_id("gfx942")
+        let kernel =
+            |name| format!("__attribute__((amdgpu_kernel)) void {name}(int n) {{ deep(n); }}");
+        let deep = "__attribute__((noinline)) void deep(int n) { volatile int a[200]; a[n] = 1; }";
+        sandbox.write(
+            "one.c",
+            [deep, &kernel("a"), &kernel("b"), &kernel("c")].concat(),
         );
-        let files = "--input=/dev/null --input=stock --output=fat";
-        sandbox.tool(&format!(
-            "clang-offload-bundler-22 --type=o {targets} {files}"
-        ))?;
-        embed(sandbox, "fat", "host")?;
+        sandbox.compile(
+            Compiler::ObjectLinking,
+            "gfx942",
+            "one.c",
+            "-fstack-size-section",
+        )?;
+        sandbox.lld("one.o -o stock")?;
+        embed_tightly(sandbox)?;
         let before = sandbox.read("host");
         sandbox
             .kdlink("patch host --in-place")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kdlink::render;
 
 use crate::output::{self, Status};
-use crate::shared::{Shared, TextOrJson};
+use crate::shared::{Selection, TextOrJson};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -22,12 +22,16 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value_t)]
     format: TextOrJson,
     #[command(flatten)]
-    shared: Shared,
+    selection: Selection,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let folder = arguments.out_dir.as_deref();
-    let found = kdlink::extract(&arguments.inputs, folder, &arguments.shared.into_options())?;
+    let found = kdlink::extract(
+        &arguments.inputs,
+        folder,
+        &arguments.selection.into_options(),
+    )?;
     output::print(|out| match arguments.format {
         TextOrJson::Text => render::extraction(&found, out),
         TextOrJson::Json => render::json(&found, out),
