@@ -4,7 +4,7 @@
 use super::metadata::{Value, values};
 use crate::elf::note::{Noted, key};
 use crate::facts::Kernel;
-use crate::facts::assembly::{Constant, Directive, FRAME_COMMENT, Source, Span, Stated};
+use crate::facts::assembly::{Constant, Directive, OWN_COMMENT, Source, Span, Stated};
 use crate::plan::{Analysis, Plan, Policy};
 
 /// The changes to one file.
@@ -21,7 +21,7 @@ impl<'s> Rewrite<'s> {
         };
         for constant in constants {
             if let Some(span) = &constant.replaces {
-                rewrite.set(span, constant.value, constant.frame);
+                rewrite.set(span, constant.value, constant.own);
             }
         }
         rewrite
@@ -45,7 +45,7 @@ impl<'s> Rewrite<'s> {
             let absent = stated.directives.iter().all(|(it, ..)| *it != directive);
             if absent && value != stated.get(directive) {
                 let comment = (directive == Directive::Scratch && unrecorded)
-                    .then(|| format!("{FRAME_COMMENT}{}", frame.value));
+                    .then(|| format!("{OWN_COMMENT}{}", frame.value));
                 let line = format!(
                     "{} {value}{}",
                     directive.name(),
@@ -85,13 +85,13 @@ impl<'s> Rewrite<'s> {
         }
     }
 
-    fn set(&mut self, span: &Span, value: i64, frame: Option<u32>) {
-        let stale = self.source.frame_comment(span);
+    fn set(&mut self, span: &Span, value: i64, own: Option<u32>) {
+        let stale = self.source.own_comment(span);
         let span = span.start..span.end + stale.map_or(0, |(length, _)| length);
         let rest = &self.source.original[span.end..];
         // A line comment must not swallow the start of a block comment.
-        let text = match frame.filter(|_| !rest.trim_ascii_start().starts_with(b"/*")) {
-            Some(frame) => format!("{value}{FRAME_COMMENT}{frame}"),
+        let text = match own.filter(|_| !rest.trim_ascii_start().starts_with(b"/*")) {
+            Some(own) => format!("{value}{OWN_COMMENT}{own}"),
             None => value.to_string(),
         };
         self.edits.push((span, text));

@@ -283,6 +283,23 @@ fn a_recursive_program_in_three_files_gets_sound_descriptors() {
 }
 
 #[test]
+fn a_guess_in_one_file_does_not_burden_callers_in_another() {
+    with_tools(|sandbox| {
+        let kernel = "int middle(void); KERNEL void k(int *p) { *p = middle(); }
+            int last(void) { return 1; }";
+        let middle = "int last(void); int middle(void) { return last() + 1; }
+            int unrelated(void) { USES(\"v120\"); return 0; }";
+        sandbox.emit("clang-22", "-mcpu=gfx942", "k", kernel)?;
+        sandbox.emit("clang-22", "-mcpu=gfx942", "middle", middle)?;
+        let symbols = sandbox.symbols("k.s middle.s --out-dir flat");
+        assert_eq!(symbols["middle.num_vgpr"], 121);
+        assert!(symbols["k.num_vgpr"].as_u64() < Some(64));
+        assert_eq!(sandbox.symbols("flat/k.s flat/middle.s"), symbols);
+        Some(())
+    });
+}
+
+#[test]
 fn alloca_beside_a_call_to_another_file_keeps_the_stack_dynamic() {
     with_tools(|sandbox| {
         let caller = "int far(volatile int *);

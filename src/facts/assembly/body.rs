@@ -54,6 +54,17 @@ enum Step<'a> {
     Other(Sgprs, Option<(u32, u32)>),
 }
 
+/// Where the values in some places come from.
+#[derive(Default)]
+struct Origins {
+    /// The indices of `Address` steps.
+    addresses: FxHashSet<usize>,
+    /// Whether any is an argument, or computed.
+    others: bool,
+    /// Whether any is a spill whose VGPR was itself copied or reloaded.
+    lost_spill: bool,
+}
+
 struct Flow<'a> {
     steps: Vec<Step<'a>>,
     /// Whether the next step can follow each.
@@ -134,18 +145,18 @@ pub(super) fn read<'a>(
         }
     }
 
-    let (called, lost) = flow.search(calls);
-    body.calls_indirectly |= lost;
-    let used = match called.is_empty() {
+    let called = flow.search(calls);
+    body.calls_indirectly |= called.others || called.lost_spill;
+    let used = match called.addresses.is_empty() {
         true => FxHashSet::default(),
-        false => flow.search(uses).0,
+        false => flow.search(uses).addresses,
     };
     for (index, step) in flow.steps.iter().enumerate() {
         if let Step::Address(_, symbol) = *step {
-            let is_called = called.contains(&index);
+            let is_called = called.addresses.contains(&index);
             body.called.extend(is_called.then_some(symbol));
-            // A call that could not be followed may be to any address that the function has.
-            let is_taken = !is_called || lost || used.contains(&index);
+            // A call through a spill that was lost may be to any address that the function has.
+            let is_taken = !is_called || called.lost_spill || used.contains(&index);
             body.taken.extend(is_taken.then_some(symbol));
         }
     }
@@ -265,10 +276,9 @@ fn lowest(set: Sgprs) -> Sgprs {
 }
 
 impl Flow<'_> {
-    /// The `Address` steps whose values reach these places, each as it is before some step, and
-    /// whether anything else does.
-    fn search(&self, mut pending: Vec<(usize, Place)>) -> (FxHashSet<usize>, bool) {
-        let (mut found, mut lost) = (FxHashSet::default(), false);
+    /// Each place is taken as it is before some step.
+    fn search(&self, mut pending: Vec<(usize, Place)>) -> Origins {
+        let mut origins = Origins::default();
         let mut seen_sgprs = vec![
             0;
             if pending.is_empty() {
@@ -290,14 +300,14 @@ impl Flow<'_> {
             if !is_new {
                 continue;
             }
-            lost |= index == 0;
+            origins.others |= index == 0;
             let previous = index.checked_sub(1).filter(|&it| self.continues[it]);
             let jumps = self.jumps.get(&index).into_iter().flatten().copied();
             for at in previous.into_iter().chain(jumps) {
                 let mut follow = |place| pending.push((at, place));
                 match (self.steps[at], place) {
                     (Step::Address(to, _), Place::Sgprs(set)) if set & to != 0 => {
-                        found.insert(at);
+                        origins.addresses.insert(at);
                         follow(Place::Sgprs(set & !to));
                     }
                     (Step::Copy(to, from), Place::Sgprs(set)) if set & to != 0 => {
@@ -310,22 +320,22 @@ impl Flow<'_> {
                         follow(Place::Lane(lane));
                     }
                     (Step::Spill(to, from), Place::Lane(lane)) if to == lane => {
-                        lost |= from == 0;
+                        origins.others |= from == 0;
                         follow(Place::Sgprs(from));
                     }
                     (Step::Other(to, _), Place::Sgprs(set)) => {
-                        lost |= set & to != 0;
+                        origins.others |= set & to != 0;
                         follow(Place::Sgprs(set & !to));
                     }
                     (Step::Other(_, Some((first, last))), Place::Lane((vgpr, _)))
                         if (first..=last).contains(&vgpr) =>
                     {
-                        lost = true;
+                        origins.lost_spill = true;
                     }
                     _ => follow(place),
                 }
             }
         }
-        (found, lost)
+        origins
     }
 }

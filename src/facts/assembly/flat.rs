@@ -19,8 +19,8 @@ pub(crate) struct Constant<'a> {
     pub value: i64,
     /// Where its expression is, if that should give way to the value.
     pub replaces: Option<Span>,
-    /// For a stack that includes callees, the function's own part.
-    pub frame: Option<u32>,
+    /// The function's own part, where reading the value for it would give its callers too much.
+    pub own: Option<u32>,
 }
 
 impl<'a> Assembly<'a> {
@@ -31,19 +31,15 @@ impl<'a> Assembly<'a> {
         solved: Option<(&Links, &Program, &Solution)>,
     ) -> Result<Vec<Vec<Constant<'a>>>> {
         let mut fixed = self.module_maxima(solved.map(|(_, program, _)| program));
-        let mut frames = FxHashMap::default();
+        let mut own_parts = FxHashMap::default();
         if let Some((links, program, solution)) = solved {
             for (id, defined) in (0..).map(FunctionId).zip(&links.functions) {
                 if self.follows_calls(defined, &program[id]) {
                     fixed.extend(self.figures(defined, solution.usage(id)));
                 }
-                let stack = defined.symbols[Quantity::Stack as usize];
-                let has_code = !defined.items.is_empty();
-                frames.extend(
-                    stack
-                        .filter(|_| has_code)
-                        .zip(Some(program[id].frame.value)),
-                );
+                if !defined.items.is_empty() {
+                    own_parts.extend(self.own_parts(defined, &program[id], solution.usage(id)));
+                }
             }
         }
         let again = (!fixed.is_empty())
@@ -61,12 +57,12 @@ impl<'a> Assembly<'a> {
                 let replaced = self.system.quantity(symbol).is_some()
                     || solved.cyclic[symbol.index()]
                     || symbols(self.system.terms(symbol)).any(|used| !own.contains(&used));
-                let frame = frames.get(&symbol).copied();
+                let own_part = own_parts.get(&symbol).copied();
                 (assignment.role == Role::Symbol).then(|| Constant {
                     name: assignment.name,
                     value,
                     replaces: replaced.then(|| listing.source.span(assignment.expression)),
-                    frame: frame.filter(|&frame| i64::from(frame) < value),
+                    own: own_part.filter(|&part| i64::from(part) < value),
                 })
             };
             let assignments = listing.assignments.iter().enumerate();
@@ -114,6 +110,28 @@ impl<'a> Assembly<'a> {
                 Quantity::NamedBarriers | Quantity::IndirectCall => return None,
             };
             Some((symbol, written.max(value)))
+        })
+    }
+
+    /// A stack adds up, so it always needs its own part kept. A count needs that only where it is
+    /// the compiler's guess, and above what the calls explain.
+    fn own_parts(
+        &self,
+        defined: &Defined,
+        function: &Function,
+        usage: &Usage,
+    ) -> impl Iterator<Item = (SymbolId, u32)> {
+        let parts = [
+            (Quantity::Vgprs, function.vgprs, usage.vgprs.value),
+            (Quantity::Agprs, function.agprs, usage.agprs.value),
+            (Quantity::Sgprs, function.sgprs, usage.sgprs.value),
+            (Quantity::Stack, function.frame, 0),
+        ];
+        parts.into_iter().filter_map(|(quantity, own, explained)| {
+            let symbol = defined.symbols[quantity as usize]?;
+            let written = self.written.values[symbol.index()].ok()?;
+            (quantity == Quantity::Stack || written > explained.into())
+                .then_some((symbol, own.value))
         })
     }
 

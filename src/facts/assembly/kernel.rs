@@ -146,7 +146,7 @@ impl Stated {
         let vgprs = total.min(granted.accum_offset.unwrap_or(total));
         let scratch = self.directives.iter().find(|(it, ..)| *it == Scratch);
         let source = assembly.files[self.file].source;
-        let frame = scratch.and_then(|(_, _, span)| source.frame_comment(span));
+        let frame = scratch.and_then(|(_, _, span)| source.own_comment(span));
         let frame = frame.map_or(granted.scratch, |(_, frame)| frame);
         for (figure, asked) in [
             (&mut function.vgprs, vgprs),

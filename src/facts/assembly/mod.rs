@@ -34,7 +34,7 @@ pub(crate) use kernel::{Directive, Stated};
 pub(crate) use listing::{Listing, is_assembly};
 #[cfg(fuzzing)]
 pub(crate) use tests::fuzz;
-pub(crate) use text::{FRAME_COMMENT, Source, Span};
+pub(crate) use text::{OWN_COMMENT, Source, Span};
 
 use super::expression::{Solved, SymbolId, System};
 use super::{Program, Remark};

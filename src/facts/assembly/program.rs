@@ -182,10 +182,10 @@ impl<'r, 'a> Reader<'r, 'a> {
             IndirectCall,
         ]
         .map(is_set);
-        if let Some(symbol) = symbols[Stack as usize] {
-            let guessed = shows_calls && (recursion || calls_unseen);
-            let frame = &mut own[Stack as usize];
-            *frame = self.stated_frame(symbol, guessed).or(*frame);
+        for quantity in [Vgprs, Agprs, Sgprs, Stack] {
+            let guessed = quantity == Stack && shows_calls && (recursion || calls_unseen);
+            let stated = symbols[quantity as usize].and_then(|it| self.stated_part(it, guessed));
+            own[quantity as usize] = stated.or(own[quantity as usize]);
         }
 
         let figure = |quantity: Quantity| {
@@ -246,14 +246,14 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    /// A frame that the text gives apart from the total: in kdlink's own comment, or as the first
+    /// An own part that the text gives apart from the total: in kdlink's comment, or as the first
     /// operand of `16+max(16384, ...)`, where the compiler `guessed` at what lies below.
-    fn stated_frame(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
+    fn stated_part(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
         let (source, assignment) = self.assembly.assignment(symbol)?;
         match *self.assembly.system.terms(symbol) {
             [Term::Number(total)] => {
-                let (_, frame) = source.frame_comment(&source.span(assignment.expression))?;
-                Some(total.min(frame.into()))
+                let (_, own) = source.own_comment(&source.span(assignment.expression))?;
+                Some(total.min(own.into()))
             }
             [
                 Term::Number(frame @ 0..),

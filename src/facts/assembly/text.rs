@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 
 /// Offsets and the indices of symbols then fit in 32 bits.
 pub(super) const MAX_BYTES: usize = 2 << 30;
-/// Stands after a stack size that was written back, since the constant hides the function's own part.
-pub(crate) const FRAME_COMMENT: &str = " ; own frame ";
+/// Stands after a constant that was written back, where it hides the function's own part.
+pub(crate) const OWN_COMMENT: &str = " ; own ";
 pub(super) const METADATA_START: &str = ".amdgpu_metadata";
 pub(super) const METADATA_END: &str = ".end_amdgpu_metadata";
 
@@ -80,12 +80,12 @@ impl Source {
         )
     }
 
-    /// The [`FRAME_COMMENT`] that follows a value: its length, and the frame.
-    pub fn frame_comment(&self, value: &Span) -> Option<(usize, u32)> {
-        let rest = self.original[value.end..].strip_prefix(FRAME_COMMENT.as_bytes())?;
+    /// The [`OWN_COMMENT`] that follows a value: its length, and its figure.
+    pub fn own_comment(&self, value: &Span) -> Option<(usize, u32)> {
+        let rest = self.original[value.end..].strip_prefix(OWN_COMMENT.as_bytes())?;
         let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let frame = str::from_utf8(&rest[..digits]).ok()?.parse().ok()?;
-        Some((FRAME_COMMENT.len() + digits, frame))
+        let own = str::from_utf8(&rest[..digits]).ok()?.parse().ok()?;
+        Some((OWN_COMMENT.len() + digits, own))
     }
 }
 
