@@ -137,7 +137,7 @@ pub(super) fn read<'a>(
             body.called
                 .extend(named.filter(|_| inside.is_none() || recurses));
         } else if let Step::Other(..) = step {
-            let sources = operands.iter().skip((!mnemonic.contains("store")).into());
+            let sources = operands.iter().skip(results(mnemonic));
             let read = sources.fold(0, |all, operand| all | sgprs(operand));
             uses.push((index, Place::Sgprs(read)));
             body.taken
@@ -213,14 +213,35 @@ fn split_operands(text: &str) -> impl Iterator<Item = &str> {
     text.split(separates).map(str::trim_ascii)
 }
 
+/// How many operands come before the sources. A second result is a carry, in SGPRs.
+fn results(mnemonic: &str) -> usize {
+    let carries = [
+        "_co_",
+        "v_addc",
+        "v_subb",
+        "v_mad_u64",
+        "v_mad_i64",
+        "v_div_scale",
+    ];
+    if mnemonic.contains("store") {
+        0
+    } else if mnemonic.starts_with("v_") && carries.iter().any(|it| mnemonic.contains(it)) {
+        2
+    } else {
+        1
+    }
+}
+
 /// `label` is the one that a long branch computes the address of.
 fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> Step<'a> {
     let first = operands.first().copied().unwrap_or_default();
+    // A weak function's address is compared with null, which does not take it.
     let compares = mnemonic.starts_with("s_cmp") || mnemonic.starts_with("s_bitcmp");
-    if compares || mnemonic.contains("store") || is_jump(mnemonic) {
+    if compares || results(mnemonic) == 0 || is_jump(mnemonic) {
         return Step::Other(0, None);
     }
-    let written = sgprs(first);
+    let results = operands.iter().take(results(mnemonic));
+    let written = results.fold(0, |all, operand| all | sgprs(operand));
     let symbol = operands.last().and_then(|last| address(last)).or(label);
     if let Some(symbol) = symbol.filter(|_| written != 0) {
         return Step::Address(written, symbol);
