@@ -13,7 +13,9 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "container" => container::fuzz,
         "decoder" => isa::fuzz,
         "code" => facts::code::fuzz,
+        #[cfg(fuzzing)]
         "assembly" => facts::assembly::fuzz,
+        #[cfg(fuzzing)]
         "manifest" => facts::manifest::fuzz,
         "code-object" => |bytes| _ = code_object(bytes),
         _ => return None,

@@ -6,9 +6,13 @@
 //!
 //! | To | Call |
 //! | --- | --- |
-//! | Link objects into a code object that is right | [`link()`] |
+//! | Link objects into a code object that is right | [`link()`], or [`ld`] with lld's command line |
 //! | Correct a file that is already linked | [`patch`] |
 //! | Audit or describe files | [`check`], [`report()`] |
+//! | Explain one kernel, or all of them | [`why`], [`explain()`] |
+//! | Compare two builds | [`diff`] |
+//! | See where a function's registers go | [`pressure()`] |
+//! | Turn resource symbols in assembly into constants | [`flatten`] |
 //! | Get code objects out of bundles and host files | [`extract`] |
 //!
 //! Each takes [`Options`], and most give a [`report::Report`], which [`render`] formats.
@@ -20,8 +24,6 @@
 //! assert!(report.has_errors());
 //! # Ok::<(), kdlink::Error>(())
 //! ```
-
-#![allow(dead_code, unused_imports)]
 
 mod audit;
 mod commands;
@@ -47,7 +49,7 @@ mod write;
 
 pub use commands::*;
 pub use error::Error;
-pub use link::*;
+pub use link::{DropIn, LinkOptions, ld, link};
 
 #[cfg(test)]
 #[path = "../tests/support/tools.rs"]

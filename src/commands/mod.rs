@@ -12,11 +12,11 @@ mod pressure;
 mod progress;
 mod why;
 
-pub use diff::*;
+pub use diff::diff;
 pub use extract::{Extracted, Extraction, extract};
-pub use flatten::*;
+pub use flatten::{Destination, Flattened, flatten};
 pub use inspect::{check, report};
 pub use options::{Budget, Options};
 pub use patch::patch;
-pub use pressure::*;
-pub use why::*;
+pub use pressure::{Chain, ChainState, Counts, Maximum, Point, Pressure, Profile, pressure};
+pub use why::{explain, why};

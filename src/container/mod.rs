@@ -32,7 +32,7 @@ mod table;
 mod tests;
 mod walk;
 
-pub(crate) use archive::{Member, archive_members, finish, write_archive};
+pub(crate) use archive::{archive_members, finish, write_archive};
 pub(crate) use bundle::write_bundle;
 pub(crate) use edit::{Edit, pieces};
 pub(crate) use error::ContainerError;
@@ -40,7 +40,7 @@ pub(crate) use error::ContainerError;
 pub(crate) use fuzzing::fuzz;
 pub(crate) use kind::{Content, Kind, identify};
 pub(crate) use origin::Origin;
-pub(crate) use part::{Entry, Opened, Part};
+pub(crate) use part::{Entry, Part};
 pub(crate) use walk::parts;
 
 type Result<T> = std::result::Result<T, ContainerError>;

@@ -53,6 +53,7 @@ impl Part<'_> {
     }
 
     /// The heap that [`open`](Self::open) will take.
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn heap_size(&self) -> usize {
         match &self.body {
             Body::Compressed(header) => header.expanded_size,

@@ -5,8 +5,6 @@
 pub(crate) const SIZE: usize = 64;
 /// A descriptor's symbol is its kernel's name followed by this.
 pub(crate) const SYMBOL_SUFFIX: &str = ".kd";
-/// `accum_offset` is stored in blocks of this many registers, less one.
-pub(crate) const ACCUM_GRANULE: u32 = 4;
 pub(crate) const SHARED_VGPR_GRANULE: u32 = 8;
 
 pub(crate) const ENTRY_OFFSET: usize = 16;

@@ -12,10 +12,9 @@ use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use object::LittleEndian as LE;
 use object::read::elf::{CompressionHeader, SectionHeader};
 
-pub(crate) use crate::commands::load::{Binary, Files};
 use crate::elf::relocation::{Kind, Relocation};
 use crate::elf::{Elf, Place, Section};
-use crate::facts::image::Placed;
+use crate::facts::image::{Binary, Files, Placed};
 use crate::report::Location;
 
 /// A compressed debug section is read no further than this.

@@ -13,13 +13,13 @@ mod pressure;
 mod reach;
 mod wave;
 
+use crate::facts::image::Binary;
 use crate::facts::{FunctionId, Kernel, Program};
 use crate::names;
 use crate::plan::{Analysis, Plan, Policy, Share};
 use crate::report::CodeObject;
 use crate::report::why::{Listed, Why};
 use crate::solve::{Solution, Usage};
-use lines::Binary;
 use nodes::Nodes;
 use reach::Reach;
 

@@ -4,9 +4,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::lines::{self, Binary};
+use super::lines;
 use super::reach::Reach;
 use crate::audit::describe_set;
+use crate::facts::image::Binary;
 use crate::facts::{Definition, FunctionId};
 use crate::graph::{self, Callee};
 use crate::plan::Analysis;

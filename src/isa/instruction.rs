@@ -149,11 +149,6 @@ impl Instruction {
         Some(self.row.access_size.into()).filter(|&size| size > 0)
     }
 
-    /// Whether it reads or writes LDS memory by an LDS address. A `Flat` access may reach LDS too.
-    pub(crate) fn addresses_lds(&self) -> bool {
-        self.row.form.addresses_lds
-    }
-
     /// Whether the address may have more registers than `Addr` shows: an image instruction
     /// before gfx10 leaves that to the descriptor.
     pub(crate) fn has_open_ended_address(&self) -> bool {

@@ -27,7 +27,7 @@ use std::sync::OnceLock;
 pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
-pub(crate) use operand::{Access, File, Half, Operand, Register, Slot, Value};
+pub(crate) use operand::{Access, File, Register, Slot, Value};
 pub(crate) use tables::Isa;
 pub(crate) use usage::{Scan, Uses};
 

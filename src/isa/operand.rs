@@ -59,11 +59,6 @@ pub(crate) enum Access {
 }
 
 impl Access {
-    /// Whether the old value matters afterwards or to the instruction. Only `Write` kills.
-    pub(crate) fn needs_old_value(self) -> bool {
-        self != Self::Write
-    }
-
     pub(crate) fn writes(self) -> bool {
         self != Self::Read
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, Sym64};
 use object::pod::slice_from_all_bytes_mut;
-use object::read::elf::{Rela, SectionHeader};
+use object::read::elf::SectionHeader;
 use rustc_hash::FxHashSet;
 
 use crate::commands::load::ObjectFile;

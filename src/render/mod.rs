@@ -25,9 +25,9 @@ pub use diff::{diff, diff_markdown};
 pub use dot::dot;
 pub use html::html;
 pub use markdown::markdown;
-pub use pressure::*;
+pub use pressure::pressure;
 pub use sarif::sarif;
-pub use symbols::*;
+pub use symbols::symbols;
 pub use text::{changes, diagnostics, extraction, findings, listing};
 pub use why::why;
 

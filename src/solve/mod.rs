@@ -8,7 +8,7 @@ mod path;
 mod tests;
 mod usage;
 
-pub(crate) use usage::{Peak, Stack, Usage, Witnesses};
+pub(crate) use usage::{Peak, Usage};
 
 use crate::facts::{Function, FunctionId, Program};
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};

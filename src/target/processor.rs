@@ -129,10 +129,6 @@ impl Processor {
         self.name
     }
 
-    pub(crate) fn mach(&self) -> u32 {
-        self.mach
-    }
-
     /// The table that decodes its machine code, if there is one.
     pub(crate) fn isa(&self) -> Option<Isa> {
         self.isa

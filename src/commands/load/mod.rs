@@ -19,7 +19,7 @@ use crate::container::{self, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::facts::assembly::is_assembly;
-use crate::facts::image::{Image, Object, Placement, resolve};
+use crate::facts::image::{Binary, Files, Image, Object, resolve};
 use crate::facts::manifest::{Manifest, is_manifest};
 use crate::plan::{Analysis, Policy};
 use crate::target::Target;
@@ -36,19 +36,6 @@ pub(crate) struct Loaded<'l> {
     pub binary: Option<Binary<'l>>,
     /// The manifest that is the program, if it is one.
     pub manifest: Option<&'l Manifest>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Binary<'l> {
-    pub image: &'l Image<'l>,
-    pub files: Files<'l>,
-}
-
-/// The ELF files behind an image.
-#[derive(Clone, Copy)]
-pub(crate) enum Files<'l> {
-    Linked(&'l Elf<'l>),
-    Objects(&'l Placement<'l>),
 }
 
 type Visit<'v, T> = &'v (dyn Fn(Loaded) -> Result<T> + Sync);

@@ -1,6 +1,7 @@
 //! Archives, checked against llvm-ar, llvm-nm and lld.
 
 use super::*;
+use crate::container::archive::Member;
 
 const TOOLS: [&str; 4] = ["clang-22", "llvm-ar-22", "llvm-nm-22", "ld.lld-22"];
 const NAMES: [&str; 3] = ["a.o", "a_name_too_long_for_a_header.o", "c.o"];

@@ -27,7 +27,7 @@ mod trace;
 mod value;
 mod walk;
 
-pub(crate) use graph::{Block, ControlFlow, Located, Role};
+pub(crate) use graph::{ControlFlow, Located, Role};
 pub(crate) use survey::Survey;
 
 use super::Figure;

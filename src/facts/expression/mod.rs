@@ -19,7 +19,7 @@ mod system;
 mod tests;
 
 pub(crate) use evaluate::{Evaluator, Fault};
-pub(crate) use parse::{SyntaxError, parse, split_name};
+pub(crate) use parse::{parse, split_name};
 pub(crate) use quantity::Quantity;
 pub(crate) use shape::{Join, Shape};
 pub(crate) use system::{Solved, System};

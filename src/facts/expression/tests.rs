@@ -6,7 +6,7 @@ use std::process::Command;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::parse::MAX_NESTING;
+use super::parse::{MAX_NESTING, SyntaxError};
 use super::*;
 use crate::target::Target;
 use crate::tools;

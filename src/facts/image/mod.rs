@@ -14,7 +14,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 pub(crate) use placement::{Object, ObjectError, Placed, Placement};
-pub(crate) use resolve::{Duplicate, resolve};
+pub(crate) use resolve::resolve;
 
 use super::kernel::launch_of;
 use super::{Granted, NoteSite, UnitId};
@@ -51,6 +51,19 @@ pub(crate) struct Image<'a> {
     pub inputs: Vec<InputSection>,
     /// The wave size of each unit's kernels, where they agree.
     waves: FxHashMap<Option<UnitId>, Option<Wave>>,
+}
+
+/// An image and the ELF files behind it.
+#[derive(Clone, Copy)]
+pub(crate) struct Binary<'l> {
+    pub image: &'l Image<'l>,
+    pub files: Files<'l>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Files<'l> {
+    Linked(&'l Elf<'l>),
+    Objects(&'l Placement<'l>),
 }
 
 pub(crate) struct Segment<'a> {
@@ -95,8 +108,6 @@ pub(crate) struct InputSection {
     pub range: Range<u64>,
     /// Also the object's index in `Placement::objects`.
     pub unit: UnitId,
-    /// The section's index in that object.
-    pub index: usize,
 }
 
 type NotesBySymbol<'m, 'a> = FxHashMap<&'m str, Vec<NoteSite<'a>>>;

@@ -143,7 +143,7 @@ impl<'a> Placement<'a> {
                 };
                 if section.is_code() {
                     let range = address..address.saturating_add(section.size);
-                    image.inputs.push(InputSection { range, unit, index });
+                    image.inputs.push(InputSection { range, unit });
                 } else if section.name != ".eh_frame" {
                     // A pointer that is stored as a distance leaves no trace in a linked file.
                     image

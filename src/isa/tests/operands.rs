@@ -244,6 +244,7 @@ fn only_a_plain_move_is_a_copy() {
 
 #[test]
 fn lds_is_addressed_by_some_ds_instructions_and_by_dma() {
+    let addresses_lds = |instruction: &Instruction| instruction.row().form.addresses_lds;
     #[rustfmt::skip]
     check("gfx900", &[
         ("ds_add_u32 v0, v1", true),
@@ -253,18 +254,18 @@ fn lds_is_addressed_by_some_ds_instructions_and_by_dma() {
         ("buffer_load_dword off, s[0:3], 0 lds", true),
         ("global_load_dword v[0:1], off lds", true),
         ("global_load_dword v0, v[0:1], off", false),
-    ], Instruction::addresses_lds);
+    ], addresses_lds);
     check(
         "gfx950",
         &[("global_load_lds_dwordx4 v[0:1], off", true)],
-        Instruction::addresses_lds,
+        addresses_lds,
     );
     #[rustfmt::skip]
     check("gfx1250", &[
         ("global_load_async_to_lds_b32 v1, v[2:3], off", true),
         ("tensor_store_from_lds s[0:3], s[4:11]", true),
         ("ds_bpermute_fi_b32 v0, v1, v2", false),
-    ], Instruction::addresses_lds);
+    ], addresses_lds);
 }
 
 #[test]

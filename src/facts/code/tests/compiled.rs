@@ -164,7 +164,11 @@ fn references<'a>(
 ) -> BTreeSet<&'a str> {
     let input = image.input_at(function.address).unwrap();
     let start = function.address - input.range.start;
-    let inside = (placed.relocations[input.index].iter())
+    let section = placed
+        .sections
+        .iter()
+        .position(|&at| at == Some(input.range.start));
+    let inside = (placed.relocations[section.unwrap()].iter())
         .filter(|relocation| (start..start + function.size).contains(&relocation.offset));
     // The addend includes the few bytes from `s_getpc_b64` to the relocation.
     let targets = inside.filter_map(|relocation| {
