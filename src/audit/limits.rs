@@ -216,7 +216,10 @@ fn undefined(case: Case) -> Option<Finding> {
             "compile it with -mllvm -amdgpu-enable-object-linking",
         ),
     };
-    let headline = format!("calls `{}`, which {state}", case.name(callee));
+    let headline = match callee == case.kernel.function {
+        true => format!("{state}, so what it calls is not known"),
+        false => format!("calls `{}`, which {state}", case.name(callee)),
+    };
     let graph = &case.solution.graph;
     let chain = graph.chain(case.kernel.function.into(), callee.into());
     let caller = chain
@@ -234,8 +237,26 @@ fn undefined(case: Case) -> Option<Finding> {
 
 const USE_OBJECT_LINKING: &str = "help: compile both for object linking (clang 23, -mllvm -amdgpu-enable-object-linking), or use LTO";
 
+/// The kernel's compiler made room for what it saw the kernel reach: not for another object's
+/// functions, nor for its own that are reached only by way of another object.
 fn foreign_lds(case: Case) -> Option<Finding> {
-    let callee = (case.usage().baked_lds).outside(case.kernel.function, case.program)?;
+    if !case.usage().baked_lds {
+        return None;
+    }
+    let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
+    let at_home = |node| {
+        graph
+            .function(node)
+            .is_none_or(|id| program[id].unit == program[kernel].unit)
+    };
+    let seen = graph.reach(kernel.into(), at_home);
+    let chain = graph.chain_until(kernel.into(), |node| {
+        !seen.contains(&node)
+            && graph
+                .function(node)
+                .is_some_and(|id| program.has_baked_lds(id))
+    });
+    let callee = graph.function(*chain.last()?)?;
     let headline = format!(
         "calls `{}`, whose LDS addresses were chosen without it",
         case.name(callee)

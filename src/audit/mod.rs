@@ -85,8 +85,12 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
     if purpose != Purpose::Correct && !findings.is_empty() {
         let certain = limits::exceeded(proven);
         for finding in &mut findings {
-            let part = purpose == Purpose::CheckPart && finding.rule == Rule::UndefinedCallee;
-            if part || certain.iter().all(|certain| certain.rule != finding.rule) {
+            // What is elsewhere, or is there but unreadable, proves no fault.
+            let unread =
+                (possible.usage().unknown).is_some_and(|id| possible.program[id].address.is_some());
+            let open =
+                finding.rule == Rule::UndefinedCallee && (purpose == Purpose::CheckPart || unread);
+            if open || certain.iter().all(|certain| certain.rule != finding.rule) {
                 finding.severity = Severity::Warning;
             }
         }

@@ -11,15 +11,15 @@ pub(super) const SUPPLY_FRAME: &str =
 const LISTED_MEMBERS: usize = 12;
 
 pub(super) fn recursion(case: Case) -> Option<Finding> {
-    let member = case.usage().cycle?;
+    let member = case.usage().recursion.or(case.usage().cycle)?;
     let cycle = case.solution.components.of(member.into());
-    let stack = match case.usage().recursion {
-        Some(_) => format!("one trip takes {} bytes of stack", case.usage().stack.bytes),
-        None => format!(
-            "its declared depth takes {} bytes of stack",
-            case.usage().stack.bytes
-        ),
+    let extent = if case.usage().recursion.is_some() {
+        "one trip"
+    } else {
+        "its declared depth"
     };
+    let bytes = case.solution.usage(member).stack.bytes;
+    let stack = format!("{extent} takes {bytes} bytes of stack, with the deepest way out");
     let details = [format!("  {}", case.chain_to(member)), stack];
     let headline = format!("reaches recursion among {}", list_members(case, cycle));
     Some(case.finding(Rule::Recursion, &headline, details))

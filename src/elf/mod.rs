@@ -35,6 +35,8 @@ pub(crate) enum ElfError {
     Foreign(u16),
     #[error("the file has no section headers")]
     NoSections,
+    #[error("its relocations are packed or lack addends, but an HSA code object's are plain RELA")]
+    OtherRelocations,
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error("damaged metadata note: {0}")]

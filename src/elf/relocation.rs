@@ -5,6 +5,10 @@ use object::read::elf::{Crel, SectionHeader};
 
 use super::{Elf, ElfError, Section};
 
+/// The section types of REL, RELR and Android's packed tables. Passing over one would hide the
+/// function pointers in it.
+const OTHER_TABLES: [u32; 5] = [9, 19, 0x6000_0001, 0x6000_0002, 0x6fff_ff00];
+
 /// An `R_AMDGPU_*` number, from "Relocation Records" in LLVM's AMDGPUUsage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Kind(pub u32);
@@ -86,8 +90,8 @@ impl Elf<'_> {
             for entry in entries {
                 push(entry?)?;
             }
-        } else if table.header.rel(LE, self.bytes)?.is_some() {
-            return Err(ElfError::Damaged("HSA code objects use RELA, not REL"));
+        } else if OTHER_TABLES.contains(&table.header.sh_type(LE).0) {
+            return Err(ElfError::OtherRelocations);
         }
         Ok(())
     }

@@ -151,7 +151,6 @@ impl<'i, 'a> Merger<'i, 'a> {
                 function.aliases.push(other);
             }
             function.is_kernel = true;
-            function.definition = Definition::Known;
             function.wave = Some(site.launch.wave);
             self.program.kernels.push(Kernel {
                 name: site.name.into(),
@@ -276,6 +275,19 @@ impl<'i, 'a> Merger<'i, 'a> {
             distinct(&mut function.variables);
         }
         if self.code.iter().any(|code| !code.decoded) {
+            // With nothing to call, a kernel that cannot be read is still as its compiler sized it.
+            if self
+                .program
+                .functions
+                .iter()
+                .all(|function| function.is_kernel)
+                && self.image.imports.is_empty()
+            {
+                self.program
+                    .functions
+                    .iter_mut()
+                    .for_each(|kernel| kernel.definition = Definition::Known);
+            }
             let processor = self.image.target.processor.name();
             let message = format!(
                 "skipped the machine code: there is no decoder for {processor}\n\

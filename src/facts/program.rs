@@ -238,6 +238,15 @@ impl<'a> Program<'a> {
         (0..).map(FunctionId).zip(&self.functions)
     }
 
+    /// Whether this is a callee whose LDS addresses its compiler chose, for its own kernels.
+    pub fn has_baked_lds(&self, function: FunctionId) -> bool {
+        self[function].addresses_lds
+            && !self[function].is_kernel
+            && self
+                .unit_of(function)
+                .is_some_and(|unit| !unit.object_linking)
+    }
+
     pub fn unit_of(&self, function: FunctionId) -> Option<&Unit> {
         self[function].unit.map(|unit| &self.units[unit.index()])
     }

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use petgraph::graph::DiGraph;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use components::{ComponentId, Components};
 
@@ -130,6 +130,18 @@ impl CallGraph {
             Callee::Function(function) => Some(function),
             Callee::Set(_) => None,
         }
+    }
+
+    /// All that `from` reaches, itself included, by way of nodes that it may `enter`.
+    pub fn reach(&self, from: Node, enter: impl Fn(Node) -> bool) -> FxHashSet<Node> {
+        let mut reached = FxHashSet::default();
+        let mut pending = vec![from];
+        while let Some(node) = pending.pop() {
+            if enter(node) && reached.insert(node) {
+                pending.extend(self.edges.neighbors(node));
+            }
+        }
+        reached
     }
 
     /// The shortest chain of calls from `from` to `to`, both included. Empty if there is none.

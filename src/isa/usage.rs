@@ -60,6 +60,8 @@ impl Uses {
     pub(super) const LITERAL: Self = Self(1 << 9);
     /// Must go through the ordinary decoder.
     pub(super) const UNUSUAL: Self = Self(1 << 10);
+    /// Reads `src_shared_base`, which turns an LDS address into a flat pointer.
+    pub(crate) const SHARED_BASE: Self = Self(1 << 11);
 
     // What follows from an opcode.
     pub(crate) const GET_PC: Self = Self(1 << 16);
@@ -75,7 +77,7 @@ impl Uses {
     pub(crate) const BUFFER: Self = Self(1 << 22);
     /// A `flat_*` access.
     pub(crate) const FLAT: Self = Self(1 << 23);
-    /// See [`super::Instruction::addresses_lds`].
+    /// Reads or writes LDS by an LDS address. A flat access may reach LDS too.
     pub(crate) const LDS: Self = Self(1 << 24);
     pub(crate) const RELATIVE_VGPR: Self = Self(1 << 25);
     pub(crate) const RELATIVE_SGPR: Self = Self(1 << 26);

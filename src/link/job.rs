@@ -136,7 +136,7 @@ impl Job<'_> {
             .any(|function| function.indirect_calls.iter().any(Option::is_some));
         let extras = Extras {
             dropped_entries,
-            keep_facts: self.keep_facts || calls_by_type,
+            keep_facts: self.keep_facts || calls_by_type || elf.target.processor.isa().is_none(),
             merge_notes: false,
         };
         let corrected = write::correct(last, &metadata, &analysis, &extras)

@@ -45,7 +45,7 @@ pub struct LinkOptions {
     /// Whether to compress that bundle.
     pub compress: bool,
     /// Whether to keep exact frames and function types in the output, for later commands. They are
-    /// always kept where an indirect call was narrowed by its type.
+    /// always kept where an indirect call has a type, or the target has no decoder.
     pub keep_facts: bool,
 }
 

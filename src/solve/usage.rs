@@ -29,8 +29,8 @@ pub(crate) struct Usage {
     pub wave64: Option<FunctionId>,
     /// Functions whose frame is only a lower bound.
     pub open_frames: Witnesses,
-    /// Functions whose LDS addresses their compiler chose.
-    pub baked_lds: Witnesses,
+    /// Whether some callee has LDS addresses that its compiler chose.
+    pub baked_lds: bool,
 }
 
 /// The largest of some functions' figures.
@@ -82,7 +82,7 @@ impl Usage {
         wave32: None,
         wave64: None,
         open_frames: Witnesses([None; 2]),
-        baked_lds: Witnesses([None; 2]),
+        baked_lds: false,
     };
 
     /// Whether the figures are the whole truth, and not lower bounds.
@@ -96,8 +96,6 @@ impl Usage {
             return Self::NOTHING;
         }
         let known = function.definition == Definition::Known;
-        let baked = function.addresses_lds
-            && (program.unit_of(id)).is_some_and(|unit| !unit.object_linking);
         Self {
             vgprs: Peak::of(function.vgprs, id),
             agprs: Peak::of(function.agprs, id),
@@ -118,7 +116,7 @@ impl Usage {
             wave32: (function.wave == Some(Wave::W32)).then_some(id),
             wave64: (function.wave == Some(Wave::W64)).then_some(id),
             open_frames: Witnesses([(known && !function.frame.exact).then_some(id), None]),
-            baked_lds: Witnesses([baked.then_some(id), None]),
+            baked_lds: program.has_baked_lds(id),
         }
     }
 
@@ -143,7 +141,7 @@ impl Usage {
             }
         }
         self.open_frames.join(other.open_frames, program);
-        self.baked_lds.join(other.baked_lds, program);
+        self.baked_lds |= other.baked_lds;
     }
 
     /// A caller's usage on top of its callees'.

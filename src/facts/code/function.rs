@@ -246,7 +246,7 @@ impl<'i> Reader<'i> {
             uses_vcc: scan.uses.any(Uses::VCC),
             uses_flat_scratch: scan.uses.any(Uses::FLAT_SCRATCH),
             dynamic_alloca: frame.dynamic_alloca,
-            addresses_lds: scan.uses.any(Uses::LDS),
+            addresses_lds: scan.uses.any(Uses::LDS | Uses::SHARED_BASE),
             calls: (jumps.clone().flat_map(|jump| &jump.callees).copied()).collect(),
             calls_indirectly: jumps.clone().any(|jump| jump.indirect),
             takes_addresses: self.taken(of, trace),
