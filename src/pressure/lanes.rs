@@ -8,7 +8,7 @@
 
 use super::code::Code;
 use super::dataflow::{Edges, Sweeps};
-use super::masks::{Assignment, Masks, Place, Places, Source};
+use super::masks::{Assignment, Masks, Place, Places, Source, Switch};
 use crate::isa::Op;
 use crate::target::Wave;
 
@@ -39,6 +39,8 @@ impl Node {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum History {
     Running,
+    /// Just woken for an `else`, while the lanes of the `then` may still be on.
+    Woken,
     NeverOn,
     /// Off at the entry, and since woken for whole-wave work.
     Borrowed,
@@ -237,14 +239,18 @@ fn arrive(kinds: &mut Vec<Growing>, mut node: Node, known: Known) -> usize {
 }
 
 fn history_after(node: Node, is_on: bool, masks: &Masks) -> History {
-    match (node.history, node.is_on, is_on) {
-        (History::Running, _, false) => History::OffAt(node.segment),
+    use History::*;
+    let wakes = is_on && !node.is_on;
+    match (node.history, masks.switch(node.segment)) {
+        (history, Switch::None) => history,
+        (Running | Woken, _) if is_on => Running,
+        (Running | Woken, _) => OffAt(node.segment),
         // Whole-wave work borrows a lane and puts it back as it was.
-        (History::NeverOn, _, true) if masks.wakes_all(node.segment) => History::Borrowed,
-        (History::OffAt(at), false, true) if masks.wakes_all(at) => History::Running,
-        (history, false, true) if masks.wakes_all(node.segment) => history,
-        (_, false, true) => History::Running,
-        (history, ..) => history,
+        (NeverOn, Switch::WholeWave) if wakes => Borrowed,
+        (OffAt(at), _) if wakes && masks.switch(at) == Switch::WholeWave => Running,
+        (_, Switch::Saving) if wakes => Woken,
+        (_, Switch::Plain) if wakes => Running,
+        (history, _) => history,
     }
 }
 

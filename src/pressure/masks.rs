@@ -78,6 +78,17 @@ pub(super) struct Assignment {
     pub decides: bool,
 }
 
+/// How a segment ends by changing EXEC.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Switch {
+    None,
+    Plain,
+    /// It also records which lanes were on.
+    Saving,
+    /// It wakes lanes whatever their place in the control flow, for a moment's work on all of them.
+    WholeWave,
+}
+
 /// A function's assignments, for a lane in the low or in the high half of the wave.
 pub(super) struct Masks {
     pub exec: Place,
@@ -110,13 +121,15 @@ impl Masks {
         &self.assignments[self.of_segment[segment].clone()]
     }
 
-    /// Whether a segment ends by waking lanes whatever their place in the control flow, as code
-    /// does that works on the whole wave for a moment.
-    pub fn wakes_all(&self, segment: usize) -> bool {
+    pub fn switch(&self, segment: usize) -> Switch {
         let last = self.of(segment).iter().rfind(|last| last.to == self.exec);
-        last.is_some_and(|Assignment { logic, from, .. }| match from {
-            [Source::Constant(true), Source::Place(OLD_EXEC)] => true,
-            [first, _] => *first == Source::Place(self.exec) && *logic == Logic::Table(!A),
+        last.map_or(Switch::None, |last| match last.from {
+            [Source::Constant(true), Source::Place(OLD_EXEC)] => Switch::WholeWave,
+            [_, Source::Place(OLD_EXEC)] => Switch::Saving,
+            [Source::Place(from), _] if from == self.exec && last.logic == Logic::Table(!A) => {
+                Switch::WholeWave
+            }
+            _ => Switch::Plain,
         })
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kdlink::render;
 
 use crate::output::{self, Status};
-use crate::shared::{Shared, TextOrJson};
+use crate::shared::{Reading, TextOrJson};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -25,14 +25,14 @@ pub struct Arguments {
     #[arg(long)]
     summary: bool,
     #[command(flatten)]
-    shared: Shared,
+    reading: Reading,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let mut pressure = kdlink::pressure(
         &arguments.inputs,
         &arguments.function,
-        &arguments.shared.into_options(),
+        &arguments.reading.into_options(),
     )?;
     if arguments.summary {
         pressure.profile.instructions.clear();
