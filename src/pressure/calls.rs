@@ -58,11 +58,14 @@ impl Convention {
         if target.unified_register_file() {
             saved.extend(AGPRS.start + 32..AGPRS.end);
         }
+        let vgprs = VGPRS.take(target.addressable_vgprs(target.default_wave()) as usize);
+        let agprs = AGPRS.take(target.addressable_agprs() as usize);
+        let all: Set = vgprs.chain(agprs).chain(SGPRS).collect();
         let scratch_descriptor = (S0..S0 + 4).collect();
         Self {
             arguments: (V0..V0 + 32).chain(S0..S0 + 30).collect(),
             results: (V0..V0 + 32).collect(),
-            clobbered: Set::ALL - saved - scratch_descriptor,
+            clobbered: all - saved - scratch_descriptor,
             saved,
         }
     }

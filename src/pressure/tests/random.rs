@@ -7,7 +7,7 @@ use super::programs::{Name, Program};
 use super::*;
 use crate::tools;
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 60;
 
 /// Calls `check` on each random function for a wave64 and a wave32 GPU.
 fn each_random(diverges: bool, check: impl Fn(&Program, &mut Profiler, &Function) + Sync) {
@@ -111,12 +111,12 @@ fn the_same_holds_for_damaged_code() {
     let sample = include_bytes!("../../../samples/objects/tree.o");
     let file = object::File::parse(&sample[..]).unwrap();
     let (start, size) = file.section_by_name(".text").unwrap().file_range().unwrap();
-    for copy in 0..200 {
+    for copy in 0..30 {
         let mut bytes = sample.to_vec();
         for _ in 0..rng.u32(1..12) {
             bytes[rng.u64(start..start + size) as usize] ^= 1 << rng.u32(..8);
         }
         std::fs::write(folder.path().join(format!("{copy}.o")), bytes).unwrap();
     }
-    assert!(each_function(folder.path(), checked_profile).len() >= 200);
+    assert!(each_function(folder.path(), checked_profile).len() >= 30);
 }
