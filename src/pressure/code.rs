@@ -54,6 +54,8 @@ pub(super) struct Code {
     pub entries: Vec<usize>,
     /// Every register that an instruction names.
     pub named: Set,
+    /// For each step, whether it names a scalar register of any kind as a result.
+    pub writes_scalar: Vec<bool>,
     /// For each step, its part of `uses`.
     spans: Vec<Range<usize>>,
     uses: Vec<Use>,
@@ -62,14 +64,15 @@ pub(super) struct Code {
 impl Code {
     pub fn new(flow: ControlFlow) -> Self {
         let (mut uses, mut spans, mut segments) = (Vec::new(), Vec::new(), Vec::new());
-        let mut of_block = Vec::new();
+        let (mut of_block, mut writes_scalar) = (Vec::new(), Vec::new());
         for block in &flow.blocks {
             let (first, mut start) = (segments.len(), block.instructions.start);
             for step in block.instructions.clone() {
                 let before = uses.len();
-                let writes_exec = add_uses(&flow.instructions[step], &mut uses);
+                let written = add_uses(&flow.instructions[step], &mut uses);
+                writes_scalar.push(written.scalar);
                 spans.push(before..uses.len());
-                if writes_exec && step + 1 < block.instructions.end {
+                if written.exec && step + 1 < block.instructions.end {
                     segments.push(start..step + 1);
                     start = step + 1;
                 }
@@ -88,6 +91,7 @@ impl Code {
             named: uses.iter().flat_map(Use::registers).collect(),
             flow,
             segments,
+            writes_scalar,
             spans,
             uses,
         }
@@ -127,11 +131,19 @@ impl Code {
     }
 }
 
-/// Returns whether the instruction writes EXEC.
-fn add_uses(located: &Located, uses: &mut Vec<Use>) -> bool {
-    let mut writes_exec = false;
+#[derive(Default)]
+struct Written {
+    scalar: bool,
+    exec: bool,
+}
+
+fn add_uses(located: &Located, uses: &mut Vec<Use>) -> Written {
+    let mut written = Written::default();
     for (register, operand) in located.instruction.registers() {
-        writes_exec |= register.file == File::Exec && operand.access.writes();
+        if operand.access.writes() {
+            written.scalar |= !matches!(register.file, File::Vgpr | File::Agpr);
+            written.exec |= register.file == File::Exec;
+        }
         uses.extend(set::indices(register).map(|indices| Use {
             first: indices.start as u16,
             count: indices.len() as u16,
@@ -140,5 +152,5 @@ fn add_uses(located: &Located, uses: &mut Vec<Use>) -> bool {
             slot: Some(operand.slot),
         }));
     }
-    writes_exec
+    written
 }

@@ -26,7 +26,7 @@ struct Group {
 
 /// The intervals, with those of each chain merged.
 pub(super) fn merged(
-    intervals: &Intervals,
+    intervals: Intervals,
     values: &Values,
     chains: &[Vec<Member>],
 ) -> Vec<Interval> {
@@ -55,9 +55,10 @@ pub(super) fn merged(
             }
         }
     }
-    let alone = (intervals.all.iter().zip(&joined)).filter(|(_, joined)| joined.is_none());
     let groups = groups.into_iter().map(|group| group.finish(&intervals.all));
-    (alone.map(|(interval, _)| interval.clone()).chain(groups)).collect()
+    let groups: Vec<_> = groups.collect();
+    let alone = (intervals.all.into_iter().zip(joined)).filter(|(_, joined)| joined.is_none());
+    alone.map(|(interval, _)| interval).chain(groups).collect()
 }
 
 impl Group {

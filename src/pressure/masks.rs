@@ -138,6 +138,24 @@ impl Masks {
         if self.add_logic(instruction).is_some() || self.add_spill(instruction).is_some() {
             return;
         }
+        if code.writes_scalar[step] {
+            self.add_other_results(instruction);
+        }
+        let is_call = code.at(step).role == Role::Call;
+        if is_call {
+            self.copy(VCC + self.half, Source::Unknown);
+        }
+        for index in code.writes(step) {
+            if is_call && SGPRS.contains(&index) {
+                self.copy(index - SGPRS.start, Source::Unknown);
+            }
+            for (_, place) in self.spills.get(&index).cloned().unwrap_or_default() {
+                self.copy(place, Source::Unknown);
+            }
+        }
+    }
+
+    fn add_other_results(&mut self, instruction: &Instruction) {
         // A comparison or a carry gives 0 for a lane that is off.
         let name = instruction.mnemonic();
         let per_lane = name.starts_with("v_")
@@ -156,18 +174,6 @@ impl Masks {
                     }
                     false => self.copy(place, Source::Unknown),
                 }
-            }
-        }
-        let is_call = code.at(step).role == Role::Call;
-        if is_call {
-            self.copy(VCC + self.half, Source::Unknown);
-        }
-        for index in code.writes(step) {
-            if is_call && SGPRS.contains(&index) {
-                self.copy(index - SGPRS.start, Source::Unknown);
-            }
-            for (_, place) in self.spills.get(&index).cloned().unwrap_or_default() {
-                self.copy(place, Source::Unknown);
             }
         }
     }

@@ -26,6 +26,8 @@ mod set;
 mod tests;
 mod upward;
 
+use std::fmt::Write;
+
 use rustc_hash::FxHashMap;
 
 pub use profile::{Chain, ChainState, Counts, Maximum, Point, Profile};
@@ -79,10 +81,13 @@ impl<'i> Profiler<'i> {
         let (mfma_chains, members): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
         let hinted = match members.is_empty() {
             true => greedy,
-            false => greedy::estimate(&hints::merged(&intervals, &values, &members)),
+            false => greedy::estimate(&hints::merged(intervals, &values, &members)),
         };
+        let mut line = String::new();
         for (point, located) in track.points.iter_mut().zip(&code.flow.instructions) {
-            point.text = located.instruction.to_string();
+            line.clear();
+            _ = write!(line, "{}", located.instruction);
+            point.text.clone_from(&line);
         }
         let peak =
             (track.points.iter().map(|point| point.peak)).fold(Counts::default(), Counts::max);

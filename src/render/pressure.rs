@@ -53,12 +53,17 @@ fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{HEADING:#}\n{HEADING}{:>10}", "address")?;
     (files.iter()).try_for_each(|_| write!(out, "  before peak"))?;
     writeln!(out, "  instruction{HEADING:#}")?;
+    let mut line = Vec::new();
     for point in &profile.instructions {
-        write!(out, "{:>10x}", point.address)?;
+        line.clear();
+        push_number::<16>(&mut line, point.address, 10);
         for (_, _, count) in &files {
-            write!(out, "{:>8}{:>5}", count(point.before), count(point.peak))?;
+            push_number::<10>(&mut line, count(point.before).into(), 8);
+            push_number::<10>(&mut line, count(point.peak).into(), 5);
         }
-        write!(out, "  {}", point.text)?;
+        line.extend(b"  ");
+        line.extend(point.text.as_bytes());
+        out.write_all(&line)?;
         for maximum in (profile.maxima.iter()).filter(|most| most.address == point.address) {
             for (_, name, _) in files.iter().filter(|(key, ..)| *key == maximum.file) {
                 let live = maximum.live.join(" ");
@@ -68,6 +73,17 @@ fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out)?;
     }
     Ok(())
+}
+
+/// Appends a number, aligned to the right. With `write!`, that is a fifth of the command's time.
+fn push_number<const BASE: u64>(line: &mut Vec<u8>, number: u64, width: usize) {
+    let digits = number.checked_ilog(BASE).unwrap_or(0) as usize + 1;
+    line.resize(line.len() + width.max(digits), b' ');
+    let mut rest = number;
+    for place in line.iter_mut().rev().take(digits) {
+        *place = b"0123456789abcdef"[(rest % BASE) as usize];
+        rest /= BASE;
+    }
 }
 
 fn figures(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

@@ -100,7 +100,7 @@ fn checked_profile(profiler: &mut Profiler, function: &Function) -> Profile {
     let kept = chains.filter(|(chain, _)| chain.state != ChainState::Incompatible);
     let members: Vec<_> = kept.map(|(_, members)| members).collect();
     if !members.is_empty() {
-        check_placement(&hints::merged(&intervals, &values, &members), name);
+        check_placement(&hints::merged(intervals, &values, &members), name);
     }
     profile
 }
