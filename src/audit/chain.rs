@@ -45,11 +45,35 @@ pub(crate) fn describe_set(program: &Program, set: TargetSet) -> String {
     }
 }
 
+/// Each chain is a search of the graph. So that many kernels over a deep graph do not take
+/// quadratic time, chains show only their ends once this many nodes have been visited.
+pub(super) fn effort_for(graph: &CallGraph) -> usize {
+    (1 << 18) + 64 * graph.edges.node_count()
+}
+
 impl Case<'_> {
     pub(super) fn chain_to(&self, function: FunctionId) -> String {
+        if self.effort.get() == 0 {
+            return self.ends_of_chain(Some(function));
+        }
         let graph = &self.solution.graph;
-        let chain = graph.chain(self.kernel.function.into(), function.into());
+        let chain = graph.chain_until(self.kernel.function.into(), |node| {
+            self.spend(1);
+            node == function.into()
+        });
         describe_chain(self.program, graph, &chain)
+    }
+
+    fn ends_of_chain(&self, last: Option<FunctionId>) -> String {
+        let kernel = self.kernel.function;
+        match last.filter(|&last| last != kernel) {
+            Some(last) => format!("{} -> ... -> {}", self.name(kernel), self.name(last)),
+            None => self.name(kernel),
+        }
+    }
+
+    fn spend(&self, nodes: usize) {
+        self.effort.set(self.effort.get().saturating_sub(nodes));
     }
 
     /// A line that shows a figure and the chain to the function that sets it.
@@ -62,8 +86,13 @@ impl Case<'_> {
     }
 
     pub(super) fn blame_stack(&self) -> String {
-        let chain = self.solution.deepest_chain(self.kernel.function.into());
-        let chain = describe_chain(self.program, &self.solution.graph, &chain);
+        let chain = if self.effort.get() == 0 {
+            self.ends_of_chain(self.usage().stack.largest_frame.set_by)
+        } else {
+            let chain = self.solution.deepest_chain(self.kernel.function.into());
+            self.spend(chain.len());
+            describe_chain(self.program, &self.solution.graph, &chain)
+        };
         format!("{:>5} bytes  {chain}", self.usage().stack.bytes)
     }
 

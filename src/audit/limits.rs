@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{Case, Finding, Rule};
+use super::{Case, Finding, Rule, Severity};
 use crate::facts::{VariableId, VariableKind};
 use crate::names;
-use crate::target::Wave;
+use crate::target::{CodeObjectVersion, Wave};
 
 /// How many variables an error lists, largest first.
 const LISTED_VARIABLES: usize = 32;
@@ -268,19 +268,28 @@ fn foreign_lds(case: Case) -> Option<Finding> {
     Some(case.finding(Rule::LdsConflict, &headline, details))
 }
 
+/// A plain kernel's dynamic LDS starts at the size that its compiler gave it.
 fn own_dynamic_lds(case: Case) -> Option<Finding> {
-    let (before, unit) = (
-        &case.plan.before,
-        case.program.unit_of(case.kernel.function)?,
-    );
-    let baked = !unit.object_linking && before.notes.iter().any(|note| note.dynamic_lds);
-    (baked && case.share.lds > before.lds().into()).then(|| {
-        let headline =
-            "has its dynamic LDS at a fixed address, where its callees' variables would go";
-        let details = list_variables(case, false)
-            .into_iter()
-            .chain([USE_OBJECT_LINKING.to_owned()]);
-        case.finding(Rule::LdsConflict, headline, details)
+    let (before, kernel) = (&case.plan.before, case.kernel.function);
+    if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
+        return None;
+    }
+    // Code object v4 does not record it, but LDS that has no fixed size can be nothing else.
+    let unrecorded =
+        case.program.target.version == CodeObjectVersion::V4 && case.program[kernel].addresses_lds;
+    let (verb, severity) = match before.notes.iter().any(|note| note.dynamic_lds) {
+        false if !unrecorded => return None,
+        false if before.lds() > 0 => ("may have", Severity::Warning),
+        _ => ("has", Severity::Error),
+    };
+    let headline =
+        format!("{verb} its dynamic LDS at a fixed address, where its callees' variables would go");
+    let details = list_variables(case, false)
+        .into_iter()
+        .chain([USE_OBJECT_LINKING.to_owned()]);
+    Some(Finding {
+        severity,
+        ..case.finding(Rule::LdsConflict, &headline, details)
     })
 }
 

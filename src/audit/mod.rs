@@ -16,6 +16,8 @@ mod stack;
 pub(crate) use chain::{describe_chain, describe_set};
 pub use finding::{Finding, Location, Rule, Severity};
 
+use std::cell::Cell;
+
 use crate::facts::{Kernel, Program};
 use crate::graph::CallGraph;
 use crate::names;
@@ -41,6 +43,8 @@ struct Case<'c> {
     kernel: &'c Kernel<'c>,
     share: &'c Share,
     plan: &'c Plan,
+    /// How many more nodes the searches for call chains may visit.
+    effort: &'c Cell<usize>,
 }
 
 /// Audits the kernels whose policy is not `Keep`.
@@ -48,6 +52,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
     let program = &analysis.program;
     let evident = (analysis.solution.graph.has_indirect_calls())
         .then(|| Solution::new(program, CallGraph::evident(program)));
+    let effort = Cell::new(chain::effort_for(&analysis.solution.graph));
     let mut findings = Vec::new();
     for ((kernel, plan), share) in analysis.kernels().zip(&analysis.layout.shares) {
         if plan.policy == Policy::Keep {
@@ -60,6 +65,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
             kernel,
             share,
             plan,
+            effort: &effort,
         };
         let evident_plan;
         let proven = match &evident {

@@ -26,13 +26,12 @@ pub(super) fn recursion(case: Case) -> Option<Finding> {
 }
 
 fn list_members(case: Case, cycle: ComponentId) -> String {
-    let members = case.solution.functions(cycle);
-    let mut names: Vec<_> = (members.clone().take(LISTED_MEMBERS))
+    let mut members = case.solution.functions(cycle);
+    let mut names: Vec<_> = (members.by_ref().take(LISTED_MEMBERS))
         .map(|id| format!("`{}`", case.name(id)))
         .collect();
     names.sort();
-    let hidden = members.count() - names.len();
-    names.extend((hidden > 0).then(|| format!("and {hidden} more")));
+    names.extend(members.next().map(|_| "and more".to_owned()));
     names.join(", ")
 }
 

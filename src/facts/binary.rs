@@ -120,7 +120,7 @@ impl<'i, 'a> Merger<'i, 'a> {
                 unit,
                 address: Some(code.address),
                 code_size: code.size,
-                wave: (code.wave).or(input.and(self.image.likely_wave(code.address))),
+                wave: (code.wave).or(self.image.wave_of_unit(code.address)),
                 vgprs: code.vgprs,
                 agprs: code.agprs,
                 sgprs: code.sgprs,

@@ -79,6 +79,11 @@ impl Job<'_> {
 
         let damaged = |cause| Error::file(self.output.display(), cause);
         let in_objects = |error| Error::in_objects(error, self.output.display());
+        if inputs.objects.iter().all(|object| object.lazy) && Elf::identify(&first.bytes).is_err() {
+            let message = "nothing was linked, since no object refers to a member of these archives\n\
+                           help: add `-- -u SYMBOL`, or give lld --whole-archive through `kdlink ld`";
+            return Err(Error::DoesNotLink(message.to_owned()));
+        }
         let elf = Elf::parse(&first.bytes).map_err(damaged)?;
         let metadata = elf.metadata().map_err(damaged)?;
         let mut image = Image::of_linked(&elf, &metadata).map_err(damaged)?;

@@ -91,9 +91,13 @@ pub fn corrections(
     }
     let report = result?;
     complain(|out| render::diagnostics(&report, false, out));
-    print(|out| match format {
+    let printed = print(|out| match format {
         TextOrJson::Text => render::changes(&report, out),
         TextOrJson::Json => render::json(&report, out),
-    })?;
+    });
+    // The file is written, and exit code 2 would say that it is not.
+    if let Err(error) = printed {
+        complain(|out| writeln!(out, "warning: {error:#}"));
+    }
     Ok(unread(&report.failures, &report.skipped))
 }

@@ -15,6 +15,8 @@ use crate::target::{Target, Wave};
 
 /// No frame is smaller than this.
 const SMALLEST: u32 = 4;
+/// Stands for the callee of an indirect call in [`Frame::arguments`].
+const INDIRECT: u64 = u64::MAX;
 
 /// How scratch is reached, which sets the unit of the stack pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +126,8 @@ impl Frame {
             let moves = has(StackEvent::Overwritten) || levels.any(|level| Some(level) != first);
             raised = first.map(|level| level / scale);
             dynamic_alloca = raised.is_some() && moves && kernel.granted.scratch_enabled;
-            size = raised.unwrap_or(accessed);
+            let is_fixed = context.uses.any(Uses::SCRATCH) && !kernel.granted.dynamic_stack;
+            size = raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 }));
             exact = match raised {
                 Some(_) => dynamic_alloca || !moves,
                 None => accessed == 0 && !may_touch_scratch(kernel, context.uses),
@@ -149,8 +152,13 @@ impl Frame {
                 None => (0, !has(StackEvent::Absolute) && !dynamic_alloca),
             };
         }
+        let arguments = match raised.filter(|&raised| unit_is_known && accessed > raised) {
+            Some(raised) => arguments(trace, raised, wave),
+            None => BTreeMap::new(),
+        };
         let mut size = Figure {
-            exact: exact && context.complete,
+            // No callee can be charged for those arguments, and the one that gets them may not show it.
+            exact: exact && context.complete && !arguments.contains_key(&INDIRECT),
             ..Figure::exact(size, Source::Code)
         };
         if let Some(recorded) = context.recorded {
@@ -163,10 +171,7 @@ impl Frame {
         Self {
             size,
             dynamic_alloca,
-            arguments: match raised.filter(|&raised| unit_is_known && accessed > raised) {
-                Some(raised) => arguments(trace, raised, wave),
-                None => BTreeMap::new(),
-            },
+            arguments,
         }
     }
 }
@@ -198,7 +203,12 @@ fn arguments(trace: &Trace, raised: u32, wave: Wave) -> BTreeMap<u64, u32> {
     for (&address, &event) in &trace.seen.stack {
         let bytes = reach(event, wave).saturating_sub(raised);
         let call = trace.jumps.range(address..).next().filter(|_| bytes > 0);
-        for &callee in call.iter().flat_map(|(_, call)| &call.callees) {
+        let callees = call.iter().flat_map(|(_, call)| {
+            call.callees
+                .iter()
+                .chain(call.indirect.then_some(&INDIRECT))
+        });
+        for &callee in callees {
             let most = arguments.entry(callee).or_default();
             *most = bytes.max(*most);
         }

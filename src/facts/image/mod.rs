@@ -49,7 +49,7 @@ pub(crate) struct Image<'a> {
     pub stack_sizes: FxHashMap<u64, u32>,
     /// Where the code came from, by address. Empty for a file that someone else linked.
     pub inputs: Vec<InputSection>,
-    /// The wave size of each unit's kernels, where they agree.
+    /// The wave size of each unit's kernels, and under `None` of all, where they agree.
     waves: FxHashMap<Option<UnitId>, Option<Wave>>,
 }
 
@@ -153,11 +153,16 @@ impl<'a> Image<'a> {
         (self.inputs.get(index)).filter(|input| input.range.contains(&address))
     }
 
-    /// The wave size of the kernels that were compiled together with the code at `address`, or in
-    /// a file that someone else linked, of all its kernels. `None` unless they agree.
+    /// The wave size of the kernels that were compiled together with the code at `address`, if they
+    /// agree.
+    pub fn wave_of_unit(&self, address: u64) -> Option<Wave> {
+        *self.waves.get(&Some(self.input_at(address)?.unit))?
+    }
+
+    /// The same, or failing that, of all kernels.
     pub fn likely_wave(&self, address: u64) -> Option<Wave> {
-        let unit = self.input_at(address).map(|input| input.unit);
-        *self.waves.get(&unit)?
+        self.wave_of_unit(address)
+            .or_else(|| *self.waves.get(&None)?)
     }
 
     /// The table that holds `address`, as the addresses stored in it.
@@ -186,8 +191,10 @@ impl<'a> Image<'a> {
         self.inputs.sort_by_key(|input| input.range.start);
         for kernel in &self.kernels {
             let unit = self.input_at(kernel.entry).map(|input| input.unit);
-            let wave = self.waves.entry(unit).or_insert(Some(kernel.launch.wave));
-            *wave = wave.filter(|&wave| wave == kernel.launch.wave);
+            for group in [unit, None] {
+                let wave = self.waves.entry(group).or_insert(Some(kernel.launch.wave));
+                *wave = wave.filter(|&wave| wave == kernel.launch.wave);
+            }
         }
     }
 

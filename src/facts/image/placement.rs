@@ -158,7 +158,6 @@ impl<'a> Placement<'a> {
                 }
             }
         }
-        image.waves.clear();
         image.index();
     }
 }
