@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::Options;
 use super::context::Context;
-use super::load::text::{assembly_programs, read_source};
+use super::load::text::{analyse_assembly, assembly_programs, read_source};
 use crate::audit::{Finding, Purpose};
 use crate::error::{Error, Result};
 use crate::facts::assembly::{Assembly, Constant, Links, Listing};
@@ -155,7 +155,11 @@ fn solve<'a>(assembly: &Assembly<'a>, context: &Context) -> Result<Option<(Links
     // With no target there are no kernels, and nothing else depends on the GPU.
     let target = (assembly.target).unwrap_or_else(|| Target::new(&Processor::all()[0]));
     let (program, links) = assembly.to_program(target)?;
-    Ok(Some((links, context.analyse(program, Policy::Keep)?)))
+    // As in a link, `--kernel` leaves no other kernel short.
+    Ok(Some((
+        links,
+        analyse_assembly(program, context, Policy::Raise)?,
+    )))
 }
 
 fn describe(assembly: &Assembly, analysis: Option<&Analysis>, context: &Context) -> CodeObject {

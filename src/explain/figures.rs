@@ -55,7 +55,13 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         resource: Resource::Lds,
         required: required.lds,
         allocated: allocated.lds,
-        exact: true,
+        // Link-time variables are placed only in machine code, which has addresses.
+        exact: subject.program[subject.kernel.function].address.is_some()
+            || subject
+                .program
+                .units
+                .iter()
+                .all(|unit| !unit.object_linking),
         chain: Vec::new(),
         notes: variables(subject),
     };

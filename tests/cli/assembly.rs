@@ -405,6 +405,133 @@ fn directives_and_keys_that_a_hand_written_kernel_lacks_are_added() {
 }
 
 #[test]
+fn a_selection_leaves_no_kernel_short_and_the_output_is_final() {
+    with_tools(|sandbox| {
+        let kernels = "int big(int *), apply(int (*)(int *), int *);
+            KERNEL void direct(int *p) { *p = big(p); }
+            KERNEL void by_pointer(int *p) { *p = apply(big, p); }";
+        let others = "int big(int *p) { USES(\"v70\"); return 1; }
+            int apply(int (*f)(int *), int *p) { return f(p) + 1; }
+            int unrelated(void) { USES(\"v88\"); USES(\"a20\"); return 0; }";
+        sandbox.emit("clang-22", "-mcpu=gfx942", "a", kernels)?;
+        sandbox.emit("clang-22", "-mcpu=gfx942", "b", others)?;
+        sandbox.symbols("a.s b.s --kernel direct --out-dir flat");
+        sandbox.kdlink("check flat/a.s flat/b.s").exits(0);
+        sandbox.symbols("flat/a.s flat/b.s --out-dir again");
+        for file in ["a.s", "b.s"] {
+            let text = |folder| sandbox.text(&format!("{folder}/{file}"));
+            assert_eq!(text("again"), text("flat"));
+        }
+        Some(())
+    });
+}
+
+#[test]
+fn operands_are_a_lower_bound_for_hand_written_code() {
+    let sandbox = Sandbox::new();
+    let write = |code: &str| {
+        let text = format!(
+            ".amdgcn_target \"amdgcn-amd-amdhsa--gfx90a\"
+            k: {code}
+            v200: s_cbranch_scc1 v200
+            s_endpgm
+            .amdhsa_kernel k
+            .amdhsa_next_free_vgpr 8
+            .amdhsa_next_free_sgpr 8
+            .amdhsa_accum_offset 8
+            .end_amdhsa_kernel"
+        );
+        sandbox.write("k.s", text);
+    };
+    for (code, shortfall) in [
+        ("v_add_f32 v0, -|v13|, v1", "8 VGPRs and needs 14"),
+        ("flat_load_dwordx4 v[8:11], v[0:1]", "8 VGPRs and needs 12"),
+        ("v_accvgpr_write_b32 a3, v0", "0 AGPRs and needs 4"),
+        ("s_mov_b64 s[40:41], 0", "SGPRs and needs 48"),
+    ] {
+        write(code);
+        sandbox.kdlink("check k.s").exits(1).says(shortfall);
+        sandbox.kdlink("why k.s k").says("VGPRs: needs at least");
+        sandbox.kdlink("flatten k.s -o flat.s").exits(0);
+        sandbox.kdlink("check flat.s").exits(0);
+    }
+    write("v_mov_b32 v7, v99@abs32@lo");
+    sandbox.kdlink("check k.s").exits(0).says("nothing wrong");
+    for code in ["v_mov_b32 v[6+7], 0", "\n.if 0\nv_mov_b32 v13, 0\n.endif"] {
+        write(code);
+        let run = sandbox.kdlink("check k.s").exits(0);
+        run.says("cannot all be read from its operands");
+    }
+
+    sandbox.write("k.s", BY_HAND.replace("num_vgpr, 61", "num_vgpr, 20"));
+    let run = sandbox.kdlink("check k.s").exits(1);
+    run.says("take 61 VGPRs, and its symbols say 20");
+}
+
+#[test]
+fn a_callee_without_symbols_needs_a_manifest_that_covers_its_operands() {
+    with_tools(|sandbox| {
+        let kernel = "void ext(void); KERNEL void k(void) { ext(); }";
+        sandbox.emit("clang-22", "-mcpu=gfx942", "k", kernel)?;
+        let callee = ".set one, 1\n.globl ext\next: v_mov_b32 v110, 0\ns_setpc_b64 s[30:31]";
+        sandbox.write("ext.s", callee);
+        for command in ["check", "flatten"] {
+            let run = sandbox.kdlink(&format!("{command} k.s ext.s")).exits(2);
+            run.says("ext.s: `ext` has no resource symbols");
+        }
+        sandbox.write("m.yaml", "functions: {ext: {vgprs: 20, frame: 0}}");
+        (sandbox
+            .kdlink("flatten k.s ext.s --manifest m.yaml")
+            .exits(0))
+        .says("is below the 111")
+        .says("k.num_vgpr = 111");
+
+        // The kernel's 41 VGPRs were rounded up, and that is not kept as room for AGPRs.
+        sandbox.write("m.yaml", "functions: {ext: {vgprs: 96, frame: 64}}");
+        let program = sandbox.program("k.s --manifest m.yaml");
+        assert_eq!(program["kernels"][0]["occupancy"], 5);
+        Some(())
+    });
+}
+
+#[test]
+fn wave_sizes_must_agree_between_files() {
+    with_tools(|sandbox| {
+        let kernel = "int f(int); KERNEL void k(int *p) { *p = f(*p); }";
+        let flags = ["-mcpu=gfx1100", "-mcpu=gfx1100 -mwavefrontsize64"];
+        for callee in [
+            "int f(int n) { return n > 3 ? n * 5 : 77; }",
+            "int f(int n) { return n; } KERNEL void other(void) {}",
+        ] {
+            for (ours, theirs) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                sandbox.emit("clang-22", flags[ours], "k", kernel)?;
+                sandbox.emit("clang-22", flags[theirs], "f", callee)?;
+                let run = sandbox.kdlink("flatten k.s f.s");
+                assert_eq!(run.stderr.contains("wave-mismatch"), ours != theirs);
+                run.exits((ours != theirs).into());
+            }
+        }
+        Some(())
+    });
+}
+
+#[test]
+fn lds_that_is_left_to_the_link_is_not_called_exact() {
+    with_tools(|sandbox| {
+        let source = "__attribute__((address_space(3), loader_uninitialized)) int tile[64];
+            FN int f(int n) { return tile[n]++; }
+            KERNEL void k(int *p) { *p = f(*p); }";
+        let flags = "-mcpu=gfx942 -mllvm -amdgpu-enable-object-linking";
+        sandbox.emit("clang-23", flags, "k", source)?;
+        (sandbox.kdlink("why k.s k").exits(0))
+            .says("LDS: needs at least 0")
+            .says("use `kdlink link`");
+        sandbox.kdlink("flatten k.s").says("only a link places");
+        Some(())
+    });
+}
+
+#[test]
 fn symbols_cross_files_unless_they_are_private() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -7,11 +7,12 @@ use super::{Loaded, Visit};
 use crate::audit::Purpose;
 use crate::commands::context::Context;
 use crate::error::{Error, Result};
+use crate::facts::Program;
 use crate::facts::assembly::{Assembly, Listing, Source, is_assembly};
 use crate::facts::manifest::Manifest;
-use crate::plan::Policy;
+use crate::plan::{Analysis, Policy};
 use crate::target::Target;
-use crate::{container, file};
+use crate::{container, file, names};
 
 pub(crate) fn read_manifest(path: &Path) -> Result<Manifest> {
     let name = path.display().to_string();
@@ -65,7 +66,7 @@ pub(super) fn read_assembly<T>(
             let (program, _) = Assembly::new(files, Some(target))?.to_program(target)?;
             visit(Loaded {
                 place: Place::file(path),
-                analysis: &context.analyse(program, Policy::Keep)?,
+                analysis: &analyse_assembly(program, context, Policy::Keep)?,
                 purpose,
                 binary: None,
                 manifest: None,
@@ -74,6 +75,30 @@ pub(super) fn read_assembly<T>(
         gathered.push(read().map(Some));
     }
     Ok(gathered)
+}
+
+/// A callee that is there but has no resource symbols is no fault of the program: it is input that
+/// cannot be read.
+pub(crate) fn analyse_assembly<'a>(
+    program: Program<'a>,
+    context: &Context,
+    others: Policy,
+) -> Result<Analysis<'a>> {
+    let analysis = context.analyse(program, others)?;
+    for (kernel, plan) in analysis.kernels() {
+        if plan.policy != Policy::Keep
+            && let Some(callee) = analysis.solution.usage(kernel.function).unknown
+            && let Some(unit) = analysis.program.unit_of(callee)
+        {
+            let cause = format!(
+                "`{}` has no resource symbols, which clang writes from version 20; assemble the \
+                 file and give kdlink the object, or describe the function in a manifest",
+                names::readable(&analysis.program[callee].name)
+            );
+            return Err(Error::file(&unit.name, cause));
+        }
+    }
+    Ok(analysis)
 }
 
 pub(crate) fn read_source(path: &Path) -> Result<Source> {

@@ -172,11 +172,7 @@ impl Body<'_> {
         let crosses_lanes = ["permute", "swizzle", "ds_nop", "ds_gws"];
         self.addresses_lds |=
             mnemonic.starts_with("ds_") && !crosses_lanes.iter().any(|it| mnemonic.contains(it));
-        if mnemonic.ends_with("saveexec_b32") {
-            self.wave = Some(Wave::W32);
-        } else if mnemonic.ends_with("saveexec_b64") {
-            self.wave = Some(Wave::W64);
-        }
+        self.wave = self.wave.or_else(|| wave_of(mnemonic, operands));
         let is_number = |operand: &str| operand.starts_with(|c: char| c.is_ascii_digit());
         let adds = mnemonic.starts_with("s_add");
         match *operands {
@@ -191,6 +187,20 @@ impl Body<'_> {
             _ => {}
         }
     }
+}
+
+/// A mask has a bit for each lane, so its width tells the wave size.
+fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
+    let mask = match *operands {
+        [mask, _, _] if mnemonic.starts_with("v_cmp_") => mask,
+        [_, _, _, mask] if mnemonic.starts_with("v_cndmask_") => mask,
+        [_, carry, _, _, ..] if results(mnemonic) == 2 => carry,
+        _ if mnemonic.ends_with("saveexec_b32") => return Some(Wave::W32),
+        _ if mnemonic.ends_with("saveexec_b64") => return Some(Wave::W64),
+        _ => return None,
+    };
+    let (first, last) = registers(mask, 's')?;
+    Some(if first == last { Wave::W32 } else { Wave::W64 })
 }
 
 /// LLVM prints a negative constant as the bits of its field.

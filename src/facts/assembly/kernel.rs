@@ -133,7 +133,8 @@ impl Stated {
         }
     }
 
-    /// A kernel without resource symbols is taken to use what it asks for.
+    /// A kernel without resource symbols is taken to use what it asks for, or else what its operands
+    /// name. Neither shows all its registers.
     fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
         use Directive::*;
         if function.definition == Definition::Unknown {
@@ -148,16 +149,23 @@ impl Stated {
         let source = assembly.files[self.file].source;
         let frame = scratch.and_then(|(_, _, span)| source.own_comment(span));
         let frame = frame.map_or(granted.scratch, |(_, frame)| frame);
+        if function.frame.source.is_none() {
+            function.frame = Figure::exact(frame, Source::Descriptor);
+        }
+        // Hand-written code may use what lies past the split point as VGPRs.
+        let past_split = function.vgprs.value > vgprs && function.agprs.value == 0;
+        let agprs = if past_split { 0 } else { total - vgprs };
         for (figure, asked) in [
             (&mut function.vgprs, vgprs),
-            (&mut function.agprs, total - vgprs),
+            (&mut function.agprs, agprs),
             (&mut function.sgprs, self.get(Sgprs)),
-            (&mut function.frame, frame),
         ] {
-            if figure.source.is_none() {
-                *figure = Figure::exact(asked, Source::Descriptor);
+            if !figure.exact {
+                figure.merge(Figure::at_least(asked, Source::Descriptor));
             }
         }
+        // With none asked for and none named, the rounding of the total is no room to be kept.
+        function.agprs.exact |= total == vgprs && function.agprs.value == 0;
     }
 }
 

@@ -18,12 +18,16 @@ pub(crate) struct Listing<'a> {
     /// With the descriptor directives that kdlink reads, under their own names.
     pub(super) assignments: Vec<Assignment<'a>>,
     pub(super) items: Vec<Item<'a>>,
+    /// The indices in `items` of the instructions in macros, loops and conditions.
+    pub(super) unexpanded: Vec<usize>,
     /// Each label's index in `items`.
     pub(super) labels: FxHashMap<&'a str, usize>,
     pub(super) attributes: FxHashMap<&'a str, Attributes>,
     pub descriptors: Vec<Descriptor<'a>>,
     pub(super) metadata: Vec<Entry>,
     pub(super) object_linking: bool,
+    /// Whether it has LDS variables that only a link gives addresses.
+    pub(super) unplaced_lds: bool,
 }
 
 pub(super) struct Assignment<'a> {
@@ -102,11 +106,13 @@ impl<'a> Listing<'a> {
                 version: None,
                 assignments: Vec::new(),
                 items: Vec::new(),
+                unexpanded: Vec::new(),
                 labels: FxHashMap::default(),
                 attributes: FxHashMap::default(),
                 descriptors: Vec::new(),
                 metadata: Vec::new(),
                 object_linking: false,
+                unplaced_lds: false,
             },
             depth: 0,
         };
@@ -162,8 +168,11 @@ impl<'a> Reader<'a> {
             METADATA_START => self.metadata(statement, following),
             _ if word.starts_with('.') => self.directive(word, rest),
             _ => {
-                if self.depth > 0 && super::body::bears_on_calls(statement) {
-                    return Err(self.conditional(statement, "a call or an address"));
+                if self.depth > 0 {
+                    if super::body::bears_on_calls(statement) {
+                        return Err(self.conditional(statement, "a call or an address"));
+                    }
+                    self.listing.unexpanded.push(self.listing.items.len());
                 }
                 self.listing.items.push(Item::Instruction(statement));
                 Ok(())
@@ -204,7 +213,10 @@ impl<'a> Reader<'a> {
                 symbols.for_each(|symbol| self.datum(symbol.map(|(name, _)| name)));
             }
             ".byte" | ".short" | ".zero" | ".ascii" | ".asciz" | ".size" => self.datum(None),
-            ".amdgpu_info" | ".amdgpu_lds" => self.listing.object_linking = true,
+            ".amdgpu_info" => self.listing.object_linking = true,
+            ".amdgpu_lds" => {
+                (self.listing.object_linking, self.listing.unplaced_lds) = (true, true)
+            }
             ".include" => {
                 return Err(
                     source.error(word, format!("`.include` is not followed; {EXPAND_FIRST}"))

@@ -12,6 +12,7 @@
 //! | `metadata` | The kernels of its `.amdgpu_metadata` block |
 //! | `symbols` | The symbols of all files as one system, and their values as written |
 //! | `body` | What a function's instructions call |
+//! | `operands` | The registers that they name |
 //! | `scope` | Which functions a name means |
 //! | `program` | The functions, with their own figures and their calls |
 //! | `kernel` | What `.amdhsa_*` directives grant |
@@ -22,6 +23,7 @@ mod flat;
 mod kernel;
 mod listing;
 mod metadata;
+mod operands;
 mod program;
 mod scope;
 mod symbols;

@@ -5,13 +5,17 @@ use rustc_hash::FxHashMap;
 
 use super::body::{self, Body};
 use super::listing::Item;
+use super::operands::Named;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
 use crate::error::Result;
 use crate::facts::expression::{
     Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols,
 };
-use crate::facts::{Definition, Figure, Function, FunctionId, Program, Source, Unit, UnitId};
+use crate::facts::{
+    Definition, Figure, Function, FunctionId, Program, Source, Topic, Unit, UnitId,
+};
+use crate::names::{printable, readable};
 use crate::target::Target;
 
 pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Program<'a>, Links)> {
@@ -27,11 +31,21 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
     for id in (0..scope.functions.len() as u32).map(FunctionId) {
         let body = reader.add_calls(id);
         reader.add_figures(id, &body);
+        reader.add_named_registers(id);
     }
     reader.add_pointers();
     let mut program = reader.program;
     let kernels = kernel::add_all(assembly, &scope, &mut program)?;
-    program.remarks = assembly.remarks();
+    spread_wave_sizes(&mut program);
+    program.remarks.extend(assembly.remarks());
+    if let Some(file) = assembly.files.iter().find(|file| file.unplaced_lds) {
+        let message = format!(
+            "{} has LDS variables that only a link places, and the LDS figures leave them out\n\
+             help: assemble the files and use `kdlink link`",
+            printable(&file.source.name)
+        );
+        program.remark(Topic::Undecoded, message);
+    }
 
     let mut functions = scope.functions;
     for (defined, function) in functions.iter_mut().zip(&mut program.functions) {
@@ -40,6 +54,20 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
         defined.calls = function.calls.len();
     }
     Ok((program, Links { functions, kernels }))
+}
+
+/// A function that shows no wave size has that of its file, if the others there agree on one.
+fn spread_wave_sizes(program: &mut Program) {
+    let mut of_unit = FxHashMap::default();
+    for function in &program.functions {
+        if let Some((unit, wave)) = function.unit.zip(function.wave) {
+            let agreed = of_unit.entry(unit).or_insert(Some(wave));
+            *agreed = agreed.filter(|&agreed| agreed == wave);
+        }
+    }
+    for function in &mut program.functions {
+        function.wave = (function.wave).or_else(|| *of_unit.get(&function.unit?)?);
+    }
 }
 
 struct Reader<'r, 'a> {
@@ -206,6 +234,45 @@ impl<'r, 'a> Reader<'r, 'a> {
         let frames = usize::from(function.is_kernel || function.frame.value > 0);
         let steady = !body.computes_stack_pointer && body.constant_stack_moves <= frames;
         function.dynamic_alloca = alloca && !(calls_unseen && shows_calls && steady);
+    }
+
+    /// No symbol, descriptor or manifest can give a function less than its operands name.
+    fn add_named_registers(&mut self, id: FunctionId) {
+        let defined = &self.scope.functions[id.index()];
+        let named = Named::of(self.assembly.files[defined.file], defined.items.clone());
+        let function = &mut self.program[id];
+        let name = || readable(self.scope.names[id.index()]);
+        let mut remarks = Vec::new();
+        if function.is_kernel && !function.vgprs.exact && !named.is_plain {
+            let message = format!(
+                "kernel `{}` has no resource symbols and its registers cannot all be read from its \
+                 operands, so its descriptor may be too small\n\
+                 help: assemble it and check the object",
+                name()
+            );
+            remarks.push((Topic::Undecoded, message));
+        }
+        for (figure, count, what) in [
+            (&mut function.vgprs, named.vgprs, "VGPRs"),
+            (&mut function.agprs, named.agprs, "AGPRs"),
+            (&mut function.sgprs, named.sgprs, "SGPRs"),
+        ] {
+            if count <= figure.value {
+                continue;
+            }
+            if figure.exact {
+                let message = format!(
+                    "the operands of `{}` take {count} {what}, and its symbols say {}; the larger is used",
+                    name(),
+                    figure.value
+                );
+                remarks.push((Topic::SourcesDisagree, message));
+            }
+            (figure.value, figure.source) = (count, Some(Source::Code));
+        }
+        for (topic, message) in remarks {
+            self.program.remark(topic, message);
+        }
     }
 
     /// Adds the calls that a symbol's expression names, and returns what is left of it: the

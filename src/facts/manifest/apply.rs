@@ -10,7 +10,8 @@ use crate::facts::{
     Definition, Figure, Function, FunctionId, Kernel, Program, Source, Topic, Variable, VariableId,
     VariableKind,
 };
-use crate::names::readable;
+use crate::graph::{CallGraph, Components};
+use crate::names::{printable, readable};
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Wave};
 
 type Result<T> = std::result::Result<T, ManifestError>;
@@ -72,6 +73,7 @@ impl Manifest {
                 *depth = Some(recursion.depth).max(*depth);
             }
         }
+        self.note_idle_depths(program, &selection);
         for (id, formula, value) in figures::evaluate(self, &selection, program)? {
             let figure = figures::own(&mut program[id], formula.quantity);
             let known = *figure;
@@ -88,6 +90,28 @@ impl Manifest {
             }
         }
         Ok(())
+    }
+
+    /// A depth for a function that is in no cycle was probably meant for another.
+    fn note_idle_depths(&self, program: &mut Program, selection: &Selection) {
+        let mut named: Vec<_> = (self.recursion.iter().map(|recursion| recursion.through))
+            .filter(|&name| self.names[name].if_unmatched != super::Unmatched::Expected)
+            .filter(|&name| !selection.of(name).is_empty())
+            .collect();
+        if named.is_empty() {
+            return;
+        }
+        let edges = CallGraph::possible(program).edges;
+        let components = Components::new(&edges);
+        let recurses = |&id: &FunctionId| components.is_cycle(&edges, components.of(id.into()));
+        named.retain(|&name| !selection.of(name).iter().any(recurses));
+        for name in named {
+            let message = format!(
+                "`{}` is in no cycle of calls, so its depth has no effect",
+                printable(self.text(name))
+            );
+            program.remark(Topic::Manifest, self.at(self.names[name].line, message));
+        }
     }
 
     pub(super) fn text(&self, name: NameId) -> &str {
@@ -233,6 +257,17 @@ fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
 }
 
 fn amend_flags(function: &mut Function, entry: &Entry) {
+    let gives = |quantity| {
+        entry
+            .figures
+            .iter()
+            .any(|formula| formula.quantity == quantity)
+    };
+    // Whoever states the vector registers of code that nobody has seen states all of them.
+    let unseen = function.definition != Definition::Known && function.address.is_none();
+    if unseen && gives(Quantity::Vgprs) {
+        function.agprs.merge(Figure::exact(0, Source::Manifest));
+    }
     if function.definition != Definition::Known && !entry.figures.is_empty() {
         // Nobody has seen its code, so what the manifest leaves out may be so.
         function.definition = Definition::Known;
@@ -241,10 +276,9 @@ fn amend_flags(function: &mut Function, entry: &Entry) {
     }
     function.uses_vcc |= entry.uses_vcc == Some(true);
     function.uses_flat_scratch |= entry.uses_flat_scratch == Some(true);
-    let bounded = (entry.figures.iter()).any(|formula| formula.quantity == Quantity::Stack);
     match entry.dynamic_stack {
         Some(true) => function.dynamic_alloca = true,
-        Some(false) if bounded => function.dynamic_alloca = false,
+        Some(false) if gives(Quantity::Stack) => function.dynamic_alloca = false,
         _ => {}
     }
 }
