@@ -102,6 +102,15 @@ pub(crate) struct Pattern {
     glob: Option<GlobMatcher>,
 }
 
+/// How closely a [`Pattern`] fits a symbol. Where one function is meant, the closest fit wins, so
+/// that `f(int*)` and `operator*` are names before they are globs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    Glob,
+    Demangled,
+    Symbol,
+}
+
 impl Pattern {
     pub fn new(text: &str) -> Self {
         let glob = text
@@ -110,6 +119,14 @@ impl Pattern {
         Self {
             text: text.to_owned(),
             glob: glob.flatten().map(|glob| glob.compile_matcher()),
+        }
+    }
+
+    pub fn fit(&self, symbol: &str) -> Option<Fit> {
+        match spellings(symbol).position(|name| name == self.text) {
+            Some(0) => Some(Fit::Symbol),
+            Some(_) => Some(Fit::Demangled),
+            None => self.matches(symbol).then_some(Fit::Glob),
         }
     }
 

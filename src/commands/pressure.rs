@@ -10,7 +10,7 @@ use super::context::Context;
 use super::load::{Loaded, each_program};
 use crate::error::{Error, Result};
 use crate::facts::FunctionId;
-use crate::names::{self, Pattern};
+use crate::names::{self, Fit, Pattern};
 use crate::pressure::Profiler;
 pub use crate::pressure::{Chain, ChainState, Counts, Maximum, Point, Profile};
 use crate::report::{SCHEMA, Unread};
@@ -43,8 +43,7 @@ pub struct Pressure {
 /// A function that the name may mean.
 struct Candidate {
     symbol: String,
-    /// Whether the name is its symbol, letter for letter.
-    is_exact: bool,
+    fit: Option<Fit>,
     place: String,
     target: String,
     id: FunctionId,
@@ -110,7 +109,7 @@ fn candidates(loaded: &Loaded, pattern: &Pattern) -> Vec<Candidate> {
         let has_body = function.address.is_some() || loaded.binary.is_none();
         (has_body && symbols().any(|symbol| pattern.matches(symbol))).then(|| Candidate {
             symbol: function.name.to_string(),
-            is_exact: symbols().any(|symbol| *symbol == pattern.text),
+            fit: symbols().filter_map(|symbol| pattern.fit(symbol)).max(),
             place: loaded.place.to_string(),
             target: program.target.to_string(),
             id,
@@ -121,9 +120,8 @@ fn candidates(loaded: &Loaded, pattern: &Pattern) -> Vec<Candidate> {
 }
 
 fn choose(mut found: Vec<Candidate>, name: &str, number: Option<usize>) -> Result<Candidate> {
-    if found.iter().any(|candidate| candidate.is_exact) {
-        found.retain(|candidate| candidate.is_exact);
-    }
+    let closest = found.iter().filter_map(|candidate| candidate.fit).max();
+    found.retain(|candidate| candidate.fit == closest);
     let number = number.or((found.len() == 1).then_some(1));
     if let Some(number) = number.filter(|number| (1..=found.len()).contains(number)) {
         return Ok(found.swap_remove(number - 1));

@@ -10,7 +10,7 @@ use super::inspect::describe;
 use super::load::each_program;
 use crate::error::{Error, Result};
 use crate::explain::{self, Depth};
-use crate::names;
+use crate::names::{self, Fit, Pattern};
 use crate::report::Report;
 
 /// How many of the kernels that an ambiguous name matches are listed.
@@ -28,16 +28,17 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
         ..options.for_reading()
     };
     let context = Context::new(&options)?;
+    let pattern = Pattern::new(kernel);
     let matched = Mutex::new(BTreeSet::new());
     let gathered = each_program(inputs, &context, |loaded| {
         let mut object = describe(&context, &loaded);
         let symbols = || object.kernels.iter().map(|found| found.name.clone());
-        // Once the name is known to be ambiguous, only a kernel with that very symbol can be meant.
+        // Once the name is known to be ambiguous, only a kernel that it spells out can be meant.
         let ambiguous = matched.lock().is_ok_and(|mut matched| {
             matched.extend(symbols());
             matched.len() > 1
         });
-        if symbols().any(|symbol| !ambiguous || symbol == kernel) {
+        if symbols().any(|symbol| !ambiguous || pattern.fit(&symbol) > Some(Fit::Glob)) {
             explain::explain(&mut object, loaded.analysis, loaded.binary, Depth::Full);
         }
         Ok(object)
@@ -45,9 +46,11 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
     let mut report = context.finish(gathered.into())?;
 
     let mut matched = matched.into_inner().unwrap_or_default();
-    if matched.contains(kernel) {
-        matched.retain(|symbol| symbol == kernel);
-    }
+    let closest = matched
+        .iter()
+        .filter_map(|symbol| pattern.fit(symbol))
+        .max();
+    matched.retain(|symbol| pattern.fit(symbol) == closest);
     if matched.len() > 1 {
         return Err(ambiguous(kernel, &matched));
     }

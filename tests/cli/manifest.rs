@@ -277,3 +277,36 @@ fn a_name_that_matches_nothing_stops_only_a_command_that_writes() {
         Some(())
     });
 }
+
+#[test]
+fn an_operator_is_a_name_and_no_glob() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "p.yaml",
+        "target: gfx942
+functions:
+  times: {kernel: true, calls: [_ZN1VmlEi]}
+  index: {kernel: true, calls: [_ZN1VixEi, 'operator[]']}
+  _ZN1VmlEi: {}
+  _ZN1VixEi: {}
+  'operator[]': {frame: 4}",
+    );
+    sandbox.write("m.yaml", "functions: {'V::operator*': {frame: 776}}");
+    let run = sandbox.kdlink("report --format json p.yaml --manifest m.yaml");
+    let run = run.exits(0).never_says("warning");
+    assert_eq!(kernel(&run, "times")["required"]["scratch"], 776);
+    assert_eq!(kernel(&run, "index")["required"]["scratch"], 4);
+}
+
+#[test]
+fn a_depth_outside_any_cycle_gets_a_warning() {
+    let program = "target: gfx942\nfunctions: {k: {kernel: true, calls: [f]}, f: {}}";
+    report(format!("{program}\nrecursion: [{{through: f, depth: 3}}]"))
+        .exits(0)
+        .says("m:3: `f` is in no cycle");
+    report(format!(
+        "{program}\nrecursion: [{{through: f, depth: 3, optional: true}}]"
+    ))
+    .exits(0)
+    .never_says("no cycle");
+}

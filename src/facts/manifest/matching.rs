@@ -38,15 +38,23 @@ impl Selection {
             })
             .collect();
         let mut lists = vec![Vec::new(); by_text.len()];
+        let mut globbed_lists = lists.clone();
+        let add =
+            |list: &mut Vec<FunctionId>, id| list.extend((list.last() != Some(&id)).then_some(id));
         for (id, function) in program.iter() {
             for symbol in std::iter::once(&function.name).chain(&function.aliases) {
-                let named = names::spellings(symbol).filter_map(|name| by_text.get(&*name));
-                let globbed = globs.iter().filter(|(_, glob)| glob.matches(symbol));
-                for &list in named.chain(globbed.map(|(list, _)| list)) {
-                    if lists[list].last() != Some(&id) {
-                        lists[list].push(id);
-                    }
+                for &list in names::spellings(symbol).filter_map(|name| by_text.get(&*name)) {
+                    add(&mut lists[list], id);
                 }
+                for &(list, _) in globs.iter().filter(|(_, glob)| glob.matches(symbol)) {
+                    add(&mut globbed_lists[list], id);
+                }
+            }
+        }
+        // Only what is no function's name is a glob.
+        for (named, globbed) in lists.iter_mut().zip(globbed_lists) {
+            if named.is_empty() {
+                *named = globbed;
             }
         }
         Self { list_of, lists }
@@ -68,8 +76,12 @@ impl Selection {
     }
 }
 
-/// `f(int*)` is a signature, and only a name without parameters is taken for a glob.
+/// `f(int*)` is a signature and `operator*` an operator, and neither is taken for a glob.
 pub(super) fn is_glob(name: &str) -> bool {
+    let name = match name.rsplit_once("operator") {
+        Some((scope, "*" | "*=" | "->*" | "[]" | " new[]" | " delete[]")) => scope,
+        _ => name,
+    };
     name.contains(['*', '?', '[', '{']) && (!name.contains('(') || name.ends_with('*'))
 }
 

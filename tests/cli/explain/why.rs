@@ -236,3 +236,16 @@ fn damaged_debug_information_costs_only_the_lines() {
         Some(())
     });
 }
+
+#[test]
+fn a_name_that_is_spelled_out_is_no_glob() {
+    let sandbox = Sandbox::new();
+    let functions = json!({
+        "_Z1kPi": {"kernel": true, "vgprs": 10},
+        "_Z1kPii": {"kernel": true, "vgprs": 20},
+    });
+    write_program(&sandbox, "p.yaml", "gfx942", functions);
+    let run = sandbox.kdlink("why p.yaml k(int*)").exits(0);
+    run.says("VGPRs: needs exactly 10");
+    sandbox.kdlink("why p.yaml k(*)").exits(2).says("matches 2");
+}
