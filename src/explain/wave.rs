@@ -27,14 +27,15 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
     stairs.dedup_by_key(|&mut (registers, _)| registers);
 
     let next = next_demand(subject, demand, now.waves + 1);
-    let steps = next.map_or(Vec::new(), |next| {
+    let steps_to = |next: Demand| -> Vec<Step> {
         let steps = [
             (next.total_vgprs < demand.total_vgprs).then(|| vector_step(subject, next.total_vgprs)),
             (next.total_sgprs < demand.total_sgprs).then(|| scalar_step(subject, next.total_sgprs)),
             (next.lds < demand.lds).then(|| lds_step(demand.lds, next.lds)),
         ];
         steps.into_iter().flatten().collect()
-    });
+    };
+    let mut steps = next.map_or(Vec::new(), steps_to);
     // Tightening does not stop at the limit, and may gain several waves at once.
     let tightened = match steps.iter().any(|step: &Step| step.tighten) {
         true => {
@@ -58,6 +59,11 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
             ..next
         })
     });
+    // The limits must be those of the waves that are promised.
+    let further = next_waves.and_then(|waves| next_demand(subject, demand, waves));
+    if let Some(further) = further.filter(|_| steps.iter().any(|step| step.tighten)) {
+        steps = steps_to(further);
+    }
     let message = match (next_waves, now.limiter) {
         (Some(waves), _) => {
             let limiters = Vec::from_iter(steps.iter().map(|step| step.resource.title()));

@@ -111,6 +111,7 @@ fn a_descriptor_that_holds_the_module_maximum_needs_only_tighten() {
         );
         sandbox
             .kdlink("why k.o k")
+            .says("for 8 waves it takes:\n  at most 64 VGPRs")
             .says("the descriptor holds 120")
             .says("--tighten");
 
