@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
 use super::Options;
 use super::context::Context;
 use super::load::each_program;
+use crate::audit::{Rule, Severity};
 use crate::error::{Error, Result};
-use crate::report::{CodeObject, Diff, Report, SCHEMA};
+use crate::report::{Diff, Report, SCHEMA};
 use crate::target::Target;
 use crate::{explain, file};
 
@@ -19,11 +21,31 @@ use crate::{explain, file};
 pub fn diff(old: &Path, new: &Path, options: &Options) -> Result<Diff> {
     let options = options.for_reading();
     let context = Context::new(&options)?;
-    let diff = explain::diff::between(&read(old, &context)?, &read(new, &context)?);
-    if diff.failures.is_empty() {
-        context.require_matches()?;
+    let (mut both, new) = (read(old, &context)?, read(new, &context)?);
+    let diff = explain::diff::between(&both, &new);
+    both.code_objects.extend(new.code_objects);
+    both.failures.extend(new.failures);
+    let doubts = doubts(context.finish(both)?);
+    Ok(Diff { doubts, ..diff })
+}
+
+/// Only the findings that bear on a comparison. It is of what kernels need, so neither a descriptor
+/// that is too small nor a budget does.
+fn doubts(mut report: Report) -> Report {
+    // Both sides may be the same file.
+    let mut seen = FxHashSet::default();
+    for object in &mut report.code_objects {
+        (object.kernels, object.functions, object.cycles) = Default::default();
+        object.findings.retain(|finding| match finding.rule {
+            Rule::UnderAllocated | Rule::OverBudget => false,
+            Rule::Manifest | Rule::UndefinedCallee => true,
+            _ => finding.severity == Severity::Error,
+        });
+        let place = (object.path.clone(), object.origin.clone());
+        (object.findings).retain(|it| seen.insert((place.clone(), it.message.clone())));
     }
-    Ok(diff)
+    (report.code_objects).retain(|object| !object.findings.is_empty());
+    report
 }
 
 fn read(path: &Path, context: &Context) -> Result<Report> {
@@ -34,7 +56,8 @@ fn read(path: &Path, context: &Context) -> Result<Report> {
     }
     let gathered = each_program(&[path], context, |loaded| {
         let origin = loaded.place.origin_text();
-        let mut object = CodeObject::new(loaded.place.path, origin, loaded.analysis, false);
+        let mut object =
+            context.describe(loaded.place.path, origin, loaded.analysis, loaded.purpose);
         object.list_functions(loaded.analysis);
         Ok(object)
     })?;
@@ -81,6 +104,7 @@ fn parse(json: &[u8], context: &Context) -> Result<Report, String> {
         object
             .kernels
             .retain(|kernel| context.wants_kernel(&kernel.name));
+        (object.findings).retain(|it| it.kernel.iter().all(|name| context.wants_kernel(name)));
     }
     Ok(report)
 }

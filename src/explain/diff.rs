@@ -9,6 +9,7 @@ use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::audit::Rule;
 use crate::report::{
     CodeObject, Diff, Difference, Function, Kernel, KernelDiff, Own, Presence, Report, Resources,
     SCHEMA,
@@ -17,6 +18,8 @@ use crate::report::{
 struct Build<'r> {
     object: &'r CodeObject,
     functions: OnceCell<FxHashMap<&'r str, &'r Function>>,
+    /// The kernels that call a function about which nothing is known.
+    incomplete: FxHashSet<&'r str>,
 }
 
 /// A kernel in one of the two builds.
@@ -56,14 +59,19 @@ pub(crate) fn between(old: &Report, new: &Report) -> Diff {
         schema: SCHEMA,
         kernels,
         unchanged,
+        doubts: Report::default(),
         failures: [&old.failures[..], &new.failures].concat(),
         skipped: [&old.skipped[..], &new.skipped].concat(),
     }
 }
 
-fn builds(report: &Report) -> Vec<Build<'_>> {
-    let build = |object| Build {
+fn builds<'r>(report: &'r Report) -> Vec<Build<'r>> {
+    let build = |object: &'r CodeObject| Build {
         object,
+        incomplete: (object.findings.iter())
+            .filter(|finding| finding.rule == Rule::UndefinedCallee)
+            .filter_map(|finding| finding.kernel.as_deref())
+            .collect(),
         functions: OnceCell::new(),
     };
     report.code_objects.iter().map(build).collect()
@@ -150,6 +158,17 @@ fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
 
 fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
     let mut changes = differences(old.kernel, new.kernel);
+    let lost_callee = new.is_incomplete() && !old.is_incomplete();
+    if lost_callee {
+        // What looks like a gain is only what is no longer counted.
+        changes.retain(|change| (change.to > change.from) != (change.field == "occupancy"));
+        changes.push(Difference {
+            field: "undefined_callee",
+            from: 0,
+            to: 1,
+            function: None,
+        });
+    }
     if changes.is_empty() {
         return None;
     }
@@ -192,7 +211,7 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         name: after.name.clone(),
         target: new.target().to_owned(),
         status: Presence::Changed,
-        regression: after.occupancy < before.occupancy || more_stack,
+        regression: after.occupancy < before.occupancy || more_stack || lost_callee,
         changes,
     })
 }
@@ -231,6 +250,10 @@ fn badness(kernel: &KernelDiff) -> impl Ord + use<> {
 impl<'r> Side<'r> {
     fn key(self) -> (&'r str, &'r str) {
         (&self.build.object.target, &self.kernel.name)
+    }
+
+    fn is_incomplete(self) -> bool {
+        self.build.incomplete.contains(&*self.kernel.name)
     }
 
     fn target(self) -> &'r str {

@@ -1,8 +1,8 @@
 //! The result model of `diff`.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::Unread;
+use super::{Finding, Report, Unread};
 
 /// What changed between two builds.
 #[derive(Clone, Debug, Serialize)]
@@ -14,6 +14,9 @@ pub struct Diff {
     pub kernels: Vec<KernelDiff>,
     /// How many kernels are the same in both.
     pub unchanged: usize,
+    /// The findings of either side that put its figures in doubt. It lists no kernels.
+    #[serde(rename = "findings", serialize_with = "with_paths")]
+    pub doubts: Report,
     /// Inputs of either side that could not be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Unread>,
@@ -32,7 +35,7 @@ pub struct KernelDiff {
     pub target: String,
     /// Which builds have it.
     pub status: Presence,
-    /// Whether it lost occupancy, or has more scratch or a new dynamic stack.
+    /// Whether it lost occupancy, or has more scratch, a new dynamic stack or a newly undefined callee.
     pub regression: bool,
     /// The figures that differ. A build that lacks the kernel counts as all zeros.
     pub changes: Vec<Difference>,
@@ -55,7 +58,7 @@ pub enum Presence {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// `occupancy`, a key of `required`, or `allocated_` and such a key.
+    /// `occupancy`, `undefined_callee`, a key of `required`, or `allocated_` and such a key.
     pub field: &'static str,
     /// The old value. A flag is 0 or 1.
     pub from: u64,
@@ -63,6 +66,19 @@ pub struct Difference {
     pub to: u64,
     /// The symbol of the function that is responsible, where the inputs tell.
     pub function: Option<String>,
+}
+
+fn with_paths<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Placed<'r> {
+        path: &'r str,
+        #[serde(flatten)]
+        finding: &'r Finding,
+    }
+    serializer.collect_seq(report.findings().map(|(object, finding)| Placed {
+        path: &object.path,
+        finding,
+    }))
 }
 
 impl Diff {

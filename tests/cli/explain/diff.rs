@@ -167,10 +167,13 @@ fn copies_of_a_kernel_pair_by_target_whatever_their_order() {
     };
     save("old", &["a", "b", "c"]);
     save("new", &["c", "b", "a"]);
+    let same = diff(&sandbox, "old new");
     assert_eq!(
-        diff(&sandbox, "old new"),
-        json!({"schema": 1, "kernels": [], "unchanged": 3})
+        [&same["kernels"], &same["unchanged"]],
+        [&json!([]), &json!(3)]
     );
+    // What both sides have wrong is said once.
+    assert_eq!(column(&same["findings"], "path"), json!(["b", "c"]));
     assert_eq!(diff(&sandbox, "old new --target gfx1100")["unchanged"], 1);
     assert_eq!(
         column(&diff(&sandbox, "b c")["kernels"], "status"),
@@ -196,4 +199,28 @@ fn a_damaged_report_is_named() {
         .kdlink("diff old.yaml missing")
         .exits(2)
         .says("missing");
+}
+
+#[test]
+fn an_undefined_callee_is_no_improvement() {
+    let sandbox = Sandbox::new();
+    for (file, callee) in [("old.yaml", "helper"), ("new.yaml", "helpr")] {
+        let functions = json!({"k": {"kernel": true, "calls": [callee]}, "helper": {"vgprs": 100}});
+        write_program(&sandbox, file, "gfx942", functions);
+    }
+    (sandbox
+        .kdlink("diff --deny regressions old.yaml new.yaml")
+        .exits(1))
+    .says("undefined callee 0 -> 1")
+    .never_says("occupancy 4 -> 8");
+    let findings = &diff(&sandbox, "old.yaml new.yaml")["findings"];
+    assert_eq!(
+        column(findings, "rule"),
+        json!(["undefined-callee", "manifest"])
+    );
+    assert_eq!(findings[0]["path"], "new.yaml");
+
+    sandbox.write("m.yaml", "functions: {hepler: {vgprs: 10}}");
+    let findings = &diff(&sandbox, "old.yaml old.yaml --manifest m.yaml")["findings"];
+    assert_eq!(column(findings, "rule"), json!(["manifest"]));
 }
