@@ -9,6 +9,7 @@ pub(crate) mod relocation;
 
 use std::borrow::Cow;
 
+use bstr::ByteSlice;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
@@ -216,7 +217,7 @@ impl<'a> Reader<'a> {
     fn name(&mut self, name: &'a [u8]) -> Result<Cow<'a, str>, ElfError> {
         self.name_budget = (self.name_budget.checked_sub(name.len()))
             .ok_or(ElfError::Damaged("its names overlap many times over"))?;
-        Ok(String::from_utf8_lossy(name))
+        Ok(name.to_str_lossy())
     }
 
     fn sections(&mut self) -> Result<Vec<Section<'a>>, ElfError> {

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use bstr::ByteSlice;
 use memchr::memmem::Finder;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
@@ -179,7 +180,7 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
         Ok(())
     })?;
     Ok(KernelEntry {
-        symbol: String::from_utf8_lossy(symbol.ok_or_else(|| damaged("a kernel has no .symbol"))?),
+        symbol: (symbol.ok_or_else(|| damaged("a kernel has no .symbol"))?).to_str_lossy(),
         noted,
         bytes: consumed(start, rest),
     })
@@ -215,6 +216,12 @@ fn take_value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> {
 fn skip_value(rest: &mut &[u8]) -> Option<()> {
     let mut pending = 1u64;
     while pending > 0 {
+        // Short strings are most of a note, and a jump on the marker is mispredicted often.
+        if let Some((first @ 0xa0..=0xbf, tail)) = rest.split_first() {
+            *rest = tail.get(usize::from(first & 0x1f)..)?;
+            pending -= 1;
+            continue;
+        }
         let marker = read_marker(rest).ok()?;
         let mut length = |bytes: usize| {
             let digits = rest.split_off(..bytes)?;

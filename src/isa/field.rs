@@ -10,6 +10,7 @@ use super::operand::{Access, File, Half, Register, Slot, Value};
 pub(super) type Window = [u8; 32];
 
 /// `count` bits, at most 24, from bit `shift` on.
+#[inline(always)]
 pub(super) fn bits(window: &Window, shift: u8, count: u8) -> u32 {
     let word = window[usize::from(shift / 8)..]
         .first_chunk()
@@ -34,7 +35,7 @@ pub(super) enum Kind {
 pub(super) enum Width {
     Fixed(u8),
     Lookup {
-        bits: &'static str,
+        bits: &'static [u8],
         digits: &'static str,
     },
 }
@@ -121,7 +122,14 @@ impl Field {
             scale: scale.parse().ok()?,
             base: base.parse().ok()?,
             width: match width.split_once('=') {
-                Some((bits, digits)) => Width::Lookup { bits, digits },
+                Some((bits, digits)) => {
+                    let bits: Result<Vec<u8>, _> = bits.rsplit(',').map(str::parse).collect();
+                    // A table is parsed once, and lives as long as the program.
+                    Width::Lookup {
+                        bits: bits.ok()?.leak(),
+                        digits,
+                    }
+                }
                 None if width == "m" => Width::Fixed(mask_width),
                 None => Width::Fixed(width.parse().ok()?),
             },
@@ -129,18 +137,19 @@ impl Field {
         })
     }
 
+    #[inline(always)]
     pub(super) fn raw(&self, window: &Window) -> u32 {
         bits(window, self.shift, self.bits)
     }
 
     /// How many registers the operand has: 0 if it is switched off, `None` if that is undefined.
+    #[inline(always)]
     pub(super) fn count(&self, window: &Window) -> Option<u8> {
         match self.width {
             Width::Fixed(count) => Some(count),
             Width::Lookup { bits: from, digits } => {
-                let index = from.rsplit(',').try_fold(0, |index, bit| {
-                    Some(index << 1 | bits(window, bit.parse().ok()?, 1) as usize)
-                })?;
+                let index =
+                    (from.iter()).fold(0, |index, &bit| index << 1 | bits(window, bit, 1) as usize);
                 let digit = char::from(*digits.as_bytes().get(index)?);
                 digit.to_digit(36).map(|count| count as u8)
             }
@@ -153,6 +162,7 @@ impl Field {
     }
 
     /// What the field names when it holds `raw`, unless that is no valid operand.
+    #[inline(always)]
     pub(super) fn value(&self, raw: u32, count: u8, codes: &Codes) -> Option<Value> {
         let code = raw * u32::from(self.scale) + u32::from(self.base);
         let (file, first) = match (self.kind, code.checked_sub(256)) {
@@ -178,6 +188,7 @@ impl Field {
         (register.end() <= codes.vgprs).then_some(Value::Register(register))
     }
 
+    #[inline(always)]
     fn scalar(&self, code: ScalarCode, count: u8) -> Option<Value> {
         match code {
             ScalarCode::Invalid => None,

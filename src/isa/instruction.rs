@@ -170,6 +170,7 @@ impl Instruction {
             .or_else(|| self.operand(Slot::Src2))
     }
 
+    #[inline]
     pub(crate) fn flow(&self) -> Flow {
         let displacement = || self.integer(Slot::Imm) * 4;
         match self.op() {
@@ -226,6 +227,7 @@ impl Instruction {
             .map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 
+    #[inline(always)]
     pub(super) fn resolve(&self, field: &Field) -> Option<Operand> {
         let count = field.count(&self.window).filter(|&count| count > 0)?;
         let mut value = field.value(field.raw(&self.window), count, &self.table.codes)?;

@@ -25,28 +25,26 @@ impl Skim {
     /// `None` if a branch may point outside `code`, or a path may run off its end.
     pub fn of(decoder: Decoder, code: &[u8]) -> Option<Self> {
         let (words, _) = code.as_chunks::<4>();
-        // By opcode, whether it is known to be no turn. Most of these words are waits.
-        let mut is_plain = [false; 128];
+        // By opcode, what was decoded for it. Only a branch's distance differs from word to word.
+        let mut flows = [None; 128];
         let mut turns = Vec::new();
         for (at, word) in words.iter().enumerate() {
             let bits = u32::from_le_bytes(*word);
-            let is_plain = &mut is_plain[(bits >> 16) as usize % 128];
-            if (bits >> 23 != SOPP) | *is_plain {
+            let known = &mut flows[(bits >> 16) as usize % 128];
+            // Most of these words are waits, so both tests make one jump.
+            if (bits >> 23 != SOPP) | matches!(known, Some(Flow::Next)) {
                 continue;
             }
-            let Ok(flow) = decoder.decode(word).map(|found| found.flow()) else {
-                continue;
-            };
-            let target = match flow {
-                Flow::Branch(by) | Flow::BranchIf(by) => {
-                    let target = (at + 1).checked_add_signed(by as isize / 4);
-                    Some(target.filter(|&target| target < words.len())?)
+            if known.is_none() {
+                *known = decoder.decode(word).ok().map(|found| found.flow());
+            }
+            let (flow, target) = match *known {
+                Some(flow @ (Flow::Branch(_) | Flow::BranchIf(_))) => {
+                    let target = (at + 1).checked_add_signed((bits as i16).into());
+                    (flow, Some(target.filter(|&target| target < words.len())?))
                 }
-                Flow::EndProgram => None,
-                _ => {
-                    *is_plain = true;
-                    continue;
-                }
+                Some(Flow::EndProgram) => (Flow::EndProgram, None),
+                _ => continue,
             };
             turns.push(Turn {
                 at,
