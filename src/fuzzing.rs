@@ -45,7 +45,7 @@ fn code_object(bytes: &[u8]) -> Option<()> {
     {
         let extras = write::Extras {
             keep_facts: true,
-            merge_notes: bytes.len() % 2 == 0,
+            merge_notes: bytes.len().is_multiple_of(2),
             ..Default::default()
         };
         write::correct(&elf, &notes, &analysis, &extras).ok()?;

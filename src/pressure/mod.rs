@@ -32,7 +32,7 @@ use rustc_hash::FxHashMap;
 
 pub use profile::{Chain, ChainState, Counts, Maximum, Point, Profile};
 
-use crate::facts::code::Survey;
+use crate::facts::code::{ControlFlow, Survey};
 use crate::facts::image::Image;
 use crate::facts::{Figure, Function};
 use crate::isa::{File, Op};
@@ -47,10 +47,12 @@ use set::{AGPRS, SGPRS, Set, VGPRS};
 /// How far down the call graph callees are read. Below that, the convention stands in for them.
 const CALL_DEPTH: u32 = 6;
 
-/// Profiles the functions of one image. Making one reads all of the image's code, so keep it.
+/// Profiles the functions of one image. It may read all of the image's code, so keep it.
 pub(crate) struct Profiler<'i> {
     image: &'i Image<'i>,
-    survey: Survey<'i>,
+    /// Made when it is first needed. One kernel that calls nothing does not need it.
+    survey: Option<Survey<'i>>,
+    is_first: bool,
     convention: Convention,
     /// By address and by the depth that was left, so that no result depends on an earlier one.
     effects: FxHashMap<(u64, u32), Option<Effect>>,
@@ -59,9 +61,10 @@ pub(crate) struct Profiler<'i> {
 impl<'i> Profiler<'i> {
     /// `None` if the target has no decoder.
     pub fn new(image: &'i Image<'i>) -> Option<Self> {
-        Some(Self {
+        image.target.processor.isa().map(|_| Self {
             image,
-            survey: Survey::of(image)?,
+            survey: None,
+            is_first: true,
             convention: Convention::of(image.target),
             effects: FxHashMap::default(),
         })
@@ -108,8 +111,18 @@ impl<'i> Profiler<'i> {
         Some(profile)
     }
 
+    fn control_flow(&mut self, address: u64) -> Option<ControlFlow> {
+        if std::mem::take(&mut self.is_first)
+            && let Some(flow) = Survey::of_lone_kernel(self.image, address)
+        {
+            return Some(flow);
+        }
+        self.survey = self.survey.take().or_else(|| Survey::of(self.image));
+        self.survey.as_ref()?.control_flow(address)
+    }
+
     fn solve(&mut self, address: u64) -> Option<(Code, Vec<Ends>)> {
-        let mut code = Code::new(self.survey.control_flow(address)?);
+        let mut code = Code::new(self.control_flow(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
         let kernels = &self.image.kernels;
         let kernel = kernels.binary_search_by_key(&address, |kernel| kernel.entry);
@@ -138,7 +151,7 @@ impl<'i> Profiler<'i> {
         if let Some(&effect) = self.effects.get(&(address, depth)) {
             return effect;
         }
-        let flow = self.survey.control_flow(address);
+        let flow = self.control_flow(address);
         let flow = flow.filter(|flow| flow.unknown_encoding.is_none());
         let effect = flow.map(Code::new).map(|code| {
             let callees = self.callees(&code, below);

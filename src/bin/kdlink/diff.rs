@@ -51,6 +51,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         &arguments.new,
         &arguments.selection.into_options(),
     )?;
+    output::complain(|out| render::diagnostics(&diff.doubts, false, out));
     output::print(|out| match arguments.format {
         Format::Text => render::diff(&diff, arguments.all, out),
         Format::Json => render::json(&diff, out),

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::CodeFunction;
 use super::frame::Addressing;
 use super::function::{Plan, Reader, Reading};
-use super::graph::ControlFlow;
+use super::graph::{ControlFlow, Role};
 use super::layout::Layout;
 use super::walk::Bounds;
 use crate::facts::image::Image;
@@ -37,6 +37,30 @@ pub(crate) struct Survey<'i> {
 impl<'i> Survey<'i> {
     /// `None` if the target has no decoder.
     pub fn of(image: &'i Image<'i>) -> Option<Self> {
+        let mut survey = Self::unread(image)?;
+        survey.read_all();
+        survey.inherit_waves();
+        survey.settle_calls();
+        Some(survey)
+    }
+
+    /// [`Self::control_flow`] without reading the rest of the image, for a kernel that has a size
+    /// and never leaves it. `None` for any other function.
+    pub fn of_lone_kernel(image: &'i Image<'i>, address: u64) -> Option<ControlFlow> {
+        let reader = Self::unread(image)?.reader;
+        let extent = reader.layout.extent_at(address).filter(|e| e.is_whole())?;
+        let wave = extent.kernel?.launch.wave;
+        let plan = Plan {
+            bounds: Bounds::Extent,
+            wave: Some(wave),
+        };
+        let body = reader.body(extent, plan);
+        let flow = ControlFlow::new(&body, wave, &[]);
+        let stays = flow.instructions.iter().all(|at| at.role == Role::Within);
+        (stays && body.walk.exits.is_empty() && !body.trace.provisional).then_some(flow)
+    }
+
+    fn unread(image: &'i Image<'i>) -> Option<Self> {
         let mut layout = Layout::new(image, image.target.processor.isa()?);
         let mut stored: Vec<_> = image.pointers.iter().map(|pointer| pointer.to).collect();
         stored.retain(|&address| layout.is_instruction(address));
@@ -53,7 +77,7 @@ impl<'i> Survey<'i> {
         let mut modes = image.kernels.iter().map(Addressing::of_kernel);
         let addressing = (modes.next()).filter(|&first| modes.all(|mode| mode == first));
         let bytes: usize = image.code.iter().map(|segment| segment.bytes.len()).sum();
-        let mut survey = Self {
+        Some(Self {
             reader: Reader {
                 may_have_callees: layout.may_have_callees(),
                 layout,
@@ -62,11 +86,7 @@ impl<'i> Survey<'i> {
             },
             readings: BTreeMap::new(),
             budget: LEAST_WORK + WORK_PER_BYTE * bytes,
-        };
-        survey.read_all();
-        survey.inherit_waves();
-        survey.settle_calls();
-        Some(survey)
+        })
     }
 
     /// The instructions and control flow of the function that starts at `address`.
