@@ -45,6 +45,8 @@ pub(crate) fn read_objects<'a>(
         let found = info::read_object(placement, placed).map_err(object.blame())?;
         records.extend(found.into_iter().map(|record| (Some(unit), record)));
     }
+    image.described =
+        super::described::find(image, placement, records.iter().map(|(_, record)| record));
     let variables = Variables::collect(placement);
     let mut merger = Merger::run(image, records, units, &variables)?;
     if !variables.list.is_empty() {

@@ -13,6 +13,7 @@
 pub(crate) mod assembly;
 mod binary;
 pub(crate) mod code;
+mod described;
 pub(crate) mod expression;
 pub(crate) mod image;
 mod info;

@@ -1,7 +1,8 @@
 //! Reads one function, by the cheapest means that is sure to be right.
 //!
 //! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
-//!    register nor touches scratch, is only scanned. That is nearly all shipped code.
+//!    register nor touches scratch, is only scanned. That is nearly all shipped code. So is a
+//!    function whose frame and calls are on record.
 //! 2. Any other function is walked, so that only what can run is counted.
 //! 3. If it jumps through a register or touches the stack, values are traced over that walk.
 
@@ -82,16 +83,16 @@ fn jumps() -> Uses {
 
 impl<'i> Reader<'i> {
     pub fn read(&self, extent: Extent, mut plan: Plan) -> Reading {
+        if let Some(reading) = self.only_count(extent, plan) {
+            return reading;
+        }
         if let Some(kernel) = extent.kernel {
             plan.wave = Some(kernel.launch.wave);
             let scanned = self.only_scan(extent, kernel, plan);
             return scanned.unwrap_or_else(|| self.summarise(self.body(extent, plan), plan));
         }
-        let target = self.layout.image.target;
         let mut body = self.body(extent, plan);
-        let proven = (body.scan.wave64())
-            .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 })
-            .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64));
+        let proven = self.proven_wave(&body.scan);
         if proven.is_some() {
             let assumed = self.wave_to_decode(plan);
             plan.wave = proven;
@@ -107,6 +108,39 @@ impl<'i> Reader<'i> {
     /// In doubt, wave32: a lane mask that is read too narrow overwrites nothing that is followed.
     pub fn wave_to_decode(&self, plan: Plan) -> Wave {
         (plan.wave).unwrap_or_else(|| self.layout.image.target.default_wave())
+    }
+
+    fn proven_wave(&self, scan: &Scan) -> Option<Wave> {
+        let target = self.layout.image.target;
+        (scan.wave64())
+            .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 })
+            .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
+    }
+
+    /// Just the registers of a function whose frame and calls its compiler recorded.
+    fn only_count(&self, extent: Extent, plan: Plan) -> Option<Reading> {
+        let &has_calls = self.layout.image.described.get(&extent.start)?;
+        let wave = extent
+            .kernel
+            .map(|kernel| kernel.launch.wave)
+            .or(plan.wave)?;
+        let code = self.layout.code(extent.start..extent.declared_end?);
+        let scan = self.layout.decoder(wave).scan(code);
+        let proven = self.proven_wave(&scan);
+        let unrecorded_call = !has_calls && scan.uses.any(Uses::SWAP_PC | Uses::CALL);
+        if scan.unknown_at.is_some() || unrecorded_call || proven.is_some_and(|own| own != wave) {
+            return None;
+        }
+        let plan = Plan {
+            wave: Some(wave),
+            ..plan
+        };
+        let mut reading = self.report(extent, plan, &scan, &Trace::default(), true);
+        reading.set_end(extent, extent.start + code.len() as u64);
+        reading.work = code.len() / SCANNED_BYTES_PER_WORK;
+        reading.function.frame = Figure::default();
+        reading.function.wave = proven;
+        Some(reading)
     }
 
     fn only_scan(&self, extent: Extent, kernel: &KernelSite, plan: Plan) -> Option<Reading> {

@@ -49,6 +49,8 @@ pub(crate) struct Image<'a> {
     pub stack_sizes: FxHashMap<u64, u32>,
     /// Where the code came from, by address. Empty for a file that someone else linked.
     pub inputs: Vec<InputSection>,
+    /// The functions whose frame and calls are on record, each with whether it calls anything.
+    pub described: FxHashMap<u64, bool>,
     /// The wave size of each unit's kernels, and under `None` of all, where they agree.
     waves: FxHashMap<Option<UnitId>, Option<Wave>>,
 }
@@ -125,6 +127,7 @@ impl<'a> Image<'a> {
             tables: Vec::new(),
             stack_sizes: FxHashMap::default(),
             inputs: Vec::new(),
+            described: FxHashMap::default(),
             waves: FxHashMap::default(),
         }
     }
