@@ -1,6 +1,9 @@
 //! What must hold for any bytes at all.
 
-use super::{DecodeError, Decoder, File, Scan, tables};
+use super::{DecodeError, Decoder, File, Scan, Slot, tables};
+
+/// The source codes that announce a DPP8, SDWA or DPP word.
+const EXTENSION_MARKERS: [u8; 4] = [0xe9, 0xea, 0xf9, 0xfa];
 
 /// The first two bytes choose the decoder, and the rest is code.
 pub(crate) fn fuzz(bytes: &[u8]) {
@@ -13,10 +16,17 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     for (offset, instruction) in decoder.instructions(code) {
         let Ok(instruction) = instruction else { break };
         let own = &code[offset..offset + instruction.len()];
-        assert_eq!(
-            decoder.decode(own).map(|i| i.flow()),
-            Ok(instruction.flow())
-        );
+        // `v_nop` and its like ignore their source field. If that holds such a marker, the word
+        // is a whole instruction before a bad extension, and a cut-off one before nothing.
+        let may_go_on = own.len() == 4
+            && EXTENSION_MARKERS.contains(&own[0])
+            && instruction
+                .registers()
+                .all(|(_, operand)| operand.slot == Slot::Implicit);
+        match decoder.decode(own) {
+            Err(DecodeError::Truncated) if may_go_on => {}
+            alone => assert_eq!(alone.map(|i| i.flow()), Ok(instruction.flow())),
+        }
         let cut = decoder.decode(&own[..own.len() - 1]);
         assert!(matches!(
             cut,
