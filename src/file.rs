@@ -71,3 +71,14 @@ pub(crate) fn replace<'a>(
 pub(crate) fn is_same(a: &Path, b: &Path) -> bool {
     matches!((fs::canonicalize(a), fs::canonicalize(b)), (Ok(a), Ok(b)) if a == b)
 }
+
+/// Refuses an `output` that is one of `inputs`.
+pub(crate) fn protect<'p>(inputs: impl IntoIterator<Item = &'p Path>, output: &Path) -> Result<()> {
+    if output.is_file() && inputs.into_iter().any(|input| is_same(input, output)) {
+        return Err(Error::file(
+            output.display(),
+            "the output would overwrite an input",
+        ));
+    }
+    Ok(())
+}

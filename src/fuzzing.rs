@@ -1,10 +1,10 @@
 //! Entry points for `scripts/fuzz`. None may panic, whatever the bytes.
 
-use crate::audit::{Purpose, audit};
+use crate::audit::{Purpose, audit, clear};
 use crate::elf::Elf;
 use crate::facts::image::{Image, Object, resolve};
 use crate::plan::{Analysis, Policy};
-use crate::report::{CodeObject, Severity};
+use crate::report::CodeObject;
 use crate::{container, facts, isa, write};
 
 /// The entry point of this name.
@@ -38,17 +38,18 @@ fn code_object(bytes: &[u8]) -> Option<()> {
     let notes = elf.metadata().ok()?;
     let mut image = Image::of_linked(&elf, &notes).ok()?;
     let analysis = analyse(facts::read_linked(&elf, &mut image).ok()?);
-    let findings = audit(&analysis, Purpose::Correct, 0);
-    if findings
-        .iter()
-        .all(|finding| finding.severity < Severity::Error)
-    {
+    if let (_, Some(cleared)) = clear(&analysis, 0) {
+        let growth = if bytes.len().is_multiple_of(2) {
+            write::Growth::Loaded
+        } else {
+            write::Growth::Compact
+        };
         let extras = write::Extras {
             keep_facts: true,
-            merge_notes: bytes.len().is_multiple_of(2),
+            growth,
             ..Default::default()
         };
-        write::correct(&elf, &notes, &analysis, &extras).ok()?;
+        write::correct(&elf, &notes, cleared, &extras).ok()?;
     }
     Some(())
 }

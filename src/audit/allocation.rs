@@ -1,6 +1,6 @@
 //! Descriptors that give too little, and those that could not be made to give less.
 
-use super::{Case, Finding, Rule, Severity};
+use super::{Case, Finding, Rule, Severity, callees};
 use crate::plan::{Policy, Resource, Shortfall};
 
 pub(super) fn too_small(possible: Case, proven: Case) -> Option<Finding> {
@@ -33,6 +33,32 @@ fn is_certain(case: Case, shortfall: &Shortfall) -> bool {
         }
         // The fixed size may have been chosen for a depth that only the author knows.
         Resource::DynamicStack => false,
+        // A ceiling is what the code may reach, and only what it names is proof.
+        Resource::Vgprs if case.plan.need.indexed_vgprs.is_some() => {
+            let (usage, named) = (case.usage(), u64::from(case.usage().vgprs.value));
+            let total = case
+                .program
+                .target
+                .total_vgprs(usage.vgprs.value, usage.agprs.value);
+            shortfall.allocated
+                < if case.plan.need.calls {
+                    named
+                } else {
+                    total.into()
+                }
+        }
+        Resource::Agprs => shortfall.allocated < case.usage().agprs.value.into(),
+        Resource::Sgprs => {
+            let unnamed = case.plan.need.numbered_sgprs - case.usage().sgprs.value;
+            shortfall.allocated + u64::from(unnamed) < shortfall.required
+        }
+        Resource::HiddenArguments => !case
+            .plan
+            .need
+            .hidden
+            .evident
+            .without(case.plan.before.hidden)
+            .is_empty(),
         _ => true,
     }
 }
@@ -48,7 +74,32 @@ fn describe(case: Case, shortfalls: &[&Shortfall], headline: &str, help: &str) -
             )
         };
         let (line, blame) = match shortfall.resource {
-            Resource::Vgprs => (counts("VGPRs"), case.blame(usage.vgprs, "VGPRs")),
+            Resource::Vgprs => {
+                let indexed = case.plan.need.indexed_vgprs.map(|id| {
+                    format!(
+                        "{:>5} VGPRs at most, by indexing  {}",
+                        case.plan.need.vgprs,
+                        case.chain_to(id)
+                    )
+                });
+                (
+                    counts("VGPRs"),
+                    indexed.or_else(|| case.blame(usage.vgprs, "VGPRs")),
+                )
+            }
+            Resource::HiddenArguments => {
+                let lacking = case
+                    .plan
+                    .need
+                    .hidden
+                    .declarable
+                    .without(case.plan.before.hidden);
+                (
+                    format!("it does not declare {}", callees::list(lacking)),
+                    case.reader_of(lacking)
+                        .map(|(_, chain)| format!("  {chain}")),
+                )
+            }
             Resource::Agprs => (counts("AGPRs"), case.blame(usage.agprs, "AGPRs")),
             Resource::Sgprs => (counts("SGPRs"), case.blame(usage.sgprs, "numbered")),
             Resource::Scratch => (counts("bytes of scratch"), Some(case.blame_stack())),
@@ -56,7 +107,7 @@ fn describe(case: Case, shortfalls: &[&Shortfall], headline: &str, help: &str) -
             Resource::NamedBarriers => (counts("named barriers"), None),
             Resource::ScratchEnabled => ("it uses scratch, which is not enabled".to_owned(), None),
             Resource::DynamicStack => {
-                let reason = (usage.recursion.or(usage.dynamic_alloca)).or(usage.open_frames.any());
+                let reason = (usage.recursion.or(usage.dynamic_alloca)).or(usage.open.frame);
                 let line = "its stack has no known bound, and it lacks the dynamic-stack flag";
                 (
                     line.to_owned(),
@@ -76,7 +127,7 @@ pub(super) fn not_tightened(case: Case) -> Option<Finding> {
     if case.plan.policy != Policy::Tighten || !case.plan.need.calls || usage.is_exact() {
         return None;
     }
-    let details = match usage.open_frames.any() {
+    let details = match usage.open.frame {
         Some(id) => vec![
             format!(
                 "the frame of `{}` is only a lower bound: {}",
@@ -89,4 +140,17 @@ pub(super) fn not_tightened(case: Case) -> Option<Finding> {
     };
     let headline = "was not tightened: not every fact below it is exact";
     Some(case.finding(Rule::NotTightened, headline, details))
+}
+
+pub(super) fn unknown_registers(case: Case) -> Option<Finding> {
+    let function = case.plan.need.uncovered_registers?;
+    let headline = format!(
+        "reaches `{}`, which may use more registers than are known of",
+        case.name(function)
+    );
+    let details = [
+format!("  {}", case.chain_to(function)),
+"help: compile it with -mllvm -amdgpu-enable-object-linking, or give its `vgprs`, `agprs` and `sgprs` in a manifest".to_owned(),
+];
+    Some(case.finding(Rule::UnknownRegisters, &headline, details))
 }

@@ -174,7 +174,7 @@ impl Budget {
                 usage
                     .recursion
                     .or(usage.dynamic_alloca)
-                    .or(usage.open_frames.any()),
+                    .or(usage.open.frame),
             );
             Some(Finding {
                 severity: if limit == 0 {

@@ -1,7 +1,8 @@
 //! Call chains as text: `wide -> many_vgprs  (callees.o)`.
 
 use super::Case;
-use crate::facts::{FunctionId, Program};
+use crate::elf::hidden::HiddenSet;
+use crate::facts::{Function, FunctionId, Program};
 use crate::graph::{CallGraph, Callee, Node, TargetSet};
 use crate::names;
 use crate::solve::Peak;
@@ -62,6 +63,28 @@ impl Case<'_> {
             node == function.into()
         });
         describe_chain(self.program, graph, &chain)
+    }
+
+    /// The nearest function below the kernel that is `wanted`, and the chain to it.
+    pub(super) fn nearest(
+        &self,
+        wanted: impl Fn(&Function) -> bool,
+    ) -> Option<(FunctionId, String)> {
+        let graph = &self.solution.graph;
+        let is_wanted = |node| {
+            graph
+                .function(node)
+                .is_some_and(|id| wanted(&self.program[id]))
+        };
+        let chain = graph.chain_until(self.kernel.function.into(), is_wanted);
+        let function = graph.function(*chain.last()?)?;
+        Some((function, describe_chain(self.program, graph, &chain)))
+    }
+
+    /// A function that reads one of these hidden arguments, or else one that may.
+    pub(super) fn reader_of(&self, arguments: HiddenSet) -> Option<(FunctionId, String)> {
+        self.nearest(|function| function.hidden_reads.evident.meets(arguments))
+            .or_else(|| self.nearest(|function| function.hidden_reads.may_read_any))
     }
 
     fn ends_of_chain(&self, last: Option<FunctionId>) -> String {

@@ -93,7 +93,7 @@ rules! {
     AssumedStack "assumed-stack" Warning "Code object v4 gets a fixed allowance for a dynamic stack.",
     NoteMismatch "note-mismatch" Warning "A metadata note disagrees with its descriptor.",
     DuplicateNote "duplicate-note" Warning "A kernel has several metadata entries that differ.",
-    NoteConflict "note-conflict" Warning "The runtime cannot merge the metadata notes.",
+    NoteConflict "note-conflict" Error "The runtime would drop or misread a metadata note.",
     Undecoded "undecoded" Warning "Some machine code could not be read.",
     SourcesDisagree "sources-disagree" Warning "Machine code uses more than its compiler recorded.",
     Manifest "manifest" Warning "A manifest entry matches nothing or is too low.",
@@ -101,6 +101,13 @@ rules! {
     Linker "linker" Warning "lld printed a warning.",
     Recursion "recursion" Note "A kernel reaches a cycle of calls.",
     NotTightened "not-tightened" Note "A kernel's figures were not lowered, for want of exact facts.",
+    ScratchAccess "scratch-access" Error "A callee reaches its stack in another way than its kernel sets up.",
+    HiddenArgument "hidden-argument" Error "A callee reads a hidden argument that its kernel cannot declare.",
+    BarrierEncoding "barrier-encoding" Error "A named barrier is encoded in a way that kdlink does not know.",
+    UnknownRegisters "unknown-registers" Warning "A function's registers are known only as a lower bound.",
+    ModeMismatch "mode-mismatch" Warning "A callee was compiled for another execution mode than its kernel.",
+    HiddenKernel "hidden-kernel" Warning "The runtime cannot find a kernel's descriptor.",
+    NotePlacement "note-placement" Note "The metadata note lies where one loader does not look.",
 }
 
 impl Finding {
@@ -114,6 +121,12 @@ impl Finding {
             denied: false,
         }
     }
+
+    pub(crate) fn unloaded_note() -> Self {
+        let message = "the metadata note has outgrown its place, and there was no room to keep it loaded\n\
+    ROCr, HIP and OpenMP find it at the end of the file; the loader of ROCm/hrx-system does not";
+        Self::new(Rule::NotePlacement, None, message.to_owned())
+    }
 }
 
 impl From<&Remark> for Finding {
@@ -121,7 +134,9 @@ impl From<&Remark> for Finding {
         let rule = match remark.topic {
             Topic::Undecoded => Rule::Undecoded,
             Topic::SourcesDisagree => Rule::SourcesDisagree,
-            Topic::NoteConflict => Rule::NoteConflict,
+            Topic::NoteConflict | Topic::UnmergedNotes => Rule::NoteConflict,
+            Topic::MissingKernel => Rule::HiddenKernel,
+            Topic::UnknownEncoding => Rule::BarrierEncoding,
             Topic::Manifest => Rule::Manifest,
             Topic::Expression => Rule::Expression,
         };

@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Case, Finding, Rule, Severity};
+use super::{Case, Finding, Rule, callees};
 use crate::facts::{VariableId, VariableKind};
 use crate::names;
-use crate::target::{CodeObjectVersion, Wave};
 
 /// How many variables an error lists, largest first.
 const LISTED_VARIABLES: usize = 32;
@@ -18,8 +17,10 @@ pub(super) fn exceeded(case: Case) -> Vec<Finding> {
         scratch,
         lds,
         named_barriers,
-        foreign_lds,
-        own_dynamic_lds,
+        super::lds::trapped,
+        super::lds::foreign,
+        super::lds::own_dynamic,
+        callees::hidden_arguments,
     ];
     vector
         .into_iter()
@@ -135,12 +136,21 @@ fn scalar_registers(case: Case) -> Option<Finding> {
 fn scratch(case: Case) -> Option<Finding> {
     let need = &case.plan.need;
     let needed = need.scratch.max(case.plan.after.scratch().into());
-    let limit = case.program.target.max_scratch(need.wave);
+    let target = case.program.target;
+    let (limit, what) =
+        if case.plan.after.dynamic_stack() && needed <= target.max_scratch(need.wave).into() {
+            (
+                target.max_scratch_with_dynamic_stack(need.wave),
+                "bytes of scratch per lane beside a dynamic stack",
+            )
+        } else {
+            (target.max_scratch(need.wave), "bytes of scratch per lane")
+        };
     let help = "move large locals to global memory, or declare a smaller recursion depth";
     over_limit(
         case,
         (needed, limit),
-        "bytes of scratch per lane",
+        what,
         || vec![case.blame_stack()],
         help,
     )
@@ -178,7 +188,7 @@ fn named_barriers(case: Case) -> Option<Finding> {
     )
 }
 
-fn list_variables(case: Case, barriers: bool) -> Vec<String> {
+pub(super) fn list_variables(case: Case, barriers: bool) -> Vec<String> {
     let variable = |id: VariableId| &case.program.variables[id.index()];
     let mut ids = case.share.variables.clone();
     ids.retain(|&id| (variable(id).kind == VariableKind::NamedBarrier) == barriers);
@@ -207,6 +217,10 @@ fn list_variables(case: Case, barriers: bool) -> Vec<String> {
 fn undefined(case: Case) -> Option<Finding> {
     let callee = case.usage().unknown?;
     let (state, help) = match case.program[callee].address {
+        None if case.program[callee].address_taken => (
+            "is not defined",
+            "add the object or library that defines it, or list the pointer's targets",
+        ),
         None => (
             "is not defined",
             "add the object or library that defines it",
@@ -233,78 +247,4 @@ fn undefined(case: Case) -> Option<Finding> {
         .chain(from)
         .chain([format!("help: {help}, or describe it in a manifest")]);
     Some(case.finding(Rule::UndefinedCallee, &headline, details))
-}
-
-const USE_OBJECT_LINKING: &str = "help: compile both for object linking (clang 23, -mllvm -amdgpu-enable-object-linking), or use LTO";
-
-/// The kernel's compiler made room for what it saw the kernel reach: not for another object's
-/// functions, nor for its own that are reached only by way of another object.
-fn foreign_lds(case: Case) -> Option<Finding> {
-    if !case.usage().baked_lds {
-        return None;
-    }
-    let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
-    let at_home = |node| {
-        graph
-            .function(node)
-            .is_none_or(|id| program[id].unit == program[kernel].unit)
-    };
-    let seen = graph.reach(kernel.into(), at_home);
-    let chain = graph.chain_until(kernel.into(), |node| {
-        !seen.contains(&node)
-            && graph
-                .function(node)
-                .is_some_and(|id| program.has_baked_lds(id))
-    });
-    let callee = graph.function(*chain.last()?)?;
-    let headline = format!(
-        "calls `{}`, whose LDS addresses were chosen without it",
-        case.name(callee)
-    );
-    let details = [
-        format!("  {}", case.chain_to(callee)),
-        USE_OBJECT_LINKING.to_owned(),
-    ];
-    Some(case.finding(Rule::LdsConflict, &headline, details))
-}
-
-/// A plain kernel's dynamic LDS starts at the size that its compiler gave it.
-fn own_dynamic_lds(case: Case) -> Option<Finding> {
-    let (before, kernel) = (&case.plan.before, case.kernel.function);
-    if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
-        return None;
-    }
-    // Code object v4 does not record it, but LDS that has no fixed size can be nothing else.
-    let unrecorded =
-        case.program.target.version == CodeObjectVersion::V4 && case.program[kernel].addresses_lds;
-    let (verb, severity) = match before.notes.iter().any(|note| note.dynamic_lds) {
-        false if !unrecorded => return None,
-        false if before.lds() > 0 => ("may have", Severity::Warning),
-        _ => ("has", Severity::Error),
-    };
-    let headline =
-        format!("{verb} its dynamic LDS at a fixed address, where its callees' variables would go");
-    let details = list_variables(case, false)
-        .into_iter()
-        .chain([USE_OBJECT_LINKING.to_owned()]);
-    Some(Finding {
-        severity,
-        ..case.finding(Rule::LdsConflict, &headline, details)
-    })
-}
-
-pub(super) fn wave_mismatch(case: Case) -> Option<Finding> {
-    let (callee, own, other) = match case.kernel.launch.wave {
-        Wave::W32 => (case.usage().wave64?, 32, 64),
-        Wave::W64 => (case.usage().wave32?, 64, 32),
-    };
-    let headline = format!(
-        "is wave{own}, and calls `{}`, which is wave{other}",
-        case.name(callee)
-    );
-    let details = [
-        format!("  {}", case.chain_to(callee)),
-        "help: compile both with the same -mwavefrontsize64 setting".to_owned(),
-    ];
-    Some(case.finding(Rule::WaveMismatch, &headline, details))
 }

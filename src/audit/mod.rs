@@ -6,8 +6,10 @@
 
 mod allocation;
 pub(crate) mod budget;
+mod callees;
 mod chain;
 mod finding;
+mod lds;
 pub(crate) mod levels;
 mod limits;
 mod notes;
@@ -18,10 +20,10 @@ pub use finding::{Finding, Location, Rule, Severity};
 
 use std::cell::Cell;
 
-use crate::facts::{Kernel, Program};
+use crate::facts::{Kernel, Program, Topic};
 use crate::graph::CallGraph;
 use crate::names;
-use crate::plan::{Analysis, Layout, Plan, Policy, Share};
+use crate::plan::{Allocation, Analysis, Layout, Plan, Policy, Share};
 use crate::solve::{Solution, Usage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +47,29 @@ struct Case<'c> {
     plan: &'c Plan,
     /// How many more nodes the searches for call chains may visit.
     effort: &'c Cell<usize>,
+}
+
+/// An analysis in which an audit found nothing that forbids writing it. The writers take no other,
+/// and only [`clear`] makes one, so whoever writes has been handed the findings.
+#[derive(Clone, Copy)]
+pub(crate) struct Cleared<'c, 'a>(&'c Analysis<'a>);
+
+impl<'c, 'a> Cleared<'c, 'a> {
+    pub fn analysis(self) -> &'c Analysis<'a> {
+        self.0
+    }
+}
+
+/// Audits the descriptors that are about to be written.
+pub(crate) fn clear<'c, 'a>(
+    analysis: &'c Analysis<'a>,
+    stack_limit: u32,
+) -> (Vec<Finding>, Option<Cleared<'c, 'a>>) {
+    let findings = audit(analysis, Purpose::Correct, stack_limit);
+    let is_sound = findings
+        .iter()
+        .all(|finding| finding.severity < Severity::Error);
+    (findings, is_sound.then_some(Cleared(analysis)))
 }
 
 /// Audits the kernels whose policy is not `Keep`.
@@ -81,13 +106,19 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
         };
         findings.extend(audit_kernel(possible, proven, purpose, stack_limit));
     }
-    findings.extend(program.remarks.iter().map(Finding::from));
+    let is_mended = |topic| purpose == Purpose::Correct && topic == Topic::UnmergedNotes;
+    let remarks = program
+        .remarks
+        .iter()
+        .filter(|remark| !is_mended(remark.topic));
+    findings.extend(remarks.map(Finding::from));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings
 }
 
 fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32) -> Vec<Finding> {
     let mut findings = limits::exceeded(possible);
+
     if purpose != Purpose::Correct && !findings.is_empty() {
         let certain = limits::exceeded(proven);
         for finding in &mut findings {
@@ -101,16 +132,26 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
             }
         }
     }
-    findings.extend(limits::wave_mismatch(proven));
+    findings.extend(lds::unknown_origin(possible));
+    findings.extend(callees::mismatches(possible, proven));
+
+    let has_descriptor = possible.kernel.granted.is_some();
+    let judged: &Allocation = if purpose == Purpose::Correct || !has_descriptor {
+        &possible.plan.after
+    } else {
+        &possible.plan.before
+    };
     if purpose == Purpose::Correct {
         findings.extend(allocation::not_tightened(possible));
     } else {
         findings.extend(allocation::too_small(possible, proven));
-        findings.extend(stack::beyond_runtime_limit(proven, stack_limit));
         findings.extend(stack::recursion(possible));
-        findings.extend(notes::disagreement(possible));
     }
+    findings.extend(stack::beyond_runtime_limit(possible, judged, stack_limit));
     findings.extend(stack::doubts(possible));
+    findings.extend(allocation::unknown_registers(possible));
+    findings.extend(notes::disagreement(possible, judged));
+    findings.extend(notes::not_exported(possible));
     findings.extend(notes::duplicates(possible));
     findings
 }

@@ -1,10 +1,11 @@
 //! Metadata entries that contradict their descriptor or each other.
 
 use super::{Case, Finding, Rule};
+use crate::plan::Allocation;
 
-pub(super) fn disagreement(case: Case) -> Option<Finding> {
+pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Finding> {
     let (target, wave) = (case.program.target, case.kernel.launch.wave);
-    let (granted, note) = (&case.plan.before.granted, case.plan.before.notes.last()?);
+    let (granted, note) = (&judged.granted, judged.notes.last()?);
     let mut details = Vec::new();
     let mut compare = |what, noted: u32, described: u32, agree: bool| {
         if !agree {
@@ -57,4 +58,14 @@ pub(super) fn duplicates(case: Case) -> Option<Finding> {
         ];
         case.finding(Rule::DuplicateNote, &headline, details.map(str::to_owned))
     })
+}
+
+pub(super) fn not_exported(case: Case) -> Option<Finding> {
+    (!case.kernel.is_exported).then(|| {
+let details = [
+"the runtime cannot find it, and HIP may refuse the whole code object for that",
+"help: compile it with -fvisibility=protected, and keep its `.kd` symbol global in any version script",
+];
+case.finding(Rule::HiddenKernel, "has a descriptor that is not exported", details.map(str::to_owned))
+})
 }

@@ -2,7 +2,7 @@
 
 use super::{Case, Finding, Rule};
 use crate::graph::ComponentId;
-use crate::plan::ASSUMED_STACK;
+use crate::plan::{ASSUMED_STACK, Allocation, CLAMPED_STACK};
 
 pub(super) const SUPPLY_FRAME: &str =
     "help: compile it with -fstack-size-section, or give its `frame` in a manifest";
@@ -35,28 +35,54 @@ fn list_members(case: Case, cycle: ComponentId) -> String {
     names.join(", ")
 }
 
-/// With the dynamic-stack flag, HIP gives the larger of the fixed size and its stack limit.
-pub(super) fn beyond_runtime_limit(case: Case, stack_limit: u32) -> Option<Finding> {
-    let allocation = match case.kernel.granted {
-        Some(_) => &case.plan.before,
-        None => &case.plan.after,
-    };
+/// With the dynamic-stack flag, HIP gives the larger of the fixed size and its stack limit, and some
+/// versions no more than [`CLAMPED_STACK`].
+pub(super) fn beyond_runtime_limit(
+    case: Case,
+    judged: &Allocation,
+    stack_limit: u32,
+) -> Option<Finding> {
     let (path, fixed) = (
         case.solution.real_path(case.kernel.function),
-        allocation.scratch(),
+        judged.scratch(),
     );
-    (allocation.dynamic_stack() && path > fixed.max(stack_limit).into()).then(|| {
-        let headline = format!(
-            "has a call path that takes {path} bytes of stack, \
-             more than its fixed {fixed} and the runtime's limit of {stack_limit}"
-        );
-        let help = "help: `kdlink patch` raises the fixed size, and hipDeviceSetLimit the limit";
-        case.finding(
-            Rule::StackLimit,
-            &headline,
-            [case.blame_stack(), help.to_owned()],
+    let (excess, help) = if !judged.dynamic_stack() {
+        return None;
+    } else if path > fixed.max(stack_limit).into() {
+        (
+            format!("more than its fixed {fixed} and the runtime's limit of {stack_limit}"),
+            "`kdlink patch` raises the fixed size, and hipDeviceSetLimit the limit",
         )
-    })
+    } else if path > CLAMPED_STACK.max(stack_limit.into()) {
+        (
+            format!("and with the dynamic-stack flag HIP 5.6 to 6.2 give it {CLAMPED_STACK}"),
+            "`kdlink patch` clears the flag once every frame is exact and every recursion has a declared depth",
+        )
+    } else {
+        return None;
+    };
+    let headline = format!("has a call path that takes {path} bytes of stack, {excess}");
+    Some(case.finding(
+        Rule::StackLimit,
+        &headline,
+        [case.blame_stack(), format!("help: {help}")],
+    ))
+}
+
+/// A depth that leaves the stack unbounded is not what its author meant.
+fn partial_depth(case: Case) -> Option<Finding> {
+    let cycle = case.solution.components.of(case.usage().recursion?.into());
+    let declared = case
+        .solution
+        .functions(cycle)
+        .find(|&id| case.program[id].recursion_depth.is_some())?;
+    let headline = format!(
+        "keeps a dynamic stack: not every cycle among {} passes through `{}`",
+        list_members(case, cycle),
+        case.name(declared)
+    );
+    let help = "help: declare a depth for the other cycles too, or list the targets of the pointers that join them";
+    Some(case.finding(Rule::Manifest, &headline, [help.to_owned()]))
 }
 
 pub(super) fn doubts(case: Case) -> impl Iterator<Item = Finding> {
@@ -78,7 +104,7 @@ pub(super) fn doubts(case: Case) -> impl Iterator<Item = Finding> {
     let declare_depth = || "help: declare the depth of its recursion in a manifest".to_owned();
     let capped = need.capped.then(|| {
         let headline = format!(
-            "has its fixed stack capped at {} bytes, the limit of {}",
+            "has its fixed stack capped at {} bytes, the most that launches on {}",
             need.scratch,
             target.processor.name()
         );
@@ -96,5 +122,7 @@ pub(super) fn doubts(case: Case) -> impl Iterator<Item = Finding> {
         let help = "help: compile with -mcode-object-version=5, or bound the stack in a manifest";
         case.finding(Rule::AssumedStack, &headline, [help.to_owned()])
     });
-    [unknown_frame, capped, assumed].into_iter().flatten()
+    [unknown_frame, capped, assumed, partial_depth(case)]
+        .into_iter()
+        .flatten()
 }

@@ -1,6 +1,7 @@
 //! The options, checked and ready to apply to each program of a command's input.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -8,10 +9,11 @@ use super::Options;
 use super::load::read_manifest;
 use crate::audit::budget::Budgets;
 use crate::audit::levels::Levels;
-use crate::audit::{Finding, Purpose, Rule, audit};
+use crate::audit::{self, Cleared, Finding, Purpose, Rule, Severity, audit};
 use crate::error::{Error, Result};
 use crate::facts::Program;
 use crate::facts::manifest::{Manifest, Matches};
+use crate::file;
 use crate::names::{self, Pattern};
 use crate::plan::{Analysis, Policy};
 use crate::report::{CodeObject, Report};
@@ -112,13 +114,44 @@ impl<'o> Context<'o> {
         analysis: &Analysis,
         purpose: Purpose,
     ) -> CodeObject {
-        let audit = |purpose| audit(analysis, purpose, self.options.stack_limit);
-        let mut findings = audit(purpose);
+        let findings = audit(analysis, purpose, self.options.stack_limit);
+        self.with_findings(path, origin, analysis, purpose, findings)
+    }
+
+    /// The same for a command that writes, with the leave to do so unless some finding is an error.
+    pub fn clear<'c, 'a>(
+        &self,
+        path: String,
+        origin: Option<String>,
+        analysis: &'c Analysis<'a>,
+    ) -> (CodeObject, Option<Cleared<'c, 'a>>) {
+        let (mut findings, cleared) = audit::clear(analysis, self.options.stack_limit);
         // Recursion is no obstacle to a correction, so it is looked for only on request.
-        if purpose == Purpose::Correct && self.levels.denies(Rule::Recursion) {
-            let checked = audit(Purpose::Check).into_iter();
+        if self.levels.denies(Rule::Recursion) {
+            let checked = audit(analysis, Purpose::Check, self.options.stack_limit).into_iter();
             findings.extend(checked.filter(|finding| finding.rule == Rule::Recursion));
         }
+        let object = self.with_findings(path, origin, analysis, Purpose::Correct, findings);
+        let has_error = object
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error);
+        (object, cleared.filter(|_| !has_error))
+    }
+
+    /// Refuses an output that is the manifest.
+    pub fn protect_manifest(&self, output: &Path) -> Result<()> {
+        file::protect(self.options.manifest.as_deref(), output)
+    }
+
+    fn with_findings(
+        &self,
+        path: String,
+        origin: Option<String>,
+        analysis: &Analysis,
+        purpose: Purpose,
+        mut findings: Vec<Finding>,
+    ) -> CodeObject {
         findings.extend(self.options.budget.enforce(analysis));
         findings.extend(self.budgets.enforce(analysis));
         self.levels.apply(&mut findings, purpose);
@@ -146,15 +179,21 @@ impl<'o> Context<'o> {
         self.complete(report, Purpose::Check)
     }
 
-    fn complete(&self, mut report: Report, purpose: Purpose) -> Result<Report> {
-        if report.failures.is_empty() {
-            self.require_matches()?;
-        }
+    /// Adds a warning for each name in the manifest that no program has matched.
+    pub fn with_unmatched_names(&self, mut report: Report) -> Report {
         if let Some(first) = report.code_objects.first_mut() {
             let unmatched = self.manifest_matches.unmatched(&self.manifest);
             first.findings.extend(unmatched.iter().map(Finding::from));
             first.findings.extend(self.budgets.unmatched());
         }
+        report
+    }
+
+    fn complete(&self, mut report: Report, purpose: Purpose) -> Result<Report> {
+        if report.failures.is_empty() {
+            self.require_matches()?;
+        }
+        report = self.with_unmatched_names(report);
         // Again, for the findings that were added after `describe`.
         for object in &mut report.code_objects {
             self.levels.apply(&mut object.findings, purpose);
@@ -162,12 +201,18 @@ impl<'o> Context<'o> {
         Ok(report)
     }
 
-    /// The same, for a command that writes: it must not go on if anything is wrong.
-    pub fn approve(&self, report: Report) -> Result<Report> {
+    /// The same for corrected figures, which are of no use if anything is wrong.
+    pub fn accept(&self, report: Report) -> Result<Report> {
         let report = self.complete(report, Purpose::Correct)?;
         if report.has_errors() {
             return Err(Error::Rejected(report.into()));
         }
+        Ok(report)
+    }
+
+    /// The same for a command that writes them, which must not lose a fact of the manifest either.
+    pub fn approve(&self, report: Report) -> Result<Report> {
+        let report = self.accept(report)?;
         if !report.code_objects.is_empty() && self.manifest_matches.lost_facts(&self.manifest) {
             let unmatched = self.manifest_matches.unmatched(&self.manifest);
             let lines: Vec<_> = unmatched.into_iter().map(|name| name.message).collect();

@@ -38,8 +38,7 @@ fn doubts(mut report: Report) -> Report {
         (object.kernels, object.functions, object.cycles) = Default::default();
         object.findings.retain(|finding| match finding.rule {
             Rule::UnderAllocated | Rule::OverBudget => false,
-            Rule::Manifest | Rule::UndefinedCallee => true,
-            _ => finding.severity == Severity::Error,
+            _ => finding.severity >= Severity::Warning,
         });
         let place = (object.path.clone(), object.origin.clone());
         (object.findings).retain(|it| seen.insert((place.clone(), it.message.clone())));

@@ -115,13 +115,24 @@ pub fn extract(
 
     let mut code_objects = Vec::new();
     let mut taken = HashSet::new();
+    // A folder may be both input and output. A name that an input has is as good as taken.
+    let read = gathered
+        .results
+        .iter()
+        .flatten()
+        .map(|(extracted, ..)| &extracted.path);
+    let read: HashSet<_> = read
+        .filter_map(|path| std::fs::canonicalize(path).ok())
+        .collect();
+    let is_input =
+        |path: PathBuf| std::fs::canonicalize(path).is_ok_and(|path| read.contains(&path));
     for (mut extracted, (stem, extension), staged) in gathered.results.into_iter().flatten() {
         if let (Some(folder), Some(staged), true) = (folder, staged, failures.is_empty()) {
             let names = std::iter::once(format!("{stem}.{extension}"))
                 .chain((taken.len()..).map(|number| format!("{stem}.{number}.{extension}")));
             let name = names
                 .into_iter()
-                .find(|name| !taken.contains(name))
+                .find(|name| !taken.contains(name) && !is_input(folder.join(name)))
                 .unwrap_or_default();
             let output = folder.join(&name);
             taken.insert(name);

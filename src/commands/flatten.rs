@@ -9,13 +9,13 @@ use serde::{Serialize, Serializer};
 use super::Options;
 use super::context::Context;
 use super::load::text::{analyse_assembly, assembly_programs, read_source};
-use crate::audit::{Finding, Purpose};
+use crate::audit::{Cleared, Finding};
 use crate::error::{Error, Result};
 use crate::facts::assembly::{Assembly, Constant, Links, Listing};
 use crate::plan::{Analysis, Policy};
 use crate::report::{CodeObject, Report, SCHEMA};
 use crate::target::{Processor, Target};
-use crate::write::assembly::Rewrite;
+use crate::write::assembly::rewrite;
 use crate::{file, names};
 
 /// Where [`flatten`] writes the corrected assembly.
@@ -64,6 +64,9 @@ pub fn flatten(
     let context = Context::new(&options)?;
     let paths: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
     let outputs = output_paths(&paths, destination)?;
+    outputs
+        .iter()
+        .try_for_each(|output| context.protect_manifest(output))?;
     let sources = (paths.iter().map(|path| read_source(path))).collect::<Result<Vec<_>>>()?;
     let listings = (sources.iter().map(Listing::read)).collect::<Result<Vec<_>>>()?;
     let mut programs = assembly_programs(&listings, &context)?.into_iter();
@@ -81,23 +84,24 @@ pub fn flatten(
     let assembly = Assembly::new(files, target)?;
 
     let solved = solve(&assembly, &context)?;
-    let mut report = Report::default();
-    report.code_objects.push(describe(
-        &assembly,
-        solved.as_ref().map(|it| &it.1),
-        &context,
-    ));
+    let (described, cleared) = describe(&assembly, solved.as_ref().map(|it| &it.1), &context);
+    let report = Report {
+        code_objects: vec![described],
+        ..Report::default()
+    };
     let report = match destination {
-        Destination::Nowhere => context.finish(report)?,
+        Destination::Nowhere => context.accept(report)?,
         _ => context.approve(report)?,
     };
-    if report.has_errors() {
-        return Err(Error::Rejected(report.into()));
-    }
+
     let parts = (solved.as_ref()).map(|(links, it)| (links, &it.program, &it.solution));
     let constants = assembly.constants(parts)?;
     if !outputs.is_empty() {
-        let texts = rewrite(&assembly, &constants, solved.as_ref());
+        let texts = rewrite(
+            &assembly,
+            &constants,
+            solved.as_ref().map(|it| &it.0).zip(cleared),
+        );
         if let Destination::Folder(folder) = destination {
             std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
         }
@@ -162,38 +166,33 @@ fn solve<'a>(assembly: &Assembly<'a>, context: &Context) -> Result<Option<(Links
     )))
 }
 
-fn describe(assembly: &Assembly, analysis: Option<&Analysis>, context: &Context) -> CodeObject {
+fn describe<'c, 'a>(
+    assembly: &Assembly,
+    analysis: Option<&'c Analysis<'a>>,
+    context: &Context,
+) -> (CodeObject, Option<Cleared<'c, 'a>>) {
     let path = assembly.files[0].source.name.clone();
-    let object = match analysis {
-        Some(analysis) => context.describe(path, None, analysis, Purpose::Correct),
-        None => CodeObject {
-            path,
-            findings: assembly.remarks().iter().map(Finding::from).collect(),
-            ..CodeObject::default()
-        },
+    let (object, cleared) = match analysis {
+        Some(analysis) => context.clear(path, None, analysis),
+        None => {
+            let findings = assembly.remarks().iter().map(Finding::from).collect();
+            (
+                CodeObject {
+                    path,
+                    findings,
+                    ..CodeObject::default()
+                },
+                None,
+            )
+        }
     };
     let target = assembly.target;
-    CodeObject {
+    let object = CodeObject {
         target: target.map_or(String::new(), |it| it.processor.name().to_owned()),
         target_id: target.map_or("no target".to_owned(), |it| it.to_string()),
         ..object
-    }
-}
-
-fn rewrite(
-    assembly: &Assembly,
-    constants: &[Vec<Constant>],
-    solved: Option<&(Links, Analysis)>,
-) -> Vec<Vec<u8>> {
-    let mut rewrites: Vec<_> = (assembly.files.iter().zip(constants))
-        .map(|(file, constants)| Rewrite::new(file.source, constants))
-        .collect();
-    if let Some((links, analysis)) = solved {
-        for (stated, (kernel, plan)) in links.kernels.iter().zip(analysis.kernels()) {
-            rewrites[stated.file].correct(stated, kernel, plan, analysis);
-        }
-    }
-    rewrites.into_iter().map(Rewrite::finish).collect()
+    };
+    (object, cleared)
 }
 
 /// Each name once, with the last value that its file gives it.

@@ -8,12 +8,13 @@ use super::Options;
 use super::context::Context;
 use super::load::entries::{Found, Gathered, Place, open_entry};
 use super::progress::Progress;
-use crate::audit::Purpose;
+
 use crate::container::{self, ContainerError, Edit, Part};
 use crate::error::{Error, Result};
 use crate::facts::image::Image;
 use crate::plan::Policy;
-use crate::report::{CodeObject, Report, Severity};
+use crate::report::{CodeObject, Finding, Report};
+use crate::write::Growth;
 use crate::{facts, file, write};
 
 /// Corrects a code object, bundle or host file and writes it to `output`, which may be `input`.
@@ -23,12 +24,13 @@ use crate::{facts, file, write};
 /// its host file. Then nothing is written.
 pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
     let context = Context::new(options)?;
+    context.protect_manifest(output)?;
     let bytes = file::map(input)?;
     let parts = container::parts(&bytes).map_err(Error::at(input))?;
     let progress = Progress::new(options, parts.iter().map(|part| part.size() as u64).sum());
     let patched: Vec<_> = (parts.par_iter())
         .map(|part| {
-            let result = patch_part(input, part, &context, false);
+            let result = patch_part(input, part, &context, Growth::Loaded);
             progress.advance(part.size());
             result
         })
@@ -59,7 +61,7 @@ fn patch_part(
     path: &Path,
     part: &Part,
     context: &Context,
-    merge_notes: bool,
+    growth: Growth,
 ) -> Result<(Gathered<CodeObject>, Vec<Edit>)> {
     let failed = |cause| Error::file(Place::new(path, part.origin()), cause);
     let opened = part.open().map_err(failed)?;
@@ -72,7 +74,7 @@ fn patch_part(
                 gathered.skipped.push(found.place.unread(why));
             }
             Some(found) => {
-                let (object, bytes) = patch_code_object(found, context, merge_notes)?;
+                let (object, bytes) = patch_code_object(found, context, growth)?;
                 gathered.results.push(object);
                 replacements.extend(bytes.map(|bytes| (entry.index, bytes)));
             }
@@ -80,7 +82,9 @@ fn patch_part(
         }
     }
     match opened.replace(&replacements) {
-        Err(ContainerError::NoRoom { .. }) if !merge_notes => patch_part(path, part, context, true),
+        Err(ContainerError::NoRoom { .. }) if growth == Growth::Loaded => {
+            patch_part(path, part, context, Growth::Compact)
+        }
         edits => Ok((gathered, edits.map_err(failed)?)),
     }
 }
@@ -88,7 +92,7 @@ fn patch_part(
 fn patch_code_object(
     found: Found,
     context: &Context,
-    merge_notes: bool,
+    growth: Growth,
 ) -> Result<(CodeObject, Option<Vec<u8>>)> {
     let Found { place, elf } = found;
     let damaged = |cause| Error::file(&place, cause);
@@ -96,24 +100,21 @@ fn patch_code_object(
     let mut image = Image::of_linked(&elf, &notes).map_err(damaged)?;
     let program = facts::read_linked(&elf, &mut image).map_err(damaged)?;
     let analysis = context.analyse(program, Policy::Keep)?;
-    let object = context.describe(
-        place.path.clone(),
-        place.origin_text(),
-        &analysis,
-        Purpose::Correct,
-    );
-    // A figure over a limit would not fit its field.
-    if object
-        .findings
-        .iter()
-        .any(|finding| finding.severity == Severity::Error)
-    {
+    let (mut object, cleared) = context.clear(place.path.clone(), place.origin_text(), &analysis);
+    let Some(cleared) = cleared else {
         return Ok((object, None));
-    }
+    };
     let extras = write::Extras {
-        merge_notes,
+        growth,
         ..Default::default()
     };
-    let bytes = write::correct(&elf, &notes, &analysis, &extras);
-    Ok((object, bytes.map_err(|cause| Error::file(&place, cause))?))
+    let corrected = write::correct(&elf, &notes, cleared, &extras)
+        .map_err(|cause| Error::file(&place, cause))?;
+    object.findings.extend(
+        corrected
+            .as_ref()
+            .is_some_and(|it| it.note_is_unloaded)
+            .then(Finding::unloaded_note),
+    );
+    Ok((object, corrected.map(|corrected| corrected.bytes)))
 }

@@ -13,7 +13,7 @@ use crate::facts::FunctionId;
 use crate::names::{self, Fit, Pattern};
 use crate::pressure::Profiler;
 pub use crate::pressure::{Chain, ChainState, Counts, Maximum, Point, Profile};
-use crate::report::{SCHEMA, Unread};
+use crate::report::{CodeObject, Report, Rule, SCHEMA, Severity, Unread};
 
 /// How many candidates an ambiguous name lists.
 const LISTED: usize = 20;
@@ -35,9 +35,16 @@ pub struct Pressure {
     /// The figures.
     #[serde(flatten)]
     pub profile: Profile,
+    /// The warnings and errors about this function, its program as a whole, and the manifest.
+    #[serde(skip_serializing_if = "has_no_findings")]
+    pub doubts: Report,
     /// Other parts of the input, which could not be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Unread>,
+}
+
+fn has_no_findings(report: &Report) -> bool {
+    report.findings().next().is_none()
 }
 
 /// A function that the name may mean.
@@ -71,7 +78,7 @@ pub fn pressure(
         if let [only] = &mut found[..]
             && !any_found.swap(true, Relaxed)
         {
-            only.pressure = Some(profile(&loaded, only.id));
+            only.pressure = Some(profile(&loaded, only.id, &context));
         }
         Ok(found)
     })?;
@@ -91,12 +98,13 @@ pub fn pressure(
             let is_chosen = loaded.place.to_string() == chosen.place
                 && program.target.to_string() == chosen.target
                 && chosen.id.index() < program.functions.len();
-            Ok(is_chosen.then(|| profile(&loaded, chosen.id)))
+            Ok(is_chosen.then(|| profile(&loaded, chosen.id, &context)))
         })?;
         let changed = || Err(Error::file(&chosen.place, "it changed while it was read"));
         (again.results.into_iter().flatten().next()).unwrap_or_else(changed)
     })?;
     Ok(Pressure {
+        doubts: context.with_unmatched_names(pressure.doubts),
         failures,
         ..pressure
     })
@@ -161,7 +169,32 @@ fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error
     ))
 }
 
-fn profile(loaded: &Loaded, id: FunctionId) -> Result<Pressure> {
+/// A profile says what the code uses, whatever its descriptor gives or its budget allows.
+fn doubts(loaded: &Loaded, id: FunctionId, context: &Context) -> Report {
+    let described = context.describe(
+        loaded.place.path.clone(),
+        loaded.place.origin_text(),
+        loaded.analysis,
+        loaded.purpose,
+    );
+    let mut object = CodeObject {
+        kernels: Vec::new(),
+        cycles: Vec::new(),
+        ..described
+    };
+    let name = &loaded.analysis.program[id].name;
+    object.findings.retain(|finding| {
+        finding.severity >= Severity::Warning
+            && !matches!(finding.rule, Rule::UnderAllocated | Rule::OverBudget)
+            && finding.kernel.as_ref().is_none_or(|kernel| kernel == name)
+    });
+    Report {
+        code_objects: vec![object],
+        ..Report::default()
+    }
+}
+
+fn profile(loaded: &Loaded, id: FunctionId, context: &Context) -> Result<Pressure> {
     let program = &loaded.analysis.program;
     let target = program.target.processor.name();
     let fail = |cause: &str| Error::file(&loaded.place, cause);
@@ -181,6 +214,7 @@ fn profile(loaded: &Loaded, id: FunctionId) -> Result<Pressure> {
         target: target.to_owned(),
         greedy_vgprs: profile.greedy.vgprs,
         profile,
+        doubts: doubts(loaded, id, context),
         failures: Vec::new(),
     })
 }

@@ -75,17 +75,24 @@ pub(super) fn rebuild(
 }
 
 /// A HIP fat binary as clang makes it, from code objects and their target ids (`gfx90a:xnack+`).
-pub(crate) fn write_bundle(entries: &[(&str, &[u8])], compress: bool) -> Result<Vec<u8>> {
+/// `others` are entries of any other kind, each with its whole id.
+pub(crate) fn write_bundle(
+    entries: &[(&str, &[u8])],
+    others: &[(&str, &[u8])],
+    compress: bool,
+) -> Result<Vec<u8>> {
     // The runtime ignores the host entry, but the bundler insists on one.
     let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
     let devices = entries
         .iter()
         .map(|&(target, code)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), code));
 
+    let others = others.iter().map(|&(id, content)| (id.to_owned(), content));
+
     let mut bundle = MAGIC.to_vec();
-    bundle.extend((entries.len() as u64 + 1).to_le_bytes());
+    bundle.extend(((entries.len() + others.len()) as u64 + 1).to_le_bytes());
     let mut contents = Vec::new();
-    for (id, content) in std::iter::once(host).chain(devices) {
+    for (id, content) in std::iter::once(host).chain(devices).chain(others) {
         contents.push((bundle.len(), content));
         for field in [0, content.len(), id.len()] {
             bundle.extend((field as u64).to_le_bytes());

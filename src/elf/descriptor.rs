@@ -29,6 +29,11 @@ impl Field {
     pub const NAMED_BARRIER_BLOCKS: Self = Self::new(RSRC3, 14, 3);
     pub const VGPR_BLOCKS: Self = Self::new(RSRC1, 0, 6);
     pub const SGPR_BLOCKS: Self = Self::new(RSRC1, 6, 4);
+    pub const SPLIT_WORKGROUPS: Self = Self::new(RSRC3, 16, 1);
+    pub const DENORMALS_32: Self = Self::new(RSRC1, 16, 2);
+    pub const DENORMALS_16_64: Self = Self::new(RSRC1, 18, 2);
+    pub const DX10_CLAMP: Self = Self::new(RSRC1, 21, 1);
+    pub const IEEE_MODE: Self = Self::new(RSRC1, 23, 1);
     pub const WGP_MODE: Self = Self::new(RSRC1, 29, 1);
     pub const ENABLE_PRIVATE_SEGMENT: Self = Self::new(RSRC2, 0, 1);
     /// One bit for each SGPR: the work-group's x, y and z, and its info word.

@@ -14,6 +14,10 @@ pub(crate) const USES_VCC: u32 = 1;
 pub(crate) const USES_FLAT_SCRATCH: u32 = 2;
 pub(crate) const DYNAMIC_STACK: u32 = 4;
 
+/// Bits of `Entry::Marks`.
+pub(crate) const ADDRESS_TAKEN: u32 = 1;
+pub(crate) const BAKED_LDS: u32 = 2;
+
 /// `R` stands for a symbol: the payload's offset when read, since a relocation may apply there,
 /// and an address when written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +36,12 @@ pub(crate) enum Entry<R> {
     IndirectCall(u32),
     /// The function's address is taken, as this type.
     TypeId(u32),
+    /// Only in `.kdlink.info`, and before any record: the version of kdlink's additions.
+    KeptVersion(u32),
+    /// Only in `.kdlink.info`: functions with the same number were compiled together.
+    Compilation(u32),
+    /// Only in `.kdlink.info`: `ADDRESS_TAKEN` and `BAKED_LDS`.
+    Marks(u32),
 }
 
 /// The entries of a section. Those of unknown kinds are skipped.
@@ -64,6 +74,9 @@ pub(crate) fn read(section: &[u8]) -> Result<Vec<Entry<usize>>, ElfError> {
             8 => Entry::Call(symbol()?),
             9 => Entry::IndirectCall(number()?),
             10 => Entry::TypeId(number()?),
+            0x80 => Entry::KeptVersion(number()?),
+            0x81 => Entry::Compilation(number()?),
+            0x82 => Entry::Marks(number()?),
             _ => continue,
         });
     }
@@ -83,6 +96,9 @@ impl Entry<u64> {
             Self::Call(address) => (8, 8, address),
             Self::IndirectCall(number) => (9, 4, number.into()),
             Self::TypeId(number) => (10, 4, number.into()),
+            Self::KeptVersion(number) => (0x80, 4, number.into()),
+            Self::Compilation(number) => (0x81, 4, number.into()),
+            Self::Marks(number) => (0x82, 4, number.into()),
         };
         section.extend([kind, length]);
         section.extend(&payload.to_le_bytes()[..length.into()]);

@@ -3,6 +3,7 @@
 //! Everything is bounds-checked here, once, so that later stages work on plain slices.
 
 pub(crate) mod descriptor;
+pub(crate) mod hidden;
 pub(crate) mod info;
 pub(crate) mod note;
 pub(crate) mod relocation;
@@ -194,6 +195,27 @@ impl Section<'_> {
 
     pub fn is_code(&self) -> bool {
         self.is_loaded() && self.header.sh_flags(LE).contains(elf::SHF_EXECINSTR)
+    }
+
+    /// Whether it holds a program's own data, rather than a table for the loader or the unwinder.
+    pub fn is_plain_data(&self) -> bool {
+        self.is_loaded()
+            && !self.is_code()
+            && self.header.sh_type(LE) == elf::SHT_PROGBITS
+            && !self.name.starts_with(".eh_frame")
+            && self.name != ".got"
+    }
+
+    /// Whether it lists constructors or destructors.
+    pub fn is_constructor_array(&self) -> bool {
+        let kinds = [
+            elf::SHT_INIT_ARRAY,
+            elf::SHT_FINI_ARRAY,
+            elf::SHT_PREINIT_ARRAY,
+        ];
+        kinds.contains(&self.header.sh_type(LE))
+            || self.name.starts_with(".ctors")
+            || self.name.starts_with(".dtors")
     }
 
     pub fn is_note(&self) -> bool {

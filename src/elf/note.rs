@@ -13,12 +13,17 @@ use object::read::elf::SectionHeader;
 use rmp::Marker;
 use rmp::decode::{read_array_len, read_bool, read_int, read_map_len, read_marker, read_str_len};
 
+use super::hidden::HiddenBlock;
 use super::{Elf, ElfError};
+use crate::target::CodeObjectVersion;
 
 /// The sizes of the name and the descriptor, and the type.
 const HEADER_SIZE: usize = 12;
 const OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
+/// The owner and type of an empty note that kdlink leaves after the notes that it merged. Their
+/// number was the evidence that the file comes from several compilations.
+pub(crate) const MERGED_MARK: (&[u8], u32) = (b"kdlink", 1);
 
 static DYNAMIC_LDS_ARGUMENT: LazyLock<Finder> =
     LazyLock::new(|| Finder::new("hidden_dynamic_lds_size"));
@@ -29,6 +34,10 @@ pub(crate) mod key {
     pub(crate) const VERSION: &[u8] = b"amdhsa.version";
     pub(crate) const SYMBOL: &[u8] = b".symbol";
     pub(crate) const ARGUMENTS: &[u8] = b".args";
+    pub(crate) const ARGUMENT_KIND: &[u8] = b".value_kind";
+    pub(crate) const ARGUMENT_OFFSET: &[u8] = b".offset";
+    pub(crate) const ARGUMENT_SIZE: &[u8] = b".size";
+    pub(crate) const ARGUMENT_SEGMENT_SIZE: &[u8] = b".kernarg_segment_size";
     pub(crate) const VGPRS: &[u8] = b".vgpr_count";
     pub(crate) const AGPRS: &[u8] = b".agpr_count";
     pub(crate) const SGPRS: &[u8] = b".sgpr_count";
@@ -64,11 +73,21 @@ pub(crate) struct Metadata<'a> {
     pub header_offset: usize,
     /// The note's descriptor: the MessagePack document.
     pub document: &'a [u8],
-    /// The encoded `amdhsa.kernels` array, within `document`.
-    pub kernel_array: Option<&'a [u8]>,
+    /// The document's keys and values, in order.
+    pub pairs: Vec<Pair<'a>>,
     pub kernels: Vec<KernelEntry<'a>>,
-    pub version: Option<&'a [u8]>,
-    pub has_printf: bool,
+    /// The major and the minor number.
+    pub version: Option<[u32; 2]>,
+    /// The entries of `amdhsa.printf`.
+    pub printf: Option<Vec<&'a [u8]>>,
+}
+
+/// One entry of a kernel's `.args`.
+pub(crate) struct Argument<'a> {
+    pub kind: &'a [u8],
+    pub offset: u32,
+    /// The encoded map.
+    pub bytes: &'a [u8],
 }
 
 pub(crate) struct KernelEntry<'a> {
@@ -105,6 +124,22 @@ impl<'a> Elf<'a> {
         }
         Ok(found)
     }
+
+    /// Whether the file shows that one run of a compiler made it. Every compilation writes one
+    /// note, and lld keeps them all.
+    pub fn is_one_compilation(&self, notes: &[Metadata]) -> bool {
+        notes.len() == 1 && !self.has_merged_mark()
+    }
+
+    pub fn has_merged_mark(&self) -> bool {
+        let lists = self
+            .sections
+            .iter()
+            .filter_map(|section| section.header.notes(LE, self.bytes).ok()?);
+        lists
+            .flat_map(|notes| notes.map_while(Result::ok))
+            .any(|note| (note.name(), note.n_type(LE).0) == MERGED_MARK)
+    }
 }
 
 impl<'a> Metadata<'a> {
@@ -113,28 +148,85 @@ impl<'a> Metadata<'a> {
             section,
             header_offset,
             document,
-            kernel_array: None,
+            pairs: Vec::new(),
             kernels: Vec::new(),
             version: None,
-            has_printf: false,
+            printf: None,
         };
         let mut rest = document;
         for _ in 0..read_map_len(&mut rest).map_err(|_| damaged("it is not a map"))? {
-            match take_key(&mut rest)? {
-                key::KERNELS => {
-                    let start = rest;
-                    metadata.kernels = take_kernels(&mut rest)?;
-                    metadata.kernel_array = Some(consumed(start, rest));
-                }
-                key::VERSION => metadata.version = Some(take_value(&mut rest)?),
-                key => {
-                    take_value(&mut rest)?;
-                    metadata.has_printf |= key == key::PRINTF;
-                }
+            let start = rest;
+            let key = take_key(&mut rest)?;
+            let value_start = rest;
+            match key {
+                key::KERNELS => metadata.kernels = take_kernels(&mut rest)?,
+                key::VERSION => metadata.version = version(take_value(&mut rest)?),
+                key::PRINTF => metadata.printf = Some(take_strings(&mut rest)?),
+                _ => _ = take_value(&mut rest)?,
             }
+            metadata.pairs.push(Pair {
+                key,
+                value: consumed(value_start, rest),
+                bytes: consumed(start, rest),
+            });
         }
         Ok(metadata)
     }
+}
+
+fn version(mut value: &[u8]) -> Option<[u32; 2]> {
+    read_array_len(&mut value).ok()?;
+    Some([read_int(&mut value).ok()?, read_int(&mut value).ok()?])
+}
+
+fn take_strings<'a>(rest: &mut &'a [u8]) -> Result<Vec<&'a [u8]>, ElfError> {
+    let wrong = || damaged("amdhsa.printf is not a list of strings");
+    let count = read_array_len(rest).map_err(|_| wrong())?;
+    (0..count)
+        .map(|_| string(take_value(rest)?).ok_or_else(wrong))
+        .collect()
+}
+
+/// The entries of an encoded `.args` list.
+pub(crate) fn arguments(mut list: &[u8]) -> Result<Vec<Argument<'_>>, ElfError> {
+    let count = read_array_len(&mut list).map_err(|_| damaged(".args is not a list"))?;
+    let take_argument = |_| {
+        let (start, mut kind, mut offset) = (list, None, None);
+        take_map(&mut list, |Pair { key, mut value, .. }| {
+            match key {
+                key::ARGUMENT_KIND => kind = string(value),
+                key::ARGUMENT_OFFSET => offset = read_int(&mut value).ok(),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(Argument {
+            kind: kind.unwrap_or_default(),
+            offset: offset.unwrap_or(0),
+            bytes: consumed(start, list),
+        })
+    };
+    (0..count).map(take_argument).collect()
+}
+
+/// The hidden arguments that a kernel's encoded entry declares.
+pub(crate) fn hidden_block(
+    mut entry: &[u8],
+    version: CodeObjectVersion,
+) -> Result<HiddenBlock, ElfError> {
+    let (mut listed, mut segment_size) = (Vec::new(), 0);
+    take_map(&mut entry, |Pair { key, mut value, .. }| {
+        match key {
+            key::ARGUMENTS => listed = arguments(value)?,
+            key::ARGUMENT_SEGMENT_SIZE => segment_size = read_int(&mut value).unwrap_or(0),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    let listed = listed
+        .iter()
+        .map(|argument| (argument.kind, argument.offset));
+    Ok(HiddenBlock::of(listed, segment_size, version))
 }
 
 fn take_kernels<'a>(rest: &mut &'a [u8]) -> Result<Vec<KernelEntry<'a>>, ElfError> {

@@ -30,10 +30,7 @@ fn describe(subject: &Subject, entry: crate::facts::FunctionId) -> Cycle {
     let cycle = solution.components.of(entry.into());
     let mut members = Vec::from_iter(solution.functions(cycle));
     members.sort_by_key(|&id| &program[id].name);
-    let declared_depth = members
-        .iter()
-        .filter_map(|&id| program[id].recursion_depth)
-        .max();
+    let declared_depth = solution.declared_depth(program, cycle);
     let (with, without) = (figures(subject, None), figures(subject, Some(cycle)));
     let adds = with
         .zip(without)

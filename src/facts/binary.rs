@@ -7,14 +7,16 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::{self, CodeFunction};
+use super::code::{self, Code, CodeFunction, Obstacle};
 use super::image::{CodeSymbol, Image, ObjectError, Placement};
 use super::info::{self, Own, Record};
+use super::kernel::modes_of;
 use super::{
-    Definition, Function, FunctionId, Kernel, Program, Topic, TypeId, Unit, UnitId, Variables,
+    CompilationId, Definition, Function, FunctionId, HiddenReads, Kernel, Program, Source, Topic,
+    TypeId, UnitId, Variables, modes, pointers, variables,
 };
-use crate::elf::info::{DYNAMIC_STACK, SECTION, USES_FLAT_SCRATCH, USES_VCC};
-use crate::elf::{Binding, Elf, ElfError};
+use crate::elf::info::{ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, USES_FLAT_SCRATCH, USES_VCC};
+use crate::elf::{Binding, Elf, ElfError, note};
 use crate::names;
 
 /// Reads a file that is already linked, with the facts that `link` kept in it, if any.
@@ -25,8 +27,7 @@ pub(crate) fn read_linked<'a>(
     let records = info::read_kept(elf)?
         .into_iter()
         .map(|record| (None, record));
-    Merger::run(image, records.collect(), Vec::new(), &Variables::default())
-        .map(|merger| merger.finish())
+    Merger::run(image, records.collect(), &Variables::default())?.finish()
 }
 
 /// Reads an image together with the objects that it is made of.
@@ -34,95 +35,114 @@ pub(crate) fn read_objects<'a>(
     placement: &Placement<'a>,
     image: &mut Image<'a>,
 ) -> Result<Program<'a>, ObjectError> {
-    let mut units = Vec::new();
     let mut records = Vec::new();
     for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
-        let object = placed.object;
-        units.push(Unit {
-            name: object.name.clone(),
-            object_linking: object.elf.section_named(SECTION).is_some(),
-        });
-        let found = info::read_object(placement, placed).map_err(object.blame())?;
+        let found = info::read_object(placement, placed).map_err(placed.object.blame())?;
         records.extend(found.into_iter().map(|record| (Some(unit), record)));
     }
-    image.described =
-        super::described::find(image, placement, records.iter().map(|(_, record)| record));
     let variables = Variables::collect(placement);
-    let mut merger = Merger::run(image, records, units, &variables)?;
+    let mut merger = Merger::run(image, records, &variables)?;
     if !variables.list.is_empty() {
-        for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
-            for (site, variable) in variables.references(placed, unit) {
-                if let Some(user) = merger.function_around(site) {
-                    merger.program[user].variables.push(variable);
-                }
-            }
-        }
+        merger.add_variable_references(placement, &variables);
     }
     merger.program.variables = variables.list;
-    Ok(merger.finish())
+    Ok(merger.finish()?)
 }
 
-struct Merger<'i, 'a> {
-    image: &'i Image<'a>,
+pub(super) struct Merger<'i, 'a> {
+    pub image: &'i Image<'a>,
     /// Its first functions are those of `code`, in the same order.
-    program: Program<'a>,
-    code: Vec<CodeFunction>,
+    pub program: Program<'a>,
+    pub code: Vec<CodeFunction>,
+    /// One for each of `code`.
+    tallies: Vec<RecordTally>,
     imports: FxHashMap<u64, FunctionId>,
     types: FxHashMap<Cow<'a, str>, TypeId>,
+}
+
+/// What the records of one function add up to. It has several if the linker folded others into it.
+#[derive(Clone, Copy, Default)]
+struct RecordTally {
+    records: usize,
+    /// Those that give the function no type.
+    untyped: usize,
+    /// Those that account for every call through a pointer that its code makes.
+    complete: usize,
 }
 
 impl<'i, 'a> Merger<'i, 'a> {
     fn run(
         image: &'i mut Image<'a>,
         records: Vec<(Option<UnitId>, Record<'a>)>,
-        units: Vec<Unit>,
         variables: &Variables<'a>,
     ) -> Result<Self, ElfError> {
         name_hidden_functions(image, &records);
+        let Code {
+            functions,
+            mut relative_pointers,
+        } = code::read(image);
+        // `link` saw the relocations and marked what they take, which leaves nothing to guess.
+        if records.iter().any(|(_, record)| record.marks.is_some()) {
+            relative_pointers.clear();
+        }
+        image.pointers.extend(relative_pointers);
+        image.pointers.sort_by_key(|pointer| pointer.at);
+
         let mut merger = Self {
             program: Program::new(image.target),
-            code: code::read(image),
+            tallies: vec![RecordTally::default(); functions.len()],
+            code: functions,
             image,
             imports: FxHashMap::default(),
             types: FxHashMap::default(),
         };
-        merger.program.units = units;
+        merger.program.units = merger.image.units.clone();
+        merger.program.remarks = merger.image.remarks.clone();
+        merger.program.has_printf_table = merger.image.has_printf_table;
         merger.add_functions();
         merger.add_kernels()?;
-        merger.add_code_edges();
+        merger.add_direct_calls();
         for (unit, record) in records {
             merger.add_record(unit, record, variables);
         }
+        merger.settle_records();
+        pointers::add(&mut merger);
         Ok(merger)
     }
 
     fn add_functions(&mut self) {
-        let mut linker_made = None;
         for code in &self.code {
             let symbols = self.image.symbols_at(code.address);
-            let mut names =
-                (symbols.iter().map(|symbol| symbol.name)).filter(|name| !name.is_empty());
-            let input = self.image.input_at(code.address).map(|input| input.unit);
-            let unit = input.or_else(|| {
-                let unit = || Unit {
-                    name: "link-time compiled code".to_owned(),
-                    object_linking: false,
-                };
-                (!self.program.units.is_empty())
-                    .then(|| *linker_made.get_or_insert_with(|| self.program.add_unit(unit())))
+            let mut names = symbols
+                .iter()
+                .map(|symbol| symbol.name)
+                .filter(|name| !name.is_empty());
+            let unit = self.image.input_at(code.address).map(|input| input.unit);
+            let source = unit.map(|id| &self.image.units[id.index()]);
+            let compilation = match unit.zip(source) {
+                Some((id, source)) => source.is_one_compilation.then_some(CompilationId(id.0)),
+                None => (self.image.units.is_empty() && self.image.is_one_compilation)
+                    .then_some(CompilationId(0)),
+            };
+            // A compiler gives LDS variables addresses only for the sake of a kernel that it sees.
+            let may_bake_lds = source.is_none_or(|source| {
+                !source.object_linking && (!source.lacks_kernels || code.conduct.traps)
             });
             self.program.add(Function {
-                name: (names.next())
+                name: names
+                    .next()
                     .map_or_else(|| format!("sub_{:x}", code.address).into(), Cow::from),
                 aliases: names.map(Cow::from).collect(),
-                definition: match code.decoded {
-                    true => Definition::Known,
-                    false => Definition::Unknown,
+                definition: if code.decoded {
+                    Definition::Known
+                } else {
+                    Definition::Unknown
                 },
                 unit,
+                compilation,
                 address: Some(code.address),
                 code_size: code.size,
-                wave: (code.wave).or(self.image.wave_of_unit(code.address)),
+                wave: code.wave.or(self.image.wave_of_unit(code.address)),
                 vgprs: code.vgprs,
                 agprs: code.agprs,
                 sgprs: code.sgprs,
@@ -131,6 +151,11 @@ impl<'i, 'a> Merger<'i, 'a> {
                 uses_flat_scratch: code.uses_flat_scratch,
                 dynamic_alloca: code.dynamic_alloca,
                 addresses_lds: code.addresses_lds,
+                has_baked_lds: code.addresses_lds && may_bake_lds,
+                has_trapped_lds: code.conduct.has_trapped_lds,
+                traps: code.conduct.traps,
+                assumes: code.conduct.assumes,
+                hidden_reads: code.conduct.hidden_reads,
                 indirect_calls: Vec::from_iter(code.calls_indirectly.then_some(None)),
                 exported: symbols.iter().any(|symbol| symbol.exported),
                 ..Function::default()
@@ -140,7 +165,8 @@ impl<'i, 'a> Merger<'i, 'a> {
 
     fn add_kernels(&mut self) -> Result<(), ElfError> {
         for site in &self.image.kernels {
-            let id = (self.function_at(site.entry))
+            let id = self
+                .function_at(site.entry)
                 .filter(|_| self.image.code_at(site.entry).is_some())
                 .ok_or_else(|| ElfError::Descriptor {
                     kernel: site.name.to_owned(),
@@ -153,12 +179,16 @@ impl<'i, 'a> Merger<'i, 'a> {
                 function.aliases.push(other);
             }
             function.is_kernel = true;
+            function.has_baked_lds = false;
             function.wave = Some(site.launch.wave);
             self.program.kernels.push(Kernel {
                 name: site.name.into(),
                 function: id,
                 launch: site.launch,
                 granted: Some(site.granted),
+                modes: modes_of(&site.descriptor, self.image.target),
+                is_exported: site.is_exported,
+                hidden: None,
                 descriptor_offset: site.descriptor_offset,
                 notes: site.notes.clone(),
             });
@@ -166,72 +196,61 @@ impl<'i, 'a> Merger<'i, 'a> {
         Ok(())
     }
 
-    fn add_code_edges(&mut self) {
-        let mut taken: Vec<_> = self
-            .image
-            .pointers
-            .iter()
-            .map(|pointer| pointer.to)
-            .collect();
+    fn add_direct_calls(&mut self) {
         for index in 0..self.code.len() {
-            let id = FunctionId(index as u32);
-            for address in std::mem::take(&mut self.code[index].calls) {
-                let callee = self.callee_at(address);
-                self.program[id].calls.extend(callee);
-            }
-            let code = &self.code[index];
-            taken.extend(&code.takes_addresses);
-            if code.calls_indirectly {
-                let stored =
-                    (code.data_references.iter()).flat_map(|&data| self.image.table_at(data));
-                let targets = stored.filter_map(|pointer| self.function_at(pointer.to));
-                self.program[id].table_targets = targets.collect();
-            }
-        }
-        for address in taken {
-            if let Some(id) = self.function_at(address) {
-                self.program[id].address_taken = true;
-            }
+            let addresses = std::mem::take(&mut self.code[index].calls);
+            let mut calls: Vec<_> = addresses
+                .into_iter()
+                .filter_map(|address| self.callee_at(address))
+                .collect();
+            distinct(&mut calls);
+            self.code[index].calls = calls
+                .iter()
+                .filter_map(|&id| self.program[id].address)
+                .collect();
+            self.program.functions[index].calls = calls;
         }
     }
 
     fn add_record(&mut self, unit: Option<UnitId>, record: Record<'a>, variables: &Variables<'a>) {
-        if !record.types.is_empty()
-            && let Some(id) = record.winner.and_then(|address| self.callee_at(address))
-        {
-            let types: Vec<_> = record
-                .types
-                .into_iter()
-                .map(|name| self.type_id(name))
-                .collect();
-            self.program[id].address_taken = true;
-            self.program[id].types.extend(types);
-        }
-        let (Some(id), Some(own)) = (record.body.and_then(|at| self.function_at(at)), record.own)
-        else {
+        self.add_types(unit, &record);
+        let Some(id) = record.body.and_then(|address| self.function_at(address)) else {
             return;
         };
-        self.add_own(id, own);
-
-        let calls: Vec<_> = record
+        if let Some(marks) = record.marks {
+            let function = &mut self.program[id];
+            function.compilation = record.compilation;
+            function.address_taken |= marks & ADDRESS_TAKEN != 0;
+            function.has_baked_lds = marks & BAKED_LDS != 0;
+        }
+        let Some(own) = record.own else { return };
+        self.add_own(id, own, unit);
+        let mut calls: Vec<_> = record
             .calls
             .iter()
-            .filter_map(|&at| self.callee_at(at))
+            .filter_map(|&address| self.callee_at(address))
             .collect();
-        let typed: Vec<_> = (record.indirect_calls.into_iter())
+        let mut typed: Vec<_> = record
+            .indirect_calls
+            .into_iter()
             .map(|name| Some(self.type_id(name)))
             .collect();
+        distinct(&mut calls);
+        distinct(&mut typed);
+
+        let code = &self.code[id.index()];
+        let is_unresolved = |&&callee: &&FunctionId| {
+            self.program[callee]
+                .address
+                .is_some_and(|address| code.calls.binary_search(&address).is_err())
+        };
+        let recorded = typed.len() + calls.iter().filter(is_unresolved).count();
+        let tally = &mut self.tallies[id.index()];
+        tally.records += 1;
+        tally.untyped += usize::from(record.types.is_empty());
+        tally.complete += usize::from(accounts_for_pointer_calls(recorded, code));
+
         let function = &mut self.program[id];
-        // A call that the code left open is explained if the record has one that the code lacks.
-        // Otherwise the compiler did not know of it either: it is in inline assembly.
-        function.calls.sort_unstable();
-        if !typed.is_empty()
-            || calls
-                .iter()
-                .any(|id| function.calls.binary_search(id).is_err())
-        {
-            function.indirect_calls.retain(Option::is_some);
-        }
         function.indirect_calls.extend(typed);
         function.calls.extend(calls);
         let used = record
@@ -241,7 +260,26 @@ impl<'i, 'a> Merger<'i, 'a> {
         function.variables.extend(used);
     }
 
-    fn add_own(&mut self, id: FunctionId, own: Own) {
+    fn add_types(&mut self, unit: Option<UnitId>, record: &Record<'a>) {
+        let taken = record.winner.filter(|_| !record.types.is_empty());
+        let Some(id) = taken.and_then(|address| self.callee_at(address)) else {
+            return;
+        };
+        self.program[id].address_taken = true;
+        // A declaration may lack its parameters, or have one of incomplete type, and clang then
+        // records `void ()`. What `link` kept has been through this test already.
+        if record.own.is_some() || unit.is_none() {
+            for name in &record.types {
+                let type_id = self.type_id(name.clone());
+                self.program[id].types.push(type_id);
+            }
+        }
+    }
+
+    fn add_own(&mut self, id: FunctionId, mut own: Own, unit: Option<UnitId>) {
+        if unit.is_some() && self.image.is_partly_recorded(self.code[id.index()].address) {
+            own.frame.exact = false;
+        }
         let function = &mut self.program.functions[id.index()];
         function.definition = Definition::Known;
         function.uses_vcc |= own.flags & USES_VCC != 0;
@@ -253,7 +291,10 @@ impl<'i, 'a> Merger<'i, 'a> {
             (&mut function.sgprs, own.sgprs, "SGPRs"),
             (&mut function.frame, own.frame, "bytes of frame"),
         ] {
-            if figure.value > recorded.value && recorded.exact && figure.source != recorded.source {
+            if figure.value > recorded.value
+                && recorded.exact
+                && figure.source == Some(Source::Code)
+            {
                 let message = format!(
                     "the machine code of `{}` uses {} {what}, but its compiler recorded {}\n\
                      help: the larger figure is used; inline assembly may lack a clobber",
@@ -268,7 +309,69 @@ impl<'i, 'a> Merger<'i, 'a> {
         }
     }
 
-    fn finish(mut self) -> Program<'a> {
+    /// Narrows a function's calls and types only where every definition at its address agrees.
+    fn settle_records(&mut self) {
+        for ((function, tally), code) in self
+            .program
+            .functions
+            .iter_mut()
+            .zip(&self.tallies)
+            .zip(&self.code)
+        {
+            let unit = function.unit.map(|id| &self.image.units[id.index()]);
+            let has_plain_twin = tally.records > 0 && unit.is_some_and(|unit| !unit.object_linking);
+            if tally.records > 0 && tally.complete == tally.records && !has_plain_twin {
+                function.indirect_calls.retain(Option::is_some);
+            }
+            if tally.records > 1 && tally.untyped > 0 || has_plain_twin {
+                function.types.clear();
+            }
+            let figures = [code.vgprs, code.agprs, code.sgprs, code.frame];
+            let is_open = figures.iter().any(|figure| {
+                !figure.exact
+                    || figure.source == Some(Source::StackSizes)
+                        && function.aliases.len() + tally.records > 1
+            });
+            let needs_evidence =
+                is_open || code.addresses_lds || code.conduct.hidden_reads != HiddenReads::NONE;
+            self.program.objects_add_facts |=
+                !code.decoded || code.calls_indirectly || needs_evidence && !function.is_kernel;
+        }
+    }
+
+    fn add_variable_references(&mut self, placement: &Placement<'a>, variables: &Variables<'a>) {
+        let mut references = Vec::new();
+        for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
+            let sites = variables.references(placed, unit).into_iter();
+            references.extend(
+                sites.filter_map(|(site, variable)| Some((self.function_around(site)?, variable))),
+            );
+        }
+        distinct(&mut references);
+        self.program
+            .functions
+            .iter_mut()
+            .for_each(|function| distinct(&mut function.variables));
+        let mut refused = FxHashSet::default();
+        for &(user, variable) in &references {
+            let is_listed = self.program[user]
+                .variables
+                .binary_search(&variable)
+                .is_ok();
+            let barriers = self.code[user.index()].conduct.barriers;
+            if let Some(message) =
+                variables::unknown_encoding(&variables.list[variable.index()], barriers, is_listed)
+                && refused.insert(variable)
+            {
+                self.program.remark(Topic::UnknownEncoding, message);
+            }
+        }
+        for (user, variable) in references {
+            self.program[user].variables.push(variable);
+        }
+    }
+
+    fn finish(mut self) -> Result<Program<'a>, ElfError> {
         for function in &mut self.program.functions {
             distinct(&mut function.calls);
             distinct(&mut function.indirect_calls);
@@ -276,41 +379,77 @@ impl<'i, 'a> Merger<'i, 'a> {
             distinct(&mut function.types);
             distinct(&mut function.variables);
         }
-        if self.code.iter().any(|code| !code.decoded) {
-            // With nothing to call, a kernel that cannot be read is still as its compiler sized it.
-            if self
-                .program
-                .functions
-                .iter()
-                .all(|function| function.is_kernel)
-                && self.image.imports.is_empty()
-            {
-                self.program
-                    .functions
-                    .iter_mut()
-                    .for_each(|kernel| kernel.definition = Definition::Known);
-            }
-            let processor = self.image.target.processor.name();
-            let message = format!(
-                "skipped the machine code: there is no decoder for {processor}\n\
-                 help: only functions compiled with -mllvm -amdgpu-enable-object-linking are known"
-            );
-            self.program.remark(Topic::Undecoded, message);
-        }
-        for (index, code) in self.code.iter().enumerate() {
-            if let Some(address) = code.unknown_encoding {
-                let message = format!(
-                    "`{}` has an unknown instruction at offset {:#x}, so what its code shows is a lower bound",
-                    names::readable(&self.program.functions[index].name),
-                    address.wrapping_sub(code.address),
-                );
-                self.program.remark(Topic::Undecoded, message);
-            }
-        }
-        self.program
+        let depends_on = self.code.iter().map(|code| code.conduct.depends_on);
+        modes::assume_those_of_neighbours(&mut self.program, depends_on);
+        self.read_hidden_blocks()?;
+        self.remark_on_missing_decoder();
+        self.remark_on_obstacles();
+        Ok(self.program)
     }
 
-    fn function_at(&self, address: u64) -> Option<FunctionId> {
+    /// Most kernels call nothing, and their lists of arguments are most of a note.
+    fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
+        for index in 0..self.program.kernels.len() {
+            let kernel = &self.program.kernels[index];
+            let is_unread = self
+                .program
+                .unit_of(kernel.function)
+                .is_some_and(|unit| unit.is_unread);
+            if let Some(entry) = kernel
+                .notes
+                .last()
+                .filter(|_| is_unread || self.program[kernel.function].calls_anything())
+            {
+                self.program.kernels[index].hidden =
+                    Some(note::hidden_block(entry.bytes, self.image.target.version)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn remark_on_missing_decoder(&mut self) {
+        if self.code.iter().all(|code| code.decoded) {
+            return;
+        }
+        // With nothing to call, a kernel that cannot be read is still as its compiler sized it.
+        let functions = &mut self.program.functions;
+        if functions.iter().all(|function| function.is_kernel) && self.image.imports.is_empty() {
+            functions
+                .iter_mut()
+                .for_each(|kernel| kernel.definition = Definition::Known);
+        }
+        let processor = self.image.target.processor.name();
+        let message = format!(
+            "skipped the machine code: there is no decoder for {processor}\n\
+             help: only functions compiled with -mllvm -amdgpu-enable-object-linking are known"
+        );
+        self.program.remark(Topic::Undecoded, message);
+    }
+
+    fn remark_on_obstacles(&mut self) {
+        for (index, code) in self.code.iter().enumerate() {
+            let cause = match code.obstacle {
+                None => continue,
+                Some(Obstacle::UnknownEncoding(address)) => {
+                    format!(
+                        "has an unknown instruction at offset {:#x}",
+                        address.wrapping_sub(code.address)
+                    )
+                }
+                Some(Obstacle::Unsettled) => {
+                    "is too intricate for its jumps to be followed".to_owned()
+                }
+                Some(Obstacle::VgprBankConflict) => {
+                    "reaches an instruction under two settings of `s_set_vgpr_msb`".to_owned()
+                }
+            };
+            let name = names::readable(&self.program.functions[index].name);
+            let message = format!("`{name}` {cause}, so what its code shows is a lower bound");
+            self.program.remark(Topic::Undecoded, message);
+        }
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<FunctionId> {
         let index = self
             .code
             .binary_search_by_key(&address, |code| code.address);
@@ -318,23 +457,30 @@ impl<'i, 'a> Merger<'i, 'a> {
     }
 
     fn function_around(&self, address: u64) -> Option<FunctionId> {
-        let index = (self.code.partition_point(|code| code.address <= address)).checked_sub(1)?;
+        let index = self
+            .code
+            .partition_point(|code| code.address <= address)
+            .checked_sub(1)?;
         let code = &self.code[index];
         (code.size == 0 || address - code.address < code.size).then_some(FunctionId(index as u32))
     }
 
     /// Like `function_at`, but what is called without being defined becomes a function too.
-    fn callee_at(&mut self, address: u64) -> Option<FunctionId> {
+    pub fn callee_at(&mut self, address: u64) -> Option<FunctionId> {
         if address == super::image::ABSENT {
             return None;
         }
         self.function_at(address).or_else(|| {
             let import = self.image.import_at(address);
             let function = || Function {
-                name: import.map_or_else(|| format!("sub_{address:x}").into(), |i| i.name.into()),
-                definition: match import.is_some_and(|import| import.weak) {
-                    true => Definition::Absent,
-                    false => Definition::Unknown,
+                name: import.map_or_else(
+                    || format!("sub_{address:x}").into(),
+                    |import| import.name.into(),
+                ),
+                definition: if import.is_some_and(|import| import.weak) {
+                    Definition::Absent
+                } else {
+                    Definition::Unknown
                 },
                 ..Function::default()
             };
@@ -353,6 +499,16 @@ impl<'i, 'a> Merger<'i, 'a> {
             TypeId(self.program.types.len() as u32 - 1)
         })
     }
+}
+
+/// Whether `recorded` kinds of call, which the code shows only as calls through a register, account
+/// for all such calls. A record lists each kind once, and none that inline assembly makes. So with
+/// more instructions than kinds, any that a compiler did not evidently make may go anywhere.
+fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
+    let sites = code.conduct.indirect_sites;
+    recorded > 0
+        && code.obstacle.is_none()
+        && (sites.others == 0 || sites.compiled + sites.others <= recorded)
 }
 
 /// Marks the start of each recorded function that has no symbol, such as one of private linkage.

@@ -4,13 +4,16 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 
 use super::image::{Placed, Placement};
-use super::{Figure, Source};
+use super::{CompilationId, Figure, Source};
 use crate::elf::info::{self, Entry};
 use crate::elf::{Elf, ElfError, Symbol};
 
 /// What `link` can leave in its output: the same format, merged and with addresses resolved.
 pub(crate) const KEPT_SECTION: &str = ".kdlink.info";
 pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
+/// Version 1 has no version entry. Version 2 adds compilations and marks, and may give a function
+/// some of its figures without the others.
+pub(crate) const KEPT_VERSION: u32 = 2;
 
 #[derive(Default)]
 pub(super) struct Record<'a> {
@@ -25,6 +28,8 @@ pub(super) struct Record<'a> {
     pub variables: Vec<&'a Symbol<'a>>,
     pub indirect_calls: Vec<Cow<'a, str>>,
     pub types: Vec<Cow<'a, str>>,
+    pub compilation: Option<CompilationId>,
+    pub marks: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -105,7 +110,12 @@ fn read<'a>(
             .ok_or(ElfError::Info("a type id is not in the string section"))
     };
     let mut records = Vec::<Record>::new();
+    let mut absent_agprs = Figure::exact(0, Source::Info);
     for entry in info::read(section)? {
+        if let Entry::KeptVersion(_) = entry {
+            absent_agprs = Figure::default();
+            continue;
+        }
         if let Entry::Function(offset) = entry {
             let function = reference(offset)?;
             records.push(Record {
@@ -119,12 +129,14 @@ fn read<'a>(
             (records.last_mut()).ok_or(ElfError::Info("an entry comes before any function"))?;
         let exact = |value| Figure::exact(value, Source::Info);
         match entry {
-            Entry::Function(_) => {}
-            Entry::Flags(flags) => record.own().flags = flags,
-            Entry::Sgprs(count) => record.own().sgprs = exact(count),
-            Entry::Vgprs(count) => record.own().vgprs = exact(count),
-            Entry::Agprs(count) => record.own().agprs = exact(count),
-            Entry::Frame(bytes) => record.own().frame = exact(bytes),
+            Entry::Function(_) | Entry::KeptVersion(_) => {}
+            Entry::Compilation(number) => record.compilation = Some(CompilationId(number)),
+            Entry::Marks(marks) => record.marks = Some(marks),
+            Entry::Flags(flags) => record.own(absent_agprs).flags = flags,
+            Entry::Sgprs(count) => record.own(absent_agprs).sgprs = exact(count),
+            Entry::Vgprs(count) => record.own(absent_agprs).vgprs = exact(count),
+            Entry::Agprs(count) => record.own(absent_agprs).agprs = exact(count),
+            Entry::Frame(bytes) => record.own(absent_agprs).frame = exact(bytes),
             Entry::Use(offset) => record.variables.extend(reference(offset)?.symbol),
             Entry::Call(offset) => record.calls.extend(reference(offset)?.winner),
             Entry::IndirectCall(offset) => record.indirect_calls.push(type_id(offset)?),
@@ -135,10 +147,11 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    fn own(&mut self) -> &mut Own {
+    /// `agprs` is what it means if the record gives no count of them.
+    fn own(&mut self, agprs: Figure) -> &mut Own {
         self.own.get_or_insert(Own {
             vgprs: Figure::default(),
-            agprs: Figure::exact(0, Source::Info),
+            agprs,
             sgprs: Figure::default(),
             frame: Figure::default(),
             flags: 0,

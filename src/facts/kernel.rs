@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::FunctionId;
+use super::modes::Settings;
+use super::{FunctionId, Modes};
 use crate::elf::descriptor::{self, Descriptor, Field};
+use crate::elf::hidden::HiddenBlock;
 use crate::elf::note::Noted;
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 
@@ -14,6 +16,11 @@ pub(crate) struct Kernel<'a> {
     pub launch: Launch,
     /// `None` for a kernel that exists only in a manifest.
     pub granted: Option<Granted>,
+    pub modes: Modes,
+    /// Whether a runtime can find its descriptor.
+    pub is_exported: bool,
+    /// `None` for a kernel that has no note entry, or that has no need of any more.
+    pub hidden: Option<HiddenBlock>,
     /// Where the descriptor lies in its file.
     pub descriptor_offset: usize,
     /// Normally one. A template instantiated in several objects leaves more.
@@ -101,4 +108,17 @@ pub(crate) fn launch_of(descriptor: &Descriptor, notes: &[NoteSite], target: Tar
         max_workgroup_size: size.unwrap_or(MAX_WORKGROUP_SIZE),
         fixed_size: noted.workgroup_size.is_some(),
     }
+}
+
+pub(crate) fn modes_of(descriptor: &Descriptor, target: Target) -> Modes {
+    Modes::provided_by(&Settings {
+        has_scratch_buffer: descriptor.is_set(Field::ENABLE_PRIVATE_SEGMENT_BUFFER),
+        wgp_mode: target.runs_in_wgp_mode(descriptor.is_set(Field::WGP_MODE)),
+        splits_workgroups: target.unified_register_file()
+            && descriptor.is_set(Field::SPLIT_WORKGROUPS),
+        denormals_32: descriptor.get(Field::DENORMALS_32),
+        denormals_16_64: descriptor.get(Field::DENORMALS_16_64),
+        ieee_mode: descriptor.is_set(Field::IEEE_MODE),
+        dx10_clamp: descriptor.is_set(Field::DX10_CLAMP),
+    })
 }

@@ -5,7 +5,7 @@
 //! | `image` | A linked file, or objects as a linker would join them, into one address space |
 //! | `code` | The machine code of an image |
 //! | `info` | `.amdgpu.info` |
-//! | `binary` | All three, merged |
+//! | `binary` | All three, merged, with `pointers` for what data says of calls and `notes` for the metadata |
 //! | `assembly` | Assembly files, by their resource symbols and call operands |
 //! | `manifest` | The user's YAML, which amends a program or is one |
 //! | `expression` | The expressions in those two |
@@ -13,24 +13,28 @@
 pub(crate) mod assembly;
 mod binary;
 pub(crate) mod code;
-mod described;
+
 pub(crate) mod expression;
 pub(crate) mod image;
 mod info;
 mod kernel;
 pub(crate) mod manifest;
+mod modes;
+mod notes;
+mod pointers;
 mod program;
 mod variables;
 mod yaml;
 
 pub(crate) use binary::{read_linked, read_objects};
-pub(crate) use info::{KEPT_SECTION, KEPT_STRING_SECTION};
+pub(crate) use info::{KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION};
 pub(crate) use kernel::{Granted, Kernel, NoteSite, launch_of};
+pub(crate) use modes::Modes;
 pub(crate) use program::{
-    Definition, Figure, Function, FunctionId, Program, Remark, Source, Topic, TypeId, Unit, UnitId,
-    Variable, VariableId, VariableKind,
+    CompilationId, Definition, Figure, Function, FunctionId, HiddenReads, Program, Remark, Source,
+    Topic, TypeId, Unit, UnitId, Variable, VariableId, VariableKind,
 };
-pub(crate) use variables::Variables;
+pub(crate) use variables::{BARRIER_SIZE, Variables};
 
 /// `text` with a few pieces replaced by other pieces of it, or by what parsers trip over.
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
-use super::Kernel;
+use super::{Kernel, Modes};
+use crate::elf::hidden::HiddenSet;
 use crate::target::{Target, Wave};
 
 macro_rules! index_type {
@@ -37,6 +38,10 @@ index_type!(
     VariableId
 );
 
+/// Functions that have the same one were seen together by their compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CompilationId(pub u32);
+
 pub(crate) struct Program<'a> {
     pub target: Target,
     pub functions: Vec<Function<'a>>,
@@ -46,15 +51,28 @@ pub(crate) struct Program<'a> {
     pub types: Vec<Cow<'a, str>>,
     /// LDS variables and named barriers that have no address yet.
     pub variables: Vec<Variable<'a>>,
+    /// Whether some code prints through the printf buffer, and so has a table of formats.
+    pub has_printf_table: bool,
+    /// Whether a reader of the linked file alone would know less than the objects told.
+    pub objects_add_facts: bool,
     /// Doubts that a reader wants the user to see.
     pub remarks: Vec<Remark>,
 }
 
-/// What a compiler saw at once: an object or an assembly file.
+/// An object, an assembly file, or a module that the linker compiled.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Unit {
     pub name: String,
     /// Whether it leaves LDS addresses to the linker.
     pub object_linking: bool,
+    /// Whether it is evidently the work of one run of a compiler, and not merged by `-r`.
+    pub is_one_compilation: bool,
+    /// Whether it has a record of each function's frame.
+    pub records_frames: bool,
+    /// Whether a compiler evidently made it, and gave it no kernel.
+    pub lacks_kernels: bool,
+    /// Whether kdlink saw only its part of the linked file, as with code that lld compiled.
+    pub is_unread: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,6 +84,8 @@ pub(crate) struct Function<'a> {
     pub is_kernel: bool,
     /// Unknown in a file that is already linked.
     pub unit: Option<UnitId>,
+    /// `None` where there is no evidence of what was compiled with it.
+    pub compilation: Option<CompilationId>,
     pub address: Option<u64>,
     pub code_size: u64,
     pub wave: Option<Wave>,
@@ -79,12 +99,23 @@ pub(crate) struct Function<'a> {
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
-    /// Whether its instructions address LDS.
+    /// Whether its instructions address LDS, other than through a flat pointer that it was given.
     pub addresses_lds: bool,
+    /// Whether it is a callee whose LDS addresses its compiler chose, for its own kernels.
+    pub has_baked_lds: bool,
+    /// Whether its compiler, which saw no kernel for it, made a trap of a use of an LDS variable.
+    pub has_trapped_lds: bool,
+    /// Whether it has any `s_trap`.
+    pub traps: bool,
+    /// What a callee's code takes for granted about the kernel that runs it.
+    pub assumes: Modes,
+    pub hidden_reads: HiddenReads,
     pub variables: Vec<VariableId>,
 
     /// Direct and tail calls.
     pub calls: Vec<FunctionId>,
+    /// Those of `calls` that its compiler cannot have known of, such as a manifest's.
+    pub added_calls: Vec<FunctionId>,
     /// The type of each call through a pointer, where it is on record.
     pub indirect_calls: Vec<Option<TypeId>>,
     /// The manifest's list of all that its indirect calls reach.
@@ -96,8 +127,37 @@ pub(crate) struct Function<'a> {
 
     pub address_taken: bool,
     pub exported: bool,
-    /// The types under which its address is taken.
+    /// The types of its definitions, where its address is taken and they are on record.
     pub types: Vec<TypeId>,
+}
+
+/// What code does with the hidden arguments of the kernel that runs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct HiddenReads {
+    /// Those that it evidently loads.
+    pub evident: HiddenSet,
+    /// Whether it uses their address in a way that is not followed, and so may load any.
+    pub may_read_any: bool,
+    /// Whether it interrupts the host, as a hostcall does.
+    pub interrupts_host: bool,
+}
+
+impl HiddenReads {
+    pub const NONE: Self = Self {
+        evident: HiddenSet::NONE,
+        may_read_any: false,
+        interrupts_host: false,
+    };
+
+    pub fn join(&mut self, other: Self) {
+        self.evident = self.evident | other.evident;
+        self.may_read_any |= other.may_read_any;
+        self.interrupts_host |= other.interrupts_host;
+    }
+
+    pub fn may_read(self, arguments: HiddenSet) -> bool {
+        self.may_read_any || self.evident.meets(arguments)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -116,6 +176,8 @@ pub(crate) struct Figure {
     pub value: u32,
     /// Otherwise the truth is at least `value`.
     pub exact: bool,
+    /// For a figure that is not exact, the most that the truth can be, if that is known.
+    pub ceiling: Option<u32>,
     pub source: Option<Source>,
 }
 
@@ -158,8 +220,14 @@ pub(crate) enum Topic {
     Undecoded,
     /// Machine code needs more than the compiler recorded.
     SourcesDisagree,
-    /// The runtime will not merge the metadata notes as they are.
+    /// The metadata notes cannot be merged.
     NoteConflict,
+    /// The runtime will drop a metadata note, unless kdlink merges them first.
+    UnmergedNotes,
+    /// A note describes a kernel that the file does not have.
+    MissingKernel,
+    /// The objects cannot be corrected without knowing an encoding that kdlink does not.
+    UnknownEncoding,
     Manifest,
     Expression,
 }
@@ -169,6 +237,7 @@ impl Figure {
         Self {
             value,
             exact: true,
+            ceiling: None,
             source: Some(source),
         }
     }
@@ -202,6 +271,15 @@ impl Source {
 }
 
 impl Function<'_> {
+    /// Adds calls that its compiler did not know of.
+    pub fn add_calls(&mut self, callees: &[FunctionId]) {
+        for list in [&mut self.calls, &mut self.added_calls] {
+            list.extend(callees);
+            list.sort_unstable();
+            list.dedup();
+        }
+    }
+
     pub fn calls_anything(&self) -> bool {
         !self.calls.is_empty() || !self.indirect_calls.is_empty() || self.declared_targets.is_some()
     }
@@ -216,6 +294,8 @@ impl<'a> Program<'a> {
             units: Vec::new(),
             types: Vec::new(),
             variables: Vec::new(),
+            has_printf_table: false,
+            objects_add_facts: false,
             remarks: Vec::new(),
         }
     }
@@ -223,11 +303,6 @@ impl<'a> Program<'a> {
     pub fn add(&mut self, function: Function<'a>) -> FunctionId {
         self.functions.push(function);
         FunctionId(self.functions.len() as u32 - 1)
-    }
-
-    pub fn add_unit(&mut self, unit: Unit) -> UnitId {
-        self.units.push(unit);
-        UnitId(self.units.len() as u32 - 1)
     }
 
     pub fn remark(&mut self, topic: Topic, message: String) {
@@ -238,13 +313,12 @@ impl<'a> Program<'a> {
         (0..).map(FunctionId).zip(&self.functions)
     }
 
-    /// Whether this is a callee whose LDS addresses its compiler chose, for its own kernels.
-    pub fn has_baked_lds(&self, function: FunctionId) -> bool {
-        self[function].addresses_lds
-            && !self[function].is_kernel
-            && self
-                .unit_of(function)
-                .is_some_and(|unit| !unit.object_linking)
+    /// Whether the compiler of `caller` evidently saw this call and the code that it goes to. Only
+    /// then does a kernel's allocation cover what machine code does not show of the callee.
+    pub fn compiler_saw(&self, caller: FunctionId, callee: FunctionId) -> bool {
+        self[caller].compilation.is_some()
+            && self[caller].compilation == self[callee].compilation
+            && self[caller].added_calls.binary_search(&callee).is_err()
     }
 
     pub fn unit_of(&self, function: FunctionId) -> Option<&Unit> {

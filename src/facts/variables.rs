@@ -5,11 +5,16 @@
 
 use rustc_hash::FxHashMap;
 
+use super::code::BarrierUse;
 use super::image::{Placed, Placement};
 use super::{UnitId, Variable, VariableId, VariableKind};
 use crate::elf::{Binding, Place, Symbol};
+use crate::names::readable;
 
 const NAMED_BARRIER_PREFIX: &str = "__amdgpu_named_barrier";
+
+/// A named barrier's symbol takes this many bytes, and its address is its id times this.
+pub(crate) const BARRIER_SIZE: u32 = 16;
 
 /// What makes two symbols the same variable: the name, and for a local one its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,5 +92,35 @@ impl<'a> Variables<'a> {
         } else if variable.size > 0 {
             variable.kind = VariableKind::Fixed;
         }
+    }
+}
+
+/// Why `variable` cannot be placed, given what a function that refers to it does with barriers.
+/// `is_listed` says that the function's compiler recorded this use.
+pub(super) fn unknown_encoding(
+    variable: &Variable,
+    user: BarrierUse,
+    is_listed: bool,
+) -> Option<String> {
+    let name = readable(&variable.name);
+    let is_whole = variable.size.is_multiple_of(BARRIER_SIZE);
+    match variable.kind {
+        // After LLVM 23, the same symbols stand for the ids themselves.
+        VariableKind::NamedBarrier if !is_whole || user.computes_id && !user.shifts_address => {
+            Some(format!(
+                "the named barrier `{name}` is not in LLVM 23's encoding, `0x802000 | id << 4`, which is the one that kdlink knows\n\
+help: compile it with clang 23, or use LTO"
+            ))
+        }
+        // clang 23 does not mark an array of barriers that is only ever used past its start.
+        VariableKind::Fixed
+            if is_whole && !is_listed && user.computes_id && user.converts_pointer =>
+        {
+            Some(format!(
+                "`{name}` seems to be an array of named barriers, but its compiler left it as ordinary LDS\n\
+help: use its first element too, or declare each barrier by itself"
+            ))
+        }
+        _ => None,
     }
 }

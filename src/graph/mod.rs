@@ -55,6 +55,11 @@ impl CallGraph {
     pub fn possible(program: &Program) -> Self {
         let mut graph = Self::direct(program);
         let mut sets = SetBuilder::new(program);
+        let calls = program
+            .functions
+            .iter()
+            .flat_map(|function| &function.indirect_calls);
+        let called_types: FxHashSet<_> = calls.flatten().collect();
         for (caller, function) in program.iter() {
             if function.declared_targets.is_some() {
                 let set = sets.node(&mut graph, TargetSet::Declared(caller));
@@ -64,6 +69,16 @@ impl CallGraph {
             for &call in &function.indirect_calls {
                 let set = sets.node(&mut graph, sets.narrowest(call));
                 graph.edges.add_edge(caller.into(), set, ());
+            }
+            // A function in the caller's table whose type nothing calls was cast to go there.
+            for &target in &function.table_targets {
+                let types = &program[target].types;
+                if is_callable(&program[target])
+                    && !types.is_empty()
+                    && !types.iter().any(|id| called_types.contains(id))
+                {
+                    graph.edges.add_edge(caller.into(), target.into(), ());
+                }
             }
         }
         graph

@@ -9,7 +9,6 @@ use super::usage::Uses;
 /// Where the lanes for VGPRs, AGPRs and SGPRs start. The low 16 bits hold `Uses`.
 const LANES: [u32; 3] = [16, 32, 48];
 const LANE_MAX: u64 = 0x7fff;
-const SRC_SHARED_BASE: u8 = 235;
 
 const fn in_each_lane(value: u64) -> u64 {
     value << LANES[0] | value << LANES[1] | value << LANES[2]
@@ -27,7 +26,7 @@ impl Effect {
             Some(Value::Register(register)) => register,
             Some(Value::Literal32(_)) => return only(Uses::LITERAL),
             Some(Value::Literal64(_)) | None => return only(Uses::UNUSUAL),
-            Some(Value::Status(SRC_SHARED_BASE)) => return only(Uses::SHARED_BASE),
+            Some(Value::SHARED_BASE) => return only(Uses::SHARED_BASE),
             Some(_) => return Self::default(),
         };
         let [vgprs, agprs, sgprs] = LANES.map(|lane| u64::from(register.end()) << lane);

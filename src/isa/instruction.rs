@@ -155,6 +155,11 @@ impl Instruction {
         self.row.form.open_ended
     }
 
+    /// Whether it reads or writes LDS by an LDS address.
+    pub(crate) fn addresses_lds(&self) -> bool {
+        self.row().form.addresses_lds
+    }
+
     /// For a `VMov`: whether DPP, SDWA or a source modifier makes it more than a copy.
     pub(crate) fn has_modifiers(&self) -> bool {
         leading_bits(&self.window) & self.row.form.modifiers != 0

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustc_hash::FxHashMap;
+
 use super::command_line::Argument;
 use crate::commands::context::Context;
 use crate::commands::load::ObjectFile;
@@ -9,12 +11,21 @@ use crate::commands::load::entries::Place;
 use crate::container::{self, Content, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
+use crate::names::printable;
+use crate::report::Unread;
 use crate::target::Target;
 
 /// The inputs of one run of lld.
 pub(super) struct Group {
     pub target: Option<Target>,
     pub inputs: Vec<Argument>,
+}
+
+/// A bundle entry that is no AMD GPU object or bitcode, such as HIP's SPIR-V for other GPUs.
+pub(super) struct Foreign {
+    pub id: String,
+    pub bytes: Vec<u8>,
+    place: Place,
 }
 
 /// An object or a piece of bitcode, somewhere in an input.
@@ -30,6 +41,7 @@ struct Input<'p> {
     path: &'p Path,
     is_archive: bool,
     pieces: Vec<Piece>,
+    foreign: Vec<Foreign>,
 }
 
 /// One group for each target if `several` are wanted, and otherwise one for everything.
@@ -38,7 +50,7 @@ pub(super) fn by_target(
     several: bool,
     context: &Context,
     scratch: &Path,
-) -> Result<Vec<Group>> {
+) -> Result<(Vec<Group>, Vec<Foreign>)> {
     let inputs = paths
         .iter()
         .map(|path| read(path))
@@ -107,7 +119,38 @@ pub(super) fn by_target(
         }
         groups.push(group);
     }
-    Ok(groups)
+    let foreign = inputs.into_iter().flat_map(|input| input.foreign);
+    Ok((
+        groups,
+        foreign
+            .filter(|_| context.options.targets.is_empty())
+            .collect(),
+    ))
+}
+
+/// Such entries are carried over as they are. Two of one id would have to be linked.
+pub(super) fn require_one_of_each(entries: &[Foreign]) -> Result<()> {
+    let mut first_with = FxHashMap::default();
+    for entry in entries {
+        if let Some(first) = first_with.insert(&entry.id, &entry.place) {
+            return Err(Error::file(
+                &entry.place,
+                format!(
+                    "kdlink cannot link this entry with {}, and a fat binary holds only one of its kind\n\
+help: link those with their own tool, or name the GPUs to keep with --target",
+                    printable(&first.to_string())
+                ),
+            ));
+        }
+    }
+    Ok(())
+}
+
+impl Foreign {
+    pub fn left_out(&self) -> Unread {
+        self.place
+            .unread("not an AMD GPU object; --bundle would carry it over")
+    }
 }
 
 /// Like `Target::merge`, but it leaves a clash of code object versions for the link to report.
@@ -121,7 +164,7 @@ fn fits(a: Target, b: Target) -> Option<Target> {
 fn read(path: &Path) -> Result<Input<'_>> {
     let file = ObjectFile::open(path, path.display().to_string())?;
     let is_archive = container::identify(&file.bytes) == Some(Kind::Archive);
-    let mut pieces = Vec::new();
+    let (mut pieces, mut foreign) = (Vec::new(), Vec::new());
     for member in file.members()? {
         let piece = |target| Piece {
             target,
@@ -131,7 +174,7 @@ fn read(path: &Path) -> Result<Input<'_>> {
         let found = match container::identify(member.bytes) {
             Some(Kind::CodeObject) => vec![piece(Some(target_of(member.bytes, &member.label)?))],
             Some(Kind::Bitcode) => vec![piece(None)],
-            Some(_) => unpack(member.bytes, &member.label)?,
+            Some(_) => unpack(member.bytes, &member.label, &mut foreign)?,
             None => Vec::new(),
         };
         if found.is_empty() && !is_archive {
@@ -165,6 +208,7 @@ fn read(path: &Path) -> Result<Input<'_>> {
         path,
         is_archive,
         pieces: pieces.collect(),
+        foreign,
     })
 }
 
@@ -178,7 +222,7 @@ fn target_of(bytes: &[u8], label: &str) -> Result<Target> {
     }
 }
 
-fn unpack(bytes: &[u8], label: &str) -> Result<Vec<Piece>> {
+fn unpack(bytes: &[u8], label: &str, foreign: &mut Vec<Foreign>) -> Result<Vec<Piece>> {
     let mut pieces = Vec::new();
     for part in container::parts(bytes).map_err(|cause| Error::file(label, cause))? {
         for entry in part
@@ -186,7 +230,8 @@ fn unpack(bytes: &[u8], label: &str) -> Result<Vec<Piece>> {
             .map_err(|cause| Error::file(label, cause))?
             .entries()
         {
-            let label = Place::new(Path::new(label), &entry.origin).to_string();
+            let place = Place::new(Path::new(label), &entry.origin);
+            let label = place.to_string();
             let bytes = entry
                 .bytes
                 .clone()
@@ -196,7 +241,16 @@ fn unpack(bytes: &[u8], label: &str) -> Result<Vec<Piece>> {
                 (Content::Bitcode, Some(id)) => {
                     Target::parse(id).map_err(|cause| Error::file(&label, cause))?
                 }
-                _ => continue,
+                _ if bytes.is_empty() => continue,
+                _ => {
+                    let id = entry.origin.id.clone().unwrap_or_default();
+                    foreign.push(Foreign {
+                        id,
+                        bytes: bytes.to_vec(),
+                        place,
+                    });
+                    continue;
+                }
             };
             pieces.push(Piece {
                 target: Some(target),

@@ -54,8 +54,14 @@ impl ByProducts {
         Ok(Self { printed, files })
     }
 
-    pub fn deliver(&self) -> Result<()> {
-        print(self.printed.as_bytes())?;
+    /// `stdout_is_taken` sends what lld printed to standard error instead.
+    pub fn deliver(&self, stdout_is_taken: bool) -> Result<()> {
+        if stdout_is_taken {
+            // As with any diagnostic, there is nobody to tell if this fails.
+            let _ = std::io::stderr().write_all(self.printed.as_bytes());
+        } else {
+            print(self.printed.as_bytes())?;
+        }
         (self.files.iter()).try_for_each(|(path, bytes)| file::replace(path, [&bytes[..]], None))
     }
 }

@@ -11,6 +11,18 @@ use rustc_hash::FxHashMap;
 use super::response_file::os_string;
 use super::syntax::{Item, items};
 
+const NAME_A_FILE_TO_READ: [&str; 9] = [
+    "version-script",
+    "dynamic-list",
+    "export-dynamic-symbol-list",
+    "retain-symbols-file",
+    "symbol-ordering-file",
+    "call-graph-ordering-file",
+    "just-symbols",
+    "remap-inputs-file",
+    "lto-sample-profile",
+];
+
 #[derive(Clone, Debug)]
 pub(super) enum Argument {
     Input {
@@ -49,6 +61,13 @@ pub(super) struct CommandLine {
     pub emulation: Option<String>,
     /// The value of `-plugin-opt=mcpu=`.
     pub processor: Option<String>,
+    /// Whether `--icf` may fold sections, and whether the user asked to see which.
+    pub folds: bool,
+    pub prints_folds: bool,
+    /// The scripts that `-T` and its like name.
+    pub scripts: Vec<PathBuf>,
+    /// The other files that options name for lld to read, and response files.
+    pub other_files: Vec<PathBuf>,
     /// By label, whether an input is linked only on demand, where an option decides that.
     pub lazy: FxHashMap<String, bool>,
 }
@@ -75,6 +94,7 @@ impl CommandLine {
         let (mut in_lib, mut raw_data) = (false, false);
         for item in items(words) {
             let path = item.value.as_ref().map(PathBuf::from);
+            self.note_file_read(&item, &folders);
             let mut input = None;
             let mut pass: fn(OsString) -> Argument = Argument::Option;
             match (&*item.name, item.text()) {
@@ -89,6 +109,9 @@ impl CommandLine {
                 ("start-lib", _) => in_lib = true,
                 ("end-lib", _) => in_lib = false,
                 ("b" | "format", format) => raw_data = format == "binary",
+                ("icf", level) => self.folds = level != "none",
+                ("print-icf-sections", _) => self.prints_folds = true,
+                ("no-print-icf-sections", _) => pass = Argument::FinalOnly,
                 ("m", emulation) => self.emulation = Some(emulation.to_owned()),
                 ("plugin-opt", option) if option.starts_with("mcpu=") => {
                     self.processor = option.strip_prefix("mcpu=").map(str::to_owned);
@@ -130,6 +153,39 @@ impl CommandLine {
     pub fn holds_back(&self) -> bool {
         self.map.is_some()
             || (self.arguments.iter()).any(|argument| matches!(argument, Argument::FinalOnly(_)))
+    }
+
+    /// Every file that the link reads, as far as its arguments show.
+    pub fn files_read(&self) -> impl Iterator<Item = &Path> {
+        let named = self
+            .scripts
+            .iter()
+            .chain(&self.other_files)
+            .map(PathBuf::as_path);
+        self.inputs().map(|(path, _)| path).chain(named)
+    }
+
+    fn note_file_read(&mut self, item: &Item, folders: &[PathBuf]) {
+        let attached = item
+            .name
+            .strip_prefix('T')
+            .filter(|_| item.value.is_none())
+            .map(PathBuf::from);
+        let (list, path) = match (&*item.name, &item.value) {
+            ("T" | "script" | "dT" | "default-script", Some(path)) => {
+                (&mut self.scripts, path.into())
+            }
+            (name, Some(path)) if NAME_A_FILE_TO_READ.contains(&name) => {
+                (&mut self.other_files, path.into())
+            }
+            _ => (&mut self.scripts, attached.unwrap_or_default()),
+        };
+        let searched = folders.iter().map(|folder| folder.join(&path));
+        list.extend(
+            std::iter::once(path.clone())
+                .chain(searched)
+                .find(|path| path.is_file()),
+        );
     }
 
     fn file_named_by(&mut self, option: &str) -> Option<&mut Option<PathBuf>> {

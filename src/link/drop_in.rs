@@ -7,15 +7,13 @@ use std::path::{Path, PathBuf};
 use super::command_line::{CommandLine, Product};
 use super::job::Job;
 use super::lld::{self, Lld};
-use super::{LinkOptions, by_products, relocatable, response_file, syntax};
+use super::{LinkOptions, by_products, destination, relocatable, response_file, syntax};
 use crate::commands::Options;
 use crate::commands::context::Context;
-use crate::commands::load::ObjectFile;
-use crate::container::{self, Kind};
+
 use crate::error::{Error, Result};
 use crate::file;
 use crate::report::Report;
-use crate::target::Target;
 
 /// How [`ld`] ended.
 #[derive(Debug)]
@@ -61,23 +59,33 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
         return lld.hand_over(arguments).map(DropIn::Exit);
     }
     let expanded = response_file::expand(rest)?;
-    let (own, words) = OwnOptions::take_from(&expanded)?;
+    let (own, words) = OwnOptions::take_from(&expanded.words)?;
     let lld = Lld::find(own.link.linker.as_deref(), name)?;
     let mut command_line = CommandLine::default();
     command_line.extend(&words);
+    command_line
+        .other_files
+        .extend(expanded.files.iter().cloned());
 
     let hand_over = || {
         // A pipe can be read only once, and lld does not know kdlink's options.
-        let code = match words.len() == expanded.len() && !names_a_pipe(rest) {
+        let code = match words.len() == expanded.words.len() && !names_a_pipe(rest) {
             true => lld.hand_over(rest),
             false => lld.hand_over(&lld::shortened(&words, super::scratch_folder()?.path())?),
         };
         code.map(DropIn::Exit)
     };
-    if command_line.product == Product::Other || !is_for_gpu(&command_line) {
+    let output = command_line.output.as_deref().unwrap_or("a.out".as_ref());
+    if command_line.product == Product::Other {
         return hand_over();
     }
-    let output = command_line.output.as_deref().unwrap_or("a.out".as_ref());
+    if !destination::is_gpu(&command_line, &lld)? {
+        let written = destination::Watch::on(output);
+        let outcome = hand_over()?;
+        written.refuse_a_code_object()?;
+        return Ok(outcome);
+    }
+
     let job = Job {
         lld: &lld,
         command_line: &command_line,
@@ -87,6 +95,7 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
         scratch: &super::scratch_folder()?,
     };
     if command_line.product == Product::Relocatable {
+        job.protect(command_line.files_read())?;
         relocatable::vet(&job)?;
         return hand_over();
     }
@@ -95,7 +104,11 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
         code_objects: vec![described],
         ..Report::default()
     })?;
-    made.by_products.deliver()?;
+    made.by_products.deliver(
+        ["-", "/dev/stdout", "/dev/fd/1"]
+            .map(Path::new)
+            .contains(&output),
+    )?;
     match output == Path::new("-") {
         true => by_products::print(&made.bytes)?,
         false => file::replace(output, [&made.bytes[..]], Some(&job.scratch_output()))?,
@@ -137,39 +150,4 @@ fn names_a_pipe(arguments: &[OsString]) -> bool {
     (arguments.iter())
         .filter_map(|argument| argument.as_encoded_bytes().strip_prefix(b"@"))
         .any(|path| !PathBuf::from(response_file::os_string(path)).is_file())
-}
-
-/// Whether the output will be an HSA code object. As in lld, `-m` or else the first object decides.
-fn is_for_gpu(command_line: &CommandLine) -> bool {
-    /// `e_ident[EI_OSABI]`. Graphics shaders have another, and no kernel descriptors.
-    const OS_ABI: usize = 7;
-    const HSA: u8 = 64;
-    let emulation = command_line.emulation.as_deref();
-    if emulation.is_some_and(|name| name != "elf64_amdgpu") {
-        return false;
-    }
-    let mut is_likely = emulation.is_some()
-        || (command_line.processor.as_ref()).is_some_and(|name| Target::parse(name).is_ok());
-    // clang gives lld an empty file for each object that has no device code.
-    let mut has_content = false;
-    for (path, label) in command_line.inputs() {
-        let Ok(file) = ObjectFile::open(path, label.to_owned()) else {
-            continue;
-        };
-        for member in file.members().unwrap_or_default() {
-            has_content |= !member.bytes.is_empty();
-            match container::identify(member.bytes) {
-                Some(Kind::CodeObject) => {
-                    return member.bytes.get(OS_ABI) == Some(&HSA);
-                }
-                Some(Kind::HostFile) => return false,
-                // The symbol table at the end of a bitcode file has the triple as plain text.
-                Some(Kind::Bitcode) if !is_likely => {
-                    is_likely = memchr::memmem::rfind(member.bytes, b"-amd-amdhsa").is_some();
-                }
-                _ => {}
-            }
-        }
-    }
-    is_likely && has_content
 }

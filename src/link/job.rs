@@ -10,8 +10,8 @@ use super::by_products::{self, ByProducts};
 use super::command_line::{Argument, CommandLine, Product};
 use super::inputs::Inputs;
 use super::lld::Lld;
-use super::map::LinkMap;
-use super::{failure, notes};
+use super::map::{self, LinkMap};
+use super::{failure, lto, notes};
 use crate::audit::Purpose;
 use crate::commands::context::Context;
 use crate::commands::load::entries::Place;
@@ -20,8 +20,9 @@ use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::facts::image::{Image, Placed, Placement};
 use crate::facts::{self, UnitId, Variables};
+use crate::file;
 use crate::plan::Policy;
-use crate::report::{CodeObject, Finding, Rule, Severity};
+use crate::report::{CodeObject, Finding, Rule};
 use crate::target::Target;
 use crate::write::{self, Extras};
 
@@ -65,10 +66,12 @@ impl Job<'_> {
                            could correct\nhelp: for -r, bitcode or assembly, use `kdlink ld`";
             return Err(Error::Usage(message.to_owned()));
         }
-        if (self.command_line.inputs()).any(|(path, _)| crate::file::is_same(path, self.output)) {
-            return Err(super::overwrites_input(self.output));
-        }
         let files = self.open_inputs()?;
+        let members = files
+            .iter()
+            .flat_map(|file| &file.thin_paths)
+            .map(PathBuf::as_path);
+        self.protect(self.command_line.files_read().chain(members))?;
         let inputs = self.read_inputs(&files)?;
         inputs.target()?;
         inputs.write_copies(|_, _| 0)?;
@@ -87,30 +90,27 @@ impl Job<'_> {
         let elf = Elf::parse(&first.bytes).map_err(damaged)?;
         let metadata = elf.metadata().map_err(damaged)?;
         let mut image = Image::of_linked(&elf, &metadata).map_err(damaged)?;
-        let (mut placement, units) = place(&inputs, &map_text, &elf).map_err(in_objects)?;
-        placement.attach(&mut image);
+        let printed = String::from_utf8_lossy(&first.stdout);
+        let map = LinkMap::parse(&map_text, &printed);
+        let (mut placement, units) = place(&inputs, map, &elf).map_err(in_objects)?;
+        self.protect(placement.unread.iter().map(|input| Path::new(&input.name)))?;
+        placement.attach(&mut image).map_err(in_objects)?;
         let dropped_entries =
             notes::keep_own_entries(&mut image, &placement).map_err(in_objects)?;
         let mut program = facts::read_objects(&placement, &mut image).map_err(in_objects)?;
-        notes::remark_on_conflicts(&metadata, &mut program);
+        lto::mark_trapped_lds(&first.warnings, &mut program);
 
         let analysis = self.context.analyse(program, Policy::Raise)?;
         let path = self.output.display().to_string();
-        let mut described = self
-            .context
-            .describe(path, None, &analysis, Purpose::Correct);
+        let (mut described, cleared) = self.context.clear(path, None, &analysis);
         if !first.warnings.is_empty() {
             described
                 .findings
                 .push(Finding::new(Rule::Linker, None, first.warnings.clone()));
         }
-        if described
-            .findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error)
-        {
+        let Some(cleared) = cleared else {
             return Ok((described, Made::default()));
-        }
+        };
 
         let relink = !analysis.layout.addresses.is_empty() || self.command_line.holds_back();
         let second = relink.then(|| {
@@ -137,21 +137,51 @@ impl Job<'_> {
             None => (&elf, metadata),
         };
 
-        let calls_by_type = (analysis.program.functions.iter())
-            .any(|function| function.indirect_calls.iter().any(Option::is_some));
         let extras = Extras {
             dropped_entries,
-            keep_facts: self.keep_facts || calls_by_type || elf.target.processor.isa().is_none(),
-            merge_notes: false,
+            keep_facts: self.keep_facts || analysis.program.objects_add_facts,
+            merge_notes: true,
+            ..Extras::default()
         };
-        let corrected = write::correct(last, &metadata, &analysis, &extras)
+        let corrected = write::correct(last, &metadata, cleared, &extras)
             .map_err(|cause| Error::file(self.output.display(), cause))?;
-        let stdout = &second.as_ref().unwrap_or(&first).stdout;
+        described.findings.extend(
+            corrected
+                .as_ref()
+                .is_some_and(|it| it.note_is_unloaded)
+                .then(Finding::unloaded_note),
+        );
+        let stdout = &self.for_user(&second.as_ref().unwrap_or(&first).stdout);
         let made = Made {
-            bytes: corrected.unwrap_or_else(|| last.bytes.to_vec()),
+            bytes: corrected.map_or_else(|| last.bytes.to_vec(), |corrected| corrected.bytes),
             by_products: ByProducts::collect(self, &inputs, stdout)?,
         };
         Ok((described, made))
+    }
+
+    /// Refuses to write over the manifest or any of `inputs`.
+    pub fn protect<'p>(&self, inputs: impl Iterator<Item = &'p Path>) -> Result<()> {
+        let inputs: Vec<_> = inputs.collect();
+        let others = [&self.command_line.map, &self.command_line.dependency_file];
+        for output in others
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path)
+            .chain([self.output])
+        {
+            self.context.protect_manifest(output)?;
+            file::protect(inputs.iter().copied(), output)?;
+        }
+        Ok(())
+    }
+
+    /// What lld printed, less what only kdlink asked for.
+    fn for_user(&self, stdout: &[u8]) -> Vec<u8> {
+        if self.command_line.prints_folds {
+            stdout.to_vec()
+        } else {
+            map::without_folds(stdout)
+        }
     }
 
     pub fn open_inputs(&self) -> Result<Vec<ObjectFile>> {
@@ -211,6 +241,9 @@ impl Job<'_> {
         if run == Run::First || self.command_line.map.is_some() {
             arguments.extend(["-Map".into(), scratch.join(by_products::MAP).into()]);
         }
+        if run == Run::First && self.command_line.folds {
+            arguments.push("--print-icf-sections".into());
+        }
         if self.command_line.dependency_file.is_some() {
             let path = scratch.join(by_products::DEPENDENCIES);
             arguments.extend(["--dependency-file".into(), path.into()]);
@@ -226,7 +259,12 @@ impl Job<'_> {
         let result = self.lld.run(&arguments, scratch)?;
         let message = inputs.restore_names(&result.stderr);
         if !result.status.success() {
-            by_products::print(by_products::as_lines(inputs, &result.stdout).as_bytes())?;
+            by_products::print(
+                by_products::as_lines(inputs, &self.for_user(&result.stdout)).as_bytes(),
+            )?;
+            if message.is_empty() {
+                return Err(self.lld.failed_silently());
+            }
             return Err(failure::explain(self, inputs, message));
         }
         let bytes = std::fs::read(&output)
@@ -242,10 +280,9 @@ impl Job<'_> {
 /// Where lld put each object, and the unit that each of `inputs.objects` became, if it was loaded.
 fn place<'a>(
     inputs: &'a Inputs<'a>,
-    map_text: &'a str,
+    mut map: LinkMap<'a>,
     linked: &'a Elf<'a>,
 ) -> Result<(Placement<'a>, Vec<Option<UnitId>>), facts::image::ObjectError> {
-    let mut map = LinkMap::parse(map_text);
     let mut placed = Vec::new();
     let mut units = Vec::new();
     for (object, name) in inputs.objects.iter().zip(&inputs.linker_names) {
@@ -255,7 +292,11 @@ fn place<'a>(
             placed.push(Placed::new(object, sections)?);
         }
     }
-    Ok((Placement::of_linked(placed, linked), units))
+    let mut unread = map.unread(linked);
+    for input in &mut unread {
+        input.name = lto::unit_name(&input.name).unwrap_or(std::mem::take(&mut input.name));
+    }
+    Ok((Placement::of_linked(placed, unread, linked), units))
 }
 
 /// Whether the offsets and addresses that were read from one file hold for the other.

@@ -118,6 +118,15 @@ impl Lld {
         (self.candidates.borrow_mut().peek().cloned()).ok_or(Error::Linker(self.lack.clone()))
     }
 
+    /// A link that is wrong has a diagnostic. Without one, it is the linker that does not work.
+    pub fn failed_silently(&self) -> Error {
+        let path = self.path().unwrap_or_default();
+        Error::Linker(format!(
+            "the linker {} failed without saying why",
+            path.display()
+        ))
+    }
+
     fn crashed(&self, output: &Output) -> Error {
         let path = self.path().unwrap_or_default();
         let message = String::from_utf8_lossy(&output.stderr);

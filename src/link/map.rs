@@ -5,33 +5,110 @@
 //!             2180             2180      e80    64         libb.a(blur.o):(.text)
 //! ```
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::elf::{Elf, Place};
+use crate::facts::image::UnreadInput;
 
 /// What follows the four numbers on the line of an input section.
 const INPUT_INDENT: &str = "         ";
 
+/// How `--print-icf-sections` names a section that was kept, and each that was folded into it.
+const SELECTED: &str = "selected section ";
+const REMOVED: &str = "  removing identical section ";
+
 pub(super) struct LinkMap<'m> {
     /// Addresses by file, section name and size.
     sections: FxHashMap<(&'m str, &'m str, u64), Vec<u64>>,
-    files: FxHashSet<&'m str>,
+    /// Each file that lld loaded, and whether it was taken.
+    files: FxHashMap<&'m str, bool>,
 }
 
 impl<'m> LinkMap<'m> {
-    pub fn parse(text: &'m str) -> Self {
+    /// `folds` is what `--print-icf-sections` printed.
+    pub fn parse(text: &'m str, folds: &'m str) -> Self {
         let mut map = Self {
             sections: FxHashMap::default(),
-            files: FxHashSet::default(),
+            files: FxHashMap::default(),
         };
         for (file, section, size, address) in text.lines().filter_map(input_section) {
-            map.files.insert(file);
+            map.files.insert(file, false);
             map.sections
                 .entry((file, section, size))
                 .or_default()
                 .push(address);
         }
+        map.add_folded(folds);
         map
+    }
+
+    /// The map leaves out a section that was folded. It lies where its twin does.
+    fn add_folded(&mut self, folds: &'m str) {
+        let mut twins = FxHashMap::<_, Vec<_>>::default();
+        let mut selected = None;
+        for line in folds.lines() {
+            let named = |prefix| {
+                line.strip_prefix(prefix)?
+                    .strip_suffix(')')?
+                    .rsplit_once(":(")
+            };
+            selected = named(SELECTED).or(selected);
+            if let Some((kept, removed)) = selected.zip(named(REMOVED)) {
+                twins.entry(kept).or_default().push(removed);
+            }
+        }
+        let mut folded = Vec::new();
+        for (&(file, section, size), addresses) in &self.sections {
+            for &(file, section) in twins.get(&(file, section)).into_iter().flatten() {
+                folded.extend(
+                    addresses
+                        .iter()
+                        .map(|&address| ((file, section, size), address)),
+                );
+            }
+        }
+        folded.sort_unstable();
+        for (key, address) in folded {
+            self.files.insert(key.0, false);
+            self.sections.entry(key).or_default().push(address);
+        }
+    }
+
+    /// The files with code that no object was taken for, in the order of their names.
+    pub fn unread(&self, linked: &Elf) -> Vec<UnreadInput> {
+        let code: Vec<_> = linked
+            .sections
+            .iter()
+            .filter(|section| section.is_code())
+            .collect();
+        let is_code = |address: u64| {
+            code.iter()
+                .any(|section| (section.address..section.address + section.size).contains(&address))
+        };
+        let mut inputs = BTreeMap::new();
+        for (&(file, section, size), addresses) in
+            self.sections.iter().filter(|(key, _)| !self.files[key.0])
+        {
+            let input = inputs.entry(file).or_insert_with(|| UnreadInput {
+                name: file.to_owned(),
+                code: Vec::new(),
+                notes: 0,
+            });
+            if section == ".note" {
+                input.notes += addresses.len();
+            } else if size > 0 {
+                let starts = addresses.iter().filter(|&&address| is_code(address));
+                input
+                    .code
+                    .extend(starts.map(|&address| address..address.saturating_add(size)));
+            }
+        }
+        inputs
+            .into_values()
+            .filter(|input| !input.code.is_empty())
+            .collect()
     }
 
     /// The addresses of the sections of the object that lld knew as `file`. `None` if lld did not
@@ -42,9 +119,7 @@ impl<'m> LinkMap<'m> {
         object: &'m Elf,
         linked: &Elf,
     ) -> Option<Vec<Option<u64>>> {
-        if !self.files.contains(file) {
-            return None;
-        }
+        *self.files.get_mut(file)? = true;
         let key = |index: usize| {
             (
                 file,
@@ -60,13 +135,17 @@ impl<'m> LinkMap<'m> {
         let addresses = (0..object.sections.len()).map(|index| {
             let candidates = self.sections.get_mut(&key(index))?;
             let mut choice = 0;
-            if namesakes[&key(index)] > 1 {
+            let has_namesakes = namesakes[&key(index)] > 1;
+            if has_namesakes || candidates.len() > 1 {
                 // Without unique section names, only a symbol tells such sections apart.
                 let (own, theirs) = witnesses.get_or_insert_with(|| symbols_of(object, linked));
                 if let Some(&(name, offset)) = own.get(&index) {
                     let holds =
                         |address: &u64| theirs.contains(&(name, address.wrapping_add(offset)));
-                    choice = candidates.iter().position(holds)?;
+                    choice = candidates
+                        .iter()
+                        .position(holds)
+                        .or((!has_namesakes).then_some(0))?;
                 }
             }
             (object.sections[index].is_loaded() && choice < candidates.len())
@@ -74,6 +153,21 @@ impl<'m> LinkMap<'m> {
         });
         Some(addresses.collect())
     }
+}
+
+/// What lld printed, without the lines of `--print-icf-sections`.
+pub(super) fn without_folds(printed: &[u8]) -> Vec<u8> {
+    let is_fold = |line: &[u8]| {
+        [SELECTED, REMOVED]
+            .iter()
+            .any(|prefix| line.starts_with(prefix.as_bytes()))
+    };
+    printed
+        .split_inclusive(|&byte| byte == b'\n')
+        .filter(|line| !is_fold(line))
+        .flatten()
+        .copied()
+        .collect()
 }
 
 type Named<'e> = (&'e str, u64);

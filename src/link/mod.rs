@@ -7,11 +7,13 @@
 mod bundle;
 mod by_products;
 mod command_line;
+mod destination;
 mod drop_in;
 mod failure;
 mod inputs;
 mod job;
 mod lld;
+mod lto;
 mod map;
 mod notes;
 mod relocatable;
@@ -26,6 +28,7 @@ use crate::commands::context::Context;
 use crate::error::{Error, Result};
 use crate::report::Report;
 use crate::{container, file};
+use bundle::Foreign;
 use command_line::{Argument, CommandLine};
 pub use drop_in::{DropIn, ld};
 use job::Job;
@@ -45,8 +48,10 @@ pub struct LinkOptions {
     /// Whether to compress that bundle.
     pub compress: bool,
     /// Whether to keep exact frames and function types in the output, for later commands. They are
-    /// always kept where an indirect call has a type, or the target has no decoder.
+    /// always kept where `check` would otherwise have a doubt that `link` has not.
     pub keep_facts: bool,
+    /// Whether standard output is for something else, so that what lld prints goes to standard error.
+    pub stdout_is_taken: bool,
 }
 
 /// Links objects and archives into a code object whose kernel descriptors are right.
@@ -62,21 +67,31 @@ pub fn link(
 ) -> Result<Report> {
     let context = Context::new(options)?;
     let inputs: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
-    if inputs.iter().any(|input| file::is_same(input, output)) {
-        return Err(overwrites_input(output));
-    }
+    file::protect(inputs.iter().copied(), output)?;
     let scratch = scratch_folder()?;
-    let groups = bundle::by_target(&inputs, link_options.bundle, &context, scratch.path())?;
+    let (groups, foreign) =
+        bundle::by_target(&inputs, link_options.bundle, &context, scratch.path())?;
+    if link_options.bundle {
+        bundle::require_one_of_each(&foreign)?;
+    }
     let lld = Lld::find(link_options.linker.as_deref(), None)?;
     let linker_arguments = response_file::expand(&link_options.linker_arguments)?;
 
     let mut report = Report::default();
     let mut code_objects = Vec::new();
+    report.skipped = foreign
+        .iter()
+        .filter(|_| !link_options.bundle)
+        .map(Foreign::left_out)
+        .collect();
     for group in groups {
         // What clang passes for a code object.
         let mut command_line = CommandLine::from_options(["-shared", "--no-undefined"]);
         command_line.arguments.extend(group.inputs);
-        command_line.extend(&linker_arguments);
+        command_line.extend(&linker_arguments.words);
+        command_line
+            .other_files
+            .extend(linker_arguments.files.iter().cloned());
         if command_line.output.is_some() {
             let message = "name the output with kdlink's -o, not among lld's arguments";
             return Err(Error::Usage(message.to_owned()));
@@ -101,24 +116,24 @@ pub fn link(
     }
     let report = context.approve(report)?;
     for (_, made) in &code_objects {
-        made.by_products.deliver()?;
+        made.by_products.deliver(link_options.stdout_is_taken)?;
     }
     let entries: Vec<_> = code_objects
         .iter()
         .map(|(id, made)| (id.as_str(), &made.bytes[..]))
         .collect();
     if link_options.bundle {
-        let bundle =
-            container::write_bundle(&entries, link_options.compress).map_err(Error::at(output))?;
+        let carried: Vec<_> = foreign
+            .iter()
+            .map(|entry| (entry.id.as_str(), &entry.bytes[..]))
+            .collect();
+        let bundle = container::write_bundle(&entries, &carried, link_options.compress)
+            .map_err(Error::at(output))?;
         file::replace(output, [&bundle[..]], None)?;
     } else {
         file::replace(output, entries.iter().map(|&(_, bytes)| bytes), None)?;
     }
     Ok(report)
-}
-
-fn overwrites_input(output: &Path) -> Error {
-    Error::file(output.display(), "the output would overwrite an input")
 }
 
 fn scratch_folder() -> Result<tempfile::TempDir> {

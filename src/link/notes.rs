@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::elf::descriptor::SYMBOL_SUFFIX;
-use crate::elf::note::Metadata;
+
 use crate::facts::image::{Image, ObjectError, Placement};
-use crate::facts::{Program, Topic, launch_of};
+use crate::facts::launch_of;
 
 /// Leaves each kernel the one entry that its own object wrote, and returns the offsets of the rest.
 pub(super) fn keep_own_entries(
@@ -37,7 +37,8 @@ pub(super) fn keep_own_entries(
     for index in 0..image.kernels.len() {
         let unit = image
             .input_at(image.kernels[index].entry)
-            .map(|input| input.unit.index());
+            .map(|input| input.unit.index())
+            .filter(|&unit| unit < placement.objects.len());
         let kernel = &mut image.kernels[index];
         let authors = written.get(kernel.name).map_or(&[][..], Vec::as_slice);
         let own = kernel.notes.iter().find(|site| match unit {
@@ -57,24 +58,4 @@ pub(super) fn keep_own_entries(
         .into_iter()
         .filter_map(|(offset, kept): (_, bool)| (!kept).then_some(offset))
         .collect())
-}
-
-/// Warns of notes that comgr, which reads them for HIP, will not merge.
-pub(super) fn remark_on_conflicts(notes: &[Metadata], program: &mut Program) {
-    let first_version = notes.first().and_then(|note| note.version);
-    for note in notes.iter().filter(|note| note.version != first_version) {
-        if let Some(kernel) = note.kernels.first() {
-            let message = format!(
-                "the note that describes `{}` has another amdhsa.version than the first, \
-                 so the runtime will drop it\nhelp: give all objects the same version",
-                crate::names::readable(kernel.symbol.trim_end_matches(SYMBOL_SUFFIX))
-            );
-            program.remark(Topic::NoteConflict, message);
-        }
-    }
-    if notes.iter().filter(|note| note.has_printf).count() > 1 {
-        let message = "several objects have amdhsa.printf tables, which the runtime cannot merge\n\
-                       help: keep buffered printf in one file, or use -mprintf-kind=hostcall";
-        program.remark(Topic::NoteConflict, message.to_owned());
-    }
 }

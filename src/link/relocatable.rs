@@ -1,6 +1,8 @@
 //! `-r` merges objects into one, and leaves the descriptors to the final link. That is sound only
 //! if the merged object still tells that link all that its parts would have.
 
+use std::path::{Path, PathBuf};
+
 use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
@@ -11,12 +13,14 @@ use crate::error::{Error, Result};
 use crate::facts::Program;
 use crate::facts::image::Object;
 use crate::names::readable;
+use crate::{container, file};
 
 /// Refuses a merge that would lose or falsify a fact.
 pub(super) fn vet(job: &Job) -> Result<()> {
     let files = job.open_inputs()?;
     let inputs = job.read_inputs(&files)?;
-    let mut loss = (inputs.objects.iter().find_map(damaged_by_lld))
+    let mut loss = named_by_script(job)
+        .or_else(|| inputs.objects.iter().find_map(damaged_by_lld))
         .or_else(|| mixed_modes(&inputs))
         .or_else(|| rival_definitions(&inputs.objects));
     if let (None, Some(target)) = (&loss, inputs.target()?) {
@@ -30,6 +34,29 @@ pub(super) fn vet(job: &Job) -> Result<()> {
              help: put them in a static archive, and link that with --whole-archive"
         )))
     })
+}
+
+/// Objects that only a linker script names are not read, and so cannot be vetted.
+fn named_by_script(job: &Job) -> Option<String> {
+    let names_objects = |path: &&Path| {
+        file::map(path).is_ok_and(|bytes| {
+            container::identify(&bytes).is_none()
+                && ["INPUT", "GROUP"]
+                    .iter()
+                    .any(|command| memchr::memmem::find(&bytes, command.as_bytes()).is_some())
+        })
+    };
+    let scripts = job.command_line.scripts.iter().map(PathBuf::as_path);
+    let script = job
+        .command_line
+        .inputs()
+        .map(|(path, _)| path)
+        .chain(scripts)
+        .find(names_objects)?;
+    Some(format!(
+        "kdlink does not read the objects that {} names",
+        script.display()
+    ))
 }
 
 fn has_info(object: &Object) -> bool {
@@ -93,7 +120,7 @@ fn baked_lds(program: &Program, has_bitcode: bool) -> Option<String> {
     }
     program.functions.iter().find_map(|function| {
         let unit = &program.units[function.unit?.index()];
-        (function.addresses_lds && !function.is_kernel && !unit.object_linking).then(|| {
+        function.has_baked_lds.then(|| {
             let (name, object) = (readable(&function.name), &unit.name);
             format!("the LDS addresses in `{name}` hold only for the kernels of {object}")
         })

@@ -13,8 +13,14 @@ enum Quoting {
     Windows,
 }
 
+pub(super) struct Expanded {
+    pub words: Vec<OsString>,
+    /// The response files that were read.
+    pub files: Vec<PathBuf>,
+}
+
 /// Replaces each `@FILE`. One that cannot be read stays, for lld to complain of.
-pub(super) fn expand(arguments: &[OsString]) -> Result<Vec<OsString>> {
+pub(super) fn expand(arguments: &[OsString]) -> Result<Expanded> {
     let mut quoting = match cfg!(windows) {
         true => Quoting::Windows,
         false => Quoting::Posix,
@@ -30,7 +36,10 @@ pub(super) fn expand(arguments: &[OsString]) -> Result<Vec<OsString>> {
             _ => {}
         }
     }
-    let mut expanded = Vec::new();
+    let mut expanded = Expanded {
+        words: Vec::new(),
+        files: Vec::new(),
+    };
     // The command line and the files that are being read, each with the arguments it has left.
     let mut open = vec![(PathBuf::new(), Vec::from(arguments).into_iter())];
     while let Some((_, rest)) = open.last_mut() {
@@ -41,12 +50,15 @@ pub(super) fn expand(arguments: &[OsString]) -> Result<Vec<OsString>> {
         let path = (argument.as_encoded_bytes().strip_prefix(b"@")).map(os_string);
         let file = path.and_then(|path| Some((std::fs::read(&path).ok()?, PathBuf::from(path))));
         match file {
-            None => expanded.push(argument),
+            None => expanded.words.push(argument),
             Some((_, path)) if open.iter().any(|(outer, _)| *outer == path) => {
                 let cause = "this response file includes itself";
                 return Err(Error::file(path.display(), cause));
             }
-            Some((text, path)) => open.push((path, split(&text, quoting).into_iter())),
+            Some((text, path)) => {
+                expanded.files.push(path.clone());
+                open.push((path, split(&text, quoting).into_iter()));
+            }
         }
     }
     Ok(expanded)

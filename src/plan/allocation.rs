@@ -1,6 +1,7 @@
 //! A kernel's descriptor and note entries, taken and changed together.
 
 use super::Need;
+use crate::elf::hidden::HiddenSet;
 use crate::elf::note::Noted;
 use crate::facts::{Granted, Kernel};
 use crate::target::{Demand, Launch, Occupancy, Target};
@@ -10,6 +11,8 @@ pub(crate) struct Allocation {
     pub granted: Granted,
     /// One for each of `Kernel::notes`.
     pub notes: Vec<Noted>,
+    /// The hidden arguments that the notes declare, where that matters.
+    pub hidden: HiddenSet,
 }
 
 impl Allocation {
@@ -17,6 +20,7 @@ impl Allocation {
         let allocation = Self {
             granted: kernel.granted.unwrap_or_default(),
             notes: kernel.notes.iter().map(|site| site.noted).collect(),
+            hidden: kernel.hidden.unwrap_or_default().declared,
         };
         match kernel.granted {
             Some(_) => allocation,
@@ -108,6 +112,7 @@ impl Allocation {
                 ..self.granted
             },
             notes: notes.collect(),
+            hidden: self.hidden,
         }
     }
 
@@ -117,6 +122,7 @@ impl Allocation {
         raised.raise_vgprs(need, target);
         raised.raise_sgprs(need, target);
         raised.raise_memory(need, target);
+        raised.hidden = self.hidden | need.hidden.declarable;
         raised
     }
 

@@ -13,11 +13,9 @@ use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashSet;
 
 use super::Allocation;
-use crate::facts::{Program, Variable, VariableId, VariableKind};
+use crate::facts::{BARRIER_SIZE, Program, Variable, VariableId, VariableKind};
 use crate::graph::{CallGraph, Node};
 
-/// A named barrier's symbol takes this many bytes, and its address is its id times this.
-const BARRIER_SIZE: u64 = 16;
 /// The bits that mark an address as that of a work-group's named barrier.
 const BARRIER_ADDRESS: u64 = 0x80_2000;
 
@@ -99,13 +97,13 @@ impl Layout {
             }
         }
         let packing = best_packing(
-            items(VariableKind::NamedBarrier, BARRIER_SIZE),
+            items(VariableKind::NamedBarrier, BARRIER_SIZE.into()),
             &[],
             &barriers,
         );
         for (variable, index) in packing.addresses {
             // Id 0 means no barrier.
-            layout.addresses[variable] = BARRIER_ADDRESS | ((index + 1) * BARRIER_SIZE);
+            layout.addresses[variable] = BARRIER_ADDRESS | ((index + 1) * u64::from(BARRIER_SIZE));
             for &kernel in &users[variable] {
                 layout.shares[kernel].named_barriers = packing.ends[kernel];
             }

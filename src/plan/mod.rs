@@ -4,13 +4,16 @@
 //! [`Allocation`] is the descriptor and note that give enough.
 
 mod allocation;
+mod hidden;
 mod layout;
 mod need;
+mod registers;
 mod shortfall;
 
 pub(crate) use allocation::Allocation;
+pub(crate) use hidden::HiddenNeed;
 pub(crate) use layout::{Layout, Share};
-pub(crate) use need::{ASSUMED_STACK, Need};
+pub(crate) use need::{ASSUMED_STACK, CLAMPED_STACK, Need};
 pub(crate) use shortfall::{Resource, Shortfall};
 
 use crate::facts::{Kernel, Program};
@@ -84,7 +87,11 @@ impl Plan {
                 before.emptied(target).raised(&need, target)
             }
             // A compiler sets the flag for any cycle, and a declared depth is the user's answer to it.
-            _ if usage.cycle.is_some() && usage.stack.exact && !need.open_ended => {
+            // On a large stack, the flag makes some runtimes give less than the fixed size.
+            _ if usage.stack.exact
+                && !need.open_ended
+                && (usage.cycle.is_some() || need.scratch > CLAMPED_STACK) =>
+            {
                 before.with_fixed_stack().raised(&need, target)
             }
             _ => before.raised(&need, target),

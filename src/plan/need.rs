@@ -1,12 +1,17 @@
 //! What a kernel requires, in the terms of its GPU and code object version.
 
-use super::{Allocation, Share};
+use super::registers::Counts;
+use super::{Allocation, HiddenNeed, Share};
 use crate::facts::{FunctionId, Kernel, Program};
 use crate::solve::Usage;
 use crate::target::Wave;
 
 /// What LLVM allows for a stack of unknown size in code object v4, which has no flag for one.
 pub(crate) const ASSUMED_STACK: u64 = 16_384;
+
+/// The most stack that HIP 5.6 to 6.2 give a kernel that has the dynamic-stack flag, whatever its
+/// fixed size. One version of the OpenMP plugin also gives it just this.
+pub(crate) const CLAMPED_STACK: u64 = 16_384;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Need {
@@ -17,6 +22,10 @@ pub(crate) struct Need {
     pub vgprs_exact: bool,
     pub agprs: u32,
     pub agprs_exact: bool,
+    /// The function whose indexing may reach as far as `vgprs`, though no instruction names so many.
+    pub indexed_vgprs: Option<FunctionId>,
+    /// A function that may use more registers than these counts.
+    pub uncovered_registers: Option<FunctionId>,
     pub numbered_sgprs: u32,
     /// With VCC, flat scratch and the XNACK mask.
     pub sgprs: u32,
@@ -32,6 +41,7 @@ pub(crate) struct Need {
     /// Where the link-time variables end. Zero if the kernel reaches none.
     pub lds: u64,
     pub named_barriers: u64,
+    pub hidden: HiddenNeed,
 }
 
 impl Need {
@@ -44,10 +54,12 @@ impl Need {
     ) -> Self {
         let target = program.target;
         let wave = kernel.launch.wave;
-        let open = usage.open_frames;
-        let uncovered_frame = (open.outside(kernel.function, program)).or(open
-            .any()
-            .filter(|_| usage.stack.bytes > before.scratch().into()));
+        let counts = Counts::new(program, kernel, usage, before);
+        let outgrows_allocation = usage.stack.bytes > before.scratch().into();
+        let uncovered_frame = usage
+            .unseen
+            .frame
+            .or(usage.open.frame.filter(|_| outgrows_allocation));
         let open_ended = usage
             .recursion
             .or(usage.dynamic_alloca)
@@ -61,7 +73,14 @@ impl Need {
             0
         };
         let stack = usage.stack.bytes.saturating_add(allowance);
-        let cap = usage.stack.irreducible.max(target.max_scratch(wave).into());
+        let dynamic_stack =
+            has_flag && (open_ended || usage.open.frame.is_some() && before.dynamic_stack());
+        let limit = if dynamic_stack {
+            target.max_scratch_with_dynamic_stack(wave)
+        } else {
+            target.max_scratch(wave)
+        };
+        let cap = usage.stack.irreducible.max(limit.into());
 
         // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
         let offset_sgpr = (stack > 0 || open_ended) && !target.architected_flat_scratch();
@@ -70,21 +89,26 @@ impl Need {
         Self {
             calls: program[kernel.function].calls_anything(),
             wave,
-            vgprs: usage.vgprs.value.max(before.granted.preloaded_vgprs),
+            vgprs: counts.vgprs.max(before.granted.preloaded_vgprs),
             vgprs_exact: usage.vgprs.exact,
-            agprs: usage.agprs.value,
+            agprs: counts.agprs,
             agprs_exact: usage.agprs.exact,
-            numbered_sgprs: usage.sgprs.value,
+            indexed_vgprs: counts.indexed,
+            uncovered_registers: counts.unbounded,
+            numbered_sgprs: counts.numbered_sgprs,
             // A preloaded register that the code never names may be the same one as VCC.
-            sgprs: (usage.sgprs.value.saturating_add(extra_sgprs)).max(preloaded_sgprs),
+            sgprs: counts
+                .numbered_sgprs
+                .saturating_add(extra_sgprs)
+                .max(preloaded_sgprs),
             scratch: stack.min(cap),
             capped: stack > cap,
             open_ended,
-            dynamic_stack: has_flag
-                && (open_ended || open.any().is_some() && before.dynamic_stack()),
+            dynamic_stack,
             uncovered_frame,
             lds: share.lds,
             named_barriers: share.named_barriers,
+            hidden: HiddenNeed::new(program, kernel, usage, share),
         }
     }
 }

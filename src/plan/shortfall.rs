@@ -14,6 +14,7 @@ pub(crate) enum Resource {
     DynamicStack,
     Lds,
     NamedBarriers,
+    HiddenArguments,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +60,11 @@ pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<
             Resource::NamedBarriers,
             granted.named_barriers,
             need.named_barriers,
+        ),
+        (
+            Resource::HiddenArguments,
+            allocation.hidden.len(),
+            (allocation.hidden | need.hidden.declarable).len().into(),
         ),
     ]
     .into_iter()

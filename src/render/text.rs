@@ -124,6 +124,7 @@ fn describe_change(change: &Change) -> String {
         "sgprs" => format!("SGPRs {from} -> {to}"),
         "lds" => format!("LDS {from} -> {to}"),
         "named_barriers" => format!("named barriers {from} -> {to}"),
+        "hidden_arguments" => format!("hidden arguments {from} -> {to}"),
         "scratch_enabled" => format!("scratch {state}"),
         "dynamic_stack" => format!("dynamic stack {state}"),
         field => format!("{} {from} -> {to}", printable(field)),

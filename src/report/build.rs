@@ -62,7 +62,7 @@ impl Kernel {
             .recursion
             .or(usage.dynamic_alloca)
             .or(need.uncovered_frame))
-        .or(usage.open_frames.any().filter(|_| need.dynamic_stack));
+        .or(usage.open.frame.filter(|_| need.dynamic_stack));
         let occupancy = plan.after.occupancy(program.target, kernel.launch);
         let allocated = match written || kernel.granted.is_none() {
             true => &plan.after,

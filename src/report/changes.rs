@@ -41,6 +41,7 @@ pub(super) fn between(plan: &Plan, target: Target, launch: Launch) -> Vec<Change
         ),
         ("lds", count(|note| note.lds, &|a| a.granted.lds)),
         ("named_barriers", both(&|a| a.granted.named_barriers)),
+        ("hidden_arguments", both(&|a| a.hidden.len())),
         ("occupancy", both(&|a| a.occupancy(target, launch).waves)),
     ]
     .into_iter()

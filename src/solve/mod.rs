@@ -3,12 +3,13 @@
 //! Cycles are shrunk to points, and the points are visited callees first, so one pass settles
 //! everything. The members of a cycle share one [`Usage`].
 
+mod depth;
 mod path;
 #[cfg(test)]
 mod tests;
 mod usage;
 
-pub(crate) use usage::{Peak, Usage};
+pub(crate) use usage::{Open, Peak, Usage};
 
 use crate::facts::{Function, FunctionId, Program};
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};
@@ -73,11 +74,19 @@ impl Solution {
         chain
     }
 
-    /// The edges that leave a component.
+    fn calls_from(&self, component: ComponentId) -> impl Iterator<Item = (Node, Node)> {
+        let members = self.components.members(component).iter();
+        members.flat_map(|&from| self.graph.edges.neighbors(from).map(move |to| (from, to)))
+    }
+
     fn ways_out(&self, component: ComponentId) -> impl Iterator<Item = (Node, Node)> {
-        (self.components.members(component).iter())
-            .flat_map(|&from| self.graph.edges.neighbors(from).map(move |to| (from, to)))
+        self.calls_from(component)
             .filter(move |&(_, to)| self.components.of(to) != component)
+    }
+
+    fn calls_within(&self, component: ComponentId) -> impl Iterator<Item = (Node, Node)> {
+        self.calls_from(component)
+            .filter(move |&(_, to)| self.components.of(to) == component)
     }
 
     fn settle(&self, program: &Program, component: ComponentId) -> Usage {
@@ -94,12 +103,29 @@ impl Solution {
         for (from, to) in self.ways_out(component) {
             let mut callee = *self.usage(to);
             callee.stack.way_out = Some((from, to));
+            if !self.compiler_saw(program, from, to) {
+                callee.unseen = callee.open;
+            }
             below.join(&callee, program);
         }
-        if self.is_cycle(component) {
-            self.stack_up_cycle(program, component, &mut own);
+        if !self.is_cycle(component) {
+            return own.above(below, program);
         }
-        own.above(below, program)
+        self.stack_up_cycle(program, component, &mut own);
+        let mut usage = own.above(below, program);
+        if !self
+            .calls_within(component)
+            .all(|(from, to)| self.compiler_saw(program, from, to))
+        {
+            usage.unseen = usage.open;
+        }
+        usage
+    }
+
+    /// No compiler sees where a call through a pointer goes.
+    fn compiler_saw(&self, program: &Program, from: Node, to: Node) -> bool {
+        let call = self.graph.function(from).zip(self.graph.function(to));
+        call.is_some_and(|(caller, callee)| program.compiler_saw(caller, callee))
     }
 
     /// Turns the largest frame of a cycle into the stack of the cycle itself.
@@ -107,14 +133,19 @@ impl Solution {
         let members = self.functions(cycle).map(|id| &program[id]);
         let frame = |function: &Function| u64::from(function.frame.value);
         own.cycle = self.functions(cycle).min_by_key(|&id| &program[id].name);
-        // Of several declared depths, the largest is the one that cannot be too small.
-        match members.clone().filter_map(|f| f.recursion_depth).max() {
+        match self.declared_depth(program, cycle) {
             Some(depth) => {
-                own.stack.bytes *= u64::from(depth);
+                let bystanders = self.bystanders(program, cycle).into_iter();
+                let besides: u64 = bystanders.map(|id| frame(&program[id])).sum();
+                own.stack.bytes = (own.stack.bytes * u64::from(depth)).saturating_add(besides);
                 own.stack.irreducible = own.stack.bytes;
             }
             None => {
-                own.stack.bytes = members.clone().map(frame).sum();
+                // A depth that bounds only some of the cycles still says that they go that deep.
+                let declared = |function: &Function| {
+                    frame(function) * u64::from(function.recursion_depth.unwrap_or(1).max(1))
+                };
+                own.stack.bytes = members.clone().map(declared).fold(0, u64::saturating_add);
                 own.stack.irreducible = members.map(frame).min().unwrap_or(0);
                 own.recursion = own.cycle;
             }

@@ -91,36 +91,87 @@ type Figures = (u32, u32, u32, bool, bool, u64, bool);
 fn naive_solve(program: &Program) -> Vec<Figures> {
     let all = &program.functions;
     let callees: Vec<_> = all.iter().map(|f| naive_callees(program, f)).collect();
-    let mut below = callees.clone();
-    for _ in all {
-        below = (below.iter())
-            .map(|set| {
-                set.iter()
-                    .flat_map(|&g| &callees[g])
-                    .chain(set)
-                    .copied()
-                    .collect()
-            })
-            .collect();
-    }
+    let closure = |callees: &[BTreeSet<usize>]| {
+        let mut below = callees.to_vec();
+        for _ in all {
+            below = (below.iter())
+                .map(|set| {
+                    set.iter()
+                        .flat_map(|&g| &callees[g])
+                        .chain(set)
+                        .copied()
+                        .collect()
+                })
+                .collect();
+        }
+        below
+    };
+    let below = closure(&callees);
+    let stated = |f: &Function| {
+        f.calls
+            .iter()
+            .chain(f.declared_targets.iter().flatten())
+            .map(|id| id.index())
+            .collect()
+    };
+    let surely_below = closure(&Vec::from_iter(all.iter().map(stated)));
+    let is_counted = |f: usize| {
+        let is_declared = |g: usize| all[g].recursion_depth.is_some();
+        is_declared(f)
+            || surely_below[f]
+                .iter()
+                .any(|&g| is_declared(g) && surely_below[g].contains(&f))
+    };
     let cycle = |f: usize| -> Vec<usize> {
         (below[f].iter().copied())
             .filter(|&g| below[g].contains(&f))
             .collect()
     };
-    let depth = |f: usize| {
-        cycle(f)
-            .iter()
-            .filter_map(|&g| all[g].recursion_depth)
-            .max()
+    // Whether some function of the cycle of `f` can come back to itself, avoiding those that are `cut`.
+    let recurses_without = |f: usize, cut: &dyn Fn(usize) -> bool| {
+        let mut walkers: BTreeSet<_> = cycle(f).into_iter().filter(|&g| !cut(g)).collect();
+        for _ in all {
+            walkers = walkers
+                .iter()
+                .flat_map(|&g| &callees[g])
+                .copied()
+                .filter(|&g| !cut(g) && cycle(f).contains(&g))
+                .collect();
+        }
+        !walkers.is_empty()
     };
+    let depth = |f: usize| {
+        let declared: Vec<_> = cycle(f)
+            .into_iter()
+            .filter_map(|g| Some((all[g].recursion_depth?, &all[g].name, g)))
+            .collect();
+        let &(largest, _, deepest) = declared.iter().max()?;
+        if !recurses_without(f, &|g| g == deepest) {
+            return Some(largest);
+        }
+        (!recurses_without(f, &|g| all[g].recursion_depth.is_some()))
+            .then(|| declared.iter().map(|it| it.0).sum())
+    };
+    let depths: Vec<_> = (0..all.len()).map(depth).collect();
+    let depth = |f: usize| depths[f];
     let mut stack = vec![0; all.len()];
     for f in (0..all.len()).cycle().take(all.len() * all.len()) {
         let members = Some(cycle(f)).filter(|c| !c.is_empty()).unwrap_or(vec![f]);
         let frames = members.iter().map(|&g| u64::from(all[g].frame.value));
         let own = match depth(f) {
-            Some(depth) => u64::from(depth) * frames.max().unwrap(),
-            None => frames.sum(),
+            Some(depth) => {
+                let others = members
+                    .iter()
+                    .filter(|&&g| !is_counted(g))
+                    .map(|&g| u64::from(all[g].frame.value));
+                u64::from(depth) * frames.max().unwrap() + others.sum::<u64>()
+            }
+            None if cycle(f).is_empty() => frames.sum(),
+            None => members
+                .iter()
+                .zip(frames)
+                .map(|(&g, frame)| frame * u64::from(all[g].recursion_depth.unwrap_or(1)))
+                .sum(),
         };
         let exits = members
             .iter()

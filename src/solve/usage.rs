@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use crate::facts::{Definition, Figure, FunctionId, Program};
+use crate::facts::{Definition, Figure, FunctionId, HiddenReads, Modes, Program};
 use crate::graph::Node;
 use crate::target::Wave;
 
@@ -27,10 +27,28 @@ pub(crate) struct Usage {
     pub unknown: Option<FunctionId>,
     pub wave32: Option<FunctionId>,
     pub wave64: Option<FunctionId>,
-    /// Functions whose frame is only a lower bound.
-    pub open_frames: Witnesses,
+    /// What machine code leaves open about any of the functions.
+    pub open: Open,
+    /// The same for those below a call that its compiler did not see, which no allocation covers.
+    pub unseen: Open,
     /// Whether some callee has LDS addresses that its compiler chose.
     pub baked_lds: bool,
+    pub trapped_lds: Option<FunctionId>,
+    pub assumes: Modes,
+}
+
+/// What some functions need beyond their figures.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Open {
+    /// A function whose frame is only a lower bound.
+    pub frame: Option<FunctionId>,
+    /// A function with a register count that is a lower bound and has no ceiling.
+    pub registers: Option<FunctionId>,
+    /// The highest ceilings of the counts that are lower bounds.
+    pub vgprs: Peak,
+    pub agprs: Peak,
+    pub sgprs: Peak,
+    pub hidden: HiddenReads,
 }
 
 /// The largest of some functions' figures.
@@ -56,11 +74,6 @@ pub(crate) struct Stack {
     pub way_out: Option<(Node, Node)>,
 }
 
-/// Up to two functions with some property, from different units where there are such. That is
-/// enough to tell any kernel whether one lies outside its own unit.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Witnesses([Option<FunctionId>; 2]);
-
 impl Usage {
     pub(super) const NOTHING: Self = Self {
         vgprs: Peak::ZERO,
@@ -81,8 +94,11 @@ impl Usage {
         unknown: None,
         wave32: None,
         wave64: None,
-        open_frames: Witnesses([None; 2]),
+        open: Open::NOTHING,
+        unseen: Open::NOTHING,
         baked_lds: false,
+        trapped_lds: None,
+        assumes: Modes::NONE,
     };
 
     /// Whether the figures are the whole truth, and not lower bounds.
@@ -115,8 +131,15 @@ impl Usage {
             unknown: (!known).then_some(id),
             wave32: (function.wave == Some(Wave::W32)).then_some(id),
             wave64: (function.wave == Some(Wave::W64)).then_some(id),
-            open_frames: Witnesses([(known && !function.frame.exact).then_some(id), None]),
-            baked_lds: program.has_baked_lds(id),
+            open: if known {
+                Open::of(program, id)
+            } else {
+                Open::NOTHING
+            },
+            unseen: Open::NOTHING,
+            baked_lds: function.has_baked_lds,
+            trapped_lds: function.has_trapped_lds.then_some(id),
+            assumes: function.assumes,
         }
     }
 
@@ -135,12 +158,13 @@ impl Usage {
             (&mut self.unknown, other.unknown),
             (&mut self.wave32, other.wave32),
             (&mut self.wave64, other.wave64),
+            (&mut self.trapped_lds, other.trapped_lds),
         ] {
-            if by_name(theirs, *mine, program).is_lt() {
-                *mine = theirs;
-            }
+            keep_first_by_name(mine, theirs, program);
         }
-        self.open_frames.join(other.open_frames, program);
+        self.open.join(&other.open, program);
+        self.unseen.join(&other.unseen, program);
+        self.assumes = self.assumes | other.assumes;
         self.baked_lds |= other.baked_lds;
     }
 
@@ -213,28 +237,49 @@ impl Stack {
     }
 }
 
-impl Witnesses {
-    pub fn any(self) -> Option<FunctionId> {
-        self.0[0]
-    }
+impl Open {
+    const NOTHING: Self = Self {
+        frame: None,
+        registers: None,
+        vgprs: Peak::ZERO,
+        agprs: Peak::ZERO,
+        sgprs: Peak::ZERO,
+        hidden: HiddenReads::NONE,
+    };
 
-    /// One that the compiler of `kernel` did not see.
-    pub fn outside(self, kernel: FunctionId, program: &Program) -> Option<FunctionId> {
-        (self.0.into_iter().flatten()).find(|&id| program[id].unit != program[kernel].unit)
-    }
-
-    fn join(&mut self, other: Self, program: &Program) {
-        if other.any().is_none() || other.0 == self.0 {
-            return;
+    fn of(program: &Program, id: FunctionId) -> Self {
+        let (function, target) = (&program[id], program.target);
+        let is_unbounded = |figure: Figure| !figure.exact && figure.ceiling.is_none();
+        let ceiling = |figure: Figure| {
+            let value = figure.ceiling.filter(|_| !figure.exact).unwrap_or(0);
+            Peak::of(Figure { value, ..figure }, id)
+        };
+        let has_unbounded_count = is_unbounded(function.vgprs)
+            || is_unbounded(function.agprs) && target.has_agprs()
+            || is_unbounded(function.sgprs) && target.requests_sgprs();
+        Self {
+            frame: (!function.frame.exact).then_some(id),
+            registers: has_unbounded_count.then_some(id),
+            vgprs: ceiling(function.vgprs),
+            agprs: ceiling(function.agprs),
+            sgprs: ceiling(function.sgprs),
+            hidden: function.hidden_reads,
         }
-        let mut all = [self.0[0], self.0[1], other.0[0], other.0[1]];
-        all.sort_by(|&a, &b| by_name(a, b, program));
-        let unit = |id: Option<FunctionId>| id.and_then(|id| program[id].unit);
-        let second = all
-            .into_iter()
-            .flatten()
-            .find(|&id| program[id].unit != unit(all[0]));
-        self.0 = [all[0], second];
+    }
+
+    fn join(&mut self, other: &Self, program: &Program) {
+        keep_first_by_name(&mut self.frame, other.frame, program);
+        keep_first_by_name(&mut self.registers, other.registers, program);
+        self.vgprs.join(other.vgprs, program);
+        self.agprs.join(other.agprs, program);
+        self.sgprs.join(other.sgprs, program);
+        self.hidden.join(other.hidden);
+    }
+}
+
+fn keep_first_by_name(kept: &mut Option<FunctionId>, other: Option<FunctionId>, program: &Program) {
+    if by_name(other, *kept, program).is_lt() {
+        *kept = other;
     }
 }
 

@@ -24,6 +24,17 @@ impl Target {
         self.processor.family.wave_scratch / wave.lanes()
     }
 
+    /// The largest fixed size that HIP launches together with the dynamic-stack flag.
+    pub(crate) fn max_scratch_with_dynamic_stack(&self, wave: Wave) -> u32 {
+        self.max_scratch(wave)
+            .min(self.processor.family.launchable_stack)
+    }
+
+    /// Whether the hardware may start a kernel with preloaded arguments 256 bytes in.
+    pub(crate) fn has_preload_prologue(&self) -> bool {
+        self.processor.family.preload_prologue
+    }
+
     pub(crate) fn max_named_barriers(&self) -> u32 {
         self.processor.family.named_barriers
     }

@@ -18,7 +18,7 @@ mod processor;
 mod registers;
 mod rows;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub(crate) use id::{CodeObjectVersion, Setting, Target, TargetError};
 pub(crate) use occupancy::{Demand, Launch, Limiter, MAX_WORKGROUP_SIZE, Occupancy};

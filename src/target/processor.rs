@@ -92,6 +92,10 @@ pub(super) struct Family {
     pub(super) lds_granule: u32,
     /// Bytes of scratch for all the lanes of a wave.
     pub(super) wave_scratch: u32,
+    /// Bytes of scratch for one lane with which HIP still launches a kernel that has a dynamic stack.
+    pub(super) launchable_stack: u32,
+    /// Whether a kernel with preloaded arguments opens with 256 bytes that newer firmware skips.
+    pub(super) preload_prologue: bool,
     pub(super) architected_flat_scratch: bool,
     pub(super) packed_work_item_ids: bool,
     pub(super) named_barriers: u32,

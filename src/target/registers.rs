@@ -69,7 +69,8 @@ impl Target {
             .then(|| from_field(field, ACCUM_BLOCK))
     }
 
-    pub(super) fn requests_sgprs(&self) -> bool {
+    /// Whether a wave gets only the SGPRs that its descriptor asks for.
+    pub(crate) fn requests_sgprs(&self) -> bool {
         self.processor.family.sgprs != Sgprs::Fixed
     }
 

@@ -31,6 +31,8 @@ const GFX8: Family = Family {
     lds: 64 * KIB,
     lds_granule: 512,
     wave_scratch: wave_scratch(13, 1024),
+    launchable_stack: 131_004,
+    preload_prologue: true,
     architected_flat_scratch: false,
     packed_work_item_ids: false,
     named_barriers: 0,
@@ -81,6 +83,7 @@ const GFX10_1: Family = Family {
         block: 4,
     },
     shared_vgprs: true,
+    launchable_stack: 262_072,
     sgprs: Sgprs::Fixed,
     ..GFX9
 };
@@ -105,6 +108,7 @@ const GFX11: Family = Family {
 const GFX12: Family = Family {
     shared_vgprs: false,
     wave_scratch: wave_scratch(18, 256),
+    launchable_stack: 2_097_080,
     ..GFX11
 };
 
@@ -122,6 +126,7 @@ const GFX12_5: Family = Family {
     user_sgpr_count_bits: 6,
     lds: 320 * KIB,
     lds_granule: 2048,
+    preload_prologue: false,
     named_barriers: 16,
     ..GFX12
 };
@@ -174,6 +179,8 @@ pub(super) static PROCESSORS: &[Processor] = &[
     row("gfx9-generic",    0x51, &GFX9,    Some(Gfx9Generic),    XNACK),
     row("gfx908",          0x30, &CDNA1,   Some(Gfx908),         XNACK | SRAMECC),
     row("gfx90a",          0x3f, &CDNA2,   Some(Gfx90a),         XNACK | SRAMECC),
+    row("gfx940",          0x40, &CDNA3,   Some(Gfx942),         XNACK | SRAMECC),
+    row("gfx941",          0x4b, &CDNA3,   Some(Gfx942),         XNACK | SRAMECC),
     row("gfx942",          0x4c, &CDNA3,   Some(Gfx942),         XNACK | SRAMECC),
     row("gfx9-4-generic",  0x5f, &CDNA3,   Some(Gfx9V4Generic),  XNACK | SRAMECC),
     row("gfx950",          0x4f, &CDNA4,   Some(Gfx950),         XNACK | SRAMECC),
@@ -208,6 +215,7 @@ pub(super) static PROCESSORS: &[Processor] = &[
     row("gfx1201",         0x4e, &GFX12,   Some(Gfx1200),        LARGE_VGPR_FILE),
     row("gfx12-generic",   0x59, &GFX12,   Some(Gfx1200),        LARGE_VGPR_FILE),
     row("gfx1250",         0x49, &GFX12_5, Some(Gfx1250),        XNACK | SRAMECC),
+    row("gfx1250-strict",  0xeb, &GFX12_5, Some(Gfx1250),        XNACK | SRAMECC),
     row("gfx1251",         0x5a, &GFX12_5, Some(Gfx1251),        XNACK | SRAMECC),
     row("gfx12-5-generic", 0x5b, &GFX12_5, Some(Gfx12V5Generic), XNACK | SRAMECC),
     row("gfx1310",         0x50, &GFX13,   None,                 LARGE_VGPR_FILE),

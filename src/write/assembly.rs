@@ -2,32 +2,58 @@
 //! replaced, so comments, spacing and line ends stay as they were.
 
 use super::metadata::{Value, values};
+use crate::audit::Cleared;
 use crate::elf::note::{Noted, key};
 use crate::facts::Kernel;
-use crate::facts::assembly::{Constant, Directive, OWN_COMMENT, Source, Span, Stated};
+use crate::facts::assembly::{
+    AT_LEAST_COMMENT, Assembly, Constant, Directive, Links, OWN_COMMENT, Source, Span, Stated,
+};
 use crate::plan::{Analysis, Plan, Policy};
 
+/// Each file's new text. `solved` is `None` for symbols that stand by themselves.
+pub(crate) fn rewrite(
+    assembly: &Assembly,
+    constants: &[Vec<Constant>],
+    solved: Option<(&Links, Cleared)>,
+) -> Vec<Vec<u8>> {
+    let files = assembly.files.iter().zip(constants);
+    let mut rewrites: Vec<_> = files
+        .map(|(file, constants)| Rewrite::new(file.source, constants))
+        .collect();
+    if let Some((links, cleared)) = solved {
+        for (stated, (kernel, plan)) in links.kernels.iter().zip(cleared.analysis().kernels()) {
+            rewrites[stated.file].correct(stated, kernel, plan, cleared.analysis());
+        }
+    }
+    rewrites.into_iter().map(Rewrite::finish).collect()
+}
+
 /// The changes to one file.
-pub(crate) struct Rewrite<'s> {
+struct Rewrite<'s> {
     source: &'s Source,
     edits: Vec<(Span, String)>,
 }
 
 impl<'s> Rewrite<'s> {
-    pub fn new(source: &'s Source, constants: &[Constant]) -> Self {
+    fn new(source: &'s Source, constants: &[Constant]) -> Self {
         let mut rewrite = Self {
             source,
             edits: Vec::new(),
         };
         for constant in constants {
             if let Some(span) = &constant.replaces {
-                rewrite.set(span, constant.value, constant.own);
+                let at_least = constant.is_lower_bound.then(|| AT_LEAST_COMMENT.to_owned());
+                rewrite.set(
+                    span,
+                    constant.value,
+                    at_least.or(constant.own.map(own_comment)),
+                );
             }
         }
         rewrite
     }
 
-    pub fn correct(&mut self, stated: &Stated, kernel: &Kernel, plan: &Plan, analysis: &Analysis) {
+    fn correct(&mut self, stated: &Stated, kernel: &Kernel, plan: &Plan, analysis: &Analysis) {
         let corrected = directives(stated, kernel, plan, analysis);
         let frame = analysis.program[kernel.function].frame;
         // With no symbol to keep it, a kernel's own frame would be lost in the total.
@@ -38,14 +64,18 @@ impl<'s> Rewrite<'s> {
             let keeps_frame = *directive == Directive::Scratch && unrecorded && frame.value < value;
             let text = &self.source.original[span.clone()];
             if value != *written || !text.iter().all(u8::is_ascii_alphanumeric) || is_name(text) {
-                self.set(span, value.into(), keeps_frame.then_some(frame.value));
+                self.set(
+                    span,
+                    value.into(),
+                    keeps_frame.then(|| own_comment(frame.value)),
+                );
             }
         }
         for (directive, value) in corrected {
             let absent = stated.directives.iter().all(|(it, ..)| *it != directive);
             if absent && value != stated.get(directive) {
                 let comment = (directive == Directive::Scratch && unrecorded)
-                    .then(|| format!("{OWN_COMMENT}{}", frame.value));
+                    .then(|| own_comment(frame.value));
                 let line = format!(
                     "{} {value}{}",
                     directive.name(),
@@ -85,13 +115,20 @@ impl<'s> Rewrite<'s> {
         }
     }
 
-    fn set(&mut self, span: &Span, value: i64, own: Option<u32>) {
-        let stale = self.source.own_comment(span);
-        let span = span.start..span.end + stale.map_or(0, |(length, _)| length);
+    fn set(&mut self, span: &Span, value: i64, comment: Option<String>) {
+        let stale = match self.source.own_comment(span) {
+            Some((length, _)) => length,
+            None if self.source.is_marked_at_least(span) => AT_LEAST_COMMENT.len(),
+            None => 0,
+        };
+        let span = span.start..span.end + stale;
         let rest = &self.source.original[span.end..];
         // A line comment must not swallow the start of a block comment.
-        let text = match own.filter(|_| !rest.trim_ascii_start().starts_with(b"/*")) {
-            Some(own) => format!("{value}{OWN_COMMENT}{own}"),
+        let text = match comment {
+            Some(comment) if rest.trim_ascii_start().starts_with(b"/*") => {
+                format!("{value}{comment}\n")
+            }
+            Some(comment) => format!("{value}{comment}"),
             None => value.to_string(),
         };
         self.edits.push((span, text));
@@ -110,7 +147,7 @@ impl<'s> Rewrite<'s> {
         (self.edits).push((offset..offset, format!("{line}{line_end}{indent}")));
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
+    fn finish(mut self) -> Vec<u8> {
         self.edits.sort_by_key(|(span, _)| span.start);
         let original = &self.source.original;
         let (mut file, mut done) = (Vec::with_capacity(original.len()), 0);
@@ -125,6 +162,10 @@ impl<'s> Rewrite<'s> {
         file.extend(&original[done..]);
         file
     }
+}
+
+fn own_comment(own: u32) -> String {
+    format!("{OWN_COMMENT}{own}")
 }
 
 fn is_name(word: &[u8]) -> bool {

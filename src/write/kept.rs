@@ -1,10 +1,14 @@
 //! The facts that `link` leaves in its output, so that later commands see what it saw.
 //!
-//! Machine code shows neither the type of an indirect call nor the exact frame of a leaf. Without
-//! these, `check` would doubt a descriptor that `link` sized by type.
+//! Machine code shows neither the type of an indirect call, nor the exact frame of a leaf, nor which
+//! functions were compiled together. Without these, `check` would doubt what `link` knew.
 
-use crate::elf::info::{DYNAMIC_STACK, Entry, USES_FLAT_SCRATCH, USES_VCC};
-use crate::facts::{KEPT_SECTION, KEPT_STRING_SECTION, Program, Source};
+use crate::elf::info::{
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, Entry, USES_FLAT_SCRATCH, USES_VCC,
+};
+use crate::facts::{
+    Figure, Function, KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION, Program, Source,
+};
 
 pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
     let mut strings = Vec::new();
@@ -13,46 +17,67 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
         type_offsets.push(strings.len() as u32);
         strings.extend(name.bytes().chain([0]));
     }
+
     let mut info = Vec::new();
+    Entry::KeptVersion(KEPT_VERSION).write(&mut info);
     for function in &program.functions {
         let Some(address) = function.address else {
             continue;
         };
-        let mut entries = vec![Entry::Function(address)];
+        let marks =
+            flag(function.address_taken, ADDRESS_TAKEN) | flag(function.has_baked_lds, BAKED_LDS);
+        let mut entries = vec![Entry::Function(address), Entry::Marks(marks)];
+        entries.extend(function.compilation.map(|id| Entry::Compilation(id.0)));
         entries.extend(
             function
                 .types
                 .iter()
                 .map(|id| Entry::TypeId(type_offsets[id.index()])),
         );
-        let figures = [
-            function.vgprs,
-            function.agprs,
-            function.sgprs,
-            function.frame,
-        ];
-        // A manifest stays the user's to change, so its claims are not frozen into the file.
-        let measured =
-            (figures.iter()).all(|figure| figure.exact && figure.source != Some(Source::Manifest));
-        if measured && function.indirect_calls.iter().all(Option::is_some) {
-            let flag = |set, bit| if set { bit } else { 0 };
-            entries.extend([
-                Entry::Flags(
-                    flag(function.uses_vcc, USES_VCC)
-                        | flag(function.uses_flat_scratch, USES_FLAT_SCRATCH)
-                        | flag(function.dynamic_alloca, DYNAMIC_STACK),
-                ),
-                Entry::Vgprs(function.vgprs.value),
-                Entry::Agprs(function.agprs.value),
-                Entry::Sgprs(function.sgprs.value),
-                Entry::Frame(function.frame.value),
-            ]);
-            let callees = function.calls.iter().filter_map(|&id| program[id].address);
-            entries.extend(callees.map(Entry::Call));
-            let types = function.indirect_calls.iter().flatten();
-            entries.extend(types.map(|id| Entry::IndirectCall(type_offsets[id.index()])));
-        }
+        entries.extend(measured(function, program, &type_offsets));
         entries.into_iter().for_each(|entry| entry.write(&mut info));
     }
     [(KEPT_SECTION, info), (KEPT_STRING_SECTION, strings)]
+}
+
+/// A function's exact figures and, if it has any, its flags and calls.
+fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec<Entry<u64>> {
+    // A manifest stays the user's to change, so its claims are not frozen into the file.
+    let value = |figure: Figure| {
+        (figure.exact && figure.source != Some(Source::Manifest)).then_some(figure.value)
+    };
+    let figures = [
+        value(function.vgprs).map(Entry::Vgprs),
+        value(function.agprs).map(Entry::Agprs),
+        value(function.sgprs).map(Entry::Sgprs),
+        value(function.frame).map(Entry::Frame),
+    ];
+    let mut entries: Vec<_> = figures.into_iter().flatten().collect();
+    if entries.is_empty() {
+        return entries;
+    }
+    entries.push(Entry::Flags(
+        flag(function.uses_vcc, USES_VCC)
+            | flag(function.uses_flat_scratch, USES_FLAT_SCRATCH)
+            | flag(function.dynamic_alloca, DYNAMIC_STACK),
+    ));
+    let callees = function
+        .calls
+        .iter()
+        .filter(|id| function.added_calls.binary_search(id).is_err());
+    entries.extend(
+        callees
+            .filter_map(|&id| program[id].address)
+            .map(Entry::Call),
+    );
+    // A call that has no type reaches all that the typed ones do.
+    if function.indirect_calls.iter().all(Option::is_some) {
+        let types = function.indirect_calls.iter().flatten();
+        entries.extend(types.map(|id| Entry::IndirectCall(type_offsets[id.index()])));
+    }
+    entries
+}
+
+fn flag(is_set: bool, bit: u32) -> u32 {
+    if is_set { bit } else { 0 }
 }

@@ -1,16 +1,21 @@
-//! New metadata documents: the old bytes, with some values replaced and some entries left out.
+//! A new metadata document: the old bytes, with some values replaced and some entries left out.
+//!
+//! Several notes become one, as comgr would merge them. That keeps it from dropping any, serves
+//! loaders that read only the first, and frees about 100 bytes for each.
 
 use std::ops::Range;
 
 use rmp::encode::{ByteBuf, write_array_len, write_bool, write_map_len, write_str_len, write_uint};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::elf::note::{KernelEntry, Metadata, Noted, key, take_map};
+use crate::elf::hidden::HiddenSet;
+use crate::elf::note::{self, KernelEntry, Metadata, Noted, key, take_map};
 use crate::elf::{Elf, ElfError};
+use crate::target::CodeObjectVersion;
 
 pub(super) enum EntryChange {
     Drop,
-    Set(Noted),
+    Set { noted: Noted, declare: HiddenSet },
 }
 
 pub(super) struct NewNote {
@@ -20,6 +25,8 @@ pub(super) struct NewNote {
     pub old: Range<usize>,
     /// `None` removes the note.
     pub document: Option<Vec<u8>>,
+    /// Whether [`note::MERGED_MARK`] is to follow it.
+    pub is_marked: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,61 +35,100 @@ pub(super) enum Value {
     Flag(bool),
 }
 
-/// The notes that `changes`, keyed by the entries' file offsets, affect. In file order.
-///
-/// With `merge`, neighbouring notes that differ only in their kernels become one. That says the
-/// same in fewer bytes.
+/// What becomes of each note, in file order. `changes` are keyed by the entries' file offsets.
 pub(super) fn rewrite(
     elf: &Elf,
     notes: &[Metadata],
     changes: &FxHashMap<usize, EntryChange>,
-    merge: bool,
 ) -> Result<Vec<NewNote>, ElfError> {
-    let change = |entry: &KernelEntry| changes.get(&elf.offset_of(entry.bytes));
-    let alike = |a: &Metadata, b: &Metadata| {
-        // Two printf tables do not merge even if they are equal.
-        merge && !a.has_printf && around_kernels(elf, a) == around_kernels(elf, b)
-    };
-    let mut rewritten = Vec::new();
-    for group in notes.chunk_by(alike) {
-        let entries = group.iter().flat_map(|note| &note.kernels);
-        let affected = group.len() > 1 || entries.clone().any(|entry| change(entry).is_some());
-        let Some((before, after)) = around_kernels(elf, &group[0]).filter(|_| affected) else {
-            continue;
-        };
-        let kept = entries.filter(|entry| !matches!(change(entry), Some(EntryChange::Drop)));
-
-        let mut document = ByteBuf::from_vec(before.to_vec());
-        let _ = write_array_len(&mut document, kept.clone().count() as u32);
-        for entry in kept {
-            match change(entry) {
-                Some(EntryChange::Set(noted)) => write_entry(&mut document, entry, noted)?,
-                _ => document.as_mut_vec().extend(entry.bytes),
-            }
-        }
-        document.as_mut_vec().extend(after);
-        let mut document = Some(document.into_vec());
-        rewritten.extend(group.iter().map(|note| {
+    if notes.is_empty() || notes.len() == 1 && changes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut document = Some(merged(elf, notes, changes)?);
+    let mut needs_mark = notes.len() > 1 && !elf.has_merged_mark();
+    let mut rewritten: Vec<_> = notes
+        .iter()
+        .map(|note| {
             let start = elf.offset_of(note.document);
             NewNote {
                 section: note.section,
                 header_offset: note.header_offset,
                 old: start..start + note.document.len(),
                 document: document.take(),
+                is_marked: std::mem::take(&mut needs_mark),
             }
-        }));
-    }
+        })
+        .collect();
     rewritten.sort_by_key(|note| note.header_offset);
     Ok(rewritten)
 }
 
-/// The bytes of a document before and after its list of kernels.
-fn around_kernels<'a>(elf: &Elf, note: &Metadata<'a>) -> Option<(&'a [u8], &'a [u8])> {
-    let array = note.kernel_array?;
-    let (before, rest) = note
-        .document
-        .split_at(elf.offset_of(array) - elf.offset_of(note.document));
-    Some((before, &rest[array.len()..]))
+// Writing to a `ByteBuf` cannot fail, so the results of `write_*` carry nothing.
+fn merged(
+    elf: &Elf,
+    notes: &[Metadata],
+    changes: &FxHashMap<usize, EntryChange>,
+) -> Result<Vec<u8>, ElfError> {
+    // The latest version's keys are a superset of the others', so its values go first.
+    let latest = notes
+        .iter()
+        .min_by_key(|note| std::cmp::Reverse(note.version));
+    let mut seen = FxHashSet::default();
+    let pairs = latest.into_iter().chain(notes).flat_map(|note| &note.pairs);
+    let pairs: Vec<_> = pairs
+        .filter(|pair| {
+            seen.insert(if pair.key.is_empty() {
+                pair.bytes
+            } else {
+                pair.key
+            })
+        })
+        .collect();
+
+    let mut out = ByteBuf::new();
+    let _ = write_map_len(&mut out, pairs.len() as u32);
+    for pair in pairs {
+        match pair.key {
+            key::KERNELS => write_kernels(&mut out, elf, notes, changes)?,
+            key::PRINTF => write_formats(&mut out, notes),
+            _ => out.as_mut_vec().extend(pair.bytes),
+        }
+    }
+    Ok(out.into_vec())
+}
+
+fn write_kernels(
+    out: &mut ByteBuf,
+    elf: &Elf,
+    notes: &[Metadata],
+    changes: &FxHashMap<usize, EntryChange>,
+) -> Result<(), ElfError> {
+    let change = |entry: &KernelEntry| changes.get(&elf.offset_of(entry.bytes));
+    let entries = notes.iter().flat_map(|note| &note.kernels);
+    let kept = entries.filter(|entry| !matches!(change(entry), Some(EntryChange::Drop)));
+    write_text(out, key::KERNELS);
+    let _ = write_array_len(out, kept.clone().count() as u32);
+    for entry in kept {
+        match change(entry) {
+            Some(EntryChange::Set { noted, declare }) => {
+                write_entry(out, entry, noted, *declare, elf.target.version)?
+            }
+            _ => out.as_mut_vec().extend(entry.bytes),
+        }
+    }
+    Ok(())
+}
+
+/// Each format once, since older versions of HIP reject a table that repeats one.
+fn write_formats(out: &mut ByteBuf, notes: &[Metadata]) {
+    let mut seen = FxHashSet::default();
+    let formats = notes.iter().flat_map(|note| note.printf.iter().flatten());
+    let formats: Vec<_> = formats.filter(|&format| seen.insert(format)).collect();
+    write_text(out, key::PRINTF);
+    let _ = write_array_len(out, formats.len() as u32);
+    formats
+        .into_iter()
+        .for_each(|format| write_text(out, format));
 }
 
 pub(super) fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {
@@ -96,8 +142,13 @@ pub(super) fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {
     ]
 }
 
-// Writing to a `ByteBuf` cannot fail, so the results below carry nothing.
-fn write_entry(out: &mut ByteBuf, entry: &KernelEntry, noted: &Noted) -> Result<(), ElfError> {
+fn write_entry(
+    out: &mut ByteBuf,
+    entry: &KernelEntry,
+    noted: &Noted,
+    declare: HiddenSet,
+    version: CodeObjectVersion,
+) -> Result<(), ElfError> {
     let mut changed = values(noted).to_vec();
     changed.retain(|pair| !values(&entry.noted).contains(pair));
     let mut pairs = Vec::new();
@@ -111,6 +162,10 @@ fn write_entry(out: &mut ByteBuf, entry: &KernelEntry, noted: &Noted) -> Result<
     for pair in &pairs {
         match changed.iter().find(|(key, _)| *key == pair.key) {
             Some(&(key, value)) => write_pair(out, key, value),
+            None if pair.key == key::ARGUMENTS && !declare.is_empty() => {
+                let start = note::hidden_block(entry.bytes, version)?.start;
+                write_arguments(out, pair.value, start, declare, version)?;
+            }
             None => out.as_mut_vec().extend(pair.bytes),
         }
     }
@@ -118,9 +173,53 @@ fn write_entry(out: &mut ByteBuf, entry: &KernelEntry, noted: &Noted) -> Result<
     Ok(())
 }
 
+/// Each new argument goes in at its offset, in the place of whatever was declared there.
+fn write_arguments(
+    out: &mut ByteBuf,
+    list: &[u8],
+    start: Option<u32>,
+    declare: HiddenSet,
+    version: CodeObjectVersion,
+) -> Result<(), ElfError> {
+    let old = note::arguments(list)?;
+    let mut arguments: Vec<_> = old
+        .iter()
+        .map(|argument| (argument.offset, argument.bytes.to_vec()))
+        .collect();
+    for argument in declare.iter() {
+        let offset = start
+            .zip(argument.offset(version))
+            .and_then(|(start, offset)| start.checked_add(offset));
+        let offset = offset.ok_or(ElfError::Damaged(
+            "a kernel's note entries disagree on its hidden arguments",
+        ))?;
+        let mut map = ByteBuf::new();
+        let _ = write_map_len(&mut map, 3);
+        write_pair(&mut map, key::ARGUMENT_OFFSET, Value::Count(offset));
+        write_pair(&mut map, key::ARGUMENT_SIZE, Value::Count(argument.size));
+        write_text(&mut map, key::ARGUMENT_KIND);
+        write_text(&mut map, argument.kind.as_bytes());
+        arguments.retain(|&(other, _)| other != offset);
+        let position = arguments
+            .iter()
+            .take_while(|&&(other, _)| other < offset)
+            .count();
+        arguments.insert(position, (offset, map.into_vec()));
+    }
+    write_text(out, key::ARGUMENTS);
+    let _ = write_array_len(out, arguments.len() as u32);
+    out.as_mut_vec()
+        .extend(arguments.into_iter().flat_map(|(_, bytes)| bytes));
+    Ok(())
+}
+
+fn write_text(out: &mut ByteBuf, text: &[u8]) {
+    let _ = write_str_len(out, text.len() as u32);
+    out.as_mut_vec().extend(text);
+}
+
 fn write_pair(out: &mut ByteBuf, key: &[u8], value: Value) {
-    let _ = write_str_len(out, key.len() as u32);
-    out.as_mut_vec().extend(key);
+    write_text(out, key);
     match value {
         Value::Count(count) => drop(write_uint(out, count.into())),
         Value::Flag(flag) => drop(write_bool(out, flag)),

@@ -10,13 +10,14 @@ mod sections;
 
 use rustc_hash::FxHashMap;
 
+use crate::audit::Cleared;
 use crate::elf::descriptor::{self, Descriptor, Field, FieldOverflow};
 use crate::elf::note::Metadata;
 use crate::elf::{Elf, ElfError};
-use crate::facts::Granted;
-use crate::plan::Analysis;
+use crate::facts::{Granted, Topic};
 use crate::target::{Target, Wave};
 use metadata::EntryChange;
+pub(crate) use sections::Growth;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum WriteError {
@@ -33,24 +34,43 @@ pub(crate) struct Extras {
     pub dropped_entries: Vec<usize>,
     /// Whether to keep what machine code cannot show: function types and exact frames.
     pub keep_facts: bool,
-    /// Whether to merge notes, so that one that grew may still fit its place.
+    /// Whether to make one note of several even if nothing else changes.
     pub merge_notes: bool,
+    pub growth: Growth,
+}
+
+pub(crate) struct Corrected {
+    pub bytes: Vec<u8>,
+    /// Whether the note had to go where it is not loaded.
+    pub note_is_unloaded: bool,
 }
 
 /// The corrected file, or `None` if it would be the same.
 pub(crate) fn correct(
     elf: &Elf,
     notes: &[Metadata],
-    analysis: &Analysis,
+    cleared: Cleared,
     extras: &Extras,
-) -> Result<Option<Vec<u8>>, WriteError> {
+) -> Result<Option<Corrected>, WriteError> {
+    let analysis = cleared.analysis();
     let mut changed = analysis
         .kernels()
         .filter(|(_, plan)| plan.after != plan.before)
         .peekable();
-    if changed.peek().is_none() && extras.dropped_entries.is_empty() && !extras.keep_facts {
+    let must_merge = extras.merge_notes && notes.len() > 1
+        || analysis
+            .program
+            .remarks
+            .iter()
+            .any(|remark| remark.topic == Topic::UnmergedNotes);
+    if changed.peek().is_none()
+        && extras.dropped_entries.is_empty()
+        && !extras.keep_facts
+        && !must_merge
+    {
         return Ok(None);
     }
+
     let mut file = elf.bytes.to_vec();
     let dropped = extras
         .dropped_entries
@@ -70,18 +90,22 @@ pub(crate) fn correct(
             kernel.launch.wave,
         )?;
         file[offset..][..descriptor::SIZE].copy_from_slice(&descriptor.0);
+        let declare = plan.after.hidden.without(plan.before.hidden);
         for (site, &noted) in kernel.notes.iter().zip(&plan.after.notes) {
-            if noted != site.noted {
-                entries.insert(site.offset, EntryChange::Set(noted));
+            if noted != site.noted || !declare.is_empty() {
+                entries.insert(site.offset, EntryChange::Set { noted, declare });
             }
         }
     }
-    let rewritten = metadata::rewrite(elf, notes, &entries, extras.merge_notes)?;
-    sections::replace_notes(&mut file, elf, &rewritten)?;
+    let rewritten = metadata::rewrite(elf, notes, &entries)?;
+    let is_loaded = sections::replace_notes(&mut file, elf, &rewritten, extras.growth)?;
     if extras.keep_facts {
         sections::append(&mut file, elf, &kept::sections(&analysis.program))?;
     }
-    Ok(Some(file))
+    Ok(Some(Corrected {
+        bytes: file,
+        note_is_unloaded: !is_loaded,
+    }))
 }
 
 fn encode(

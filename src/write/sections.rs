@@ -8,10 +8,25 @@ use object::pod::{Pod, bytes_of};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use super::metadata::NewNote;
+use crate::elf::note::MERGED_MARK;
 use crate::elf::{Elf, ElfError};
 
 /// Where the size of a note's descriptor lies in its header.
 const DESCRIPTOR_SIZE_FIELD: usize = 4;
+
+const PAGE: usize = 4096;
+/// The most padding that is spent on keeping a note loaded.
+const MOST_PADDING: usize = 1 << 20;
+
+/// Where a note goes that has outgrown its place.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Growth {
+    /// Into a loaded segment of its own, if the file allows, where every known loader finds it.
+    #[default]
+    Loaded,
+    /// Straight after the end of the file, which takes the least room.
+    Compact,
+}
 
 /// Adjacent note sections, which a `PT_NOTE` segment may cover, and so must move as one.
 struct Run<'a> {
@@ -19,11 +34,14 @@ struct Run<'a> {
     segment: Option<&'a ProgramHeader64<LE>>,
 }
 
+/// Returns whether the metadata is still in a loaded segment.
 pub(super) fn replace_notes(
     file: &mut Vec<u8>,
     elf: &Elf,
     notes: &[NewNote],
-) -> Result<(), ElfError> {
+    growth: Growth,
+) -> Result<bool, ElfError> {
+    let mut is_loaded = true;
     let segments = elf.header.program_headers(LE, elf.bytes)?;
     let mut rest = notes;
     while let Some(first) = rest.first() {
@@ -32,10 +50,13 @@ pub(super) fn replace_notes(
             .partition_point(|note| note.old.end <= run.range.end)
             .max(1);
         let (inside, after) = rest.split_at(count);
-        replace_run(file, elf, &run, inside)?;
+        let home = (growth == Growth::Loaded)
+            .then(|| Home::beyond(segments, &run, file.len()))
+            .flatten();
+        is_loaded &= replace_run(file, elf, &run, inside, home)?;
         rest = after;
     }
-    Ok(())
+    Ok(is_loaded)
 }
 
 impl<'a> Run<'a> {
@@ -58,12 +79,76 @@ impl<'a> Run<'a> {
     }
 }
 
+/// A new loaded segment, after all the others. One loader looks for the note in memory at its offset
+/// in the file, so the two must be equal.
+struct Home<'a> {
+    start: usize,
+    /// The program header that will describe it.
+    header: &'a ProgramHeader64<LE>,
+}
+
+impl<'a> Home<'a> {
+    fn beyond(segments: &'a [ProgramHeader64<LE>], run: &Run, file_size: usize) -> Option<Self> {
+        let is_load = |segment: &ProgramHeader64<LE>| segment.p_type(LE) == elf::PT_LOAD;
+        let last = segments.iter().rposition(is_load)?;
+        let is_earlier_home = [segments[last].p_offset(LE), segments[last].p_vaddr(LE)]
+            == [run.range.start as u64; 2];
+        // The table cannot grow, but `PT_GNU_STACK` means nothing to a GPU.
+        let spare = segments[last..]
+            .iter()
+            .find(|segment| segment.p_type(LE) == elf::PT_GNU_STACK);
+        let header = spare.or(is_earlier_home.then_some(&segments[last]))?;
+        let ends = segments
+            .iter()
+            .filter(|segment| is_load(segment))
+            .map(|segment| segment.p_vaddr(LE).saturating_add(segment.p_memsz(LE)));
+        let end = usize::try_from(ends.max()?).ok()?.max(file_size);
+        (end - file_size <= MOST_PADDING).then(|| Self {
+            start: end.next_multiple_of(PAGE),
+            header,
+        })
+    }
+
+    fn fill(&self, file: &mut Vec<u8>, elf: &Elf, bytes: &[u8]) {
+        file.resize(self.start, 0);
+        file.extend(bytes);
+        let mut segment = *self.header;
+        segment.p_type.set(LE, elf::PT_LOAD);
+        segment.p_flags.set(LE, elf::PF_R);
+        segment.p_align.set(LE, PAGE as u64);
+        place_segment(&mut segment, self.start, self.start as u64, bytes.len());
+        store(file, elf.offset_of(self.header), &segment);
+    }
+}
+
+fn place_segment(segment: &mut ProgramHeader64<LE>, offset: usize, address: u64, size: usize) {
+    segment.p_offset.set(LE, offset as u64);
+    segment.p_vaddr.set(LE, address);
+    segment.p_paddr.set(LE, address);
+    segment.p_filesz.set(LE, size as u64);
+    segment.p_memsz.set(LE, size as u64);
+}
+
+fn push_merged_mark(bytes: &mut Vec<u8>, align: usize) {
+    let (owner, kind) = MERGED_MARK;
+    let start = bytes.len();
+    bytes.extend(
+        [owner.len() as u32 + 1, 0, kind]
+            .map(u32::to_le_bytes)
+            .as_flattened(),
+    );
+    bytes.extend(owner);
+    bytes.resize(start + (bytes.len() + 1 - start).next_multiple_of(align), 0);
+}
+
+/// Returns whether the run is loaded afterwards.
 fn replace_run(
     file: &mut Vec<u8>,
     elf: &Elf,
     run: &Run,
     notes: &[NewNote],
-) -> Result<(), ElfError> {
+    home: Option<Home>,
+) -> Result<bool, ElfError> {
     let old = |range| (elf.bytes.get(range)).ok_or(ElfError::Damaged("its notes overlap"));
     let mut bytes = Vec::new();
     let mut copied = run.range.start;
@@ -80,20 +165,26 @@ fn replace_run(
             bytes.extend(document);
             bytes.resize(end, 0);
         }
+        if note.is_marked {
+            push_merged_mark(&mut bytes, align);
+        }
         copied = (note.old.start + note.old.len().next_multiple_of(align)).min(run.range.end);
         landmarks.push((copied, bytes.len()));
     }
     bytes.extend(old(copied..run.range.end)?);
 
-    // comgr finds a note through its headers, and needs it in the file but not in memory.
     let moves = bytes.len() > run.range.len();
+    let home = home.filter(|_| moves);
     file[run.range.clone()].fill(0);
-    let start = match moves {
-        true => push_aligned(file, &bytes),
-        false => {
-            file[run.range.start..][..bytes.len()].copy_from_slice(&bytes);
-            run.range.start
-        }
+    let start = if let Some(home) = &home {
+        home.fill(file, elf, &bytes);
+        home.start
+    } else if moves {
+        // comgr finds a note through its headers, and needs it in the file but not in memory.
+        push_aligned(file, &bytes)
+    } else {
+        file[run.range.start..][..bytes.len()].copy_from_slice(&bytes);
+        run.range.start
     };
     let new_offset = |offset: usize| {
         let (old, new) = landmarks[landmarks.partition_point(|&(old, _)| old <= offset) - 1];
@@ -108,7 +199,12 @@ fn replace_run(
             header
                 .sh_size
                 .set(LE, new_offset(end).saturating_sub(offset));
-            if moves {
+            if home.is_some() {
+                header
+                    .sh_flags
+                    .set(LE, header.sh_flags(LE) | elf::SHF_ALLOC);
+                header.sh_addr.set(LE, offset);
+            } else if moves {
                 header
                     .sh_flags
                     .set(LE, header.sh_flags(LE).without(elf::SHF_ALLOC));
@@ -125,16 +221,18 @@ fn replace_run(
     }
     if let Some(original) = run.segment {
         let mut segment = *original;
-        segment.p_offset.set(LE, start as u64);
-        segment.p_filesz.set(LE, bytes.len() as u64);
-        segment.p_memsz.set(LE, bytes.len() as u64);
-        if moves {
-            segment.p_vaddr.set(LE, 0);
-            segment.p_paddr.set(LE, 0);
-        }
+        let address = match &home {
+            Some(home) => home.start as u64,
+            None if moves => 0,
+            None => original.p_vaddr(LE),
+        };
+        place_segment(&mut segment, start, address, bytes.len());
         store(file, elf.offset_of(original), &segment);
     }
-    Ok(())
+    let was_loaded = notes
+        .iter()
+        .all(|note| note.document.is_none() || elf.sections[note.section].is_loaded());
+    Ok(home.is_some() || !moves && was_loaded)
 }
 
 /// Adds sections that are not loaded, with a new table of names and of section headers.

@@ -3,7 +3,7 @@
 //! A step that needs an outside tool gives `None` when the tool is missing, so a test's body is a
 //! closure for [`with_tools`] and uses `?`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -116,10 +116,83 @@ impl Sandbox {
         command
     }
 
-    /// Runs kdlink with `line` split at white space.
+    /// Runs kdlink with `line` split at white space. Whatever it writes must then pass `check`.
     #[track_caller]
     pub fn kdlink(&self, line: &str) -> Run {
-        Run::of(self.kdlink_command().args(line.split_whitespace()))
+        let words: Vec<_> = line.split_whitespace().collect();
+        let run = Run::of(self.kdlink_command().args(&words));
+        if run.code == 0 {
+            self.check_what_was_written(&words, &run);
+        }
+        run
+    }
+
+    /// Asserts that `check` finds no error in the output of a command, and no warning that it did not give.
+    #[track_caller]
+    pub fn check_what_was_written(&self, words: &[&str], written: &Run) {
+        let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
+        let value = |flag: &str| {
+            words
+                .windows(2)
+                .find(|pair| pair[0] == flag)
+                .map(|pair| pair[1])
+        };
+        let outputs: Vec<_> = match words[0] {
+            // These leave findings out, or kernels as they are, on purpose.
+            _ if has(&["--allow", "-r"]) => return,
+            "patch" if has(&["--kernel", "--target"]) => return,
+            "patch" if has(&["--in-place"]) => words[1..]
+                .iter()
+                .map(|word| self.path(word))
+                .filter(|path| path.is_file())
+                .take(1)
+                .collect(),
+            "flatten" if has(&["--out-dir"]) => {
+                let folder = self.path(value("--out-dir").unwrap());
+                words
+                    .iter()
+                    .filter(|word| word.ends_with(".s"))
+                    .map(|input| folder.join(Path::new(input).file_name().unwrap()))
+                    .filter(|path| path.exists())
+                    .collect()
+            }
+            "link" | "ld" | "patch" | "flatten" => {
+                Vec::from_iter(value("-o").map(|name| self.path(name)))
+            }
+            _ => return,
+        };
+        if outputs.is_empty() || !outputs[0].is_file() {
+            return;
+        }
+        let manifest = value("--manifest").or(words
+            .iter()
+            .find_map(|word| word.strip_prefix("--kdlink-manifest=")));
+        let mut check = self.kdlink_command();
+        check.args(["check", "--format=json"]).args(&outputs);
+        check.args(manifest.map(|path| format!("--manifest={path}")));
+        check.args(
+            value("--target")
+                .filter(|_| words[0] == "flatten")
+                .map(|gpu| format!("--target={gpu}")),
+        );
+        let checked = Run::of(&mut check);
+        // A link for the host, or symbols that name no GPU, leave nothing to check.
+        if checked.code == 2 && ["ld", "flatten"].contains(&words[0]) {
+            return;
+        }
+        let report = checked.exits(0).json();
+        let objects = report["code_objects"].as_array().unwrap();
+        for finding in objects
+            .iter()
+            .flat_map(|object| object["findings"].as_array().unwrap())
+        {
+            let rule = format!("[{}]", finding["rule"].as_str().unwrap());
+            assert!(
+                finding["severity"] == "note" || written.mentions(&rule),
+                "`{}` did not say: {finding:#}",
+                words.join(" ")
+            );
+        }
     }
 }
 

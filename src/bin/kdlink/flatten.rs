@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kdlink::{Destination, render};
 
-use crate::output::{self, Status};
+use crate::output::{self, Status, Summary};
 use crate::shared::{Shared, TextOrJson};
 
 #[derive(clap::Args)]
@@ -35,9 +35,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         _ => Destination::Nowhere,
     };
     let options = arguments.shared.into_options();
+    let summary = arguments
+        .output
+        .as_deref()
+        .map_or(Summary::ToStdout, Summary::beside);
     let flattened = kdlink::flatten(&arguments.inputs, destination, &options)?;
     output::complain(|out| render::diagnostics(&flattened.report, false, out));
-    output::print(|out| match (arguments.format, destination) {
+    summary.print(|out| match (arguments.format, destination) {
         (TextOrJson::Json, _) => render::json(&flattened, out),
         (_, Destination::Nowhere) => render::symbols(&flattened, out),
         _ => render::changes(&flattened.report, out),

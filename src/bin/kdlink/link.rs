@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use kdlink::LinkOptions;
 
-use crate::output::{self, Status};
+use crate::output::{self, Status, Summary};
 use crate::shared::{Shared, TextOrJson};
 
 #[derive(clap::Args)]
@@ -54,11 +54,16 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     link_options.bundle = arguments.bundle;
     link_options.compress = arguments.compress;
     link_options.keep_facts = arguments.keep_facts;
+    let summary = Summary::beside(&arguments.output);
+    link_options.stdout_is_taken = matches!(
+        (summary, arguments.format),
+        (Summary::ToStderr, _) | (_, TextOrJson::Json)
+    );
     let result = kdlink::link(
         &arguments.inputs,
         &arguments.output,
         &link_options,
         &options,
     );
-    output::corrections(result, arguments.format)
+    output::corrections(result, arguments.format, summary)
 }

@@ -1,6 +1,7 @@
 //! Results go to stdout and everything else to stderr; the exit code says who is to blame.
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
@@ -81,17 +82,45 @@ pub fn unread(failures: &[Unread], skipped: &[Unread]) -> Status {
     }
 }
 
+/// Where a command that writes a file shows its summary.
+#[derive(Clone, Copy)]
+pub enum Summary {
+    ToStdout,
+    /// The file itself goes to standard output.
+    ToStderr,
+}
+
+impl Summary {
+    /// Ask before writing, since a file that is replaced is no longer the one that stdout leads to.
+    pub fn beside(output: &Path) -> Self {
+        if is_stdout(output) {
+            Self::ToStderr
+        } else {
+            Self::ToStdout
+        }
+    }
+
+    pub fn print(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+        match self {
+            Self::ToStdout => return print(write),
+            Self::ToStderr => complain(write),
+        }
+        Ok(())
+    }
+}
+
 /// Shows what a command that writes a file has changed.
 pub fn corrections(
     result: Result<Report, kdlink::Error>,
     format: TextOrJson,
+    summary: Summary,
 ) -> anyhow::Result<Status> {
     if let (Err(kdlink::Error::Rejected(report)), TextOrJson::Json) = (&result, format) {
-        print(|out| render::json(report, out))?;
+        summary.print(|out| render::json(report, out))?;
     }
     let report = result?;
     complain(|out| render::diagnostics(&report, false, out));
-    let printed = print(|out| match format {
+    let printed = summary.print(|out| match format {
         TextOrJson::Text => render::changes(&report, out),
         TextOrJson::Json => render::json(&report, out),
     });
@@ -100,4 +129,18 @@ pub fn corrections(
         complain(|out| writeln!(out, "warning: {error:#}"));
     }
     Ok(unread(&report.failures, &report.skipped))
+}
+
+/// What goes to `/dev/null` is lost either way, so it does not count.
+#[cfg(unix)]
+fn is_stdout(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let stdout = identity("/dev/stdout".as_ref());
+    stdout.is_some() && stdout == identity(path) && stdout != identity("/dev/null".as_ref())
+}
+
+#[cfg(not(unix))]
+fn is_stdout(_: &Path) -> bool {
+    false
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::output::{self, Status};
+use crate::output::{self, Status, Summary};
 use crate::shared::{Shared, TextOrJson};
 
 #[derive(clap::Args)]
@@ -33,7 +33,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let mut options = arguments.shared.into_options();
     options.tighten = arguments.tighten;
     let output = arguments.output.as_ref().unwrap_or(&arguments.input);
+    let summary = Summary::beside(output);
     let result = kdlink::patch(&arguments.input, output, &options);
     drop(options);
-    output::corrections(result, arguments.format)
+    output::corrections(result, arguments.format, summary)
 }

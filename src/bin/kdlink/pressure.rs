@@ -37,6 +37,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     if arguments.summary {
         pressure.profile.instructions.clear();
     }
+    output::complain(|out| render::diagnostics(&pressure.doubts, false, out));
     output::print(|out| match arguments.format {
         TextOrJson::Text => render::pressure(&pressure, out),
         TextOrJson::Json => render::json(&pressure, out),

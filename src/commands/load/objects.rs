@@ -17,6 +17,7 @@ pub(crate) struct ObjectFile {
     pub label: String,
     pub bytes: Mmap,
     /// The files that a thin archive names.
+    pub thin_paths: Vec<PathBuf>,
     thin_members: Vec<Mmap>,
 }
 
@@ -31,11 +32,11 @@ pub(crate) struct Member<'a> {
 impl ObjectFile {
     pub fn open(path: &Path, label: String) -> Result<Self> {
         let bytes = file::map(path)?;
-        let mut thin_members = Vec::new();
+        let mut thin_paths = Vec::new();
         if container::identify(&bytes) == Some(Kind::Archive) {
             for member in container::archive_members(&bytes).map_err(Error::at(path))? {
                 if member.data.is_none() {
-                    thin_members.push(file::map(&path.with_file_name("").join(&*member.name))?);
+                    thin_paths.push(path.with_file_name("").join(&*member.name));
                 }
             }
         }
@@ -43,7 +44,11 @@ impl ObjectFile {
             path: path.to_owned(),
             label,
             bytes,
-            thin_members,
+            thin_members: thin_paths
+                .iter()
+                .map(|path| file::map(path))
+                .collect::<Result<_>>()?,
+            thin_paths,
         })
     }
 

@@ -8,7 +8,12 @@ const FIRST: &str = "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+";
 const SECOND: &str = "hipv4-amdgcn-amd-amdhsa--gfx942";
 
 pub(super) fn two_targets(first: &[u8], second: &[u8], compress: bool) -> Vec<u8> {
-    write_bundle(&[("gfx90a:xnack+", first), ("gfx942", second)], compress).unwrap()
+    write_bundle(
+        &[("gfx90a:xnack+", first), ("gfx942", second)],
+        &[],
+        compress,
+    )
+    .unwrap()
 }
 
 pub(super) fn formats() -> impl Iterator<Item = Format> {

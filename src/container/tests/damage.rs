@@ -119,7 +119,7 @@ fn a_section_that_runs_into_the_rest_of_the_host_is_refused() {
 
 #[test]
 fn an_empty_entry_may_lie_in_the_padding() {
-    let bundle = write_bundle(&[("gfx942", &[])], false).unwrap();
+    let bundle = write_bundle(&[("gfx942", &[])], &[], false).unwrap();
     assert_eq!(contents(&bundle).unwrap(), [[0u8; 0]]);
 }
 

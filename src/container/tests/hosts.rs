@@ -137,10 +137,15 @@ fn a_bundle_with_no_padding_is_compressed_harder() {
     for _ in 0..5000 {
         object.extend(&words[random.usize(..300)][..random.usize(4..16)]);
     }
-    let fat = write_bundle(&[("gfx942", &object)], true).unwrap();
+    let fat = write_bundle(&[("gfx942", &object)], &[], true).unwrap();
     let host = embedded(&folder, &fat);
     object.extend(code(2, 200));
-    assert!(write_bundle(&[("gfx942", &object)], true).unwrap().len() > fat.len());
+    assert!(
+        write_bundle(&[("gfx942", &object)], &[], true)
+            .unwrap()
+            .len()
+            > fat.len()
+    );
     assert_eq!(replaced(&host, 0, &object).unwrap().len(), host.len());
 }
 

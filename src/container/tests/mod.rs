@@ -166,7 +166,7 @@ fn file_names_are_safe_and_distinct_whatever_the_file_holds() {
     let long = "é".repeat(900);
     let targets =
         ["../../9", "../../9", "C:\\9\u{1b}[2J", &long].map(|target| (target, &object[..]));
-    let bundle = write_bundle(&targets, false).unwrap();
+    let bundle = write_bundle(&targets, &[], false).unwrap();
     let archive = write_archive(&[("../x", &bundle), ("../x", &bundle), ("..", &object)]);
     let mut names = std::collections::BTreeSet::new();
     for part in parts(&archive).unwrap() {

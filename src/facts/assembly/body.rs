@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listing::Item;
 use super::text::split_word;
+use crate::facts::Modes;
 use crate::facts::expression::split_name;
 use crate::target::Wave;
 
@@ -26,6 +27,11 @@ pub(super) struct Body<'a> {
     pub taken: Vec<&'a str>,
     pub calls_indirectly: bool,
     pub addresses_lds: bool,
+    pub traps: bool,
+    /// How it reaches its stack, if it shows that.
+    pub scratch_access: Modes,
+    /// The modes that change what it computes.
+    pub depends_on: Modes,
     pub wave: Option<Wave>,
     /// How often the stack pointer is set or advanced by a constant.
     pub constant_stack_moves: usize,
@@ -172,6 +178,17 @@ impl Body<'_> {
         let crosses_lanes = ["permute", "swizzle", "ds_nop", "ds_gws"];
         self.addresses_lds |=
             mnemonic.starts_with("ds_") && !crosses_lanes.iter().any(|it| mnemonic.contains(it));
+        self.traps |= mnemonic == "s_trap";
+        self.depends_on = self.depends_on | Modes::bearing_on(mnemonic);
+        let uses_stack = operands
+            .iter()
+            .skip(1)
+            .any(|operand| [STACK_POINTER, FRAME_POINTER].contains(&split_word(operand).0));
+        if mnemonic.starts_with("scratch_") {
+            self.scratch_access = Modes::FLAT_SCRATCH;
+        } else if uses_stack && (operands.contains(&"s[0:3]") || mnemonic.contains("_lshr")) {
+            self.scratch_access = Modes::BUFFER_SCRATCH;
+        }
         self.wave = self.wave.or_else(|| wave_of(mnemonic, operands));
         let is_number = |operand: &str| operand.starts_with(|c: char| c.is_ascii_digit());
         let adds = mnemonic.starts_with("s_add");

@@ -3,7 +3,7 @@
 //! A function's symbols take the figures that the solver found for it, and never less than they had.
 //! All other symbols follow from those by their expressions.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listing::Role;
 use super::scope::Defined;
@@ -21,6 +21,8 @@ pub(crate) struct Constant<'a> {
     pub replaces: Option<Span>,
     /// The function's own part, where reading the value for it would give its callers too much.
     pub own: Option<u32>,
+    /// Whether the truth may be more, for a reason that is lost once the value is a constant.
+    pub is_lower_bound: bool,
 }
 
 impl<'a> Assembly<'a> {
@@ -32,11 +34,14 @@ impl<'a> Assembly<'a> {
     ) -> Result<Vec<Vec<Constant<'a>>>> {
         let mut fixed = self.module_maxima(solved.map(|(_, program, _)| program));
         let mut own_parts = FxHashMap::default();
+        let mut lower_bounds: FxHashSet<_> =
+            self.written.inexact.iter().flatten().copied().collect();
         if let Some((links, program, solution)) = solved {
             for (id, defined) in (0..).map(FunctionId).zip(&links.functions) {
                 if self.follows_calls(defined, &program[id]) {
                     fixed.extend(self.figures(defined, solution.usage(id)));
                 }
+                lower_bounds.extend(lost_doubts(defined, &program[id], solution.usage(id)));
                 if !defined.items.is_empty() {
                     own_parts.extend(self.own_parts(defined, &program[id], solution.usage(id)));
                 }
@@ -63,6 +68,8 @@ impl<'a> Assembly<'a> {
                     value,
                     replaces: replaced.then(|| listing.source.span(assignment.expression)),
                     own: own_part.filter(|&part| i64::from(part) < value),
+                    is_lower_bound: lower_bounds.contains(&symbol)
+                        || self.is_marked_at_least(symbol),
                 })
             };
             let assignments = listing.assignments.iter().enumerate();
@@ -166,4 +173,25 @@ impl<'a> Assembly<'a> {
             .map(|(symbol, quantity, _)| (symbol, largest[quantity]))
             .collect()
     }
+}
+
+/// The symbols whose constants would read as exact, and are not. A function's instructions still show
+/// its calls afterwards, but one that has only symbols loses them with its expressions.
+fn lost_doubts(
+    defined: &Defined,
+    function: &Function,
+    usage: &Usage,
+) -> impl Iterator<Item = SymbolId> {
+    let is_bounded = usage.stack.exact && usage.recursion.or(usage.dynamic_alloca).is_none();
+    let has_code = !defined.items.is_empty();
+    let figures = [
+        (Quantity::Vgprs, function.vgprs.exact, usage.vgprs.exact),
+        (Quantity::Agprs, function.agprs.exact, usage.agprs.exact),
+        (Quantity::Sgprs, function.sgprs.exact, usage.sgprs.exact),
+        (Quantity::Stack, function.frame.exact, is_bounded),
+    ];
+    let open = figures
+        .into_iter()
+        .filter(move |&(_, own, total)| !if has_code { own } else { total });
+    open.filter_map(|(quantity, ..)| defined.symbols[quantity as usize])
 }

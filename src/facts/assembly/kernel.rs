@@ -8,7 +8,9 @@ use super::metadata::Entry;
 use super::scope::Scope;
 use super::{Assembly, Span};
 use crate::elf::descriptor::{SHARED_VGPR_GRANULE, SYMBOL_SUFFIX};
+use crate::elf::hidden::HiddenBlock;
 use crate::error::Result;
+use crate::facts::modes::{Modes, Settings};
 use crate::facts::{Definition, Figure, Function, Granted, Kernel, NoteSite, Program, Source};
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 
@@ -50,6 +52,12 @@ directives! {
     WorkgroupZ "system_sgpr_workgroup_id_z",
     WorkgroupInfo "system_sgpr_workgroup_info",
     WorkItemIds "system_vgpr_workitem_id",
+    ScratchBuffer "user_sgpr_private_segment_buffer",
+    SplitWorkgroups "tg_split",
+    Denormals32 "float_denorm_mode_32",
+    Denormals16And64 "float_denorm_mode_16_64",
+    IeeeMode "ieee_mode",
+    Dx10Clamp "dx10_clamp",
 }
 
 impl Directive {
@@ -82,11 +90,25 @@ impl Stated {
     /// A directive's value, or its default.
     pub fn get(&self, directive: Directive) -> u32 {
         use Directive::*;
-        let on = matches!(
-            directive,
-            ReserveVcc | ReserveFlatScratch | WgpMode | WorkgroupX
-        );
-        self.given(directive).unwrap_or(on.into())
+        let default = match directive {
+            ReserveVcc | ReserveFlatScratch | WgpMode | WorkgroupX | IeeeMode | Dx10Clamp => 1,
+            Denormals16And64 => 3,
+            _ => 0,
+        };
+        self.given(directive).unwrap_or(default)
+    }
+
+    fn modes(&self, launch: Launch) -> Modes {
+        use Directive::*;
+        Modes::provided_by(&Settings {
+            has_scratch_buffer: self.is_set(ScratchBuffer),
+            wgp_mode: launch.wgp_mode,
+            splits_workgroups: self.is_set(SplitWorkgroups),
+            denormals_32: self.get(Denormals32),
+            denormals_16_64: self.get(Denormals16And64),
+            ieee_mode: self.is_set(IeeeMode),
+            dx10_clamp: self.is_set(Dx10Clamp),
+        })
     }
 
     fn is_set(&self, directive: Directive) -> bool {
@@ -201,6 +223,14 @@ pub(super) fn add_all<'a>(
                 function: id,
                 launch,
                 granted: Some(granted),
+                modes: stated.modes(launch),
+                is_exported: true,
+                // `flatten` replaces values and adds no argument, so there is room for none.
+                hidden: stated.entries.last().map(|entry| HiddenBlock {
+                    declared: entry.hidden,
+                    start: Some(0),
+                    room_for: entry.hidden,
+                }),
                 descriptor_offset: stated.end,
                 notes: stated.entries.iter().map(note).collect(),
             });

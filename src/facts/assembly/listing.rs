@@ -25,6 +25,8 @@ pub(crate) struct Listing<'a> {
     pub(super) attributes: FxHashMap<&'a str, Attributes>,
     pub descriptors: Vec<Descriptor<'a>>,
     pub(super) metadata: Vec<Entry>,
+    pub(super) has_metadata: bool,
+    pub(super) has_printf_table: bool,
     pub(super) object_linking: bool,
     /// Whether it has LDS variables that only a link gives addresses.
     pub(super) unplaced_lds: bool,
@@ -58,6 +60,8 @@ pub(super) struct Attributes {
     pub weak: bool,
     pub hidden: bool,
     pub function: bool,
+    /// Whether it is a variable that the linker finds room for, and so has no label.
+    pub allocated: bool,
 }
 
 /// An `.amdhsa_kernel` block.
@@ -111,6 +115,8 @@ impl<'a> Listing<'a> {
                 attributes: FxHashMap::default(),
                 descriptors: Vec::new(),
                 metadata: Vec::new(),
+                has_metadata: false,
+                has_printf_table: false,
                 object_linking: false,
                 unplaced_lds: false,
             },
@@ -214,7 +220,9 @@ impl<'a> Reader<'a> {
             }
             ".byte" | ".short" | ".zero" | ".ascii" | ".asciz" | ".size" => self.datum(None),
             ".amdgpu_info" => self.listing.object_linking = true,
+            ".comm" | ".lcomm" => self.mark(rest, |it| it.allocated = true),
             ".amdgpu_lds" => {
+                self.mark(rest, |it| it.allocated = true);
                 (self.listing.object_linking, self.listing.unplaced_lds) = (true, true)
             }
             ".include" => {
@@ -308,9 +316,10 @@ impl<'a> Reader<'a> {
             .find(|statement| statement.starts_with(METADATA_END))
             .ok_or_else(|| source.error(start, format!("the file ends before `{METADATA_END}`")))?;
         let block = &source.text[source.span(start).end..source.span(end).start];
-        self.listing
-            .metadata
-            .extend(metadata::read(source, block.trim_ascii_end())?);
+        let (entries, has_printf_table) = metadata::read(source, block.trim_ascii_end())?;
+        self.listing.metadata.extend(entries);
+        self.listing.has_metadata = true;
+        self.listing.has_printf_table |= has_printf_table;
         Ok(())
     }
 

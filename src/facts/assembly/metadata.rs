@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Source, Span};
+use crate::elf::hidden::HiddenSet;
 use crate::elf::note::{Noted, key};
 use crate::error::{Error, Result};
 use crate::facts::yaml::{self, Node, Value};
@@ -13,18 +14,21 @@ pub(crate) struct Entry {
     /// The descriptor's symbol.
     pub symbol: String,
     pub noted: Noted,
+    pub hidden: HiddenSet,
     /// Where each key is, and its value if that is a single word.
     pub places: Vec<(Span, Span)>,
 }
 
-pub(super) fn read(source: &Source, block: &str) -> Result<Vec<Entry>> {
+/// The kernels, and whether there is a printf table.
+pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
     let error = |line: u32, cause: &str| {
         let place = format!("{}:{}", source.name, source.line(block) + line as usize - 1);
         Error::file(place, format!("in the metadata: {cause}"))
     };
     let root = yaml::parse(block).map_err(|cause| error(cause.line, &cause.message))?;
+    let has_printf_table = get(&root, key::PRINTF).is_some();
     let Some(Value::List(kernels)) = get(&root, key::KERNELS).map(|node| &node.value) else {
-        return Ok(Vec::new());
+        return Ok((Vec::new(), has_printf_table));
     };
     let entry = |kernel: &Node| {
         let number = |node: &Node| {
@@ -51,13 +55,17 @@ pub(super) fn read(source: &Source, block: &str) -> Result<Vec<Entry>> {
                 lds: count(key::LDS)?.unwrap_or(0),
                 max_workgroup_size: count(key::MAX_WORKGROUP_SIZE)?.filter(|&size| size > 0),
                 workgroup_size: workgroup_size.filter(|&size| size > 0),
-                dynamic_lds: has_dynamic_lds(kernel),
+                dynamic_lds: hidden_arguments(kernel).meets(HiddenSet::DYNAMIC_LDS_SIZE),
             },
+            hidden: hidden_arguments(kernel),
             places: places(source, kernel)
                 .ok_or_else(|| error(kernel.line, "a kernel's keys must be written plainly"))?,
         })
     };
-    kernels.iter().map(entry).collect()
+    Ok((
+        kernels.iter().map(entry).collect::<Result<_>>()?,
+        has_printf_table,
+    ))
 }
 
 fn pairs<'n, 't>(node: &'n Node<'t>) -> &'n [(Cow<'t, str>, Node<'t>)] {
@@ -79,12 +87,16 @@ fn text<'n>(node: &'n Node) -> Option<&'n str> {
     }
 }
 
-fn has_dynamic_lds(kernel: &Node) -> bool {
-    let kind = |argument| get(argument, b".value_kind").and_then(text);
-    matches!(
-        get(kernel, key::ARGUMENTS).map(|node| &node.value),
-        Some(Value::List(all)) if all.iter().any(|one| kind(one) == Some("hidden_dynamic_lds_size"))
-    )
+fn hidden_arguments(kernel: &Node) -> HiddenSet {
+    let Some(Value::List(arguments)) = get(kernel, key::ARGUMENTS).map(|node| &node.value) else {
+        return HiddenSet::NONE;
+    };
+    let kinds = arguments
+        .iter()
+        .filter_map(|argument| get(argument, key::ARGUMENT_KIND).and_then(text));
+    kinds.fold(HiddenSet::NONE, |all, kind| {
+        all | HiddenSet::named(kind.as_bytes())
+    })
 }
 
 fn places(source: &Source, kernel: &Node) -> Option<Vec<(Span, Span)>> {

@@ -36,7 +36,7 @@ pub(crate) use kernel::{Directive, Stated};
 pub(crate) use listing::{Listing, is_assembly};
 #[cfg(fuzzing)]
 pub(crate) use tests::fuzz;
-pub(crate) use text::{OWN_COMMENT, Source, Span};
+pub(crate) use text::{AT_LEAST_COMMENT, OWN_COMMENT, Source, Span};
 
 use super::expression::{Solved, SymbolId, System};
 use super::{Program, Remark};
@@ -80,9 +80,16 @@ impl<'a> Assembly<'a> {
         program::read(self, target)
     }
 
-    /// A warning for each cycle of symbols that has no exact value.
+    /// A warning for each symbol, or cycle of symbols, that has no exact value.
     pub fn remarks(&self) -> Vec<Remark> {
         symbols::remarks(self)
+    }
+
+    /// Whether an earlier `flatten` marked a symbol's value as a lower bound.
+    fn is_marked_at_least(&self, symbol: SymbolId) -> bool {
+        self.assignment(symbol).is_some_and(|(source, assignment)| {
+            source.is_marked_at_least(&source.span(assignment.expression))
+        })
     }
 
     fn stack_recurses(&self, symbol: SymbolId) -> bool {

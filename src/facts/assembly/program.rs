@@ -1,7 +1,7 @@
 //! Assembly as a [`Program`]: each function's own figures from its symbols, and its calls from its
 //! symbols and its instructions.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{self, Body};
 use super::listing::Item;
@@ -12,8 +12,10 @@ use crate::error::Result;
 use crate::facts::expression::{
     Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols,
 };
+use crate::facts::image::{is_linker_defined, may_name_a_function};
 use crate::facts::{
-    Definition, Figure, Function, FunctionId, Program, Source, Topic, Unit, UnitId,
+    CompilationId, Definition, Figure, Function, FunctionId, Modes, Program, Source, Topic, Unit,
+    UnitId, modes,
 };
 use crate::names::{printable, readable};
 use crate::target::Target;
@@ -28,15 +30,20 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
             }
         }
     }
+    let mut depends_on = Vec::new();
     for id in (0..scope.functions.len() as u32).map(FunctionId) {
         let body = reader.add_calls(id);
+        depends_on.push(body.depends_on);
         reader.add_figures(id, &body);
+        reader.add_conduct(id, &body);
         reader.add_named_registers(id);
     }
     reader.add_pointers();
     let mut program = reader.program;
     let kernels = kernel::add_all(assembly, &scope, &mut program)?;
     spread_wave_sizes(&mut program);
+    modes::assume_those_of_neighbours(&mut program, depends_on.into_iter());
+    program.has_printf_table = assembly.files.iter().any(|file| file.has_printf_table);
     program.remarks.extend(assembly.remarks());
     if let Some(file) = assembly.files.iter().find(|file| file.unplaced_lds) {
         let message = format!(
@@ -78,6 +85,8 @@ struct Reader<'r, 'a> {
     /// The function that each resource symbol is about.
     owners: Vec<Option<FunctionId>>,
     undefined: FxHashMap<&'a str, FunctionId>,
+    /// The names whose addresses instructions take, each with its file.
+    taken: Vec<(usize, &'a str)>,
 }
 
 impl<'r, 'a> Reader<'r, 'a> {
@@ -86,6 +95,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         program.units.extend(assembly.files.iter().map(|file| Unit {
             name: file.source.name.clone(),
             object_linking: file.object_linking,
+            ..Unit::default()
         }));
         let mut owners = vec![None; assembly.written.values.len()];
         for (defined, &name) in scope.functions.iter().zip(&scope.names) {
@@ -97,6 +107,8 @@ impl<'r, 'a> Reader<'r, 'a> {
                     false => Definition::Unknown,
                 },
                 unit: Some(UnitId(defined.file as u32)),
+                compilation: (!defined.items.is_empty())
+                    .then_some(CompilationId(defined.file as u32)),
                 exported: attributes.global && !attributes.hidden,
                 ..Function::default()
             });
@@ -116,6 +128,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             evaluator: Evaluator::new(assembly.target),
             owners,
             undefined: FxHashMap::default(),
+            taken: Vec::new(),
         }
     }
 
@@ -130,7 +143,9 @@ impl<'r, 'a> Reader<'r, 'a> {
         let mut body = body::read(items, self.program[id].is_kernel, position);
         for &name in &body.called {
             let meanings = self.scope.resolve(file, name);
-            if meanings.is_empty() {
+            if meanings.is_empty() && is_linker_defined(name) {
+                body.calls_indirectly = true;
+            } else if meanings.is_empty() {
                 let callee = self.undefined_callee(name, listing.attributes(name).weak);
                 self.program[id].calls.push(callee);
             }
@@ -164,11 +179,34 @@ impl<'r, 'a> Reader<'r, 'a> {
                 _ => {}
             }
         }
+        self.taken
+            .extend(body.taken.iter().map(|&name| (file, name)));
         let function = &mut self.program[id];
         (function.indirect_calls).extend(body.calls_indirectly.then_some(None));
         function.addresses_lds = body.addresses_lds;
         function.wave = body.wave;
         body
+    }
+
+    fn add_conduct(&mut self, id: FunctionId, body: &Body) {
+        let defined = &self.scope.functions[id.index()];
+        let listing = self.assembly.files[defined.file];
+        let has_choice = !self.program.target.architected_flat_scratch();
+        let function = &mut self.program[id];
+        if function.is_kernel {
+            return;
+        }
+        // A compiler gives LDS variables addresses only for the sake of a kernel that it sees.
+        let is_compiled = function.definition == Definition::Known && listing.has_metadata;
+        let lacks_kernels = is_compiled && listing.descriptors.is_empty();
+        function.has_baked_lds =
+            body.addresses_lds && !listing.object_linking && (!lacks_kernels || body.traps);
+        function.assumes = if is_compiled && function.frame.value > 0 && has_choice {
+            body.scratch_access
+        } else {
+            Modes::NONE
+        };
+        function.hidden_reads.may_read_any = listing.has_printf_table;
     }
 
     fn undefined_callee(&mut self, name: &'a str, weak: bool) -> FunctionId {
@@ -189,6 +227,41 @@ impl<'r, 'a> Reader<'r, 'a> {
         for (file, listing) in self.assembly.files.iter().enumerate() {
             for id in functions_in(self.scope, file, listing.items.iter()) {
                 self.program[id].address_taken = true;
+            }
+            let stored = listing.items.iter().filter_map(|item| match item {
+                Item::Datum(name) => name.map(|name| (file, name)),
+                _ => None,
+            });
+            self.taken.extend(stored);
+        }
+        if self
+            .program
+            .functions
+            .iter()
+            .all(|function| function.indirect_calls.is_empty())
+        {
+            return;
+        }
+        // A symbol that no file defines may be a function, and then nothing is known of it.
+        let assigned: FxHashSet<_> = self
+            .assembly
+            .files
+            .iter()
+            .flat_map(|file| &file.assignments)
+            .map(|it| it.name)
+            .collect();
+        for (file, name) in std::mem::take(&mut self.taken) {
+            let attributes = self.assembly.files[file].attributes(name);
+            let is_defined = !self.scope.resolve(file, name).is_empty()
+                || assigned.contains(name)
+                || self
+                    .assembly
+                    .files
+                    .iter()
+                    .any(|file| file.attributes(name).allocated);
+            if !is_defined && !name.starts_with('.') && may_name_a_function(name) {
+                let callee = self.undefined_callee(name, attributes.weak);
+                self.program[callee].address_taken = true;
             }
         }
     }
@@ -217,17 +290,24 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
 
         let figure = |quantity: Quantity| {
-            own[quantity as usize].map_or(Figure::default(), |value| {
-                Figure::exact(value.try_into().unwrap_or(u32::MAX), Source::Expression)
+            let is_marked = symbols[quantity as usize]
+                .is_some_and(|symbol| self.assembly.is_marked_at_least(symbol));
+            // With no call to show the cycle, a stack that recurses has only its first trip on record.
+            let is_open =
+                is_marked || quantity == Stack && recursion && !self.program[id].calls_anything();
+            own[quantity as usize].map_or(Figure::default(), |value| Figure {
+                exact: !is_open,
+                ..Figure::exact(value.try_into().unwrap_or(u32::MAX), Source::Expression)
             })
         };
+        let figures = [Vgprs, Agprs, Sgprs, Stack].map(figure);
         let function = &mut self.program[id];
         [
             function.vgprs,
             function.agprs,
             function.sgprs,
             function.frame,
-        ] = [Vgprs, Agprs, Sgprs, Stack].map(figure);
+        ] = figures;
         (function.uses_vcc, function.uses_flat_scratch) = (vcc, flat_scratch);
         // For a callee that it cannot see, the compiler sets the flag of `alloca` as well. It is
         // only that if the stack pointer moves just once, by the frame.

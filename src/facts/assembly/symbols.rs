@@ -127,7 +127,29 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
             message: printable(&message).into_owned(),
         })
     };
-    assembly.written.inexact.iter().filter_map(remark).collect()
+    let marked = assembly
+        .system
+        .symbols()
+        .filter(|&symbol| assembly.is_marked_at_least(symbol));
+    let marked = marked.filter_map(|symbol| {
+        let (source, assignment) = assembly.assignment(symbol)?;
+        let message = format!(
+            "{}: `{}` was flattened from a figure that had no bound, so it is only a lower bound",
+            source.place(assignment.name),
+            assignment.name
+        );
+        Some(Remark {
+            topic: Topic::Expression,
+            message: printable(&message).into_owned(),
+        })
+    });
+    assembly
+        .written
+        .inexact
+        .iter()
+        .filter_map(remark)
+        .chain(marked)
+        .collect()
 }
 
 struct Resolver<'r, 'a> {
@@ -216,11 +238,13 @@ impl<'r, 'a> Resolver<'r, 'a> {
         if self.files[file].labels.contains_key(name) {
             return opaque;
         }
-        self.import(name).unwrap_or_else(|| {
-            self.undefined
-                .extend((!may_be_undefined).then_some((file, name)));
-            opaque
-        })
+        self.import(name)
+            .or_else(|| self.module_maximum(name))
+            .unwrap_or_else(|| {
+                self.undefined
+                    .extend((!may_be_undefined).then_some((file, name)));
+                opaque
+            })
     }
 
     fn import(&mut self, name: &'a str) -> Option<SymbolId> {
@@ -250,6 +274,34 @@ impl<'r, 'a> Resolver<'r, 'a> {
                 SymbolId(self.first_helper + self.helpers.len() as u32 - 1)
             }
         };
+        self.imported.insert(name, symbol);
+        Some(symbol)
+    }
+
+    /// A module maximum that no file assigns is the largest of that count among all but the kernels.
+    fn module_maximum(&mut self, name: &'a str) -> Option<SymbolId> {
+        let (quantity, None) = Quantity::of_symbol(name)? else {
+            return None;
+        };
+        let mut terms = vec![Term::Number(0)];
+        for (file, &start) in self.files.iter().zip(&self.starts) {
+            let kernels: FxHashSet<_> = file
+                .descriptors
+                .iter()
+                .map(|descriptor| descriptor.kernel)
+                .collect();
+            for (assignment, symbol) in file.assignments.iter().zip(start..) {
+                if let Some((own, Some(stem))) = Quantity::of_symbol(assignment.name)
+                    && own == quantity
+                    && !kernels.contains(file.function_name(stem))
+                {
+                    terms.push(Term::Symbol(SymbolId(symbol)));
+                }
+            }
+        }
+        terms.push(Term::Apply(Operator::Max, terms.len() as u32));
+        self.helpers.push((Some(quantity), terms));
+        let symbol = SymbolId(self.first_helper + self.helpers.len() as u32 - 1);
         self.imported.insert(name, symbol);
         Some(symbol)
     }

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 pub(super) const MAX_BYTES: usize = 2 << 30;
 /// Stands after a constant that was written back, where it hides the function's own part.
 pub(crate) const OWN_COMMENT: &str = " ; own ";
+/// Stands after a constant that was written back, where the truth may be more.
+pub(crate) const AT_LEAST_COMMENT: &str = " ; at least";
 pub(super) const METADATA_START: &str = ".amdgpu_metadata";
 pub(super) const METADATA_END: &str = ".end_amdgpu_metadata";
 
@@ -78,6 +80,10 @@ impl Source {
             self.place(part),
             crate::names::printable(&cause.to_string()),
         )
+    }
+
+    pub fn is_marked_at_least(&self, value: &Span) -> bool {
+        self.original[value.end..].starts_with(AT_LEAST_COMMENT.as_bytes())
     }
 
     /// The [`OWN_COMMENT`] that follows a value: its length, and its figure.

@@ -91,6 +91,8 @@ pub(super) struct Context<'i> {
     pub complete: bool,
     /// Its entry in `.stack_sizes`.
     pub recorded: Option<u32>,
+    /// Whether its code also stands for another function, whose entry may be lost.
+    pub is_partly_recorded: bool,
 }
 
 #[derive(Default)]
@@ -164,7 +166,7 @@ impl Frame {
         if let Some(recorded) = context.recorded {
             // `.stack_sizes` leaves out the padding for an over-aligned local.
             size.merge(Figure {
-                exact: !trace.seen.realigns_stack,
+                exact: !trace.seen.realigns_stack && !context.is_partly_recorded,
                 ..Figure::exact(recorded, Source::StackSizes)
             });
         }

@@ -1,20 +1,19 @@
 //! Reads one function, by the cheapest means that is sure to be right.
 //!
 //! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
-//!    register nor touches scratch, is only scanned. That is nearly all shipped code. So is a
-//!    function whose frame and calls are on record.
+//!    register nor touches scratch, is only scanned. That is nearly all shipped code.
 //! 2. Any other function is walked, so that only what can run is counted.
 //! 3. If it jumps through a register or touches the stack, values are traced over that walk.
 
 use std::collections::BTreeMap;
 
-use super::CodeFunction;
 use super::frame::{Addressing, Context, Frame, has_scratch_buffer};
 use super::layout::{Extent, Layout};
 use super::registers::{self, RETURN_ADDRESS};
 use super::skim::Skim;
 use super::trace::{self, Trace};
 use super::walk::{Bounds, Walk};
+use super::{CodeFunction, Conduct, Obstacle, ceiling, lds};
 use crate::facts::image::KernelSite;
 use crate::facts::{Figure, Source};
 use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
@@ -83,12 +82,14 @@ fn jumps() -> Uses {
 
 impl<'i> Reader<'i> {
     pub fn read(&self, extent: Extent, mut plan: Plan) -> Reading {
-        if let Some(reading) = self.only_count(extent, plan) {
-            return reading;
-        }
         if let Some(kernel) = extent.kernel {
             plan.wave = Some(kernel.launch.wave);
-            let scanned = self.only_scan(extent, kernel, plan);
+            // A scan does not show how a kernel uses the addresses of named barriers.
+            let may_scan = !self.layout.image.has_link_time_variables
+                || self.layout.image.target.max_named_barriers() == 0;
+            let scanned = may_scan
+                .then(|| self.only_scan(extent, kernel, plan))
+                .flatten();
             return scanned.unwrap_or_else(|| self.summarise(self.body(extent, plan), plan));
         }
         let mut body = self.body(extent, plan);
@@ -117,32 +118,6 @@ impl<'i> Reader<'i> {
             .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
     }
 
-    /// Just the registers of a function whose frame and calls its compiler recorded.
-    fn only_count(&self, extent: Extent, plan: Plan) -> Option<Reading> {
-        let &has_calls = self.layout.image.described.get(&extent.start)?;
-        let wave = extent
-            .kernel
-            .map(|kernel| kernel.launch.wave)
-            .or(plan.wave)?;
-        let code = self.layout.code(extent.start..extent.declared_end?);
-        let scan = self.layout.decoder(wave).scan(code);
-        let proven = self.proven_wave(&scan);
-        let unrecorded_call = !has_calls && scan.uses.any(Uses::SWAP_PC | Uses::CALL);
-        if scan.unknown_at.is_some() || unrecorded_call || proven.is_some_and(|own| own != wave) {
-            return None;
-        }
-        let plan = Plan {
-            wave: Some(wave),
-            ..plan
-        };
-        let mut reading = self.report(extent, plan, &scan, &Trace::default(), true);
-        reading.set_end(extent, extent.start + code.len() as u64);
-        reading.work = code.len() / SCANNED_BYTES_PER_WORK;
-        reading.function.frame = Figure::default();
-        reading.function.wave = proven;
-        Some(reading)
-    }
-
     fn only_scan(&self, extent: Extent, kernel: &KernelSite, plan: Plan) -> Option<Reading> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
@@ -153,6 +128,7 @@ impl<'i> Reader<'i> {
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
         let has_entries =
             (extent.entries()).all(|entry| entry - extent.start < scan.code_size as u64);
+        // A kernel that does not fit is raised, and then it matters how far its indexing reaches.
         if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
         {
             return None;
@@ -213,7 +189,20 @@ impl<'i> Reader<'i> {
 
         let mut reading = self.report(extent, plan, scan, trace, complete);
         let function = &mut reading.function;
-        function.unknown_encoding = walk.unknown;
+        function.obstacle = walk
+            .unknown
+            .map(Obstacle::UnknownEncoding)
+            .or(trace.gave_up.then_some(Obstacle::Unsettled))
+            .or(walk.has_msb_conflict.then_some(Obstacle::VgprBankConflict));
+        let is_callee = extent.kernel.is_none();
+        let is_compiled_callee = is_callee && self.layout.has_prologue(walk.decoder, extent.start);
+        function.conduct = Conduct::of(&body, is_compiled_callee);
+        if function.addresses_lds && is_callee && lds::only_follows_flat_pointers(walk) {
+            function.addresses_lds = false;
+        }
+        if complete && (scan.vgprs_are_lower_bound() || scan.sgprs_are_lower_bound()) {
+            self.add_ceilings(walk, function);
+        }
         function.calls.extend(tails);
         function.calls_indirectly |= trace.gave_up && scan.uses.any(jumps());
         if plan.wave.is_none() {
@@ -263,6 +252,7 @@ impl<'i> Reader<'i> {
             has_prologue: of.kernel.is_none() && self.layout.has_prologue(decoder, of.start),
             complete,
             recorded: image.stack_sizes.get(&of.start).copied(),
+            is_partly_recorded: image.is_partly_recorded(of.start),
         };
         let frame = Frame::of(trace, &context);
         let [vgprs, agprs, sgprs] = registers::figures(scan, complete);
@@ -271,7 +261,8 @@ impl<'i> Reader<'i> {
             address: of.start,
             size: of.limit - of.start,
             decoded: true,
-            unknown_encoding: None,
+            obstacle: None,
+            conduct: Conduct::default(),
             wave: None,
             vgprs,
             agprs,
@@ -298,6 +289,24 @@ impl<'i> Reader<'i> {
             arguments: frame.arguments,
             provisional: trace.provisional,
             work: 0,
+        }
+    }
+
+    fn add_ceilings(&self, walk: &Walk, function: &mut CodeFunction) {
+        let target = self.layout.image.target;
+        let [vgprs, agprs, sgprs] = ceiling::of(walk);
+        for (figure, ceiling, addressable) in [
+            (
+                &mut function.vgprs,
+                vgprs,
+                target.addressable_vgprs(target.default_wave()),
+            ),
+            (&mut function.agprs, agprs, target.addressable_agprs()),
+            (&mut function.sgprs, sgprs, target.addressable_sgprs()),
+        ] {
+            // An index moves an operand within its own file, so it reaches no file that has none.
+            figure.exact |= ceiling == 0;
+            figure.ceiling = (!figure.exact).then(|| ceiling.min(addressable).max(figure.value));
         }
     }
 
@@ -379,7 +388,15 @@ impl<'i> Reader<'i> {
         ];
         for (figure, count) in figures.into_iter().zip(registers::counts(&other)) {
             if figure.value != count {
-                *figure = Figure::at_least(figure.value.min(count), Source::Code);
+                let most = if figure.exact {
+                    Some(figure.value)
+                } else {
+                    figure.ceiling
+                };
+                *figure = Figure {
+                    ceiling: most.map(|most| most.max(count)),
+                    ..Figure::at_least(figure.value.min(count), Source::Code)
+                };
             }
         }
     }

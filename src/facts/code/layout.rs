@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::registers::{FIRST_SAVED_SGPR, sgprs_written};
+use super::registers::{FIRST_SAVED_SGPR, sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
 use crate::facts::image::{Image, KernelSite};
 use crate::isa::{Decoder, Flow, Isa, Op, Slot, Value};
@@ -44,6 +44,7 @@ pub(super) struct Extent<'i> {
     pub declared_end: Option<u64>,
     pub kernel: Option<&'i KernelSite<'i>>,
     territory_end: u64,
+    has_preload_entry: bool,
 }
 
 impl Extent<'_> {
@@ -58,10 +59,10 @@ impl Extent<'_> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = u64> + use<> {
-        let preloads = self
-            .kernel
-            .is_some_and(|k| k.descriptor.is_set(Field::KERNARG_PRELOAD_LENGTH));
-        let second = self.start.checked_add(PRELOAD_ENTRY).filter(|_| preloads);
+        let second = self
+            .start
+            .checked_add(PRELOAD_ENTRY)
+            .filter(|_| self.has_preload_entry);
         std::iter::once(self.start).chain(second)
     }
 }
@@ -145,6 +146,10 @@ impl<'i> Layout<'i> {
             limit,
             declared_end,
             kernel: own.kernel,
+            has_preload_entry: self.image.target.has_preload_prologue()
+                && own
+                    .kernel
+                    .is_some_and(|kernel| kernel.descriptor.is_set(Field::KERNARG_PRELOAD_LENGTH)),
             territory_end: match (declared_end, own.kernel) {
                 (Some(end), _) => end,
                 (None, Some(_)) => own.horizon.min(section_end),
@@ -197,13 +202,19 @@ impl<'i> Layout<'i> {
     /// `None` if no function is known to start there.
     pub fn clobbers(&self, decoder: Decoder, callee: u64) -> Option<u32> {
         let written = self.starts.get(&callee)?.clobbers.get_or_init(|| {
-            let end = self
+            match self
                 .extent_at(callee)
-                .map(|extent| match extent.declared_end {
-                    Some(_) => extent.limit,
-                    None => callee.saturating_add(LONGEST_UNSIZED_LEAF),
-                });
-            sgprs_written(decoder, self.code(callee..end.unwrap_or(callee)))
+                .filter(|extent| extent.declared_end.is_some())
+            {
+                Some(extent) if self.has_prologue(decoder, callee) => {
+                    sgprs_written_by_compiled(decoder, self.code(callee..extent.limit))
+                }
+                Some(extent) => sgprs_written(decoder, self.code(callee..extent.limit)),
+                None => sgprs_written(
+                    decoder,
+                    self.code(callee..callee.saturating_add(LONGEST_UNSIZED_LEAF)),
+                ),
+            }
         });
         Some(written & ((1 << FIRST_SAVED_SGPR) - 1))
     }

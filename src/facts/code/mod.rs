@@ -9,13 +9,20 @@
 //! | `walk` | Decodes what control flow can reach |
 //! | `trace` | Follows values over the walk, to learn where jumps go |
 //! | `machine`, `state`, `value` | What one instruction does to those values |
-//! | `frame`, `registers` | The figures |
+//! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
+//! | `conduct`, `lds`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
+//! | `distances` | Finds the function pointers that data holds as distances |
 //! | `graph` | A function's blocks and edges, for other analyses |
 
+mod barriers;
+mod ceiling;
+mod conduct;
+mod distances;
 mod frame;
 mod function;
 mod graph;
 mod layout;
+mod lds;
 mod machine;
 mod registers;
 mod skim;
@@ -30,8 +37,11 @@ mod walk;
 pub(crate) use graph::{ControlFlow, Located, Role};
 pub(crate) use survey::Survey;
 
+pub(crate) use barriers::BarrierUse;
+pub(crate) use conduct::Conduct;
+
 use super::Figure;
-use super::image::Image;
+use super::image::{Image, Pointer};
 use crate::target::Wave;
 
 /// A function as its instructions describe it. Other functions are named by address.
@@ -41,8 +51,8 @@ pub(crate) struct CodeFunction {
     pub size: u64,
     /// Whether the target has a decoder. If not, only `address` and `size` are known.
     pub decoded: bool,
-    /// The address of its first instruction that the decoder does not know.
-    pub unknown_encoding: Option<u64>,
+    /// Why some of its code may not have been read.
+    pub obstacle: Option<Obstacle>,
     /// Set only where the code proves it.
     pub wave: Option<Wave>,
     pub vgprs: Figure,
@@ -54,6 +64,7 @@ pub(crate) struct CodeFunction {
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
     pub addresses_lds: bool,
+    pub conduct: Conduct,
     /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
     pub calls: Vec<u64>,
     /// Whether some call or tail call has a target that could not be worked out.
@@ -64,9 +75,30 @@ pub(crate) struct CodeFunction {
     pub data_references: Vec<u64>,
 }
 
-/// Every function of the image, by address. Each kernel's entry starts one.
-pub(crate) fn read(image: &Image) -> Vec<CodeFunction> {
-    Survey::of(image).map_or_else(|| undecoded(image), Survey::into_functions)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    /// The address of its first instruction that the decoder does not know.
+    UnknownEncoding(u64),
+    /// Its values did not settle within the work that one function may take.
+    Unsettled,
+    /// Some instruction is reached under two settings of `s_set_vgpr_msb`.
+    VgprBankConflict,
+}
+
+/// What the machine code of an image shows.
+pub(crate) struct Code {
+    /// By address. Each kernel's entry starts one.
+    pub functions: Vec<CodeFunction>,
+    /// The function pointers that data holds as distances.
+    pub relative_pointers: Vec<Pointer>,
+}
+
+pub(crate) fn read(image: &Image) -> Code {
+    let unread = || Code {
+        functions: undecoded(image),
+        relative_pointers: distances::without_code(image),
+    };
+    Survey::of(image).map_or_else(unread, Survey::into_code)
 }
 
 /// What the symbols and descriptors alone say, for a target that has no decoder.
@@ -95,7 +127,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         return;
     };
     if let Some(survey) = Survey::of(&image) {
-        for function in read(&image) {
+        for function in read(&image).functions {
             survey.control_flow(function.address);
         }
     }

@@ -1,7 +1,7 @@
 //! The registers that the calling convention gives a role, and the counting of all of them.
 
 use crate::facts::{Figure, Source};
-use crate::isa::{Decoder, File, Flow, Register, Scan, Slot};
+use crate::isa::{Decoder, File, Flow, Instruction, Register, Scan, Slot};
 
 /// The third word of the scratch buffer's descriptor in `s[0:3]`, which no prologue changes.
 pub(super) const SCRATCH_DESCRIPTOR_WORD: u16 = 2;
@@ -13,6 +13,8 @@ pub(super) const RETURN_ADDRESS: Register = Register {
     first: 30,
     count: 2,
 };
+/// The first of the pair in which a callee gets the address of the hidden kernel arguments.
+pub(super) const HIDDEN_ARGUMENTS: u16 = 8;
 pub(super) const STACK_POINTER: u16 = 32;
 pub(super) const FRAME_POINTER: u16 = 33;
 
@@ -32,19 +34,31 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
             },
             _ => break,
         }
-        for (register, operand) in instruction.registers() {
-            if register.file == File::Sgpr && operand.access.writes() {
-                let bits = register
-                    .indices()
-                    .filter_map(|n| 1u32.checked_shl(n.into()));
-                written = bits.fold(written, |all, bit| all | bit);
-            }
-        }
+        written |= low_sgprs_written(&instruction);
         if !flow.falls_through() && furthest_target < end {
             return written;
         }
     }
     u32::MAX
+}
+
+/// The same for a compiled callee, which returns no result in an SGPR. Its caller reads one after the
+/// call only where the compiler knew that nothing below changes it, so its own writes are enough.
+pub(super) fn sgprs_written_by_compiled(decoder: Decoder, code: &[u8]) -> u32 {
+    let written = decoder
+        .instructions(code)
+        .map(|(_, decoded)| decoded.map_or(u32::MAX, |it| low_sgprs_written(&it)));
+    written.fold(0, |all, some| all | some)
+}
+
+fn low_sgprs_written(instruction: &Instruction) -> u32 {
+    let written = instruction
+        .registers()
+        .filter(|(register, operand)| register.file == File::Sgpr && operand.access.writes());
+    let bits = written
+        .flat_map(|(register, _)| register.indices())
+        .filter_map(|number| 1u32.checked_shl(number.into()));
+    bits.fold(0, |all, bit| all | bit)
 }
 
 /// What two pieces of code use together.

@@ -10,13 +10,13 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::CodeFunction;
 use super::frame::Addressing;
 use super::function::{Plan, Reader, Reading};
 use super::graph::{ControlFlow, Role};
 use super::layout::Layout;
 use super::walk::Bounds;
-use crate::facts::image::Image;
+use super::{Code, distances};
+use crate::facts::image::{Image, Pointer};
 use crate::facts::{Figure, Source};
 use crate::target::Wave;
 
@@ -31,6 +31,7 @@ const CORRECTIONS: usize = 3;
 pub(crate) struct Survey<'i> {
     reader: Reader<'i>,
     readings: BTreeMap<u64, Reading>,
+    relative_pointers: Vec<Pointer>,
     budget: usize,
 }
 
@@ -85,6 +86,7 @@ impl<'i> Survey<'i> {
                 addressing,
             },
             readings: BTreeMap::new(),
+            relative_pointers: Vec::new(),
             budget: LEAST_WORK + WORK_PER_BYTE * bytes,
         })
     }
@@ -98,9 +100,12 @@ impl<'i> Survey<'i> {
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
     }
 
-    pub(super) fn into_functions(self) -> Vec<CodeFunction> {
-        let functions = self.readings.into_values();
-        functions.map(|reading| reading.function).collect()
+    pub(super) fn into_code(self) -> Code {
+        let readings = self.readings.into_values();
+        Code {
+            functions: readings.map(|reading| reading.function).collect(),
+            relative_pointers: self.relative_pointers,
+        }
     }
 
     fn read_all(&mut self) {
@@ -111,9 +116,35 @@ impl<'i> Survey<'i> {
                 self.follow_leaks(&pending);
                 pending = self.discover(&pending);
             }
-            pending = self.outdated();
+            pending = self.discover_by_distance();
+            pending.extend(self.outdated());
+            if pending.is_empty() {
+                break;
+            }
         }
         self.cover_leaks();
+    }
+
+    /// Finds the pointers that data holds as distances, and returns the functions that are new.
+    fn discover_by_distance(&mut self) -> Vec<u64> {
+        let readings = || self.readings.values();
+        let calls_a_pointer = |reading: &Reading| {
+            reading.function.calls_indirectly || !reading.through_entry.is_empty()
+        };
+        let layout = &mut self.reader.layout;
+        if layout.image.distances.is_empty() && !readings().any(calls_a_pointer) {
+            return Vec::new();
+        }
+        let decoder = layout.decoder(layout.image.target.default_wave());
+        let referenced =
+            readings().flat_map(|reading| reading.function.data_references.iter().copied());
+        self.relative_pointers = distances::find(layout.image, referenced, |address| {
+            layout.is_instruction(address)
+                && (layout.is_start(address)
+                    || !layout.is_inside_sized(address) && layout.has_prologue(decoder, address))
+        });
+        let targets = self.relative_pointers.iter().map(|pointer| pointer.to);
+        targets.filter(|&address| layout.add(address)).collect()
     }
 
     fn read_within_extents(&mut self, addresses: &[u64]) {

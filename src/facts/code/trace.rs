@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::machine::{Machine, Seen};
-use super::registers::{FIRST_SAVED_SGPR, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::registers::{
+    FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
+};
 use super::state::State;
 use super::value::{Atom, Word};
 use super::walk::{Step, Walk};
@@ -276,7 +278,9 @@ impl Tracer<'_, '_> {
         for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| unread >> sgpr & 1 != 0) {
             let word = state.scalars[usize::from(sgpr)];
             let atoms = self.machine.words.atoms(word);
-            if !atoms.iter().any(|atom| atom.is_return_address()) {
+            // The callee finds the hidden arguments in the same place, and its own code is read.
+            let is_passed_on = sgpr == HIDDEN_ARGUMENTS && **atoms == [Atom::HiddenArguments];
+            if !is_passed_on && !atoms.iter().any(|atom| atom.is_return_address()) {
                 self.machine.escape(word);
             }
         }

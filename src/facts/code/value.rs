@@ -18,6 +18,8 @@ pub(super) enum Atom {
     Number(u32),
     /// What this SGPR held when the function was entered.
     Entry(u16),
+    /// The low half of the address of the hidden kernel arguments.
+    HiddenArguments,
     /// This far above the stack pointer at entry.
     Stack(i32),
     /// This far above the stack pointer once it was rounded to an alignment.
@@ -44,11 +46,11 @@ impl Atom {
         matches!(self, Self::Entry(sgpr) if RETURN_ADDRESS.indices().contains(&sgpr))
     }
 
-    /// Whether it is part of something that can be jumped to.
+    /// Whether it is part of an address that is followed through joins and spills.
     pub fn is_address(self) -> bool {
         matches!(
             self,
-            Self::Low(_) | Self::High(_) | Self::Inside | Self::Many
+            Self::Low(_) | Self::High(_) | Self::Inside | Self::Many | Self::HiddenArguments
         ) || self.is_return_address()
     }
 }

@@ -98,9 +98,8 @@ impl<'l> Walk<'l> {
         found.ok().map(|offset| run.start + offset)
     }
 
-    /// The steps' indices, by address.
-    pub fn in_order(&self) -> impl Iterator<Item = usize> {
-        self.runs.values().flat_map(Range::clone)
+    pub fn by_address(&self) -> impl Iterator<Item = &Step> {
+        self.runs.values().flat_map(|run| &self.steps[run.clone()])
     }
 
     /// The code that was reached, by address, with neighbouring runs joined.

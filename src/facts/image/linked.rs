@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Image, Pointer, Segment, notes_by_symbol};
+use super::{Image, Pointer, Segment, bounded_sections, notes_by_symbol};
 use crate::elf::note::Metadata;
 use crate::elf::relocation::Kind;
 use crate::elf::{Binding, Elf, ElfError, Place};
@@ -10,14 +10,25 @@ use crate::elf::{Binding, Elf, ElfError, Place};
 impl<'a> Image<'a> {
     pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
         let mut image = Self::new(elf.target);
+        image.is_one_compilation = elf.is_one_compilation(metadata);
+        image.has_printf_table = metadata.iter().any(|note| note.printf.is_some());
+        let bounded = bounded_sections(elf.linked_symbols());
         for section in &elf.sections {
+            let segment = || Segment {
+                address: section.address,
+                bytes: section.data.into(),
+            };
             if section.is_code() && !section.data.is_empty() {
-                image.code.push(Segment {
-                    address: section.address,
-                    bytes: section.data.into(),
-                });
+                image.code.push(segment());
             } else if section.name == ".stack_sizes" {
                 image.add_stack_sizes(section.data, |_, stored| Some(stored))?;
+            } else if section.is_plain_data() {
+                image.bare_data.push(segment());
+            }
+            if section.is_constructor_array() || bounded.contains(&*section.name) {
+                image
+                    .linker_arrays
+                    .push(section.address..section.address + section.size);
             }
         }
 
@@ -33,6 +44,8 @@ impl<'a> Image<'a> {
                 symbol.value.checked_add_signed(descriptor.entry_offset())
             })?;
         }
+
+        image.remarks = crate::facts::notes::remarks(metadata, notes.into_keys());
 
         let got = elf.section_named(".got").map(|(_, got)| got);
         for relocation in elf.dynamic_relocations()? {
@@ -62,6 +75,15 @@ impl<'a> Image<'a> {
             }
         }
         image.index();
+        // `--icf` gives functions with different frames one address, and keeps one `.stack_sizes`
+        // entry. That looks the same as a function with an alias.
+        let namesakes = image
+            .symbols
+            .windows(2)
+            .filter(|pair| pair[0].address == pair[1].address && pair[1].is_function);
+        image.partly_recorded = namesakes
+            .map(|pair| pair[0].address..pair[0].address.saturating_add(1))
+            .collect();
         Ok(image)
     }
 }

@@ -7,17 +7,18 @@ mod linked;
 mod placement;
 mod relocated;
 mod resolve;
+mod units;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use placement::{Object, ObjectError, Placed, Placement};
+pub(crate) use placement::{Object, ObjectError, Placed, Placement, UnreadInput};
 pub(crate) use resolve::resolve;
 
 use super::kernel::launch_of;
-use super::{Granted, NoteSite, UnitId};
+use super::{Granted, NoteSite, Remark, Unit, UnitId};
 use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::note::Metadata;
 use crate::elf::{Binding, Elf, ElfError, Place, Symbol};
@@ -43,14 +44,33 @@ pub(crate) struct Image<'a> {
     pub slots: FxHashMap<u64, u64>,
     /// Addresses stored in data, by where they are stored.
     pub pointers: Vec<Pointer>,
+    /// Values in data that a relocation makes the distance from somewhere to code.
+    pub distances: Vec<Distance>,
+    /// Data that has lost its relocations, and so may hold such distances unmarked.
+    pub bare_data: Vec<Segment<'a>>,
+    /// The parts of `bare_data` that are known to hold none but those in `distances`.
+    pub explained: Vec<Range<u64>>,
+    /// The arrays whose bounds the linker defines, such as `.init_array`.
+    pub linker_arrays: Vec<Range<u64>>,
     /// The data objects that could be tables of function pointers, by address.
     pub tables: Vec<Range<u64>>,
+    /// The virtual tables of C++ classes.
+    pub vtables: Vec<Range<u64>>,
     /// Frames from `.stack_sizes`, by function address.
     pub stack_sizes: FxHashMap<u64, u32>,
     /// Where the code came from, by address. Empty for a file that someone else linked.
     pub inputs: Vec<InputSection>,
-    /// The functions whose frame and calls are on record, each with whether it calls anything.
-    pub described: FxHashMap<u64, bool>,
+    /// The objects in the order of `Placement::objects`, and then any other source of code.
+    pub units: Vec<Unit>,
+    /// Whether the whole file is evidently the work of one run of a compiler.
+    pub is_one_compilation: bool,
+    pub has_printf_table: bool,
+    /// Whether its objects leave LDS variables or named barriers for the linker to place.
+    pub has_link_time_variables: bool,
+    /// The code that may stand for several functions, not all of whose frames are on record. By address.
+    partly_recorded: Vec<Range<u64>>,
+    /// What is wrong with the metadata notes of a linked file.
+    pub remarks: Vec<Remark>,
     /// The wave size of each unit's kernels, and under `None` of all, where they agree.
     waves: FxHashMap<Option<UnitId>, Option<Wave>>,
 }
@@ -90,6 +110,7 @@ pub(crate) struct KernelSite<'a> {
     pub entry: u64,
     pub launch: Launch,
     pub granted: Granted,
+    pub is_exported: bool,
     pub descriptor: Descriptor,
     pub descriptor_offset: usize,
     pub notes: Vec<NoteSite<'a>>,
@@ -106,9 +127,16 @@ pub(crate) struct Pointer {
     pub to: u64,
 }
 
+/// A value that is stored at `at`, and leads to code when it is added to some address.
+#[derive(Clone, Copy)]
+pub(crate) struct Distance {
+    pub at: u64,
+    pub value: i64,
+}
+
 pub(crate) struct InputSection {
     pub range: Range<u64>,
-    /// Also the object's index in `Placement::objects`.
+
     pub unit: UnitId,
 }
 
@@ -127,7 +155,17 @@ impl<'a> Image<'a> {
             tables: Vec::new(),
             stack_sizes: FxHashMap::default(),
             inputs: Vec::new(),
-            described: FxHashMap::default(),
+            units: Vec::new(),
+            distances: Vec::new(),
+            bare_data: Vec::new(),
+            explained: Vec::new(),
+            linker_arrays: Vec::new(),
+            vtables: Vec::new(),
+            is_one_compilation: false,
+            has_printf_table: false,
+            has_link_time_variables: false,
+            partly_recorded: Vec::new(),
+            remarks: Vec::new(),
             waves: FxHashMap::default(),
         }
     }
@@ -156,6 +194,10 @@ impl<'a> Image<'a> {
         (self.inputs.get(index)).filter(|input| input.range.contains(&address))
     }
 
+    pub fn is_partly_recorded(&self, address: u64) -> bool {
+        covers(&self.partly_recorded, address)
+    }
+
     /// The wave size of the kernels that were compiled together with the code at `address`, if they
     /// agree.
     pub fn wave_of_unit(&self, address: u64) -> Option<Wave> {
@@ -172,12 +214,14 @@ impl<'a> Image<'a> {
     pub fn table_at(&self, address: u64) -> &[Pointer] {
         let after = self.tables.partition_point(|table| table.start <= address);
         match after.checked_sub(1).map(|index| &self.tables[index]) {
-            Some(table) if table.contains(&address) => {
-                let position = |end| self.pointers.partition_point(|pointer| pointer.at < end);
-                &self.pointers[position(table.start)..position(table.end)]
-            }
+            Some(table) if table.contains(&address) => self.pointers_in(table),
             _ => &[],
         }
+    }
+
+    pub fn pointers_in(&self, data: &Range<u64>) -> &[Pointer] {
+        let position = |end| self.pointers.partition_point(|pointer| pointer.at < end);
+        &self.pointers[position(data.start)..position(data.end)]
     }
 
     /// Puts everything in the order that the look-ups rely on.
@@ -191,6 +235,16 @@ impl<'a> Image<'a> {
             .sort_by_key(|kernel| (kernel.entry, kernel.name));
         self.pointers.sort_by_key(|pointer| pointer.at);
         self.tables.sort_by_key(|table| table.start);
+
+        self.explained.sort_by_key(|range| range.start);
+        // A descriptor lies within its section, and must not hide the rest of it from a search.
+        self.explained.dedup_by(|next, before| {
+            let overlaps = next.start <= before.end;
+            if overlaps {
+                before.end = before.end.max(next.end);
+            }
+            overlaps
+        });
         self.inputs.sort_by_key(|input| input.range.start);
         for kernel in &self.kernels {
             let unit = self.input_at(kernel.entry).map(|input| input.unit);
@@ -220,10 +274,16 @@ impl<'a> Image<'a> {
                 exported: symbol.is_exported(),
                 binding: symbol.binding,
             });
-        } else if symbol.size > 0 && !symbol.name.starts_with("_ZTV") {
-            // Code that refers to a vtable constructs an object; it need not call any method.
-            self.tables
-                .push(address..address.saturating_add(symbol.size));
+        } else if symbol.size > 0 {
+            let range = address..address.saturating_add(symbol.size);
+            if symbol.name.ends_with(descriptor::SYMBOL_SUFFIX) {
+                self.explained.push(range);
+            } else if symbol.name.starts_with("_ZTV") {
+                // Code that refers to a vtable constructs an object; it need not call any method.
+                self.vtables.push(range);
+            } else {
+                self.tables.push(range);
+            }
         }
     }
 
@@ -256,6 +316,8 @@ impl<'a> Image<'a> {
                 .ok_or_else(|| damaged("has no entry point"))?,
             launch: launch_of(&descriptor, &notes, self.target),
             granted: Granted::decode(&descriptor, self.target),
+            // An object is judged by what a link would make of it.
+            is_exported: symbol.is_exported() || elf.relocatable,
             descriptor,
             descriptor_offset: section.offset + offset as usize,
             notes,
@@ -296,4 +358,38 @@ fn notes_by_symbol<'m, 'a>(elf: &Elf, metadata: &'m [Metadata<'a>]) -> NotesBySy
         });
     }
     notes
+}
+
+/// Whether a linker defines this name, as a bound of some section.
+pub(crate) fn is_linker_defined(name: &str) -> bool {
+    let array = name.strip_suffix("_start").or(name.strip_suffix("_end"));
+    matches!(
+        array,
+        Some("__init_array" | "__fini_array" | "__preinit_array")
+    ) || name.starts_with("__start_")
+        || name.starts_with("__stop_")
+}
+
+/// Whether an undefined symbol may be a function. Only its name can tell that it is not.
+pub(crate) fn may_name_a_function(name: &str) -> bool {
+    let type_information = ["_ZTI", "_ZTS", "_ZTVN10__cxxabiv1", "__dso_handle"];
+    !is_linker_defined(name)
+        && !type_information
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+}
+
+/// The names of the sections whose start some code asks the linker for.
+fn bounded_sections<'s>(symbols: impl Iterator<Item = &'s Symbol<'s>>) -> FxHashSet<&'s str> {
+    symbols
+        .filter_map(|symbol| symbol.name.strip_prefix("__start_"))
+        .collect()
+}
+
+/// Whether one of `ranges`, which are in order of their starts, holds `address`.
+pub(crate) fn covers(ranges: &[Range<u64>], address: u64) -> bool {
+    let after = ranges.partition_point(|range| range.start <= address);
+    ranges[..after]
+        .last()
+        .is_some_and(|range| range.contains(&address))
 }

@@ -24,7 +24,7 @@ impl<'a> Image<'a> {
                 .map_err(placed.object.blame())?;
         }
         image.slots = slot_of.into_iter().map(|(to, slot)| (slot, to)).collect();
-        placement.attach(&mut image);
+        placement.attach(&mut image)?;
         Ok(image)
     }
 
@@ -47,13 +47,6 @@ impl<'a> Image<'a> {
         slot_of: &mut FxHashMap<u64, u64>,
     ) -> Result<(), ElfError> {
         for (index, section) in placed.object.elf.sections.iter().enumerate() {
-            if section.name == ".stack_sizes" {
-                self.add_stack_sizes(section.data, |offset, _| {
-                    let relocation = placed.relocation_at(index, offset)?;
-                    let base = placed.own_address(placed.symbol(relocation))?;
-                    Some(base.wrapping_add_signed(relocation.addend))
-                })?;
-            }
             if let (Some(address), true) = (placed.sections[index], section.is_code()) {
                 let mut bytes = std::borrow::Cow::from(section.data);
                 for (relocation, to) in placement.resolved(placed, index) {

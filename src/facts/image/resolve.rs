@@ -72,6 +72,7 @@ pub(crate) fn resolve<'a>(
     Ok(Ok(Placement {
         globals: globals.collect(),
         objects: resolver.placed,
+        unread: Vec::new(),
     }))
 }
 

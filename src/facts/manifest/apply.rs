@@ -7,8 +7,8 @@ use super::matching::{Selection, is_glob};
 use super::{Entry, Manifest, ManifestError, Matches, NameId, figures, key_of};
 use crate::facts::expression::Quantity;
 use crate::facts::{
-    Definition, Figure, Function, FunctionId, Kernel, Program, Source, Topic, Variable, VariableId,
-    VariableKind,
+    Definition, Figure, Function, FunctionId, Kernel, Modes, Program, Source, Topic, Variable,
+    VariableId, VariableKind,
 };
 use crate::graph::{CallGraph, Components};
 use crate::names::{printable, readable};
@@ -172,6 +172,9 @@ impl Manifest {
                     fixed_size: false,
                 },
                 granted: None,
+                modes: Modes::ALL,
+                is_exported: true,
+                hidden: None,
                 descriptor_offset: 0,
                 notes: Vec::new(),
             });
@@ -244,9 +247,7 @@ impl Entry {
 
 fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
     if !entry.calls.is_empty() {
-        function.calls.extend(selection.all(&entry.calls));
-        function.calls.sort_unstable();
-        function.calls.dedup();
+        function.add_calls(&selection.all(&entry.calls));
     }
     match entry.indirect.as_ref().map(|names| selection.all(names)) {
         None => {}

@@ -16,6 +16,7 @@ use object::{Object, ObjectSection};
 use super::table::Row;
 use super::{Decoder, Isa, Slot, tables};
 use crate::target::Processor;
+use crate::target::tests::NOT_IN_LLVM_23;
 use crate::tools;
 
 const S_NOP: u32 = 0xbf80_0000;
@@ -126,7 +127,11 @@ fn assemble(setup: Setup, source: &str) -> Option<Vec<u8>> {
 #[test]
 fn each_processor_has_the_table_that_was_generated_for_it() {
     for processor in Processor::all() {
-        let generated = Setup::all().find(|setup| setup.processor == processor.name());
+        let like = NOT_IN_LLVM_23
+            .iter()
+            .find(|(name, _)| *name == processor.name());
+        let name = like.map_or(processor.name(), |&(_, like)| like);
+        let generated = Setup::all().find(|setup| setup.processor == name);
         assert_eq!(
             processor.isa(),
             generated.map(|setup| setup.isa),

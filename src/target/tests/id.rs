@@ -8,7 +8,7 @@ use goblin::elf::header::{EI_ABIVERSION, EI_OSABI};
 use super::clang::{Clang, diagnostics};
 use super::{target, targets};
 use crate::target::rows::TOO_OLD;
-use crate::target::{CodeObjectVersion, Processor, Setting, Target, TargetError};
+use crate::target::{CodeObjectVersion, Setting, Target, TargetError};
 use crate::tools;
 
 /// Where `e_flags` keeps the XNACK and SRAM ECC settings, in an ELF64 file.
@@ -30,8 +30,9 @@ fn every_processor_that_clang_lists_is_known() {
     let listed: BTreeSet<_> = (listing.split_whitespace())
         .filter(|word| word.starts_with("gfx"))
         .collect();
-    let known =
-        (Processor::all().iter().map(Processor::name)).chain(TOO_OLD.iter().map(|&(name, _)| name));
+    let known = targets()
+        .map(|target| target.processor.name())
+        .chain(TOO_OLD.iter().map(|&(name, _)| name));
     assert_eq!(listed, known.collect());
 
     for target in targets() {

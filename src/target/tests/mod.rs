@@ -7,8 +7,32 @@ mod id;
 
 use super::{Demand, Launch, Limiter, Processor, Target, Wave};
 
+/// The processors that LLVM 23 does not know, each with the one whose row it shares.
+pub(crate) const NOT_IN_LLVM_23: [(&str, &str); 3] = [
+    ("gfx940", "gfx942"),
+    ("gfx941", "gfx942"),
+    ("gfx1250-strict", "gfx1250"),
+];
+
 fn targets() -> impl Iterator<Item = Target> {
-    Processor::all().iter().map(Target::new)
+    let is_known = |processor: &&Processor| {
+        NOT_IN_LLVM_23
+            .iter()
+            .all(|(name, _)| *name != processor.name())
+    };
+    Processor::all().iter().filter(is_known).map(Target::new)
+}
+
+#[test]
+fn processors_that_llvm_23_lacks_are_like_one_that_it_has() {
+    for (name, like) in NOT_IN_LLVM_23 {
+        let [own, like] = [name, like].map(|id| target(id).processor);
+        assert_eq!(own.name(), name);
+        assert!(
+            std::ptr::eq(own.family, like.family) && own.isa() == like.isa(),
+            "{name}"
+        );
+    }
 }
 
 fn waves(target: Target) -> impl Iterator<Item = Wave> + Clone {

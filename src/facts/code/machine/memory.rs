@@ -6,6 +6,7 @@ use super::super::state::{Place, State, scalar_indices};
 use super::super::value::{Atom, Word};
 use super::super::walk::Step;
 use super::{Machine, is_stack_pointer};
+use crate::elf::hidden::HiddenSet;
 use crate::isa::{Access, Instruction, Op, Slot, Value};
 
 impl Machine<'_> {
@@ -42,6 +43,26 @@ impl Machine<'_> {
         Place::all_of(from).next()?;
         let mut pairs = Place::all_of(from).zip(Place::all_of(to));
         pairs.all(|(from, to)| state.copy(from, to)).then_some(())
+    }
+
+    pub(super) fn load_hidden_argument(
+        &mut self,
+        load: &Instruction,
+        state: &mut State,
+    ) -> Option<()> {
+        let [base, _] = self.read(load, Slot::SAddr, state);
+        if self.words.only(base) != Atom::HiddenArguments {
+            self.seen.hidden_reads.may_read_any |=
+                self.words.atoms(base).contains(&Atom::HiddenArguments);
+            return None;
+        }
+        let index = self.optional_number(load, Slot::SOffset, state)?;
+        let start = u32::try_from(load.offset() + i64::from(index)).ok()?;
+        let bytes = start..start.saturating_add(load.access_size()?);
+        let read = HiddenSet::within(bytes, self.layout.image.target.version);
+        self.seen.hidden_reads.evident = self.seen.hidden_reads.evident | read;
+        state.scalars[scalar_indices(load.register(Slot::Dst)?)].fill(Word::UNKNOWN);
+        Some(())
     }
 
     pub(super) fn load_slot(&mut self, load: &Instruction, state: &mut State) -> Option<()> {
@@ -88,6 +109,7 @@ impl Machine<'_> {
             if self.words.only(word) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
                 return None;
             }
+            self.seen.uses_scratch_buffer = true;
         }
         let base = match access.value(base_slot) {
             None => Atom::Number(0),

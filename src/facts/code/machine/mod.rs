@@ -14,10 +14,11 @@ use rustc_hash::FxHashSet;
 use self::footprint::{Footprint, members, reads};
 use super::frame::StackEvent;
 use super::layout::{Extent, Layout};
-use super::registers::{FRAME_POINTER, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::registers::{FRAME_POINTER, HIDDEN_ARGUMENTS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
 use super::state::{Place, SCC, State, scalar_indices};
 use super::value::{Atom, Word, Words};
 use super::walk::Step;
+use crate::facts::HiddenReads;
 use crate::isa::{Access, File, Instruction, Op, Register, Slot, Value};
 use crate::target::Wave;
 
@@ -55,6 +56,9 @@ pub(super) struct Seen {
     /// Whether it is a kernel that gives the stack pointer a value.
     pub sets_stack_pointer: bool,
     pub realigns_stack: bool,
+    /// Whether it accesses memory through the scratch descriptor that it was given.
+    pub uses_scratch_buffer: bool,
+    pub hidden_reads: HiddenReads,
     /// By the instruction's address, as of the last and so the widest state that reached it.
     pub stack: BTreeMap<u64, StackEvent>,
 }
@@ -93,7 +97,15 @@ impl<'l> Machine<'l> {
             .chain(has_descriptor.then_some(SCRATCH_DESCRIPTOR_WORD))
             .map(|sgpr| (sgpr, Atom::Entry(sgpr)));
         let stack = is_callee.then_some((STACK_POINTER, Atom::Stack(0)));
-        State::with(&mut self.words, entries.chain(stack))
+        let is_compiled = self
+            .layout
+            .has_prologue(self.layout.decoder(self.wave), self.extent.start);
+        let hidden =
+            (is_callee && is_compiled).then_some((HIDDEN_ARGUMENTS, Atom::HiddenArguments));
+        State::with(
+            &mut self.words,
+            hidden.into_iter().chain(entries).chain(stack),
+        )
     }
 
     /// `index` is the step's place in its walk.
@@ -120,7 +132,9 @@ impl<'l> Machine<'l> {
             Op::VMov | Op::AccMov if state.may_have_lanes(footprint.vectors) => {
                 self.copy_lanes(instruction, state)
             }
-            Op::ScalarLoad => self.load_slot(instruction, state),
+            Op::ScalarLoad => self
+                .load_hidden_argument(instruction, state)
+                .or_else(|| self.load_slot(instruction, state)),
             Op::Scratch | Op::Buffer => self.access_stack(step, state),
             _ if footprint.writes == 0 => None,
             _ => self.calculate(instruction, state),
@@ -162,6 +176,7 @@ impl<'l> Machine<'l> {
             self.seen.return_address_left |= atom.is_return_address();
             self.seen.local_address_left |= self.words.is_local(atom);
             self.seen.many_escaped |= atom == Atom::Many;
+            self.seen.hidden_reads.may_read_any |= atom == Atom::HiddenArguments;
             if let Atom::High(address) = atom {
                 self.seen.escaped.insert(address);
             }

@@ -74,14 +74,14 @@ fn check_object(bytes: &[u8]) -> Faults {
     let mut placement = resolve(&objects).unwrap().unwrap();
     let mut image = Image::of_objects(&mut placement, objects[0].elf.target).unwrap();
     let stack_sizes = std::mem::take(&mut image.stack_sizes);
-    let functions = code::read(&image);
+    let functions = code::read(&image).functions;
     let placed = &placement.objects[0];
     assert!(functions.len() > 25 && stack_sizes.len() > 25);
 
     let mut faults = Faults::default();
     for function in &functions {
         let own = name(&image, function.address);
-        faults.expect(own, "unknown encoding", function.unknown_encoding, None);
+        faults.expect(own, "unknown encoding", function.obstacle, None);
         let reached = function.calls.iter().chain(&function.takes_addresses);
         let reached: BTreeSet<_> = reached.map(|&to| name(&image, to)).collect();
         let referred = references(&image, &placement, placed, function);
@@ -222,7 +222,7 @@ fn a_stripped_file_reads_like_the_whole_one() {
         let images = elves
             .each_ref()
             .map(|elf| Image::of_linked(elf, &[]).unwrap());
-        let [whole, stripped] = images.each_ref().map(code::read);
+        let [whole, stripped] = images.each_ref().map(|image| code::read(image).functions);
         assert!(images[1].symbols.len() < 10 && stripped.len() > 20);
         for function in &stripped {
             let truth = at(&whole, function.address);

@@ -1,0 +1,106 @@
+//! LDS addresses that a compiler chose for its own kernels, and that other kernels meet.
+
+use super::limits::list_variables;
+use super::{Case, Finding, Rule, Severity};
+use crate::target::CodeObjectVersion;
+
+const USE_OBJECT_LINKING: &str = "help: compile both for object linking (clang 23, -mllvm -amdgpu-enable-object-linking), or use full LTO";
+
+pub(super) fn trapped(case: Case) -> Option<Finding> {
+    let callee = case.usage().trapped_lds?;
+    let headline = format!(
+        "calls `{}`, whose use of LDS its compiler turned into a trap, since no kernel in its module calls it",
+        case.name(callee)
+    );
+    let details = [
+        format!("  {}", case.chain_to(callee)),
+        USE_OBJECT_LINKING.to_owned(),
+    ];
+    Some(case.finding(Rule::LdsConflict, &headline, details))
+}
+
+/// Where nothing says what was compiled together, as in a file that someone else linked, a kernel
+/// shows in two ways that its compiler missed a callee's LDS: it has none, or it has the
+/// dynamic-stack flag that a call into another object brings.
+pub(super) fn unknown_origin(case: Case) -> Option<Finding> {
+    let (program, before, kernel) = (case.program, &case.plan.before, case.kernel.function);
+    let has_none = before.lds() == 0 && !before.notes.iter().any(|note| note.dynamic_lds);
+    let may_have_missed_a_call =
+        before.dynamic_stack() || !program.target.version.has_dynamic_stack_flag();
+    if !case.usage().baked_lds
+        || program[kernel].compilation.is_some()
+        || !(has_none || may_have_missed_a_call)
+    {
+        return None;
+    }
+    let (callee, chain) =
+        case.nearest(|function| function.has_baked_lds && function.unit == program[kernel].unit)?;
+    let headline = format!(
+        "calls `{}`, whose LDS addresses may have been chosen without it",
+        case.name(callee)
+    );
+    let details = [
+        format!("  {chain}"),
+        "help: `kdlink link` on the separate objects can tell".to_owned(),
+    ];
+    Some(Finding {
+        severity: Severity::Warning,
+        ..case.finding(Rule::LdsConflict, &headline, details)
+    })
+}
+
+/// The kernel's compiler made room for what it saw the kernel reach: not for another object's
+/// functions, nor for its own that are reached only by way of another object.
+pub(super) fn foreign(case: Case) -> Option<Finding> {
+    if !case.usage().baked_lds {
+        return None;
+    }
+    let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
+    let at_home = |node| {
+        graph
+            .function(node)
+            .is_none_or(|id| program[id].unit == program[kernel].unit)
+    };
+    let seen = graph.reach(kernel.into(), at_home);
+    let chain = graph.chain_until(kernel.into(), |node| {
+        !seen.contains(&node)
+            && graph
+                .function(node)
+                .is_some_and(|id| program[id].has_baked_lds && !program[id].has_trapped_lds)
+    });
+    let callee = graph.function(*chain.last()?)?;
+    let headline = format!(
+        "calls `{}`, whose LDS addresses were chosen without it",
+        case.name(callee)
+    );
+    let details = [
+        format!("  {}", case.chain_to(callee)),
+        USE_OBJECT_LINKING.to_owned(),
+    ];
+    Some(case.finding(Rule::LdsConflict, &headline, details))
+}
+
+/// A plain kernel's dynamic LDS starts at the size that its compiler gave it.
+pub(super) fn own_dynamic(case: Case) -> Option<Finding> {
+    let (before, kernel) = (&case.plan.before, case.kernel.function);
+    if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
+        return None;
+    }
+    // Code object v4 does not record it, but LDS that has no fixed size can be nothing else.
+    let unrecorded =
+        case.program.target.version == CodeObjectVersion::V4 && case.program[kernel].addresses_lds;
+    let (verb, severity) = match before.notes.iter().any(|note| note.dynamic_lds) {
+        false if !unrecorded => return None,
+        false if before.lds() > 0 => ("may have", Severity::Warning),
+        _ => ("has", Severity::Error),
+    };
+    let headline =
+        format!("{verb} its dynamic LDS at a fixed address, where its callees' variables would go");
+    let details = list_variables(case, false)
+        .into_iter()
+        .chain([USE_OBJECT_LINKING.to_owned()]);
+    Some(Finding {
+        severity,
+        ..case.finding(Rule::LdsConflict, &headline, details)
+    })
+}

@@ -1,0 +1,47 @@
+//! How a function turns the address of a named barrier into its id, which tells the encoding that its
+//! compiler expects of the linker.
+
+use super::lds::converts_pointer;
+use super::walk::Walk;
+use crate::isa::{File, Instruction, Slot};
+
+/// `s_bfe_u32`'s operand for the six bits from bit 4.
+const ID_FIELD: u32 = 6 << 16 | ID_SHIFT;
+const ID_SHIFT: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BarrierUse {
+    /// Whether it names a barrier by an id that it computes.
+    pub computes_id: bool,
+    /// Whether it takes bits 4 and up of some value, which is where LLVM 23 has the id.
+    pub shifts_address: bool,
+    /// Whether it makes an LDS address of a flat pointer.
+    pub converts_pointer: bool,
+}
+
+impl BarrierUse {
+    pub(super) fn of(walk: &Walk) -> Self {
+        let any =
+            |test: fn(&Instruction) -> bool| walk.by_address().any(|step| test(&step.instruction));
+        Self {
+            computes_id: any(|instruction| {
+                let mnemonic = instruction.mnemonic();
+                mnemonic.starts_with("s_")
+                    && mnemonic.contains("barrier")
+                    && instruction
+                        .register(Slot::Src0)
+                        .is_some_and(|source| source.file == File::M0)
+            }),
+            shifts_address: any(|instruction| {
+                let by = instruction
+                    .value(Slot::Src1)
+                    .and_then(|value| value.as_u32());
+                matches!(
+                    (instruction.mnemonic(), by),
+                    ("s_bfe_u32", Some(ID_FIELD)) | ("s_lshr_b32", Some(ID_SHIFT))
+                )
+            }),
+            converts_pointer: any(converts_pointer),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Which functions have their address taken, and which of them a caller evidently has in a table.
+
+use super::FunctionId;
+use super::binary::Merger;
+use super::image::may_name_a_function;
+
+pub(super) fn add(merger: &mut Merger) {
+    mark_taken(merger);
+    add_tables(merger);
+    add_linker_arrays(merger);
+}
+
+/// The function that a pointer leads to. An undefined symbol is one that nothing is known of.
+fn target_of(merger: &mut Merger, address: u64) -> Option<FunctionId> {
+    match merger.image.import_at(address) {
+        Some(import) if may_name_a_function(import.name) => merger.callee_at(address),
+        _ => merger.function_at(address),
+    }
+}
+
+fn mark_taken(merger: &mut Merger) {
+    let stored = merger.image.pointers.iter().map(|pointer| pointer.to);
+    let computed = merger
+        .code
+        .iter()
+        .flat_map(|code| code.takes_addresses.iter().copied());
+    let taken: Vec<_> = stored.chain(computed).collect();
+    let calls_pointers = merger
+        .program
+        .functions
+        .iter()
+        .any(|function| !function.indirect_calls.is_empty());
+    for address in taken {
+        // With no call through a pointer, an undefined symbol is better not listed as a function.
+        let target = if calls_pointers {
+            target_of(merger, address)
+        } else {
+            merger.function_at(address)
+        };
+        if let Some(id) = target {
+            merger.program[id].address_taken = true;
+        }
+    }
+}
+
+fn add_tables(merger: &mut Merger) {
+    let image = merger.image;
+    for index in 0..merger.code.len() {
+        let code = &merger.code[index];
+        if code.calls_indirectly {
+            let stored = code
+                .data_references
+                .iter()
+                .flat_map(|&data| image.table_at(data));
+            let addresses: Vec<_> = stored.map(|pointer| pointer.to).collect();
+            let targets = addresses
+                .into_iter()
+                .filter_map(|address| target_of(merger, address))
+                .collect();
+            merger.program.functions[index].table_targets = targets;
+        }
+    }
+}
+
+/// Code that walks `.init_array` calls each entry as `void ()`, whatever its type. Where that code is
+/// not plain to see, the entries lose their types, so that any call may reach them.
+fn add_linker_arrays(merger: &mut Merger) {
+    let image = merger.image;
+    for array in &image.linker_arrays {
+        let pointers = image.pointers_in(array).iter();
+        let entries: Vec<_> = pointers
+            .filter_map(|pointer| target_of(merger, pointer.to))
+            .collect();
+        if entries.is_empty() {
+            continue;
+        }
+        let is_bound = |address: &u64| (array.start..=array.end).contains(address);
+        let walkers: Vec<_> = (0..merger.code.len())
+            .filter(|&index| merger.code[index].data_references.iter().any(is_bound))
+            .collect();
+        let walks_it = |&index: &usize| {
+            merger.code[index].calls_indirectly
+                && merger.code[index].data_references.contains(&array.start)
+        };
+        let evident: Vec<_> = walkers.iter().copied().filter(walks_it).collect();
+        let is_stored = image
+            .pointers
+            .iter()
+            .any(|pointer| pointer.to == array.start);
+        let is_passed_on = walkers
+            .iter()
+            .any(|&index| !merger.code[index].calls_indirectly);
+        if evident.is_empty() || is_stored || is_passed_on {
+            entries
+                .iter()
+                .for_each(|&entry| merger.program[entry].types.clear());
+        }
+        for index in evident {
+            merger.program.functions[index].add_calls(&entries);
+        }
+    }
+}

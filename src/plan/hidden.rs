@@ -1,0 +1,70 @@
+//! The hidden arguments that a kernel must declare for its callees.
+//!
+//! A compiler declares those of the code that it sees. For a call that it cannot see it declares all
+//! but two: the printf buffer, and the size of dynamic LDS.
+
+use super::Share;
+use crate::elf::hidden::HiddenSet;
+use crate::facts::{Kernel, Program, VariableKind};
+use crate::solve::Usage;
+use crate::target::CodeObjectVersion;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HiddenNeed {
+    /// Those that some callee evidently reads.
+    pub evident: HiddenSet,
+    /// Those that a callee reads or may read, and that the kernel has room to declare.
+    pub declarable: HiddenSet,
+    /// The rest of those that a callee reads or may read.
+    pub undeclarable: HiddenSet,
+    /// Whether a callee uses hidden arguments, where the kernel has none at all.
+    pub lacks_block: bool,
+    /// Whether printf and hostcall both want the one slot that code object v4 has for them.
+    pub slot_is_contested: bool,
+}
+
+impl HiddenNeed {
+    pub(super) fn new(program: &Program, kernel: &Kernel, usage: &Usage, share: &Share) -> Self {
+        let Some(block) = kernel.hidden else {
+            return Self::default();
+        };
+        let reads = usage.unseen.hidden;
+        let reaches_dynamic_lds = share
+            .variables
+            .iter()
+            .any(|id| program.variables[id.index()].kind == VariableKind::Dynamic);
+        let mut evident = reads.evident;
+        let mut wanted = (HiddenSet::PRINTF.when(program.has_printf_table)
+            | HiddenSet::HOSTCALL.when(reads.interrupts_host)
+            | HiddenSet::DYNAMIC_LDS_SIZE.when(reaches_dynamic_lds))
+        .when(reads.may_read_any);
+
+        let mut slot_is_contested = false;
+        if program.target.version == CodeObjectVersion::V4 {
+            let slot = HiddenSet::PRINTF | HiddenSet::HOSTCALL;
+            let (prints, interrupts) =
+                (program.has_printf_table, usage.open.hidden.interrupts_host);
+            slot_is_contested = reads.may_read(slot) && prints && interrupts;
+            let user = HiddenSet::PRINTF.when(prints && !interrupts)
+                | HiddenSet::HOSTCALL.when(interrupts && !prints);
+            evident = evident.without(slot) | user.when(evident.meets(slot));
+            wanted = user.when(reads.may_read_any);
+        } else if program.has_printf_table
+            && program
+                .unit_of(kernel.function)
+                .is_some_and(|unit| unit.is_unread)
+        {
+            // ThinLTO may inline a printf into a module that has no table, and so declares no buffer.
+            wanted = wanted | HiddenSet::PRINTF.when(block.room_for.meets(HiddenSet::PRINTF));
+        }
+        let wanted = wanted | evident;
+        let undeclarable = wanted.without(block.room_for | block.declared);
+        Self {
+            evident,
+            declarable: wanted.without(undeclarable),
+            undeclarable,
+            lacks_block: block.start.is_none() && reads.may_read_any,
+            slot_is_contested,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Register counts to allocate, where some of those below a kernel are only lower bounds.
+
+use super::Allocation;
+use crate::facts::{FunctionId, Kernel, Program};
+use crate::solve::{Open, Usage};
+
+/// Each count is exact, or covered by the compiler's allocation, or raised to its ceiling. Where
+/// none of these holds, `unbounded` says so.
+pub(super) struct Counts {
+    pub vgprs: u32,
+    pub agprs: u32,
+    pub numbered_sgprs: u32,
+    /// The function whose ceiling set the VGPRs.
+    pub indexed: Option<FunctionId>,
+    pub unbounded: Option<FunctionId>,
+}
+
+impl Counts {
+    pub fn new(program: &Program, kernel: &Kernel, usage: &Usage, before: &Allocation) -> Self {
+        let target = program.target;
+        let (least_vgprs, least_agprs) = (usage.vgprs.value, usage.agprs.value);
+        let open = uncovered(program, kernel, usage, before);
+        let mut counts = Self {
+            vgprs: least_vgprs.max(open.vgprs.value),
+            agprs: least_agprs.max(open.agprs.value),
+            numbered_sgprs: usage.sgprs.value.max(open.sgprs.value),
+            indexed: open.vgprs.set_by.filter(|_| open.vgprs.value > least_vgprs),
+            unbounded: open.registers,
+        };
+        // A ceiling is seldom reached, so it is no reason to refuse a kernel that may well fit.
+        let available = target.vgprs_for_launch(kernel.launch);
+        let fits = |vgprs, agprs| target.total_vgprs(vgprs, agprs) <= available;
+        if !fits(counts.vgprs, counts.agprs) && fits(least_vgprs, least_agprs) {
+            let most = (least_vgprs..=counts.vgprs).rfind(|&vgprs| fits(vgprs, least_agprs));
+            counts.unbounded = counts.unbounded.or(counts.indexed).or(open.agprs.set_by);
+            (counts.vgprs, counts.agprs) = (most.unwrap_or(least_vgprs), least_agprs);
+        }
+        counts
+    }
+}
+
+/// An allocation that lacks even the registers which the code names covers nothing that is open.
+fn uncovered<'u>(
+    program: &Program,
+    kernel: &Kernel,
+    usage: &'u Usage,
+    before: &Allocation,
+) -> &'u Open {
+    let target = program.target;
+    let fits = if program[kernel.function].calls_anything() {
+        usage.vgprs.value <= before.vgprs() && usage.agprs.value <= before.agprs(target)
+    } else {
+        target.total_vgprs(usage.vgprs.value, usage.agprs.value)
+            <= before.granted.total_vgprs + before.granted.shared_vgprs
+    };
+    if fits { &usage.unseen } else { &usage.open }
+}
