@@ -14,6 +14,9 @@ mod pressure;
 mod random_programs;
 #[path = "../support/readback.rs"]
 mod readback;
+#[path = "../support/rocr.rs"]
+mod rocr;
+mod runtime;
 #[path = "../support/sandbox.rs"]
 mod sandbox;
 #[path = "../support/tools.rs"]
