@@ -1,0 +1,137 @@
+"""A program in several files, and its source text, which is valid both as C and as C++.
+
+Optimised IR shows direct calls, but not where a pointer leads, and LDS variables lose their names in it. So the
+source marks each such place with a comment in inline assembly, which stays with the code when it is inlined.
+"""
+
+import json
+from dataclasses import dataclass, field
+from enum import Enum
+
+POINTER_CALL_MARK = "; calls through "
+LDS_MARK = "; addresses "
+
+# The compiler makes these kernels. Each calls every entry of an array that the linker puts together.
+INIT_KERNEL = "amdgcn.device.init"
+FINI_KERNEL = "amdgcn.device.fini"
+
+
+def mark(kind: str, name: str) -> str:
+    return f'__asm__ volatile("{kind}{name}");'
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A function type. Every body has an `int *p` and an `int sum`, and `prologue` supplies what is missing."""
+
+    result: str
+    parameters: str
+    arguments: str
+    prologue: str = ""
+
+    def call(self, callee: str) -> str:
+        return f"sum += {callee}({self.arguments});"
+
+    def declare(self, declarator: str) -> str:
+        return f"{self.result} {declarator}({self.parameters})"
+
+
+class Linkage(Enum):
+    EXTERNAL = ""
+    STATIC = "static"
+    WEAK = "__attribute__((weak))"
+    # Defined in every C++ file, so that lld must choose among COMDAT groups.
+    INLINE = "inline"
+    # Declared by its class.
+    METHOD = "/* virtual */"
+
+
+@dataclass
+class Function:
+    name: str
+    file: int
+    signature: Signature
+    linkage: Linkage = Linkage.EXTERNAL
+    attributes: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+
+    def declaration(self) -> str:
+        attributes = f"__attribute__(({', '.join(self.attributes)})) " if self.attributes else ""
+        return attributes + self.signature.declare(self.name)
+
+    def prototype(self) -> str:
+        # C++ would mangle the name of a static function, even inside `extern "C"`.
+        label = f' __asm__("{self.name}")' if self.linkage is Linkage.STATIC else ""
+        return f"{self.linkage.value} {self.declaration()}{label};".lstrip()
+
+    def definition(self) -> str:
+        ending = "*p = sum;" if self.signature.result == "void" else "return sum;"
+        lines = ["int sum = 0;", self.signature.prologue, *self.statements, ending]
+        body = "".join(f"    {line}\n" for line in lines if line)
+        return f"{self.linkage.value} {self.declaration()} {{\n{body}}}".lstrip()
+
+
+@dataclass
+class File:
+    name: str
+    # Where this is false, `struct Ray` is only declared.
+    defines_ray: bool
+    variables: list[str] = field(default_factory=list)
+
+    @property
+    def is_cpp(self) -> bool:
+        return self.name.endswith(".cpp")
+
+    @property
+    def object_name(self) -> str:
+        return self.name.split(".")[0] + ".o"
+
+
+@dataclass
+class Program:
+    # In the order of the link.
+    files: list[File]
+    functions: list[Function] = field(default_factory=list)
+    declarations: list[str] = field(default_factory=list)
+    cpp_declarations: list[str] = field(default_factory=list)
+    # The symbols that each marked call can reach, and those that the two kernels above call.
+    pointer_targets: dict[str, list[str]] = field(default_factory=dict)
+    lds_sizes: dict[str, int] = field(default_factory=dict)
+    # The leaves that index vectors at run time, and the files that define them.
+    indexing_functions: dict[str, int] = field(default_factory=dict)
+    # What the manifest says.
+    recursion_depths: dict[str, int] = field(default_factory=dict)
+    declared_targets: dict[str, list[str]] = field(default_factory=dict)
+
+    def source(self, index: int) -> str:
+        file = self.files[index]
+        defined = [
+            function
+            for function in self.functions
+            if (file.is_cpp if function.linkage is Linkage.INLINE else function.file == index)
+        ]
+        own_names = {function.name for function in defined}
+        lines = ["struct Ray { int a, b; };" if file.defines_ray else "struct Ray;", "struct Block { int a[24]; };"]
+        lines += [function.prototype() for function in defined if function.linkage is not Linkage.METHOD]
+        lines += [
+            f"{function.signature.declare(function.name)};"
+            for function in self.functions
+            if function.linkage in (Linkage.EXTERNAL, Linkage.WEAK)
+            and function.name not in own_names
+            and "amdgpu_kernel" not in function.attributes
+        ]
+        lines += self.declarations + (self.cpp_declarations if file.is_cpp else []) + file.variables
+        lines += [function.definition() for function in defined]
+        if file.is_cpp:
+            lines = ['extern "C" {', *lines, "}"]
+        return "\n".join(lines) + "\n"
+
+    def manifest(self) -> str | None:
+        """The manifest, as the JSON subset of YAML. Entries are optional, since the link may drop a function."""
+        if not self.recursion_depths and not self.declared_targets:
+            return None
+        functions = {name: {"indirect": targets, "optional": True} for name, targets in self.declared_targets.items()}
+        recursion = [
+            {"through": name, "depth": depth, "optional": True} for name, depth in self.recursion_depths.items()
+        ]
+        return json.dumps({"functions": functions, "recursion": recursion}, indent=2) + "\n"
