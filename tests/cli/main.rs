@@ -5,6 +5,7 @@ mod bad_input;
 mod build_step;
 mod cases;
 mod containers;
+mod differential;
 mod explain;
 mod lds;
 mod link;
