@@ -5,6 +5,7 @@
 use goblin::elf::Elf;
 use rayon::prelude::*;
 
+use crate::readback;
 use crate::rocr::{self, Sizes};
 use crate::sandbox::{Compiler, Sandbox, with_tools};
 
@@ -115,6 +116,9 @@ fn a_note_that_outgrew_its_place_still_loads() {
             assert!(note_size(file) > note_size("stock"), "{gpu} {file}");
             let sizes = rocr::load(sandbox, gpu, file, ["k"])?;
             assert_eq!(sizes, [fixed_stack(80_004)], "{gpu} {file}");
+            // ROCr takes its sizes from the descriptor alone, so the note needs another reader.
+            let kernel = &readback::kernels(&sandbox.read(file))["k"];
+            assert_eq!(kernel.get(".private_segment_fixed_size"), 80_004);
         }
         Some(())
     });
