@@ -27,7 +27,7 @@ pub(super) fn unknown_origin(case: Case) -> Option<Finding> {
     let has_none = before.lds() == 0 && !before.notes.iter().any(|note| note.dynamic_lds);
     let may_have_missed_a_call =
         before.dynamic_stack() || !program.target.version.has_dynamic_stack_flag();
-    if !case.usage().baked_lds
+    if !case.usage().unseen.baked_lds
         || program[kernel].compilation.is_some()
         || !(has_none || may_have_missed_a_call)
     {
@@ -52,7 +52,7 @@ pub(super) fn unknown_origin(case: Case) -> Option<Finding> {
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
 /// functions, nor for its own that are reached only by way of another object.
 pub(super) fn foreign(case: Case) -> Option<Finding> {
-    if !case.usage().baked_lds {
+    if !case.usage().open.baked_lds {
         return None;
     }
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);

@@ -83,6 +83,7 @@ pub(crate) struct Symbol<'a> {
     pub binding: Binding,
     pub is_function: bool,
     pub is_hidden: bool,
+    pub is_protected: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -290,6 +291,7 @@ impl<'a> Reader<'a> {
                 },
                 is_function: raw.st_type() == elf::STT_FUNC,
                 is_hidden: matches!(raw.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
+                is_protected: raw.st_visibility() == elf::STV_PROTECTED,
             });
         }
         Ok(symbols)

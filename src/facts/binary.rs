@@ -111,6 +111,8 @@ impl<'i, 'a> Merger<'i, 'a> {
     }
 
     fn add_functions(&mut self) {
+        // A global that a version script made local looks static too, but is called through the GOT.
+        let in_got: FxHashSet<_> = self.image.slots.values().collect();
         for code in &self.code {
             let symbols = self.image.symbols_at(code.address);
             let mut names = symbols
@@ -158,6 +160,8 @@ impl<'i, 'a> Merger<'i, 'a> {
                 hidden_reads: code.conduct.hidden_reads,
                 indirect_calls: Vec::from_iter(code.calls_indirectly.then_some(None)),
                 exported: symbols.iter().any(|symbol| symbol.exported),
+                is_static: matches!(symbols, [only] if only.looks_static && only.is_function)
+                    && !in_got.contains(&code.address),
                 ..Function::default()
             });
         }
@@ -330,7 +334,7 @@ impl<'i, 'a> Merger<'i, 'a> {
             let is_open = figures.iter().any(|figure| {
                 !figure.exact
                     || figure.source == Some(Source::StackSizes)
-                        && function.aliases.len() + tally.records > 1
+                        && !function.aliases.is_empty()
             });
             let needs_evidence =
                 is_open || code.addresses_lds || code.conduct.hidden_reads != HiddenReads::NONE;
@@ -530,6 +534,7 @@ fn name_hidden_functions<'a>(image: &mut Image<'a>, records: &[(Option<UnitId>, 
                 size: 0,
                 is_function: true,
                 exported: false,
+                looks_static: false,
                 binding: Binding::Local,
             })
         })

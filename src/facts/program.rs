@@ -127,6 +127,8 @@ pub(crate) struct Function<'a> {
 
     pub address_taken: bool,
     pub exported: bool,
+    /// Whether only code that was compiled with it can name it.
+    pub is_static: bool,
     /// The types of its definitions, where its address is taken and they are on record.
     pub types: Vec<TypeId>,
 }
@@ -316,8 +318,9 @@ impl<'a> Program<'a> {
     /// Whether the compiler of `caller` evidently saw this call and the code that it goes to. Only
     /// then does a kernel's allocation cover what machine code does not show of the callee.
     pub fn compiler_saw(&self, caller: FunctionId, callee: FunctionId) -> bool {
-        self[caller].compilation.is_some()
-            && self[caller].compilation == self[callee].compilation
+        let together = self[caller].compilation.is_some()
+            && self[caller].compilation == self[callee].compilation;
+        (together || self[callee].is_static)
             && self[caller].added_calls.binary_search(&callee).is_err()
     }
 

@@ -31,8 +31,7 @@ pub(crate) struct Usage {
     pub open: Open,
     /// The same for those below a call that its compiler did not see, which no allocation covers.
     pub unseen: Open,
-    /// Whether some callee has LDS addresses that its compiler chose.
-    pub baked_lds: bool,
+
     pub trapped_lds: Option<FunctionId>,
     pub assumes: Modes,
 }
@@ -49,6 +48,8 @@ pub(crate) struct Open {
     pub agprs: Peak,
     pub sgprs: Peak,
     pub hidden: HiddenReads,
+    /// Whether one has LDS addresses that its compiler chose.
+    pub baked_lds: bool,
 }
 
 /// The largest of some functions' figures.
@@ -96,7 +97,7 @@ impl Usage {
         wave64: None,
         open: Open::NOTHING,
         unseen: Open::NOTHING,
-        baked_lds: false,
+
         trapped_lds: None,
         assumes: Modes::NONE,
     };
@@ -137,7 +138,7 @@ impl Usage {
                 Open::NOTHING
             },
             unseen: Open::NOTHING,
-            baked_lds: function.has_baked_lds,
+
             trapped_lds: function.has_trapped_lds.then_some(id),
             assumes: function.assumes,
         }
@@ -165,7 +166,6 @@ impl Usage {
         self.open.join(&other.open, program);
         self.unseen.join(&other.unseen, program);
         self.assumes = self.assumes | other.assumes;
-        self.baked_lds |= other.baked_lds;
     }
 
     /// A caller's usage on top of its callees'.
@@ -245,6 +245,7 @@ impl Open {
         agprs: Peak::ZERO,
         sgprs: Peak::ZERO,
         hidden: HiddenReads::NONE,
+        baked_lds: false,
     };
 
     fn of(program: &Program, id: FunctionId) -> Self {
@@ -264,6 +265,7 @@ impl Open {
             agprs: ceiling(function.agprs),
             sgprs: ceiling(function.sgprs),
             hidden: function.hidden_reads,
+            baked_lds: function.has_baked_lds,
         }
     }
 
@@ -274,6 +276,7 @@ impl Open {
         self.agprs.join(other.agprs, program);
         self.sgprs.join(other.sgprs, program);
         self.hidden.join(other.hidden);
+        self.baked_lds |= other.baked_lds;
     }
 }
 

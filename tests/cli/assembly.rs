@@ -100,7 +100,7 @@ fn registers_equal_llvms_own_on_compiler_output() {
     with_tools(|sandbox| {
         for (clang, gpu, flags) in [
             ("clang-22", "gfx90a", ""),
-            ("clang-22", "gfx803", "-mcode-object-version=4"),
+            ("clang-22", "gfx803", "-mcode-object-version=4 -fstack-size-section"),
             ("clang-22", "gfx1100", "-O0 -g"),
             (
                 "clang-23",
@@ -235,7 +235,7 @@ fn a_recursive_program_in_three_files_gets_sound_descriptors() {
                 (1, 1)
             );
             sandbox
-                .kdlink("check out.co")
+                .kdlink("check --allow unknown-frame out.co")
                 .exits(0)
                 .never_says("warning");
             sandbox

@@ -8,9 +8,11 @@
 //! | `run TOOL ARGUMENT...` | Run an outside tool |
 //! | `kdlink ARGUMENT...` | Run kdlink, which must exit 0; `kdlink:1` expects 1 |
 //! | `says TEXT`, `never TEXT` | Its output has, or lacks, this text |
-//! | `has FILE KERNEL FIELD=N...` | Values in a descriptor or, with a dot, its note; also `FIELD>=N` |
+//! | `has FILE KERNEL FIELD=N...` | Values in a descriptor or, with a dot, its note; also `>=` and `<=` |
+//! | `declares FILE KERNEL KIND=OFFSET...` | Where a note has these arguments, or `none` |
+//! | `prints FILE WORD...` | A file has one note, whose printf formats start with these words |
 //! | `same FILE FILE`, `absent FILE` | Two files are equal; a file was not written |
-//! | `--- NAME` | The rest, up to the next such line, is a file |
+//! | `--- NAME` | The rest, up to the next such line, is a file. `common.h` is there unless a case has its own |
 
 use std::path::Path;
 
@@ -66,15 +68,47 @@ fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>
             for claim in &words[2..] {
                 let (field, value) = claim.split_once('=').unwrap();
                 let value: u64 = value.parse().unwrap();
-                match field.strip_suffix('>') {
-                    Some(field) => assert!(
-                        kernel.get(field) >= value,
-                        "{field} is {}",
-                        kernel.get(field)
-                    ),
-                    None => assert_eq!(kernel.get(field), value, "{field}"),
-                }
+                let found = kernel.get(field.trim_end_matches(['<', '>']));
+                let holds = match field.chars().last() {
+                    Some('>') => found >= value,
+                    Some('<') => found <= value,
+                    _ => found == value,
+                };
+                assert!(holds, "not {claim}, but {found}");
             }
+        }
+        "declares" => {
+            let kernel = &readback::kernels(&sandbox.read(words[0]))[words[1]];
+            let arguments = kernel.entries[0][".args"].as_array().unwrap();
+            assert!(arguments.is_sorted_by(|a, b| a[".offset"].as_u64() < b[".offset"].as_u64()));
+            for claim in &words[2..] {
+                let (kind, offset) = claim.split_once('=').unwrap();
+                let found = arguments
+                    .iter()
+                    .find(|argument| argument[".value_kind"].as_str() == Some(kind));
+                assert_eq!(
+                    found.and_then(|it| it[".offset"].as_u64()),
+                    offset.parse().ok(),
+                    "{kind}"
+                );
+            }
+        }
+        "prints" => {
+            let file = sandbox.read(words[0]);
+            let [note] = &readback::notes(&file)[..] else {
+                panic!("not one note")
+            };
+            let formats = note["amdhsa.printf"].as_array().unwrap().iter();
+            let mut starts: Vec<_> = formats
+                .map(|format| format.as_str().unwrap().split([',', ' ']).nth(1).unwrap())
+                .collect();
+            starts.sort_unstable();
+            assert_eq!(starts, words[1..]);
+            let read = readback::comgr(sandbox, words[0])?;
+            assert_eq!(
+                read.as_array().unwrap().len(),
+                readback::kernels(&file).len()
+            );
         }
         _ => panic!("no command {command}"),
     }
@@ -84,6 +118,7 @@ fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>
 /// The line that failed, if one did.
 fn run_block(files: &[&str], compiler: &str, lines: &[&str]) -> Option<String> {
     let sandbox = Sandbox::new();
+    sandbox.write("common.h", include_str!("../cases/common.h"));
     for file in files {
         let (name, contents) = file.split_once('\n').unwrap();
         sandbox.write(name, format!("{contents}\n"));
@@ -126,6 +161,7 @@ fn every_case() {
         .read_dir()
         .unwrap()
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|suffix| suffix == "case"))
         .collect();
     assert!(!cases.is_empty());
     let failures: Vec<_> = cases.par_iter().flat_map(|path| run_case(path)).collect();

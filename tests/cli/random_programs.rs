@@ -62,7 +62,10 @@ fn source(file: usize, functions: &[Function]) -> String {
     }
     for (index, function) in functions.iter().enumerate().filter(|(_, f)| f.file == file) {
         let (kind, result) = match index < KERNELS {
-            true => ("__attribute__((amdgpu_kernel)) void", "*p ="),
+            true => (
+                r#"__attribute__((amdgpu_kernel, visibility("protected"))) void"#,
+                "*p =",
+            ),
             false => ("int", "return"),
         };
         let register = format!("v{}", function.highest_vgpr);

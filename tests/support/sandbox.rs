@@ -164,7 +164,7 @@ impl Sandbox {
         if outputs.is_empty() || !outputs[0].is_file() {
             return;
         }
-        let manifest = value("--manifest").or(words
+        let manifest = value("--manifest").or(value("--kdlink-manifest")).or(words
             .iter()
             .find_map(|word| word.strip_prefix("--kdlink-manifest=")));
         let mut check = self.kdlink_command();

@@ -1,5 +1,6 @@
 //! What a function asks of its kernel besides registers and stack, and how it calls through pointers.
 
+use super::frame::StackEvent;
 use super::function::Body;
 use super::registers::{FRAME_POINTER, STACK_POINTER};
 use super::walk::{Step, Walk};
@@ -90,11 +91,17 @@ fn scratch_access(Body { walk, trace, scan }: &Body) -> Modes {
         .map(|step| &step.instruction)
         .filter(|instruction| {
             let mut values = instruction.operands().map(|operand| operand.value);
-            instruction.mnemonic().contains("_lshr")
+            instruction.mnemonic().contains("_lsh")
                 && values.any(|value| matches!(value, Value::Integer(5 | 6)))
         })
         .peekable();
-    let has_no_shift = shifts.peek().is_none();
+    // The address of an `alloca` is not shifted in either kind of code.
+    let grows = trace
+        .seen
+        .stack
+        .values()
+        .any(|&event| event == StackEvent::Grown);
+    let has_no_shift = shifts.peek().is_none() && !grows;
     let is_stack = |(register, _): (Register, _)| {
         register.file == File::Sgpr && [STACK_POINTER, FRAME_POINTER].contains(&register.first)
     };
@@ -102,7 +109,9 @@ fn scratch_access(Body { walk, trace, scan }: &Body) -> Modes {
     if scan.uses.any(Uses::SCRATCH) {
         Modes::FLAT_SCRATCH
     } else if trace.seen.uses_scratch_buffer
-        || uses_stack && shifts.any(|shift| shift.registers().any(is_stack))
+        || uses_stack
+            && shifts
+                .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack))
     {
         Modes::BUFFER_SCRATCH
     } else if uses_stack

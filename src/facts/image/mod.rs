@@ -102,6 +102,8 @@ pub(crate) struct CodeSymbol<'a> {
     /// Otherwise it is a label, which may or may not start a function.
     pub is_function: bool,
     pub exported: bool,
+    /// Whether it is local with default visibility, as a `static` is and a hidden global is not.
+    pub looks_static: bool,
     pub binding: Binding,
 }
 
@@ -272,6 +274,9 @@ impl<'a> Image<'a> {
                 size: symbol.size,
                 is_function: symbol.is_function,
                 exported: symbol.is_exported(),
+                looks_static: symbol.binding == Binding::Local
+                    && !symbol.is_hidden
+                    && !symbol.is_protected,
                 binding: symbol.binding,
             });
         } else if symbol.size > 0 {
