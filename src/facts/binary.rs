@@ -333,8 +333,7 @@ impl<'i, 'a> Merger<'i, 'a> {
             let figures = [code.vgprs, code.agprs, code.sgprs, code.frame];
             let is_open = figures.iter().any(|figure| {
                 !figure.exact
-                    || figure.source == Some(Source::StackSizes)
-                        && !function.aliases.is_empty()
+                    || figure.source == Some(Source::StackSizes) && !function.aliases.is_empty()
             });
             let needs_evidence =
                 is_open || code.addresses_lds || code.conduct.hidden_reads != HiddenReads::NONE;

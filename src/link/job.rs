@@ -139,7 +139,9 @@ impl Job<'_> {
 
         let extras = Extras {
             dropped_entries,
-            keep_facts: self.keep_facts || self.command_line.folds || analysis.program.objects_add_facts,
+            keep_facts: self.keep_facts
+                || self.command_line.folds
+                || analysis.program.objects_add_facts,
             merge_notes: true,
             ..Extras::default()
         };

@@ -100,7 +100,11 @@ fn registers_equal_llvms_own_on_compiler_output() {
     with_tools(|sandbox| {
         for (clang, gpu, flags) in [
             ("clang-22", "gfx90a", ""),
-            ("clang-22", "gfx803", "-mcode-object-version=4 -fstack-size-section"),
+            (
+                "clang-22",
+                "gfx803",
+                "-mcode-object-version=4 -fstack-size-section",
+            ),
             ("clang-22", "gfx1100", "-O0 -g"),
             (
                 "clang-23",

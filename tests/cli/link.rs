@@ -295,3 +295,28 @@ fn finds_lld_in_the_documented_order() {
     let rust = Path::new(env!("CARGO")).parent().unwrap();
     link(&[rust], &[], "").exits(0).says("denoise");
 }
+
+#[test]
+fn a_code_object_on_stdout_is_not_mixed_with_the_summary() {
+    let sandbox = Sandbox::new();
+    sandbox.add_sample();
+    sandbox.kdlink(LINK_SAMPLE).exits(0);
+    for (line, summary) in [
+        (
+            "link kernels.o filters.o tree.o -o /dev/stdout -- --trace",
+            "denoise: VGPRs",
+        ),
+        ("patch out -o /dev/stdout --format json", "\"schema\""),
+    ] {
+        let output = sandbox
+            .kdlink_command()
+            .args(line.split(' '))
+            .output()
+            .unwrap();
+        assert!(output.stdout == sandbox.read("out"), "{line}");
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(summary),
+            "{line}"
+        );
+    }
+}
