@@ -2,21 +2,37 @@
 
 use super::limits::list_variables;
 use super::{Case, Finding, Rule, Severity};
+use crate::facts::LdsTrap;
 use crate::target::CodeObjectVersion;
 
 const USE_OBJECT_LINKING: &str = "help: compile both for object linking (clang 23, -mllvm -amdgpu-enable-object-linking), or use full LTO";
 
-pub(super) fn trapped(case: Case) -> Option<Finding> {
-    let callee = case.usage().trapped_lds?;
+/// A trap that may stand for an LDS variable, in a function that the kernel's compiler did not see.
+pub(super) fn possible_trap(case: Case) -> Option<Finding> {
+    if !case.usage().unseen.baked_lds {
+        return None;
+    }
+    let kernel = &case.program[case.kernel.function];
+    let (callee, chain) = case.nearest(|function| {
+        let is_foreign =
+            function.compilation.is_none() || function.compilation != kernel.compilation;
+        let is_refused = function.has_baked_lds && function.unit != kernel.unit;
+        function.lds_trap != LdsTrap::None && is_foreign && !is_refused
+    })?;
     let headline = format!(
-        "calls `{}`, whose use of LDS its compiler turned into a trap, since no kernel in its module calls it",
+        "calls `{}`, which has a trap that may stand for an LDS variable",
         case.name(callee)
     );
     let details = [
-        format!("  {}", case.chain_to(callee)),
+        format!("  {chain}"),
+        "if so, its compiler warned of a `local memory global used by non-kernel function`"
+            .to_owned(),
         USE_OBJECT_LINKING.to_owned(),
     ];
-    Some(case.finding(Rule::LdsConflict, &headline, details))
+    Some(Finding {
+        severity: Severity::Warning,
+        ..case.finding(Rule::LdsConflict, &headline, details)
+    })
 }
 
 /// Where nothing says what was compiled together, as in a file that someone else linked, a kernel
@@ -66,13 +82,16 @@ pub(super) fn foreign(case: Case) -> Option<Finding> {
         !seen.contains(&node)
             && graph
                 .function(node)
-                .is_some_and(|id| program[id].has_baked_lds && !program[id].has_trapped_lds)
+                .is_some_and(|id| program[id].has_baked_lds)
     });
     let callee = graph.function(*chain.last()?)?;
-    let headline = format!(
-        "calls `{}`, whose LDS addresses were chosen without it",
-        case.name(callee)
-    );
+    let cause = match program[callee].lds_trap {
+        LdsTrap::Evident => {
+            "use of LDS its compiler turned into a trap, since no kernel in its module calls it"
+        }
+        _ => "LDS addresses were chosen without it",
+    };
+    let headline = format!("calls `{}`, whose {cause}", case.name(callee));
     let details = [
         format!("  {}", case.chain_to(callee)),
         USE_OBJECT_LINKING.to_owned(),

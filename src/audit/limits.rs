@@ -17,7 +17,6 @@ pub(super) fn exceeded(case: Case) -> Vec<Finding> {
         scratch,
         lds,
         named_barriers,
-        super::lds::trapped,
         super::lds::foreign,
         super::lds::own_dynamic,
         callees::hidden_arguments,

@@ -132,7 +132,7 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
             }
         }
     }
-    findings.extend(lds::unknown_origin(possible));
+    findings.extend(lds::unknown_origin(possible).or_else(|| lds::possible_trap(possible)));
     findings.extend(callees::mismatches(possible, proven));
 
     let has_descriptor = possible.kernel.granted.is_some();

@@ -36,7 +36,11 @@ pub struct Pressure {
     #[serde(flatten)]
     pub profile: Profile,
     /// The warnings and errors about this function, its program as a whole, and the manifest.
-    #[serde(skip_serializing_if = "has_no_findings")]
+    #[serde(
+        rename = "findings",
+        serialize_with = "crate::report::with_paths",
+        skip_serializing_if = "has_no_findings"
+    )]
     pub doubts: Report,
     /// Other parts of the input, which could not be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -17,6 +17,7 @@ pub(crate) const DYNAMIC_STACK: u32 = 4;
 /// Bits of `Entry::Marks`.
 pub(crate) const ADDRESS_TAKEN: u32 = 1;
 pub(crate) const BAKED_LDS: u32 = 2;
+pub(crate) const LDS_TRAP: u32 = 4;
 
 /// `R` stands for a symbol: the payload's offset when read, since a relocation may apply there,
 /// and an address when written.
@@ -40,7 +41,7 @@ pub(crate) enum Entry<R> {
     KeptVersion(u32),
     /// Only in `.kdlink.info`: functions with the same number were compiled together.
     Compilation(u32),
-    /// Only in `.kdlink.info`: `ADDRESS_TAKEN` and `BAKED_LDS`.
+    /// Only in `.kdlink.info`: `ADDRESS_TAKEN`, `BAKED_LDS` and `LDS_TRAP`.
     Marks(u32),
 }
 

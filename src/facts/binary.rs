@@ -12,10 +12,12 @@ use super::image::{CodeSymbol, Image, ObjectError, Placement};
 use super::info::{self, Own, Record};
 use super::kernel::modes_of;
 use super::{
-    CompilationId, Definition, Function, FunctionId, HiddenReads, Kernel, Program, Source, Topic,
-    TypeId, UnitId, Variables, modes, pointers, variables,
+    CompilationId, Definition, Function, FunctionId, HiddenReads, Kernel, LdsTrap, Program, Source,
+    Topic, TypeId, UnitId, Variables, modes, pointers, variables,
 };
-use crate::elf::info::{ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, USES_FLAT_SCRATCH, USES_VCC};
+use crate::elf::info::{
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
+};
 use crate::elf::{Binding, Elf, ElfError, note};
 use crate::names;
 
@@ -126,10 +128,12 @@ impl<'i, 'a> Merger<'i, 'a> {
                 None => (self.image.units.is_empty() && self.image.is_one_compilation)
                     .then_some(CompilationId(0)),
             };
-            // A compiler gives LDS variables addresses only for the sake of a kernel that it sees.
-            let may_bake_lds = source.is_none_or(|source| {
-                !source.object_linking && (!source.lacks_kernels || code.conduct.traps)
-            });
+            let may_bake_lds = source.is_none_or(|source| !source.object_linking);
+            let lds_trap = if may_bake_lds {
+                code.conduct.lds_trap
+            } else {
+                LdsTrap::None
+            };
             self.program.add(Function {
                 name: names
                     .next()
@@ -153,8 +157,8 @@ impl<'i, 'a> Merger<'i, 'a> {
                 uses_flat_scratch: code.uses_flat_scratch,
                 dynamic_alloca: code.dynamic_alloca,
                 addresses_lds: code.addresses_lds,
-                has_baked_lds: code.addresses_lds && may_bake_lds,
-                has_trapped_lds: code.conduct.has_trapped_lds,
+                has_baked_lds: code.addresses_lds && may_bake_lds || lds_trap == LdsTrap::Evident,
+                lds_trap,
                 traps: code.conduct.traps,
                 assumes: code.conduct.assumes,
                 hidden_reads: code.conduct.hidden_reads,
@@ -212,6 +216,9 @@ impl<'i, 'a> Merger<'i, 'a> {
                 .iter()
                 .filter_map(|&id| self.program[id].address)
                 .collect();
+            if self.code[index].conduct.calls_unawares {
+                self.program.functions[index].added_calls = calls.clone();
+            }
             self.program.functions[index].calls = calls;
         }
     }
@@ -226,6 +233,9 @@ impl<'i, 'a> Merger<'i, 'a> {
             function.compilation = record.compilation;
             function.address_taken |= marks & ADDRESS_TAKEN != 0;
             function.has_baked_lds = marks & BAKED_LDS != 0;
+            if marks & LDS_TRAP == 0 {
+                function.lds_trap = LdsTrap::None;
+            }
         }
         let Some(own) = record.own else { return };
         self.add_own(id, own, unit);
@@ -335,8 +345,10 @@ impl<'i, 'a> Merger<'i, 'a> {
                 !figure.exact
                     || figure.source == Some(Source::StackSizes) && !function.aliases.is_empty()
             });
-            let needs_evidence =
-                is_open || code.addresses_lds || code.conduct.hidden_reads != HiddenReads::NONE;
+            let needs_evidence = is_open
+                || code.addresses_lds
+                || code.conduct.lds_trap != LdsTrap::None
+                || code.conduct.hidden_reads != HiddenReads::NONE;
             self.program.objects_add_facts |=
                 !code.decoded || code.calls_indirectly || needs_evidence && !function.is_kernel;
         }

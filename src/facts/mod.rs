@@ -15,6 +15,7 @@ mod binary;
 pub(crate) mod code;
 
 pub(crate) mod expression;
+mod flat_lds;
 pub(crate) mod image;
 mod info;
 mod kernel;
@@ -31,8 +32,8 @@ pub(crate) use info::{KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION};
 pub(crate) use kernel::{Granted, Kernel, NoteSite, launch_of};
 pub(crate) use modes::Modes;
 pub(crate) use program::{
-    CompilationId, Definition, Figure, Function, FunctionId, HiddenReads, Program, Remark, Source,
-    Topic, TypeId, Unit, UnitId, Variable, VariableId, VariableKind,
+    CompilationId, Definition, Figure, Function, FunctionId, HiddenReads, LdsTrap, Program, Remark,
+    Source, Topic, TypeId, Unit, UnitId, Variable, VariableId, VariableKind,
 };
 pub(crate) use variables::{BARRIER_SIZE, Variables};
 

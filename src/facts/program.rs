@@ -69,8 +69,7 @@ pub(crate) struct Unit {
     pub is_one_compilation: bool,
     /// Whether it has a record of each function's frame.
     pub records_frames: bool,
-    /// Whether a compiler evidently made it, and gave it no kernel.
-    pub lacks_kernels: bool,
+
     /// Whether kdlink saw only its part of the linked file, as with code that lld compiled.
     pub is_unread: bool,
 }
@@ -103,8 +102,7 @@ pub(crate) struct Function<'a> {
     pub addresses_lds: bool,
     /// Whether it is a callee whose LDS addresses its compiler chose, for its own kernels.
     pub has_baked_lds: bool,
-    /// Whether its compiler, which saw no kernel for it, made a trap of a use of an LDS variable.
-    pub has_trapped_lds: bool,
+    pub lds_trap: LdsTrap,
     /// Whether it has any `s_trap`.
     pub traps: bool,
     /// What a callee's code takes for granted about the kernel that runs it.
@@ -131,6 +129,16 @@ pub(crate) struct Function<'a> {
     pub is_static: bool,
     /// The types of its definitions, where its address is taken and they are on record.
     pub types: Vec<TypeId>,
+}
+
+/// Whether a function's compiler, which saw no kernel for it, made a trap of a use of an LDS variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum LdsTrap {
+    #[default]
+    None,
+    /// A trap of the program's own looks the same in unoptimised code.
+    Possible,
+    Evident,
 }
 
 /// What code does with the hidden arguments of the kernel that runs it.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::facts::Program;
+use crate::facts::{LdsTrap, Program};
 
 const TRAP_WARNING: &str = "local memory global used by non-kernel function";
 
@@ -29,7 +29,8 @@ pub(super) fn mark_trapped_lds(warnings: &str, program: &mut Program) {
         let is_compiled_here = function
             .unit
             .is_some_and(|unit| program.units[unit.index()].is_unread);
-        function.has_trapped_lds |=
-            is_compiled_here && function.traps && names.contains(&*function.name);
+        if is_compiled_here && function.traps && names.contains(&*function.name) {
+            (function.lds_trap, function.has_baked_lds) = (LdsTrap::Evident, true);
+        }
     }
 }

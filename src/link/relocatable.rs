@@ -120,7 +120,7 @@ fn baked_lds(program: &Program, has_bitcode: bool) -> Option<String> {
     }
     program.functions.iter().find_map(|function| {
         let unit = &program.units[function.unit?.index()];
-        (function.addresses_lds && !function.is_kernel && !unit.object_linking).then(|| {
+        function.has_baked_lds.then(|| {
             let (name, object) = (readable(&function.name), &unit.name);
             format!("the LDS addresses in `{name}` hold only for the kernels of {object}")
         })

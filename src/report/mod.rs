@@ -8,6 +8,7 @@ pub(crate) mod why;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use crate::audit::{Finding, Location, Rule, Severity};
+pub(crate) use diff::with_paths;
 pub use diff::{Diff, Difference, KernelDiff, Presence};
 
 /// The version of the JSON format. Keys are added without changing it.
@@ -143,7 +144,8 @@ pub struct PerFigure<T> {
 #[non_exhaustive]
 pub struct Change {
     /// `vgprs` (with the AGPRs, where they share a file), `accum_offset`, `agprs`, `sgprs`,
-    /// `scratch`, `scratch_enabled`, `dynamic_stack`, `lds`, `named_barriers` or `occupancy`.
+    /// `scratch`, `scratch_enabled`, `dynamic_stack`, `lds`, `named_barriers`, `hidden_arguments` (how many
+    /// are declared) or `occupancy`.
     pub field: String,
     /// The old value. A flag is 0 or 1.
     pub from: u32,

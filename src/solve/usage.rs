@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use crate::facts::{Definition, Figure, FunctionId, HiddenReads, Modes, Program};
+use crate::facts::{Definition, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program};
 use crate::graph::Node;
 use crate::target::Wave;
 
@@ -32,7 +32,6 @@ pub(crate) struct Usage {
     /// The same for those below a call that its compiler did not see, which no allocation covers.
     pub unseen: Open,
 
-    pub trapped_lds: Option<FunctionId>,
     pub assumes: Modes,
 }
 
@@ -48,7 +47,7 @@ pub(crate) struct Open {
     pub agprs: Peak,
     pub sgprs: Peak,
     pub hidden: HiddenReads,
-    /// Whether one has LDS addresses that its compiler chose.
+    /// Whether one has LDS addresses that its compiler chose, or may have a trap in their place.
     pub baked_lds: bool,
 }
 
@@ -98,7 +97,6 @@ impl Usage {
         open: Open::NOTHING,
         unseen: Open::NOTHING,
 
-        trapped_lds: None,
         assumes: Modes::NONE,
     };
 
@@ -139,7 +137,6 @@ impl Usage {
             },
             unseen: Open::NOTHING,
 
-            trapped_lds: function.has_trapped_lds.then_some(id),
             assumes: function.assumes,
         }
     }
@@ -159,7 +156,6 @@ impl Usage {
             (&mut self.unknown, other.unknown),
             (&mut self.wave32, other.wave32),
             (&mut self.wave64, other.wave64),
-            (&mut self.trapped_lds, other.trapped_lds),
         ] {
             keep_first_by_name(mine, theirs, program);
         }
@@ -265,7 +261,7 @@ impl Open {
             agprs: ceiling(function.agprs),
             sgprs: ceiling(function.sgprs),
             hidden: function.hidden_reads,
-            baked_lds: function.has_baked_lds,
+            baked_lds: function.has_baked_lds || function.lds_trap != LdsTrap::None,
         }
     }
 

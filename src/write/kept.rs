@@ -4,10 +4,10 @@
 //! functions were compiled together. Without these, `check` would doubt what `link` knew.
 
 use crate::elf::info::{
-    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, Entry, USES_FLAT_SCRATCH, USES_VCC,
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, Entry, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
 };
 use crate::facts::{
-    Figure, Function, KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION, Program, Source,
+    Figure, Function, KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION, LdsTrap, Program, Source,
 };
 
 pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
@@ -24,8 +24,9 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
         let Some(address) = function.address else {
             continue;
         };
-        let marks =
-            flag(function.address_taken, ADDRESS_TAKEN) | flag(function.has_baked_lds, BAKED_LDS);
+        let marks = flag(function.address_taken, ADDRESS_TAKEN)
+            | flag(function.has_baked_lds, BAKED_LDS)
+            | flag(function.lds_trap != LdsTrap::None, LDS_TRAP);
         let mut entries = vec![Entry::Function(address), Entry::Marks(marks)];
         entries.extend(function.compilation.map(|id| Entry::Compilation(id.0)));
         entries.extend(

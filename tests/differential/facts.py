@@ -64,8 +64,12 @@ class Symbols:
         return local if local in self.locals else self.globals[symbol]
 
     def pointer_target(self, name: str) -> FunctionId:
-        """The generator gives each target a name of its own, to which LTO may add a suffix."""
-        (target,) = (function for function in self.kept() if function.symbol.split(".")[0] == name)
+        """The generator gives each target a name of its own, to which LTO may add a suffix.
+
+        A variadic function may also have a copy with a suffix, which is never what a pointer means.
+        """
+        namesakes = [function for function in self.kept() if function.symbol.split(".")[0] == name]
+        (target,) = [function for function in namesakes if function.symbol == name] or namesakes
         return target
 
 

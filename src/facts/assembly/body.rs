@@ -11,6 +11,7 @@ use super::listing::Item;
 use super::text::split_word;
 use crate::facts::Modes;
 use crate::facts::expression::split_name;
+use crate::facts::flat_lds::{FlatLds, LdsSource};
 use crate::target::Wave;
 
 /// A set of SGPRs. An address is followed by the register of its low half.
@@ -26,8 +27,7 @@ pub(super) struct Body<'a> {
     /// Symbols, of data too, whose address is put to another use.
     pub taken: Vec<&'a str>,
     pub calls_indirectly: bool,
-    pub addresses_lds: bool,
-    pub traps: bool,
+    pub lds: FlatLds<(char, u32)>,
     /// How it reaches its stack, if it shows that.
     pub scratch_access: Modes,
     /// The modes that change what it computes.
@@ -174,11 +174,48 @@ pub(super) fn read<'a>(
 }
 
 impl Body<'_> {
-    fn observe(&mut self, mnemonic: &str, operands: &[&str], is_kernel: bool) {
+    fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
+        let each = |operand: &&str| {
+            let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
+            // No operand has more registers, whatever its text claims.
+            named
+                .into_iter()
+                .flatten()
+                .flat_map(|(file, (first, last))| {
+                    (first..=last).take(32).map(move |number| (file, number))
+                })
+        };
         let crosses_lanes = ["permute", "swizzle", "ds_nop", "ds_gws"];
-        self.addresses_lds |=
+        let is_lds =
             mnemonic.starts_with("ds_") && !crosses_lanes.iter().any(|it| mnemonic.contains(it));
-        self.traps |= mnemonic == "s_trap";
+        let has_result = !is_lds
+            || ["_rtn", "_read", "_load"]
+                .iter()
+                .any(|it| mnemonic.contains(it));
+        let (written, read) = operands.split_at(if has_result {
+            results(mnemonic).min(operands.len())
+        } else {
+            0
+        });
+        if is_lds {
+            self.lds.access(read.iter().take(1).flat_map(each).next());
+        }
+        let constants = read.iter().filter_map(|&operand| match operand {
+            "src_shared_base" => Some(LdsSource::ApertureBase),
+            "-1" => Some(LdsSource::MinusOne),
+            _ => None,
+        });
+        let sources = read
+            .iter()
+            .flat_map(each)
+            .map(LdsSource::Register)
+            .chain(constants);
+        self.lds
+            .execute(mnemonic, sources, written.iter().flat_map(each));
+    }
+
+    fn observe(&mut self, mnemonic: &str, operands: &[&str], is_kernel: bool) {
+        self.observe_lds(mnemonic, operands);
         self.depends_on = self.depends_on | Modes::bearing_on(mnemonic);
         let uses_stack = operands
             .iter()

@@ -183,7 +183,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             .extend(body.taken.iter().map(|&name| (file, name)));
         let function = &mut self.program[id];
         (function.indirect_calls).extend(body.calls_indirectly.then_some(None));
-        function.addresses_lds = body.addresses_lds;
+        function.addresses_lds = body.lds.has_own_addresses();
         function.wave = body.wave;
         body
     }
@@ -196,11 +196,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         if function.is_kernel {
             return;
         }
-        // A compiler gives LDS variables addresses only for the sake of a kernel that it sees.
         let is_compiled = function.definition == Definition::Known && listing.has_metadata;
-        let lacks_kernels = is_compiled && listing.descriptors.is_empty();
-        function.has_baked_lds =
-            body.addresses_lds && !listing.object_linking && (!lacks_kernels || body.traps);
+        function.has_baked_lds = function.addresses_lds && !listing.object_linking;
         function.assumes = if is_compiled && function.frame.value > 0 && has_choice {
             body.scratch_access
         } else {

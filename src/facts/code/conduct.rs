@@ -5,7 +5,7 @@ use super::function::Body;
 use super::registers::{FRAME_POINTER, STACK_POINTER};
 use super::walk::{Step, Walk};
 use super::{BarrierUse, lds};
-use crate::facts::{HiddenReads, Modes};
+use crate::facts::{HiddenReads, LdsTrap, Modes};
 use crate::isa::{File, Flow, Instruction, Op, Register, Slot, Uses, Value};
 
 /// `MSG_INTERRUPT`, with which a hostcall wakes the host.
@@ -24,7 +24,9 @@ pub(crate) struct Conduct {
     pub hidden_reads: HiddenReads,
     /// Whether it has an `s_trap`.
     pub traps: bool,
-    pub has_trapped_lds: bool,
+    pub lds_trap: LdsTrap,
+    /// Whether it calls without raising the stack pointer, which shows that its compiler knew of no call.
+    pub calls_unawares: bool,
     pub indirect_sites: IndirectSites,
     pub barriers: BarrierUse,
 }
@@ -67,7 +69,13 @@ impl Conduct {
         if !is_compiled_callee {
             return conduct;
         }
-        conduct.has_trapped_lds = conduct.traps && lds::has_trap_for_variable(walk);
+        let raises_stack = trace
+            .seen
+            .stack
+            .values()
+            .any(|event| matches!(event, StackEvent::Set(_) | StackEvent::Grown));
+        conduct.calls_unawares = trace.calls_by_convention && !raises_stack;
+        conduct.lds_trap = lds::trap_for_variable(walk);
         // A division turns denormals on for a moment, and then off again if that is what it found.
         if restored_denormals == Some(0) {
             conduct.assumes = Modes::of_denormals_32(0);

@@ -197,8 +197,8 @@ impl<'i> Reader<'i> {
         let is_callee = extent.kernel.is_none();
         let is_compiled_callee = is_callee && self.layout.has_prologue(walk.decoder, extent.start);
         function.conduct = Conduct::of(&body, is_compiled_callee);
-        if function.addresses_lds && is_callee && lds::only_follows_flat_pointers(walk) {
-            function.addresses_lds = false;
+        if function.addresses_lds && is_callee {
+            function.addresses_lds = lds::has_own_addresses(walk);
         }
         if complete && (scan.vgprs_are_lower_bound() || scan.sgprs_are_lower_bound()) {
             self.add_ceilings(walk, function);

@@ -1,65 +1,51 @@
 //! What a callee's LDS instructions say of where its addresses come from.
 
-use rustc_hash::FxHashSet;
-
 use super::walk::Walk;
-use crate::isa::{Access, File, Flow, Instruction, Register, Slot, Value};
+use crate::facts::LdsTrap;
+use crate::facts::flat_lds::{FlatLds, LdsSource};
+use crate::isa::{Access, File, Flow, Instruction, Op, Register, Slot, Value};
 
 /// The `s_trap` code of `llvm.trap`.
 const ABORT: Value = Value::Integer(2);
 /// The null pointer of LDS.
 const NULL: Value = Value::Integer(-1);
 
-/// Whether all that the code does with LDS is to test if a flat pointer points there, and to use it
-/// if so. Compilers expand some atomics in this way. Such code has no LDS address of its own.
-pub(super) fn only_follows_flat_pointers(walk: &Walk) -> bool {
-    // The registers that hold the base of the LDS aperture, and those that hold a converted pointer.
-    let (mut bases, mut converted) = (FxHashSet::default(), FxHashSet::default());
-    let mut tests_a_pointer = false;
+pub(super) fn has_own_addresses(walk: &Walk) -> bool {
+    let mut lds = FlatLds::default();
     for instruction in walk.by_address().map(|step| &step.instruction) {
-        let mnemonic = instruction.mnemonic();
-        let holds = |set: &FxHashSet<_>, register| each(register).any(|one| set.contains(&one));
-        let is_in = |set, slot| {
-            instruction
-                .register(slot)
-                .is_some_and(|register| holds(set, register))
-        };
-        let reads_base = instruction.operands().any(|operand| {
-            operand.value == Value::SHARED_BASE
-                || operand.access == Access::Read
-                    && operand
-                        .register()
-                        .is_some_and(|register| holds(&bases, register))
-        });
-        let (is_copy, is_test) = (
-            mnemonic.contains("_mov_b"),
-            mnemonic.contains("_cmp") || mnemonic.starts_with("s_xor"),
-        );
-        if reads_base && !is_copy && !is_test
-            || instruction.addresses_lds() && !is_in(&converted, Slot::Addr)
-        {
-            return false;
+        if instruction.addresses_lds() {
+            lds.access(
+                instruction
+                    .register(Slot::Addr)
+                    .map(|address| (address.file, address.first)),
+            );
         }
-        tests_a_pointer |= reads_base && is_test;
-
-        let converts = converts_pointer(instruction) || is_copy && is_in(&converted, Slot::Src0);
+        let read = instruction
+            .operands()
+            .filter(|operand| operand.access == Access::Read);
+        let sources = read.flat_map(|operand| {
+            let constant = match operand.value {
+                Value::SHARED_BASE => Some(LdsSource::ApertureBase),
+                NULL => Some(LdsSource::MinusOne),
+                _ => None,
+            };
+            operand
+                .register()
+                .into_iter()
+                .flat_map(each)
+                .map(LdsSource::Register)
+                .chain(constant)
+        });
         let written = instruction
             .registers()
             .filter(|(_, operand)| operand.access.writes());
-        for one in written.flat_map(|(register, _)| each(register)) {
-            for (set, now) in [
-                (&mut bases, reads_base && is_copy),
-                (&mut converted, converts),
-            ] {
-                if now {
-                    set.insert(one)
-                } else {
-                    set.remove(&one)
-                };
-            }
-        }
+        lds.execute(
+            instruction.mnemonic(),
+            sources,
+            written.flat_map(|(register, _)| each(register)),
+        );
     }
-    tests_a_pointer
+    lds.has_own_addresses()
 }
 
 fn each(register: Register) -> impl Iterator<Item = (File, u16)> {
@@ -73,30 +59,37 @@ pub(super) fn converts_pointer(instruction: &Instruction) -> bool {
     selects && instruction.operands().any(|operand| operand.value == NULL)
 }
 
-/// Whether the compiler put a trap in the place of an LDS variable's address, as it does in a
-/// function that no kernel of its module reaches. A trap that the program asks for ends its block.
-/// This one is followed by the access or call that wanted the address, or comes after the return.
-pub(super) fn has_trap_for_variable(walk: &Walk) -> bool {
+/// A compiler puts a trap in the place of an LDS variable's address in a function that no kernel of its
+/// module reaches. It is followed by whatever wanted the address, or comes after the return. In
+/// optimised code, a trap that the program asks for ends its block.
+pub(super) fn trap_for_variable(walk: &Walk) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
     };
-    let mut after_trap = false;
-    let mut last = None;
+    let (mut found, mut after_trap, mut last) = (LdsTrap::None, false, None);
     for step in walk.by_address() {
         let instruction = &step.instruction;
         after_trap &= !step.is_target;
-        if after_trap && (instruction.addresses_lds() || instruction.flow() == Flow::SwapPc) {
-            return true;
+        if after_trap && instruction.addresses_lds() {
+            return LdsTrap::Evident;
+        }
+        if after_trap && matches!(instruction.op(), Op::SwapPc | Op::Flat) {
+            found = LdsTrap::Possible;
         }
         after_trap = is_abort(instruction) || after_trap && instruction.flow() == Flow::Next;
         last = Some(step);
     }
     let returns = last.filter(|last| last.instruction.flow() == Flow::SetPc);
-    returns
+    let follows_return = returns
         .zip(walk.extent.declared_end)
         .is_some_and(|(last, end)| {
             walk.decoder
                 .decode(walk.layout.code(last.end()..end))
                 .is_ok_and(|next| is_abort(&next))
-        })
+        });
+    if follows_return {
+        LdsTrap::Evident
+    } else {
+        found
+    }
 }

@@ -35,18 +35,7 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
         for range in &input.code {
             claim(range.start, range.end, &image.units);
         }
-        let has_kernel = |range: &std::ops::Range<u64>| {
-            let first = image
-                .kernels
-                .partition_point(|kernel| kernel.entry < range.start);
-            image
-                .kernels
-                .get(first)
-                .is_some_and(|kernel| kernel.entry < range.end)
-        };
-        image
-            .units
-            .push(of_unread(input, input.code.iter().any(has_kernel)));
+        image.units.push(of_unread(input));
     }
 
     let mut shared = FxHashMap::default();
@@ -87,19 +76,19 @@ fn of_object(object: &Object) -> Result<(Unit, bool), ObjectError> {
         is_one_compilation,
         records_frames: object_linking
             || is_one_compilation && elf.section_named(".stack_sizes").is_some(),
-        lacks_kernels: is_one_compilation && notes[0].kernels.is_empty(),
+
         is_unread: false,
     };
     Ok((unit, notes.iter().any(|note| note.printf.is_some())))
 }
 
-fn of_unread(input: &UnreadInput, has_kernel: bool) -> Unit {
+fn of_unread(input: &UnreadInput) -> Unit {
     Unit {
         name: input.name.clone(),
         object_linking: false,
         is_one_compilation: input.notes == 1,
         records_frames: false,
-        lacks_kernels: input.notes > 0 && !has_kernel,
+
         is_unread: true,
     }
 }
@@ -116,7 +105,7 @@ fn of_folded(ids: &[UnitId], units: &[Unit]) -> Unit {
         object_linking: all(|unit| unit.object_linking),
         is_one_compilation: all(|unit| unit.is_one_compilation),
         records_frames: all(|unit| unit.records_frames),
-        lacks_kernels: all(|unit| unit.lacks_kernels),
+
         is_unread: !all(|unit| !unit.is_unread),
     }
 }

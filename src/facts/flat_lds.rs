@@ -1,0 +1,94 @@
+//! Tells code that has LDS addresses of its own from code that only follows a flat pointer there.
+//!
+//! Compilers expand some atomics into a test of whether their pointer leads to LDS, and an LDS
+//! instruction for that case. Both readers feed their instructions to this in order. `R` is a register.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+/// What a register holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holds {
+    /// `src_shared_base`, the start of the flat addresses that lead to LDS.
+    ApertureBase,
+    /// The null pointer of LDS, which is -1.
+    Null,
+    /// The LDS address of a flat pointer: its low half, or null if the pointer was.
+    ConvertedPointer,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum LdsSource<R> {
+    Register(R),
+    ApertureBase,
+    MinusOne,
+}
+
+pub(crate) struct FlatLds<R> {
+    registers: FxHashMap<R, Holds>,
+    tests_a_pointer: bool,
+    follows_a_pointer: bool,
+    has_own_address: bool,
+}
+
+impl<R> Default for FlatLds<R> {
+    fn default() -> Self {
+        Self {
+            registers: FxHashMap::default(),
+            tests_a_pointer: false,
+            follows_a_pointer: false,
+            has_own_address: false,
+        }
+    }
+}
+
+impl<R: Copy + Eq + Hash> FlatLds<R> {
+    /// Notes an LDS instruction, by the register that has its address. Call it before `execute`.
+    pub fn access(&mut self, address: Option<R>) {
+        let holds = address.and_then(|register| self.registers.get(&register));
+        self.follows_a_pointer = true;
+        self.has_own_address |= holds != Some(&Holds::ConvertedPointer);
+    }
+
+    pub fn execute(
+        &mut self,
+        mnemonic: &str,
+        sources: impl Iterator<Item = LdsSource<R>>,
+        results: impl Iterator<Item = R>,
+    ) {
+        let (mut reads_base, mut reads_null, mut last) = (false, false, None);
+        for source in sources {
+            let holds = match source {
+                LdsSource::Register(register) => self.registers.get(&register).copied(),
+                LdsSource::ApertureBase => Some(Holds::ApertureBase),
+                LdsSource::MinusOne => Some(Holds::Null),
+            };
+            reads_base |= holds == Some(Holds::ApertureBase);
+            reads_null |= holds == Some(Holds::Null);
+            last = holds.or(last);
+        }
+        let is_copy = mnemonic.contains("_mov_b") || mnemonic == "s_lshr_b64";
+        let is_test = mnemonic.contains("_cmp") || mnemonic.starts_with("s_xor");
+        let is_choice = mnemonic.contains("cndmask_b32") || mnemonic == "s_cselect_b32";
+        // Any other use of the base makes a flat pointer of an LDS address.
+        self.has_own_address |= reads_base && !is_copy && !is_test;
+        self.tests_a_pointer |= reads_base && is_test;
+
+        let result = if is_copy {
+            last
+        } else {
+            (is_choice && reads_null).then_some(Holds::ConvertedPointer)
+        };
+        for register in results {
+            match result {
+                Some(holds) => self.registers.insert(register, holds),
+                None => self.registers.remove(&register),
+            };
+        }
+    }
+
+    pub fn has_own_addresses(&self) -> bool {
+        self.has_own_address || self.follows_a_pointer && !self.tests_a_pointer
+    }
+}
