@@ -145,7 +145,7 @@ fn refusals_say_why() {
             Target::parse("gfx1l00"),
             "`gfx1l00`; the nearest known is `gfx1100`",
         ),
-        (Target::parse("gfx939"), "the nearest known is `gfx942`"),
+        (Target::parse("gfx90aa"), "the nearest known is `gfx90a`"),
         (Target::parse(""), "unknown processor ``"),
         (Target::parse("gfx701"), "gfx701 is too old"),
         (
