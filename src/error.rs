@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::facts::image::ObjectError;
+use crate::assembly::AssemblyError;
+use crate::image::ObjectError;
+use crate::manifest::ManifestError;
 use crate::report::Report;
 
 /// Why a command did not succeed. No output file was created or changed.
@@ -53,11 +55,25 @@ impl Error {
         |cause| Self::file(path.display(), cause)
     }
 
+    /// For `map_err`.
+    pub(crate) fn in_manifest(path: &str) -> impl Fn(ManifestError) -> Self {
+        move |error| Self::file(format_args!("{path}:{}", error.line), error.message)
+    }
+
     /// Names the object if the damage is in one, and otherwise `whole`.
     pub(crate) fn in_objects(error: ObjectError, whole: impl Display) -> Self {
         Self::file(
             error.object.unwrap_or_else(|| whole.to_string()),
             error.cause,
         )
+    }
+}
+
+impl From<AssemblyError> for Error {
+    fn from(error: AssemblyError) -> Self {
+        match error {
+            AssemblyError::Unreadable { place, cause } => Self::file(place, cause),
+            AssemblyError::DoesNotLink(message) => Self::DoesNotLink(message),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::audit::{Purpose, audit, clear};
 use crate::elf::Elf;
-use crate::facts::image::{Image, Object, resolve};
+use crate::image::{Image, Object, resolve};
 use crate::plan::{Analysis, Policy};
 use crate::report::CodeObject;
 use crate::{container, facts, isa, write};
@@ -12,11 +12,11 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
         "container" => container::fuzz,
         "decoder" => isa::fuzz,
-        "code" => facts::code::fuzz,
+        "code" => crate::code::fuzz,
         #[cfg(fuzzing)]
-        "assembly" => facts::assembly::fuzz,
+        "assembly" => crate::assembly::fuzz,
         #[cfg(fuzzing)]
-        "manifest" => facts::manifest::fuzz,
+        "manifest" => crate::manifest::fuzz,
         "code-object" => |bytes| _ = code_object(bytes),
         _ => return None,
     })
@@ -54,7 +54,7 @@ fn code_object(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-fn analyse(program: facts::Program) -> Analysis {
+fn analyse(program: crate::program::Program) -> Analysis {
     let analysis = Analysis::new(program, |_| Policy::Tighten);
     audit(&analysis, Purpose::Check, 0);
     CodeObject::new(String::new(), None, &analysis, true).list_functions(&analysis);

@@ -25,31 +25,47 @@
 //! # Ok::<(), kdlink::Error>(())
 //! ```
 
+mod assembly;
 mod audit;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod code;
 mod commands;
 mod container;
 mod elf;
 mod error;
 mod explain;
+mod expression;
 mod facts;
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod graph;
+mod image;
 mod isa;
 mod link;
+mod manifest;
+#[cfg(test)]
+mod mutation;
 mod names;
 mod plan;
 mod pressure;
+mod program;
 pub mod render;
 pub mod report;
 mod solve;
 mod target;
 mod write;
+mod yaml;
 
 pub use commands::*;
 pub use error::Error;
 pub use link::{DropIn, LinkOptions, ld, link};
+pub use pressure::{Chain, ChainState, Counts, Maximum, Point, Profile};
+pub use report::extraction::{Extracted, Extraction};
+pub use report::flattened::Flattened;
+pub use report::pressure::Pressure;
 
 #[cfg(test)]
 #[path = "../tests/support/tools.rs"]

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Finding, Rule, Severity, describe_chain};
-use crate::facts::manifest::{self, Manifest};
-use crate::facts::{FunctionId, Kernel};
+use crate::manifest::{self, Manifest};
 use crate::names;
 use crate::plan::{Analysis, Plan, Policy};
+use crate::program::{FunctionId, Kernel};
 use crate::target::Limiter;
 
 /// Limits on a kernel's figures. Start from `Budget::default()`, which has none.

@@ -3,7 +3,7 @@
 
 use super::{Case, Finding, Rule, Severity};
 use crate::elf::hidden::HiddenSet;
-use crate::facts::Modes;
+use crate::program::Modes;
 use crate::target::Wave;
 
 /// A program may keep separate tables for kernels of different kinds, so a mismatch that takes a

@@ -2,9 +2,9 @@
 
 use super::Case;
 use crate::elf::hidden::HiddenSet;
-use crate::facts::{Function, FunctionId, Program};
 use crate::graph::{CallGraph, Callee, Node, TargetSet};
 use crate::names;
+use crate::program::{Function, FunctionId, Program};
 use crate::solve::Peak;
 
 /// A longer chain shows this many links at each end.

@@ -2,7 +2,8 @@
 
 use super::limits::list_variables;
 use super::{Case, Finding, Rule, Severity};
-use crate::facts::LdsTrap;
+use crate::graph::Reach;
+use crate::program::LdsTrap;
 use crate::target::CodeObjectVersion;
 
 const USE_OBJECT_LINKING: &str = "help: compile both for object linking (clang 23, -mllvm -amdgpu-enable-object-linking), or use full LTO";
@@ -77,9 +78,11 @@ pub(super) fn foreign(case: Case) -> Option<Finding> {
             .function(node)
             .is_none_or(|id| program[id].unit == program[kernel].unit)
     };
-    let seen = graph.reach(kernel.into(), at_home);
+    let seen = Reach::new([kernel.into()], |node| {
+        graph.edges.neighbors(node).filter(|&to| at_home(to))
+    });
     let chain = graph.chain_until(kernel.into(), |node| {
-        !seen.contains(&node)
+        !seen.contains(node)
             && graph
                 .function(node)
                 .is_some_and(|id| program[id].has_baked_lds)

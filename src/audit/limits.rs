@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{Case, Finding, Rule, callees};
-use crate::facts::{VariableId, VariableKind};
 use crate::names;
+use crate::program::{VariableId, VariableKind};
 
 /// How many variables an error lists, largest first.
 const LISTED_VARIABLES: usize = 32;

@@ -20,10 +20,10 @@ pub use finding::{Finding, Location, Rule, Severity};
 
 use std::cell::Cell;
 
-use crate::facts::{Kernel, Program, Topic};
 use crate::graph::CallGraph;
 use crate::names;
 use crate::plan::{Allocation, Analysis, Layout, Plan, Policy, Share};
+use crate::program::{Kernel, Program, Topic};
 use crate::solve::{Solution, Usage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,11 +11,11 @@ use crate::audit::budget::Budgets;
 use crate::audit::levels::Levels;
 use crate::audit::{self, Cleared, Finding, Purpose, Rule, Severity, audit};
 use crate::error::{Error, Result};
-use crate::facts::Program;
-use crate::facts::manifest::{Manifest, Matches};
 use crate::file;
+use crate::manifest::{Manifest, Matches};
 use crate::names::{self, Pattern};
 use crate::plan::{Analysis, Policy};
+use crate::program::Program;
 use crate::report::{CodeObject, Report};
 use crate::target::Target;
 
@@ -92,7 +92,7 @@ impl<'o> Context<'o> {
     /// Amends, solves and plans a program. Kernels that `--kernel` does not select get `others`.
     pub fn analyse<'a>(&self, mut program: Program<'a>, others: Policy) -> Result<Analysis<'a>> {
         (self.manifest.apply(&mut program, &self.manifest_matches))
-            .map_err(|error| error.in_file(&self.manifest.path))?;
+            .map_err(Error::in_manifest(&self.manifest.path))?;
         let selected = if self.options.tighten {
             Policy::Tighten
         } else {

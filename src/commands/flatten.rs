@@ -4,15 +4,15 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
 
 use super::Options;
 use super::context::Context;
 use super::load::text::{analyse_assembly, assembly_programs, read_source};
+use crate::assembly::{Assembly, Constant, Links, Listing};
 use crate::audit::{Cleared, Finding};
 use crate::error::{Error, Result};
-use crate::facts::assembly::{Assembly, Constant, Links, Listing};
 use crate::plan::{Analysis, Policy};
+use crate::report::flattened::Flattened;
 use crate::report::{CodeObject, Report, SCHEMA};
 use crate::target::{Processor, Target};
 use crate::write::assembly::rewrite;
@@ -29,21 +29,6 @@ pub enum Destination<'p> {
     File(&'p Path),
     /// This folder, under each input's own file name.
     Folder(&'p Path),
-}
-
-/// What [`flatten`] found.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Flattened {
-    /// The version of the JSON format.
-    pub schema: u32,
-    /// Every symbol that has a value, in the order of the inputs. Where files give one name
-    /// different values, each is listed as `file:name`.
-    #[serde(serialize_with = "as_map")]
-    pub symbols: Vec<(String, i64)>,
-    /// The warnings, and the kernels with what changed in them.
-    #[serde(skip)]
-    pub report: Report,
 }
 
 /// Works out every symbol of some assembly files, taken as one program, and writes them back with
@@ -68,7 +53,10 @@ pub fn flatten(
         .iter()
         .try_for_each(|output| context.protect_manifest(output))?;
     let sources = (paths.iter().map(|path| read_source(path))).collect::<Result<Vec<_>>>()?;
-    let listings = (sources.iter().map(Listing::read)).collect::<Result<Vec<_>>>()?;
+    let listings = sources
+        .iter()
+        .map(Listing::read)
+        .collect::<Result<Vec<_>, _>>()?;
     let mut programs = assembly_programs(&listings, &context)?.into_iter();
     context.require_target()?;
     let (target, files) = (programs.next()).ok_or(Error::Usage("there is no input".into()))?;
@@ -240,8 +228,4 @@ fn list(assembly: &Assembly, constants: &[Vec<Constant>]) -> Vec<(String, i64)> 
         Some((name, symbol.value))
     };
     listed.iter().enumerate().filter_map(named).collect()
-}
-
-fn as_map<S: Serializer>(symbols: &[(String, i64)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(symbols.iter().map(|(name, value)| (name, value)))
 }

@@ -13,10 +13,10 @@ mod progress;
 mod why;
 
 pub use diff::diff;
-pub use extract::{Extracted, Extraction, extract};
-pub use flatten::{Destination, Flattened, flatten};
+pub use extract::extract;
+pub use flatten::{Destination, flatten};
 pub use inspect::{check, report};
 pub use options::{Budget, Options};
 pub use patch::patch;
-pub use pressure::{Chain, ChainState, Counts, Maximum, Point, Pressure, Profile, pressure};
+pub use pressure::pressure;
 pub use why::{explain, why};

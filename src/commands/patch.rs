@@ -11,7 +11,7 @@ use super::progress::Progress;
 
 use crate::container::{self, ContainerError, Edit, Part};
 use crate::error::{Error, Result};
-use crate::facts::image::Image;
+use crate::image::Image;
 use crate::plan::Policy;
 use crate::report::{CodeObject, Finding, Report};
 use crate::write::Growth;

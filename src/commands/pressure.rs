@@ -3,53 +3,18 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use serde::Serialize;
-
 use super::Options;
 use super::context::Context;
 use super::load::{Loaded, each_program};
 use crate::error::{Error, Result};
-use crate::facts::FunctionId;
 use crate::names::{self, Fit, Pattern};
 use crate::pressure::Profiler;
-pub use crate::pressure::{Chain, ChainState, Counts, Maximum, Point, Profile};
-use crate::report::{CodeObject, Report, Rule, SCHEMA, Severity, Unread};
+use crate::program::FunctionId;
+use crate::report::pressure::Pressure;
+use crate::report::{CodeObject, Report, Rule, SCHEMA, Severity};
 
 /// How many candidates an ambiguous name lists.
 const LISTED: usize = 20;
-
-/// The registers of one function.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Pressure {
-    /// The version of the JSON format.
-    pub schema: u32,
-    /// Its symbol.
-    pub function: String,
-    /// The file, and the way to the code object in it.
-    pub path: String,
-    /// The processor, such as `gfx90a`.
-    pub target: String,
-    /// The VGPRs of [`Profile::greedy`].
-    pub greedy_vgprs: u32,
-    /// The figures.
-    #[serde(flatten)]
-    pub profile: Profile,
-    /// The warnings and errors about this function, its program as a whole, and the manifest.
-    #[serde(
-        rename = "findings",
-        serialize_with = "crate::report::with_paths",
-        skip_serializing_if = "has_no_findings"
-    )]
-    pub doubts: Report,
-    /// Other parts of the input, which could not be read.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub failures: Vec<Unread>,
-}
-
-fn has_no_findings(report: &Report) -> bool {
-    report.findings().next().is_none()
-}
 
 /// A function that the name may mean.
 struct Candidate {

@@ -9,6 +9,13 @@ pub(crate) const SECTION: &str = ".amdgpu.info";
 /// Holds the type ids, as C strings.
 pub(crate) const STRING_SECTION: &str = ".amdgpu.strtab";
 
+/// What `link` can leave in its output: the same format, merged and with addresses resolved.
+pub(crate) const KEPT_SECTION: &str = ".kdlink.info";
+pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
+/// Version 1 has no version entry. Version 2 adds compilations and marks, and may give a function
+/// some of its figures without the others.
+pub(crate) const KEPT_VERSION: u32 = 2;
+
 /// Bits of `Entry::Flags`. Higher bits have conflicting meanings in unmerged LLVM branches.
 pub(crate) const USES_VCC: u32 = 1;
 pub(crate) const USES_FLAT_SCRATCH: u32 = 2;

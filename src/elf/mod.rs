@@ -79,7 +79,7 @@ pub(crate) struct Symbol<'a> {
     pub name: Cow<'a, str>,
     pub value: u64,
     pub size: u64,
-    pub place: Place,
+    pub place: SymbolHome,
     pub binding: Binding,
     pub is_function: bool,
     pub is_hidden: bool,
@@ -87,7 +87,7 @@ pub(crate) struct Symbol<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum SymbolHome {
     Undefined,
     /// A valid index into `Elf::sections`.
     Section(usize),
@@ -272,12 +272,12 @@ impl<'a> Reader<'a> {
         for (index, raw) in table.iter().enumerate() {
             let place = match table.symbol_section(LE, raw, SymbolIndex(index))? {
                 Some(SectionIndex(section)) if section < self.table.len() => {
-                    Place::Section(section)
+                    SymbolHome::Section(section)
                 }
                 Some(_) => return Err(ElfError::Damaged("a symbol lies in no section")),
-                None if raw.is_undefined(LE) => Place::Undefined,
-                None if raw.st_shndx(LE).0 == SECTION_OF_LDS => Place::Lds,
-                None => Place::Absolute,
+                None if raw.is_undefined(LE) => SymbolHome::Undefined,
+                None if raw.st_shndx(LE).0 == SECTION_OF_LDS => SymbolHome::Lds,
+                None => SymbolHome::Absolute,
             };
             symbols.push(Symbol {
                 name: self.name(table.symbol_name(LE, raw)?)?,

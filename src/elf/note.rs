@@ -50,7 +50,7 @@ pub(crate) mod key {
 
 /// What a note says of one kernel. A key that is absent counts as zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Noted {
+pub(crate) struct NoteFigures {
     /// VGPRs and AGPRs combined, as the descriptor counts them.
     pub total_vgprs: u32,
     pub agprs: u32,
@@ -93,7 +93,7 @@ pub(crate) struct Argument<'a> {
 pub(crate) struct KernelEntry<'a> {
     /// The name of the descriptor's symbol.
     pub symbol: Cow<'a, str>,
-    pub noted: Noted,
+    pub noted: NoteFigures,
     /// The encoded map.
     pub bytes: &'a [u8],
 }
@@ -237,7 +237,7 @@ fn take_kernels<'a>(rest: &mut &'a [u8]) -> Result<Vec<KernelEntry<'a>>, ElfErro
 fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
     let start = *rest;
     let mut symbol = None;
-    let mut noted = Noted::default();
+    let mut noted = NoteFigures::default();
     take_map(rest, |Pair { key, mut value, .. }| {
         let wrong = || {
             damaged(&format!(

@@ -1,12 +1,13 @@
 //! What each cycle costs a kernel: its figures, less those that it would have if nothing called
 //! into that cycle.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::{Depth, Subject};
-use crate::graph::{ComponentId, Node};
+use crate::graph::Node;
 use crate::report::PerFigure;
 use crate::report::why::{Cycle, Listed};
+use crate::solve::Usage;
 
 /// Each cycle's cost takes a pass over all that the kernel reaches.
 const MOST_CYCLES: usize = 256;
@@ -25,13 +26,17 @@ pub(super) fn on_the_way(subject: &Subject) -> Listed<Cycle> {
     Listed::of(entries.collect(), most, |entry| describe(subject, entry))
 }
 
-fn describe(subject: &Subject, entry: crate::facts::FunctionId) -> Cycle {
+fn describe(subject: &Subject, entry: crate::program::FunctionId) -> Cycle {
     let (program, solution) = (subject.program, subject.solution);
     let cycle = solution.components.of(entry.into());
     let mut members = Vec::from_iter(solution.functions(cycle));
     members.sort_by_key(|&id| &program[id].name);
     let declared_depth = solution.declared_depth(program, cycle);
-    let (with, without) = (figures(subject, None), figures(subject, Some(cycle)));
+    let without = solution.usage_without(program, &subject.reach.nodes, cycle);
+    let (with, without) = (
+        figures(subject.usage()),
+        without.as_ref().map(figures).unwrap_or_default(),
+    );
     let adds = with
         .zip(without)
         .map(|(with, without)| with.saturating_sub(without));
@@ -79,29 +84,11 @@ fn own_stack(subject: &Subject, node: Node) -> u64 {
     stack.bytes.saturating_sub(below.unwrap_or(0))
 }
 
-/// The kernel's figures if no call led into `removed`.
-fn figures(subject: &Subject, removed: Option<ComponentId>) -> PerFigure<u64> {
-    let (graph, components) = (&subject.solution.graph, &subject.solution.components);
-    let larger = |a: PerFigure<u64>, b| a.zip(b).map(|(a, b)| a.max(b));
-    let mut nodes = subject.reach.nodes.clone();
-    nodes.retain(|&node| Some(components.of(node)) != removed);
-    nodes.sort_by_key(|&node| components.of(node));
-
-    let mut settled = FxHashMap::<ComponentId, PerFigure<u64>>::default();
-    for members in nodes.chunk_by(|&a, &b| components.of(a) == components.of(b)) {
-        let own = (members.iter().filter_map(|&node| graph.function(node))).map(|id| {
-            let figures = PerFigure::from(&subject.program[id]).map(|figure| figure.value.into());
-            PerFigure {
-                scratch: 0,
-                ..figures
-            }
-        });
-        let callees = (members.iter().flat_map(|&node| graph.edges.neighbors(node)))
-            .filter_map(|callee| settled.get(&components.of(callee)).copied());
-        let mut all = own.chain(callees).fold(PerFigure::default(), larger);
-        all.scratch = all.scratch.saturating_add(own_stack(subject, members[0]));
-        settled.insert(components.of(members[0]), all);
+fn figures(usage: &Usage) -> PerFigure<u64> {
+    PerFigure {
+        vgprs: usage.vgprs.value.into(),
+        agprs: usage.agprs.value.into(),
+        sgprs: usage.sgprs.value.into(),
+        scratch: usage.stack.bytes,
     }
-    let kernel = components.of(subject.kernel.function.into());
-    settled.remove(&kernel).unwrap_or_default()
 }

@@ -10,6 +10,7 @@ use std::hash::Hash;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::audit::Rule;
+use crate::graph::Reach;
 use crate::report::{
     CodeObject, Diff, Difference, Function, Kernel, KernelDiff, Own, Presence, Report, Resources,
     SCHEMA,
@@ -275,21 +276,31 @@ impl<'r> Side<'r> {
     fn reached(self, deepest: bool) -> Vec<&'r Function> {
         // The largest frame may lie behind a pointer.
         let roots = [Some(&self.kernel.name), self.kernel.set_by.scratch.as_ref()];
-        let mut reached = Vec::from_iter(roots.into_iter().filter_map(|name| self.function(name?)));
-        let mut seen = FxHashSet::from_iter(reached.iter().map(|function| &function.name));
-        let mut done = 0;
-        while let Some(&caller) = reached.get(done) {
-            let callees = || caller.calls.iter().filter_map(|name| self.function(name));
+        let roots = roots
+            .into_iter()
+            .filter_map(|name| Some(&*self.function(name?)?.name));
+        let reach = Reach::new(roots, |name| {
+            let caller = self.function(name);
+            let callees = caller
+                .into_iter()
+                .flat_map(|caller| &caller.calls)
+                .filter_map(|name| self.function(name));
             // The members of a cycle have one figure, so the way out is the deepest below it.
-            let below = callees()
-                .map(|f| f.stack)
-                .filter(|&stack| stack < caller.stack)
+            let below = callees
+                .clone()
+                .map(|callee| callee.stack)
+                .filter(|&stack| caller.is_some_and(|caller| stack < caller.stack))
                 .max();
             let least = below.filter(|_| deepest).unwrap_or(0);
-            reached.extend(callees().filter(|f| f.stack >= least && seen.insert(&f.name)));
-            done += 1;
-        }
-        reached
+            callees
+                .filter(move |callee| callee.stack >= least)
+                .map(|callee| &*callee.name)
+        });
+        reach
+            .nodes
+            .into_iter()
+            .filter_map(|name| self.function(name))
+            .collect()
     }
 
     fn largest(self, set_by: &'r Option<String>, figure: fn(Own) -> u32) -> Option<&'r str> {

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Subject;
-use crate::facts::{Definition, Figure, Function, VariableKind};
 use crate::graph::Node;
 use crate::names;
 use crate::plan::ASSUMED_STACK;
+use crate::program::{Definition, Figure, Function, VariableKind};
 use crate::report::Kernel;
 use crate::report::why::{Link, Listed, Reason, Resource};
 use crate::solve::Peak;

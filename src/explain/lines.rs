@@ -13,8 +13,8 @@ use object::LittleEndian as LE;
 use object::read::elf::{CompressionHeader, SectionHeader};
 
 use crate::elf::relocation::{Kind, Relocation};
-use crate::elf::{Elf, Place, Section};
-use crate::facts::image::{Binary, Files, Placed};
+use crate::elf::{Elf, Section, SymbolHome};
+use crate::image::{Binary, Files, Placed};
 use crate::report::Location;
 
 /// A compressed debug section is read no further than this.
@@ -105,7 +105,7 @@ fn contents<'a>(elf: &Elf<'a>, section: &Section<'a>) -> Option<Cow<'a, [u8]>> {
 fn relocate(section: &mut [u8], relocation: &Relocation, placed: &Placed) -> Option<()> {
     let symbol = placed.symbol(relocation);
     let base = match symbol.place {
-        Place::Section(index) if placed.object.elf.sections[index].is_code() => {
+        SymbolHome::Section(index) if placed.object.elf.sections[index].is_code() => {
             placed.own_address(symbol).unwrap_or(DISCARDED)
         }
         // An offset into another debug section.

@@ -10,18 +10,18 @@ pub(crate) mod lines;
 mod nodes;
 mod pointers;
 mod pressure;
-mod reach;
+
 mod wave;
 
-use crate::facts::image::Binary;
-use crate::facts::{FunctionId, Kernel, Program};
+use crate::graph::{Node, Reach};
+use crate::image::Binary;
 use crate::names;
 use crate::plan::{Analysis, Plan, Policy, Share};
+use crate::program::{FunctionId, Kernel, Program};
 use crate::report::CodeObject;
 use crate::report::why::{Listed, Why};
 use crate::solve::{Solution, Usage};
 use nodes::Nodes;
-use reach::Reach;
 
 /// How much to say about each kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,7 @@ struct Subject<'s> {
     kernel: &'s Kernel<'s>,
     plan: &'s Plan,
     share: &'s Share,
-    reach: Reach,
+    reach: Reach<Node>,
     depth: Depth,
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn explain(
             kernel,
             plan,
             share,
-            reach: Reach::from(&analysis.solution.graph, [kernel.function]),
+            reach: analysis.solution.graph.reach([kernel.function]),
             depth,
         };
         described.why = Some(Box::new(Why {

@@ -5,12 +5,12 @@
 use rustc_hash::FxHashMap;
 
 use super::lines;
-use super::reach::Reach;
+
 use crate::audit::describe_set;
-use crate::facts::image::Binary;
-use crate::facts::{Definition, FunctionId};
 use crate::graph::{self, Callee};
+use crate::image::Binary;
 use crate::plan::Analysis;
+use crate::program::{Definition, FunctionId};
 use crate::report::why::{Node, NodeKind};
 use crate::report::{Own, PerFigure};
 
@@ -29,7 +29,7 @@ impl Nodes {
     ) -> Self {
         let (program, solution) = (&analysis.program, &analysis.solution);
         let graph = &solution.graph;
-        let reached = Reach::from(graph, roots).nodes;
+        let reached = graph.reach(roots).nodes;
         let indices: FxHashMap<_, _> = reached.iter().copied().zip(0..).collect();
         let functions = Vec::from_iter(reached.iter().map(|&node| graph.function(node)));
         let addresses = functions.iter().map(|&id| program[id?].address);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Subject;
-use crate::facts::FunctionId;
 use crate::graph::{Callee, Node, TargetSet};
+use crate::program::FunctionId;
 use crate::report::why::{IndirectCall, Listed};
 
 const LIST_THEM: &str = "list its targets in a manifest, as `CALLER: { indirect: [...] }`";

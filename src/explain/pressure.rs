@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 
 use super::Depth;
 use super::nodes::Nodes;
-use crate::facts::Program;
-use crate::facts::image::Image;
+use crate::image::Image;
 use crate::pressure::{Profile, Profiler};
+use crate::program::Program;
 use crate::report::Kernel;
 use crate::report::why::{Cut, Pressure, Resource, Why};
 

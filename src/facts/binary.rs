@@ -7,19 +7,20 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::{self, Code, CodeFunction, Obstacle};
-use super::image::{CodeSymbol, Image, ObjectError, Placement};
 use super::info::{self, Own, Record};
-use super::kernel::modes_of;
-use super::{
-    CompilationId, Definition, Function, FunctionId, HiddenReads, Kernel, LdsTrap, Program, Source,
-    Topic, TypeId, UnitId, Variables, modes, pointers, variables,
-};
+use super::{Variables, pointers, variables};
+use crate::code::{self, Code, CodeFunction, Obstacle};
 use crate::elf::info::{
     ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
 };
 use crate::elf::{Binding, Elf, ElfError, note};
+use crate::image::{CodeSymbol, Image, ObjectError, Placement};
 use crate::names;
+use crate::program::modes_of;
+use crate::program::{
+    CompilationId, Definition, Function, FunctionId, HiddenReads, Kernel, LdsTrap, Program, Source,
+    Topic, TypeId, UnitId, modes,
+};
 
 /// Reads a file that is already linked, with the facts that `link` kept in it, if any.
 pub(crate) fn read_linked<'a>(
@@ -317,7 +318,9 @@ impl<'i, 'a> Merger<'i, 'a> {
                     recorded.value,
                 );
                 let topic = Topic::SourcesDisagree;
-                self.program.remarks.push(super::Remark { topic, message });
+                self.program
+                    .remarks
+                    .push(crate::program::Remark { topic, message });
             }
             figure.merge(recorded);
         }
@@ -482,7 +485,7 @@ impl<'i, 'a> Merger<'i, 'a> {
 
     /// Like `function_at`, but what is called without being defined becomes a function too.
     pub fn callee_at(&mut self, address: u64) -> Option<FunctionId> {
-        if address == super::image::ABSENT {
+        if address == crate::image::ABSENT {
             return None;
         }
         self.function_at(address).or_else(|| {

@@ -3,20 +3,13 @@
 use std::borrow::Cow;
 use std::ffi::CStr;
 
-use super::image::{Placed, Placement};
-use super::{CompilationId, Figure, Source};
-use crate::elf::info::{self, Entry};
+use crate::elf::info::{self, Entry, KEPT_SECTION, KEPT_STRING_SECTION};
 use crate::elf::{Elf, ElfError, Symbol};
-
-/// What `link` can leave in its output: the same format, merged and with addresses resolved.
-pub(crate) const KEPT_SECTION: &str = ".kdlink.info";
-pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
-/// Version 1 has no version entry. Version 2 adds compilations and marks, and may give a function
-/// some of its figures without the others.
-pub(crate) const KEPT_VERSION: u32 = 2;
+use crate::image::{Placed, Placement};
+use crate::program::{CompilationId, Figure, Source};
 
 #[derive(Default)]
-pub(super) struct Record<'a> {
+pub(crate) struct Record<'a> {
     pub name: &'a str,
     /// The code that the figures describe. `None` if it was discarded, or is not in this object.
     pub body: Option<u64>,
@@ -33,7 +26,7 @@ pub(super) struct Record<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Own {
+pub(crate) struct Own {
     pub vgprs: Figure,
     pub agprs: Figure,
     pub sgprs: Figure,
@@ -48,7 +41,7 @@ struct Reference<'a> {
     winner: Option<u64>,
 }
 
-pub(super) fn read_object<'a>(
+pub(crate) fn read_object<'a>(
     placement: &Placement,
     placed: &Placed<'a>,
 ) -> Result<Vec<Record<'a>>, ElfError> {
@@ -74,7 +67,7 @@ pub(super) fn read_object<'a>(
     Ok(records)
 }
 
-pub(super) fn read_kept<'a>(elf: &Elf<'a>) -> Result<Vec<Record<'a>>, ElfError> {
+pub(crate) fn read_kept<'a>(elf: &Elf<'a>) -> Result<Vec<Record<'a>>, ElfError> {
     let section = section_data(elf, KEPT_SECTION);
     read(section, section_data(elf, KEPT_STRING_SECTION), |offset| {
         let address = section[offset..]

@@ -1,8 +1,8 @@
 //! Which functions have their address taken, and which of them a caller evidently has in a table.
 
-use super::FunctionId;
 use super::binary::Merger;
-use super::image::may_name_a_function;
+use crate::image::may_name_a_function;
+use crate::program::FunctionId;
 
 pub(super) fn add(merger: &mut Merger) {
     mark_taken(merger);

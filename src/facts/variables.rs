@@ -5,16 +5,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::BarrierUse;
-use super::image::{Placed, Placement};
-use super::{UnitId, Variable, VariableId, VariableKind};
-use crate::elf::{Binding, Place, Symbol};
+use crate::code::BarrierUse;
+use crate::elf::{Binding, Symbol, SymbolHome};
+use crate::image::{Placed, Placement};
 use crate::names::readable;
+use crate::program::{BARRIER_SIZE, UnitId, Variable, VariableId, VariableKind};
 
 const NAMED_BARRIER_PREFIX: &str = "__amdgpu_named_barrier";
-
-/// A named barrier's symbol takes this many bytes, and its address is its id times this.
-pub(crate) const BARRIER_SIZE: u32 = 16;
 
 /// What makes two symbols the same variable: the name, and for a local one its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +40,7 @@ impl<'a> Variables<'a> {
         let mut variables = Self::default();
         for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
             for symbol in &placed.object.elf.symbols {
-                if symbol.place == Place::Lds {
+                if symbol.place == SymbolHome::Lds {
                     variables.define(symbol, unit);
                 }
             }

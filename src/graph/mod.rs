@@ -4,16 +4,15 @@
 //! however many callers share however many targets.
 
 mod components;
-
-use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
+mod reach;
 
 use petgraph::graph::DiGraph;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use components::{ComponentId, Components};
+pub(crate) use reach::Reach;
 
-use crate::facts::{Definition, Function, FunctionId, Program, TypeId};
+use crate::program::{Definition, Function, FunctionId, Program, TypeId};
 
 pub(crate) type Node = petgraph::graph::NodeIndex<u32>;
 pub(crate) type Edges = DiGraph<(), (), u32>;
@@ -147,16 +146,11 @@ impl CallGraph {
         }
     }
 
-    /// All that `from` reaches, itself included, by way of nodes that it may `enter`.
-    pub fn reach(&self, from: Node, enter: impl Fn(Node) -> bool) -> FxHashSet<Node> {
-        let mut reached = FxHashSet::default();
-        let mut pending = vec![from];
-        while let Some(node) = pending.pop() {
-            if enter(node) && reached.insert(node) {
-                pending.extend(self.edges.neighbors(node));
-            }
-        }
-        reached
+    /// All that some functions can call, themselves included.
+    pub fn reach(&self, roots: impl IntoIterator<Item = FunctionId>) -> Reach<Node> {
+        Reach::new(roots.into_iter().map(Node::from), |node| {
+            self.edges.neighbors(node)
+        })
     }
 
     /// The shortest chain of calls from `from` to `to`, both included. Empty if there is none.
@@ -166,26 +160,7 @@ impl CallGraph {
 
     /// The same, to the nearest node that is `wanted`.
     pub fn chain_until(&self, from: Node, wanted: impl Fn(Node) -> bool) -> Vec<Node> {
-        let mut caller_of = FxHashMap::from_iter([(from, from)]);
-        let mut queue = VecDeque::from([from]);
-        let to = loop {
-            let Some(caller) = queue.pop_front() else {
-                return Vec::new();
-            };
-            if wanted(caller) {
-                break caller;
-            }
-            for callee in self.edges.neighbors(caller) {
-                if let Entry::Vacant(entry) = caller_of.entry(callee) {
-                    entry.insert(caller);
-                    queue.push_back(callee);
-                }
-            }
-        };
-        let back = |node: &Node| (*node != from).then(|| caller_of[node]);
-        let mut chain: Vec<_> = std::iter::successors(Some(to), back).collect();
-        chain.reverse();
-        chain
+        Reach::chain_until(from, |node| self.edges.neighbors(node), wanted)
     }
 }
 

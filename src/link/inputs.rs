@@ -14,9 +14,9 @@ use rustc_hash::FxHashSet;
 use crate::commands::load::ObjectFile;
 use crate::container::{self, Kind};
 use crate::elf::relocation;
-use crate::elf::{Binding, Elf, Place, Symbol};
+use crate::elf::{Binding, Elf, Symbol, SymbolHome};
 use crate::error::{Error, Result};
-use crate::facts::image::Object;
+use crate::image::Object;
 use crate::target::Target;
 
 pub(super) struct Inputs<'a> {
@@ -69,7 +69,7 @@ impl<'a> Inputs<'a> {
                             .elf
                             .symbols
                             .iter()
-                            .filter(|symbol| symbol.place == Place::Lds);
+                            .filter(|symbol| symbol.place == SymbolHome::Lds);
                         inputs
                             .lds_names
                             .extend(variables.map(|symbol| symbol.name.to_string()));
@@ -187,8 +187,8 @@ impl<'a> Inputs<'a> {
     }
 
     fn is_lds(&self, symbol: &Symbol) -> bool {
-        symbol.place == Place::Lds
-            || symbol.place == Place::Undefined && self.lds_names.contains(&*symbol.name)
+        symbol.place == SymbolHome::Lds
+            || symbol.place == SymbolHome::Undefined && self.lds_names.contains(&*symbol.name)
     }
 
     /// lld knows neither `SHN_AMDGPU_LDS` nor `R_AMDGPU_ABS32_LO`. It does know an absolute symbol
@@ -203,7 +203,7 @@ impl<'a> Inputs<'a> {
             if section.header.sh_type(LE) == elf::SHT_SYMTAB {
                 let table = slice_from_all_bytes_mut::<Sym64<LE>>(data).unwrap_or_default();
                 for (raw, symbol) in table.iter_mut().zip(&elf.symbols) {
-                    if symbol.place == Place::Lds {
+                    if symbol.place == SymbolHome::Lds {
                         raw.st_shndx.set(LE, elf::SHN_ABS);
                         raw.st_value.set(LE, address(symbol));
                         // Weak, since every user defines it; hidden, so that nothing can preempt it.

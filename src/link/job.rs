@@ -18,10 +18,11 @@ use crate::commands::load::entries::Place;
 use crate::commands::load::{Loaded, ObjectFile, read_objects};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::facts::image::{Image, Placed, Placement};
-use crate::facts::{self, UnitId, Variables};
+use crate::facts::{self, Variables};
 use crate::file;
+use crate::image::{Image, Placed, Placement};
 use crate::plan::Policy;
+use crate::program::UnitId;
 use crate::report::{CodeObject, Finding, Rule};
 use crate::target::Target;
 use crate::write::{self, Extras};
@@ -284,7 +285,7 @@ fn place<'a>(
     inputs: &'a Inputs<'a>,
     mut map: LinkMap<'a>,
     linked: &'a Elf<'a>,
-) -> Result<(Placement<'a>, Vec<Option<UnitId>>), facts::image::ObjectError> {
+) -> Result<(Placement<'a>, Vec<Option<UnitId>>), crate::image::ObjectError> {
     let mut placed = Vec::new();
     let mut units = Vec::new();
     for (object, name) in inputs.objects.iter().zip(&inputs.linker_names) {

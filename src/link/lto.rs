@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::facts::{LdsTrap, Program};
+use crate::program::{LdsTrap, Program};
 
 const TRAP_WARNING: &str = "local memory global used by non-kernel function";
 

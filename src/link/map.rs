@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::elf::{Elf, Place};
-use crate::facts::image::UnreadInput;
+use crate::elf::{Elf, SymbolHome};
+use crate::image::UnreadInput;
 
 /// What follows the four numbers on the line of an input section.
 const INPUT_INDENT: &str = "         ";
@@ -181,7 +181,7 @@ fn symbols_of<'e>(
         .symbols
         .iter()
         .filter_map(|symbol| match symbol.place {
-            Place::Section(index) if !symbol.name.is_empty() => {
+            SymbolHome::Section(index) if !symbol.name.is_empty() => {
                 Some((index, (&*symbol.name, symbol.value)))
             }
             _ => None,

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 
-use crate::facts::image::{Image, ObjectError, Placement};
-use crate::facts::launch_of;
+use crate::image::{Image, ObjectError, Placement};
+use crate::program::launch_of;
 
 /// Leaves each kernel the one entry that its own object wrote, and returns the offsets of the rest.
 pub(super) fn keep_own_entries(

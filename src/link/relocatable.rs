@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use super::inputs::Inputs;
 use super::job::Job;
 use crate::elf::descriptor::SYMBOL_SUFFIX;
-use crate::elf::{Binding, Place, info};
+use crate::elf::{Binding, SymbolHome, info};
 use crate::error::{Error, Result};
-use crate::facts::Program;
-use crate::facts::image::Object;
+use crate::image::Object;
 use crate::names::readable;
+use crate::program::Program;
 use crate::{container, file};
 
 /// Refuses a merge that would lose or falsify a fact.
@@ -64,7 +64,11 @@ fn has_info(object: &Object) -> bool {
 }
 
 fn damaged_by_lld(Object { name, elf, .. }: &Object) -> Option<String> {
-    if let Some(variable) = elf.symbols.iter().find(|symbol| symbol.place == Place::Lds) {
+    if let Some(variable) = elf
+        .symbols
+        .iter()
+        .find(|symbol| symbol.place == SymbolHome::Lds)
+    {
         let variable = readable(&variable.name);
         return Some(format!(
             "lld would take the alignment of the LDS variable `{variable}` in {name} for its address"
@@ -93,7 +97,7 @@ fn rival_definitions(objects: &[Object]) -> Option<String> {
     let mut seen = FxHashMap::default();
     for object in objects {
         for symbol in &object.elf.symbols {
-            if symbol.binding == Binding::Local || !matches!(symbol.place, Place::Section(_)) {
+            if symbol.binding == Binding::Local || !matches!(symbol.place, SymbolHome::Section(_)) {
                 continue;
             }
             let Some((first, binding)) = seen.insert(&symbol.name, (&object.name, symbol.binding))

@@ -2,15 +2,15 @@
 
 use super::Need;
 use crate::elf::hidden::HiddenSet;
-use crate::elf::note::Noted;
-use crate::facts::{Granted, Kernel};
+use crate::elf::note::NoteFigures;
+use crate::program::{Granted, Kernel};
 use crate::target::{Demand, Launch, Occupancy, Target};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Allocation {
     pub granted: Granted,
     /// One for each of `Kernel::notes`.
-    pub notes: Vec<Noted>,
+    pub notes: Vec<NoteFigures>,
     /// The hidden arguments that the notes declare, where that matters.
     pub hidden: HiddenSet,
 }
@@ -93,7 +93,7 @@ impl Allocation {
 
     /// With no registers and no stack. LDS stays, since code may hold addresses within it.
     pub(super) fn emptied(&self, target: Target) -> Self {
-        let notes = self.notes.iter().map(|&note| Noted {
+        let notes = self.notes.iter().map(|&note| NoteFigures {
             total_vgprs: 0,
             agprs: 0,
             sgprs: 0,

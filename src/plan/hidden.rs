@@ -5,7 +5,7 @@
 
 use super::Share;
 use crate::elf::hidden::HiddenSet;
-use crate::facts::{Kernel, Program, VariableKind};
+use crate::program::{Kernel, Program, VariableKind};
 use crate::solve::Usage;
 use crate::target::CodeObjectVersion;
 

@@ -10,11 +10,10 @@ use std::ops::Range;
 
 use petgraph::Direction;
 use petgraph::unionfind::UnionFind;
-use rustc_hash::FxHashSet;
 
 use super::Allocation;
-use crate::facts::{BARRIER_SIZE, Program, Variable, VariableId, VariableKind};
-use crate::graph::{CallGraph, Node};
+use crate::graph::{CallGraph, Node, Reach};
+use crate::program::{BARRIER_SIZE, Program, Variable, VariableId, VariableKind};
 
 /// The bits that mark an address as that of a work-group's named barrier.
 const BARRIER_ADDRESS: u64 = 0x80_2000;
@@ -136,20 +135,18 @@ fn users_of_variables(program: &Program, graph: &CallGraph) -> Vec<Vec<usize>> {
             direct[variable.index()].push(id.into());
         }
     }
-    (direct.into_iter())
-        .map(|mut pending| {
-            // A set, because a bit for every node would cost each small search the whole graph.
-            let mut seen = FxHashSet::default();
-            let mut users = Vec::new();
-            while let Some(node) = pending.pop() {
-                if seen.insert(node) {
-                    users.extend(&kernels_of[node.index()]);
-                    pending.extend(graph.edges.neighbors_directed(node, Direction::Incoming));
-                }
-            }
-            users
-        })
-        .collect()
+    let users = |functions: Vec<Node>| {
+        let callers = Reach::new(functions, |node| {
+            graph.edges.neighbors_directed(node, Direction::Incoming)
+        });
+        callers
+            .nodes
+            .iter()
+            .flat_map(|node| &kernels_of[node.index()])
+            .copied()
+            .collect()
+    };
+    direct.into_iter().map(users).collect()
 }
 
 fn best_packing(mut fixed: Vec<Item>, dynamic: &[Item], reserved: &[u64]) -> Packing {

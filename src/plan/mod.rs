@@ -16,8 +16,8 @@ pub(crate) use layout::{Layout, Share};
 pub(crate) use need::{ASSUMED_STACK, CLAMPED_STACK, Need};
 pub(crate) use shortfall::{Resource, Shortfall};
 
-use crate::facts::{Kernel, Program};
 use crate::graph::CallGraph;
+use crate::program::{Kernel, Program};
 use crate::solve::Solution;
 
 /// A program, solved and planned. Every command works from one.

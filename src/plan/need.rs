@@ -2,7 +2,7 @@
 
 use super::registers::Counts;
 use super::{Allocation, HiddenNeed, Share};
-use crate::facts::{FunctionId, Kernel, Program};
+use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::Usage;
 use crate::target::Wave;
 

@@ -1,7 +1,7 @@
 //! Register counts to allocate, where some of those below a kernel are only lower bounds.
 
 use super::Allocation;
-use crate::facts::{FunctionId, Kernel, Program};
+use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::{Open, Usage};
 
 /// Each count is exact, or covered by the compiler's allocation, or raised to its ceiling. Where

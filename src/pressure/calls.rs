@@ -9,7 +9,7 @@ use super::dataflow::{Direction, Transfer, solve};
 use super::lanes::Lanes;
 use super::liveness;
 use super::set::{AGPRS, Index, SGPRS, Set, VGPRS};
-use crate::facts::code::Role;
+use crate::code::Role;
 use crate::isa::Access;
 use crate::target::Target;
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::dataflow::Edges;
 use super::set::{self, Index, Set};
-use crate::facts::code::{ControlFlow, Located};
+use crate::code::{ControlFlow, Located};
 use crate::isa::{Access, File, Slot};
 
 /// An instruction's use of a run of registers.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::set::{self, Bits, Index, SGPRS};
-use crate::facts::code::Role;
+use crate::code::Role;
 use crate::isa::{File, Instruction, Op, Register, Slot, Value};
 
 /// Where a bit is kept: an SGPR by its number, VCC, EXEC, or a VGPR's lane that holds a spill.

@@ -32,10 +32,10 @@ use rustc_hash::FxHashMap;
 
 pub use profile::{Chain, ChainState, Counts, Maximum, Point, Profile};
 
-use crate::facts::code::{ControlFlow, Survey};
-use crate::facts::image::Image;
-use crate::facts::{Figure, Function};
+use crate::code::{ControlFlow, Survey};
+use crate::image::Image;
 use crate::isa::{File, Op};
+use crate::program::{Figure, Function};
 use calls::{Callees, Convention, Effect};
 use code::Code;
 use downward::Values;

@@ -7,7 +7,8 @@ use anstyle::{AnsiColor, Style};
 use super::table::Align::{Left, Right};
 use super::table::{self, Cell, HEADING};
 use crate::names::{printable, readable};
-use crate::{Chain, ChainState, Counts, Pressure, Profile};
+use crate::pressure::{Chain, ChainState, Counts, Profile};
+use crate::report::pressure::Pressure;
 
 const MAXIMUM: Style = AnsiColor::Yellow.on_default().bold();
 

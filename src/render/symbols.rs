@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::Flattened;
 use crate::names::printable;
+use crate::report::flattened::Flattened;
 
 /// One line for each symbol, as `name = value`.
 pub fn symbols(flattened: &Flattened, out: &mut dyn Write) -> io::Result<()> {

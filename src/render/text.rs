@@ -8,8 +8,8 @@ use anstyle::{AnsiColor, Style};
 
 use super::table::Align::{Left, Right};
 use super::table::{self, Cell, HEADING};
-use crate::Extraction;
 use crate::names::{printable, readable};
+use crate::report::extraction::Extraction;
 use crate::report::{Change, CodeObject, Finding, Kernel, Report, Severity};
 
 /// With more kernels than this, a listing shows a summary and the worst of them.

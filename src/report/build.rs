@@ -1,8 +1,9 @@
 //! Fills the result model from an analysis.
 
 use super::{CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
-use crate::facts::{self, Definition, Figure, FunctionId, Program};
+
 use crate::plan::{Allocation, Analysis, Plan, Policy};
+use crate::program::{Definition, Figure, FunctionId, Program};
 use crate::solve::Peak;
 use crate::target::Target;
 
@@ -45,7 +46,12 @@ impl CodeObject {
 }
 
 impl Kernel {
-    fn new(analysis: &Analysis, kernel: &facts::Kernel, plan: &Plan, written: bool) -> Self {
+    fn new(
+        analysis: &Analysis,
+        kernel: &crate::program::Kernel,
+        plan: &Plan,
+        written: bool,
+    ) -> Self {
         let (program, need) = (&analysis.program, &plan.need);
         let usage = analysis.solution.usage(kernel.function);
         let stack = Peak {
@@ -130,8 +136,8 @@ impl Function {
     }
 }
 
-impl From<&facts::Function<'_>> for PerFigure<Figure> {
-    fn from(function: &facts::Function) -> Self {
+impl From<&crate::program::Function<'_>> for PerFigure<Figure> {
+    fn from(function: &crate::program::Function) -> Self {
         Self {
             vgprs: function.vgprs,
             agprs: function.agprs,

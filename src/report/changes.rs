@@ -1,14 +1,14 @@
 //! What a correction changed, value by value.
 
 use super::Change;
-use crate::elf::note::Noted;
+use crate::elf::note::NoteFigures;
 use crate::plan::{Allocation, Plan};
 use crate::target::{Launch, Target};
 
 pub(super) fn between(plan: &Plan, target: Target, launch: Launch) -> Vec<Change> {
     let both = |value: &dyn Fn(&Allocation) -> u32| (value(&plan.before), value(&plan.after));
     // The note has the count itself, where the descriptor has it rounded up to a block.
-    let count = |noted: fn(&Noted) -> u32, described: &dyn Fn(&Allocation) -> u32| {
+    let count = |noted: fn(&NoteFigures) -> u32, described: &dyn Fn(&Allocation) -> u32| {
         let notes = plan.before.notes.iter().zip(&plan.after.notes);
         (notes.map(|(before, after)| (noted(before), noted(after))))
             .find(|(before, after)| before != after)

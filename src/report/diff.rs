@@ -68,7 +68,7 @@ pub struct Difference {
     pub function: Option<String>,
 }
 
-pub(crate) fn with_paths<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn with_paths<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct Placed<'r> {
         path: &'r str,

@@ -3,12 +3,15 @@
 mod build;
 mod changes;
 mod diff;
+pub(crate) mod extraction;
+pub(crate) mod flattened;
+pub(crate) mod pressure;
 pub(crate) mod why;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use crate::audit::{Finding, Location, Rule, Severity};
-pub(crate) use diff::with_paths;
+
 pub use diff::{Diff, Difference, KernelDiff, Presence};
 
 /// The version of the JSON format. Keys are added without changing it.

@@ -6,8 +6,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Solution;
-use crate::facts::{FunctionId, Program};
 use crate::graph::{Callee, ComponentId, Components, Edges, Node, TargetSet};
+use crate::program::{FunctionId, Program};
 
 impl Solution {
     /// The most frames of a component that are on the stack at once, if declared depths bound them.

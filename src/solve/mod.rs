@@ -5,14 +5,20 @@
 
 mod depth;
 mod path;
+mod stack;
 #[cfg(test)]
 mod tests;
 mod usage;
 
+pub(crate) use stack::stack_sum;
 pub(crate) use usage::{Open, Peak, Usage};
 
-use crate::facts::{Function, FunctionId, Program};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};
+use crate::program::{Function, FunctionId, Program};
 
 pub(crate) struct Solution {
     pub graph: CallGraph,
@@ -32,7 +38,7 @@ impl Solution {
             components,
         };
         for component in solution.components.callees_first() {
-            let usage = solution.settle(program, component);
+            let usage = solution.settle(program, component, |callee| Some(solution.usage(callee)));
             solution.usage.push(usage);
             solution.settle_real_paths(program, component);
         }
@@ -47,6 +53,35 @@ impl Solution {
     /// deepest path; within one, where the deepest is NP-hard to find, it is a deep one.
     pub fn real_path(&self, function: FunctionId) -> u64 {
         self.real_paths[function.index()]
+    }
+
+    /// What the first of `reached` would need if no call led into `removed`. The rest are all that it reaches.
+    pub fn usage_without(
+        &self,
+        program: &Program,
+        reached: &[Node],
+        removed: ComponentId,
+    ) -> Option<Usage> {
+        let components: BTreeSet<_> = reached
+            .iter()
+            .map(|&node| self.components.of(node))
+            .collect();
+        let mut settled = FxHashMap::default();
+        for component in components
+            .into_iter()
+            .filter(|&component| component != removed)
+        {
+            // Callees come first, so what comes before the removed component cannot lead to it.
+            let usage = if component < removed {
+                self.usage[component.index()]
+            } else {
+                self.settle(program, component, |callee| {
+                    settled.get(&self.components.of(callee))
+                })
+            };
+            settled.insert(component, usage);
+        }
+        settled.remove(&self.components.of(*reached.first()?))
     }
 
     pub fn is_cycle(&self, component: ComponentId) -> bool {
@@ -89,7 +124,13 @@ impl Solution {
             .filter(move |&(_, to)| self.components.of(to) == component)
     }
 
-    fn settle(&self, program: &Program, component: ComponentId) -> Usage {
+    /// `usage_of` gives what a callee needs, or `None` to leave that call out.
+    fn settle<'u>(
+        &self,
+        program: &Program,
+        component: ComponentId,
+        usage_of: impl Fn(Node) -> Option<&'u Usage>,
+    ) -> Usage {
         let mut own = Usage::NOTHING;
         for &member in self.components.members(component) {
             match self.graph.callee(member) {
@@ -101,7 +142,9 @@ impl Solution {
         }
         let mut below = Usage::NOTHING;
         for (from, to) in self.ways_out(component) {
-            let mut callee = *self.usage(to);
+            let Some(mut callee) = usage_of(to).copied() else {
+                continue;
+            };
             callee.stack.way_out = Some((from, to));
             if !self.compiler_saw(program, from, to) {
                 callee.unseen = callee.open;
@@ -136,8 +179,9 @@ impl Solution {
         match self.declared_depth(program, cycle) {
             Some(depth) => {
                 let bystanders = self.bystanders(program, cycle).into_iter();
-                let besides: u64 = bystanders.map(|id| frame(&program[id])).sum();
-                own.stack.bytes = (own.stack.bytes * u64::from(depth)).saturating_add(besides);
+                let frames = bystanders.map(|id| frame(&program[id]));
+                own.stack.bytes =
+                    stack_sum(frames.chain([own.stack.bytes * u64::from(depth)]), None);
                 own.stack.irreducible = own.stack.bytes;
             }
             None => {
@@ -145,7 +189,7 @@ impl Solution {
                 let declared = |function: &Function| {
                     frame(function) * u64::from(function.recursion_depth.unwrap_or(1).max(1))
                 };
-                own.stack.bytes = members.clone().map(declared).fold(0, u64::saturating_add);
+                own.stack.bytes = stack_sum(members.clone().map(declared), None);
                 own.stack.irreducible = members.map(frame).min().unwrap_or(0);
                 own.recursion = own.cycle;
             }

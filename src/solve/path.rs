@@ -3,14 +3,11 @@
 //! One trip round a cycle is an upper estimate and proves nothing. These figures are the opposite:
 //! each is the sum of the frames on a path that exists.
 
-use std::collections::VecDeque;
-
 use petgraph::Direction;
-use rustc_hash::FxHashSet;
 
-use super::Solution;
-use crate::facts::Program;
-use crate::graph::{ComponentId, Node};
+use super::{Solution, stack_sum};
+use crate::graph::{ComponentId, Node, Reach};
+use crate::program::Program;
 
 impl Solution {
     pub(super) fn settle_real_paths(&mut self, program: &Program, component: ComponentId) {
@@ -22,8 +19,8 @@ impl Solution {
 
         for &member in members {
             let outside = graph.edges.neighbors(member).filter(|node| !inside(node));
-            let deepest = outside.map(|callee| paths[callee.index()]).max();
-            paths[member.index()] = deepest.unwrap_or(0).saturating_add(frame(member));
+            paths[member.index()] =
+                stack_sum([frame(member)], outside.map(|callee| paths[callee.index()]));
         }
         if members.len() == 1 {
             return;
@@ -33,17 +30,19 @@ impl Solution {
         // of a tree repeats no function.
         let name = |node| graph.function(node).map(|id| &program[id].name);
         let root = (members.iter().copied()).max_by_key(|&node| (paths[node.index()], name(node)));
-        let mut seen = FxHashSet::from_iter(root);
-        let mut queue = VecDeque::from_iter(root);
-        let mut callers = Vec::new();
-        while let Some(callee) = queue.pop_front() {
-            let incoming = graph.edges.neighbors_directed(callee, Direction::Incoming);
-            callers.extend(incoming.filter(|node| inside(node) && seen.insert(*node)));
+        let tree = Reach::new(root, |callee| {
+            let mut callers: Vec<_> = graph
+                .edges
+                .neighbors_directed(callee, Direction::Incoming)
+                .filter(inside)
+                .collect();
             callers.sort_by_key(|&node| name(node));
-            for caller in callers.drain(..) {
-                let through = paths[callee.index()].saturating_add(frame(caller));
+            callers
+        });
+        for &caller in &tree.nodes {
+            if let Some(callee) = tree.before(caller) {
+                let through = stack_sum([frame(caller)], [paths[callee.index()]]);
                 paths[caller.index()] = paths[caller.index()].max(through);
-                queue.push_back(caller);
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Solution;
-use crate::facts::{Figure, Function, FunctionId, Program, Source, TypeId};
 use crate::graph::CallGraph;
+use crate::program::{Figure, Function, FunctionId, Program, Source, TypeId};
 use crate::target::Target;
 
 fn program(functions: impl IntoIterator<Item = Function<'static>>) -> Program<'static> {

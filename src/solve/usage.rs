@@ -5,8 +5,9 @@
 
 use std::cmp::Ordering;
 
-use crate::facts::{Definition, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program};
+use super::stack_sum;
 use crate::graph::Node;
+use crate::program::{Definition, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program};
 use crate::target::Wave;
 
 #[derive(Clone, Copy, Debug)]
@@ -172,8 +173,8 @@ impl Usage {
         both.agprs = self.agprs.above(below.agprs);
         both.sgprs = self.sgprs.above(below.sgprs);
         both.stack = Stack {
-            bytes: self.stack.bytes.saturating_add(below.stack.bytes),
-            irreducible: (self.stack.irreducible).saturating_add(below.stack.irreducible),
+            bytes: stack_sum([self.stack.bytes], [below.stack.bytes]),
+            irreducible: stack_sum([self.stack.irreducible], [below.stack.irreducible]),
             exact: both.stack.exact,
             largest_frame: (self.stack.largest_frame).above(below.stack.largest_frame),
             way_out: below.stack.way_out,

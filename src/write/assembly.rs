@@ -2,13 +2,14 @@
 //! replaced, so comments, spacing and line ends stay as they were.
 
 use super::metadata::{Value, values};
-use crate::audit::Cleared;
-use crate::elf::note::{Noted, key};
-use crate::facts::Kernel;
-use crate::facts::assembly::{
-    AT_LEAST_COMMENT, Assembly, Constant, Directive, Links, OWN_COMMENT, Source, Span, Stated,
+use crate::assembly::{
+    AT_LEAST_COMMENT, Assembly, Constant, Directive, KernelDirectives, Links, OWN_COMMENT, Source,
+    Span,
 };
+use crate::audit::Cleared;
+use crate::elf::note::{NoteFigures, key};
 use crate::plan::{Analysis, Plan, Policy};
+use crate::program::Kernel;
 
 /// Each file's new text. `solved` is `None` for symbols that stand by themselves.
 pub(crate) fn rewrite(
@@ -53,11 +54,17 @@ impl<'s> Rewrite<'s> {
         rewrite
     }
 
-    fn correct(&mut self, stated: &Stated, kernel: &Kernel, plan: &Plan, analysis: &Analysis) {
+    fn correct(
+        &mut self,
+        stated: &KernelDirectives,
+        kernel: &Kernel,
+        plan: &Plan,
+        analysis: &Analysis,
+    ) {
         let corrected = directives(stated, kernel, plan, analysis);
         let frame = analysis.program[kernel.function].frame;
         // With no symbol to keep it, a kernel's own frame would be lost in the total.
-        let unrecorded = frame.source == Some(crate::facts::Source::Descriptor);
+        let unrecorded = frame.source == Some(crate::program::Source::Descriptor);
         for (directive, written, span) in &stated.directives {
             let value = corrected.iter().find(|(it, _)| it == directive);
             let value = value.map_or(*written, |&(_, value)| value);
@@ -89,7 +96,7 @@ impl<'s> Rewrite<'s> {
         }
     }
 
-    fn correct_note(&mut self, places: &[(Span, Span)], before: &Noted, after: &Noted) {
+    fn correct_note(&mut self, places: &[(Span, Span)], before: &NoteFigures, after: &NoteFigures) {
         let original = &self.source.original;
         let place = |key: &[u8]| places.iter().find(|(at, _)| original[at.clone()] == *key);
         for (key, value) in values(after) {
@@ -174,7 +181,7 @@ fn is_name(word: &[u8]) -> bool {
 
 /// The values that make the assembler write the descriptor of `plan.after`.
 fn directives(
-    stated: &Stated,
+    stated: &KernelDirectives,
     kernel: &Kernel,
     plan: &Plan,
     analysis: &Analysis,

@@ -6,9 +6,8 @@
 use crate::elf::info::{
     ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, Entry, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
 };
-use crate::facts::{
-    Figure, Function, KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION, LdsTrap, Program, Source,
-};
+use crate::elf::info::{KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION};
+use crate::program::{Figure, Function, LdsTrap, Program, Source};
 
 pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
     let mut strings = Vec::new();

@@ -9,13 +9,16 @@ use rmp::encode::{ByteBuf, write_array_len, write_bool, write_map_len, write_str
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::elf::hidden::HiddenSet;
-use crate::elf::note::{self, KernelEntry, Metadata, Noted, key, take_map};
+use crate::elf::note::{self, KernelEntry, Metadata, NoteFigures, key, take_map};
 use crate::elf::{Elf, ElfError};
 use crate::target::CodeObjectVersion;
 
 pub(super) enum EntryChange {
     Drop,
-    Set { noted: Noted, declare: HiddenSet },
+    Set {
+        noted: NoteFigures,
+        declare: HiddenSet,
+    },
 }
 
 pub(super) struct NewNote {
@@ -131,7 +134,7 @@ fn write_formats(out: &mut ByteBuf, notes: &[Metadata]) {
         .for_each(|format| write_text(out, format));
 }
 
-pub(super) fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {
+pub(super) fn values(noted: &NoteFigures) -> [(&'static [u8], Value); 6] {
     [
         (key::AGPRS, Value::Count(noted.agprs)),
         (key::LDS, Value::Count(noted.lds)),
@@ -145,7 +148,7 @@ pub(super) fn values(noted: &Noted) -> [(&'static [u8], Value); 6] {
 fn write_entry(
     out: &mut ByteBuf,
     entry: &KernelEntry,
-    noted: &Noted,
+    noted: &NoteFigures,
     declare: HiddenSet,
     version: CodeObjectVersion,
 ) -> Result<(), ElfError> {

@@ -14,7 +14,7 @@ use crate::audit::Cleared;
 use crate::elf::descriptor::{self, Descriptor, Field, FieldOverflow};
 use crate::elf::note::Metadata;
 use crate::elf::{Elf, ElfError};
-use crate::facts::{Granted, Topic};
+use crate::program::{Granted, Topic};
 use crate::target::{Target, Wave};
 use metadata::EntryChange;
 pub(crate) use sections::Growth;

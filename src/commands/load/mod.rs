@@ -14,13 +14,13 @@ pub(crate) use objects::{ObjectFile, objects_of};
 pub(crate) use text::read_manifest;
 
 use super::context::Context;
+use crate::assembly::is_assembly;
 use crate::audit::Purpose;
 use crate::container::{self, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::facts::assembly::is_assembly;
-use crate::facts::image::{Binary, Files, Image, Object, resolve};
-use crate::facts::manifest::{Manifest, is_manifest};
+use crate::image::{Binary, Files, Image, Object, resolve};
+use crate::manifest::{Manifest, is_manifest};
 use crate::plan::{Analysis, Policy};
 use crate::target::Target;
 use crate::{facts, file};

@@ -7,8 +7,8 @@ use memmap2::Mmap;
 use crate::container::{self, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::facts::image::Object;
 use crate::file;
+use crate::image::Object;
 
 /// An input of a link, mapped.
 pub(crate) struct ObjectFile {

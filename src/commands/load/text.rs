@@ -4,19 +4,19 @@ use std::path::Path;
 
 use super::entries::{Gathered, Place};
 use super::{Loaded, Visit};
+use crate::assembly::{Assembly, Listing, Source, is_assembly};
 use crate::audit::Purpose;
 use crate::commands::context::Context;
 use crate::error::{Error, Result};
-use crate::facts::Program;
-use crate::facts::assembly::{Assembly, Listing, Source, is_assembly};
-use crate::facts::manifest::Manifest;
+use crate::manifest::Manifest;
 use crate::plan::{Analysis, Policy};
+use crate::program::Program;
 use crate::target::Target;
 use crate::{container, file, names};
 
 pub(crate) fn read_manifest(path: &Path) -> Result<Manifest> {
     let name = path.display().to_string();
-    Manifest::read(name.clone(), &file::map(path)?).map_err(|error| error.in_file(&name))
+    Manifest::read(name.clone(), &file::map(path)?).map_err(Error::in_manifest(&name))
 }
 
 /// Visits a manifest as the program that it describes, unless `--target` excludes it.
@@ -26,7 +26,7 @@ pub(super) fn read_whole_program<T>(
     visit: Visit<T>,
 ) -> Result<Option<T>> {
     let manifest = read_manifest(path)?;
-    let program = (manifest.to_program()).map_err(|error| error.in_file(&manifest.path))?;
+    let program = (manifest.to_program()).map_err(Error::in_manifest(&manifest.path))?;
     if !context.wants_target(program.target) {
         return Ok(None);
     }
@@ -51,7 +51,11 @@ pub(super) fn read_assembly<T>(
         .filter_map(|source| source.map_err(|error| gathered.failures.push(error)).ok())
         .collect();
     let listings: Vec<_> = (sources.iter().map(Listing::read))
-        .filter_map(|listing| listing.map_err(|error| gathered.failures.push(error)).ok())
+        .filter_map(|listing| {
+            listing
+                .map_err(|error| gathered.failures.push(error.into()))
+                .ok()
+        })
         .collect();
     // What a file that could not be read defines would be missed in the others.
     let purpose = match gathered.failures.is_empty() {
@@ -107,7 +111,7 @@ pub(crate) fn read_source(path: &Path) -> Result<Source> {
         let cause = "this is not AMD GPU assembly in UTF-8, as `clang -S` writes it";
         return Err(Error::file(path.display(), cause));
     }
-    Source::new(path.display().to_string(), &bytes)
+    Ok(Source::new(path.display().to_string(), &bytes)?)
 }
 
 /// The files that belong together, without those that `--target` excludes. A file that names no

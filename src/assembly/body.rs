@@ -1,0 +1,426 @@
+//! What a function's instructions say that its symbols do not: whom it calls.
+//!
+//! An operand such as `f@rel32@lo` puts an address into a register, and a call some way further on
+//! jumps through a register. Searching backwards from the calls, along branches, copies and spills,
+//! finds the operands that they use; if a search ends anywhere else, the call is indirect. The same
+//! search from every other use of a register finds the addresses that are taken.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::listing::Item;
+use super::text::split_word;
+use crate::expression::split_name;
+use crate::program::Modes;
+use crate::program::flat_lds::{FlatLds, LdsSource};
+use crate::target::Wave;
+
+/// A set of SGPRs. An address is followed by the register of its low half.
+type Sgprs = u128;
+const VCC: u32 = 106;
+const RETURN_ADDRESS: Sgprs = 1 << 30;
+const STACK_POINTER: &str = "s32";
+const FRAME_POINTER: &str = "s33";
+
+#[derive(Default)]
+pub(super) struct Body<'a> {
+    pub called: Vec<&'a str>,
+    /// Symbols, of data too, whose address is put to another use.
+    pub taken: Vec<&'a str>,
+    pub calls_indirectly: bool,
+    pub lds: FlatLds<(char, u32)>,
+    /// How it reaches its stack, if it shows that.
+    pub scratch_access: Modes,
+    /// The modes that change what it computes.
+    pub depends_on: Modes,
+    pub wave: Option<Wave>,
+    /// How often the stack pointer is set or advanced by a constant.
+    pub constant_stack_moves: usize,
+    /// Whether it is set in any other way, but for a return to the frame pointer.
+    pub computes_stack_pointer: bool,
+}
+
+/// One lane of a VGPR, to which an SGPR is spilled.
+type Lane = (u32, u32);
+
+#[derive(Clone, Copy)]
+enum Place {
+    Sgprs(Sgprs),
+    Lane(Lane),
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Label,
+    Address(Sgprs, &'a str),
+    /// To these registers, from those that start with this one. A load from the GOT counts.
+    Copy(Sgprs, u32),
+    Spill(Lane, Sgprs),
+    Reload(Sgprs, Lane),
+    /// Writes these SGPRs, or the VGPRs from the first to the last.
+    Other(Sgprs, Option<(u32, u32)>),
+}
+
+/// Where the values in some places come from.
+#[derive(Default)]
+struct Origins {
+    /// The indices of `Address` steps.
+    addresses: FxHashSet<usize>,
+    /// Whether any is an argument, or computed.
+    others: bool,
+    /// Whether any is a spill whose VGPR was itself copied or reloaded.
+    lost_spill: bool,
+}
+
+struct Flow<'a> {
+    steps: Vec<Step<'a>>,
+    /// Whether the next step can follow each.
+    continues: Vec<bool>,
+    /// The steps that jump to each label.
+    jumps: FxHashMap<usize, Vec<usize>>,
+}
+
+pub(super) fn bears_on_calls(instruction: &str) -> bool {
+    let addresses = ["@rel", "@gotpcrel", "@abs"];
+    is_call(split_word(instruction).0) || addresses.iter().any(|it| instruction.contains(it))
+}
+
+fn is_call(mnemonic: &str) -> bool {
+    matches!(
+        mnemonic,
+        "s_swappc_b64" | "s_swap_pc_i64" | "s_call_b64" | "s_call_i64"
+    )
+}
+
+fn is_jump(mnemonic: &str) -> bool {
+    matches!(mnemonic, "s_setpc_b64" | "s_set_pc_i64")
+}
+
+/// `items` start with the function's label. `position` finds a label among them.
+pub(super) fn read<'a>(
+    items: &[Item<'a>],
+    is_kernel: bool,
+    position: impl Fn(&str) -> Option<usize>,
+) -> Body<'a> {
+    let mut body = Body::default();
+    let mut flow = Flow {
+        steps: Vec::with_capacity(items.len()),
+        continues: vec![true; items.len()],
+        jumps: FxHashMap::default(),
+    };
+    let (mut calls, mut uses, mut operands) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, item) in items.iter().enumerate() {
+        let Item::Instruction(instruction) = *item else {
+            flow.steps.push(Step::Label);
+            continue;
+        };
+        let (mnemonic, rest) = split_word(instruction);
+        operands.clear();
+        operands.extend(split_operands(rest));
+        body.observe(mnemonic, &operands, is_kernel);
+
+        let last = operands.last().copied().unwrap_or_default();
+        let named = split_name(last.trim_start_matches('(')).map(|(name, _)| name);
+        let inside = named
+            .filter(|_| mnemonic.starts_with("s_"))
+            .and_then(&position);
+        let inside = inside.filter(|_| !last.contains('@'));
+        if let Some(label) = inside {
+            flow.jumps.entry(label).or_default().push(index);
+        }
+        let ends = is_jump(mnemonic) || matches!(mnemonic, "s_branch" | "s_endpgm");
+        flow.continues[index] = !ends;
+
+        let step = step(mnemonic, &operands, inside.and(named));
+        flow.steps.push(step);
+        if is_jump(mnemonic) || is_call(mnemonic) && mnemonic.starts_with("s_swap") {
+            match lowest(sgprs(last)) {
+                0 => body.calls_indirectly = true,
+                RETURN_ADDRESS if is_jump(mnemonic) => {}
+                through => calls.push((index, Place::Sgprs(through))),
+            }
+        } else if is_call(mnemonic) || mnemonic.contains("branch") {
+            let recurses = is_call(mnemonic) && inside == Some(0);
+            body.called
+                .extend(named.filter(|_| inside.is_none() || recurses));
+        } else if let Step::Other(..) = step {
+            let sources = operands.iter().skip(results(mnemonic));
+            let read = sources.fold(0, |all, operand| all | sgprs(operand));
+            uses.push((index, Place::Sgprs(read)));
+            body.taken
+                .extend(operands.iter().filter_map(|it| address(it)));
+        }
+    }
+
+    let called = flow.search(calls);
+    body.calls_indirectly |= called.others || called.lost_spill;
+    let used = match called.addresses.is_empty() {
+        true => FxHashSet::default(),
+        false => flow.search(uses).addresses,
+    };
+    for (index, step) in flow.steps.iter().enumerate() {
+        if let Step::Address(_, symbol) = *step {
+            let is_called = called.addresses.contains(&index);
+            body.called.extend(is_called.then_some(symbol));
+            // A call through a spill that was lost may be to any address that the function has.
+            let is_taken = !is_called || called.lost_spill || used.contains(&index);
+            body.taken.extend(is_taken.then_some(symbol));
+        }
+    }
+    for list in [&mut body.called, &mut body.taken] {
+        list.sort_unstable();
+        list.dedup();
+    }
+    body
+}
+
+impl Body<'_> {
+    fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
+        let each = |operand: &&str| {
+            let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
+            // No operand has more registers, whatever its text claims.
+            named
+                .into_iter()
+                .flatten()
+                .flat_map(|(file, (first, last))| {
+                    (first..=last).take(32).map(move |number| (file, number))
+                })
+        };
+        let crosses_lanes = ["permute", "swizzle", "ds_nop", "ds_gws"];
+        let is_lds =
+            mnemonic.starts_with("ds_") && !crosses_lanes.iter().any(|it| mnemonic.contains(it));
+        let has_result = !is_lds
+            || ["_rtn", "_read", "_load"]
+                .iter()
+                .any(|it| mnemonic.contains(it));
+        let (written, read) = operands.split_at(if has_result {
+            results(mnemonic).min(operands.len())
+        } else {
+            0
+        });
+        if is_lds {
+            self.lds.access(read.iter().take(1).flat_map(each).next());
+        }
+        let constants = read.iter().filter_map(|&operand| match operand {
+            "src_shared_base" => Some(LdsSource::ApertureBase),
+            "-1" => Some(LdsSource::MinusOne),
+            _ => None,
+        });
+        let sources = read
+            .iter()
+            .flat_map(each)
+            .map(LdsSource::Register)
+            .chain(constants);
+        self.lds
+            .execute(mnemonic, sources, written.iter().flat_map(each));
+    }
+
+    fn observe(&mut self, mnemonic: &str, operands: &[&str], is_kernel: bool) {
+        self.observe_lds(mnemonic, operands);
+        self.depends_on = self.depends_on | Modes::bearing_on(mnemonic);
+        let uses_stack = operands
+            .iter()
+            .skip(1)
+            .any(|operand| [STACK_POINTER, FRAME_POINTER].contains(&split_word(operand).0));
+        if mnemonic.starts_with("scratch_") {
+            self.scratch_access = Modes::FLAT_SCRATCH;
+        } else if uses_stack && (operands.contains(&"s[0:3]") || mnemonic.contains("_lshr")) {
+            self.scratch_access = Modes::BUFFER_SCRATCH;
+        }
+        self.wave = self.wave.or_else(|| wave_of(mnemonic, operands));
+        let is_number = |operand: &str| operand.starts_with(|c: char| c.is_ascii_digit());
+        let adds = mnemonic.starts_with("s_add");
+        match *operands {
+            [STACK_POINTER, FRAME_POINTER] if mnemonic == "s_mov_b32" && !is_kernel => {}
+            // An epilogue takes the frame off again.
+            [STACK_POINTER, by] | [STACK_POINTER, STACK_POINTER, by]
+                if adds && is_negative(by, mnemonic) => {}
+            [STACK_POINTER, by] | [STACK_POINTER, STACK_POINTER, by] if is_number(by) => {
+                self.constant_stack_moves += 1;
+            }
+            [STACK_POINTER, ..] => self.computes_stack_pointer = true,
+            _ => {}
+        }
+    }
+}
+
+/// A mask has a bit for each lane, so its width tells the wave size.
+fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
+    let mask = match *operands {
+        [mask, _, _] if mnemonic.starts_with("v_cmp_") => mask,
+        [_, _, _, mask] if mnemonic.starts_with("v_cndmask_") => mask,
+        [_, carry, _, _, ..] if results(mnemonic) == 2 => carry,
+        _ if mnemonic.ends_with("saveexec_b32") => return Some(Wave::W32),
+        _ if mnemonic.ends_with("saveexec_b64") => return Some(Wave::W64),
+        _ => return None,
+    };
+    let (first, last) = registers(mask, 's')?;
+    Some(if first == last { Wave::W32 } else { Wave::W64 })
+}
+
+/// LLVM prints a negative constant as the bits of its field.
+fn is_negative(number: &str, mnemonic: &str) -> bool {
+    let sign_bit = if mnemonic.starts_with("s_addk") {
+        15
+    } else {
+        31
+    };
+    let bits = (number.strip_prefix("0x")).and_then(|hex| u32::from_str_radix(hex, 16).ok());
+    number.starts_with('-') || bits.is_some_and(|bits| bits >> sign_bit != 0)
+}
+
+fn split_operands(text: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    let separates = move |c| {
+        quoted ^= c == '"';
+        c == ',' && !quoted
+    };
+    text.split(separates).map(str::trim_ascii)
+}
+
+/// How many operands come before the sources. A second result is a carry, in SGPRs.
+fn results(mnemonic: &str) -> usize {
+    let carries = [
+        "_co_",
+        "v_addc",
+        "v_subb",
+        "v_mad_u64",
+        "v_mad_i64",
+        "v_div_scale",
+    ];
+    if mnemonic.contains("store") {
+        0
+    } else if mnemonic.starts_with("v_") && carries.iter().any(|it| mnemonic.contains(it)) {
+        2
+    } else {
+        1
+    }
+}
+
+/// `label` is the one that a long branch computes the address of.
+fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> Step<'a> {
+    let first = operands.first().copied().unwrap_or_default();
+    // A weak function's address is compared with null, which does not take it.
+    let compares = mnemonic.starts_with("s_cmp") || mnemonic.starts_with("s_bitcmp");
+    if compares || results(mnemonic) == 0 || is_jump(mnemonic) {
+        return Step::Other(0, None);
+    }
+    let results = operands.iter().take(results(mnemonic));
+    let written = results.fold(0, |all, operand| all | sgprs(operand));
+    let symbol = operands.last().and_then(|last| address(last)).or(label);
+    if let Some(symbol) = symbol.filter(|_| written != 0) {
+        return Step::Address(written, symbol);
+    }
+    let lane = |vgpr, lane: &str| Some((registers(vgpr, 'v')?.0, lane.parse().ok()?));
+    let from = |operand| registers(operand, 's').map(|(first, _)| first);
+    let known = match (mnemonic, operands) {
+        ("s_mov_b32" | "s_mov_b64", &[_, source]) => from(source).map(|it| Step::Copy(written, it)),
+        ("s_load_dwordx2" | "s_load_b64", &[_, base, offset])
+            if matches!(split_word(offset).0, "0" | "0x0") =>
+        {
+            from(base).map(|it| Step::Copy(written, it))
+        }
+        ("v_writelane_b32", &[vgpr, source, index]) => {
+            lane(vgpr, index).map(|lane| Step::Spill(lane, sgprs(source)))
+        }
+        ("v_readlane_b32", &[_, vgpr, index]) => {
+            lane(vgpr, index).map(|lane| Step::Reload(written, lane))
+        }
+        _ => None,
+    };
+    known.unwrap_or(Step::Other(written, registers(first, 'v')))
+}
+
+/// The symbol of an operand that gives an address, or its low half.
+fn address(operand: &str) -> Option<&str> {
+    let (name, rest) = split_name(operand.trim_start_matches('('))?;
+    (rest.starts_with('@') && !rest.contains("@hi")).then_some(name)
+}
+
+/// The first and last register of `s4` or `s[4:5]`.
+fn registers(operand: &str, file: char) -> Option<(u32, u32)> {
+    let operand = split_word(operand).0;
+    match (file, operand) {
+        ('s', "vcc") => return Some((VCC, VCC + 1)),
+        ('s', "vcc_lo") => return Some((VCC, VCC)),
+        _ => {}
+    }
+    let numbers = operand.strip_prefix(file)?.trim_matches(['[', ']']);
+    let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
+    let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+    (first <= last && (file != 's' || last < Sgprs::BITS)).then_some((first, last))
+}
+
+fn sgprs(operand: &str) -> Sgprs {
+    registers(operand, 's').map_or(0, |(first, last)| {
+        Sgprs::MAX << first & Sgprs::MAX >> (Sgprs::BITS - 1 - last)
+    })
+}
+
+fn lowest(set: Sgprs) -> Sgprs {
+    set & set.wrapping_neg()
+}
+
+impl Flow<'_> {
+    /// Each place is taken as it is before some step.
+    fn search(&self, mut pending: Vec<(usize, Place)>) -> Origins {
+        let mut origins = Origins::default();
+        let mut seen_sgprs = vec![
+            0;
+            if pending.is_empty() {
+                0
+            } else {
+                self.steps.len()
+            }
+        ];
+        let mut seen_lanes = FxHashSet::default();
+        while let Some((index, mut place)) = pending.pop() {
+            let is_new = match &mut place {
+                Place::Lane(lane) => seen_lanes.insert((index, *lane)),
+                Place::Sgprs(set) => {
+                    *set &= !seen_sgprs[index];
+                    seen_sgprs[index] |= *set;
+                    *set != 0
+                }
+            };
+            if !is_new {
+                continue;
+            }
+            origins.others |= index == 0;
+            let previous = index.checked_sub(1).filter(|&it| self.continues[it]);
+            let jumps = self.jumps.get(&index).into_iter().flatten().copied();
+            for at in previous.into_iter().chain(jumps) {
+                let mut follow = |place| pending.push((at, place));
+                match (self.steps[at], place) {
+                    (Step::Address(to, _), Place::Sgprs(set)) if set & to != 0 => {
+                        origins.addresses.insert(at);
+                        follow(Place::Sgprs(set & !to));
+                    }
+                    (Step::Copy(to, from), Place::Sgprs(set)) if set & to != 0 => {
+                        follow(Place::Sgprs(
+                            set & !to | (set & to) >> to.trailing_zeros() << from,
+                        ));
+                    }
+                    (Step::Reload(to, lane), Place::Sgprs(set)) if set & to != 0 => {
+                        follow(Place::Sgprs(set & !to));
+                        follow(Place::Lane(lane));
+                    }
+                    (Step::Spill(to, from), Place::Lane(lane)) if to == lane => {
+                        origins.others |= from == 0;
+                        follow(Place::Sgprs(from));
+                    }
+                    (Step::Other(to, _), Place::Sgprs(set)) => {
+                        origins.others |= set & to != 0;
+                        follow(Place::Sgprs(set & !to));
+                    }
+                    (Step::Other(_, Some((first, last))), Place::Lane((vgpr, _)))
+                        if (first..=last).contains(&vgpr) =>
+                    {
+                        origins.lost_spill = true;
+                    }
+                    _ => follow(place),
+                }
+            }
+        }
+        origins
+    }
+}

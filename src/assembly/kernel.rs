@@ -1,0 +1,276 @@
+//! The descriptor that the assembler would make of an `.amdhsa_kernel` block. The directives and
+//! their defaults are those of "AMDHSA Kernel Assembler Directives" in LLVM's AMDGPUUsage.
+
+use rustc_hash::FxHashMap;
+
+use super::error::Result;
+use super::listing::Descriptor;
+use super::metadata::Entry;
+use super::scope::Scope;
+use super::{Assembly, Span};
+use crate::elf::descriptor::{SHARED_VGPR_GRANULE, SYMBOL_SUFFIX};
+use crate::elf::hidden::HiddenBlock;
+use crate::program::modes::{Modes, Settings};
+use crate::program::{Definition, Figure, Function, Granted, Kernel, NoteSite, Program, Source};
+use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
+
+macro_rules! directives {
+    ($($directive:ident $name:literal,)*) => {
+        /// The directives that bear on what a kernel is given.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Directive { $($directive,)* }
+
+        impl Directive {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$directive => concat!(".amdhsa_", $name),)* }
+            }
+
+            pub(super) fn named(name: &str) -> Option<Self> {
+                match name.strip_prefix(".amdhsa_")? { $($name => Some(Self::$directive),)* _ => None }
+            }
+        }
+    };
+}
+
+directives! {
+    Lds "group_segment_fixed_size",
+    Scratch "private_segment_fixed_size",
+    Vgprs "next_free_vgpr",
+    Sgprs "next_free_sgpr",
+    AccumOffset "accum_offset",
+    SharedVgprs "shared_vgpr_count",
+    ReserveVcc "reserve_vcc",
+    ReserveFlatScratch "reserve_flat_scratch",
+    DynamicStack "uses_dynamic_stack",
+    EnableScratch "enable_private_segment",
+    ScratchOffset "system_sgpr_private_segment_wavefront_offset",
+    Wave32 "wavefront_size32",
+    WgpMode "workgroup_processor_mode",
+    UserSgprs "user_sgpr_count",
+    WorkgroupX "system_sgpr_workgroup_id_x",
+    WorkgroupY "system_sgpr_workgroup_id_y",
+    WorkgroupZ "system_sgpr_workgroup_id_z",
+    WorkgroupInfo "system_sgpr_workgroup_info",
+    WorkItemIds "system_vgpr_workitem_id",
+    ScratchBuffer "user_sgpr_private_segment_buffer",
+    SplitWorkgroups "tg_split",
+    Denormals32 "float_denorm_mode_32",
+    Denormals16And64 "float_denorm_mode_16_64",
+    IeeeMode "ieee_mode",
+    Dx10Clamp "dx10_clamp",
+}
+
+impl Directive {
+    /// The one that sets the descriptor's bit for scratch, which has two names.
+    pub fn enabling_scratch(target: Target) -> Self {
+        match target.architected_flat_scratch() {
+            true => Self::EnableScratch,
+            false => Self::ScratchOffset,
+        }
+    }
+}
+
+/// A kernel as its file states it.
+pub(crate) struct KernelDirectives {
+    pub file: usize,
+    /// Each directive that is there, with its value and where its expression is.
+    pub directives: Vec<(Directive, u32, Span)>,
+    /// Where `.end_amdhsa_kernel` starts.
+    pub end: usize,
+    /// One for each of `Kernel::notes`.
+    pub entries: Vec<Entry>,
+}
+
+impl KernelDirectives {
+    fn given(&self, wanted: Directive) -> Option<u32> {
+        let found = self.directives.iter().find(|(it, ..)| *it == wanted);
+        found.map(|&(_, value, _)| value)
+    }
+
+    /// A directive's value, or its default.
+    pub fn get(&self, directive: Directive) -> u32 {
+        use Directive::*;
+        let default = match directive {
+            ReserveVcc | ReserveFlatScratch | WgpMode | WorkgroupX | IeeeMode | Dx10Clamp => 1,
+            Denormals16And64 => 3,
+            _ => 0,
+        };
+        self.given(directive).unwrap_or(default)
+    }
+
+    fn modes(&self, launch: Launch) -> Modes {
+        use Directive::*;
+        Modes::provided_by(&Settings {
+            has_scratch_buffer: self.is_set(ScratchBuffer),
+            wgp_mode: launch.wgp_mode,
+            splits_workgroups: self.is_set(SplitWorkgroups),
+            denormals_32: self.get(Denormals32),
+            denormals_16_64: self.get(Denormals16And64),
+            ieee_mode: self.is_set(IeeeMode),
+            dx10_clamp: self.is_set(Dx10Clamp),
+        })
+    }
+
+    fn is_set(&self, directive: Directive) -> bool {
+        self.get(directive) != 0
+    }
+
+    fn launch(&self, target: Target) -> Launch {
+        let wave = (self.given(Directive::Wave32))
+            .map(|bit| if bit == 0 { Wave::W64 } else { Wave::W32 })
+            .filter(|&wave| target.supports(wave));
+        let noted = self.entries.last().map(|it| it.noted).unwrap_or_default();
+        let size = noted.workgroup_size.or(noted.max_workgroup_size);
+        Launch {
+            wave: wave.unwrap_or(target.default_wave()),
+            wgp_mode: target.runs_in_wgp_mode(self.is_set(Directive::WgpMode)),
+            max_workgroup_size: size.unwrap_or(MAX_WORKGROUP_SIZE),
+            fixed_size: noted.workgroup_size.is_some(),
+        }
+    }
+
+    fn granted(&self, target: Target, wave: Wave) -> Granted {
+        use Directive::*;
+        let extra = target.extra_sgprs(self.is_set(ReserveVcc), self.is_set(ReserveFlatScratch));
+        let sgpr_blocks = target.sgpr_blocks(self.get(Sgprs).saturating_add(extra));
+        let accum_blocks = target.accum_offset_blocks(self.get(AccumOffset));
+        let system_sgprs = [WorkgroupX, WorkgroupY, WorkgroupZ, WorkgroupInfo];
+        // The counts are cut far above what their fields hold, so that sums of them cannot overflow.
+        let small = |directive| self.get(directive).min(u16::MAX.into());
+        Granted {
+            total_vgprs: target.vgprs_in_blocks(target.vgpr_blocks(small(Vgprs), wave), wave),
+            accum_offset: accum_blocks.and_then(|field| target.accum_offset_in_blocks(field)),
+            sgprs: sgpr_blocks.and_then(|field| target.sgprs_in_blocks(field)),
+            scratch: self.get(Scratch),
+            scratch_enabled: self.is_set(Directive::enabling_scratch(target)),
+            dynamic_stack: target.version.has_dynamic_stack_flag() && self.is_set(DynamicStack),
+            lds: self.get(Lds),
+            named_barriers: 0,
+            shared_vgprs: small(SharedVgprs) * SHARED_VGPR_GRANULE,
+            preloaded_vgprs: match target.packed_work_item_ids() {
+                true => 1,
+                false => 1 + self.get(WorkItemIds).min(2),
+            },
+            preloaded_sgprs: small(UserSgprs) + system_sgprs.map(small).iter().sum::<u32>(),
+        }
+    }
+
+    /// A kernel without resource symbols is taken to use what it asks for, or else what its operands
+    /// name. Neither shows all its registers.
+    fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
+        use Directive::*;
+        if function.definition == Definition::Unknown {
+            function.definition = Definition::Known;
+            function.uses_vcc = self.is_set(ReserveVcc);
+            function.uses_flat_scratch = self.is_set(ReserveFlatScratch);
+            function.dynamic_alloca = granted.dynamic_stack;
+        }
+        let total = self.get(Vgprs);
+        let vgprs = total.min(granted.accum_offset.unwrap_or(total));
+        let scratch = self.directives.iter().find(|(it, ..)| *it == Scratch);
+        let source = assembly.files[self.file].source;
+        let frame = scratch.and_then(|(_, _, span)| source.own_comment(span));
+        let frame = frame.map_or(granted.scratch, |(_, frame)| frame);
+        if function.frame.source.is_none() {
+            function.frame = Figure::exact(frame, Source::Descriptor);
+        }
+        // Hand-written code may use what lies past the split point as VGPRs.
+        let past_split = function.vgprs.value > vgprs && function.agprs.value == 0;
+        let agprs = if past_split { 0 } else { total - vgprs };
+        for (figure, asked) in [
+            (&mut function.vgprs, vgprs),
+            (&mut function.agprs, agprs),
+            (&mut function.sgprs, self.get(Sgprs)),
+        ] {
+            if !figure.exact {
+                figure.merge(Figure::at_least(asked, Source::Descriptor));
+            }
+        }
+        // With none asked for and none named, the rounding of the total is no room to be kept.
+        function.agprs.exact |= total == vgprs && function.agprs.value == 0;
+    }
+}
+
+pub(super) fn add_all<'a>(
+    assembly: &Assembly<'a>,
+    scope: &Scope<'a>,
+    program: &mut Program<'a>,
+) -> Result<Vec<KernelDirectives>> {
+    let mut all = Vec::new();
+    for (file, listing) in assembly.files.iter().enumerate() {
+        let mut entries: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for entry in &listing.metadata {
+            let kernel = entry.symbol.strip_suffix(SYMBOL_SUFFIX);
+            entries.entry(kernel).or_default().push(entry.clone());
+        }
+        for descriptor in &listing.descriptors {
+            let Some(id) = scope.function(file, descriptor.kernel) else {
+                continue;
+            };
+            let entries = entries.remove(&Some(descriptor.kernel)).unwrap_or_default();
+            let stated = state(assembly, file, descriptor, entries, program.target)?;
+            let launch = stated.launch(program.target);
+            let granted = stated.granted(program.target, launch.wave);
+            stated.describe(&mut program[id], assembly, &granted);
+            program[id].wave = Some(launch.wave);
+            let note = |entry: &Entry| NoteSite {
+                offset: 0,
+                bytes: &[],
+                noted: entry.noted,
+            };
+            program.kernels.push(Kernel {
+                name: descriptor.kernel.into(),
+                function: id,
+                launch,
+                granted: Some(granted),
+                modes: stated.modes(launch),
+                is_exported: true,
+                // `flatten` replaces values and adds no argument, so there is room for none.
+                hidden: stated.entries.last().map(|entry| HiddenBlock {
+                    declared: entry.hidden,
+                    start: Some(0),
+                    room_for: entry.hidden,
+                }),
+                descriptor_offset: stated.end,
+                notes: stated.entries.iter().map(note).collect(),
+            });
+            all.push(stated);
+        }
+    }
+    Ok(all)
+}
+
+fn state(
+    assembly: &Assembly,
+    file: usize,
+    descriptor: &Descriptor,
+    entries: Vec<Entry>,
+    target: Target,
+) -> Result<KernelDirectives> {
+    let (listing, source) = (assembly.files[file], assembly.files[file].source);
+    let directives = descriptor.directives.iter().map(|&(directive, index)| {
+        let value = assembly.written.values[assembly.symbol(file, index).index()];
+        let value = value.ok().and_then(|value| value.try_into().ok());
+        let span = source.span(listing.assignments[index].expression);
+        (directive, value.unwrap_or(u32::MAX), span)
+    });
+    let stated = KernelDirectives {
+        file,
+        directives: directives.collect(),
+        end: source.span(descriptor.end).start,
+        entries,
+    };
+    let split = target
+        .unified_register_file()
+        .then_some(Directive::AccumOffset);
+    let mut required = [Directive::Vgprs, Directive::Sgprs]
+        .into_iter()
+        .chain(split);
+    match required.find(|&directive| stated.given(directive).is_none()) {
+        Some(missing) => {
+            let cause = format!("`{}` needs `{}`", descriptor.kernel, missing.name());
+            Err(source.error(descriptor.kernel, cause))
+        }
+        None => Ok(stated),
+    }
+}

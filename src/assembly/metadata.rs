@@ -1,0 +1,115 @@
+//! The `.amdgpu_metadata` block: the note's document, as YAML.
+
+use std::borrow::Cow;
+
+use super::error::{AssemblyError, Result};
+use super::{Source, Span};
+use crate::elf::hidden::HiddenSet;
+use crate::elf::note::{NoteFigures, key};
+use crate::yaml::{self, Node, Value};
+
+/// What the block says of one kernel, and where.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    /// The descriptor's symbol.
+    pub symbol: String,
+    pub noted: NoteFigures,
+    pub hidden: HiddenSet,
+    /// Where each key is, and its value if that is a single word.
+    pub places: Vec<(Span, Span)>,
+}
+
+/// The kernels, and whether there is a printf table.
+pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
+    let error = |line: u32, cause: &str| {
+        let place = format!("{}:{}", source.name, source.line(block) + line as usize - 1);
+        AssemblyError::unreadable(place, format!("in the metadata: {cause}"))
+    };
+    let root = yaml::parse(block).map_err(|cause| error(cause.line, &cause.message))?;
+    let has_printf_table = get(&root, key::PRINTF).is_some();
+    let Some(Value::List(kernels)) = get(&root, key::KERNELS).map(|node| &node.value) else {
+        return Ok((Vec::new(), has_printf_table));
+    };
+    let entry = |kernel: &Node| {
+        let number = |node: &Node| {
+            (text(node).and_then(|text| text.parse::<u32>().ok()))
+                .ok_or_else(|| error(node.line, "expected a count"))
+        };
+        let count = |key| get(kernel, key).map(number).transpose();
+        let workgroup_size = match get(kernel, key::WORKGROUP_SIZE).map(|node| &node.value) {
+            Some(Value::List(sides)) => {
+                let sides = sides.iter().map(number).collect::<Result<Vec<_>>>()?;
+                Some(sides.into_iter().fold(1, u32::saturating_mul))
+            }
+            _ => None,
+        };
+        let symbol = get(kernel, key::SYMBOL).and_then(text);
+        Ok(Entry {
+            symbol: (symbol.ok_or_else(|| error(kernel.line, "a kernel has no `.symbol`"))?).into(),
+            noted: NoteFigures {
+                total_vgprs: count(key::VGPRS)?.unwrap_or(0),
+                agprs: count(key::AGPRS)?.unwrap_or(0),
+                sgprs: count(key::SGPRS)?.unwrap_or(0),
+                scratch: count(key::SCRATCH)?.unwrap_or(0),
+                dynamic_stack: get(kernel, key::DYNAMIC_STACK).and_then(text) == Some("true"),
+                lds: count(key::LDS)?.unwrap_or(0),
+                max_workgroup_size: count(key::MAX_WORKGROUP_SIZE)?.filter(|&size| size > 0),
+                workgroup_size: workgroup_size.filter(|&size| size > 0),
+                dynamic_lds: hidden_arguments(kernel).meets(HiddenSet::DYNAMIC_LDS_SIZE),
+            },
+            hidden: hidden_arguments(kernel),
+            places: places(source, kernel)
+                .ok_or_else(|| error(kernel.line, "a kernel's keys must be written plainly"))?,
+        })
+    };
+    Ok((
+        kernels.iter().map(entry).collect::<Result<_>>()?,
+        has_printf_table,
+    ))
+}
+
+fn pairs<'n, 't>(node: &'n Node<'t>) -> &'n [(Cow<'t, str>, Node<'t>)] {
+    match &node.value {
+        Value::Map(pairs) => pairs,
+        _ => &[],
+    }
+}
+
+fn get<'n, 't>(map: &'n Node<'t>, wanted: &[u8]) -> Option<&'n Node<'t>> {
+    let found = pairs(map).iter().find(|(key, _)| key.as_bytes() == wanted);
+    found.map(|(_, node)| node)
+}
+
+fn text<'n>(node: &'n Node) -> Option<&'n str> {
+    match &node.value {
+        Value::Text(text) => Some(text),
+        _ => None,
+    }
+}
+
+fn hidden_arguments(kernel: &Node) -> HiddenSet {
+    let Some(Value::List(arguments)) = get(kernel, key::ARGUMENTS).map(|node| &node.value) else {
+        return HiddenSet::NONE;
+    };
+    let kinds = arguments
+        .iter()
+        .filter_map(|argument| get(argument, key::ARGUMENT_KIND).and_then(text));
+    kinds.fold(HiddenSet::NONE, |all, kind| {
+        all | HiddenSet::named(kind.as_bytes())
+    })
+}
+
+fn places(source: &Source, kernel: &Node) -> Option<Vec<(Span, Span)>> {
+    let place = |(key, _): &(Cow<str>, _)| {
+        let Cow::Borrowed(key) = key else {
+            return None;
+        };
+        let key = source.span(key);
+        let after = source.text[key.end..].trim_start_matches(['"', '\'', ' ']);
+        let value = after.strip_prefix(':')?.trim_ascii_start();
+        let value = value.trim_start_matches(['"', '\'']);
+        let length = value.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        Some((key, source.span(&value[..length])))
+    };
+    pairs(kernel).iter().map(place).collect()
+}

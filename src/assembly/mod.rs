@@ -1,0 +1,115 @@
+//! Assembly files, read by their resource symbols and their call operands.
+//!
+//! LLVM writes what a function needs as `.set f.num_vgpr, max(41, g.num_vgpr)`. That gives the
+//! function's own figure, but names only some callees: none in another file, and not the one that
+//! closes a cycle. The rest are found in the instructions. Together they make a [`Program`] like any
+//! other, and once that is solved each symbol takes the figure of its function.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `text` | Comments, statements and line numbers |
+//! | `listing` | One file's symbols, labels, instructions and descriptors |
+//! | `metadata` | The kernels of its `.amdgpu_metadata` block |
+//! | `symbols` | The symbols of all files as one system, and their values as written |
+//! | `body` | What a function's instructions call |
+//! | `operands` | The registers that they name |
+//! | `scope` | Which functions a name means |
+//! | `program` | The functions, with their own figures and their calls |
+//! | `kernel` | What `.amdhsa_*` directives grant |
+//! | `flat` | The symbols' values once the program is solved |
+
+mod body;
+mod error;
+mod flat;
+mod kernel;
+mod listing;
+mod metadata;
+mod operands;
+mod program;
+mod scope;
+mod symbols;
+#[cfg(any(test, fuzzing))]
+mod tests;
+mod text;
+
+pub(crate) use error::AssemblyError;
+pub(crate) use flat::Constant;
+pub(crate) use kernel::{Directive, KernelDirectives};
+pub(crate) use listing::{Listing, is_assembly};
+#[cfg(fuzzing)]
+pub(crate) use tests::fuzz;
+pub(crate) use text::{AT_LEAST_COMMENT, OWN_COMMENT, Source, Span};
+
+use crate::expression::{Solved, SymbolId, System};
+use crate::program::{Program, Remark};
+use crate::target::Target;
+use error::Result;
+
+/// Files that are one program.
+pub(crate) struct Assembly<'a> {
+    pub files: Vec<&'a Listing<'a>>,
+    /// `None` for symbols that stand by themselves, with no word of a GPU.
+    pub target: Option<Target>,
+    /// Every file's `Listing::assignments`, one file after another, and then some helpers.
+    system: System,
+    /// Where each file's symbols start in `system`.
+    starts: Vec<u32>,
+    /// The values that an assembler would find, if it took cycles and several files.
+    written: Solved,
+}
+
+/// How a [`Program`] relates to the assembly that it was read from.
+#[derive(Default)]
+pub(crate) struct Links {
+    /// One for each of the program's first functions, which are those that a file defines.
+    functions: Vec<scope::Defined>,
+    /// One for each of the program's kernels.
+    pub kernels: Vec<KernelDirectives>,
+}
+
+impl<'a> Assembly<'a> {
+    pub fn new(files: Vec<&'a Listing<'a>>, target: Option<Target>) -> Result<Self> {
+        symbols::join(files, target)
+    }
+
+    /// Whether there is more to it than symbols: code, or stack that recurses.
+    pub fn has_calls(&self) -> bool {
+        let has_code = |file: &&Listing| !file.items.is_empty() || !file.descriptors.is_empty();
+        self.files.iter().any(has_code) || self.system.symbols().any(|id| self.stack_recurses(id))
+    }
+
+    pub fn to_program(&self, target: Target) -> Result<(Program<'a>, Links)> {
+        program::read(self, target)
+    }
+
+    /// A warning for each symbol, or cycle of symbols, that has no exact value.
+    pub fn remarks(&self) -> Vec<Remark> {
+        symbols::remarks(self)
+    }
+
+    /// Whether an earlier `flatten` marked a symbol's value as a lower bound.
+    fn is_marked_at_least(&self, symbol: SymbolId) -> bool {
+        self.assignment(symbol).is_some_and(|(source, assignment)| {
+            source.is_marked_at_least(&source.span(assignment.expression))
+        })
+    }
+
+    fn stack_recurses(&self, symbol: SymbolId) -> bool {
+        self.written.cyclic[symbol.index()]
+            && self.system.quantity(symbol) == Some(crate::expression::Quantity::Stack)
+    }
+
+    fn symbol(&self, file: usize, assignment: usize) -> SymbolId {
+        SymbolId(self.starts[file] + assignment as u32)
+    }
+
+    /// Where a symbol is assigned. `None` for a helper.
+    fn assignment(&self, symbol: SymbolId) -> Option<(&'a Source, &'a listing::Assignment<'a>)> {
+        let file = self.starts.partition_point(|&start| start <= symbol.0) - 1;
+        let listing = self.files[file];
+        let assignment = listing
+            .assignments
+            .get((symbol.0 - self.starts[file]) as usize)?;
+        Some((listing.source, assignment))
+    }
+}

@@ -1,0 +1,427 @@
+//! Assembly as a [`Program`]: each function's own figures from its symbols, and its calls from its
+//! symbols and its instructions.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::body::{self, Body};
+use super::error::Result;
+use super::listing::Item;
+use super::operands::Named;
+use super::scope::{Meaning, Scope};
+use super::{Assembly, Links, kernel};
+use crate::expression::{Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols};
+use crate::image::{is_linker_defined, may_name_a_function};
+use crate::names::{printable, readable};
+use crate::program::{
+    CompilationId, Definition, Figure, Function, FunctionId, Modes, Program, Source, Topic, Unit,
+    UnitId, modes,
+};
+use crate::target::Target;
+
+pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Program<'a>, Links)> {
+    let scope = Scope::new(assembly)?;
+    let mut reader = Reader::new(assembly, &scope, target);
+    for (file, listing) in assembly.files.iter().enumerate() {
+        for descriptor in &listing.descriptors {
+            if let Some(id) = scope.function(file, descriptor.kernel) {
+                reader.program[id].is_kernel = true;
+            }
+        }
+    }
+    let mut depends_on = Vec::new();
+    for id in (0..scope.functions.len() as u32).map(FunctionId) {
+        let body = reader.add_calls(id);
+        depends_on.push(body.depends_on);
+        reader.add_figures(id, &body);
+        reader.add_conduct(id, &body);
+        reader.add_named_registers(id);
+    }
+    reader.add_pointers();
+    let mut program = reader.program;
+    let kernels = kernel::add_all(assembly, &scope, &mut program)?;
+    spread_wave_sizes(&mut program);
+    modes::assume_those_of_neighbours(&mut program, depends_on.into_iter());
+    program.has_printf_table = assembly.files.iter().any(|file| file.has_printf_table);
+    program.remarks.extend(assembly.remarks());
+    if let Some(file) = assembly.files.iter().find(|file| file.unplaced_lds) {
+        let message = format!(
+            "{} has LDS variables that only a link places, and the LDS figures leave them out\n\
+             help: assemble the files and use `kdlink link`",
+            printable(&file.source.name)
+        );
+        program.remark(Topic::Undecoded, message);
+    }
+
+    let mut functions = scope.functions;
+    for (defined, function) in functions.iter_mut().zip(&mut program.functions) {
+        function.calls.sort_unstable();
+        function.calls.dedup();
+        defined.calls = function.calls.len();
+    }
+    Ok((program, Links { functions, kernels }))
+}
+
+/// A function that shows no wave size has that of its file, if the others there agree on one.
+fn spread_wave_sizes(program: &mut Program) {
+    let mut of_unit = FxHashMap::default();
+    for function in &program.functions {
+        if let Some((unit, wave)) = function.unit.zip(function.wave) {
+            let agreed = of_unit.entry(unit).or_insert(Some(wave));
+            *agreed = agreed.filter(|&agreed| agreed == wave);
+        }
+    }
+    for function in &mut program.functions {
+        function.wave = (function.wave).or_else(|| *of_unit.get(&function.unit?)?);
+    }
+}
+
+struct Reader<'r, 'a> {
+    assembly: &'r Assembly<'a>,
+    scope: &'r Scope<'a>,
+    program: Program<'a>,
+    evaluator: Evaluator,
+    /// The function that each resource symbol is about.
+    owners: Vec<Option<FunctionId>>,
+    undefined: FxHashMap<&'a str, FunctionId>,
+    /// The names whose addresses instructions take, each with its file.
+    taken: Vec<(usize, &'a str)>,
+}
+
+impl<'r, 'a> Reader<'r, 'a> {
+    fn new(assembly: &'r Assembly<'a>, scope: &'r Scope<'a>, target: Target) -> Self {
+        let mut program = Program::new(target);
+        program.units.extend(assembly.files.iter().map(|file| Unit {
+            name: file.source.name.clone(),
+            object_linking: file.object_linking,
+            ..Unit::default()
+        }));
+        let mut owners = vec![None; assembly.written.values.len()];
+        for (defined, &name) in scope.functions.iter().zip(&scope.names) {
+            let attributes = assembly.files[defined.file].attributes(name);
+            let id = program.add(Function {
+                name: name.into(),
+                definition: match defined.symbols.iter().any(Option::is_some) {
+                    true => Definition::Known,
+                    false => Definition::Unknown,
+                },
+                unit: Some(UnitId(defined.file as u32)),
+                compilation: (!defined.items.is_empty())
+                    .then_some(CompilationId(defined.file as u32)),
+                exported: attributes.global && !attributes.hidden,
+                ..Function::default()
+            });
+            for symbol in defined.symbols.iter().flatten() {
+                owners[symbol.index()] = Some(id);
+            }
+        }
+        for (id, alias) in scope.aliases() {
+            let attributes = assembly.files[scope.functions[id.index()].file].attributes(alias);
+            program[id].exported |= attributes.global && !attributes.hidden;
+            program[id].aliases.push(alias.into());
+        }
+        Self {
+            assembly,
+            scope,
+            program,
+            evaluator: Evaluator::new(assembly.target),
+            owners,
+            undefined: FxHashMap::default(),
+            taken: Vec::new(),
+        }
+    }
+
+    fn add_calls(&mut self, id: FunctionId) -> Body<'a> {
+        let defined = &self.scope.functions[id.index()];
+        let (file, listing) = (defined.file, self.assembly.files[defined.file]);
+        let position = |label: &str| {
+            let index = listing.labels.get(label)?;
+            (defined.items.contains(index)).then(|| index - defined.items.start)
+        };
+        let items = &listing.items[defined.items.clone()];
+        let mut body = body::read(items, self.program[id].is_kernel, position);
+        for &name in &body.called {
+            let meanings = self.scope.resolve(file, name);
+            if meanings.is_empty() && is_linker_defined(name) {
+                body.calls_indirectly = true;
+            } else if meanings.is_empty() {
+                let callee = self.undefined_callee(name, listing.attributes(name).weak);
+                self.program[id].calls.push(callee);
+            }
+            for meaning in meanings {
+                match meaning {
+                    Meaning::Inside(owner) if owner == id => {}
+                    Meaning::Function(callee) | Meaning::Inside(callee) => {
+                        self.program[id].calls.push(callee);
+                    }
+                    // The address was loaded from a variable, and not from the GOT.
+                    Meaning::Data(..) => {
+                        body.calls_indirectly = true;
+                        body.taken.push(name);
+                    }
+                }
+            }
+        }
+        for meaning in body
+            .taken
+            .iter()
+            .flat_map(|name| self.scope.resolve(file, name))
+        {
+            match meaning {
+                Meaning::Function(taken) => self.program[taken].address_taken = true,
+                Meaning::Data(file, items) if body.calls_indirectly => {
+                    let table =
+                        (items.iter().skip(1)).take_while(|it| matches!(it, Item::Datum(_)));
+                    let targets = functions_in(self.scope, file, table);
+                    self.program[id].table_targets.extend(targets);
+                }
+                _ => {}
+            }
+        }
+        self.taken
+            .extend(body.taken.iter().map(|&name| (file, name)));
+        let function = &mut self.program[id];
+        (function.indirect_calls).extend(body.calls_indirectly.then_some(None));
+        function.addresses_lds = body.lds.has_own_addresses();
+        function.wave = body.wave;
+        body
+    }
+
+    fn add_conduct(&mut self, id: FunctionId, body: &Body) {
+        let defined = &self.scope.functions[id.index()];
+        let listing = self.assembly.files[defined.file];
+        let has_choice = !self.program.target.architected_flat_scratch();
+        let function = &mut self.program[id];
+        if function.is_kernel {
+            return;
+        }
+        let is_compiled = function.definition == Definition::Known && listing.has_metadata;
+        function.has_baked_lds = function.addresses_lds && !listing.object_linking;
+        function.assumes = if is_compiled && function.frame.value > 0 && has_choice {
+            body.scratch_access
+        } else {
+            Modes::NONE
+        };
+        function.hidden_reads.may_read_any = listing.has_printf_table;
+    }
+
+    fn undefined_callee(&mut self, name: &'a str, weak: bool) -> FunctionId {
+        let id = *self.undefined.entry(name).or_insert_with(|| {
+            self.program.add(Function {
+                name: name.into(),
+                definition: Definition::Absent,
+                ..Function::default()
+            })
+        });
+        if !weak {
+            self.program[id].definition = Definition::Unknown;
+        }
+        id
+    }
+
+    fn add_pointers(&mut self) {
+        for (file, listing) in self.assembly.files.iter().enumerate() {
+            for id in functions_in(self.scope, file, listing.items.iter()) {
+                self.program[id].address_taken = true;
+            }
+            let stored = listing.items.iter().filter_map(|item| match item {
+                Item::Datum(name) => name.map(|name| (file, name)),
+                _ => None,
+            });
+            self.taken.extend(stored);
+        }
+        if self
+            .program
+            .functions
+            .iter()
+            .all(|function| function.indirect_calls.is_empty())
+        {
+            return;
+        }
+        // A symbol that no file defines may be a function, and then nothing is known of it.
+        let assigned: FxHashSet<_> = self
+            .assembly
+            .files
+            .iter()
+            .flat_map(|file| &file.assignments)
+            .map(|it| it.name)
+            .collect();
+        for (file, name) in std::mem::take(&mut self.taken) {
+            let attributes = self.assembly.files[file].attributes(name);
+            let is_defined = !self.scope.resolve(file, name).is_empty()
+                || assigned.contains(name)
+                || self
+                    .assembly
+                    .files
+                    .iter()
+                    .any(|file| file.attributes(name).allocated);
+            if !is_defined && !name.starts_with('.') && may_name_a_function(name) {
+                let callee = self.undefined_callee(name, attributes.weak);
+                self.program[callee].address_taken = true;
+            }
+        }
+    }
+
+    fn add_figures(&mut self, id: FunctionId, body: &Body) {
+        use Quantity::*;
+        let symbols = self.scope.functions[id.index()].symbols;
+        let shows_calls = self.program[id].calls_anything();
+        let mut own = Quantity::ALL.map(|quantity| {
+            let symbol = symbols[quantity as usize]?;
+            Some(self.split(id, symbol, quantity, shows_calls))
+        });
+        let is_set = |quantity: Quantity| own[quantity as usize].is_some_and(|flag| flag != 0);
+        let [vcc, flat_scratch, alloca, recursion, calls_unseen] = [
+            UsesVcc,
+            UsesFlatScratch,
+            DynamicAlloca,
+            Recursion,
+            IndirectCall,
+        ]
+        .map(is_set);
+        for quantity in [Vgprs, Agprs, Sgprs, Stack] {
+            let guessed = quantity == Stack && shows_calls && (recursion || calls_unseen);
+            let stated = symbols[quantity as usize].and_then(|it| self.stated_part(it, guessed));
+            own[quantity as usize] = stated.or(own[quantity as usize]);
+        }
+
+        let figure = |quantity: Quantity| {
+            let is_marked = symbols[quantity as usize]
+                .is_some_and(|symbol| self.assembly.is_marked_at_least(symbol));
+            // With no call to show the cycle, a stack that recurses has only its first trip on record.
+            let is_open =
+                is_marked || quantity == Stack && recursion && !self.program[id].calls_anything();
+            own[quantity as usize].map_or(Figure::default(), |value| Figure {
+                exact: !is_open,
+                ..Figure::exact(value.try_into().unwrap_or(u32::MAX), Source::Expression)
+            })
+        };
+        let figures = [Vgprs, Agprs, Sgprs, Stack].map(figure);
+        let function = &mut self.program[id];
+        [
+            function.vgprs,
+            function.agprs,
+            function.sgprs,
+            function.frame,
+        ] = figures;
+        (function.uses_vcc, function.uses_flat_scratch) = (vcc, flat_scratch);
+        // For a callee that it cannot see, the compiler sets the flag of `alloca` as well. It is
+        // only that if the stack pointer moves just once, by the frame.
+        let frames = usize::from(function.is_kernel || function.frame.value > 0);
+        let steady = !body.computes_stack_pointer && body.constant_stack_moves <= frames;
+        function.dynamic_alloca = alloca && !(calls_unseen && shows_calls && steady);
+    }
+
+    /// No symbol, descriptor or manifest can give a function less than its operands name.
+    fn add_named_registers(&mut self, id: FunctionId) {
+        let defined = &self.scope.functions[id.index()];
+        let named = Named::of(self.assembly.files[defined.file], defined.items.clone());
+        let function = &mut self.program[id];
+        let name = || readable(self.scope.names[id.index()]);
+        let mut remarks = Vec::new();
+        if function.is_kernel && !function.vgprs.exact && !named.is_plain {
+            let message = format!(
+                "kernel `{}` has no resource symbols and its registers cannot all be read from its \
+                 operands, so its descriptor may be too small\n\
+                 help: assemble it and check the object",
+                name()
+            );
+            remarks.push((Topic::Undecoded, message));
+        }
+        for (figure, count, what) in [
+            (&mut function.vgprs, named.vgprs, "VGPRs"),
+            (&mut function.agprs, named.agprs, "AGPRs"),
+            (&mut function.sgprs, named.sgprs, "SGPRs"),
+        ] {
+            if count <= figure.value {
+                continue;
+            }
+            if figure.exact {
+                let message = format!(
+                    "the operands of `{}` take {count} {what}, and its symbols say {}; the larger is used",
+                    name(),
+                    figure.value
+                );
+                remarks.push((Topic::SourcesDisagree, message));
+            }
+            (figure.value, figure.source) = (count, Some(Source::Code));
+        }
+        for (topic, message) in remarks {
+            self.program.remark(topic, message);
+        }
+    }
+
+    /// Adds the calls that a symbol's expression names, and returns what is left of it: the
+    /// function's own part. Where there is no telling, that is the whole value.
+    fn split(
+        &mut self,
+        id: FunctionId,
+        symbol: SymbolId,
+        quantity: Quantity,
+        shows_calls: bool,
+    ) -> i64 {
+        let (assembly, system) = (self.assembly, &self.assembly.system);
+        let value_of = |symbol: SymbolId| assembly.written.values[symbol.index()];
+        let alike = |&used: &SymbolId| system.quantity(used) == Some(quantity);
+        let callee = |used: SymbolId| self.owners[used.index()];
+        let terms = system.terms(symbol);
+        (self.program[id].calls).extend(symbols(terms).filter(alike).filter_map(callee));
+
+        // A module maximum stands for calls that the instructions tell more exactly.
+        let is_maximum = |used| {
+            (assembly.assignment(used))
+                .is_some_and(|(_, it)| Some(it.name) == quantity.module_maximum())
+        };
+        let is_open =
+            |used| alike(&used) && (callee(used).is_some() || shows_calls && is_maximum(used));
+        let shape = (self.evaluator).shape(terms, |used| (!is_open(used)).then(|| value_of(used)));
+        let whole = value_of(symbol).unwrap_or(0);
+        match (shape, quantity) {
+            (Ok(shape), Quantity::Stack) => {
+                (shape.as_stack()).map_or(whole, |(frame, floor)| frame.saturating_add(floor))
+            }
+            (Ok(Shape::Joined { join, floor }), _)
+                if quantity.is_flag() || matches!(join, Join::Any | Join::Max) =>
+            {
+                floor
+            }
+            _ => whole,
+        }
+    }
+
+    /// An own part that the text gives apart from the total: in kdlink's comment, or as the first
+    /// operand of `16+max(16384, ...)`, where the compiler `guessed` at what lies below.
+    fn stated_part(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
+        let (source, assignment) = self.assembly.assignment(symbol)?;
+        match *self.assembly.system.terms(symbol) {
+            [Term::Number(total)] => {
+                let (_, own) = source.own_comment(&source.span(assignment.expression))?;
+                Some(total.min(own.into()))
+            }
+            [
+                Term::Number(frame @ 0..),
+                ref below @ ..,
+                Term::Apply(Operator::Max, count),
+                Term::Apply(Operator::Add, _),
+            ] if guessed && below.len() == count as usize => Some(frame),
+            _ => None,
+        }
+    }
+}
+
+/// The functions whose addresses are among some of a file's items.
+fn functions_in<'a>(
+    scope: &Scope<'a>,
+    file: usize,
+    items: impl Iterator<Item = &'a Item<'a>>,
+) -> Vec<FunctionId> {
+    let names = items.filter_map(|item| match item {
+        Item::Datum(name) => *name,
+        _ => None,
+    });
+    (names.flat_map(|name| scope.resolve(file, name)))
+        .filter_map(|meaning| match meaning {
+            Meaning::Function(id) => Some(id),
+            _ => None,
+        })
+        .collect()
+}

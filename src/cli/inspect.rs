@@ -1,0 +1,101 @@
+//! `kdlink check` and `kdlink report`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use crate::report::Report;
+use crate::{Options, render};
+
+use super::output::{self, Status};
+use super::shared::Shared;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kdlink check app.hsaco
+  kdlink check --target gfx942 /opt/rocm/lib
+  kdlink report --format json kernels.o libfilters.a
+  kdlink report --format html libapp.so > report.html")]
+pub struct Arguments {
+    /// Code objects, objects, archives, bundles, host files, assembly, manifests or folders
+    #[arg(required = true, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Show every kernel and finding of a large input, not a summary
+    #[arg(long)]
+    all: bool,
+    /// The bytes that the runtime gives a kernel with a dynamic stack
+    #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_limit)]
+    stack_limit: u32,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    /// The findings, for code scanning
+    Sarif,
+    /// The findings and the worst kernels, for a job summary
+    #[value(alias = "md")]
+    Markdown,
+    /// A row for each kernel
+    Csv,
+    /// The call graph, for Graphviz
+    Dot,
+    /// One page that needs no network
+    Html,
+}
+
+pub fn check(arguments: Arguments) -> anyhow::Result<Status> {
+    run(
+        arguments,
+        crate::check,
+        render::findings,
+        Report::has_errors,
+    )
+}
+
+pub fn report(arguments: Arguments) -> anyhow::Result<Status> {
+    run(
+        arguments,
+        crate::report,
+        render::listing,
+        Report::has_denied,
+    )
+}
+
+fn run(
+    arguments: Arguments,
+    inspect: fn(&[PathBuf], &Options) -> Result<Report, crate::Error>,
+    text: fn(&Report, bool, &mut dyn Write) -> io::Result<()>,
+    fails: fn(&Report) -> bool,
+) -> anyhow::Result<Status> {
+    let Arguments {
+        inputs,
+        format,
+        all,
+        ..
+    } = arguments;
+    let mut options = arguments.shared.into_options();
+    options.stack_limit = arguments.stack_limit;
+    let report = match format {
+        Format::Text | Format::Json => inspect(&inputs, &options),
+        Format::Sarif | Format::Markdown | Format::Csv => crate::check(&inputs, &options),
+        Format::Dot | Format::Html => crate::explain(&inputs, &options),
+    }?;
+    drop(options);
+    output::print(|out| match format {
+        Format::Text => text(&report, all, out),
+        Format::Json => render::json(&report, out),
+        Format::Sarif => render::sarif(&report, out),
+        Format::Markdown => render::markdown(&report, all, out),
+        Format::Csv => render::csv(&report, out),
+        Format::Dot => render::dot(&report, out),
+        Format::Html => render::html(&report, out),
+    })?;
+    Ok(output::unread(&report.failures, &report.skipped).max(Status::wrong_if(fails(&report))))
+}

@@ -1,0 +1,109 @@
+//! The `kdlink` program: it parses arguments, calls the library and prints.
+
+mod diff;
+mod extract;
+mod flatten;
+mod generate;
+mod inspect;
+mod ld;
+mod link;
+mod output;
+mod patch;
+mod pressure;
+mod shared;
+mod why;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use output::Status;
+
+const AFTER_HELP: &str = "Examples:
+  kdlink link kernels.o libfilters.a -o app.hsaco   Link, with the right descriptors
+  kdlink check libapp.so                            Audit what is already built
+  kdlink patch --in-place libapp.so                 Correct it
+  kdlink why app.hsaco denoise                      See which callee costs the registers
+  kdlink cmake > Kdlink.cmake                       Make it a step of a CMake build
+
+Exit codes:
+  0  Done, with warnings at most
+  1  The program is wrong: under-allocated, over a limit or a budget, or it does not link
+  2  kdlink could not do its job: bad usage, or an unreadable or unsupported input";
+
+/// Gives AMD GPU kernels the registers, stack and LDS that their whole call graph needs.
+#[derive(Parser)]
+#[command(name = "kdlink", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to use [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N")]
+    jobs: Option<std::num::NonZeroU16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Link objects and archives into a code object whose descriptors are right
+    Link(link::Arguments),
+    /// Correct a code object, bundle or host library that is already linked
+    Patch(patch::Arguments),
+    /// Audit for under-allocation, hardware limits, recursion and budgets
+    Check(inspect::Arguments),
+    /// List kernels, functions and cycles, with what is allocated and what is required
+    Report(inspect::Arguments),
+    /// Show the call chain behind each of a kernel's figures
+    Why(why::Arguments),
+    /// Show what changed between two builds
+    Diff(diff::Arguments),
+    /// Show a function's live registers, instruction by instruction
+    Pressure(pressure::Arguments),
+    /// Turn the resource symbol expressions of assembly files into constants
+    Flatten(flatten::Arguments),
+    /// List the code objects in bundles, host files and folders, or write them out
+    Extract(extract::Arguments),
+    /// Stand in for ld.lld, with its command line
+    Ld(ld::Arguments),
+    /// Print the CMake module
+    #[command(after_help = "Example:\n  kdlink cmake > cmake/Kdlink.cmake")]
+    Cmake,
+    /// Print a shell's completion script
+    Completions(generate::Completions),
+    /// Print the man page
+    #[command(after_help = "Example:\n  kdlink man > ~/.local/share/man/man1/kdlink.1")]
+    Man,
+    #[command(hide = true)]
+    Generate(generate::Any),
+}
+
+/// Runs the program and gives its exit code. `arguments` start with its name. This serves the binary
+/// and the Python package, and is no part of the stable API: it may end the process.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    output::exit_code(
+        ld::run_if_named_so(&arguments).unwrap_or_else(|| run(Cli::parse_from(arguments))),
+    )
+}
+
+fn run(cli: Cli) -> anyhow::Result<Status> {
+    if let Some(jobs) = cli.jobs {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(jobs.get().into())
+            .build_global()?;
+    }
+    match cli.command {
+        Command::Link(arguments) => link::run(arguments),
+        Command::Patch(arguments) => patch::run(arguments),
+        Command::Check(arguments) => inspect::check(arguments),
+        Command::Report(arguments) => inspect::report(arguments),
+        Command::Why(arguments) => why::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
+        Command::Pressure(arguments) => pressure::run(arguments),
+        Command::Flatten(arguments) => flatten::run(arguments),
+        Command::Ld(arguments) => ld::run(arguments),
+        Command::Cmake => generate::cmake(),
+        Command::Completions(arguments) => generate::completions(arguments, Cli::command()),
+        Command::Generate(arguments) => generate::any(arguments, Cli::command()),
+        Command::Man => generate::man(Cli::command()),
+        Command::Extract(arguments) => extract::run(arguments),
+    }
+}

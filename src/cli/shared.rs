@@ -1,0 +1,111 @@
+//! The flags that commands share, in three sets, each of which includes the one before.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::Options;
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const GUARDS: &str = "Rules and budgets";
+
+// For a command that is told its kernel or function.
+#[derive(Args)]
+pub struct Reading {
+    /// A YAML manifest with what no tool can know
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// Only code for this GPU, such as gfx942 or gfx90a:xnack+ (repeatable)
+    #[arg(long, value_name = "GPU")]
+    target: Vec<String>,
+}
+
+// For a command that audits nothing.
+#[derive(Args)]
+pub struct Selection {
+    #[command(flatten)]
+    reading: Reading,
+    /// Only the kernels that match this name or glob (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    kernel: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Shared {
+    #[command(flatten)]
+    selection: Selection,
+    /// Make this rule's findings errors; `warnings` stands for every warning
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
+    deny: Vec<String>,
+    /// Drop this rule's findings
+    #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
+    allow: Vec<String>,
+    /// The most architectural VGPRs that a kernel may require
+    #[arg(long, value_name = "N", help_heading = GUARDS)]
+    max_vgprs: Option<u32>,
+    /// The most SGPRs that a kernel may require
+    #[arg(long, value_name = "N", help_heading = GUARDS)]
+    max_sgprs: Option<u32>,
+    /// The most scratch per lane that a kernel may have
+    #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
+    max_scratch: Option<u32>,
+    /// The most fixed LDS that a kernel may have
+    #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
+    max_lds: Option<u32>,
+    /// The fewest waves per SIMD that a kernel may reach
+    #[arg(long, value_name = "WAVES", help_heading = GUARDS)]
+    min_occupancy: Option<u32>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Reading {
+    /// The progress bar, which shows only on a terminal, lasts as long as the options do.
+    pub fn into_options(self) -> Options {
+        /// Less input than this is done before a bar could be read.
+        const WORTH_A_BAR: u64 = 20 << 20;
+        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}");
+        let bar = ProgressBar::no_length()
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            .with_finish(ProgressFinish::AndClear);
+        let show = move |done, total| {
+            if total > WORTH_A_BAR {
+                bar.set_length(total);
+                bar.set_position(done);
+            }
+        };
+        Options {
+            manifest: self.manifest,
+            targets: self.target,
+            progress: Some(Arc::new(show)),
+            ..Options::default()
+        }
+    }
+}
+
+impl Selection {
+    pub fn into_options(self) -> Options {
+        let mut options = self.reading.into_options();
+        options.kernels = self.kernel;
+        options
+    }
+}
+
+impl Shared {
+    pub fn into_options(self) -> Options {
+        let mut options = self.selection.into_options();
+        options.deny = self.deny;
+        options.allow = self.allow;
+        options.budget.max_vgprs = self.max_vgprs;
+        options.budget.max_sgprs = self.max_sgprs;
+        options.budget.max_scratch = self.max_scratch;
+        options.budget.max_lds = self.max_lds;
+        options.budget.min_occupancy = self.min_occupancy;
+        options
+    }
+}

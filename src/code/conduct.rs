@@ -1,0 +1,185 @@
+//! What a function asks of its kernel besides registers and stack, and how it calls through pointers.
+
+use super::frame::StackEvent;
+use super::function::Body;
+use super::registers::{FRAME_POINTER, STACK_POINTER};
+use super::walk::{Step, Walk};
+use super::{BarrierUse, lds};
+use crate::isa::{File, Flow, Instruction, Op, Register, Slot, Uses, Value};
+use crate::program::{HiddenReads, LdsTrap, Modes};
+
+/// `MSG_INTERRUPT`, with which a hostcall wakes the host.
+const INTERRUPT: Value = Value::Integer(1);
+/// `hwreg(HW_REG_MODE, 4, 2)`: the field for 32-bit denormals.
+const DENORMALS_32_FIELD: Value = Value::Integer(1 | 4 << 6 | 1 << 11);
+/// The loop around a call through a pointer that differs between lanes is no longer than this.
+const LONGEST_LANE_LOOP: usize = 512;
+
+#[derive(Debug, Default)]
+pub(crate) struct Conduct {
+    /// The modes that its code shows it was compiled for.
+    pub assumes: Modes,
+    /// The modes on which its code depends, whichever way they were set when it was compiled.
+    pub depends_on: Modes,
+    pub hidden_reads: HiddenReads,
+    /// Whether it has an `s_trap`.
+    pub traps: bool,
+    pub lds_trap: LdsTrap,
+    /// Whether it calls without raising the stack pointer, which shows that its compiler knew of no call.
+    pub calls_unawares: bool,
+    pub indirect_sites: IndirectSites,
+    pub barriers: BarrierUse,
+}
+
+/// How many of a function's instructions call through a pointer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct IndirectSites {
+    /// Those in the loop over lanes that a compiler puts around a divergent call.
+    pub compiled: usize,
+    /// The rest, which look the same whether a compiler or inline assembly made them.
+    pub others: usize,
+}
+
+impl Conduct {
+    /// `is_compiled_callee` says that it follows the calling convention.
+    pub(super) fn of(body: &Body, is_compiled_callee: bool) -> Self {
+        let Body { walk, trace, .. } = body;
+        let mut conduct = Self {
+            hidden_reads: trace.seen.hidden_reads,
+            indirect_sites: indirect_sites(body),
+            ..Self::default()
+        };
+        if walk.layout.image.has_link_time_variables {
+            conduct.barriers = BarrierUse::of(walk);
+        }
+        if walk.extent.kernel.is_some() && trace.jumps.is_empty() {
+            return conduct;
+        }
+        let mut restored_denormals = None;
+        for instruction in walk.by_address().map(|step| &step.instruction) {
+            let mnemonic = instruction.mnemonic();
+            conduct.traps |= instruction.op() == Op::Trap;
+            conduct.hidden_reads.interrupts_host |=
+                mnemonic == "s_sendmsg" && instruction.value(Slot::Imm) == Some(INTERRUPT);
+            if is_compiled_callee {
+                conduct.depends_on = conduct.depends_on | Modes::bearing_on(mnemonic);
+                restored_denormals = denormals_set_by(instruction).or(restored_denormals);
+            }
+        }
+        if !is_compiled_callee {
+            return conduct;
+        }
+        let raises_stack = trace
+            .seen
+            .stack
+            .values()
+            .any(|event| matches!(event, StackEvent::Set(_) | StackEvent::Grown));
+        conduct.calls_unawares = trace.calls_by_convention && !raises_stack;
+        conduct.lds_trap = lds::trap_for_variable(walk);
+        // A division turns denormals on for a moment, and then off again if that is what it found.
+        if restored_denormals == Some(0) {
+            conduct.assumes = Modes::of_denormals_32(0);
+        }
+        if trace.seen.reads_stack_pointer {
+            conduct.depends_on = conduct.depends_on | Modes::SCRATCH_ACCESS;
+        }
+        conduct.assumes = conduct.assumes | scratch_access(body);
+        conduct
+    }
+}
+
+/// Under buffer scratch the stack pointer counts a whole wave's bytes. So a function that reaches its
+/// stack only by flat pointers shifts it down to one lane's, or else it counts on flat scratch.
+fn scratch_access(Body { walk, trace, scan }: &Body) -> Modes {
+    if walk.layout.image.target.architected_flat_scratch() {
+        return Modes::NONE;
+    }
+    let mut shifts = walk
+        .by_address()
+        .map(|step| &step.instruction)
+        .filter(|instruction| {
+            let mut values = instruction.operands().map(|operand| operand.value);
+            instruction.mnemonic().contains("_lsh")
+                && values.any(|value| matches!(value, Value::Integer(5 | 6)))
+        })
+        .peekable();
+    // The address of an `alloca` is not shifted in either kind of code.
+    let grows = trace
+        .seen
+        .stack
+        .values()
+        .any(|&event| event == StackEvent::Grown);
+    let has_no_shift = shifts.peek().is_none() && !grows;
+    let is_stack = |(register, _): (Register, _)| {
+        register.file == File::Sgpr && [STACK_POINTER, FRAME_POINTER].contains(&register.first)
+    };
+    let uses_stack = trace.seen.reads_stack_pointer;
+    if scan.uses.any(Uses::SCRATCH) {
+        Modes::FLAT_SCRATCH
+    } else if trace.seen.uses_scratch_buffer
+        || uses_stack
+            && shifts
+                .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack))
+    {
+        Modes::BUFFER_SCRATCH
+    } else if uses_stack
+        && has_no_shift
+        && scan.uses.any(Uses::FLAT)
+        && !scan.uses.any(Uses::BUFFER)
+    {
+        Modes::FLAT_SCRATCH
+    } else {
+        Modes::NONE
+    }
+}
+
+/// The setting for 32-bit denormals that an instruction makes.
+fn denormals_set_by(instruction: &Instruction) -> Option<u32> {
+    let value = match instruction.mnemonic() {
+        "s_denorm_mode" => instruction.value(Slot::Imm)?,
+        "s_setreg_imm32_b32" if instruction.value(Slot::Imm) == Some(DENORMALS_32_FIELD) => {
+            instruction.value(Slot::Literal)?
+        }
+        _ => return None,
+    };
+    Some(value.as_u32()? & 3)
+}
+
+fn indirect_sites(Body { walk, trace, .. }: &Body) -> IndirectSites {
+    let mut sites = IndirectSites::default();
+    let open = trace
+        .jumps
+        .iter()
+        .filter(|(_, jump)| jump.indirect || jump.through_entry.is_some());
+    for index in open.filter_map(|(&address, _)| walk.index(address)) {
+        if is_in_lane_loop(walk, index) {
+            sites.compiled += 1;
+        } else {
+            sites.others += 1;
+        }
+    }
+    sites
+}
+
+/// The loop takes one lane's pointer, narrows EXEC to the lanes that have the same, calls it, and
+/// branches back while lanes are left.
+fn is_in_lane_loop(walk: &Walk, call: usize) -> bool {
+    let is_plain = |step: &&Step| step.instruction.flow() == Flow::Next;
+    let before = walk.steps[..call]
+        .iter()
+        .rev()
+        .take(LONGEST_LANE_LOOP)
+        .take_while(is_plain);
+    let narrows = |step: &&Step| {
+        step.instruction.op() == Op::SaveExec || step.instruction.mnemonic().starts_with("v_cmpx")
+    };
+    let mut after = walk.steps[call + 1..].iter().take(LONGEST_LANE_LOOP);
+    let takes_a_lane = before
+        .skip_while(|step| !narrows(step))
+        .any(|step| step.instruction.op() == Op::ReadFirstLane);
+    takes_a_lane
+        && after.find(|step| !is_plain(step)).is_some_and(|step| {
+            step.instruction.mnemonic() == "s_cbranch_execnz"
+                && matches!(step.instruction.flow(), Flow::BranchIf(..0))
+        })
+}

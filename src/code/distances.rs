@@ -1,0 +1,72 @@
+//! Function pointers that are stored as distances, as in a relative vtable or `.long f - table`.
+//!
+//! A linker resolves these and leaves no relocation, so they look like any other number. What a
+//! number is added to is not on record either. It is tried against its own address and against the
+//! nearest addresses that the program names. A number that leads to a function by chance only makes
+//! that function one more possible target.
+
+use crate::image::{Distance, Image, Pointer, covers};
+
+/// How many of the named addresses before a number it is tried against.
+const BASES_TRIED: usize = 3;
+
+/// `referenced` are the data addresses that code computes.
+pub(super) fn find(
+    image: &Image,
+    referenced: impl Iterator<Item = u64>,
+    is_function: impl Fn(u64) -> bool,
+) -> Vec<Pointer> {
+    let objects = image
+        .tables
+        .iter()
+        .chain(&image.vtables)
+        .map(|table| table.start);
+    let stored = image.pointers.iter().map(|pointer| pointer.to);
+    let mut bases: Vec<_> = referenced.chain(objects).chain(stored).collect();
+    bases.sort_unstable();
+    bases.dedup();
+
+    let mut pointers = Vec::new();
+    for Distance { at, value } in image.distances.iter().copied().chain(unmarked(image)) {
+        let before = bases[..bases.partition_point(|&base| base <= at)]
+            .iter()
+            .rev();
+        let targets = before
+            .take(BASES_TRIED)
+            .chain([&at])
+            .map(|base| base.wrapping_add_signed(value));
+        pointers.extend(
+            targets
+                .filter(|&to| is_function(to))
+                .map(|to| Pointer { at, to }),
+        );
+    }
+    pointers
+}
+
+/// The same for a target that has no decoder, where only symbols show functions.
+pub(super) fn without_code(image: &Image) -> Vec<Pointer> {
+    find(image, std::iter::empty(), |address| {
+        image
+            .symbols_at(address)
+            .iter()
+            .any(|symbol| symbol.is_function)
+    })
+}
+
+/// Every word of bare data that could be one. A distance of 64 bits has the same low word.
+fn unmarked(image: &Image) -> impl Iterator<Item = Distance> {
+    let words = image.bare_data.iter().flat_map(|segment| {
+        let (words, _) = segment.bytes.as_chunks();
+        (segment.address..)
+            .step_by(4)
+            .zip(words)
+            .map(|(at, &word)| Distance {
+                at,
+                value: i32::from_le_bytes(word).into(),
+            })
+    });
+    words.filter(move |word| {
+        word.value != 0 && word.value % 4 == 0 && !covers(&image.explained, word.at)
+    })
+}

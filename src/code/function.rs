@@ -1,0 +1,403 @@
+//! Reads one function, by the cheapest means that is sure to be right.
+//!
+//! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
+//!    register nor touches scratch, is only scanned. That is nearly all shipped code.
+//! 2. Any other function is walked, so that only what can run is counted.
+//! 3. If it jumps through a register or touches the stack, values are traced over that walk.
+
+use std::collections::BTreeMap;
+
+use super::frame::{Addressing, Context, Frame, has_scratch_buffer};
+use super::layout::{Extent, Layout};
+use super::registers::{self, RETURN_ADDRESS};
+use super::skim::Skim;
+use super::trace::{self, Trace};
+use super::walk::{Bounds, Walk};
+use super::{CodeFunction, Conduct, Obstacle, ceiling, lds};
+use crate::image::KernelSite;
+use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
+use crate::program::{Figure, Source};
+use crate::target::Wave;
+
+/// How to read a function.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub bounds: Bounds,
+    /// Its wave size, as far as that is known without reading it.
+    pub wave: Option<Wave>,
+}
+
+/// What holds for all functions of an image.
+pub(super) struct Reader<'i> {
+    pub layout: Layout<'i>,
+    /// The code addresses that are stored in data, in order.
+    pub stored: Vec<u64>,
+    /// How the kernels reach scratch, if they agree.
+    pub addressing: Option<Addressing>,
+    /// Whether there may be any function but kernels. If not, no address is worth following.
+    pub may_have_callees: bool,
+}
+
+/// A function, and what the reading of others needs to know of it.
+pub(super) struct Reading {
+    pub function: CodeFunction,
+    /// With the wave size that its code proves, if any.
+    pub plan: Plan,
+    /// Its extent's limit when it was read.
+    pub limit: u64,
+    /// The end of the code that it reached.
+    pub end: u64,
+    /// The addresses in other functions that it runs on into or branches to.
+    pub leaks: Vec<u64>,
+    pub runs_on: bool,
+    /// Callees with the first SGPR of their return address, where that is not the usual one.
+    pub links: Vec<(u64, u16)>,
+    /// See [`trace::Jump::through_entry`].
+    pub through_entry: Vec<u16>,
+    pub arguments: BTreeMap<u64, u32>,
+    pub provisional: bool,
+    pub work: usize,
+}
+
+/// A function's instructions, and all that was learned on the way.
+pub(super) struct Body<'l> {
+    pub walk: Walk<'l>,
+    pub trace: Trace,
+    pub scan: Scan,
+}
+
+impl Reading {
+    fn set_end(&mut self, extent: Extent, end: u64) {
+        self.end = end;
+        self.function.size = extent.declared_end.unwrap_or(end) - extent.start;
+    }
+}
+
+/// Scanning this much costs about as much as interpreting one instruction.
+const SCANNED_BYTES_PER_WORK: usize = 32;
+
+fn jumps() -> Uses {
+    Uses::SWAP_PC | Uses::SET_PC | Uses::CALL | Uses::OTHER_JUMP
+}
+
+impl<'i> Reader<'i> {
+    pub fn read(&self, extent: Extent, mut plan: Plan) -> Reading {
+        if let Some(kernel) = extent.kernel {
+            plan.wave = Some(kernel.launch.wave);
+            // A scan does not show how a kernel uses the addresses of named barriers.
+            let may_scan = !self.layout.image.has_link_time_variables
+                || self.layout.image.target.max_named_barriers() == 0;
+            let scanned = may_scan
+                .then(|| self.only_scan(extent, kernel, plan))
+                .flatten();
+            return scanned.unwrap_or_else(|| self.summarise(self.body(extent, plan), plan));
+        }
+        let mut body = self.body(extent, plan);
+        let proven = self.proven_wave(&body.scan);
+        if proven.is_some() {
+            let assumed = self.wave_to_decode(plan);
+            plan.wave = proven;
+            if proven != Some(assumed) {
+                body = self.body(extent, plan);
+            }
+        }
+        let mut reading = self.summarise(body, plan);
+        reading.function.wave = proven;
+        reading
+    }
+
+    /// In doubt, wave32: a lane mask that is read too narrow overwrites nothing that is followed.
+    pub fn wave_to_decode(&self, plan: Plan) -> Wave {
+        (plan.wave).unwrap_or_else(|| self.layout.image.target.default_wave())
+    }
+
+    fn proven_wave(&self, scan: &Scan) -> Option<Wave> {
+        let target = self.layout.image.target;
+        (scan.wave64())
+            .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 })
+            .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
+    }
+
+    fn only_scan(&self, extent: Extent, kernel: &KernelSite, plan: Plan) -> Option<Reading> {
+        let decoder = self.layout.decoder(kernel.launch.wave);
+        let code = self.layout.code(extent.start..extent.limit);
+        let scan = decoder.scan(code);
+        let target = self.layout.image.target;
+        // Data after the last instruction would be counted too, so an excess is checked by a walk.
+        let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
+            && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
+        let has_entries =
+            (extent.entries()).all(|entry| entry - extent.start < scan.code_size as u64);
+        // A kernel that does not fit is raised, and then it matters how far its indexing reaches.
+        if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
+        {
+            return None;
+        }
+        let skim = Skim::of(decoder, code.get(..scan.code_size)?)?;
+        (extent.is_whole() || skim.is_all_reachable()).then(|| {
+            let mut reading = self.report(extent, plan, &scan, &Trace::default(), true);
+            reading.set_end(extent, extent.start + scan.code_size as u64);
+            reading.work = code.len() / SCANNED_BYTES_PER_WORK;
+            reading
+        })
+    }
+
+    fn needs_trace(&self, extent: Extent, uses: Uses) -> bool {
+        let Some(kernel) = extent.kernel else {
+            return uses.any(jumps() | Uses::GET_PC | Uses::S32 | Uses::SCRATCH | Uses::BUFFER_S0);
+        };
+        uses.any(jumps() | Uses::SCRATCH)
+            || (uses.any(Uses::GET_PC) && self.may_have_callees)
+            || (uses.any(Uses::BUFFER) && has_scratch_buffer(kernel))
+    }
+
+    pub fn body<'l>(&'l self, extent: Extent<'l>, plan: Plan) -> Body<'l> {
+        let wave = self.wave_to_decode(plan);
+        let decoder = self.layout.decoder(wave);
+        let mut walk = Walk::new(&self.layout, decoder, extent, plan.bounds);
+        let mut scan = self.scan(&walk, decoder);
+        let mut trace = Trace::default();
+        if self.needs_trace(extent, scan.uses) {
+            let steps = walk.steps.len();
+            let position = |end| self.stored.partition_point(|&address| address < end);
+            let stored = position(extent.start.saturating_add(1))..position(extent.limit);
+            trace = trace::trace(&mut walk, wave, self.stored.get(stored).unwrap_or_default());
+            if walk.steps.len() > steps {
+                scan = self.scan(&walk, decoder);
+            }
+        }
+        Body { walk, trace, scan }
+    }
+
+    fn scan(&self, walk: &Walk, decoder: Decoder) -> Scan {
+        let scans = (walk.ranges().into_iter()).map(|range| decoder.scan(self.layout.code(range)));
+        scans.fold(Scan::default(), registers::combine)
+    }
+
+    fn summarise(&self, body: Body, plan: Plan) -> Reading {
+        let Body { walk, trace, scan } = &body;
+        let extent = walk.extent;
+        let runs_on = self.runs_on(&body);
+        let mut exits = walk.exits.clone();
+        exits.retain(|&exit| exit != extent.limit || runs_on);
+        let (tails, leaks): (Vec<_>, _) = exits.iter().partition(|&&to| walk.is_tail_branch(to));
+        let complete = walk.unknown.is_none()
+            && !walk.has_msb_conflict
+            && !trace.gave_up
+            && leaks.is_empty()
+            && self.covers_tables(&body);
+
+        let mut reading = self.report(extent, plan, scan, trace, complete);
+        let function = &mut reading.function;
+        function.obstacle = walk
+            .unknown
+            .map(Obstacle::UnknownEncoding)
+            .or(trace.gave_up.then_some(Obstacle::Unsettled))
+            .or(walk.has_msb_conflict.then_some(Obstacle::VgprBankConflict));
+        let is_callee = extent.kernel.is_none();
+        let is_compiled_callee = is_callee && self.layout.has_prologue(walk.decoder, extent.start);
+        function.conduct = Conduct::of(&body, is_compiled_callee);
+        if function.addresses_lds && is_callee {
+            function.addresses_lds = lds::has_own_addresses(walk);
+        }
+        if complete && (scan.vgprs_are_lower_bound() || scan.sgprs_are_lower_bound()) {
+            self.add_ceilings(walk, function);
+        }
+        function.calls.extend(tails);
+        function.calls_indirectly |= trace.gave_up && scan.uses.any(jumps());
+        if plan.wave.is_none() {
+            self.allow_for_either_wave(&body, function);
+        }
+        let own = walk.ranges().into_iter().map(|range| range.end);
+        let own = own.filter(|&end| end <= extent.territory().end).max();
+        reading.set_end(extent, own.unwrap_or(0).max(extent.start));
+        for (&address, jump) in &trace.jumps {
+            let call = walk.index(address).map(|at| walk.steps[at].instruction);
+            let link = call.and_then(|call| call.register(Slot::Dst));
+            if let Some(link) = link.filter(|&at| at != RETURN_ADDRESS && at.file == File::Sgpr) {
+                (reading.links).extend(jump.callees.iter().map(|&callee| (callee, link.first)));
+            }
+            reading.through_entry.extend(jump.through_entry);
+        }
+        let rescanned = match trace.seen.table_bases.is_empty() {
+            true => 0,
+            false => (extent.limit - extent.start) as usize,
+        };
+        Reading {
+            leaks,
+            runs_on,
+            work: walk.steps.len() + trace.work + rescanned / SCANNED_BYTES_PER_WORK,
+            ..reading
+        }
+    }
+
+    fn report(
+        &self,
+        of: Extent,
+        plan: Plan,
+        scan: &Scan,
+        trace: &Trace,
+        complete: bool,
+    ) -> Reading {
+        let image = self.layout.image;
+        let decoder = self.layout.decoder(self.wave_to_decode(plan));
+        let context = Context {
+            kernel: of.kernel,
+            uses: scan.uses,
+            wave: plan.wave,
+            addressing: match of.kernel {
+                Some(kernel) => Some(Addressing::of_kernel(kernel)),
+                None => Addressing::of_callee(image.target, scan.uses).or(self.addressing),
+            },
+            has_prologue: of.kernel.is_none() && self.layout.has_prologue(decoder, of.start),
+            complete,
+            recorded: image.stack_sizes.get(&of.start).copied(),
+            is_partly_recorded: image.is_partly_recorded(of.start),
+        };
+        let frame = Frame::of(trace, &context);
+        let [vgprs, agprs, sgprs] = registers::figures(scan, complete);
+        let jumps = trace.jumps.values();
+        let function = CodeFunction {
+            address: of.start,
+            size: of.limit - of.start,
+            decoded: true,
+            obstacle: None,
+            conduct: Conduct::default(),
+            wave: None,
+            vgprs,
+            agprs,
+            sgprs,
+            frame: frame.size,
+            uses_vcc: scan.uses.any(Uses::VCC),
+            uses_flat_scratch: scan.uses.any(Uses::FLAT_SCRATCH),
+            dynamic_alloca: frame.dynamic_alloca,
+            addresses_lds: scan.uses.any(Uses::LDS | Uses::SHARED_BASE),
+            calls: (jumps.clone().flat_map(|jump| &jump.callees).copied()).collect(),
+            calls_indirectly: jumps.clone().any(|jump| jump.indirect),
+            takes_addresses: self.taken(of, trace),
+            data_references: trace.seen.data.iter().copied().collect(),
+        };
+        Reading {
+            function,
+            plan,
+            limit: of.limit,
+            end: of.limit,
+            leaks: Vec::new(),
+            runs_on: false,
+            links: Vec::new(),
+            through_entry: Vec::new(),
+            arguments: frame.arguments,
+            provisional: trace.provisional,
+            work: 0,
+        }
+    }
+
+    fn add_ceilings(&self, walk: &Walk, function: &mut CodeFunction) {
+        let target = self.layout.image.target;
+        let [vgprs, agprs, sgprs] = ceiling::of(walk);
+        for (figure, ceiling, addressable) in [
+            (
+                &mut function.vgprs,
+                vgprs,
+                target.addressable_vgprs(target.default_wave()),
+            ),
+            (&mut function.agprs, agprs, target.addressable_agprs()),
+            (&mut function.sgprs, sgprs, target.addressable_sgprs()),
+        ] {
+            // An index moves an operand within its own file, so it reaches no file that has none.
+            figure.exact |= ceiling == 0;
+            figure.ceiling = (!figure.exact).then(|| ceiling.min(addressable).max(figure.value));
+        }
+    }
+
+    /// The addresses that escape, and those that are computed for no purpose that shows.
+    fn taken(&self, extent: Extent, trace: &Trace) -> Vec<u64> {
+        let seen = &trace.seen;
+        let slots = &self.layout.image.slots;
+        let escaped = seen.escaped.iter().filter_map(|address| {
+            let is_meant = seen.computed.contains(address) || self.layout.is_start(*address);
+            slots.get(address).or(is_meant.then_some(address))
+        });
+        let is_label = |address: &u64| {
+            trace.continuations.contains(address) && extent.territory().contains(address)
+        };
+        (escaped.chain(seen.computed.difference(&seen.consumed)))
+            .filter(|address| self.layout.is_start(**address) || !is_label(address))
+            .copied()
+            .collect()
+    }
+
+    /// Whether a path that arrives at the extent's limit really goes on past it. In compiled code
+    /// it does not: it has called something that never returns, or cannot be taken at all.
+    fn runs_on(&self, body: &Body) -> bool {
+        let Walk {
+            extent, decoder, ..
+        } = body.walk;
+        if !self.layout.is_instruction(extent.limit) {
+            return false;
+        }
+        if extent.declared_end.is_some_and(|end| extent.limit < end) {
+            return true;
+        }
+        let steps = || body.walk.steps.iter().map(|step| &step.instruction);
+        let last = (body.walk.index(extent.limit.wrapping_sub(4)).into_iter())
+            .flat_map(|last| body.walk.steps[..=last].iter().rev())
+            .find(|step| step.is_target || step.instruction.op() != Op::Nop);
+        let may_stop = |flow| matches!(flow, Flow::Call(_) | Flow::SwapPc | Flow::Trap);
+        if last.is_some_and(|last| may_stop(last.instruction.flow())) {
+            return false;
+        }
+        let is_compiled =
+            extent.kernel.is_none() && self.layout.has_prologue(decoder, extent.start);
+        let is_boundary = self.layout.is_boundary(decoder, extent.limit);
+        let has_other_end = || {
+            let ends = |flow| may_stop(flow) || matches!(flow, Flow::SetPc | Flow::EndProgram);
+            steps().any(|instruction| ends(instruction.flow()))
+        };
+        match extent.declared_end {
+            Some(_) => !(is_compiled || (is_boundary && has_other_end())),
+            None => !(is_compiled && is_boundary),
+        }
+    }
+
+    /// Whether the code that a jump table may lead to adds nothing to what was reached.
+    fn covers_tables(&self, Body { walk, trace, scan }: &Body) -> bool {
+        let extent = walk.extent;
+        let has_table = !trace.seen.table_bases.is_empty() && trace.jumps.values().any(|j| j.open);
+        if !has_table || extent.is_whole() {
+            return true;
+        }
+        let all = walk
+            .decoder
+            .scan(self.layout.code(extent.start..extent.limit));
+        extent.territory().end == extent.limit
+            && registers::combine(*scan, all) == *scan
+            && !all.uses.any(Uses::SWAP_PC | Uses::CALL)
+    }
+
+    /// Lane masks are wider in wave64, and matrix operands in wave32. Keeps what holds for both.
+    fn allow_for_either_wave(&self, body: &Body, function: &mut CodeFunction) {
+        let other = self.scan(&body.walk, self.layout.decoder(Wave::W64));
+        if other.unknown_at.is_some() {
+            return;
+        }
+        let figures = [
+            &mut function.vgprs,
+            &mut function.agprs,
+            &mut function.sgprs,
+        ];
+        for (figure, count) in figures.into_iter().zip(registers::counts(&other)) {
+            if figure.value != count {
+                let most = if figure.exact {
+                    Some(figure.value)
+                } else {
+                    figure.ceiling
+                };
+                *figure = Figure {
+                    ceiling: most.map(|most| most.max(count)),
+                    ..Figure::at_least(figure.value.min(count), Source::Code)
+                };
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Where functions start, and how much code each may call its own.
+//!
+//! A symbol's size is only a claim: hand-written code leaves it 0, and damaged files overlap them.
+//! So the code is cut at every known start into extents that never overlap, which keeps the work
+//! linear. A function that turns out to leave its extent is read again afterwards.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::registers::{FIRST_SAVED_SGPR, sgprs_written, sgprs_written_by_compiled};
+use crate::elf::descriptor::Field;
+use crate::image::{Image, KernelSite};
+use crate::isa::{Decoder, Flow, Isa, Op, Slot, Value};
+use crate::target::Wave;
+
+/// How far into a kernel with preloaded arguments the hardware may start it.
+const PRELOAD_ENTRY: u64 = 256;
+/// A callee with no size that runs on for longer is taken to change every caller-saved register.
+const LONGEST_UNSIZED_LEAF: u64 = 16 << 10;
+
+pub(super) struct Layout<'i> {
+    pub image: &'i Image<'i>,
+    pub isa: Isa,
+    starts: BTreeMap<u64, Start<'i>>,
+}
+
+#[derive(Default)]
+struct Start<'i> {
+    size: u64,
+    kernel: Option<&'i KernelSite<'i>>,
+    /// Where the next kernel or sized function starts.
+    horizon: u64,
+    clobbers: OnceLock<u32>,
+}
+
+/// One function's place in the code.
+#[derive(Clone, Copy)]
+pub(super) struct Extent<'i> {
+    pub start: u64,
+    /// The next start, or the end of the function's size or section, whichever comes first.
+    pub limit: u64,
+    /// Where its symbol says that it ends.
+    pub declared_end: Option<u64>,
+    pub kernel: Option<&'i KernelSite<'i>>,
+    territory_end: u64,
+    has_preload_entry: bool,
+}
+
+impl Extent<'_> {
+    /// The code that is its own if it jumps there. Other symbols may lie inside.
+    pub fn territory(&self) -> Range<u64> {
+        self.start..self.territory_end
+    }
+
+    /// Whether it has a size, and no other function starts inside it.
+    pub fn is_whole(&self) -> bool {
+        self.declared_end == Some(self.limit)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = u64> + use<> {
+        let second = self
+            .start
+            .checked_add(PRELOAD_ENTRY)
+            .filter(|_| self.has_preload_entry);
+        std::iter::once(self.start).chain(second)
+    }
+}
+
+impl<'i> Layout<'i> {
+    /// The starts that symbols and descriptors give.
+    pub fn new(image: &'i Image<'i>, isa: Isa) -> Self {
+        let mut starts = BTreeMap::<_, Start>::new();
+        for kernel in &image.kernels {
+            starts.entry(kernel.entry).or_default().kernel = Some(kernel);
+        }
+        for symbol in image.symbols.iter().filter(|symbol| symbol.is_function) {
+            let start = starts.entry(symbol.address).or_default();
+            start.size = start.size.max(symbol.size);
+        }
+        let mut horizon = u64::MAX;
+        for (&address, start) in starts.iter_mut().rev() {
+            start.horizon = horizon;
+            if start.kernel.is_some() || start.size > 0 {
+                horizon = address;
+            }
+        }
+        Self { image, isa, starts }
+    }
+
+    pub fn decoder(&self, wave: Wave) -> Decoder {
+        Decoder::new(self.isa, wave == Wave::W64)
+    }
+
+    pub fn addresses(&self) -> Vec<u64> {
+        self.starts.keys().copied().collect()
+    }
+
+    /// Whether there may be any function but kernels. In a stripped file one could lie in any gap
+    /// between them that is more than padding.
+    pub fn may_have_callees(&self) -> bool {
+        let decoder = self.decoder(self.image.target.default_wave());
+        let is_code = |gap| decoder.scan(self.code(gap)).code_size > 0;
+        let mut segments = self.image.code.iter();
+        let first_start = |from| {
+            self.starts
+                .range(from..)
+                .next()
+                .map_or(u64::MAX, |(&at, _)| at)
+        };
+        segments.any(|segment| is_code(segment.address..first_start(segment.address)))
+            || self.starts.iter().any(|(&address, start)| {
+                let end = address.saturating_add(start.size);
+                start.kernel.is_none() || start.size == 0 || is_code(end..start.horizon)
+            })
+    }
+
+    pub fn is_start(&self, address: u64) -> bool {
+        self.starts.contains_key(&address)
+    }
+
+    /// Starts a function at `address`, if there is code there and none starts yet.
+    pub fn add(&mut self, address: u64) -> bool {
+        if self.is_start(address) || !self.is_instruction(address) {
+            return false;
+        }
+        self.starts.insert(address, Start::default());
+        true
+    }
+
+    /// Whether an instruction could start at `address`.
+    pub fn is_instruction(&self, address: u64) -> bool {
+        address.is_multiple_of(4) && self.image.code_at(address).is_some()
+    }
+
+    /// The extent of the last function that starts at or before `address`.
+    pub fn extent_around(&self, address: u64) -> Option<Extent<'i>> {
+        let (&start, own) = self.starts.range(..=address).next_back()?;
+        let section_end = start.saturating_add(self.code(start..u64::MAX).len() as u64);
+        let next = (start.checked_add(1)).and_then(|after| self.starts.range(after..).next());
+        let declared_end = (own.size > 0).then(|| start.saturating_add(own.size).min(section_end));
+        let end = declared_end.unwrap_or(section_end);
+        let limit = next.map_or(end, |(&next, _)| next.min(end));
+        Some(Extent {
+            start,
+            limit,
+            declared_end,
+            kernel: own.kernel,
+            has_preload_entry: self.image.target.has_preload_prologue()
+                && own
+                    .kernel
+                    .is_some_and(|kernel| kernel.descriptor.is_set(Field::KERNARG_PRELOAD_LENGTH)),
+            territory_end: match (declared_end, own.kernel) {
+                (Some(end), _) => end,
+                (None, Some(_)) => own.horizon.min(section_end),
+                (None, None) => limit,
+            },
+        })
+    }
+
+    pub fn extent_at(&self, address: u64) -> Option<Extent<'i>> {
+        self.extent_around(address)
+            .filter(|extent| extent.start == address)
+    }
+
+    /// Whether `address` lies past the start of a function whose size covers it.
+    pub fn is_inside_sized(&self, address: u64) -> bool {
+        self.extent_around(address).is_some_and(|extent| {
+            extent.start < address && extent.declared_end.is_some_and(|end| address < end)
+        })
+    }
+
+    /// As much of `range` as lies in the section where it starts.
+    pub fn code(&self, range: Range<u64>) -> &'i [u8] {
+        let rest = self.image.code_at(range.start).unwrap_or_default();
+        let length = usize::try_from(range.end.saturating_sub(range.start));
+        &rest[..length.map_or(rest.len(), |length| length.min(rest.len()))]
+    }
+
+    /// Whether the code at `address` opens as every compiled callee does: by waiting for all that
+    /// its caller left in flight.
+    pub fn has_prologue(&self, decoder: Decoder, address: u64) -> bool {
+        let first = decoder.decode(self.code(address..u64::MAX));
+        first.is_ok_and(|first| {
+            matches!(first.mnemonic(), "s_waitcnt" | "s_wait_loadcnt_dscnt")
+                && first.value(Slot::Imm) == Some(Value::Integer(0))
+        })
+    }
+
+    /// Whether what lies at `address` is nothing that another function would run on into:
+    /// padding, a kernel or a compiled callee.
+    pub fn is_boundary(&self, decoder: Decoder, address: u64) -> bool {
+        let first = decoder.decode(self.code(address..u64::MAX));
+        let pads = first.is_ok_and(|first| first.op() == Op::Nop || first.flow() == Flow::CodeEnd);
+        match self.starts.get(&address) {
+            Some(start) => start.kernel.is_some() || self.has_prologue(decoder, address),
+            None => pads || self.has_prologue(decoder, address),
+        }
+    }
+
+    /// Which of the caller-saved SGPRs a call to `callee` may change, one bit each.
+    /// `None` if no function is known to start there.
+    pub fn clobbers(&self, decoder: Decoder, callee: u64) -> Option<u32> {
+        let written = self.starts.get(&callee)?.clobbers.get_or_init(|| {
+            match self
+                .extent_at(callee)
+                .filter(|extent| extent.declared_end.is_some())
+            {
+                Some(extent) if self.has_prologue(decoder, callee) => {
+                    sgprs_written_by_compiled(decoder, self.code(callee..extent.limit))
+                }
+                Some(extent) => sgprs_written(decoder, self.code(callee..extent.limit)),
+                None => sgprs_written(
+                    decoder,
+                    self.code(callee..callee.saturating_add(LONGEST_UNSIZED_LEAF)),
+                ),
+            }
+        });
+        Some(written & ((1 << FIRST_SAVED_SGPR) - 1))
+    }
+}

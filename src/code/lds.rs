@@ -1,0 +1,95 @@
+//! What a callee's LDS instructions say of where its addresses come from.
+
+use super::walk::Walk;
+use crate::isa::{Access, File, Flow, Instruction, Op, Register, Slot, Value};
+use crate::program::LdsTrap;
+use crate::program::flat_lds::{FlatLds, LdsSource};
+
+/// The `s_trap` code of `llvm.trap`.
+const ABORT: Value = Value::Integer(2);
+/// The null pointer of LDS.
+const NULL: Value = Value::Integer(-1);
+
+pub(super) fn has_own_addresses(walk: &Walk) -> bool {
+    let mut lds = FlatLds::default();
+    for instruction in walk.by_address().map(|step| &step.instruction) {
+        if instruction.addresses_lds() {
+            lds.access(
+                instruction
+                    .register(Slot::Addr)
+                    .map(|address| (address.file, address.first)),
+            );
+        }
+        let read = instruction
+            .operands()
+            .filter(|operand| operand.access == Access::Read);
+        let sources = read.flat_map(|operand| {
+            let constant = match operand.value {
+                Value::SHARED_BASE => Some(LdsSource::ApertureBase),
+                NULL => Some(LdsSource::MinusOne),
+                _ => None,
+            };
+            operand
+                .register()
+                .into_iter()
+                .flat_map(each)
+                .map(LdsSource::Register)
+                .chain(constant)
+        });
+        let written = instruction
+            .registers()
+            .filter(|(_, operand)| operand.access.writes());
+        lds.execute(
+            instruction.mnemonic(),
+            sources,
+            written.flat_map(|(register, _)| each(register)),
+        );
+    }
+    lds.has_own_addresses()
+}
+
+fn each(register: Register) -> impl Iterator<Item = (File, u16)> {
+    register.indices().map(move |index| (register.file, index))
+}
+
+/// A flat pointer becomes an LDS address as its low half, unless it is null.
+pub(super) fn converts_pointer(instruction: &Instruction) -> bool {
+    let mnemonic = instruction.mnemonic();
+    let selects = mnemonic.contains("cndmask_b32") || mnemonic == "s_cselect_b32";
+    selects && instruction.operands().any(|operand| operand.value == NULL)
+}
+
+/// A compiler puts a trap in the place of an LDS variable's address in a function that no kernel of its
+/// module reaches. It is followed by whatever wanted the address, or comes after the return. In
+/// optimised code, a trap that the program asks for ends its block.
+pub(super) fn trap_for_variable(walk: &Walk) -> LdsTrap {
+    let is_abort = |instruction: &Instruction| {
+        instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
+    };
+    let (mut found, mut after_trap, mut last) = (LdsTrap::None, false, None);
+    for step in walk.by_address() {
+        let instruction = &step.instruction;
+        after_trap &= !step.is_target;
+        if after_trap && instruction.addresses_lds() {
+            return LdsTrap::Evident;
+        }
+        if after_trap && matches!(instruction.op(), Op::SwapPc | Op::Flat) {
+            found = LdsTrap::Possible;
+        }
+        after_trap = is_abort(instruction) || after_trap && instruction.flow() == Flow::Next;
+        last = Some(step);
+    }
+    let returns = last.filter(|last| last.instruction.flow() == Flow::SetPc);
+    let follows_return = returns
+        .zip(walk.extent.declared_end)
+        .is_some_and(|(last, end)| {
+            walk.decoder
+                .decode(walk.layout.code(last.end()..end))
+                .is_ok_and(|next| is_abort(&next))
+        });
+    if follows_return {
+        LdsTrap::Evident
+    } else {
+        found
+    }
+}

@@ -1,0 +1,324 @@
+//! Interprets one instruction on a [`State`], and notes what it shows.
+//!
+//! Only the instructions that build, move or spill an address have a rule. Any other makes its
+//! results unknown, and an address that it reads has *escaped*: it may now be anywhere.
+
+mod arithmetic;
+mod footprint;
+mod memory;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use self::footprint::{Footprint, members, reads};
+use super::frame::StackEvent;
+use super::layout::{Extent, Layout};
+use super::registers::{FRAME_POINTER, HIDDEN_ARGUMENTS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::state::{Place, SCC, State, scalar_indices};
+use super::value::{Atom, Word, Words};
+use super::walk::Step;
+use crate::isa::{Access, File, Instruction, Op, Register, Slot, Value};
+use crate::program::HiddenReads;
+use crate::target::Wave;
+
+pub(super) struct Machine<'l> {
+    layout: &'l Layout<'l>,
+    extent: Extent<'l>,
+    wave: Wave,
+    /// By step, once it has been interpreted.
+    footprints: Vec<Option<Footprint>>,
+    pub words: Words,
+    pub seen: Seen,
+    /// The SGPRs that were given an address in this block and not read since: arguments or results,
+    /// if a call or a return comes next.
+    pub unread: u128,
+}
+
+/// What the instructions have shown so far.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// The addresses of code and imports that it computes or loads.
+    pub computed: FxHashSet<u64>,
+    /// Those that it jumps to, calls, loads from or adds to.
+    pub consumed: FxHashSet<u64>,
+    pub escaped: FxHashSet<u64>,
+    pub data: FxHashSet<u64>,
+    pub many_escaped: bool,
+    /// Whether the return address went to memory or to some place that is not followed.
+    pub return_address_left: bool,
+    /// Likewise for an address within the function.
+    pub local_address_left: bool,
+    /// The low halves of addresses within the function to which it adds an unknown index.
+    pub table_bases: FxHashSet<u32>,
+    /// Whether it reads the stack pointer that it was given.
+    pub reads_stack_pointer: bool,
+    /// Whether it is a kernel that gives the stack pointer a value.
+    pub sets_stack_pointer: bool,
+    pub realigns_stack: bool,
+    /// Whether it accesses memory through the scratch descriptor that it was given.
+    pub uses_scratch_buffer: bool,
+    pub hidden_reads: HiddenReads,
+    /// By the instruction's address, as of the last and so the widest state that reached it.
+    pub stack: BTreeMap<u64, StackEvent>,
+}
+
+/// Where a pair of registers may point.
+#[derive(Default)]
+pub(super) struct Targets {
+    pub addresses: Vec<u64>,
+    /// The first SGPR of a pair that still has its value from the function's entry.
+    pub entry: Option<u16>,
+    pub inside: bool,
+    pub unknown: bool,
+}
+
+impl<'l> Machine<'l> {
+    pub fn new(layout: &'l Layout, extent: Extent<'l>, wave: Wave) -> Self {
+        Self {
+            layout,
+            extent,
+            wave,
+            footprints: Vec::new(),
+            words: Words::new(extent.territory()),
+            seen: Seen::default(),
+            unread: 0,
+        }
+    }
+
+    /// `links` are the SGPRs whose values at entry are worth following.
+    pub fn entry_state(&mut self, links: impl Iterator<Item = u16>) -> State {
+        let is_callee = self.extent.kernel.is_none();
+        let has_descriptor = (self.extent.kernel).map_or_else(
+            || !self.layout.image.target.architected_flat_scratch(),
+            super::frame::has_scratch_buffer,
+        );
+        let entries = (links.filter(|_| is_callee))
+            .chain(has_descriptor.then_some(SCRATCH_DESCRIPTOR_WORD))
+            .map(|sgpr| (sgpr, Atom::Entry(sgpr)));
+        let stack = is_callee.then_some((STACK_POINTER, Atom::Stack(0)));
+        let is_compiled = self
+            .layout
+            .has_prologue(self.layout.decoder(self.wave), self.extent.start);
+        let hidden =
+            (is_callee && is_compiled).then_some((HIDDEN_ARGUMENTS, Atom::HiddenArguments));
+        State::with(
+            &mut self.words,
+            hidden.into_iter().chain(entries).chain(stack),
+        )
+    }
+
+    /// `index` is the step's place in its walk.
+    pub fn execute(&mut self, index: usize, step: &Step, state: &mut State) {
+        let instruction = &step.instruction;
+        let stack_pointer = state.scalars[usize::from(STACK_POINTER)];
+        if self.footprints.len() <= index {
+            self.footprints.resize(index + 1, None);
+        }
+        let footprint = *self.footprints[index].get_or_insert_with(|| Footprint::of(instruction));
+        let followed = match instruction.op() {
+            Op::GetPc => {
+                let address = self.words.address(step.end());
+                self.write(instruction, state, address)
+            }
+            Op::SMov => self.copy(instruction, state),
+            Op::SMovK => {
+                let source = self.read(instruction, Slot::Imm, state);
+                self.write(instruction, state, source)
+            }
+            Op::SSelect => self.select(instruction, state),
+            Op::WriteLane => self.write_lane(instruction, state),
+            Op::ReadLane => self.read_lane(instruction, state),
+            Op::VMov | Op::AccMov if state.may_have_lanes(footprint.vectors) => {
+                self.copy_lanes(instruction, state)
+            }
+            Op::ScalarLoad => self
+                .load_hidden_argument(instruction, state)
+                .or_else(|| self.load_slot(instruction, state)),
+            Op::Scratch | Op::Buffer => self.access_stack(step, state),
+            _ if footprint.writes == 0 => None,
+            _ => self.calculate(instruction, state),
+        };
+        if followed.is_none() {
+            self.forget(instruction, footprint, state);
+        }
+        if footprint.writes >> STACK_POINTER & 1 != 0 {
+            self.watch_stack_pointer(step, stack_pointer, state);
+        }
+    }
+
+    /// The rule for every instruction that has no other.
+    fn forget(&mut self, instruction: &Instruction, footprint: Footprint, state: &mut State) {
+        for index in members(footprint.reads) {
+            if state.scalars[index] != Word::UNKNOWN {
+                let word = self.read_scalar(index, state);
+                self.escape(word);
+            }
+        }
+        for index in members(footprint.writes) {
+            state.scalars[index] = Word::UNKNOWN;
+        }
+        if state.may_have_lanes(footprint.vectors) {
+            let places = |wanted: fn(Access) -> bool| {
+                let registers = instruction.registers();
+                (registers.filter(move |(_, operand)| wanted(operand.access)))
+                    .flat_map(|(register, _)| Place::all_of(register))
+            };
+            for place in places(reads) {
+                state.lanes_of(place).for_each(|word| self.escape(word));
+            }
+            places(Access::writes).for_each(|place| state.clear(place));
+        }
+    }
+
+    pub fn escape(&mut self, word: Word) {
+        for &atom in self.words.atoms(word).iter() {
+            self.seen.return_address_left |= atom.is_return_address();
+            self.seen.local_address_left |= self.words.is_local(atom);
+            self.seen.many_escaped |= atom == Atom::Many;
+            self.seen.hidden_reads.may_read_any |= atom == Atom::HiddenArguments;
+            if let Atom::High(address) = atom {
+                self.seen.escaped.insert(address);
+            }
+        }
+    }
+
+    /// The words of an operand: its low half, and its high half if it is 64 bits wide.
+    pub fn read(&mut self, instruction: &Instruction, slot: Slot, state: &State) -> [Word; 2] {
+        let mut halves = [Word::UNKNOWN; 2];
+        match instruction.value(slot) {
+            Some(Value::Register(register)) => {
+                for (half, index) in halves.iter_mut().zip(scalar_indices(register)) {
+                    *half = self.read_scalar(index, state);
+                }
+            }
+            Some(value) => {
+                if let Some(bits) = value.as_u64() {
+                    let numbers = [bits as u32, (bits >> 32) as u32];
+                    halves = numbers.map(|number| self.words.of(Atom::Number(number)));
+                }
+            }
+            None => {}
+        }
+        halves
+    }
+
+    fn read_scalar(&mut self, index: usize, state: &State) -> Word {
+        let word = state.scalars[index];
+        self.unread &= !(1 << index);
+        if is_stack_or_frame_pointer(index) && self.words.only(word) == Atom::Stack(0) {
+            self.seen.reads_stack_pointer = true;
+        }
+        word
+    }
+
+    /// Sets the scalar `Dst`, of one register or two.
+    pub fn write(&mut self, to: &Instruction, state: &mut State, halves: [Word; 2]) -> Option<()> {
+        let indices = scalar_indices(to.register(Slot::Dst)?);
+        if !(1..=2).contains(&indices.len()) {
+            return None;
+        }
+        for (index, word) in indices.zip(halves) {
+            state.scalars[index] = word;
+            self.unread |= 1 << index;
+        }
+        Some(())
+    }
+
+    /// Pairs the halves of each address that two words may hold.
+    pub fn targets(&mut self, [low, high]: [Word; 2]) -> Targets {
+        let mut targets = Targets::default();
+        let (lows, highs) = (*self.words.atoms(low), *self.words.atoms(high));
+        for &atom in lows.iter() {
+            match atom {
+                Atom::Low(low) => {
+                    let matching = highs.iter().filter_map(|&high| match high {
+                        Atom::High(address) if address as u32 == low => Some(address),
+                        _ => None,
+                    });
+                    let before = targets.addresses.len();
+                    targets.addresses.extend(matching);
+                    if targets.addresses.len() == before {
+                        // Hand-written code may add to the low half alone.
+                        let is_local = |&atom: &Atom| self.words.is_local(atom);
+                        match is_local(&atom) && highs.iter().any(is_local) {
+                            true => targets.addresses.push(self.local_address(low)),
+                            false => targets.unknown = true,
+                        }
+                    }
+                }
+                Atom::Entry(sgpr) if highs.contains(&Atom::Entry(sgpr + 1)) => {
+                    targets.unknown |= targets.entry.replace(sgpr).is_some();
+                }
+                Atom::Inside => targets.inside = true,
+                // A pointer that may be null is tested before it is called.
+                Atom::Number(0) if lows.len() > 1 => {}
+                _ => targets.unknown = true,
+            }
+        }
+        targets.unknown |= highs.contains(&Atom::Unknown) && !targets.inside;
+        if targets.unknown {
+            self.escape(high);
+        }
+        self.seen.consumed.extend(&targets.addresses);
+        targets
+    }
+
+    /// The address within the function that has this low half.
+    pub fn local_address(&self, low: u32) -> u64 {
+        let start = self.extent.start;
+        start.wrapping_add(low.wrapping_sub(start as u32).into())
+    }
+
+    /// The words for an address that was just computed. That of data is noted and not followed.
+    fn complete(&mut self, address: u64) -> [Word; 2] {
+        let image = self.layout.image;
+        if image.slots.contains_key(&address) {
+            return self.words.address(address);
+        }
+        if address == crate::image::ABSENT
+            || image.code_at(address).is_some()
+            || image.import_at(address).is_some()
+        {
+            self.seen.computed.insert(address);
+            return self.words.address(address);
+        }
+        self.seen.data.insert(address);
+        [Word::UNKNOWN; 2]
+    }
+
+    fn copy(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+        let was_read = self.seen.reads_stack_pointer;
+        let source = self.read(instruction, Slot::Src0, state);
+        // Unoptimised code sets a frame pointer even where it has no frame.
+        if scalar_indices(instruction.register(Slot::Dst)?).all(is_stack_or_frame_pointer) {
+            self.seen.reads_stack_pointer = was_read;
+        }
+        self.write(instruction, state, source)
+    }
+
+    fn select(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+        let one = self.read(instruction, Slot::Src0, state);
+        let other = self.read(instruction, Slot::Src1, state);
+        let either = [0, 1].map(|half| self.words.join(one[half], other[half]));
+        self.write(instruction, state, either)
+    }
+
+    /// Whether SCC is known to be set, or known to be clear.
+    pub fn condition(&self, state: &State) -> Option<bool> {
+        match self.words.only(state.scalars[SCC]) {
+            Atom::Number(bit) => Some(bit != 0),
+            _ => None,
+        }
+    }
+}
+
+fn is_stack_or_frame_pointer(index: usize) -> bool {
+    [STACK_POINTER, FRAME_POINTER]
+        .map(usize::from)
+        .contains(&index)
+}
+
+fn is_stack_pointer(register: Register) -> bool {
+    register.file == File::Sgpr && register.indices().contains(&STACK_POINTER)
+}

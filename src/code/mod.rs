@@ -1,0 +1,134 @@
+//! Facts from machine code: where the functions of an [`Image`] are, and what each needs.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `survey` | Reads every function, and finds more from what they call |
+//! | `layout` | Cuts the code into one extent for each function |
+//! | `function` | Reads one function, by the cheapest means that will do |
+//! | `skim` | Shows that a scan of a kernel will do |
+//! | `walk` | Decodes what control flow can reach |
+//! | `trace` | Follows values over the walk, to learn where jumps go |
+//! | `machine`, `state`, `value` | What one instruction does to those values |
+//! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
+//! | `conduct`, `lds`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
+//! | `distances` | Finds the function pointers that data holds as distances |
+//! | `graph` | A function's blocks and edges, for other analyses |
+
+mod barriers;
+mod ceiling;
+mod conduct;
+mod distances;
+mod frame;
+mod function;
+mod graph;
+mod layout;
+mod lds;
+mod machine;
+mod registers;
+mod skim;
+mod state;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod value;
+mod walk;
+
+pub(crate) use graph::{ControlFlow, Located, Role};
+pub(crate) use survey::Survey;
+
+pub(crate) use barriers::BarrierUse;
+pub(crate) use conduct::Conduct;
+
+use crate::image::{Image, Pointer};
+use crate::program::Figure;
+use crate::target::Wave;
+
+/// A function as its instructions describe it. Other functions are named by address.
+#[derive(Debug, Default)]
+pub(crate) struct CodeFunction {
+    pub address: u64,
+    pub size: u64,
+    /// Whether the target has a decoder. If not, only `address` and `size` are known.
+    pub decoded: bool,
+    /// Why some of its code may not have been read.
+    pub obstacle: Option<Obstacle>,
+    /// Set only where the code proves it.
+    pub wave: Option<Wave>,
+    pub vgprs: Figure,
+    pub agprs: Figure,
+    pub sgprs: Figure,
+    /// From the code and from `.stack_sizes`.
+    pub frame: Figure,
+    pub uses_vcc: bool,
+    pub uses_flat_scratch: bool,
+    pub dynamic_alloca: bool,
+    pub addresses_lds: bool,
+    pub conduct: Conduct,
+    /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
+    pub calls: Vec<u64>,
+    /// Whether some call or tail call has a target that could not be worked out.
+    pub calls_indirectly: bool,
+    /// Functions whose address it computes or loads, and then does more with than call.
+    pub takes_addresses: Vec<u64>,
+    /// Addresses outside the code that it computes or loads from the GOT.
+    pub data_references: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    /// The address of its first instruction that the decoder does not know.
+    UnknownEncoding(u64),
+    /// Its values did not settle within the work that one function may take.
+    Unsettled,
+    /// Some instruction is reached under two settings of `s_set_vgpr_msb`.
+    VgprBankConflict,
+}
+
+/// What the machine code of an image shows.
+pub(crate) struct Code {
+    /// By address. Each kernel's entry starts one.
+    pub functions: Vec<CodeFunction>,
+    /// The function pointers that data holds as distances.
+    pub relative_pointers: Vec<Pointer>,
+}
+
+pub(crate) fn read(image: &Image) -> Code {
+    let unread = || Code {
+        functions: undecoded(image),
+        relative_pointers: distances::without_code(image),
+    };
+    Survey::of(image).map_or_else(unread, Survey::into_code)
+}
+
+/// What the symbols and descriptors alone say, for a target that has no decoder.
+fn undecoded(image: &Image) -> Vec<CodeFunction> {
+    let symbols = image.symbols.iter().filter(|symbol| symbol.is_function);
+    let mut functions: Vec<_> = (symbols.map(|symbol| (symbol.address, symbol.size)))
+        .chain(image.kernels.iter().map(|kernel| (kernel.entry, 0)))
+        .map(|(address, size)| CodeFunction {
+            address,
+            size,
+            ..CodeFunction::default()
+        })
+        .collect();
+    functions.sort_by_key(|function| function.address);
+    functions.dedup_by_key(|function| function.address);
+    functions
+}
+
+/// Reads a linked file's code and every function's graph, which must not panic.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let Ok(elf) = crate::elf::Elf::parse(bytes) else {
+        return;
+    };
+    let Ok(image) = Image::of_linked(&elf, &[]) else {
+        return;
+    };
+    if let Some(survey) = Survey::of(&image) {
+        for function in read(&image).functions {
+            survey.control_flow(function.address);
+        }
+    }
+}

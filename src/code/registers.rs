@@ -1,0 +1,91 @@
+//! The registers that the calling convention gives a role, and the counting of all of them.
+
+use crate::isa::{Decoder, File, Flow, Instruction, Register, Scan, Slot};
+use crate::program::{Figure, Source};
+
+/// The third word of the scratch buffer's descriptor in `s[0:3]`, which no prologue changes.
+pub(super) const SCRATCH_DESCRIPTOR_WORD: u16 = 2;
+/// The SGPRs below this one carry arguments and results. A value that is read from a higher one
+/// after a call was therefore preserved by it.
+pub(super) const FIRST_SAVED_SGPR: u16 = 30;
+pub(super) const RETURN_ADDRESS: Register = Register {
+    file: File::Sgpr,
+    first: 30,
+    count: 2,
+};
+/// The first of the pair in which a callee gets the address of the hidden kernel arguments.
+pub(super) const HIDDEN_ARGUMENTS: u16 = 8;
+pub(super) const STACK_POINTER: u16 = 32;
+pub(super) const FRAME_POINTER: u16 = 33;
+
+/// Which of `s0` to `s31` a call to `code` may write, one bit each: all, if it may leave `code`
+/// other than by returning.
+pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
+    let (mut written, mut furthest_target) = (0, 0);
+    for (offset, instruction) in decoder.instructions(code) {
+        let Ok(instruction) = instruction else { break };
+        let (end, flow) = (offset + instruction.len(), instruction.flow());
+        match flow {
+            Flow::Next | Flow::Trap | Flow::EndProgram => {}
+            Flow::SetPc if instruction.register(Slot::Src0) == Some(RETURN_ADDRESS) => {}
+            Flow::Branch(by) | Flow::BranchIf(by) => match end.checked_add_signed(by as isize) {
+                Some(target) => furthest_target = target.max(furthest_target),
+                None => break,
+            },
+            _ => break,
+        }
+        written |= low_sgprs_written(&instruction);
+        if !flow.falls_through() && furthest_target < end {
+            return written;
+        }
+    }
+    u32::MAX
+}
+
+/// The same for a compiled callee, which returns no result in an SGPR. Its caller reads one after the
+/// call only where the compiler knew that nothing below changes it, so its own writes are enough.
+pub(super) fn sgprs_written_by_compiled(decoder: Decoder, code: &[u8]) -> u32 {
+    let written = decoder
+        .instructions(code)
+        .map(|(_, decoded)| decoded.map_or(u32::MAX, |it| low_sgprs_written(&it)));
+    written.fold(0, |all, some| all | some)
+}
+
+fn low_sgprs_written(instruction: &Instruction) -> u32 {
+    let written = instruction
+        .registers()
+        .filter(|(register, operand)| register.file == File::Sgpr && operand.access.writes());
+    let bits = written
+        .flat_map(|(register, _)| register.indices())
+        .filter_map(|number| 1u32.checked_shl(number.into()));
+    bits.fold(0, |all, bit| all | bit)
+}
+
+/// What two pieces of code use together.
+pub(super) fn combine(one: Scan, other: Scan) -> Scan {
+    Scan {
+        vgprs: one.vgprs.max(other.vgprs),
+        agprs: one.agprs.max(other.agprs),
+        sgprs: one.sgprs.max(other.sgprs),
+        uses: one.uses | other.uses,
+        unknown_at: one.unknown_at.or(other.unknown_at),
+        ..one
+    }
+}
+
+pub(super) fn counts(scan: &Scan) -> [u32; 3] {
+    [scan.vgprs, scan.agprs, scan.sgprs]
+}
+
+/// VGPRs, AGPRs and SGPRs. `complete` says that `scan` covers all that can run.
+pub(super) fn figures(scan: &Scan, complete: bool) -> [Figure; 3] {
+    let figure = |value, open: bool| Figure {
+        exact: complete && !open,
+        ..Figure::exact(value, Source::Code)
+    };
+    [
+        figure(scan.vgprs, scan.vgprs_are_lower_bound()),
+        figure(scan.agprs, scan.vgprs_are_lower_bound()),
+        figure(scan.sgprs, scan.sgprs_are_lower_bound()),
+    ]
+}

@@ -1,0 +1,304 @@
+//! Reads all the functions of an image.
+//!
+//! Each is first read within its own extent, in parallel. What they call or point to may start
+//! further functions, which is how a stripped file's are found. Then those that left their extent
+//! are read again without bounds, and last the facts that pass from caller to callee are settled.
+//! Every repeat is paid for from one budget, so no arrangement of symbols makes the work quadratic.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::frame::Addressing;
+use super::function::{Plan, Reader, Reading};
+use super::graph::{ControlFlow, Role};
+use super::layout::Layout;
+use super::walk::Bounds;
+use super::{Code, distances};
+use crate::graph::Reach;
+use crate::image::{Image, Pointer};
+use crate::program::{Figure, Source};
+use crate::target::Wave;
+
+/// Below this many bytes of code, starting threads costs more than it saves.
+const PARALLEL_BYTES: u64 = 256 << 10;
+/// The budget for reading code again, in instructions: so many for each byte, and a floor.
+const WORK_PER_BYTE: usize = 8;
+const LEAST_WORK: usize = 1 << 20;
+/// How often functions are read again because others were found since.
+const CORRECTIONS: usize = 3;
+
+pub(crate) struct Survey<'i> {
+    reader: Reader<'i>,
+    readings: BTreeMap<u64, Reading>,
+    relative_pointers: Vec<Pointer>,
+    budget: usize,
+}
+
+impl<'i> Survey<'i> {
+    /// `None` if the target has no decoder.
+    pub fn of(image: &'i Image<'i>) -> Option<Self> {
+        let mut survey = Self::unread(image)?;
+        survey.read_all();
+        survey.inherit_waves();
+        survey.settle_calls();
+        Some(survey)
+    }
+
+    /// [`Self::control_flow`] without reading the rest of the image, for a kernel that has a size
+    /// and never leaves it. `None` for any other function.
+    pub fn of_lone_kernel(image: &'i Image<'i>, address: u64) -> Option<ControlFlow> {
+        let reader = Self::unread(image)?.reader;
+        let extent = reader.layout.extent_at(address).filter(|e| e.is_whole())?;
+        let wave = extent.kernel?.launch.wave;
+        let plan = Plan {
+            bounds: Bounds::Extent,
+            wave: Some(wave),
+        };
+        let body = reader.body(extent, plan);
+        let flow = ControlFlow::new(&body, wave, &[]);
+        let stays = flow.instructions.iter().all(|at| at.role == Role::Within);
+        (stays && body.walk.exits.is_empty() && !body.trace.provisional).then_some(flow)
+    }
+
+    fn unread(image: &'i Image<'i>) -> Option<Self> {
+        let mut layout = Layout::new(image, image.target.processor.isa()?);
+        let mut stored: Vec<_> = image.pointers.iter().map(|pointer| pointer.to).collect();
+        stored.retain(|&address| layout.is_instruction(address));
+        stored.sort_unstable();
+        stored.dedup();
+        let mut slots: Vec<_> = image.slots.values().copied().collect();
+        slots.sort_unstable();
+        for &address in stored.iter().chain(&slots) {
+            if !layout.is_inside_sized(address) {
+                layout.add(address);
+            }
+        }
+
+        let mut modes = image.kernels.iter().map(Addressing::of_kernel);
+        let addressing = (modes.next()).filter(|&first| modes.all(|mode| mode == first));
+        let bytes: usize = image.code.iter().map(|segment| segment.bytes.len()).sum();
+        Some(Self {
+            reader: Reader {
+                may_have_callees: layout.may_have_callees(),
+                layout,
+                stored,
+                addressing,
+            },
+            readings: BTreeMap::new(),
+            relative_pointers: Vec::new(),
+            budget: LEAST_WORK + WORK_PER_BYTE * bytes,
+        })
+    }
+
+    /// The instructions and control flow of the function that starts at `address`.
+    pub fn control_flow(&self, address: u64) -> Option<ControlFlow> {
+        let reading = self.readings.get(&address)?;
+        let extent = self.reader.layout.extent_at(address)?;
+        let body = self.reader.body(extent, reading.plan);
+        let wave = self.reader.wave_to_decode(reading.plan);
+        Some(ControlFlow::new(&body, wave, &reading.through_entry))
+    }
+
+    pub(super) fn into_code(self) -> Code {
+        let readings = self.readings.into_values();
+        Code {
+            functions: readings.map(|reading| reading.function).collect(),
+            relative_pointers: self.relative_pointers,
+        }
+    }
+
+    fn read_all(&mut self) {
+        let mut pending = self.reader.layout.addresses();
+        for _ in 0..=CORRECTIONS {
+            while !pending.is_empty() {
+                self.read_within_extents(&pending);
+                self.follow_leaks(&pending);
+                pending = self.discover(&pending);
+            }
+            pending = self.discover_by_distance();
+            pending.extend(self.outdated());
+            if pending.is_empty() {
+                break;
+            }
+        }
+        self.cover_leaks();
+    }
+
+    /// Finds the pointers that data holds as distances, and returns the functions that are new.
+    fn discover_by_distance(&mut self) -> Vec<u64> {
+        let readings = || self.readings.values();
+        let calls_a_pointer = |reading: &Reading| {
+            reading.function.calls_indirectly || !reading.through_entry.is_empty()
+        };
+        let layout = &mut self.reader.layout;
+        if layout.image.distances.is_empty() && !readings().any(calls_a_pointer) {
+            return Vec::new();
+        }
+        let decoder = layout.decoder(layout.image.target.default_wave());
+        let referenced =
+            readings().flat_map(|reading| reading.function.data_references.iter().copied());
+        self.relative_pointers = distances::find(layout.image, referenced, |address| {
+            layout.is_instruction(address)
+                && (layout.is_start(address)
+                    || !layout.is_inside_sized(address) && layout.has_prologue(decoder, address))
+        });
+        let targets = self.relative_pointers.iter().map(|pointer| pointer.to);
+        targets.filter(|&address| layout.add(address)).collect()
+    }
+
+    fn read_within_extents(&mut self, addresses: &[u64]) {
+        let layout = &self.reader.layout;
+        let (image, target) = (layout.image, layout.image.target);
+        let only_wave = [Wave::W32, Wave::W64].iter().any(|&w| !target.supports(w));
+        let plans = addresses.iter().map(|&address| {
+            let plan = Plan {
+                bounds: Bounds::Extent,
+                wave: (only_wave.then(|| target.default_wave())).or(image.likely_wave(address)),
+            };
+            (address, plan)
+        });
+        self.read_each(plans.collect());
+    }
+
+    fn read_each(&mut self, plans: Vec<(u64, Plan)>) {
+        let reader = &self.reader;
+        let jobs: Vec<_> = (plans.into_iter())
+            .filter_map(|(address, plan)| Some((reader.layout.extent_at(address)?, plan)))
+            .collect();
+        let read = |&(extent, plan): &_| reader.read(extent, plan);
+        let bytes = jobs.iter().map(|(extent, _)| extent.limit - extent.start);
+        let readings: Vec<_> = match jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
+            true => jobs.par_iter().map(read).collect(),
+            false => jobs.iter().map(read).collect(),
+        };
+        for reading in readings {
+            self.budget = self.budget.saturating_sub(reading.work);
+            self.readings.insert(reading.function.address, reading);
+        }
+    }
+
+    /// Reads those that left their extent again, kernels first, while the budget lasts.
+    fn follow_leaks(&mut self, addresses: &[u64]) {
+        let leaks =
+            |address: &&u64| (self.readings.get(address)).is_some_and(|r| !r.leaks.is_empty());
+        let mut leaking: Vec<_> = (addresses.iter().filter(leaks))
+            .filter_map(|&address| self.reader.layout.extent_at(address))
+            .collect();
+        leaking.sort_by_key(|extent| extent.kernel.is_none());
+        for extent in leaking {
+            if self.budget == 0 {
+                return;
+            }
+            let Reading { plan, runs_on, .. } = self.readings[&extent.start];
+            let bounds = Bounds::Anywhere { runs_on };
+            self.read_each(vec![(extent.start, Plan { bounds, ..plan })]);
+        }
+    }
+
+    /// Starts a function at each new address that these call or take, and returns those.
+    fn discover(&mut self, addresses: &[u64]) -> Vec<u64> {
+        let layout = &mut self.reader.layout;
+        let mut found = Vec::new();
+        let readings = addresses.iter().filter_map(|at| self.readings.get(at));
+        for Reading { function, .. } in readings.filter(|_| self.budget > 0) {
+            for &address in &function.calls {
+                found.extend(layout.add(address).then_some(address));
+            }
+            for &address in &function.takes_addresses {
+                let starts = !layout.is_inside_sized(address) && layout.add(address);
+                found.extend(starts.then_some(address));
+            }
+        }
+        found
+    }
+
+    /// The functions whose reading may be wrong now that more are known.
+    fn outdated(&self) -> Vec<u64> {
+        let is_outdated = |(&address, reading): (&u64, &Reading)| {
+            let limit = self.reader.layout.extent_at(address)?.limit;
+            let was_cut = limit < reading.limit && limit < reading.end;
+            (self.budget > 0 && (was_cut || reading.provisional)).then_some(address)
+        };
+        self.readings.iter().filter_map(is_outdated).collect()
+    }
+
+    /// Where the budget ran out, the function that holds the code is made a callee instead.
+    fn cover_leaks(&mut self) {
+        let layout = &self.reader.layout;
+        for Reading {
+            function, leaks, ..
+        } in self.readings.values_mut()
+        {
+            let leaks = leaks.iter().filter(|&&leak| layout.is_instruction(leak));
+            let owners = leaks.filter_map(|&leak| Some(layout.extent_around(leak)?.start));
+            (function.calls).extend(owners.filter(|&owner| owner != function.address));
+        }
+    }
+
+    /// A function that shows no wave size runs at that of its callers, where they agree.
+    fn inherit_waves(&mut self) {
+        let is_open = |reading: &Reading| reading.plan.wave.is_none();
+        if !self.readings.values().any(is_open) {
+            return;
+        }
+        let known = self
+            .readings
+            .iter()
+            .filter_map(|(&address, reading)| Some((address, reading.plan.wave?)));
+        let reached = Reach::new(known, |(caller, wave)| {
+            let callees = self.readings[&caller].function.calls.iter();
+            callees
+                .filter(|callee| self.readings.get(callee).is_some_and(is_open))
+                .map(move |&callee| (callee, wave))
+        });
+        let plans = self
+            .readings
+            .iter()
+            .filter(|(_, reading)| is_open(reading))
+            .filter_map(|(&address, reading)| {
+                let wave =
+                    match [Wave::W32, Wave::W64].map(|wave| reached.contains((address, wave))) {
+                        [true, false] => Some(Wave::W32),
+                        [false, true] => Some(Wave::W64),
+                        _ => return None,
+                    };
+                let bounds = reading.plan.bounds;
+                Some((address, Plan { bounds, wave }))
+            });
+        self.read_each(plans.collect());
+    }
+
+    fn settle_calls(&mut self) {
+        let mut links = FxHashSet::default();
+        let mut arguments = FxHashMap::<u64, u32>::default();
+        for reading in self.readings.values() {
+            links.extend(reading.links.iter().copied());
+            for (&callee, &bytes) in &reading.arguments {
+                let most = arguments.entry(callee).or_default();
+                *most = bytes.max(*most);
+            }
+        }
+        for (&address, reading) in &mut self.readings {
+            (reading.through_entry).retain(|&sgpr| !links.contains(&(address, sgpr)));
+            let function = &mut reading.function;
+            function.calls_indirectly |= !reading.through_entry.is_empty();
+            // The callee's frame holds its arguments even if it never reads them.
+            if let Some(&bytes) = arguments
+                .get(&address)
+                .filter(|&&n| n > function.frame.value)
+            {
+                function.frame = Figure::at_least(bytes, Source::Code);
+            }
+            for list in [
+                &mut function.calls,
+                &mut function.takes_addresses,
+                &mut function.data_references,
+            ] {
+                list.sort_unstable();
+                list.dedup();
+            }
+        }
+    }
+}

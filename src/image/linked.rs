@@ -1,0 +1,89 @@
+//! The image of a linked file.
+
+use rustc_hash::FxHashMap;
+
+use super::{Image, Pointer, Segment, bounded_sections, notes_by_symbol};
+use crate::elf::note::Metadata;
+use crate::elf::relocation::Kind;
+use crate::elf::{Binding, Elf, ElfError, SymbolHome};
+
+impl<'a> Image<'a> {
+    pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
+        let mut image = Self::new(elf.target);
+        image.is_one_compilation = elf.is_one_compilation(metadata);
+        image.has_printf_table = metadata.iter().any(|note| note.printf.is_some());
+        let bounded = bounded_sections(elf.linked_symbols());
+        for section in &elf.sections {
+            let segment = || Segment {
+                address: section.address,
+                bytes: section.data.into(),
+            };
+            if section.is_code() && !section.data.is_empty() {
+                image.code.push(segment());
+            } else if section.name == ".stack_sizes" {
+                image.add_stack_sizes(section.data, |_, stored| Some(stored))?;
+            } else if section.is_plain_data() {
+                image.bare_data.push(segment());
+            }
+            if section.is_constructor_array() || bounded.contains(&*section.name) {
+                image
+                    .linker_arrays
+                    .push(section.address..section.address + section.size);
+            }
+        }
+
+        let mut notes = notes_by_symbol(elf, metadata);
+        let mut imports = FxHashMap::default();
+        for symbol in elf.linked_symbols() {
+            if symbol.place == SymbolHome::Undefined && !symbol.name.is_empty() {
+                let weak = symbol.binding != Binding::Global;
+                imports.insert(&*symbol.name, image.add_import(&symbol.name, weak));
+            }
+            image.add_symbol(elf, symbol, symbol.value);
+            image.add_kernel(elf, symbol, &mut notes, |descriptor, _, _| {
+                symbol.value.checked_add_signed(descriptor.entry_offset())
+            })?;
+        }
+
+        image.remarks = super::notes::remarks(metadata, notes.into_keys());
+
+        let got = elf.section_named(".got").map(|(_, got)| got);
+        for relocation in elf.dynamic_relocations()? {
+            let symbol = &elf.dynamic_symbols[relocation.symbol];
+            let base = match relocation.kind {
+                Kind::RELATIVE64 => 0,
+                _ if symbol.place == SymbolHome::Undefined => match imports.get(&*symbol.name) {
+                    Some(&import) => import,
+                    None => continue,
+                },
+                _ => symbol.value,
+            };
+            let (at, to) = (
+                relocation.offset,
+                base.wrapping_add_signed(relocation.addend),
+            );
+            if got.is_some_and(|got| (got.address..got.address + got.size).contains(&at)) {
+                image.slots.insert(at, to);
+            } else {
+                image.pointers.push(Pointer { at, to });
+            }
+        }
+        if let Some(got) = got {
+            // A slot with no relocation keeps what the linker put there.
+            for (at, stored) in (got.address..).step_by(8).zip(got.data.as_chunks().0) {
+                image.slots.entry(at).or_insert(u64::from_le_bytes(*stored));
+            }
+        }
+        image.index();
+        // `--icf` gives functions with different frames one address, and keeps one `.stack_sizes`
+        // entry. That looks the same as a function with an alias.
+        let namesakes = image
+            .symbols
+            .windows(2)
+            .filter(|pair| pair[0].address == pair[1].address && pair[1].is_function);
+        image.partly_recorded = namesakes
+            .map(|pair| pair[0].address..pair[0].address.saturating_add(1))
+            .collect();
+        Ok(image)
+    }
+}

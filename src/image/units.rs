@@ -1,0 +1,111 @@
+//! Which unit each piece of an image's code came from.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Image, InputSection, Object, ObjectError, Placement, UnreadInput};
+use crate::elf::{SymbolHome, info};
+use crate::program::{Unit, UnitId};
+
+/// Fills in `Image::units` and `Image::inputs`.
+pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), ObjectError> {
+    let mut owners = BTreeMap::<(u64, u64), Vec<UnitId>>::new();
+    let mut claim = |start: u64, end: u64, units: &[Unit]| {
+        let unit = UnitId(units.len() as u32);
+        owners.entry((start, end)).or_default().push(unit);
+    };
+    for placed in &placement.objects {
+        for (section, &address) in placed.object.elf.sections.iter().zip(&placed.sections) {
+            if let Some(start) = address.filter(|_| section.is_code() && section.size > 0) {
+                claim(start, start.saturating_add(section.size), &image.units);
+            }
+        }
+        let (unit, has_printf_table) = of_object(placed.object)?;
+        image.units.push(unit);
+        image.has_link_time_variables |= placed
+            .object
+            .elf
+            .symbols
+            .iter()
+            .any(|symbol| symbol.place == SymbolHome::Lds);
+        image.has_printf_table |= has_printf_table;
+    }
+    for input in &placement.unread {
+        for range in &input.code {
+            claim(range.start, range.end, &image.units);
+        }
+        image.units.push(of_unread(input));
+    }
+
+    let mut shared = FxHashMap::default();
+    image.partly_recorded.clear();
+    for ((start, end), mut units) in owners {
+        if units.len() > 1
+            && !units
+                .iter()
+                .all(|id| image.units[id.index()].records_frames)
+        {
+            image.partly_recorded.push(start..end);
+        }
+        units.dedup();
+        let unit = match units[..] {
+            [only] => only,
+            _ => *shared.entry(units).or_insert_with_key(|units| {
+                image.units.push(of_folded(units, &image.units));
+                UnitId(image.units.len() as u32 - 1)
+            }),
+        };
+        image.inputs.push(InputSection {
+            range: start..end,
+            unit,
+        });
+    }
+    Ok(())
+}
+
+/// The unit, and whether it has a printf table.
+fn of_object(object: &Object) -> Result<(Unit, bool), ObjectError> {
+    let elf = &object.elf;
+    let notes = elf.metadata().map_err(object.blame())?;
+    let object_linking = elf.section_named(info::SECTION).is_some();
+    let is_one_compilation = elf.is_one_compilation(&notes);
+    let unit = Unit {
+        name: object.name.clone(),
+        object_linking,
+        is_one_compilation,
+        records_frames: object_linking
+            || is_one_compilation && elf.section_named(".stack_sizes").is_some(),
+
+        is_unread: false,
+    };
+    Ok((unit, notes.iter().any(|note| note.printf.is_some())))
+}
+
+fn of_unread(input: &UnreadInput) -> Unit {
+    Unit {
+        name: input.name.clone(),
+        object_linking: false,
+        is_one_compilation: input.notes == 1,
+        records_frames: false,
+
+        is_unread: true,
+    }
+}
+
+/// Code that `--icf` folded stands for the code of several units, and so belongs to none of them.
+fn of_folded(ids: &[UnitId], units: &[Unit]) -> Unit {
+    let all = |test: fn(&Unit) -> bool| ids.iter().all(|id| test(&units[id.index()]));
+    Unit {
+        name: format!(
+            "{}, folded with {} more",
+            units[ids[0].index()].name,
+            ids.len() - 1
+        ),
+        object_linking: all(|unit| unit.object_linking),
+        is_one_compilation: all(|unit| unit.is_one_compilation),
+        records_frames: all(|unit| unit.records_frames),
+
+        is_unread: !all(|unit| !unit.is_unread),
+    }
+}

@@ -1,0 +1,306 @@
+//! Puts what a manifest says into a program. A manifest that is a whole program is applied to
+//! functions that need nothing, so there is one meaning for each key.
+
+use rustc_hash::FxHashMap;
+
+use super::matching::{Selection, is_glob};
+use super::{Entry, Manifest, ManifestError, Matches, NameId, figures, key_of};
+use crate::expression::Quantity;
+use crate::graph::{CallGraph, Components};
+use crate::names::{printable, readable};
+use crate::program::{
+    Definition, Figure, Function, FunctionId, Kernel, Modes, Program, Source, Topic, Variable,
+    VariableId, VariableKind,
+};
+use crate::target::{Launch, MAX_WORKGROUP_SIZE, Wave};
+
+type Result<T> = std::result::Result<T, ManifestError>;
+
+impl Manifest {
+    /// The program that the manifest describes by itself.
+    pub fn to_program(&self) -> Result<Program<'static>> {
+        let target = self.target.ok_or_else(|| {
+            let message = "a manifest needs `target:` to be a program by itself; \
+                           to amend another input, give it with --manifest";
+            ManifestError::new(1, message)
+        })?;
+        let mut program = Program::new(target);
+        for entry in (self.functions.iter()).filter(|entry| !is_glob(self.text(entry.name))) {
+            program.add(described(self.text(entry.name)));
+        }
+        let matches = Matches::new(self);
+        self.amend(&mut program, &matches, true)?;
+        program.remarks.extend(matches.unmatched(self));
+        Ok(program)
+    }
+
+    /// Amends `program`, and records in `matches` which names were of use.
+    pub fn apply(&self, program: &mut Program, matches: &Matches) -> Result<()> {
+        if (self.target).is_some_and(|ours| !program.target.matches(&ours.to_string())) {
+            return Ok(());
+        }
+        let abstract_kernels = (program.kernels.first()).is_some_and(|k| k.granted.is_none());
+        self.amend(program, matches, abstract_kernels)
+    }
+
+    /// `on_paper` says that the program has no descriptors to tell how its kernels are launched.
+    fn amend(&self, program: &mut Program, matches: &Matches, on_paper: bool) -> Result<()> {
+        if self.names.is_empty() {
+            return Ok(());
+        }
+        let mut selection = Selection::new(self, program);
+        self.add_described(program, &mut selection);
+        matches.record(&selection, program);
+        if on_paper {
+            self.add_unknown_callees(program, &mut selection);
+        }
+        let mut kernel_of: FxHashMap<_, _> = (program.kernels.iter().enumerate())
+            .map(|(index, kernel)| (kernel.function, index))
+            .collect();
+        for entry in &self.functions {
+            for &id in selection.of(entry.name) {
+                amend_calls(&mut program[id], entry, &selection);
+                amend_flags(&mut program[id], entry);
+                match on_paper {
+                    true => self.amend_launch(program, id, entry, &mut kernel_of)?,
+                    false => self.note_launch_ignored(program, id, entry),
+                }
+            }
+        }
+        for recursion in &self.recursion {
+            for &id in selection.of(recursion.through) {
+                let depth = &mut program[id].recursion_depth;
+                *depth = Some(recursion.depth).max(*depth);
+            }
+        }
+        self.note_idle_depths(program, &selection);
+        for (id, formula, value) in figures::evaluate(self, &selection, program)? {
+            let figure = figures::own(&mut program[id], formula.quantity);
+            let known = *figure;
+            figure.merge(Figure::exact(value, Source::Manifest));
+            if let Some(source) = known.source.filter(|_| value < known.value) {
+                let message = format!(
+                    "`{}: {value}` for `{}` is below the {} known from its {}; the larger is used",
+                    key_of(formula.quantity),
+                    readable(&program[id].name),
+                    known.value,
+                    source.name(),
+                );
+                program.remark(Topic::Manifest, self.at(formula.line, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// A depth for a function that is in no cycle was probably meant for another.
+    fn note_idle_depths(&self, program: &mut Program, selection: &Selection) {
+        let mut named: Vec<_> = (self.recursion.iter().map(|recursion| recursion.through))
+            .filter(|&name| self.names[name].if_unmatched != super::Unmatched::Expected)
+            .filter(|&name| !selection.of(name).is_empty())
+            .collect();
+        if named.is_empty() {
+            return;
+        }
+        let edges = CallGraph::possible(program).edges;
+        let components = Components::new(&edges);
+        let recurses = |&id: &FunctionId| components.is_cycle(&edges, components.of(id.into()));
+        named.retain(|&name| !selection.of(name).iter().any(recurses));
+        for name in named {
+            let message = format!(
+                "`{}` is in no cycle of calls, so its depth has no effect",
+                printable(self.text(name))
+            );
+            program.remark(Topic::Manifest, self.at(self.names[name].line, message));
+        }
+    }
+
+    pub(super) fn text(&self, name: NameId) -> &str {
+        &self.names[name].pattern.text
+    }
+
+    /// Adds the functions that exist only in the manifest, where one that does exist needs them.
+    fn add_described(&self, program: &mut Program, selection: &mut Selection) {
+        let (mut pending, absent): (Vec<_>, Vec<_>) =
+            (self.functions.iter()).partition(|entry| !selection.of(entry.name).is_empty());
+        let mut absent: FxHashMap<_, _> = (absent.into_iter())
+            .map(|entry| (self.text(entry.name), entry))
+            .filter(|(name, entry)| !is_glob(name) && !entry.figures.is_empty())
+            .collect();
+        while let Some(entry) = pending.pop() {
+            let operands = (entry.figures.iter().flat_map(|formula| &formula.operands))
+                .filter_map(|(_, name)| name.as_ref());
+            for &name in entry.callees().chain(operands) {
+                if let Some(needed) = absent.remove(self.text(name)) {
+                    selection.add(name, program.add(unknown(self.text(name))));
+                    pending.push(needed);
+                }
+            }
+        }
+    }
+
+    /// Where the manifest is all there is, a callee that it lacks is one that nothing is known of.
+    fn add_unknown_callees(&self, program: &mut Program, selection: &mut Selection) {
+        for entry in &self.functions {
+            for &name in entry.callees() {
+                let needed = self.names[name].if_unmatched != super::Unmatched::Expected;
+                if needed && selection.of(name).is_empty() {
+                    selection.add(name, program.add(unknown(self.text(name))));
+                }
+            }
+        }
+    }
+
+    fn amend_launch(
+        &self,
+        program: &mut Program,
+        id: FunctionId,
+        entry: &Entry,
+        kernel_of: &mut FxHashMap<FunctionId, usize>,
+    ) -> Result<()> {
+        let (target, line) = (program.target, self.names[entry.name].line);
+        let name = program[id].name.clone();
+        if entry.kernel && !program[id].is_kernel {
+            program[id].is_kernel = true;
+            kernel_of.insert(id, program.kernels.len());
+            program.kernels.push(Kernel {
+                name: name.clone(),
+                function: id,
+                launch: Launch {
+                    wave: program[id].wave.unwrap_or(target.default_wave()),
+                    wgp_mode: target.has_wgp_mode(),
+                    max_workgroup_size: MAX_WORKGROUP_SIZE,
+                    fixed_size: false,
+                },
+                granted: None,
+                modes: Modes::ALL,
+                is_exported: true,
+                hidden: None,
+                descriptor_offset: 0,
+                notes: Vec::new(),
+            });
+        }
+        if let Some(lanes) = entry.wave_size {
+            let wave = [Wave::W32, Wave::W64]
+                .into_iter()
+                .find(|&wave| wave.lanes() == lanes && target.supports(wave));
+            let refused = || ManifestError::new(line, format!("{target} has no waves of {lanes}"));
+            program[id].wave = Some(wave.ok_or_else(refused)?);
+        }
+        let wave = program[id].wave;
+        match kernel_of.get(&id) {
+            Some(&index) => {
+                let launch = &mut program.kernels[index].launch;
+                launch.wave = wave.unwrap_or(launch.wave);
+                launch.max_workgroup_size =
+                    entry.workgroup_size.unwrap_or(launch.max_workgroup_size);
+                program[id].wave = Some(launch.wave);
+            }
+            None if entry.workgroup_size.is_some() && !is_glob(self.text(entry.name)) => {
+                let message = "`workgroup_size` is for a function with `kernel: true`";
+                return Err(ManifestError::new(line, message));
+            }
+            None => {}
+        }
+        match (entry.lds, program[id].variables.first().copied()) {
+            (None | Some(0), _) => {}
+            (Some(size), Some(variable)) => {
+                let known = &mut program.variables[variable.index()].size;
+                *known = size.max(*known);
+            }
+            (Some(size), None) => {
+                let variable = VariableId(program.variables.len() as u32);
+                program[id].variables.push(variable);
+                program.variables.push(Variable {
+                    name,
+                    kind: VariableKind::Fixed,
+                    size,
+                    align: 1,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn note_launch_ignored(&self, program: &mut Program, id: FunctionId, entry: &Entry) {
+        let keys = [
+            ("kernel", entry.kernel && !program[id].is_kernel),
+            ("lds", entry.lds.is_some()),
+            ("wave_size", entry.wave_size.is_some()),
+            ("workgroup_size", entry.workgroup_size.is_some()),
+        ];
+        for (key, _) in keys.into_iter().filter(|&(_, given)| given) {
+            let message = format!(
+                "`{key}` has no effect on `{}`, which is already compiled",
+                readable(&program[id].name)
+            );
+            let message = self.at(self.names[entry.name].line, message);
+            program.remark(Topic::Manifest, message);
+        }
+    }
+}
+
+impl Entry {
+    fn callees(&self) -> impl Iterator<Item = &NameId> {
+        self.calls.iter().chain(self.indirect.iter().flatten())
+    }
+}
+
+fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
+    if !entry.calls.is_empty() {
+        function.add_calls(&selection.all(&entry.calls));
+    }
+    match entry.indirect.as_ref().map(|names| selection.all(names)) {
+        None => {}
+        // An empty list rules nothing out.
+        Some(targets) if targets.is_empty() => {}
+        Some(targets) => (function.declared_targets.get_or_insert_default()).extend(targets),
+    }
+}
+
+fn amend_flags(function: &mut Function, entry: &Entry) {
+    let gives = |quantity| {
+        entry
+            .figures
+            .iter()
+            .any(|formula| formula.quantity == quantity)
+    };
+    // Whoever states the vector registers of code that nobody has seen states all of them.
+    let unseen = function.definition != Definition::Known && function.address.is_none();
+    if unseen && gives(Quantity::Vgprs) {
+        function.agprs.merge(Figure::exact(0, Source::Manifest));
+    }
+    if function.definition != Definition::Known && !entry.figures.is_empty() {
+        // Nobody has seen its code, so what the manifest leaves out may be so.
+        function.definition = Definition::Known;
+        function.uses_vcc = entry.uses_vcc.unwrap_or(true);
+        function.uses_flat_scratch = entry.uses_flat_scratch.unwrap_or(true);
+    }
+    function.uses_vcc |= entry.uses_vcc == Some(true);
+    function.uses_flat_scratch |= entry.uses_flat_scratch == Some(true);
+    match entry.dynamic_stack {
+        Some(true) => function.dynamic_alloca = true,
+        Some(false) if gives(Quantity::Stack) => function.dynamic_alloca = false,
+        _ => {}
+    }
+}
+
+/// A function of a whole-program manifest, where a figure that is left out is zero.
+fn described(name: &str) -> Function<'static> {
+    let zero = Figure::exact(0, Source::Manifest);
+    Function {
+        name: name.to_owned().into(),
+        vgprs: zero,
+        agprs: zero,
+        sgprs: zero,
+        frame: zero,
+        ..Function::default()
+    }
+}
+
+fn unknown(name: &str) -> Function<'static> {
+    Function {
+        name: name.to_owned().into(),
+        definition: Definition::Unknown,
+        ..Function::default()
+    }
+}

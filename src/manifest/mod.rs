@@ -1,0 +1,138 @@
+//! The YAML manifest: what the user knows and no tool can. `docs/manifest.md` has the format.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `read` | YAML to a [`Manifest`], or an error |
+//! | `matching` | Which functions each name means, and the names that mean none |
+//! | `apply` | Amends a program, or makes one from the manifest alone |
+//! | `figures` | Figures that are expressions over other functions |
+
+mod apply;
+mod figures;
+mod matching;
+mod read;
+#[cfg(any(test, fuzzing))]
+mod tests;
+
+use std::fmt::Display;
+
+pub(crate) use matching::Matches;
+pub(crate) use read::is_manifest;
+#[cfg(fuzzing)]
+pub(crate) use tests::fuzz;
+
+use crate::expression::{Quantity, Term};
+use crate::names::{self, Pattern};
+use crate::target::Target;
+
+#[derive(Debug, Default)]
+pub(crate) struct Manifest {
+    /// The file, for messages.
+    pub path: String,
+    /// The only GPU that it describes.
+    pub target: Option<Target>,
+    pub budgets: Vec<Budget>,
+    functions: Vec<Entry>,
+    recursion: Vec<Recursion>,
+    /// Every mention of a function, in the order of the file.
+    names: Vec<Name>,
+}
+
+/// Limits on the kernels that a pattern selects.
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    pub line: u32,
+    pub kernels: Pattern,
+    pub min_occupancy: Option<u32>,
+    pub max_vgprs: Option<u32>,
+    pub max_sgprs: Option<u32>,
+    pub max_scratch: Option<u32>,
+    pub max_lds: Option<u32>,
+}
+
+/// An index into `Manifest::names`.
+type NameId = usize;
+
+#[derive(Debug)]
+struct Name {
+    pattern: Pattern,
+    line: u32,
+    if_unmatched: Unmatched,
+}
+
+/// What follows when a name matches nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unmatched {
+    /// The entry says `optional: true`.
+    Expected,
+    /// Kernels get more than they might.
+    Wasteful,
+    /// Kernels may get less than they need.
+    Unsound,
+}
+
+/// What the manifest says of the functions that one name selects.
+#[derive(Debug, Default)]
+struct Entry {
+    name: NameId,
+    figures: Vec<Formula>,
+    calls: Vec<NameId>,
+    indirect: Option<Vec<NameId>>,
+    uses_vcc: Option<bool>,
+    uses_flat_scratch: Option<bool>,
+    dynamic_stack: Option<bool>,
+    /// From here on, what only a program that is itself a manifest can be told.
+    kernel: bool,
+    lds: Option<u32>,
+    wave_size: Option<u32>,
+    workgroup_size: Option<u32>,
+}
+
+/// A figure: a number, or an expression.
+#[derive(Debug)]
+struct Formula {
+    line: u32,
+    /// `Stack` stands for the function's own frame.
+    quantity: Quantity,
+    /// Its symbols are indices into `operands`.
+    terms: Vec<Term>,
+    /// A quantity of the functions with some name, or else the module maximum.
+    operands: Vec<(Quantity, Option<NameId>)>,
+}
+
+#[derive(Debug)]
+struct Recursion {
+    through: NameId,
+    depth: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct ManifestError {
+    pub line: u32,
+    pub message: String,
+}
+
+impl ManifestError {
+    fn new(line: u32, message: impl Display) -> Self {
+        let message = message.to_string();
+        Self { line, message }
+    }
+}
+
+impl Manifest {
+    /// `message`, after the file and the line that it is about.
+    pub fn at(&self, line: u32, message: impl Display) -> String {
+        format!("{}:{line}: {message}", names::printable(&self.path))
+    }
+}
+
+/// The key under which a function's own figure is given.
+fn key_of(quantity: Quantity) -> &'static str {
+    match quantity {
+        Quantity::Vgprs => "vgprs",
+        Quantity::Agprs => "agprs",
+        Quantity::Sgprs => "sgprs",
+        _ => "frame",
+    }
+}

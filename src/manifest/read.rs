@@ -1,0 +1,329 @@
+//! The manifest's keys and values. Whatever is not understood is an error, since a figure that is
+//! passed over in silence would leave a kernel short.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Budget, Entry, Formula, Manifest, ManifestError, Name, NameId, Recursion, Unmatched, key_of,
+};
+use crate::expression::{self, Quantity, SymbolId, Term};
+use crate::names::{self, Pattern, printable};
+use crate::target::{MAX_WORKGROUP_SIZE, Target};
+use crate::yaml::{self, Node, Value};
+
+const MAX_BYTES: usize = 64 << 20;
+const VERSION: u32 = 1;
+
+const TOP_KEYS: [&str; 5] = ["version", "target", "functions", "recursion", "budgets"];
+const FUNCTION_KEYS: [&str; 14] = [
+    "vgprs",
+    "agprs",
+    "sgprs",
+    "frame",
+    "calls",
+    "indirect",
+    "uses_vcc",
+    "uses_flat_scratch",
+    "dynamic_stack",
+    "kernel",
+    "lds",
+    "wave_size",
+    "workgroup_size",
+    "optional",
+];
+const OWN_FIGURES: [Quantity; 4] = [
+    Quantity::Vgprs,
+    Quantity::Agprs,
+    Quantity::Sgprs,
+    Quantity::Stack,
+];
+const RECURSION_KEYS: [&str; 3] = ["through", "depth", "optional"];
+const BUDGET_KEYS: [&str; 6] = [
+    "kernels",
+    "min_occupancy",
+    "max_vgprs",
+    "max_sgprs",
+    "max_scratch",
+    "max_lds",
+];
+
+type Result<T> = std::result::Result<T, ManifestError>;
+
+/// Whether a file is meant as a manifest: a line of it starts with a key that only one would have.
+pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
+    let text = decode(&bytes[..bytes.len().min(MAX_BYTES)]);
+    let has_key = |text: &str, key| {
+        let after = text.trim_start_matches(['"', '\'']).strip_prefix(key);
+        after.is_some_and(|rest| (rest.trim_start_matches(['"', '\'', ' '])).starts_with(':'))
+    };
+    let mentions = |key| {
+        text.split(['\n', '\r', '{', ','])
+            .any(|part| has_key(part.trim_start(), key))
+    };
+    // A saved report has `target` and `functions` too.
+    TOP_KEYS[1..].iter().copied().any(mentions) && !mentions("code_objects")
+}
+
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+impl Manifest {
+    pub fn read(path: String, bytes: &[u8]) -> Result<Self> {
+        if bytes.len() > MAX_BYTES {
+            let message = format!("a manifest may have at most {} MiB", MAX_BYTES >> 20);
+            return Err(ManifestError::new(1, message));
+        }
+        let text = decode(bytes);
+        let root =
+            yaml::parse(&text).map_err(|error| ManifestError::new(error.line, error.message))?;
+        let mut manifest = Self {
+            path,
+            ..Self::default()
+        };
+        // A later version may have other keys, so this comes before they are checked.
+        let pairs = pairs(&root, "a manifest")?;
+        if let Some((_, node)) = pairs.iter().find(|(key, _)| key == "version")
+            && text_of(node, "version")? != VERSION.to_string()
+        {
+            let message = format!("this kdlink reads only manifests of version {VERSION}");
+            return Err(ManifestError::new(node.line, message));
+        }
+        let top = Fields::new(&root, "a manifest", &TOP_KEYS)?;
+        if let Some(node) = top.get("target") {
+            let target = Target::parse(text_of(node, "target")?);
+            let refused = |cause| ManifestError::new(node.line, printable(&format!("{cause}")));
+            manifest.target = Some(target.map_err(refused)?);
+        }
+        if let Some(node) = top.get("functions") {
+            for (name, node) in self::pairs(node, "`functions`")? {
+                manifest.read_function(name, node)?;
+            }
+        }
+        for node in top.items("recursion") {
+            manifest.read_recursion(node)?;
+        }
+        for node in top.items("budgets") {
+            manifest.read_budget(node)?;
+        }
+        Ok(manifest)
+    }
+
+    fn read_function(&mut self, name: &str, node: &Node) -> Result<()> {
+        let what = format!("function `{}`", printable(name));
+        let fields = Fields::new(node, &what, &FUNCTION_KEYS)?;
+        let if_unmatched = fields.unless_optional(Unmatched::Unsound)?;
+        let mut entry = Entry {
+            name: self.mention(name, node.line, if_unmatched),
+            uses_vcc: fields.flag("uses_vcc")?,
+            uses_flat_scratch: fields.flag("uses_flat_scratch")?,
+            dynamic_stack: fields.flag("dynamic_stack")?,
+            kernel: fields.flag("kernel")? == Some(true),
+            lds: fields.number("lds", 0, u32::MAX)?,
+            wave_size: fields.number("wave_size", 32, 64)?,
+            workgroup_size: fields.number("workgroup_size", 1, MAX_WORKGROUP_SIZE)?,
+            ..Entry::default()
+        };
+        for quantity in OWN_FIGURES {
+            if let Some(node) = fields.get(key_of(quantity)) {
+                entry.figures.push(self.read_formula(quantity, node)?);
+            }
+        }
+        let mut list = |key| -> Result<Vec<_>> {
+            (fields.items(key).iter())
+                .map(|item| Ok(self.mention(text_of(item, key)?, item.line, if_unmatched)))
+                .collect()
+        };
+        entry.calls = list("calls")?;
+        entry.indirect = fields.get("indirect").and(Some(list("indirect")?));
+        self.functions.push(entry);
+        Ok(())
+    }
+
+    fn read_formula(&mut self, quantity: Quantity, node: &Node) -> Result<Formula> {
+        let (key, line) = (key_of(quantity), node.line);
+        let text = text_of(node, key)?;
+        let (mut terms, mut symbols) = (Vec::new(), Vec::new());
+        match text.parse() {
+            // To the assembler, a leading zero would make it octal.
+            Ok(number) => terms.push(Term::Number(number)),
+            Err(_) => expression::parse(text, &mut terms, |name| {
+                symbols.push(name);
+                SymbolId(symbols.len() as u32 - 1)
+            })
+            .map_err(|cause| ManifestError::new(line, format!("`{key}`: {cause}")))?,
+        }
+        let operands = symbols.into_iter().map(|symbol| {
+            let (quantity, function) =
+                Quantity::of_symbol(symbol).ok_or_else(|| not_a_resource(symbol, key, line))?;
+            let name = function.map(|name| self.mention(name, line, Unmatched::Expected));
+            Ok((quantity, name))
+        });
+        Ok(Formula {
+            line,
+            quantity,
+            operands: operands.collect::<Result<_>>()?,
+            terms,
+        })
+    }
+
+    fn read_recursion(&mut self, node: &Node) -> Result<()> {
+        let fields = Fields::new(node, "an entry of `recursion`", &RECURSION_KEYS)?;
+        let through = fields.require("through", fields.get("through"))?;
+        let if_unmatched = fields.unless_optional(Unmatched::Wasteful)?;
+        let recursion = Recursion {
+            through: self.mention(text_of(through, "through")?, through.line, if_unmatched),
+            depth: fields.require("depth", fields.number("depth", 1, u32::MAX)?)?,
+        };
+        self.recursion.push(recursion);
+        Ok(())
+    }
+
+    fn read_budget(&mut self, node: &Node) -> Result<()> {
+        let fields = Fields::new(node, "an entry of `budgets`", &BUDGET_KEYS)?;
+        let kernels = fields.get("kernels").map(|node| text_of(node, "kernels"));
+        let limit = |key| fields.number(key, 0, u32::MAX);
+        self.budgets.push(Budget {
+            line: node.line,
+            kernels: Pattern::new(kernels.transpose()?.unwrap_or("*")),
+            min_occupancy: limit("min_occupancy")?,
+            max_vgprs: limit("max_vgprs")?,
+            max_sgprs: limit("max_sgprs")?,
+            max_scratch: limit("max_scratch")?,
+            max_lds: limit("max_lds")?,
+        });
+        Ok(())
+    }
+
+    fn mention(&mut self, name: &str, line: u32, if_unmatched: Unmatched) -> NameId {
+        self.names.push(Name {
+            pattern: Pattern::new(name),
+            line,
+            if_unmatched,
+        });
+        self.names.len() - 1
+    }
+}
+
+fn not_a_resource(symbol: &str, key: &str, line: u32) -> ManifestError {
+    let (function, suffix) = symbol.rsplit_once('.').unwrap_or((symbol, key));
+    // `f.vgprs` is a likely slip, and is spelled nothing like `f.num_vgpr`.
+    let by_key = OWN_FIGURES.into_iter().find(|&it| key_of(it) == suffix);
+    let suffix = (by_key.map(Quantity::suffix))
+        .or_else(|| names::nearest(suffix, Quantity::ALL.map(Quantity::suffix)))
+        .unwrap_or_default();
+    let message = format!(
+        "`{key}`: `{symbol}` is not a number or a resource symbol; the nearest is `{function}.{suffix}`"
+    );
+    ManifestError::new(line, printable(&message))
+}
+
+/// A mapping whose keys are all known.
+struct Fields<'n> {
+    line: u32,
+    what: &'n str,
+    pairs: &'n [(Cow<'n, str>, Node<'n>)],
+}
+
+impl<'n> Fields<'n> {
+    fn new(node: &'n Node, what: &'n str, known: &[&str]) -> Result<Self> {
+        let (line, pairs) = (node.line, pairs(node, what)?);
+        if let Some((key, node)) = pairs.iter().find(|(key, _)| !known.contains(&&**key)) {
+            let nearest = names::nearest(&key.to_lowercase(), known).unwrap_or(&"");
+            let message = format!("unknown key `{key}` in {what}; the nearest is `{nearest}`");
+            return Err(ManifestError::new(node.line, printable(&message)));
+        }
+        Ok(Self { line, what, pairs })
+    }
+
+    fn get(&self, key: &str) -> Option<&'n Node<'n>> {
+        let found = self.pairs.iter().find(|(name, _)| name == key);
+        found.map(|(_, node)| node)
+    }
+
+    fn require<T>(&self, key: &str, value: Option<T>) -> Result<T> {
+        value.ok_or_else(|| ManifestError::new(self.line, format!("{} needs `{key}`", self.what)))
+    }
+
+    /// A list. One item may stand without brackets.
+    fn items(&self, key: &str) -> &'n [Node<'n>] {
+        self.get(key).map_or(&[], |node| match &node.value {
+            Value::Null => &[],
+            Value::List(items) => items,
+            _ => std::slice::from_ref(node),
+        })
+    }
+
+    fn scalar<T>(
+        &self,
+        key: &str,
+        expected: impl Fn() -> String,
+        convert: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let read = |node| {
+            let text = text_of(node, key)?;
+            convert(text).ok_or_else(|| {
+                let message = format!("`{key}` must be {}, not `{}`", expected(), printable(text));
+                ManifestError::new(node.line, message)
+            })
+        };
+        self.get(key).map(read).transpose()
+    }
+
+    fn number(&self, key: &str, least: u32, most: u32) -> Result<Option<u32>> {
+        self.scalar(
+            key,
+            || format!("a whole number from {least} to {most}"),
+            |text| text.parse().ok().filter(|n| (least..=most).contains(n)),
+        )
+    }
+
+    fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.scalar(
+            key,
+            || "true or false".to_owned(),
+            |text| match &*text.to_ascii_lowercase() {
+                "true" | "yes" | "on" | "1" => Some(true),
+                "false" | "no" | "off" | "0" => Some(false),
+                _ => None,
+            },
+        )
+    }
+
+    fn unless_optional(&self, otherwise: Unmatched) -> Result<Unmatched> {
+        Ok(match self.flag("optional")? {
+            Some(true) => Unmatched::Expected,
+            _ => otherwise,
+        })
+    }
+}
+
+fn pairs<'n>(node: &'n Node, what: &str) -> Result<&'n [(Cow<'n, str>, Node<'n>)]> {
+    let pairs = match &node.value {
+        Value::Null => return Ok(&[]),
+        Value::Map(pairs) => pairs,
+        _ => {
+            let message = format!("{what} must be a mapping, with entries like `key: value`");
+            return Err(ManifestError::new(node.line, message));
+        }
+    };
+    let mut seen = FxHashMap::default();
+    for (key, node) in pairs {
+        if let Some(first) = seen.insert(key, node.line) {
+            let message = format!("`{key}` is given twice in {what}, first on line {first}");
+            return Err(ManifestError::new(node.line, printable(&message)));
+        }
+    }
+    Ok(pairs)
+}
+
+fn text_of<'n>(node: &'n Node, key: &str) -> Result<&'n str> {
+    let problem = match &node.value {
+        Value::Text(text) => return Ok(text.trim()),
+        Value::Null => "has no value",
+        _ => "must be a single value, not a list or a mapping",
+    };
+    Err(ManifestError::new(node.line, format!("`{key}` {problem}")))
+}

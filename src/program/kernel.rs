@@ -1,0 +1,124 @@
+//! A kernel, and what its descriptor and its note entries give it.
+
+use std::borrow::Cow;
+
+use super::modes::Settings;
+use super::{FunctionId, Modes};
+use crate::elf::descriptor::{self, Descriptor, Field};
+use crate::elf::hidden::HiddenBlock;
+use crate::elf::note::NoteFigures;
+use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel<'a> {
+    pub name: Cow<'a, str>,
+    pub function: FunctionId,
+    pub launch: Launch,
+    /// `None` for a kernel that exists only in a manifest.
+    pub granted: Option<Granted>,
+    pub modes: Modes,
+    /// Whether a runtime can find its descriptor.
+    pub is_exported: bool,
+    /// `None` for a kernel that has no note entry, or that has no need of any more.
+    pub hidden: Option<HiddenBlock>,
+    /// Where the descriptor lies in its file.
+    pub descriptor_offset: usize,
+    /// Normally one. A template instantiated in several objects leaves more.
+    pub notes: Vec<NoteSite<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NoteSite<'a> {
+    /// Where the entry starts in its file.
+    pub offset: usize,
+    pub bytes: &'a [u8],
+    pub noted: NoteFigures,
+}
+
+/// What a descriptor asks the hardware for, in registers and bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Granted {
+    pub total_vgprs: u32,
+    /// Where AGPRs start, if they share the VGPRs' file.
+    pub accum_offset: Option<u32>,
+    /// Numbered and extra SGPRs. `None` where every wave gets them all.
+    pub sgprs: Option<u32>,
+    pub scratch: u32,
+    pub scratch_enabled: bool,
+    pub dynamic_stack: bool,
+    pub lds: u32,
+    pub named_barriers: u32,
+    /// VGPRs beyond the total that the two halves of a wave64 share.
+    pub shared_vgprs: u32,
+    /// The registers that the hardware fills at launch: work-item ids,
+    pub preloaded_vgprs: u32,
+    /// and user and system SGPRs, apart from the scratch offset.
+    pub preloaded_sgprs: u32,
+}
+
+impl Granted {
+    pub fn decode(descriptor: &Descriptor, target: Target) -> Self {
+        let get = |field| descriptor.get(field);
+        let wave = wave_of(descriptor, target);
+        Self {
+            total_vgprs: target.vgprs_in_blocks(get(Field::VGPR_BLOCKS), wave),
+            accum_offset: target.accum_offset_in_blocks(get(Field::ACCUM_OFFSET)),
+            sgprs: target.sgprs_in_blocks(get(Field::SGPR_BLOCKS)),
+            scratch: get(Field::PRIVATE_SEGMENT_SIZE),
+            scratch_enabled: descriptor.is_set(Field::ENABLE_PRIVATE_SEGMENT),
+            dynamic_stack: target.version.has_dynamic_stack_flag()
+                && descriptor.is_set(Field::USES_DYNAMIC_STACK),
+            lds: get(Field::GROUP_SEGMENT_SIZE),
+            named_barriers: match target.max_named_barriers() {
+                0 => 0,
+                _ => target.named_barriers_in_blocks(get(Field::NAMED_BARRIER_BLOCKS)),
+            },
+            shared_vgprs: match target.has_shared_vgprs() && wave == Wave::W64 {
+                true => get(Field::SHARED_VGPR_BLOCKS) * descriptor::SHARED_VGPR_GRANULE,
+                false => 0,
+            },
+            preloaded_vgprs: match target.packed_work_item_ids() {
+                true => 1,
+                false => 1 + get(Field::ENABLE_WORK_ITEM_IDS).min(2),
+            },
+            preloaded_sgprs: get(Field::user_sgpr_count(target.user_sgpr_count_bits()))
+                + get(Field::ENABLE_WORKGROUP_SGPRS).count_ones(),
+        }
+    }
+}
+
+fn wave_of(descriptor: &Descriptor, target: Target) -> Wave {
+    let stated = match descriptor.is_set(Field::WAVE32) {
+        true => Wave::W32,
+        false => Wave::W64,
+    };
+    match target.supports(stated) {
+        true => stated,
+        false => target.default_wave(),
+    }
+}
+
+/// How a kernel may be launched. Of several note entries, the runtime keeps the last.
+pub(crate) fn launch_of(descriptor: &Descriptor, notes: &[NoteSite], target: Target) -> Launch {
+    let noted = notes.last().map(|site| site.noted).unwrap_or_default();
+    let size = noted.workgroup_size.or(noted.max_workgroup_size);
+    Launch {
+        wave: wave_of(descriptor, target),
+        wgp_mode: target.runs_in_wgp_mode(descriptor.is_set(Field::WGP_MODE)),
+        max_workgroup_size: size.unwrap_or(MAX_WORKGROUP_SIZE),
+        fixed_size: noted.workgroup_size.is_some(),
+    }
+}
+
+pub(crate) fn modes_of(descriptor: &Descriptor, target: Target) -> Modes {
+    Modes::provided_by(&Settings {
+        has_scratch_buffer: descriptor.is_set(Field::ENABLE_PRIVATE_SEGMENT_BUFFER),
+        wgp_mode: target.runs_in_wgp_mode(descriptor.is_set(Field::WGP_MODE)),
+        splits_workgroups: target.unified_register_file()
+            && descriptor.is_set(Field::SPLIT_WORKGROUPS),
+        denormals_32: descriptor.get(Field::DENORMALS_32),
+        denormals_16_64: descriptor.get(Field::DENORMALS_16_64),
+        ieee_mode: descriptor.is_set(Field::IEEE_MODE),
+        dx10_clamp: descriptor.is_set(Field::DX10_CLAMP),
+    })
+}

@@ -1,0 +1,361 @@
+//! The record that every reader produces: what each function needs by itself, and whom it calls.
+
+pub(crate) mod flat_lds;
+mod kernel;
+pub(crate) mod modes;
+
+use std::borrow::Cow;
+use std::ops::{Index, IndexMut};
+
+pub(crate) use kernel::{Granted, Kernel, NoteSite, launch_of, modes_of};
+pub(crate) use modes::Modes;
+
+use crate::elf::hidden::HiddenSet;
+use crate::target::{Target, Wave};
+
+/// A named barrier's symbol takes this many bytes, and its address is its id times this.
+pub(crate) const BARRIER_SIZE: u32 = 16;
+
+macro_rules! index_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(pub u32);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+index_type!(
+    /// An index into `Program::functions`.
+    FunctionId
+);
+index_type!(
+    /// An index into `Program::units`.
+    UnitId
+);
+index_type!(
+    /// An index into `Program::types`.
+    TypeId
+);
+index_type!(
+    /// An index into `Program::variables`.
+    VariableId
+);
+
+/// Functions that have the same one were seen together by their compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CompilationId(pub u32);
+
+pub(crate) struct Program<'a> {
+    pub target: Target,
+    pub functions: Vec<Function<'a>>,
+    pub kernels: Vec<Kernel<'a>>,
+    pub units: Vec<Unit>,
+    /// The compiler's names for function types.
+    pub types: Vec<Cow<'a, str>>,
+    /// LDS variables and named barriers that have no address yet.
+    pub variables: Vec<Variable<'a>>,
+    /// Whether some code prints through the printf buffer, and so has a table of formats.
+    pub has_printf_table: bool,
+    /// Whether a reader of the linked file alone would know less than the objects told.
+    pub objects_add_facts: bool,
+    /// Doubts that a reader wants the user to see.
+    pub remarks: Vec<Remark>,
+}
+
+/// An object, an assembly file, or a module that the linker compiled.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unit {
+    pub name: String,
+    /// Whether it leaves LDS addresses to the linker.
+    pub object_linking: bool,
+    /// Whether it is evidently the work of one run of a compiler, and not merged by `-r`.
+    pub is_one_compilation: bool,
+    /// Whether it has a record of each function's frame.
+    pub records_frames: bool,
+
+    /// Whether kdlink saw only its part of the linked file, as with code that lld compiled.
+    pub is_unread: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Function<'a> {
+    pub name: Cow<'a, str>,
+    /// Other symbols at the same address.
+    pub aliases: Vec<Cow<'a, str>>,
+    pub definition: Definition,
+    pub is_kernel: bool,
+    /// Unknown in a file that is already linked.
+    pub unit: Option<UnitId>,
+    /// `None` where there is no evidence of what was compiled with it.
+    pub compilation: Option<CompilationId>,
+    pub address: Option<u64>,
+    pub code_size: u64,
+    pub wave: Option<Wave>,
+
+    pub vgprs: Figure,
+    pub agprs: Figure,
+    /// Numbered SGPRs, without VCC and the like.
+    pub sgprs: Figure,
+    /// Bytes of stack per lane.
+    pub frame: Figure,
+    pub uses_vcc: bool,
+    pub uses_flat_scratch: bool,
+    pub dynamic_alloca: bool,
+    /// Whether its instructions address LDS, other than through a flat pointer that it was given.
+    pub addresses_lds: bool,
+    /// Whether it is a callee whose LDS addresses its compiler chose, for its own kernels.
+    pub has_baked_lds: bool,
+    pub lds_trap: LdsTrap,
+    /// Whether it has any `s_trap`.
+    pub traps: bool,
+    /// What a callee's code takes for granted about the kernel that runs it.
+    pub assumes: Modes,
+    pub hidden_reads: HiddenReads,
+    pub variables: Vec<VariableId>,
+
+    /// Direct and tail calls.
+    pub calls: Vec<FunctionId>,
+    /// Those of `calls` that its compiler cannot have known of, such as a manifest's.
+    pub added_calls: Vec<FunctionId>,
+    /// The type of each call through a pointer, where it is on record.
+    pub indirect_calls: Vec<Option<TypeId>>,
+    /// The manifest's list of all that its indirect calls reach.
+    pub declared_targets: Option<Vec<FunctionId>>,
+    /// The functions in the pointer tables that its own code refers to.
+    pub table_targets: Vec<FunctionId>,
+    /// The manifest's bound on how many frames of its cycle are on the stack at once.
+    pub recursion_depth: Option<u32>,
+
+    pub address_taken: bool,
+    pub exported: bool,
+    /// Whether only code that was compiled with it can name it.
+    pub is_static: bool,
+    /// The types of its definitions, where its address is taken and they are on record.
+    pub types: Vec<TypeId>,
+}
+
+/// Whether a function's compiler, which saw no kernel for it, made a trap of a use of an LDS variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum LdsTrap {
+    #[default]
+    None,
+    /// A trap of the program's own looks the same in unoptimised code.
+    Possible,
+    Evident,
+}
+
+/// What code does with the hidden arguments of the kernel that runs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct HiddenReads {
+    /// Those that it evidently loads.
+    pub evident: HiddenSet,
+    /// Whether it uses their address in a way that is not followed, and so may load any.
+    pub may_read_any: bool,
+    /// Whether it interrupts the host, as a hostcall does.
+    pub interrupts_host: bool,
+}
+
+impl HiddenReads {
+    pub const NONE: Self = Self {
+        evident: HiddenSet::NONE,
+        may_read_any: false,
+        interrupts_host: false,
+    };
+
+    pub fn join(&mut self, other: Self) {
+        self.evident = self.evident | other.evident;
+        self.may_read_any |= other.may_read_any;
+        self.interrupts_host |= other.interrupts_host;
+    }
+
+    pub fn may_read(self, arguments: HiddenSet) -> bool {
+        self.may_read_any || self.evident.meets(arguments)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Definition {
+    #[default]
+    Known,
+    /// Nothing is known about it, so no kernel that reaches it can be sized.
+    Unknown,
+    /// A weak symbol that stayed undefined, which needs nothing.
+    Absent,
+}
+
+/// A count, and how far it can be trusted. The default says nothing: at least 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Figure {
+    pub value: u32,
+    /// Otherwise the truth is at least `value`.
+    pub exact: bool,
+    /// For a figure that is not exact, the most that the truth can be, if that is known.
+    pub ceiling: Option<u32>,
+    pub source: Option<Source>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Info,
+    Expression,
+    Code,
+    StackSizes,
+    Descriptor,
+    Manifest,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Variable<'a> {
+    pub name: Cow<'a, str>,
+    pub kind: VariableKind,
+    pub size: u32,
+    /// A power of two.
+    pub align: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum VariableKind {
+    Fixed,
+    /// `extern __shared__`: sized at launch, and placed after everything fixed.
+    Dynamic,
+    NamedBarrier,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Remark {
+    pub topic: Topic,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topic {
+    /// Machine code was not read, or not all of it.
+    Undecoded,
+    /// Machine code needs more than the compiler recorded.
+    SourcesDisagree,
+    /// The metadata notes cannot be merged.
+    NoteConflict,
+    /// The runtime will drop a metadata note, unless kdlink merges them first.
+    UnmergedNotes,
+    /// A note describes a kernel that the file does not have.
+    MissingKernel,
+    /// The objects cannot be corrected without knowing an encoding that kdlink does not.
+    UnknownEncoding,
+    Manifest,
+    Expression,
+}
+
+impl Figure {
+    pub fn exact(value: u32, source: Source) -> Self {
+        Self {
+            value,
+            exact: true,
+            ceiling: None,
+            source: Some(source),
+        }
+    }
+
+    pub fn at_least(value: u32, source: Source) -> Self {
+        Self {
+            exact: false,
+            ..Self::exact(value, source)
+        }
+    }
+
+    /// Takes in another source's word. The larger figure wins, and of two equal ones the exact.
+    pub fn merge(&mut self, other: Self) {
+        if self.source.is_none() || (other.value, other.exact) > (self.value, self.exact) {
+            *self = other;
+        }
+    }
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => ".amdgpu.info",
+            Self::Expression => "resource symbols",
+            Self::Code => "machine code",
+            Self::StackSizes => ".stack_sizes",
+            Self::Descriptor => "descriptor",
+            Self::Manifest => "manifest",
+        }
+    }
+}
+
+impl Function<'_> {
+    /// Adds calls that its compiler did not know of.
+    pub fn add_calls(&mut self, callees: &[FunctionId]) {
+        for list in [&mut self.calls, &mut self.added_calls] {
+            list.extend(callees);
+            list.sort_unstable();
+            list.dedup();
+        }
+    }
+
+    pub fn calls_anything(&self) -> bool {
+        !self.calls.is_empty() || !self.indirect_calls.is_empty() || self.declared_targets.is_some()
+    }
+}
+
+impl<'a> Program<'a> {
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            functions: Vec::new(),
+            kernels: Vec::new(),
+            units: Vec::new(),
+            types: Vec::new(),
+            variables: Vec::new(),
+            has_printf_table: false,
+            objects_add_facts: false,
+            remarks: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, function: Function<'a>) -> FunctionId {
+        self.functions.push(function);
+        FunctionId(self.functions.len() as u32 - 1)
+    }
+
+    pub fn remark(&mut self, topic: Topic, message: String) {
+        self.remarks.push(Remark { topic, message });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (FunctionId, &Function<'a>)> {
+        (0..).map(FunctionId).zip(&self.functions)
+    }
+
+    /// Whether the compiler of `caller` evidently saw this call and the code that it goes to. Only
+    /// then does a kernel's allocation cover what machine code does not show of the callee.
+    pub fn compiler_saw(&self, caller: FunctionId, callee: FunctionId) -> bool {
+        let together = self[caller].compilation.is_some()
+            && self[caller].compilation == self[callee].compilation;
+        (together || self[callee].is_static)
+            && self[caller].added_calls.binary_search(&callee).is_err()
+    }
+
+    pub fn unit_of(&self, function: FunctionId) -> Option<&Unit> {
+        self[function].unit.map(|unit| &self.units[unit.index()])
+    }
+}
+
+impl<'a> Index<FunctionId> for Program<'a> {
+    type Output = Function<'a>;
+
+    fn index(&self, id: FunctionId) -> &Self::Output {
+        &self.functions[id.index()]
+    }
+}
+
+impl IndexMut<FunctionId> for Program<'_> {
+    fn index_mut(&mut self, id: FunctionId) -> &mut Self::Output {
+        &mut self.functions[id.index()]
+    }
+}
