@@ -1,11 +1,6 @@
 //! Entry points for `scripts/fuzz`. None may panic, whatever the bytes.
 
-use crate::audit::{Purpose, audit, clear};
-use crate::elf::Elf;
-use crate::image::{Image, Object, resolve};
-use crate::plan::{Analysis, Policy};
-use crate::report::CodeObject;
-use crate::{container, facts, isa, write};
+use crate::{Options, bytes, container, isa};
 
 /// The entry point of this name.
 pub fn target(name: &str) -> Option<fn(&[u8])> {
@@ -22,43 +17,16 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
     })
 }
 
-/// The whole pipeline: headers, notes, `.amdgpu.info`, machine code, the solver and the writer.
-/// `None` if the bytes are refused.
-fn code_object(bytes: &[u8]) -> Option<()> {
-    let elf = Elf::parse(bytes).ok()?;
-    if elf.relocatable {
-        let target = elf.target;
-        let (name, lazy) = (String::new(), false);
-        let objects = [Object { name, elf, lazy }];
-        let mut placement = resolve(&objects).ok()?.ok()?;
-        let mut image = Image::of_objects(&mut placement, target).ok()?;
-        analyse(facts::read_objects(&placement, &mut image).ok()?);
-        return Some(());
-    }
-    let notes = elf.metadata().ok()?;
-    let mut image = Image::of_linked(&elf, &notes).ok()?;
-    let analysis = analyse(facts::read_linked(&elf, &mut image).ok()?);
-    if let (_, Some(cleared)) = clear(&analysis, 0) {
-        let growth = if bytes.len().is_multiple_of(2) {
-            write::Growth::Loaded
-        } else {
-            write::Growth::Compact
-        };
-        let extras = write::Extras {
-            keep_facts: true,
-            growth,
-            ..Default::default()
-        };
-        write::correct(&elf, &notes, cleared, &extras).ok()?;
-    }
-    Some(())
-}
-
-fn analyse(program: crate::program::Program) -> Analysis {
-    let analysis = Analysis::new(program, |_| Policy::Tighten);
-    audit(&analysis, Purpose::Check, 0);
-    CodeObject::new(String::new(), None, &analysis, true).list_functions(&analysis);
-    analysis
+/// What `report` and `patch --tighten` do to a file. `None` if the bytes are refused.
+fn code_object(file: &[u8]) -> Option<()> {
+    let _ = bytes::patch(
+        file,
+        &Options {
+            tighten: true,
+            ..Options::default()
+        },
+    );
+    bytes::report(file, &Options::default()).ok().map(drop)
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@
 //! | Link objects into a code object that is right | [`link()`], or [`ld`] with lld's command line |
 //! | Correct a file that is already linked | [`patch`] |
 //! | Audit or describe files | [`check`], [`report()`] |
+//! | Do either to bytes in memory, with no file and no process | [`bytes`] |
 //! | Explain one kernel, or all of them | [`why`], [`explain()`] |
 //! | Compare two builds | [`diff`] |
 //! | See where a function's registers go | [`pressure()`] |
@@ -38,17 +39,19 @@ mod error;
 mod explain;
 mod expression;
 mod facts;
-mod file;
+
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod graph;
 mod image;
+mod input;
 mod isa;
-mod link;
+mod lld;
 mod manifest;
 #[cfg(test)]
 mod mutation;
 mod names;
+mod pipeline;
 mod plan;
 mod pressure;
 mod program;
@@ -61,7 +64,7 @@ mod yaml;
 
 pub use commands::*;
 pub use error::Error;
-pub use link::{DropIn, LinkOptions, ld, link};
+pub use pipeline::{Budget, Options};
 pub use pressure::{Chain, ChainState, Counts, Maximum, Point, Profile};
 pub use report::extraction::{Extracted, Extraction};
 pub use report::flattened::Flattened;

@@ -1,28 +1,30 @@
 //! Descriptors that give too little, and those that could not be made to give less.
 
-use super::{Case, Finding, Rule, Severity, callees};
+use super::fault::{Blame, Cause, Counted, Lack, Problem};
+use super::{Case, Fault};
 use crate::plan::{Policy, Resource, Shortfall};
 
-pub(super) fn too_small(possible: Case, proven: Case) -> Option<Finding> {
+pub(super) fn too_small(possible: Case, proven: Case) -> Option<Fault> {
     possible.kernel.granted?;
-    let certain: Vec<_> = (proven.plan.shortfalls.iter())
-        .filter(|shortfall| is_certain(proven, shortfall))
-        .collect();
-    if !certain.is_empty() {
-        let help = "help: `kdlink link` or `kdlink patch` corrects this";
-        return Some(describe(proven, &certain, "is under-allocated", help));
-    }
-
+    let certain = || under_allocated(proven, |shortfall| is_certain(proven, shortfall));
     // Under a dynamic stack the runtime decides how much there is: see `stack`.
     let dynamic = possible.plan.before.dynamic_stack();
-    let doubtful: Vec<_> = (possible.plan.shortfalls.iter())
-        .filter(|shortfall| !(dynamic && shortfall.resource == Resource::Scratch))
-        .collect();
-    let help = "help: `kdlink patch` allocates for this; a manifest can rule it out";
-    (!doubtful.is_empty()).then(|| Finding {
-        severity: Severity::Warning,
-        ..describe(possible, &doubtful, "may be under-allocated", help)
-    })
+    let doubtful = || {
+        under_allocated(possible, |shortfall| {
+            !(dynamic && shortfall.resource == Resource::Scratch)
+        })
+    };
+    certain().or_else(|| doubtful().map(Fault::doubted))
+}
+
+fn under_allocated(case: Case, counts: impl Fn(&Shortfall) -> bool) -> Option<Fault> {
+    let shortfalls = case
+        .plan
+        .shortfalls
+        .iter()
+        .filter(|shortfall| counts(shortfall));
+    let lacks: Vec<_> = shortfalls.map(|&shortfall| lack(case, shortfall)).collect();
+    (!lacks.is_empty()).then(|| case.fault(Problem::UnderAllocated(lacks)))
 }
 
 fn is_certain(case: Case, shortfall: &Shortfall) -> bool {
@@ -63,94 +65,56 @@ fn is_certain(case: Case, shortfall: &Shortfall) -> bool {
     }
 }
 
-fn describe(case: Case, shortfalls: &[&Shortfall], headline: &str, help: &str) -> Finding {
-    let usage = case.usage();
-    let mut details = Vec::new();
-    for shortfall in shortfalls {
-        let counts = |what: &str| {
-            format!(
-                "it has {} {what} and needs {}",
-                shortfall.allocated, shortfall.required
-            )
-        };
-        let (line, blame) = match shortfall.resource {
-            Resource::Vgprs => {
-                let indexed = case.plan.need.indexed_vgprs.map(|id| {
-                    format!(
-                        "{:>5} VGPRs at most, by indexing  {}",
-                        case.plan.need.vgprs,
-                        case.chain_to(id)
-                    )
-                });
-                (
-                    counts("VGPRs"),
-                    indexed.or_else(|| case.blame(usage.vgprs, "VGPRs")),
-                )
-            }
-            Resource::HiddenArguments => {
-                let lacking = case
-                    .plan
-                    .need
-                    .hidden
-                    .declarable
-                    .without(case.plan.before.hidden);
-                (
-                    format!("it does not declare {}", callees::list(lacking)),
-                    case.reader_of(lacking)
-                        .map(|(_, chain)| format!("  {chain}")),
-                )
-            }
-            Resource::Agprs => (counts("AGPRs"), case.blame(usage.agprs, "AGPRs")),
-            Resource::Sgprs => (counts("SGPRs"), case.blame(usage.sgprs, "numbered")),
-            Resource::Scratch => (counts("bytes of scratch"), Some(case.blame_stack())),
-            Resource::Lds => (counts("bytes of LDS"), None),
-            Resource::NamedBarriers => (counts("named barriers"), None),
-            Resource::ScratchEnabled => ("it uses scratch, which is not enabled".to_owned(), None),
-            Resource::DynamicStack => {
-                let reason = (usage.recursion.or(usage.dynamic_alloca)).or(usage.open.frame);
-                let line = "its stack has no known bound, and it lacks the dynamic-stack flag";
-                (
-                    line.to_owned(),
-                    reason.map(|id| format!("  {}", case.chain_to(id))),
-                )
-            }
-        };
-        details.push(line);
-        details.extend(blame);
-    }
-    details.push(help.to_owned());
-    case.finding(Rule::UnderAllocated, headline, details)
-}
-
-pub(super) fn not_tightened(case: Case) -> Option<Finding> {
-    let usage = case.usage();
-    if case.plan.policy != Policy::Tighten || !case.plan.need.calls || usage.is_exact() {
-        return None;
-    }
-    let details = match usage.open.frame {
-        Some(id) => vec![
-            format!(
-                "the frame of `{}` is only a lower bound: {}",
-                case.name(id),
-                case.chain_to(id)
-            ),
-            super::stack::SUPPLY_FRAME.to_owned(),
-        ],
-        None => vec!["help: `kdlink why` shows which figures are only lower bounds".to_owned()],
+fn lack(case: Case, shortfall: Shortfall) -> Lack {
+    let (usage, need) = (case.usage(), &case.plan.need);
+    let hidden = need.hidden.declarable.without(case.plan.before.hidden);
+    let indexed = |id| Blame {
+        amount: need.vgprs.into(),
+        of: Counted::IndexedVgprs,
+        chain: case.chain_to(id),
     };
-    let headline = "was not tightened: not every fact below it is exact";
-    Some(case.finding(Rule::NotTightened, headline, details))
+    let cause = match shortfall.resource {
+        Resource::Vgprs => need
+            .indexed_vgprs
+            .map(indexed)
+            .or_else(|| case.blame(usage.vgprs, Counted::Vgprs))
+            .map(Cause::Figure),
+        Resource::Agprs => case.blame(usage.agprs, Counted::Agprs).map(Cause::Figure),
+        Resource::Sgprs => case
+            .blame(usage.sgprs, Counted::NumberedSgprs)
+            .map(Cause::Figure),
+        Resource::Scratch => Some(Cause::Figure(case.blame_stack())),
+        Resource::HiddenArguments => case
+            .reader_of(hidden)
+            .map(|reader| Cause::Calls(reader.chain)),
+        Resource::DynamicStack => {
+            let reason = usage
+                .recursion
+                .or(usage.dynamic_alloca)
+                .or(usage.open.frame);
+            reason.map(|id| Cause::Calls(case.chain_to(id)))
+        }
+        Resource::Lds | Resource::NamedBarriers | Resource::ScratchEnabled => None,
+    };
+    Lack {
+        shortfall,
+        hidden,
+        cause,
+    }
 }
 
-pub(super) fn unknown_registers(case: Case) -> Option<Finding> {
+pub(super) fn not_tightened(case: Case) -> Option<Fault> {
+    let usage = case.usage();
+    let was_spared =
+        case.plan.policy == Policy::Tighten && case.plan.need.calls && !usage.is_exact();
+    was_spared.then(|| {
+        case.fault(Problem::NotTightened(
+            usage.open.frame.map(|id| case.culprit(id)),
+        ))
+    })
+}
+
+pub(super) fn unknown_registers(case: Case) -> Option<Fault> {
     let function = case.plan.need.uncovered_registers?;
-    let headline = format!(
-        "reaches `{}`, which may use more registers than are known of",
-        case.name(function)
-    );
-    let details = [
-format!("  {}", case.chain_to(function)),
-"help: compile it with -mllvm -amdgpu-enable-object-linking, or give its `vgprs`, `agprs` and `sgprs` in a manifest".to_owned(),
-];
-    Some(case.finding(Rule::UnknownRegisters, &headline, details))
+    Some(case.fault(Problem::UnknownRegisters(case.culprit(function))))
 }

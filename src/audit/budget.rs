@@ -1,14 +1,16 @@
 //! Budgets: what a team asks of its kernels beyond being right.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Finding, Rule, Severity, describe_chain};
+use super::fault::{Breach, CallChain, Problem};
+use super::{Case, Fault};
 use crate::manifest::{self, Manifest};
 use crate::names;
-use crate::plan::{Analysis, Plan, Policy};
-use crate::program::{FunctionId, Kernel};
+use crate::plan::{Analysis, Policy, Resource};
+use crate::program::{FunctionId, Remark, Topic};
 use crate::target::Limiter;
 
 /// Limits on a kernel's figures. Start from `Budget::default()`, which has none.
@@ -48,8 +50,8 @@ impl Budgets {
         }
     }
 
-    pub fn enforce(&self, analysis: &Analysis) -> Vec<Finding> {
-        let mut findings = Vec::new();
+    pub fn enforce(&self, analysis: &Analysis) -> Vec<Fault> {
+        let (mut faults, effort) = (Vec::new(), Cell::new(usize::MAX));
         for (entry, matched) in &self.entries {
             let budget = Budget {
                 max_vgprs: entry.max_vgprs,
@@ -59,11 +61,11 @@ impl Budgets {
                 min_occupancy: entry.min_occupancy,
             };
             let origin = format!("{}:{}", self.path, entry.line);
-            for (kernel, plan) in analysis.kernels() {
-                if entry.kernels.matches(&kernel.name) {
-                    matched.store(true, Relaxed);
-                    findings.extend(budget.judge(&origin, analysis, kernel, plan));
-                }
+            for case in
+                Case::all(analysis, &effort).filter(|case| entry.kernels.matches(&case.kernel.name))
+            {
+                matched.store(true, Relaxed);
+                faults.extend(budget.judge(&origin, case));
             }
         }
         if self.idle().next().is_some()
@@ -75,11 +77,11 @@ impl Budgets {
                     .map(|(kernel, _)| kernel.name.to_string()),
             );
         }
-        findings
+        faults
     }
 
     /// A warning for each budget that guards nothing, once every program has been seen.
-    pub fn unmatched(&self) -> Vec<Finding> {
+    pub fn unmatched(&self) -> Vec<Remark> {
         let others = self
             .others
             .lock()
@@ -100,7 +102,10 @@ impl Budgets {
                 names::printable(pattern),
                 hint.unwrap_or_default()
             );
-            Finding::new(Rule::Manifest, None, message)
+            Remark {
+                topic: Topic::Manifest,
+                message,
+            }
         };
         self.idle().map(warning).collect()
     }
@@ -114,111 +119,111 @@ impl Budgets {
     }
 }
 
+/// A limit that is broken, with the chains to the functions that are responsible.
+type Broken = (Breach, Vec<CallChain>);
+
 impl Budget {
     /// Holds every selected kernel to a budget that the caller asked for by flags.
-    pub(crate) fn enforce(&self, analysis: &Analysis) -> Vec<Finding> {
-        (analysis.kernels())
-            .flat_map(|(kernel, plan)| self.judge("the command line", analysis, kernel, plan))
-            .map(|finding| Finding {
-                denied: finding.severity == Severity::Error,
-                ..finding
-            })
+    pub(crate) fn enforce(&self, analysis: &Analysis) -> Vec<Fault> {
+        let effort = Cell::new(usize::MAX);
+        Case::all(analysis, &effort)
+            .flat_map(|case| self.judge("the command line", case))
             .collect()
     }
 
-    /// A finding for each limit that the kernel breaks, once its descriptor is corrected.
-    fn judge(
-        &self,
-        origin: &str,
-        analysis: &Analysis,
-        kernel: &Kernel,
-        plan: &Plan,
-    ) -> Vec<Finding> {
-        if plan.policy == Policy::Keep || *self == Self::default() {
+    /// A fault for each limit that the kernel breaks, once its descriptor is corrected.
+    fn judge(&self, origin: &str, case: Case) -> Vec<Fault> {
+        if case.plan.policy == Policy::Keep || *self == Self::default() {
             return Vec::new();
         }
-        let (program, solution) = (&analysis.program, &analysis.solution);
-        let (usage, need) = (solution.usage(kernel.function), &plan.need);
-        let chain =
-            |nodes: Vec<_>| format!("\n  {}", describe_chain(program, &solution.graph, &nodes));
-        let chain_to = |function: Option<FunctionId>| {
-            let nodes = function.map(|id| solution.graph.chain(kernel.function.into(), id.into()));
-            nodes.map(chain).unwrap_or_default()
-        };
-        let finding = |problem: String| {
-            let message = format!(
-                "kernel `{}` {problem}\nthe budget is from {origin}",
-                names::readable(&kernel.name)
-            );
-            Finding::new(Rule::OverBudget, Some(&kernel.name), message)
-        };
-        let over = |limit: Option<u32>, value: u64, what: &str, blame: &dyn Fn() -> String| {
-            let limit = limit.filter(|&limit| value > limit.into())?;
-            Some(finding(format!(
-                "takes {value} {what}, over its budget of {limit}{}",
-                blame()
-            )))
-        };
-
-        let scratch = need.scratch.max(plan.after.scratch().into());
-        let deepest = || match usage.stack.bytes {
-            0 => String::new(),
-            _ => chain(solution.deepest_chain(kernel.function.into())),
-        };
-        // A dynamic stack may stay within a budget, unless there is to be no stack at all.
-        let unbounded = || {
-            let limit = self
-                .max_scratch
-                .filter(|_| need.open_ended || plan.after.dynamic_stack())?;
-            let cause = chain_to(
-                usage
-                    .recursion
-                    .or(usage.dynamic_alloca)
-                    .or(usage.open.frame),
-            );
-            Some(Finding {
-                severity: if limit == 0 {
-                    Severity::Error
-                } else {
-                    Severity::Warning
-                },
-                ..finding(format!(
-                    "has a dynamic stack, which may outgrow its budget of {limit} bytes{cause}"
-                ))
-            })
-        };
-        let occupancy = plan.after.occupancy(program.target, kernel.launch);
-        let too_few = self
-            .min_occupancy
-            .filter(|&least| occupancy.waves < least)
-            .map(|least| {
-                let blame = match occupancy.limiter {
-                    Limiter::Vgprs => chain_to(usage.vgprs.set_by) + &chain_to(usage.agprs.set_by),
-                    Limiter::Sgprs => chain_to(usage.sgprs.set_by),
-                    _ => String::new(),
-                };
-                finding(format!(
-                    "has an occupancy of {}, under its budget of {least}; it is limited by {}{blame}\n\
-                 `kdlink why` shows what must shrink",
-                    occupancy.waves, occupancy.limiter
-                ))
-            });
-        let findings = [
-            over(self.max_vgprs, need.vgprs.into(), "VGPRs", &|| {
-                chain_to(usage.vgprs.set_by)
+        let (usage, need) = (case.usage(), &case.plan.need);
+        let broken = [
+            over(self.max_vgprs, Resource::Vgprs, need.vgprs.into(), || {
+                chains_to(case, [usage.vgprs.set_by])
             }),
-            over(self.max_sgprs, need.sgprs.into(), "SGPRs", &|| {
-                chain_to(usage.sgprs.set_by)
+            over(self.max_sgprs, Resource::Sgprs, need.sgprs.into(), || {
+                chains_to(case, [usage.sgprs.set_by])
             }),
-            over(self.max_scratch, scratch, "bytes of scratch", &deepest).or_else(unbounded),
+            self.fixed_stack(case).or_else(|| self.dynamic_stack(case)),
             over(
                 self.max_lds,
-                plan.after.largest_lds().into(),
-                "bytes of LDS",
-                &String::new,
+                Resource::Lds,
+                case.plan.after.largest_lds().into(),
+                Vec::new,
             ),
-            too_few,
+            self.occupancy(case),
         ];
-        findings.into_iter().flatten().collect()
+        let fault = |(breach, chains)| {
+            // A dynamic stack may stay within a budget, unless there is to be no stack at all.
+            let may_fit = matches!(breach, Breach::DynamicStack { budget: 1.. });
+            let fault = case.fault(Problem::OverBudget {
+                origin: origin.to_owned(),
+                breach,
+                chains,
+            });
+            if may_fit { fault.doubted() } else { fault }
+        };
+        broken.into_iter().flatten().map(fault).collect()
     }
+
+    fn fixed_stack(&self, case: Case) -> Option<Broken> {
+        let scratch = case.plan.need.scratch.max(case.plan.after.scratch().into());
+        let deepest =
+            || Vec::from_iter((case.usage().stack.bytes > 0).then(|| case.blame_stack().chain));
+        over(self.max_scratch, Resource::Scratch, scratch, deepest)
+    }
+
+    fn dynamic_stack(&self, case: Case) -> Option<Broken> {
+        let budget = self
+            .max_scratch
+            .filter(|_| case.plan.need.open_ended || case.plan.after.dynamic_stack())?;
+        let usage = case.usage();
+        let cause = usage
+            .recursion
+            .or(usage.dynamic_alloca)
+            .or(usage.open.frame);
+        Some((Breach::DynamicStack { budget }, chains_to(case, [cause])))
+    }
+
+    fn occupancy(&self, case: Case) -> Option<Broken> {
+        let occupancy = case
+            .plan
+            .after
+            .occupancy(case.program.target, case.kernel.launch);
+        let budget = self
+            .min_occupancy
+            .filter(|&least| occupancy.waves < least)?;
+        let usage = case.usage();
+        let chains = match occupancy.limiter {
+            Limiter::Vgprs => chains_to(case, [usage.vgprs.set_by, usage.agprs.set_by]),
+            Limiter::Sgprs => chains_to(case, [usage.sgprs.set_by]),
+            _ => Vec::new(),
+        };
+        Some((Breach::TooFewWaves { occupancy, budget }, chains))
+    }
+}
+
+fn over(
+    budget: Option<u32>,
+    resource: Resource,
+    taken: u64,
+    chains: impl FnOnce() -> Vec<CallChain>,
+) -> Option<Broken> {
+    let budget = budget.filter(|&budget| taken > budget.into())?;
+    Some((
+        Breach::Over {
+            resource,
+            taken,
+            budget,
+        },
+        chains(),
+    ))
+}
+
+fn chains_to<const N: usize>(case: Case, functions: [Option<FunctionId>; N]) -> Vec<CallChain> {
+    functions
+        .into_iter()
+        .flatten()
+        .map(|id| case.chain_to(id))
+        .collect()
 }

@@ -8,23 +8,23 @@ mod allocation;
 pub(crate) mod budget;
 mod callees;
 mod chain;
-mod finding;
+pub(crate) mod fault;
 mod lds;
-pub(crate) mod levels;
 mod limits;
 mod notes;
+mod rule;
 mod stack;
-
-pub(crate) use chain::{describe_chain, describe_set};
-pub use finding::{Finding, Location, Rule, Severity};
 
 use std::cell::Cell;
 
+pub(crate) use fault::Fault;
+pub use rule::{Rule, Severity};
+
 use crate::graph::CallGraph;
-use crate::names;
-use crate::plan::{Allocation, Analysis, Layout, Plan, Policy, Share};
+use crate::plan::{Analysis, Layout, Plan, Policy, Share};
 use crate::program::{Kernel, Program, Topic};
 use crate::solve::{Solution, Usage};
+use fault::Problem;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -42,6 +42,8 @@ struct Case<'c> {
     program: &'c Program<'c>,
     solution: &'c Solution,
     layout: &'c Layout,
+    /// The kernel's index in `Program::kernels`.
+    index: usize,
     kernel: &'c Kernel<'c>,
     share: &'c Share,
     plan: &'c Plan,
@@ -64,115 +66,124 @@ impl<'c, 'a> Cleared<'c, 'a> {
 pub(crate) fn clear<'c, 'a>(
     analysis: &'c Analysis<'a>,
     stack_limit: u32,
-) -> (Vec<Finding>, Option<Cleared<'c, 'a>>) {
-    let findings = audit(analysis, Purpose::Correct, stack_limit);
-    let is_sound = findings
-        .iter()
-        .all(|finding| finding.severity < Severity::Error);
-    (findings, is_sound.then_some(Cleared(analysis)))
+) -> (Vec<Fault>, Option<Cleared<'c, 'a>>) {
+    let faults = audit(analysis, Purpose::Correct, stack_limit);
+    let is_sound = faults.iter().all(|fault| fault.severity < Severity::Error);
+    (faults, is_sound.then_some(Cleared(analysis)))
 }
 
 /// Audits the kernels whose policy is not `Keep`.
-pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> Vec<Finding> {
+pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> Vec<Fault> {
     let program = &analysis.program;
-    let evident = (analysis.solution.graph.has_indirect_calls())
-        .then(|| Solution::new(program, CallGraph::evident(program)));
+    let has_guesses = analysis.solution.graph.has_indirect_calls();
+    let evident = has_guesses.then(|| Solution::new(program, CallGraph::evident(program)));
     let effort = Cell::new(chain::effort_for(&analysis.solution.graph));
-    let mut findings = Vec::new();
-    for ((kernel, plan), share) in analysis.kernels().zip(&analysis.layout.shares) {
-        if plan.policy == Policy::Keep {
-            continue;
-        }
-        let possible = Case {
-            program,
-            solution: &analysis.solution,
-            layout: &analysis.layout,
+
+    let mut faults = Vec::new();
+    for possible in Case::all(analysis, &effort).filter(|case| case.plan.policy != Policy::Keep) {
+        let Case {
             kernel,
             share,
             plan,
-            effort: &effort,
-        };
-        let evident_plan;
-        let proven = match &evident {
-            None => possible,
-            Some(solution) => {
-                evident_plan = Plan::new(program, solution, kernel, share, plan.policy);
-                Case {
-                    solution,
-                    plan: &evident_plan,
-                    ..possible
-                }
-            }
-        };
-        findings.extend(audit_kernel(possible, proven, purpose, stack_limit));
+            ..
+        } = possible;
+        let planned = evident.as_ref().map(|solution| {
+            (
+                solution,
+                Plan::new(program, solution, kernel, share, plan.policy),
+            )
+        });
+        let proven = planned.as_ref().map_or(possible, |(solution, plan)| Case {
+            solution,
+            plan,
+            ..possible
+        });
+        faults.extend(audit_kernel(possible, proven, purpose, stack_limit));
     }
     let is_mended = |topic| purpose == Purpose::Correct && topic == Topic::UnmergedNotes;
     let remarks = program
         .remarks
         .iter()
         .filter(|remark| !is_mended(remark.topic));
-    findings.extend(remarks.map(Finding::from));
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    findings
+    faults.extend(remarks.map(|remark| Fault::new(None, Problem::Remark(remark.clone()))));
+    faults.sort_by_key(|fault| std::cmp::Reverse(fault.severity));
+    faults
 }
 
-fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32) -> Vec<Finding> {
-    let mut findings = limits::exceeded(possible);
-
-    if purpose != Purpose::Correct && !findings.is_empty() {
-        let certain = limits::exceeded(proven);
-        for finding in &mut findings {
-            // What is elsewhere, or is there but unreadable, proves no fault.
-            let unread =
-                (possible.usage().unknown).is_some_and(|id| possible.program[id].address.is_some());
-            let open =
-                finding.rule == Rule::UndefinedCallee && (purpose == Purpose::CheckPart || unread);
-            if open || certain.iter().all(|certain| certain.rule != finding.rule) {
-                finding.severity = Severity::Warning;
-            }
-        }
+fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32) -> Vec<Fault> {
+    let mut faults = limits::exceeded(possible);
+    if purpose != Purpose::Correct && !faults.is_empty() {
+        doubt_the_unproven(&mut faults, possible, proven, purpose);
     }
-    findings.extend(lds::unknown_origin(possible).or_else(|| lds::possible_trap(possible)));
-    findings.extend(callees::mismatches(possible, proven));
+    faults.extend(lds::unknown_origin(possible).or_else(|| lds::possible_trap(possible)));
+    faults.extend(callees::mismatches(possible, proven));
+    if purpose == Purpose::Correct {
+        faults.extend(allocation::not_tightened(possible));
+    } else {
+        faults.extend(allocation::too_small(possible, proven));
+        faults.extend(stack::recursion(possible));
+    }
 
-    let has_descriptor = possible.kernel.granted.is_some();
-    let judged: &Allocation = if purpose == Purpose::Correct || !has_descriptor {
+    let is_planned = purpose == Purpose::Correct || possible.kernel.granted.is_none();
+    let judged = if is_planned {
         &possible.plan.after
     } else {
         &possible.plan.before
     };
-    if purpose == Purpose::Correct {
-        findings.extend(allocation::not_tightened(possible));
-    } else {
-        findings.extend(allocation::too_small(possible, proven));
-        findings.extend(stack::recursion(possible));
-    }
-    findings.extend(stack::beyond_runtime_limit(possible, judged, stack_limit));
-    findings.extend(stack::doubts(possible));
-    findings.extend(allocation::unknown_registers(possible));
-    findings.extend(notes::disagreement(possible, judged));
-    findings.extend(notes::not_exported(possible));
-    findings.extend(notes::duplicates(possible));
-    findings
+    faults.extend(stack::beyond_runtime_limit(possible, judged, stack_limit));
+    faults.extend(stack::doubts(possible));
+    faults.extend(allocation::unknown_registers(possible));
+    faults.extend(notes::disagreement(possible, judged));
+    faults.extend(notes::not_exported(possible));
+    faults.extend(notes::duplicates(possible));
+    faults
 }
 
-impl Case<'_> {
-    fn usage(&self) -> &Usage {
+/// Makes warnings of the broken limits that rest on a guess about a pointer, or on a callee that may
+/// be elsewhere or is there but unreadable.
+fn doubt_the_unproven(faults: &mut [Fault], possible: Case, proven: Case, purpose: Purpose) {
+    let certain = limits::exceeded(proven);
+    let is_unreadable = possible
+        .usage()
+        .unknown
+        .is_some_and(|id| possible.program[id].address.is_some());
+    for fault in faults {
+        let rule = fault.problem.rule();
+        let may_exist =
+            rule == Rule::UndefinedCallee && (purpose == Purpose::CheckPart || is_unreadable);
+        if may_exist || certain.iter().all(|certain| certain.problem.rule() != rule) {
+            fault.severity = Severity::Warning;
+        }
+    }
+}
+
+impl<'c> Case<'c> {
+    /// Each kernel, under every call that may happen.
+    fn all(analysis: &'c Analysis<'c>, effort: &'c Cell<usize>) -> impl Iterator<Item = Self> {
+        let Analysis {
+            program,
+            solution,
+            layout,
+            ..
+        } = analysis;
+        let kernels = analysis.kernels().zip(&layout.shares).enumerate();
+        kernels.map(move |(index, ((kernel, plan), share))| Self {
+            program,
+            solution,
+            layout,
+            index,
+            kernel,
+            share,
+            plan,
+            effort,
+        })
+    }
+
+    fn usage(&self) -> &'c Usage {
         self.solution.usage(self.kernel.function)
     }
 
-    /// A finding whose first line is "kernel `name`" and then `headline`.
-    fn finding(
-        &self,
-        rule: Rule,
-        headline: &str,
-        details: impl IntoIterator<Item = String>,
-    ) -> Finding {
-        let mut message = format!("kernel `{}` {headline}", names::readable(&self.kernel.name));
-        for line in details {
-            message.push('\n');
-            message.push_str(&line);
-        }
-        Finding::new(rule, Some(&self.kernel.name), message)
+    fn fault(&self, problem: Problem) -> Fault {
+        Fault::new(Some(self.index), problem)
     }
 }

@@ -1,19 +1,21 @@
 //! Metadata entries that contradict their descriptor or each other.
 
-use super::{Case, Finding, Rule};
-use crate::plan::Allocation;
+use super::fault::{Disagreement, Problem};
+use super::{Case, Fault};
+use crate::plan::{Allocation, Resource};
 
-pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Finding> {
+pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Fault> {
     let (target, wave) = (case.program.target, case.kernel.launch.wave);
     let (granted, note) = (&judged.granted, judged.notes.last()?);
-    let mut details = Vec::new();
-    let mut compare = |what, noted: u32, described: u32, agree: bool| {
-        if !agree {
-            details.push(format!(
-                "{what}: {noted} in the note, {described} in the descriptor"
-            ));
-        }
+    let mut disagreements = Vec::new();
+    let mut compare = |resource, in_note: u32, in_descriptor: u32, agree: bool| {
+        disagreements.extend((!agree).then_some(Disagreement {
+            resource,
+            in_note,
+            in_descriptor,
+        }));
     };
+
     // To hold occupancy down, a compiler pads the descriptor to the first block of an occupancy step
     // and leaves the note alone.
     let blocks = |total| target.vgpr_blocks(total, wave);
@@ -22,50 +24,43 @@ pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Finding> {
         (2..=target.max_waves()).filter_map(|waves| target.vgprs_for_waves(waves, wave));
     let agree =
         noted == described || noted < described && steps.any(|most| blocks(most + 1) == described);
-    compare("VGPRs", note.total_vgprs, granted.total_vgprs, agree);
+    compare(
+        Resource::Vgprs,
+        note.total_vgprs,
+        granted.total_vgprs,
+        agree,
+    );
     if let Some(sgprs) = granted.sgprs {
         let (noted, described) = (target.sgpr_blocks(note.sgprs), target.sgpr_blocks(sgprs));
         let padded = noted < described && target.sgprs_for_waves(target.max_waves()) < Some(sgprs);
-        compare("SGPRs", note.sgprs, sgprs, noted == described || padded);
+        compare(
+            Resource::Sgprs,
+            note.sgprs,
+            sgprs,
+            noted == described || padded,
+        );
     }
     compare(
-        "scratch",
+        Resource::Scratch,
         note.scratch,
         granted.scratch,
         note.scratch == granted.scratch,
     );
-    compare("LDS", note.lds, granted.lds, note.lds == granted.lds);
-    if details.is_empty() {
-        return None;
-    }
-    details.push(
-        "the hardware takes registers from the descriptor; HIP takes sizes from the note".into(),
+    compare(
+        Resource::Lds,
+        note.lds,
+        granted.lds,
+        note.lds == granted.lds,
     );
-    Some(case.finding(
-        Rule::NoteMismatch,
-        "has a note that disagrees with its descriptor",
-        details,
-    ))
+    (!disagreements.is_empty()).then(|| case.fault(Problem::NoteMismatch(disagreements)))
 }
 
-pub(super) fn duplicates(case: Case) -> Option<Finding> {
+pub(super) fn duplicates(case: Case) -> Option<Fault> {
     let notes = &case.kernel.notes;
-    (notes.windows(2).any(|pair| pair[0].bytes != pair[1].bytes)).then(|| {
-        let headline = format!("has {} metadata entries that differ", notes.len());
-        let details = [
-            "lld keeps the first definition's code, and HIP reads the last entry",
-            "help: `kdlink link` keeps only the entry that belongs to the code",
-        ];
-        case.finding(Rule::DuplicateNote, &headline, details.map(str::to_owned))
-    })
+    let differ = notes.windows(2).any(|pair| pair[0].bytes != pair[1].bytes);
+    differ.then(|| case.fault(Problem::DuplicateNotes(notes.len())))
 }
 
-pub(super) fn not_exported(case: Case) -> Option<Finding> {
-    (!case.kernel.is_exported).then(|| {
-let details = [
-"the runtime cannot find it, and HIP may refuse the whole code object for that",
-"help: compile it with -fvisibility=protected, and keep its `.kd` symbol global in any version script",
-];
-case.finding(Rule::HiddenKernel, "has a descriptor that is not exported", details.map(str::to_owned))
-})
+pub(super) fn not_exported(case: Case) -> Option<Fault> {
+    (!case.kernel.is_exported).then(|| case.fault(Problem::NotExported))
 }

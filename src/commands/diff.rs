@@ -5,14 +5,15 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::Options;
-use super::context::Context;
-use super::load::each_program;
 use crate::audit::{Rule, Severity};
 use crate::error::{Error, Result};
+use crate::explain;
+use crate::input::Input;
+use crate::input::file;
+use crate::pipeline::analyse;
+use crate::pipeline::{Context, Options};
 use crate::report::{Diff, Report, SCHEMA};
 use crate::target::Target;
-use crate::{explain, file};
 
 /// Compares the kernels of two files or folders. Either may be the JSON of a [`Report`].
 ///
@@ -53,10 +54,8 @@ fn read(path: &Path, context: &Context) -> Result<Report> {
     {
         return parse(json, context).map_err(Error::at(path));
     }
-    let gathered = each_program(&[path], context, |loaded| {
-        let origin = loaded.place.origin_text();
-        let mut object =
-            context.describe(loaded.place.path, origin, loaded.analysis, loaded.purpose);
+    let gathered = analyse(&[Input::Path(path)], context, |loaded| {
+        let mut object = context.describe(&loaded);
         object.list_functions(loaded.analysis);
         Ok(object)
     })?;
@@ -96,8 +95,8 @@ fn parse(json: &[u8], context: &Context) -> Result<Report, String> {
     report
         .code_objects
         .retain(|object| match Target::parse(object.full_target()) {
-            Ok(target) => context.wants_target(target),
-            Err(_) => context.options.targets.is_empty(),
+            Ok(target) => context.targets.wants(target),
+            Err(_) => context.targets.is_everything(),
         });
     for object in &mut report.code_objects {
         object

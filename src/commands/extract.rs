@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Options;
-use super::context::Context;
-use super::load::entries::{Found, each_code_object};
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::error::{Error, Result};
+use crate::input::Input;
+use crate::input::walk::{Found, each_code_object};
+use crate::pipeline::{Context, Options};
 use crate::report::SCHEMA;
 use crate::report::extraction::{Extracted, Extraction};
 
@@ -34,40 +34,46 @@ pub fn extract(
         tempfile::tempdir_in(existing).map_err(Error::at(folder))
     });
     let staging = staging.transpose()?;
-    let gathered = each_code_object(inputs, &context, |found| {
-        let symbols = found
-            .elf
-            .linked_symbols()
-            .filter(|symbol| !symbol.is_function);
-        let kernels: Vec<_> = symbols
-            .filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX))
-            .collect();
-        let wanted = kernels
-            .iter()
-            .filter(|name| context.wants_kernel(name))
-            .count();
-        if wanted == 0 && !options.kernels.is_empty() {
-            return Ok(None);
-        }
-        let staged = staging.as_ref().map(|staging| {
-            let mut file = tempfile::Builder::new()
-                .make_in(staging, |name| std::fs::File::create_new(name))?;
-            std::io::Write::write_all(&mut file, found.elf.bytes).map(|()| file.into_temp_path())
-        });
-        let staged = staged
-            .transpose()
-            .map_err(Error::at(folder.unwrap_or(Path::new(""))))?;
-        let extracted = Extracted {
-            origin: found.place.origin_text(),
-            path: found.place.path.clone(),
-            target: found.elf.target.processor.name().to_owned(),
-            target_id: found.elf.target.to_string(),
-            size: found.elf.bytes.len(),
-            kernel_count: kernels.len(),
-            output: None,
-        };
-        Ok(Some((extracted, file_name(&found), staged)))
-    })
+    let gathered = each_code_object(
+        &Input::paths(inputs),
+        &context.targets,
+        context.progress(),
+        |found| {
+            let symbols = found
+                .elf
+                .linked_symbols()
+                .filter(|symbol| !symbol.is_function);
+            let kernels: Vec<_> = symbols
+                .filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX))
+                .collect();
+            let wanted = kernels
+                .iter()
+                .filter(|name| context.wants_kernel(name))
+                .count();
+            if wanted == 0 && !options.kernels.is_empty() {
+                return Ok(None);
+            }
+            let staged = staging.as_ref().map(|staging| {
+                let mut file = tempfile::Builder::new()
+                    .make_in(staging, |name| std::fs::File::create_new(name))?;
+                std::io::Write::write_all(&mut file, found.elf.bytes)
+                    .map(|()| file.into_temp_path())
+            });
+            let staged = staged
+                .transpose()
+                .map_err(Error::at(folder.unwrap_or(Path::new(""))))?;
+            let extracted = Extracted {
+                origin: found.site.origin_text(),
+                path: found.site.path.clone(),
+                target: found.elf.target.processor.name().to_owned(),
+                target_id: found.elf.target.to_string(),
+                size: found.elf.bytes.len(),
+                kernel_count: kernels.len(),
+                output: None,
+            };
+            Ok(Some((extracted, file_name(&found), staged)))
+        },
+    )
     .into_result()?;
     let failures = gathered.unread_failures();
     if failures.is_empty() {
@@ -113,14 +119,14 @@ pub fn extract(
 
 /// A stem and an extension. No name from inside a file can make it more than one path component.
 fn file_name(found: &Found) -> (String, &'static str) {
-    let input = Path::new(&found.place.path)
+    let input = Path::new(&found.site.path)
         .file_stem()
         .unwrap_or_default()
         .to_string_lossy();
     let input = &input[..input.floor_char_boundary(LONGEST_STEM)];
-    let stem = match found.place.origin.is_whole_file() {
+    let stem = match found.site.origin.is_whole_file() {
         true => format!("{input}.{}", found.elf.target.processor.name()),
-        false => format!("{input}.{}", found.place.origin.file_name()),
+        false => format!("{input}.{}", found.site.origin.file_name()),
     };
     (stem, if found.elf.relocatable { "o" } else { "hsaco" })
 }

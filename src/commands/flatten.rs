@@ -5,18 +5,19 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::Options;
-use super::context::Context;
-use super::load::text::{analyse_assembly, assembly_programs, read_source};
 use crate::assembly::{Assembly, Constant, Links, Listing};
-use crate::audit::{Cleared, Finding};
+use crate::audit::Cleared;
 use crate::error::{Error, Result};
+use crate::input::file;
+use crate::input::{Input, Site, text};
+use crate::names;
+use crate::pipeline::analyse_assembly;
+use crate::pipeline::{Context, Options};
 use crate::plan::{Analysis, Policy};
 use crate::report::flattened::Flattened;
-use crate::report::{CodeObject, Report, SCHEMA};
+use crate::report::{CodeObject, Finding, Report, SCHEMA};
 use crate::target::{Processor, Target};
 use crate::write::assembly::rewrite;
-use crate::{file, names};
 
 /// Where [`flatten`] writes the corrected assembly.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,25 +53,15 @@ pub fn flatten(
     outputs
         .iter()
         .try_for_each(|output| context.protect_manifest(output))?;
-    let sources = (paths.iter().map(|path| read_source(path))).collect::<Result<Vec<_>>>()?;
+    let sources = paths
+        .iter()
+        .map(|path| text::read_source(Input::Path(path)))
+        .collect::<Result<Vec<_>>>()?;
     let listings = sources
         .iter()
         .map(Listing::read)
         .collect::<Result<Vec<_>, _>>()?;
-    let mut programs = assembly_programs(&listings, &context)?.into_iter();
-    context.require_target()?;
-    let (target, files) = (programs.next()).ok_or(Error::Usage("there is no input".into()))?;
-    if let Some((_, others)) = programs.next() {
-        return Err(Error::DoesNotLink(
-            names::printable(&format!(
-                "{} and {} are for different targets or code object versions; flatten them apart",
-                files[0].source.name, others[0].source.name
-            ))
-            .into_owned(),
-        ));
-    }
-    let assembly = Assembly::new(files, target)?;
-
+    let assembly = as_one_program(&listings, &context)?;
     let solved = solve(&assembly, &context)?;
     let (described, cleared) = describe(&assembly, solved.as_ref().map(|it| &it.1), &context);
     let report = Report {
@@ -90,22 +81,52 @@ pub fn flatten(
             &constants,
             solved.as_ref().map(|it| &it.0).zip(cleared),
         );
-        if let Destination::Folder(folder) = destination {
-            std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
-        }
-        let mut texts = assembly.files.iter().zip(texts).peekable();
-        // `--target` may have left some inputs out.
-        for (listing, output) in listings.iter().zip(&outputs) {
-            if let Some((_, text)) = texts.next_if(|(file, _)| std::ptr::eq(**file, listing)) {
-                file::replace(output, [&text[..]], None)?;
-            }
-        }
+        save(
+            assembly.files.iter().copied().zip(texts),
+            listings.iter().zip(&outputs),
+            destination,
+        )?;
     }
     Ok(Flattened {
         schema: SCHEMA,
         symbols: list(&assembly, &constants),
         report,
     })
+}
+
+fn as_one_program<'a>(listings: &'a [Listing<'a>], context: &Context) -> Result<Assembly<'a>> {
+    let mut programs =
+        text::group_assembly(listings, &context.targets, &context.manifest)?.into_iter();
+    context.targets.require_a_match()?;
+    let (target, files) = programs
+        .next()
+        .ok_or(Error::Usage("there is no input".into()))?;
+    if let Some((_, others)) = programs.next() {
+        let [first, second] = [files[0], others[0]].map(|file| &file.source.name);
+        let message = format!(
+            "{first} and {second} are for different targets or code object versions; flatten them apart"
+        );
+        return Err(Error::DoesNotLink(names::printable(&message).into_owned()));
+    }
+    Ok(Assembly::new(files, target)?)
+}
+
+/// Writes each text to its file's output. `--target` may have left some files without a text.
+fn save<'a>(
+    texts: impl Iterator<Item = (&'a Listing<'a>, Vec<u8>)>,
+    outputs: impl Iterator<Item = (&'a Listing<'a>, &'a PathBuf)>,
+    destination: Destination,
+) -> Result<()> {
+    if let Destination::Folder(folder) = destination {
+        std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
+    }
+    let mut texts = texts.peekable();
+    for (listing, output) in outputs {
+        if let Some((_, text)) = texts.next_if(|(file, _)| std::ptr::eq(*file, listing)) {
+            file::replace(output, [&text[..]], None)?;
+        }
+    }
+    Ok(())
 }
 
 /// One for each input, or none. All that can be known to go wrong is refused before any is written.
@@ -161,7 +182,7 @@ fn describe<'c, 'a>(
 ) -> (CodeObject, Option<Cleared<'c, 'a>>) {
     let path = assembly.files[0].source.name.clone();
     let (object, cleared) = match analysis {
-        Some(analysis) => context.clear(path, None, analysis),
+        Some(analysis) => context.clear(&Site::file(&path), analysis),
         None => {
             let findings = assembly.remarks().iter().map(Finding::from).collect();
             (

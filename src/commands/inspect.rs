@@ -4,11 +4,11 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::Options;
-use super::context::Context;
-use super::load::{Loaded, each_program};
 use crate::error::Result;
 use crate::explain::lines;
+use crate::input::Input;
+use crate::pipeline::{Context, Options};
+use crate::pipeline::{Loaded, analyse};
 use crate::report::{CodeObject, Report};
 
 /// Describes the kernels, functions and cycles in files and folders of any kind that kdlink knows.
@@ -16,7 +16,7 @@ use crate::report::{CodeObject, Report};
 /// # Errors
 /// If nothing could be read. Where only some inputs fail, they are in [`Report::failures`].
 pub fn report(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
-    inspect(inputs, options, true)
+    inspect(&Input::paths(inputs), options, Detail::Functions)
 }
 
 /// The same as [`report()`] without the functions, which saves time and memory on a large input.
@@ -24,15 +24,21 @@ pub fn report(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> 
 /// # Errors
 /// As for [`report()`]. A program that is wrong is not an `Err`: see [`Report::has_errors`].
 pub fn check(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
-    inspect(inputs, options, false)
+    inspect(&Input::paths(inputs), options, Detail::Kernels)
 }
 
-fn inspect(inputs: &[impl AsRef<Path>], options: &Options, functions: bool) -> Result<Report> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    Kernels,
+    Functions,
+}
+
+pub(super) fn inspect(inputs: &[Input], options: &Options, detail: Detail) -> Result<Report> {
     let options = options.for_reading();
     let context = Context::new(&options)?;
-    let gathered = each_program(inputs, &context, |loaded| {
+    let gathered = analyse(inputs, &context, |loaded| {
         let mut object = describe(&context, &loaded);
-        if functions {
+        if detail == Detail::Functions {
             object.list_functions(loaded.analysis);
         }
         Ok(object)
@@ -42,8 +48,7 @@ fn inspect(inputs: &[impl AsRef<Path>], options: &Options, functions: bool) -> R
 
 /// A program's kernels and findings, the findings with their kernels' source lines.
 pub(super) fn describe(context: &Context, loaded: &Loaded) -> CodeObject {
-    let (path, origin) = (loaded.place.path.clone(), loaded.place.origin_text());
-    let mut object = context.describe(path, origin, loaded.analysis, loaded.purpose);
+    let mut object = context.describe(loaded);
     if let Some(manifest) = loaded.manifest {
         context.enforce_budgets_of(manifest, loaded.analysis, &mut object);
     }

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::Options;
-use super::context::Context;
-use super::load::{Loaded, each_program};
 use crate::error::{Error, Result};
+use crate::input::Input;
 use crate::names::{self, Fit, Pattern};
+use crate::pipeline::{Context, Options};
+use crate::pipeline::{Loaded, analyse};
 use crate::pressure::Profiler;
 use crate::program::FunctionId;
 use crate::report::pressure::Pressure;
@@ -42,7 +42,7 @@ pub fn pressure(
     let (pattern, context) = (Pattern::new(name), Context::new(options)?);
     // The first match is nearly always the only one, so it is profiled while its program is open.
     let any_found = AtomicBool::new(false);
-    let mut gathered = each_program(inputs, &context, |loaded| {
+    let mut gathered = analyse(&Input::paths(inputs), &context, |loaded| {
         let mut found = candidates(&loaded, &pattern);
         if let [only] = &mut found[..]
             && !any_found.swap(true, Relaxed)
@@ -57,14 +57,14 @@ pub fn pressure(
         if !gathered.failures.is_empty() {
             return Err(gathered.failures.remove(0));
         }
-        context.require_target()?;
+        context.targets.require_a_match()?;
         return Err(no_match(inputs, name, &context));
     }
     let chosen = choose(found, name, number)?;
     let pressure = chosen.pressure.unwrap_or_else(|| {
-        let again = each_program(inputs, &context, |loaded| {
+        let again = analyse(&Input::paths(inputs), &context, |loaded| {
             let program = &loaded.analysis.program;
-            let is_chosen = loaded.place.to_string() == chosen.place
+            let is_chosen = loaded.site.to_string() == chosen.place
                 && program.target.to_string() == chosen.target
                 && chosen.id.index() < program.functions.len();
             Ok(is_chosen.then(|| profile(&loaded, chosen.id, &context)))
@@ -87,7 +87,7 @@ fn candidates(loaded: &Loaded, pattern: &Pattern) -> Vec<Candidate> {
         (has_body && symbols().any(|symbol| pattern.matches(symbol))).then(|| Candidate {
             symbol: function.name.to_string(),
             fit: symbols().filter_map(|symbol| pattern.fit(symbol)).max(),
-            place: loaded.place.to_string(),
+            place: loaded.site.to_string(),
             target: program.target.to_string(),
             id,
             pressure: None,
@@ -123,7 +123,7 @@ fn choose(mut found: Vec<Candidate>, name: &str, number: Option<usize>) -> Resul
 }
 
 fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error {
-    let of_each = each_program(inputs, context, |loaded| {
+    let of_each = analyse(&Input::paths(inputs), context, |loaded| {
         let defined = (loaded.analysis.program.functions.iter()).filter(|f| f.address.is_some());
         let spellings = defined.flat_map(|function| names::spellings(&function.name));
         Ok(names::nearest(name, spellings).map(String::from))
@@ -140,12 +140,7 @@ fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error
 
 /// A profile says what the code uses, whatever its descriptor gives or its budget allows.
 fn doubts(loaded: &Loaded, id: FunctionId, context: &Context) -> Report {
-    let described = context.describe(
-        loaded.place.path.clone(),
-        loaded.place.origin_text(),
-        loaded.analysis,
-        loaded.purpose,
-    );
+    let described = context.describe(loaded);
     let mut object = CodeObject {
         kernels: Vec::new(),
         cycles: Vec::new(),
@@ -166,7 +161,7 @@ fn doubts(loaded: &Loaded, id: FunctionId, context: &Context) -> Report {
 fn profile(loaded: &Loaded, id: FunctionId, context: &Context) -> Result<Pressure> {
     let program = &loaded.analysis.program;
     let target = program.target.processor.name();
-    let fail = |cause: &str| Error::file(&loaded.place, cause);
+    let fail = |cause: &str| Error::file(&loaded.site, cause);
     let binary = (loaded.binary)
         .ok_or_else(|| fail("`pressure` needs machine code; assemble or compile it first"))?;
     let mut profiler = Profiler::new(binary.image)
@@ -179,7 +174,7 @@ fn profile(loaded: &Loaded, id: FunctionId, context: &Context) -> Result<Pressur
         path: (program
             .unit_of(id)
             .filter(|_| !binary.image.inputs.is_empty()))
-        .map_or_else(|| loaded.place.to_string(), |unit| unit.name.clone()),
+        .map_or_else(|| loaded.site.to_string(), |unit| unit.name.clone()),
         target: target.to_owned(),
         greedy_vgprs: profile.greedy.vgprs,
         profile,

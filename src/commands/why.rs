@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
 
-use super::Options;
-use super::context::Context;
 use super::inspect::describe;
-use super::load::each_program;
 use crate::error::{Error, Result};
 use crate::explain::{self, Depth};
+use crate::input::Input;
 use crate::names::{self, Fit, Pattern};
+use crate::pipeline::analyse;
+use crate::pipeline::{Context, Options};
 use crate::report::Report;
 
 /// How many of the kernels that an ambiguous name matches are listed.
@@ -30,7 +30,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
     let context = Context::new(&options)?;
     let pattern = Pattern::new(kernel);
     let matched = Mutex::new(BTreeSet::new());
-    let gathered = each_program(inputs, &context, |loaded| {
+    let gathered = analyse(&Input::paths(inputs), &context, |loaded| {
         let mut object = describe(&context, &loaded);
         let symbols = || object.kernels.iter().map(|found| found.name.clone());
         // Once the name is known to be ambiguous, only a kernel that it spells out can be meant.
@@ -73,7 +73,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
 pub fn explain(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
     let options = options.for_reading();
     let context = Context::new(&options)?;
-    let gathered = each_program(inputs, &context, |loaded| {
+    let gathered = analyse(&Input::paths(inputs), &context, |loaded| {
         let mut object = describe(&context, &loaded);
         explain::explain(&mut object, loaded.analysis, loaded.binary, Depth::Overview);
         Ok(object)

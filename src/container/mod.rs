@@ -40,7 +40,7 @@ pub(crate) use error::ContainerError;
 pub(crate) use fuzzing::fuzz;
 pub(crate) use kind::{Content, Kind, identify};
 pub(crate) use origin::Origin;
-pub(crate) use part::{Entry, Part};
+pub(crate) use part::{Opened, Part};
 pub(crate) use walk::parts;
 
 type Result<T> = std::result::Result<T, ContainerError>;

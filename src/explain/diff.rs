@@ -12,8 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::audit::Rule;
 use crate::graph::Reach;
 use crate::report::{
-    CodeObject, Diff, Difference, Function, Kernel, KernelDiff, Own, Presence, Report, Resources,
-    SCHEMA,
+    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, Presence, Report,
+    Resources, SCHEMA,
 };
 
 struct Build<'r> {
@@ -21,6 +21,14 @@ struct Build<'r> {
     functions: OnceCell<FxHashMap<&'r str, &'r Function>>,
     /// The kernels that call a function about which nothing is known.
     incomplete: FxHashSet<&'r str>,
+}
+
+/// Which of a report's calls a search follows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Followed {
+    All,
+    /// Those that decide the stack, as far as the report tells.
+    Deepest,
 }
 
 /// A kernel in one of the two builds.
@@ -113,16 +121,16 @@ fn pair<'r, K: Hash + Eq>(
     pairs
 }
 
-const REQUIRED: [&str; 6] = ["vgprs", "agprs", "sgprs", "scratch", "dynamic_stack", "lds"];
-const ALLOCATED: [&str; 6] = [
-    "allocated_vgprs",
-    "allocated_agprs",
-    "allocated_sgprs",
-    "allocated_scratch",
-    "allocated_dynamic_stack",
-    "allocated_lds",
+const RESOURCES: [Field; 6] = [
+    Field::Vgprs,
+    Field::Agprs,
+    Field::Sgprs,
+    Field::Scratch,
+    Field::DynamicStack,
+    Field::Lds,
 ];
 
+/// In the order of `RESOURCES`.
 fn values(of: Resources) -> [u64; 6] {
     let (vgprs, agprs, sgprs) = (of.vgprs.into(), of.agprs.into(), of.sgprs.into());
     [
@@ -139,21 +147,24 @@ fn values(of: Resources) -> [u64; 6] {
 fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
     let required = values(old.required).into_iter().zip(values(new.required));
     let allocated = values(old.allocated).into_iter().zip(values(new.allocated));
-    let figures = (REQUIRED.into_iter().zip(required))
-        .zip(ALLOCATED.into_iter().zip(allocated))
-        .map(
-            |(required @ (_, (from, to)), allocated)| if from == to { allocated } else { required },
-        );
-    [("occupancy", (old.occupancy.into(), new.occupancy.into()))]
-        .into_iter()
+    let figures =
+        RESOURCES
+            .into_iter()
+            .zip(required.zip(allocated))
+            .map(|(kind, (required, allocated))| {
+                if required.0 == required.1 {
+                    Difference::allocated(kind, allocated)
+                } else {
+                    Difference::required(kind, required)
+                }
+            });
+    let occupancy = Difference::required(
+        Field::Occupancy,
+        (old.occupancy.into(), new.occupancy.into()),
+    );
+    std::iter::once(occupancy)
         .chain(figures)
-        .filter(|(_, (from, to))| from != to)
-        .map(|(field, (from, to))| Difference {
-            field,
-            from,
-            to,
-            function: None,
-        })
+        .filter(|change| change.from != change.to)
         .collect()
 }
 
@@ -162,13 +173,8 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
     let lost_callee = new.is_incomplete() && !old.is_incomplete();
     if lost_callee {
         // What looks like a gain is only what is no longer counted.
-        changes.retain(|change| (change.to > change.from) != (change.field == "occupancy"));
-        changes.push(Difference {
-            field: "undefined_callee",
-            from: 0,
-            to: 1,
-            function: None,
-        });
+        changes.retain(|change| (change.to > change.from) != (change.kind == Field::Occupancy));
+        changes.push(Difference::required(Field::UndefinedCallee, (0, 1)));
     }
     if changes.is_empty() {
         return None;
@@ -180,12 +186,13 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
             (new, old)
         };
         let set_by = &larger.kernel.set_by;
-        let function = match change.field {
-            "vgprs" => larger.largest(&set_by.vgprs, |own| own.vgprs),
-            "agprs" => larger.largest(&set_by.agprs, |own| own.agprs),
-            "sgprs" => larger.largest(&set_by.sgprs, |own| own.sgprs),
-            "scratch" => larger.most_grown_frame(smaller),
-            "dynamic_stack" => larger.unbounded_by(),
+        let function = match change.kind {
+            _ if change.is_allocated => None,
+            Field::Vgprs => larger.largest(&set_by.vgprs, |own| own.vgprs),
+            Field::Agprs => larger.largest(&set_by.agprs, |own| own.agprs),
+            Field::Sgprs => larger.largest(&set_by.sgprs, |own| own.sgprs),
+            Field::Scratch => larger.most_grown_frame(smaller),
+            Field::DynamicStack => larger.unbounded_by(),
             _ => None,
         };
         change.function = function.map(str::to_owned);
@@ -223,7 +230,7 @@ fn alone(side: Side, status: Presence) -> KernelDiff {
         Presence::Added => differences(nothing, kernel),
         _ => differences(kernel, nothing),
     };
-    changes.retain(|change| !ALLOCATED.contains(&change.field));
+    changes.retain(|change| !change.is_allocated);
     KernelDiff {
         name: kernel.name.clone(),
         target: side.target().to_owned(),
@@ -235,16 +242,19 @@ fn alone(side: Side, status: Presence) -> KernelDiff {
 
 /// Sorts regressions first, by the share of occupancy lost, a new dynamic stack, and growth.
 fn badness(kernel: &KernelDiff) -> impl Ord + use<> {
-    let find = |field: &str| {
-        kernel
-            .changes
-            .iter()
-            .find(|change| change.field.ends_with(field))
-    };
+    let find = |field| kernel.changes.iter().find(|change| change.kind == field);
     let growth = |field| find(field).map_or(0, |c| i128::from(c.to) - i128::from(c.from));
-    let waves = find("occupancy").map_or(1, |change| change.from.max(1));
-    let lost = -growth("occupancy") * 1000 / i128::from(waves);
-    let grown = ["dynamic_stack", "scratch", "vgprs", "agprs", "lds", "sgprs"].map(growth);
+    let waves = find(Field::Occupancy).map_or(1, |change| change.from.max(1));
+    let lost = -growth(Field::Occupancy) * 1000 / i128::from(waves);
+    let grown = [
+        Field::DynamicStack,
+        Field::Scratch,
+        Field::Vgprs,
+        Field::Agprs,
+        Field::Lds,
+        Field::Sgprs,
+    ]
+    .map(growth);
     (!kernel.regression, kernel.status, Reverse((lost, grown)))
 }
 
@@ -271,9 +281,8 @@ impl<'r> Side<'r> {
         self.build.functions.get_or_init(index).get(name).copied()
     }
 
-    /// The functions that the kernel reaches by direct calls. With `deepest`, only by those that
-    /// decide its stack, as far as the report tells.
-    fn reached(self, deepest: bool) -> Vec<&'r Function> {
+    /// The functions that the kernel reaches by direct calls.
+    fn reached(self, calls: Followed) -> Vec<&'r Function> {
         // The largest frame may lie behind a pointer.
         let roots = [Some(&self.kernel.name), self.kernel.set_by.scratch.as_ref()];
         let roots = roots
@@ -291,7 +300,7 @@ impl<'r> Side<'r> {
                 .map(|callee| callee.stack)
                 .filter(|&stack| caller.is_some_and(|caller| stack < caller.stack))
                 .max();
-            let least = below.filter(|_| deepest).unwrap_or(0);
+            let least = below.filter(|_| calls == Followed::Deepest).unwrap_or(0);
             callees
                 .filter(move |callee| callee.stack >= least)
                 .map(|callee| &*callee.name)
@@ -305,7 +314,8 @@ impl<'r> Side<'r> {
 
     fn largest(self, set_by: &'r Option<String>, figure: fn(Own) -> u32) -> Option<&'r str> {
         set_by.as_deref().or_else(|| {
-            let largest = (self.reached(false).into_iter()).min_by_key(|f| Reverse(figure(f.own)));
+            let largest =
+                (self.reached(Followed::All).into_iter()).min_by_key(|f| Reverse(figure(f.own)));
             Some(&largest?.name)
         })
     }
@@ -313,7 +323,7 @@ impl<'r> Side<'r> {
     /// The frame on the deepest path that is largest against what it is in `other`.
     fn most_grown_frame(self, other: Self) -> Option<&'r str> {
         let frames = other
-            .reached(true)
+            .reached(Followed::Deepest)
             .into_iter()
             .map(|f| (&f.name, f.own.frame));
         let before = FxHashMap::from_iter(frames);
@@ -323,7 +333,7 @@ impl<'r> Side<'r> {
                 .saturating_sub(*before.get(&f.name).unwrap_or(&0))
         };
         let grown = self
-            .reached(true)
+            .reached(Followed::Deepest)
             .into_iter()
             .filter(|function| growth(function) > 0);
         let most = grown.min_by_key(|function| Reverse(growth(function)));
@@ -334,7 +344,7 @@ impl<'r> Side<'r> {
     fn unbounded_by(self) -> Option<&'r str> {
         self.kernel.unbounded_by.as_deref().or_else(|| {
             let recursive = FxHashSet::from_iter(self.build.object.cycles.iter().flatten());
-            let mut reached = self.reached(false).into_iter();
+            let mut reached = self.reached(Followed::All).into_iter();
             Some(
                 &reached
                     .find(|function| recursive.contains(&function.name))?

@@ -137,6 +137,6 @@ impl Subject<'_> {
 
     fn chain_text(&self, to: FunctionId) -> String {
         let chain = self.reach.chain(to.into());
-        crate::audit::describe_chain(self.program, &self.solution.graph, &chain)
+        crate::report::describe_chain(self.program, &self.solution.graph, &chain)
     }
 }

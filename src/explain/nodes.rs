@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::lines;
 
-use crate::audit::describe_set;
 use crate::graph::{self, Callee};
 use crate::image::Binary;
 use crate::plan::Analysis;
 use crate::program::{Definition, FunctionId};
+use crate::report::describe_set;
 use crate::report::why::{Node, NodeKind};
 use crate::report::{Own, PerFigure};
 

@@ -99,17 +99,19 @@ fn lines(kernel: &KernelDiff, quote: impl Fn(&str) -> String) -> Vec<String> {
 }
 
 fn title(change: &Difference) -> String {
-    (change.field.replace('_', " "))
-        .replace("vgprs", "VGPRs")
-        .replace("agprs", "AGPRs")
-        .replace("sgprs", "SGPRs")
-        .replace("lds", "LDS")
+    let prefix = if change.is_allocated {
+        "allocated "
+    } else {
+        ""
+    };
+    format!("{prefix}{}", change.kind.title())
 }
 
 fn value(change: &Difference, value: u64) -> String {
-    match change.field.ends_with("dynamic_stack") {
-        true => if value == 0 { "off" } else { "on" }.to_owned(),
-        false => value.to_string(),
+    match value {
+        0 if change.kind.is_switch() => "off".to_owned(),
+        _ if change.kind.is_switch() => "on".to_owned(),
+        _ => value.to_string(),
     }
 }
 

@@ -117,17 +117,12 @@ pub fn extraction(extraction: &Extraction, out: &mut dyn Write) -> io::Result<()
 
 fn describe_change(change: &Change) -> String {
     let Change { field, from, to } = change;
-    let state = if *to == 0 { "off" } else { "on" };
-    match field.as_str() {
-        "vgprs" => format!("VGPRs {from} -> {to}"),
-        "agprs" => format!("AGPRs {from} -> {to}"),
-        "sgprs" => format!("SGPRs {from} -> {to}"),
-        "lds" => format!("LDS {from} -> {to}"),
-        "named_barriers" => format!("named barriers {from} -> {to}"),
-        "hidden_arguments" => format!("hidden arguments {from} -> {to}"),
-        "scratch_enabled" => format!("scratch {state}"),
-        "dynamic_stack" => format!("dynamic stack {state}"),
-        field => format!("{} {from} -> {to}", printable(field)),
+    match change.kind() {
+        Some(kind) if kind.is_switch() => {
+            format!("{} {}", kind.title(), if *to == 0 { "off" } else { "on" })
+        }
+        Some(kind) => format!("{} {from} -> {to}", kind.title()),
+        None => format!("{} {from} -> {to}", printable(field)),
     }
 }
 

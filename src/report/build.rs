@@ -2,19 +2,20 @@
 
 use super::{CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
 
+use crate::audit::Purpose;
 use crate::plan::{Allocation, Analysis, Plan, Policy};
 use crate::program::{Definition, Figure, FunctionId, Program};
 use crate::solve::Peak;
 use crate::target::Target;
 
 impl CodeObject {
-    /// The kernels whose policy is not `Keep`, and the cycles. With `written`, the kernels are
-    /// described as corrected.
+    /// The kernels whose policy is not `Keep`, and the cycles. For a command that writes, the
+    /// kernels are described as corrected.
     pub(crate) fn new(
         path: String,
         origin: Option<String>,
         analysis: &Analysis,
-        written: bool,
+        purpose: Purpose,
     ) -> Self {
         let (program, solution) = (&analysis.program, &analysis.solution);
         let mut cycles: Vec<_> = (solution.cycles())
@@ -28,7 +29,7 @@ impl CodeObject {
             target_id: program.target.to_string(),
             kernels: (analysis.kernels())
                 .filter(|(_, plan)| plan.policy != Policy::Keep)
-                .map(|(kernel, plan)| Kernel::new(analysis, kernel, plan, written))
+                .map(|(kernel, plan)| Kernel::new(analysis, kernel, plan, purpose))
                 .collect(),
             functions: Vec::new(),
             cycles,
@@ -50,8 +51,9 @@ impl Kernel {
         analysis: &Analysis,
         kernel: &crate::program::Kernel,
         plan: &Plan,
-        written: bool,
+        purpose: Purpose,
     ) -> Self {
+        let written = purpose == Purpose::Correct;
         let (program, need) = (&analysis.program, &plan.need);
         let usage = analysis.solution.usage(kernel.function);
         let stack = Peak {

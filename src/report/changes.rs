@@ -1,6 +1,6 @@
 //! What a correction changed, value by value.
 
-use super::Change;
+use super::{Change, Field};
 use crate::elf::note::NoteFigures;
 use crate::plan::{Allocation, Plan};
 use crate::target::{Launch, Target};
@@ -16,38 +16,41 @@ pub(super) fn between(plan: &Plan, target: Target, launch: Launch) -> Vec<Change
     };
     [
         (
-            "vgprs",
+            Field::Vgprs,
             count(|note| note.total_vgprs, &|a| a.granted.total_vgprs),
         ),
         (
-            "accum_offset",
+            Field::AccumOffset,
             both(&|a| a.granted.accum_offset.unwrap_or(0)),
         ),
-        ("agprs", count(|note| note.agprs, &|_| 0)),
-        ("sgprs", count(|note| note.sgprs, &|a| a.sgprs(target))),
+        (Field::Agprs, count(|note| note.agprs, &|_| 0)),
+        (Field::Sgprs, count(|note| note.sgprs, &|a| a.sgprs(target))),
         (
-            "scratch",
+            Field::Scratch,
             count(|note| note.scratch, &|a| a.granted.scratch),
         ),
         (
-            "scratch_enabled",
+            Field::ScratchEnabled,
             both(&|a| a.granted.scratch_enabled.into()),
         ),
         (
-            "dynamic_stack",
+            Field::DynamicStack,
             count(|note| note.dynamic_stack.into(), &|a| {
                 a.granted.dynamic_stack.into()
             }),
         ),
-        ("lds", count(|note| note.lds, &|a| a.granted.lds)),
-        ("named_barriers", both(&|a| a.granted.named_barriers)),
-        ("hidden_arguments", both(&|a| a.hidden.len())),
-        ("occupancy", both(&|a| a.occupancy(target, launch).waves)),
+        (Field::Lds, count(|note| note.lds, &|a| a.granted.lds)),
+        (Field::NamedBarriers, both(&|a| a.granted.named_barriers)),
+        (Field::HiddenArguments, both(&|a| a.hidden.len())),
+        (
+            Field::Occupancy,
+            both(&|a| a.occupancy(target, launch).waves),
+        ),
     ]
     .into_iter()
     .filter(|(_, (from, to))| from != to)
     .map(|(field, (from, to))| Change {
-        field: field.to_owned(),
+        field: field.name().to_owned(),
         from,
         to,
     })

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::{Finding, Report, Unread};
+use super::{Field, Finding, Report, Unread};
 
 /// What changed between two builds.
 #[derive(Clone, Debug, Serialize)]
@@ -66,6 +66,33 @@ pub struct Difference {
     pub to: u64,
     /// The symbol of the function that is responsible, where the inputs tell.
     pub function: Option<String>,
+    /// The figure that [`Difference::field`] names.
+    #[serde(skip)]
+    pub kind: Field,
+    /// Whether it is what the descriptor gives, rather than what the kernel needs.
+    #[serde(skip)]
+    pub is_allocated: bool,
+}
+
+impl Difference {
+    pub(crate) fn required(kind: Field, (from, to): (u64, u64)) -> Self {
+        Self {
+            field: kind.name(),
+            from,
+            to,
+            function: None,
+            kind,
+            is_allocated: false,
+        }
+    }
+
+    pub(crate) fn allocated(kind: Field, values: (u64, u64)) -> Self {
+        Self {
+            field: kind.allocated_name(),
+            is_allocated: true,
+            ..Self::required(kind, values)
+        }
+    }
 }
 
 pub(super) fn with_paths<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {

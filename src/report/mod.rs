@@ -1,16 +1,27 @@
 //! The result model. Every output format is rendered from it, and JSON is its direct image.
 
 mod build;
+mod chain;
 mod changes;
 mod diff;
+mod evidence;
 pub(crate) mod extraction;
+mod field;
+mod finding;
 pub(crate) mod flattened;
+mod gpu;
 pub(crate) mod pressure;
 pub(crate) mod why;
+mod wording;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub use crate::audit::{Finding, Location, Rule, Severity};
+pub use crate::audit::{Rule, Severity};
+pub use crate::target::Limiter;
+pub(crate) use chain::{describe_chain, describe_set};
+pub use field::Field;
+pub use finding::{Excess, Finding, Location};
+pub use gpu::{Gpu, UnknownGpu};
 
 pub use diff::{Diff, Difference, KernelDiff, Presence};
 
@@ -264,7 +275,28 @@ fn known_findings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Finding>, D
         .collect())
 }
 
+impl Kernel {
+    /// [`Kernel::limited_by`] as a type. `None` in a saved report that lacks it, or has one unknown here.
+    pub fn limiter(&self) -> Option<Limiter> {
+        Limiter::ALL
+            .into_iter()
+            .find(|limiter| limiter.name() == self.limited_by)
+    }
+}
+
+impl Change {
+    /// [`Change::field`] as a type. `None` in a report that a later version saved.
+    pub fn kind(&self) -> Option<Field> {
+        Field::named(&self.field)
+    }
+}
+
 impl CodeObject {
+    /// Its target as a type. `None` for symbols that name no GPU, or for one that is unknown here.
+    pub fn gpu(&self) -> Option<Gpu> {
+        self.full_target().parse().ok()
+    }
+
     /// The processor, with its features if the report has them.
     pub(crate) fn full_target(&self) -> &str {
         if self.target_id.is_empty() {

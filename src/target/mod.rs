@@ -21,5 +21,6 @@ mod rows;
 pub(crate) mod tests;
 
 pub(crate) use id::{CodeObjectVersion, Setting, Target, TargetError};
-pub(crate) use occupancy::{Demand, Launch, Limiter, MAX_WORKGROUP_SIZE, Occupancy};
+pub use occupancy::Limiter;
+pub(crate) use occupancy::{Demand, Launch, MAX_WORKGROUP_SIZE, Occupancy};
 pub(crate) use processor::{Processor, Wave};

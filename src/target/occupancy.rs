@@ -47,25 +47,44 @@ pub(crate) struct Demand {
 
 /// What keeps occupancy from being higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Limiter {
+#[non_exhaustive]
+pub enum Limiter {
     /// Every wave slot is in use.
     Hardware,
+    /// Vector registers.
     Vgprs,
+    /// Scalar registers.
     Sgprs,
+    /// Shared memory.
     Lds,
     /// Whole work-groups leave slots over, or use up the barriers.
     WorkgroupSize,
 }
 
-impl fmt::Display for Limiter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl Limiter {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Hardware,
+        Self::Vgprs,
+        Self::Sgprs,
+        Self::Lds,
+        Self::WorkgroupSize,
+    ];
+
+    /// Its name in JSON and in messages.
+    pub fn name(self) -> &'static str {
+        match self {
             Self::Hardware => "hardware",
             Self::Vgprs => "VGPRs",
             Self::Sgprs => "SGPRs",
             Self::Lds => "LDS",
             Self::WorkgroupSize => "work-group size",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 

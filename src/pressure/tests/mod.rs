@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::*;
-use crate::commands::Options;
-use crate::commands::context::Context;
-use crate::commands::load::each_program;
+use crate::input::Input;
+use crate::pipeline::{Context, Options, analyse};
 use intervals::Interval;
 
 /// Calls `visit` on every function that has code.
@@ -19,13 +18,18 @@ fn each_function<T: Send>(
     visit: impl Fn(&mut Profiler, &Function) -> T + Sync,
 ) -> Vec<T> {
     let options = Options::default();
-    let gathered = each_program(&[path], &Context::new(&options).unwrap(), |loaded| {
-        let Some(mut profiler) = Profiler::new(loaded.binary.unwrap().image) else {
-            return Ok(Vec::new());
-        };
-        let defined = (loaded.analysis.program.functions.iter()).filter(|f| f.address.is_some());
-        Ok(defined.map(|f| visit(&mut profiler, f)).collect())
-    });
+    let gathered = analyse(
+        &Input::paths(&[path]),
+        &Context::new(&options).unwrap(),
+        |loaded| {
+            let Some(mut profiler) = Profiler::new(loaded.binary.unwrap().image) else {
+                return Ok(Vec::new());
+            };
+            let defined =
+                (loaded.analysis.program.functions.iter()).filter(|f| f.address.is_some());
+            Ok(defined.map(|f| visit(&mut profiler, f)).collect())
+        },
+    );
     let gathered = gathered.unwrap();
     assert!(gathered.failures.is_empty(), "{:?}", gathered.failures);
     gathered.results.into_iter().flatten().collect()

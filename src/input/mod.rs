@@ -1,0 +1,74 @@
+//! From paths, folders and bytes to the code objects, objects and text in them.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `walk` | The one walk of folders and containers |
+//! | `objects`, `text` | Relocatable objects and their archives; assembly and manifests |
+//! | `selection` | Which GPUs are wanted, and the one grouping by target |
+//! | `gathered`, `progress` | What a walk has found, and how far it is |
+//! | `file` | Mapping and replacing files |
+
+pub(crate) mod file;
+mod gathered;
+mod objects;
+mod progress;
+mod selection;
+pub(crate) mod text;
+pub(crate) mod walk;
+
+use std::ops::Deref;
+use std::path::Path;
+
+use memmap2::Mmap;
+
+pub(crate) use gathered::Gathered;
+pub(crate) use objects::{ObjectFile, OpenFiles, objects_of};
+pub(crate) use progress::{Progress, ProgressCallback};
+pub(crate) use selection::{Declined, Selection, by_target};
+pub(crate) use walk::Site;
+
+use crate::error::Result;
+
+/// Something that a command is given to read.
+#[derive(Clone, Copy)]
+pub(crate) enum Input<'i> {
+    Path(&'i Path),
+    Held(&'i [u8]),
+}
+
+pub(crate) enum Contents<'i> {
+    Mapped(Mmap),
+    Held(&'i [u8]),
+}
+
+impl<'i> Input<'i> {
+    pub fn paths(paths: &'i [impl AsRef<Path>]) -> Vec<Self> {
+        paths.iter().map(|path| Self::Path(path.as_ref())).collect()
+    }
+
+    /// What reports and messages call it.
+    pub fn name(self) -> &'i Path {
+        match self {
+            Self::Path(path) => path,
+            Self::Held(_) => Path::new("<bytes>"),
+        }
+    }
+
+    pub fn read(self) -> Result<Contents<'i>> {
+        Ok(match self {
+            Self::Path(path) => Contents::Mapped(file::map(path)?),
+            Self::Held(bytes) => Contents::Held(bytes),
+        })
+    }
+}
+
+impl Deref for Contents<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Held(bytes) => bytes,
+        }
+    }
+}

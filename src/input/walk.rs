@@ -1,0 +1,283 @@
+//! Walks files and folders down to their code objects, in parallel.
+//!
+//! Files are mapped and bundles are decompressed only while a thread works on them, so memory is
+//! bounded by what is in flight. One damaged code object does not stop the rest.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::{Gathered, Input, Progress, ProgressCallback, Selection};
+use crate::container::{self, Content, Kind, Opened, Origin, Part};
+use crate::elf::Elf;
+use crate::error::{Error, Result};
+use crate::report::Unread;
+
+const NO_CODE: &str = "there is no AMD GPU code in it";
+
+/// Where a code object is.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub path: String,
+    pub origin: Origin,
+}
+
+/// Whatever lies where a code object could.
+pub(crate) struct Held<'h> {
+    pub site: Site,
+    /// Its number within its part.
+    pub index: usize,
+    pub content: Content,
+    pub bytes: &'h [u8],
+}
+
+pub(crate) struct Found<'f> {
+    pub site: Site,
+    pub elf: Elf<'f>,
+}
+
+/// How the walk came by a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mention {
+    /// The user named it, so it should hold code.
+    Named,
+    /// It may be anything.
+    InFolder,
+    InThinArchive,
+}
+
+/// An input that is no folder.
+enum Leaf<'l> {
+    File(PathBuf, Mention),
+    Bytes(&'l [u8]),
+}
+
+struct Walk<'w, V> {
+    selection: &'w Selection<'w>,
+    visit: V,
+    progress: Progress<'w>,
+}
+
+pub(crate) fn each_code_object<T: Send>(
+    inputs: &[Input],
+    selection: &Selection,
+    progress: Option<&ProgressCallback>,
+    visit: impl Fn(Found) -> Result<T> + Sync,
+) -> Gathered<T> {
+    let mut gathered = Gathered::default();
+    let leaves = list_leaves(inputs, &mut gathered.failures);
+    let progress = Progress::new(progress, leaves.iter().map(Leaf::size).sum());
+    let walk = Walk {
+        selection,
+        visit,
+        progress,
+    };
+    gathered.extend(gather(&leaves, |leaf| match leaf {
+        Leaf::File(path, mention) => walk.input(Input::Path(path), *mention),
+        Leaf::Bytes(bytes) => walk.input(Input::Held(bytes), Mention::Named),
+    }));
+    if gathered.is_empty() && selection.is_everything() {
+        gathered
+            .failures
+            .extend(inputs.iter().map(|input| no_code(input.name())));
+    }
+    gathered
+}
+
+pub(crate) fn no_code(path: &Path) -> Error {
+    Error::file(path.display(), NO_CODE)
+}
+
+/// The independent parts of a file.
+pub(crate) fn parts<'b>(path: &Path, bytes: &'b [u8]) -> Result<Vec<Part<'b>>> {
+    container::parts(bytes).map_err(Error::at(path))
+}
+
+/// Visits the entries of a part that `selection` does not rule out. The opened part comes back for
+/// whoever wants to replace some.
+pub(crate) fn each_entry<'p, T: Send>(
+    path: &Path,
+    part: &'p Part,
+    selection: Option<&Selection>,
+    visit: impl Fn(Held) -> Gathered<T> + Sync + Send,
+) -> Result<(Opened<'p>, Gathered<T>)> {
+    let opened = part
+        .open()
+        .map_err(|cause| Error::file(Site::new(path, part.origin()), cause))?;
+    let gathered = gather(&Vec::from_iter(opened.entries()), |entry| {
+        if selection
+            .zip(entry.origin.processor())
+            .is_some_and(|(selection, name)| selection.rules_out(name))
+        {
+            return Gathered::default();
+        }
+        let site = Site::new(path, &entry.origin);
+        match entry.bytes.clone() {
+            Ok(bytes) => visit(Held {
+                site,
+                index: entry.index,
+                content: entry.content(),
+                bytes,
+            }),
+            Err(cause) => Err(Error::file(site, cause)).into(),
+        }
+    });
+    Ok((opened, gathered))
+}
+
+/// Maps in parallel, but starts no threads for a single item.
+pub(crate) fn gather<I: Sync, T: Send>(
+    items: &[I],
+    work: impl Fn(&I) -> Gathered<T> + Sync + Send,
+) -> Gathered<T> {
+    if let [only] = items {
+        return work(only);
+    }
+    let mut all = Gathered::default();
+    for some in items.par_iter().map(work).collect::<Vec<_>>() {
+        all.extend(some);
+    }
+    all
+}
+
+fn list_leaves<'i>(inputs: &[Input<'i>], failures: &mut Vec<Error>) -> Vec<Leaf<'i>> {
+    let mut leaves = Vec::new();
+    for &input in inputs {
+        let root = match input {
+            Input::Path(root) => root,
+            Input::Held(bytes) => {
+                leaves.push(Leaf::Bytes(bytes));
+                continue;
+            }
+        };
+        // Links inside a folder are not followed: a library's versioned names would count it twice.
+        for entry in WalkDir::new(root).sort_by_file_name() {
+            match entry {
+                Ok(entry) if entry.path().is_dir() => {}
+                Ok(entry) if entry.depth() == 0 => {
+                    leaves.push(Leaf::File(entry.into_path(), Mention::Named))
+                }
+                Ok(entry) if entry.file_type().is_file() => {
+                    leaves.push(Leaf::File(entry.into_path(), Mention::InFolder))
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    let cause = error
+                        .io_error()
+                        .map_or(error.to_string(), ToString::to_string);
+                    failures.push(Error::file(error.path().unwrap_or(root).display(), cause));
+                }
+            }
+        }
+    }
+    leaves
+}
+
+impl Leaf<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::File(path, _) => path.metadata().map_or(0, |found| found.len()),
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+}
+
+impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
+    fn input(&self, input: Input, mention: Mention) -> Gathered<T> {
+        self.try_input(input, mention)
+            .unwrap_or_else(|error| Err(error).into())
+    }
+
+    fn try_input(&self, input: Input, mention: Mention) -> Result<Gathered<T>> {
+        let (path, bytes) = (input.name(), input.read()?);
+        let parts = match container::identify(&bytes) {
+            None | Some(Kind::Bitcode) if mention != Mention::Named => Vec::new(),
+            _ => parts(path, &bytes)?,
+        };
+        let in_parts: usize = parts.iter().map(Part::size).sum();
+        self.progress.advance(bytes.len().saturating_sub(in_parts));
+        if parts.is_empty() && mention == Mention::Named {
+            return Err(no_code(path));
+        }
+        let has_neighbours = matches!(input, Input::Path(_)) && mention != Mention::InThinArchive;
+        Ok(gather(&parts, |part| {
+            let gathered = match part.thin_path().filter(|_| has_neighbours) {
+                Some(member) => self.input(
+                    Input::Path(&path.with_file_name("").join(member)),
+                    Mention::InThinArchive,
+                ),
+                None => self.part(path, part),
+            };
+            self.progress.advance(part.size());
+            gathered
+        }))
+    }
+
+    fn part(&self, path: &Path, part: &Part) -> Gathered<T> {
+        let visit = |held: Held| {
+            held.as_code_object(self.selection, |found| (self.visit)(found).map(Some).into())
+        };
+        each_entry(path, part, Some(self.selection), visit)
+            .map_or_else(|error| Err(error).into(), |(_, gathered)| gathered)
+    }
+}
+
+impl Held<'_> {
+    /// Visits it if it is a code object for a GPU that is wanted. Anything else is noted as skipped.
+    pub fn as_code_object<T>(
+        &self,
+        selection: &Selection,
+        visit: impl FnOnce(Found) -> Gathered<T>,
+    ) -> Gathered<T> {
+        let why = match self.content {
+            Content::Bitcode => "LLVM bitcode, which has no registers or descriptors yet",
+            Content::Other => "not an AMD GPU code object",
+            Content::CodeObject => {
+                return match Elf::parse(self.bytes) {
+                    Ok(elf) if selection.wants(elf.target) => visit(Found {
+                        site: self.site.clone(),
+                        elf,
+                    }),
+                    Ok(_) => Gathered::default(),
+                    Err(cause) => Err(Error::file(&self.site, cause)).into(),
+                };
+            }
+        };
+        Gathered::skipping(self.site.unread(why))
+    }
+}
+
+impl Site {
+    pub fn new(path: &Path, origin: &Origin) -> Self {
+        Self {
+            path: path.display().to_string(),
+            origin: origin.clone(),
+        }
+    }
+
+    pub fn file(path: &str) -> Self {
+        Self::new(Path::new(path), &Origin::default())
+    }
+
+    pub fn origin_text(&self) -> Option<String> {
+        (!self.origin.is_whole_file()).then(|| self.origin.to_string())
+    }
+
+    pub fn unread(&self, why: &str) -> Unread {
+        Unread {
+            path: crate::names::printable(&self.to_string()).into_owned(),
+            message: why.to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.origin_text() {
+            Some(origin) => write!(f, "{}, {origin}", self.path),
+            None => f.write_str(&self.path),
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The inputs of one link, and the copies of them that lld is given where it cannot take them as
+//! they are. The originals are never changed.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::path::Path;
+use std::rc::Rc;
+
+use object::LittleEndian as LE;
+use object::elf::{self, Rela64, Sym64};
+use object::pod::slice_from_all_bytes_mut;
+use object::read::elf::SectionHeader;
+use rustc_hash::FxHashSet;
+
+use crate::container::{self, Kind};
+use crate::elf::relocation;
+use crate::elf::{Binding, Elf, Symbol, SymbolHome};
+use crate::error::{Error, Result};
+use crate::image::Object;
+use crate::input::ObjectFile;
+use crate::target::Target;
+
+pub(crate) struct Inputs<'a> {
+    /// The relocatable AMDGPU objects among all files and members.
+    pub objects: Vec<Object<'a>>,
+    /// What lld calls each of `objects`.
+    pub linker_names: Vec<String>,
+    /// What lld is given for each file.
+    pub paths: Vec<OsString>,
+    pub has_bitcode: bool,
+    /// Names that some object gives to an LDS variable.
+    lds_names: FxHashSet<String>,
+    copies: Vec<CopiedFile<'a>>,
+    /// lld's name for each member of a copy, and the user's.
+    renamed: Vec<(String, String)>,
+}
+
+/// A file of which lld gets a copy.
+struct CopiedFile<'a> {
+    file: usize,
+    is_archive: bool,
+    /// Each member's bytes, and its index in `objects` if it is one.
+    members: Vec<(&'a [u8], Option<usize>)>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn read(files: &'a [Rc<ObjectFile>], scratch: &Path) -> Result<Self> {
+        let mut inputs = Self {
+            objects: Vec::new(),
+            linker_names: Vec::new(),
+            paths: Vec::new(),
+            has_bitcode: false,
+            lds_names: FxHashSet::default(),
+            copies: Vec::new(),
+            renamed: Vec::new(),
+        };
+        let mut contents = Vec::new();
+        for file in files {
+            let mut members = Vec::new();
+            for member in file.members()? {
+                let kind = container::identify(member.bytes);
+                inputs.has_bitcode |= kind == Some(Kind::Bitcode);
+                let object = (kind == Some(Kind::CodeObject))
+                    .then(|| member.parse())
+                    .transpose()?;
+                let index = object
+                    .filter(|object| object.elf.relocatable)
+                    .map(|object| {
+                        let variables = object
+                            .elf
+                            .symbols
+                            .iter()
+                            .filter(|symbol| symbol.place == SymbolHome::Lds);
+                        inputs
+                            .lds_names
+                            .extend(variables.map(|symbol| symbol.name.to_string()));
+                        inputs.objects.push(object);
+                        inputs.objects.len() - 1
+                    });
+                members.push((member, index));
+            }
+            contents.push(members);
+        }
+
+        for (index, (file, members)) in files.iter().zip(contents).enumerate() {
+            let names: FxHashSet<_> = members.iter().map(|(member, _)| &member.name).collect();
+            let mut objects = members
+                .iter()
+                .filter_map(|(_, object)| Some(&inputs.objects[(*object)?]));
+            // The link map knows a member only by its name, so names must be plain and distinct.
+            let copied = file.is_thin()
+                || names.len() < members.len()
+                || objects.any(|object| {
+                    object
+                        .elf
+                        .symbols
+                        .iter()
+                        .any(|symbol| inputs.is_lds(symbol))
+                });
+            let path = match copied {
+                true => scratch.join(format!("input-{index}.copy")),
+                false => file.path.clone(),
+            };
+            for (position, (member, object)) in members.iter().enumerate() {
+                let linker_name = match (&member.name, copied) {
+                    (None, _) => path.display().to_string(),
+                    (Some(_), true) => format!("{}({})", path.display(), member_name(position)),
+                    (Some(name), false) => format!("{}({name})", path.display()),
+                };
+                if linker_name != member.label {
+                    inputs
+                        .renamed
+                        .push((linker_name.clone(), member.label.clone()));
+                }
+                inputs.linker_names.extend(object.map(|_| linker_name));
+            }
+            if copied {
+                inputs.copies.push(CopiedFile {
+                    file: index,
+                    is_archive: members.iter().any(|(member, _)| member.name.is_some()),
+                    members: members
+                        .iter()
+                        .map(|(member, object)| (member.bytes, *object))
+                        .collect(),
+                });
+            }
+            inputs.paths.push(path.into());
+        }
+        Ok(inputs)
+    }
+
+    /// The target of the objects that are certain to be linked, if there are any.
+    pub fn target(&self) -> Result<Option<Target>> {
+        let mut agreed: Option<(Target, &str)> = None;
+        for object in self.objects.iter().filter(|object| !object.lazy) {
+            let own = object.elf.target;
+            let (so_far, first) = agreed.unwrap_or((own, &object.name));
+            let merged = so_far.merge(own).ok_or_else(|| {
+                let describe = |target: Target| match so_far.version == own.version {
+                    true => target.to_string(),
+                    false => format!("{target}, code object v{}", target.version.number()),
+                };
+                Error::DoesNotLink(format!(
+                    "{} is for {}, but {first} is for {}\n\
+                     help: compile them alike; or link one GPU with --target, or each with --bundle",
+                    object.name,
+                    describe(own),
+                    describe(so_far)
+                ))
+            })?;
+            agreed = Some((merged, first));
+        }
+        Ok(agreed.map(|(target, _)| target))
+    }
+
+    /// Writes the copies, with `address` of an object's index and a symbol for each LDS variable.
+    pub fn write_copies(&self, address: impl Fn(usize, &Symbol) -> u64) -> Result<()> {
+        for copy in &self.copies {
+            let members: Vec<(_, Cow<[u8]>)> = (copy.members.iter().enumerate())
+                .map(|(position, &(bytes, object))| {
+                    let prepared = object.map(|index| {
+                        self.with_lds_addresses(&self.objects[index].elf, |symbol| {
+                            address(index, symbol)
+                        })
+                    });
+                    (
+                        member_name(position),
+                        prepared.map_or(bytes.into(), Cow::from),
+                    )
+                })
+                .collect();
+            let path = Path::new(&self.paths[copy.file]);
+            match &members[..] {
+                [(_, only)] if !copy.is_archive => std::fs::write(path, only),
+                _ => std::fs::write(path, container::write_archive(&members)),
+            }
+            .map_err(Error::at(path))?;
+        }
+        Ok(())
+    }
+
+    /// Puts the user's file names back into a message of lld's.
+    pub fn restore_names(&self, message: &[u8]) -> String {
+        let message = String::from_utf8_lossy(message).trim_end().to_owned();
+        (self.renamed.iter()).fold(message, |message, (theirs, ours)| {
+            message.replace(theirs, ours)
+        })
+    }
+
+    fn is_lds(&self, symbol: &Symbol) -> bool {
+        symbol.place == SymbolHome::Lds
+            || symbol.place == SymbolHome::Undefined && self.lds_names.contains(&*symbol.name)
+    }
+
+    /// lld knows neither `SHN_AMDGPU_LDS` nor `R_AMDGPU_ABS32_LO`. It does know an absolute symbol
+    /// and `R_AMDGPU_ABS32`, which come to the same for an address below 4 GB.
+    fn with_lds_addresses(&self, elf: &Elf, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
+        let mut copy = elf.bytes.to_vec();
+        for section in &elf.sections {
+            let data = copy
+                .get_mut(section.offset..)
+                .and_then(|rest| rest.get_mut(..section.data.len()));
+            let data = data.unwrap_or_default();
+            if section.header.sh_type(LE) == elf::SHT_SYMTAB {
+                let table = slice_from_all_bytes_mut::<Sym64<LE>>(data).unwrap_or_default();
+                for (raw, symbol) in table.iter_mut().zip(&elf.symbols) {
+                    if symbol.place == SymbolHome::Lds {
+                        raw.st_shndx.set(LE, elf::SHN_ABS);
+                        raw.st_value.set(LE, address(symbol));
+                        // Weak, since every user defines it; hidden, so that nothing can preempt it.
+                        raw.st_other = elf::SymbolOther(elf::STV_HIDDEN.0);
+                        if symbol.binding != Binding::Local {
+                            raw.set_st_info(elf::STB_WEAK, elf::STT_OBJECT);
+                        }
+                    }
+                }
+            } else if section.header.sh_type(LE) == elf::SHT_RELA {
+                for raw in slice_from_all_bytes_mut::<Rela64<LE>>(data).unwrap_or_default() {
+                    let index = raw.r_sym(LE, false);
+                    if raw.r_type(LE, false).0 == relocation::Kind::ABS32_LO.0
+                        && (elf.symbols.get(index as usize))
+                            .is_some_and(|symbol| self.is_lds(symbol))
+                    {
+                        raw.set_r_info(
+                            LE,
+                            false,
+                            index,
+                            elf::RelocationType(relocation::Kind::ABS32.0),
+                        );
+                    }
+                }
+            }
+        }
+        copy
+    }
+}
+
+fn member_name(position: usize) -> String {
+    format!("{position}.o")
+}

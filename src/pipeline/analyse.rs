@@ -1,0 +1,338 @@
+//! Turns inputs into programs, and solves them.
+//!
+//! Relocatable objects and archives that are named together are one program for each target, as they
+//! would be to a linker, and so are assembly files. Everything else holds programs that stand alone: a
+//! linked file, each entry of a bundle, each file in a folder.
+
+use super::{Context, own_entries};
+use crate::assembly::{Assembly, Listing, is_assembly};
+use crate::audit::Purpose;
+use crate::elf::Elf;
+use crate::elf::note::Metadata;
+use crate::error::{Error, Result};
+use crate::image::{Binary, Files, Image, Object, Placement, resolve};
+use crate::input::walk::{self, Found};
+use crate::input::{Gathered, Input, ObjectFile, Site, by_target, objects_of, text};
+use crate::manifest::{Manifest, is_manifest};
+use crate::plan::{Analysis, Policy};
+use crate::program::Program;
+use crate::target::Target;
+use crate::{container, facts, names};
+
+/// One program of the input, solved.
+pub(crate) struct Loaded<'l> {
+    pub site: Site,
+    pub analysis: &'l Analysis<'l>,
+    pub purpose: Purpose,
+    /// `None` for a program that has no machine code.
+    pub binary: Option<Binary<'l>>,
+    /// The notes of a linked file.
+    pub notes: &'l [Metadata<'l>],
+    /// The file offsets of the note entries whose definitions lld has just dropped.
+    pub dropped_entries: Vec<usize>,
+    /// The manifest that is the program, if it is one.
+    pub manifest: Option<&'l Manifest>,
+}
+
+/// The forms in which a program's machine code comes.
+pub(crate) enum MachineCode<'m> {
+    Linked(&'m Elf<'m>),
+    /// Objects, to be read as the program that a linker would make of them.
+    Objects(&'m [Object<'m>], Target),
+    /// What lld has just made.
+    Link {
+        output: &'m Elf<'m>,
+        placement: Placement<'m>,
+        /// Adds what lld said of the program.
+        amend: &'m dyn Fn(&mut Program),
+    },
+}
+
+type Visit<'v, T> = &'v (dyn Fn(Loaded) -> Result<T> + Sync);
+
+/// The inputs of a command, by how they are read.
+#[derive(Default)]
+struct Sorted<'i> {
+    object_files: Vec<ObjectFile<'i>>,
+    assembly: Vec<Input<'i>>,
+    manifests: Vec<Input<'i>>,
+    others: Vec<Input<'i>>,
+}
+
+/// Calls `visit` on every program in `inputs`, in parallel, and gathers the results in order.
+pub(crate) fn analyse<T: Send>(
+    inputs: &[Input],
+    context: &Context,
+    visit: impl Fn(Loaded) -> Result<T> + Sync,
+) -> Result<Gathered<T>> {
+    let sorted = Sorted::new(inputs);
+    let mut gathered = objects_together(&sorted.object_files, context, &visit)?;
+    gathered.extend(assembly_together(&sorted.assembly, context, &visit)?);
+    for manifest in sorted.manifests {
+        gathered.push(manifest_alone(manifest, context, &visit));
+    }
+    let alone = |found: Found| code_object_alone(found, context, &visit);
+    gathered.extend(walk::each_code_object(
+        &sorted.others,
+        &context.targets,
+        context.progress(),
+        alone,
+    ));
+    gathered.into_result()
+}
+
+pub(crate) fn analyse_machine_code<T>(
+    site: Site,
+    code: MachineCode,
+    purpose: Purpose,
+    context: &Context,
+    visit: impl FnOnce(Loaded) -> Result<T>,
+) -> Result<T> {
+    let damaged = |cause| Error::file(&site, cause);
+    let in_objects = |error| Error::in_objects(error, &site);
+    let (mut notes, mut dropped_entries) = (Vec::new(), Vec::new());
+    // A link leaves no kernel short, whichever `--kernel` selects.
+    let mut unselected = Policy::Keep;
+    let (mut image, mut placed);
+    let (program, files) = match code {
+        MachineCode::Linked(elf) => {
+            notes = elf.metadata().map_err(damaged)?;
+            image = Image::of_linked(elf, &notes).map_err(damaged)?;
+            (
+                facts::read_linked(elf, &mut image).map_err(damaged)?,
+                Files::Linked(elf),
+            )
+        }
+        MachineCode::Objects(objects, target) => {
+            let resolved = resolve(objects).map_err(in_objects)?;
+            placed = resolved.map_err(|duplicate| Error::DoesNotLink(duplicate.to_string()))?;
+            image = Image::of_objects(&mut placed, target).map_err(in_objects)?;
+            (
+                facts::read_objects(&placed, &mut image).map_err(in_objects)?,
+                Files::Objects(&placed),
+            )
+        }
+        MachineCode::Link {
+            output,
+            placement,
+            amend,
+        } => {
+            (placed, unselected) = (placement, Policy::Raise);
+            notes = output.metadata().map_err(damaged)?;
+            image = Image::of_linked(output, &notes).map_err(damaged)?;
+            placed.attach(&mut image).map_err(in_objects)?;
+            dropped_entries =
+                own_entries::keep_own_entries(&mut image, &placed).map_err(in_objects)?;
+            let mut program = facts::read_objects(&placed, &mut image).map_err(in_objects)?;
+            amend(&mut program);
+            (program, Files::Objects(&placed))
+        }
+    };
+    let analysis = context.solve(program, unselected)?;
+    visit(Loaded {
+        binary: Some(Binary {
+            image: &image,
+            files,
+        }),
+        notes: &notes,
+        dropped_entries,
+        ..Loaded::new(site, &analysis, purpose)
+    })
+}
+
+/// A callee that is there but has no resource symbols is no fault of the program: it is input that
+/// cannot be read.
+pub(crate) fn analyse_assembly<'a>(
+    program: Program<'a>,
+    context: &Context,
+    unselected: Policy,
+) -> Result<Analysis<'a>> {
+    let analysis = context.solve(program, unselected)?;
+    for (kernel, plan) in analysis.kernels() {
+        if plan.policy != Policy::Keep
+            && let Some(callee) = analysis.solution.usage(kernel.function).unknown
+            && let Some(unit) = analysis.program.unit_of(callee)
+        {
+            let cause = format!(
+                "`{}` has no resource symbols, which clang writes from version 20; assemble the \
+                 file and give kdlink the object, or describe the function in a manifest",
+                names::readable(&analysis.program[callee].name)
+            );
+            return Err(Error::file(&unit.name, cause));
+        }
+    }
+    Ok(analysis)
+}
+
+impl<'l> Loaded<'l> {
+    fn new(site: Site, analysis: &'l Analysis<'l>, purpose: Purpose) -> Self {
+        Self {
+            site,
+            analysis,
+            purpose,
+            binary: None,
+            notes: &[],
+            dropped_entries: Vec::new(),
+            manifest: None,
+        }
+    }
+}
+
+impl<'i> Sorted<'i> {
+    fn new(inputs: &[Input<'i>]) -> Self {
+        let mut sorted = Self::default();
+        for &input in inputs {
+            match input.read() {
+                Ok(bytes) if container::identify(&bytes).is_some() => {
+                    match ObjectFile::if_only_objects(input, bytes) {
+                        Some(file) => sorted.object_files.push(file),
+                        None => sorted.others.push(input),
+                    }
+                }
+                Ok(bytes) if is_assembly(&bytes) => sorted.assembly.push(input),
+                Ok(bytes) if is_manifest(&bytes) => sorted.manifests.push(input),
+                // Whatever is wrong with it is reported in its turn.
+                _ => sorted.others.push(input),
+            }
+        }
+        sorted
+    }
+}
+
+fn objects_together<T>(
+    files: &[ObjectFile],
+    context: &Context,
+    visit: Visit<T>,
+) -> Result<Gathered<T>> {
+    let objects = objects_of(files)?
+        .into_iter()
+        .map(|object| (object.elf.target, object));
+    let wanted = objects.filter(|&(target, _)| context.targets.wants(target));
+    let mut gathered = Gathered::default();
+    for (target, mut objects) in by_target(wanted, Target::merge) {
+        let read = |objects: &[Object], purpose| {
+            let site = Site::file(&objects[0].name);
+            analyse_machine_code(
+                site,
+                MachineCode::Objects(objects, target),
+                purpose,
+                context,
+                visit,
+            )
+            .map(Some)
+        };
+        // With nothing to pull members in, it is the whole library that is meant.
+        let is_library = objects.iter().all(|object| object.lazy);
+        objects
+            .iter_mut()
+            .for_each(|object| object.lazy &= !is_library);
+        match read(
+            &objects,
+            if is_library {
+                Purpose::CheckPart
+            } else {
+                Purpose::Check
+            },
+        ) {
+            // They define the same names, so they are variants and not parts of one program.
+            Err(Error::DoesNotLink(_)) if objects.len() > 1 => {
+                for object in objects {
+                    gathered.push(read(
+                        &[Object {
+                            lazy: false,
+                            ..object
+                        }],
+                        Purpose::CheckPart,
+                    ));
+                }
+            }
+            result => gathered.push(result),
+        }
+    }
+    Ok(gathered)
+}
+
+fn code_object_alone<T>(
+    Found { site, elf }: Found,
+    context: &Context,
+    visit: Visit<T>,
+) -> Result<T> {
+    if !elf.relocatable {
+        return analyse_machine_code(
+            site,
+            MachineCode::Linked(&elf),
+            Purpose::Check,
+            context,
+            visit,
+        );
+    }
+    let (name, target) = (site.to_string(), elf.target);
+    let objects = [Object {
+        name,
+        elf,
+        lazy: false,
+    }];
+    analyse_machine_code(
+        site,
+        MachineCode::Objects(&objects, target),
+        Purpose::CheckPart,
+        context,
+        visit,
+    )
+}
+
+/// Visits a manifest as the program that it describes, unless `--target` excludes it.
+fn manifest_alone<T>(input: Input, context: &Context, visit: Visit<T>) -> Result<Option<T>> {
+    let manifest = text::read_manifest(input)?;
+    let program = manifest
+        .to_program()
+        .map_err(Error::in_manifest(&manifest.path))?;
+    if !context.targets.wants(program.target) {
+        return Ok(None);
+    }
+    let analysis = context.solve(program, Policy::Keep)?;
+    let loaded = Loaded::new(Site::file(&manifest.path), &analysis, Purpose::Check);
+    visit(Loaded {
+        manifest: Some(&manifest),
+        ..loaded
+    })
+    .map(Some)
+}
+
+fn assembly_together<T>(
+    inputs: &[Input],
+    context: &Context,
+    visit: Visit<T>,
+) -> Result<Gathered<T>> {
+    let mut gathered = Gathered::default();
+    let sources = inputs.iter().map(|&input| text::read_source(input));
+    let sources: Vec<_> = sources
+        .filter_map(|source| source.map_err(|error| gathered.failures.push(error)).ok())
+        .collect();
+    let listings = sources.iter().map(Listing::read);
+    let listings: Vec<_> = listings
+        .filter_map(|listing| {
+            listing
+                .map_err(|error| gathered.failures.push(error.into()))
+                .ok()
+        })
+        .collect();
+    // What a file that could not be read defines would be missed in the others.
+    let purpose = if gathered.failures.is_empty() {
+        Purpose::Check
+    } else {
+        Purpose::CheckPart
+    };
+    for (target, files) in text::group_assembly(&listings, &context.targets, &context.manifest)? {
+        let path = &files[0].source.name;
+        let read = || {
+            let cause = "it has no `.amdgcn_target`; name its GPU with --target";
+            let target = target.ok_or_else(|| Error::file(path, cause))?;
+            let (program, _) = Assembly::new(files, Some(target))?.to_program(target)?;
+            let analysis = analyse_assembly(program, context, Policy::Keep)?;
+            visit(Loaded::new(Site::file(path), &analysis, purpose))
+        };
+        gathered.push(read().map(Some));
+    }
+    Ok(gathered)
+}

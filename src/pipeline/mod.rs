@@ -1,0 +1,16 @@
+//! The one way from input to findings and to corrected bytes. Every command and the fuzzer take it.
+//!
+//! [`analyse()`] reads, solves and plans each program of some inputs. [`correct()`] does the same to one
+//! file, audits what it is about to write, and writes it. `link` enters both half-way, with lld's output.
+
+mod analyse;
+mod context;
+mod correct;
+mod levels;
+mod options;
+mod own_entries;
+
+pub(crate) use analyse::{Loaded, MachineCode, analyse, analyse_assembly, analyse_machine_code};
+pub(crate) use context::Context;
+pub(crate) use correct::{Correction, correct, correct_code_object};
+pub use options::{Budget, Options};

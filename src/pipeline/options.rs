@@ -1,0 +1,82 @@
+//! The options that commands share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::audit::Rule;
+pub use crate::audit::budget::Budget;
+use crate::report::Gpu;
+
+/// The options that commands share. Start from `Options::default()` and set fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// A YAML manifest with what no tool can know.
+    pub manifest: Option<PathBuf>,
+    /// The same as text, for a caller that has no file. Give at most one of the two.
+    pub manifest_text: Option<String>,
+    /// Only code for these GPUs, such as `gfx90a` or `gfx90a:xnack+`. Empty means all.
+    pub targets: Vec<String>,
+    /// Only these kernels, each a symbol, a demangled name or a glob. Empty means all.
+    pub kernels: Vec<String>,
+    /// The bytes that the runtime gives a kernel with a dynamic stack.
+    pub stack_limit: u32,
+    /// Whether `link` and `patch` also lower figures, where every fact below a kernel is exact.
+    pub tighten: bool,
+    /// Limits for every selected kernel, besides the manifest's.
+    pub budget: Budget,
+    /// The names of the rules whose findings are errors; `warnings` stands for every warning.
+    pub deny: Vec<String>,
+    /// The names of those whose findings are dropped, unless that would write a wrong descriptor.
+    pub allow: Vec<String>,
+    /// Called from any thread with the bytes of input done so far, and the bytes in all.
+    pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            manifest: None,
+            manifest_text: None,
+            targets: Vec::new(),
+            kernels: Vec::new(),
+            stack_limit: 1024,
+            tighten: false,
+            budget: Budget::default(),
+            deny: Vec::new(),
+            allow: Vec::new(),
+            progress: None,
+        }
+    }
+}
+
+impl Options {
+    /// Adds a GPU to [`Options::targets`].
+    #[must_use]
+    pub fn with_target(mut self, gpu: Gpu) -> Self {
+        self.targets.push(gpu.to_string());
+        self
+    }
+
+    /// Adds a rule to [`Options::deny`].
+    #[must_use]
+    pub fn denying(mut self, rule: Rule) -> Self {
+        self.deny.push(rule.name().to_owned());
+        self
+    }
+
+    /// Adds a rule to [`Options::allow`].
+    #[must_use]
+    pub fn allowing(mut self, rule: Rule) -> Self {
+        self.allow.push(rule.name().to_owned());
+        self
+    }
+
+    /// For a command that writes nothing, and so judges descriptors as they are.
+    pub(crate) fn for_reading(&self) -> Self {
+        Self {
+            tighten: false,
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! A finding, as users and programs get it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Field, evidence, wording};
+use crate::audit::fault::rule_of;
+use crate::audit::{Fault, Rule, Severity};
+use crate::program::{Program, Remark};
+
+/// Something wrong with a program, or worth knowing about it.
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What kind of finding this is.
+    pub rule: Rule,
+    /// Whether it fails the command.
+    pub severity: Severity,
+    /// The symbol of the kernel that it concerns, if it concerns one.
+    pub kernel: Option<String>,
+    /// A headline, and perhaps further lines with the call chains and the way out.
+    pub message: String,
+    /// Where the kernel is defined, if there is debug information.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// Whether `--deny` or a budget flag forbids it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
+    /// The symbols on the way from the kernel to the function that is responsible, as in the first chain
+    /// of the message. It is not in JSON.
+    #[serde(skip)]
+    pub chain: Vec<String>,
+    /// The figures that are at odds. They are not in JSON.
+    #[serde(skip)]
+    pub figures: Vec<Excess>,
+}
+
+/// A figure of which a kernel needs more than it has, or than its GPU, its launch or its budget allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Excess {
+    /// What is counted.
+    pub field: Field,
+    /// What it takes. For occupancy, the waves that the budget asks for.
+    pub needed: u64,
+    /// What there is.
+    pub available: u64,
+}
+
+/// A line of source code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Location {
+    /// Relative to the working directory, if it lies below that.
+    pub file: String,
+    /// The first line is 1.
+    pub line: u32,
+}
+
+impl Finding {
+    pub(crate) fn new(rule: Rule, kernel: Option<&str>, message: String) -> Self {
+        Self {
+            rule,
+            severity: rule.severity(),
+            kernel: kernel.map(str::to_owned),
+            message,
+            location: None,
+            denied: false,
+            chain: Vec::new(),
+            figures: Vec::new(),
+        }
+    }
+
+    pub(crate) fn of(fault: Fault, program: &Program) -> Self {
+        let kernel = fault.kernel.map(|index| &*program.kernels[index].name);
+        Self {
+            severity: fault.severity,
+            chain: evidence::chain(&fault.problem, program),
+            figures: evidence::figures(&fault.problem),
+            ..Self::new(
+                fault.problem.rule(),
+                kernel,
+                wording::message(&fault, program),
+            )
+        }
+    }
+
+    pub(crate) fn unloaded_note() -> Self {
+        Self::new(Rule::NotePlacement, None, wording::UNLOADED_NOTE.to_owned())
+    }
+}
+
+/// `chain` and `figures` only repeat the message, and a finding that is read back from JSON lacks them.
+impl PartialEq for Finding {
+    fn eq(&self, other: &Self) -> bool {
+        (self.rule, self.severity, self.denied) == (other.rule, other.severity, other.denied)
+            && (&self.kernel, &self.message, &self.location)
+                == (&other.kernel, &other.message, &other.location)
+    }
+}
+
+impl From<&Remark> for Finding {
+    fn from(remark: &Remark) -> Self {
+        Self::new(rule_of(remark.topic), None, remark.message.clone())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
