@@ -153,9 +153,10 @@ pub(super) fn read<'a>(
 
     let called = flow.search(calls);
     body.calls_indirectly |= called.others || called.lost_spill;
-    let used = match called.addresses.is_empty() {
-        true => FxHashSet::default(),
-        false => flow.search(uses).addresses,
+    let used = if called.addresses.is_empty() {
+        FxHashSet::default()
+    } else {
+        flow.search(uses).addresses
     };
     for (index, step) in flow.steps.iter().enumerate() {
         if let Step::Address(_, symbol) = *step {
@@ -264,7 +265,9 @@ fn is_negative(number: &str, mnemonic: &str) -> bool {
     } else {
         31
     };
-    let bits = (number.strip_prefix("0x")).and_then(|hex| u32::from_str_radix(hex, 16).ok());
+    let bits = number
+        .strip_prefix("0x")
+        .and_then(|hex| u32::from_str_radix(hex, 16).ok());
     number.starts_with('-') || bits.is_some_and(|bits| bits >> sign_bit != 0)
 }
 

@@ -168,7 +168,8 @@ impl<'a> Assembly<'a> {
         for &(_, quantity, value) in &maxima {
             largest[quantity] = value.max(largest[quantity]);
         }
-        (maxima.into_iter())
+        maxima
+            .into_iter()
             .filter(|&(_, quantity, value)| value < largest[quantity])
             .map(|(symbol, quantity, _)| (symbol, largest[quantity]))
             .collect()

@@ -63,9 +63,10 @@ directives! {
 impl Directive {
     /// The one that sets the descriptor's bit for scratch, which has two names.
     pub fn enabling_scratch(target: Target) -> Self {
-        match target.architected_flat_scratch() {
-            true => Self::EnableScratch,
-            false => Self::ScratchOffset,
+        if target.architected_flat_scratch() {
+            Self::EnableScratch
+        } else {
+            Self::ScratchOffset
         }
     }
 }
@@ -116,7 +117,8 @@ impl KernelDirectives {
     }
 
     fn launch(&self, target: Target) -> Launch {
-        let wave = (self.given(Directive::Wave32))
+        let wave = self
+            .given(Directive::Wave32)
             .map(|bit| if bit == 0 { Wave::W64 } else { Wave::W32 })
             .filter(|&wave| target.supports(wave));
         let noted = self.entries.last().map(|it| it.noted).unwrap_or_default();
@@ -147,9 +149,10 @@ impl KernelDirectives {
             lds: self.get(Lds),
             named_barriers: 0,
             shared_vgprs: small(SharedVgprs) * SHARED_VGPR_GRANULE,
-            preloaded_vgprs: match target.packed_work_item_ids() {
-                true => 1,
-                false => 1 + self.get(WorkItemIds).min(2),
+            preloaded_vgprs: if target.packed_work_item_ids() {
+                1
+            } else {
+                1 + self.get(WorkItemIds).min(2)
             },
             preloaded_sgprs: small(UserSgprs) + system_sgprs.map(small).iter().sum::<u32>(),
         }

@@ -76,7 +76,8 @@ pub(crate) struct Descriptor<'a> {
 /// Whether a file is assembly that kdlink has any use for.
 pub(crate) fn is_assembly(bytes: &[u8]) -> bool {
     let head = without_mark(&bytes[..bytes.len().min(MAX_BYTES)]);
-    let lines = (head.split(|&byte| byte == b'\n' || byte == b'\r'))
+    let lines = head
+        .split(|&byte| byte == b'\n' || byte == b'\r')
         .take_while(|line| !line.contains(&0))
         .filter_map(|line| Some(line.utf8_chunks().next()?.valid().trim_ascii()));
     let mut statements =

@@ -71,7 +71,7 @@ fn spread_wave_sizes(program: &mut Program) {
         }
     }
     for function in &mut program.functions {
-        function.wave = (function.wave).or_else(|| *of_unit.get(&function.unit?)?);
+        function.wave = function.wave.or_else(|| *of_unit.get(&function.unit?)?);
     }
 }
 
@@ -100,9 +100,10 @@ impl<'r, 'a> Reader<'r, 'a> {
             let attributes = assembly.files[defined.file].attributes(name);
             let id = program.add(Function {
                 name: name.into(),
-                definition: match defined.symbols.iter().any(Option::is_some) {
-                    true => Definition::Known,
-                    false => Definition::Unknown,
+                definition: if defined.symbols.iter().any(Option::is_some) {
+                    Definition::Known
+                } else {
+                    Definition::Unknown
                 },
                 unit: Some(UnitId(defined.file as u32)),
                 compilation: (!defined.items.is_empty())
@@ -135,7 +136,10 @@ impl<'r, 'a> Reader<'r, 'a> {
         let (file, listing) = (defined.file, self.assembly.files[defined.file]);
         let position = |label: &str| {
             let index = listing.labels.get(label)?;
-            (defined.items.contains(index)).then(|| index - defined.items.start)
+            defined
+                .items
+                .contains(index)
+                .then(|| index - defined.items.start)
         };
         let items = &listing.items[defined.items.clone()];
         let mut body = body::read(items, self.program[id].is_kernel, position);
@@ -169,8 +173,10 @@ impl<'r, 'a> Reader<'r, 'a> {
             match meaning {
                 Meaning::Function(taken) => self.program[taken].address_taken = true,
                 Meaning::Data(file, items) if body.calls_indirectly => {
-                    let table =
-                        (items.iter().skip(1)).take_while(|it| matches!(it, Item::Datum(_)));
+                    let table = items
+                        .iter()
+                        .skip(1)
+                        .take_while(|it| matches!(it, Item::Datum(_)));
                     let targets = functions_in(self.scope, file, table);
                     self.program[id].table_targets.extend(targets);
                 }
@@ -180,7 +186,9 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.taken
             .extend(body.taken.iter().map(|&name| (file, name)));
         let function = &mut self.program[id];
-        (function.indirect_calls).extend(body.calls_indirectly.then_some(None));
+        function
+            .indirect_calls
+            .extend(body.calls_indirectly.then_some(None));
         function.addresses_lds = body.lds.has_own_addresses();
         function.wave = body.wave;
         body
@@ -364,21 +372,26 @@ impl<'r, 'a> Reader<'r, 'a> {
         let alike = |&used: &SymbolId| system.quantity(used) == Some(quantity);
         let callee = |used: SymbolId| self.owners[used.index()];
         let terms = system.terms(symbol);
-        (self.program[id].calls).extend(symbols(terms).filter(alike).filter_map(callee));
+        self.program[id]
+            .calls
+            .extend(symbols(terms).filter(alike).filter_map(callee));
 
         // A module maximum stands for calls that the instructions tell more exactly.
         let is_maximum = |used| {
-            (assembly.assignment(used))
+            assembly
+                .assignment(used)
                 .is_some_and(|(_, it)| Some(it.name) == quantity.module_maximum())
         };
         let is_open =
             |used| alike(&used) && (callee(used).is_some() || shows_calls && is_maximum(used));
-        let shape = (self.evaluator).shape(terms, |used| (!is_open(used)).then(|| value_of(used)));
+        let shape = self
+            .evaluator
+            .shape(terms, |used| (!is_open(used)).then(|| value_of(used)));
         let whole = value_of(symbol).unwrap_or(0);
         match (shape, quantity) {
-            (Ok(shape), Quantity::Stack) => {
-                (shape.as_stack()).map_or(whole, |(frame, floor)| frame.saturating_add(floor))
-            }
+            (Ok(shape), Quantity::Stack) => shape
+                .as_stack()
+                .map_or(whole, |(frame, floor)| frame.saturating_add(floor)),
             (Ok(Shape::Joined { join, floor }), _)
                 if quantity.is_flag() || matches!(join, Join::Any | Join::Max) =>
             {
@@ -418,7 +431,8 @@ fn functions_in<'a>(
         Item::Datum(name) => *name,
         _ => None,
     });
-    (names.flat_map(|name| scope.resolve(file, name)))
+    names
+        .flat_map(|name| scope.resolve(file, name))
         .filter_map(|meaning| match meaning {
             Meaning::Function(id) => Some(id),
             _ => None,

@@ -84,7 +84,10 @@ impl<'a> Scope<'a> {
             }
         }
         let kernels = listing.descriptors.iter().map(|it| it.kernel);
-        let named: FxHashSet<_> = (with_symbols.iter().map(|it| it.0).chain(kernels.clone()))
+        let named: FxHashSet<_> = with_symbols
+            .iter()
+            .map(|it| it.0)
+            .chain(kernels.clone())
             .filter(|name| listing.labels.contains_key(name))
             .collect();
         for (index, item) in listing.items.iter().enumerate() {
@@ -133,7 +136,10 @@ impl<'a> Scope<'a> {
     /// Which weak copy wins depends on the order of the link, so all of them count.
     fn add_globals(&mut self, file: usize) -> Result<()> {
         let names = &self.files[file];
-        let mut defined: Vec<_> = (names.listing.attributes.iter())
+        let mut defined: Vec<_> = names
+            .listing
+            .attributes
+            .iter()
             .filter(|&(name, attributes)| attributes.global && names.defines(name))
             .collect();
         defined.sort_by_key(|&(name, _)| name);
@@ -178,16 +184,21 @@ impl<'a> Scope<'a> {
     /// All that `name` may mean in `file`. Nothing, if it is undefined.
     pub fn resolve(&self, file: usize, name: &'a str) -> Vec<Meaning<'a>> {
         let names = &self.files[file];
-        let name = match names.listing.attributes(name).global {
-            true => name,
-            false => names.unaliased(name),
+        let name = if names.listing.attributes(name).global {
+            name
+        } else {
+            names.unaliased(name)
         };
         let is_local = names.defines(name) && !names.listing.attributes(name).global;
-        let files = match is_local {
-            true => std::slice::from_ref(&file),
-            false => self.globals.get(name).map_or(&[][..], Vec::as_slice),
+        let files = if is_local {
+            std::slice::from_ref(&file)
+        } else {
+            self.globals.get(name).map_or(&[][..], Vec::as_slice)
         };
-        let mut found: Vec<_> = (files.iter().filter_map(|&it| self.in_file(it, name))).collect();
+        let mut found: Vec<_> = files
+            .iter()
+            .filter_map(|&it| self.in_file(it, name))
+            .collect();
         if found.is_empty() {
             let described = self.described.get(name).into_iter().flatten();
             found.extend(described.copied().map(Meaning::Function));

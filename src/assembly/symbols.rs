@@ -106,7 +106,9 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
     let remark = |cycle: &Vec<SymbolId>| {
         let mut members = cycle.iter().filter_map(|&id| assembly.assignment(id));
         let (source, first) = members.clone().next()?;
-        let mut names: Vec<_> = (members.by_ref().take(LISTED))
+        let mut names: Vec<_> = members
+            .by_ref()
+            .take(LISTED)
             .map(|(_, member)| format!("`{}`", member.name))
             .collect();
         let hidden = members.count();
@@ -172,9 +174,13 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let (mut starts, mut scopes, mut next) = (Vec::new(), Vec::new(), 0u32);
         for file in files {
             starts.push(next);
-            let symbols = (file.assignments.iter().zip((next..).map(SymbolId)))
+            let symbols = file
+                .assignments
+                .iter()
+                .zip((next..).map(SymbolId))
                 .map(|(assignment, symbol)| (assignment.name, symbol));
-            next = (next.checked_add(file.assignments.len() as u32))
+            next = next
+                .checked_add(file.assignments.len() as u32)
                 .filter(|&total| total < u32::MAX / 2)
                 .ok_or_else(|| {
                     AssemblyError::unreadable(&file.source.name, "there are too many symbols")
@@ -314,11 +320,15 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let describe = |&(file, name): &(usize, &str)| {
             let listing = self.files[file];
             let private = self.scopes.iter().any(|scope| scope.contains_key(name));
-            let known = (listing.assignments.iter().map(|it| it.name))
+            let known = listing
+                .assignments
+                .iter()
+                .map(|it| it.name)
                 .chain(self.shared.iter().flat_map(|all| all.keys().copied()));
-            let hint = match private {
-                true => Some("; a name that starts with `.L` is private to its file".to_owned()),
-                false => names::nearest(name, known).map(|it| format!("; the nearest is `{it}`")),
+            let hint = if private {
+                Some("; a name that starts with `.L` is private to its file".to_owned())
+            } else {
+                names::nearest(name, known).map(|it| format!("; the nearest is `{it}`"))
             };
             let (place, hint) = (listing.source.place(name), hint.unwrap_or_default());
             printable(&format!("{place}: `{name}` is not defined{hint}")).into_owned()
@@ -326,9 +336,10 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let mut lines: Vec<_> = self.undefined.iter().take(LISTED).map(describe).collect();
         let hidden = self.undefined.len() - lines.len();
         lines.extend((hidden > 0).then(|| format!("and {hidden} more")));
-        match lines.is_empty() {
-            true => Ok(()),
-            false => Err(AssemblyError::DoesNotLink(lines.join("\n  "))),
+        if lines.is_empty() {
+            Ok(())
+        } else {
+            Err(AssemblyError::DoesNotLink(lines.join("\n  ")))
         }
     }
 }

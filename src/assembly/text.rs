@@ -52,7 +52,7 @@ impl Source {
     pub(super) fn statements(&self) -> impl Iterator<Item = &str> {
         let mut start = 0;
         let ends = memchr::memchr2_iter(b'\n', b'\r', self.text.as_bytes());
-        (ends.chain([self.text.len()]))
+        ends.chain([self.text.len()])
             .map(move |end| self.text[std::mem::replace(&mut start, end + 1)..end].trim_ascii())
             .filter(|statement| !statement.is_empty())
     }
@@ -69,7 +69,8 @@ impl Source {
     }
 
     pub(super) fn line(&self, part: &str) -> usize {
-        let ends = (self.line_ends)
+        let ends = self
+            .line_ends
             .get_or_init(|| memchr::memchr_iter(b'\n', self.text.as_bytes()).collect());
         let start = self.span(part).start;
         ends.partition_point(|&end| end < start) + 1

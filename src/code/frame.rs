@@ -36,9 +36,10 @@ impl Addressing {
     }
 
     pub fn of_kernel(kernel: &KernelSite) -> Self {
-        match has_scratch_buffer(kernel) {
-            true => Self::Buffer,
-            false => Self::Flat,
+        if has_scratch_buffer(kernel) {
+            Self::Buffer
+        } else {
+            Self::Flat
         }
     }
 

@@ -108,12 +108,13 @@ impl<'i> Reader<'i> {
 
     /// In doubt, wave32: a lane mask that is read too narrow overwrites nothing that is followed.
     pub fn wave_to_decode(&self, plan: Plan) -> Wave {
-        (plan.wave).unwrap_or_else(|| self.layout.image.target.default_wave())
+        plan.wave
+            .unwrap_or_else(|| self.layout.image.target.default_wave())
     }
 
     fn proven_wave(&self, scan: &Scan) -> Option<Wave> {
         let target = self.layout.image.target;
-        (scan.wave64())
+        scan.wave64()
             .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 })
             .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
     }
@@ -126,8 +127,9 @@ impl<'i> Reader<'i> {
         // Data after the last instruction would be counted too, so an excess is checked by a walk.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
-        let has_entries =
-            (extent.entries()).all(|entry| entry - extent.start < scan.code_size as u64);
+        let has_entries = extent
+            .entries()
+            .all(|entry| entry - extent.start < scan.code_size as u64);
         // A kernel that does not fit is raised, and then it matters how far its indexing reaches.
         if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
         {
@@ -170,7 +172,10 @@ impl<'i> Reader<'i> {
     }
 
     fn scan(&self, walk: &Walk, decoder: Decoder) -> Scan {
-        let scans = (walk.ranges().into_iter()).map(|range| decoder.scan(self.layout.code(range)));
+        let scans = walk
+            .ranges()
+            .into_iter()
+            .map(|range| decoder.scan(self.layout.code(range)));
         scans.fold(Scan::default(), registers::combine)
     }
 
@@ -215,13 +220,16 @@ impl<'i> Reader<'i> {
             let call = walk.index(address).map(|at| walk.steps[at].instruction);
             let link = call.and_then(|call| call.register(Slot::Dst));
             if let Some(link) = link.filter(|&at| at != RETURN_ADDRESS && at.file == File::Sgpr) {
-                (reading.links).extend(jump.callees.iter().map(|&callee| (callee, link.first)));
+                reading
+                    .links
+                    .extend(jump.callees.iter().map(|&callee| (callee, link.first)));
             }
             reading.through_entry.extend(jump.through_entry);
         }
-        let rescanned = match trace.seen.table_bases.is_empty() {
-            true => 0,
-            false => (extent.limit - extent.start) as usize,
+        let rescanned = if trace.seen.table_bases.is_empty() {
+            0
+        } else {
+            (extent.limit - extent.start) as usize
         };
         Reading {
             leaks,
@@ -272,7 +280,11 @@ impl<'i> Reader<'i> {
             uses_flat_scratch: scan.uses.any(Uses::FLAT_SCRATCH),
             dynamic_alloca: frame.dynamic_alloca,
             addresses_lds: scan.uses.any(Uses::LDS | Uses::SHARED_BASE),
-            calls: (jumps.clone().flat_map(|jump| &jump.callees).copied()).collect(),
+            calls: jumps
+                .clone()
+                .flat_map(|jump| &jump.callees)
+                .copied()
+                .collect(),
             calls_indirectly: jumps.clone().any(|jump| jump.indirect),
             takes_addresses: self.taken(of, trace),
             data_references: trace.seen.data.iter().copied().collect(),
@@ -321,7 +333,8 @@ impl<'i> Reader<'i> {
         let is_label = |address: &u64| {
             trace.continuations.contains(address) && extent.territory().contains(address)
         };
-        (escaped.chain(seen.computed.difference(&seen.consumed)))
+        escaped
+            .chain(seen.computed.difference(&seen.consumed))
             .filter(|address| self.layout.is_start(**address) || !is_label(address))
             .copied()
             .collect()
@@ -340,7 +353,10 @@ impl<'i> Reader<'i> {
             return true;
         }
         let steps = || body.walk.steps.iter().map(|step| &step.instruction);
-        let last = (body.walk.index(extent.limit.wrapping_sub(4)).into_iter())
+        let last = body
+            .walk
+            .index(extent.limit.wrapping_sub(4))
+            .into_iter()
             .flat_map(|last| body.walk.steps[..=last].iter().rev())
             .find(|step| step.is_target || step.instruction.op() != Op::Nop);
         let may_stop = |flow| matches!(flow, Flow::Call(_) | Flow::SwapPc | Flow::Trap);

@@ -96,8 +96,14 @@ impl ControlFlow {
             blocks.dedup();
             blocks
         };
-        let ends = (outlines.iter().skip(1).map(|outline| outline.0)).chain([instructions.len()]);
-        let mut blocks: Vec<_> = (outlines.iter().zip(ends))
+        let ends = outlines
+            .iter()
+            .skip(1)
+            .map(|outline| outline.0)
+            .chain([instructions.len()]);
+        let mut blocks: Vec<_> = outlines
+            .iter()
+            .zip(ends)
             .map(|((start, next, open), end)| {
                 let mut successors = blocks_at(&mut next.iter().copied());
                 successors.extend(open.then_some(outlines.len()));
@@ -125,11 +131,15 @@ impl ControlFlow {
 
 fn role(flow: Flow, jump: &Jump, pointers: &[u16]) -> Role {
     let through_pointer = jump.through_entry.is_some_and(|at| pointers.contains(&at));
-    match jump.indirect || through_pointer || !jump.callees.is_empty() {
-        true if flow == Flow::SetPc => Role::TailCall,
-        true => Role::Call,
-        false if jump.returns || jump.through_entry.is_some() => Role::Return,
-        false => Role::Within,
+    let calls = jump.indirect || through_pointer || !jump.callees.is_empty();
+    if calls && flow == Flow::SetPc {
+        Role::TailCall
+    } else if calls {
+        Role::Call
+    } else if jump.returns || jump.through_entry.is_some() {
+        Role::Return
+    } else {
+        Role::Within
     }
 }
 
@@ -141,7 +151,8 @@ fn successors(step: &Step, jump: Option<&Jump>, role: Role) -> impl Iterator<Ite
     };
     // A subroutine comes back by an edge of its own.
     let falls_through = flow.falls_through() && (jump.is_none() || role == Role::Call);
-    (branch.into_iter())
+    branch
+        .into_iter()
         .chain(jump.into_iter().flat_map(|jump| &jump.targets).copied())
         .chain(falls_through.then_some(step.end()))
 }

@@ -137,7 +137,9 @@ impl<'i> Layout<'i> {
     pub fn extent_around(&self, address: u64) -> Option<Extent<'i>> {
         let (&start, own) = self.starts.range(..=address).next_back()?;
         let section_end = start.saturating_add(self.code(start..u64::MAX).len() as u64);
-        let next = (start.checked_add(1)).and_then(|after| self.starts.range(after..).next());
+        let next = start
+            .checked_add(1)
+            .and_then(|after| self.starts.range(after..).next());
         let declared_end = (own.size > 0).then(|| start.saturating_add(own.size).min(section_end));
         let end = declared_end.unwrap_or(section_end);
         let limit = next.map_or(end, |(&next, _)| next.min(end));

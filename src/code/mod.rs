@@ -104,7 +104,8 @@ pub(crate) fn read(image: &Image) -> Code {
 /// What the symbols and descriptors alone say, for a target that has no decoder.
 fn undecoded(image: &Image) -> Vec<CodeFunction> {
     let symbols = image.symbols.iter().filter(|symbol| symbol.is_function);
-    let mut functions: Vec<_> = (symbols.map(|symbol| (symbol.address, symbol.size)))
+    let mut functions: Vec<_> = symbols
+        .map(|symbol| (symbol.address, symbol.size))
         .chain(image.kernels.iter().map(|kernel| (kernel.entry, 0)))
         .map(|(address, size)| CodeFunction {
             address,

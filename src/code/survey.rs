@@ -77,7 +77,9 @@ impl<'i> Survey<'i> {
         }
 
         let mut modes = image.kernels.iter().map(Addressing::of_kernel);
-        let addressing = (modes.next()).filter(|&first| modes.all(|mode| mode == first));
+        let addressing = modes
+            .next()
+            .filter(|&first| modes.all(|mode| mode == first));
         let bytes: usize = image.code.iter().map(|segment| segment.bytes.len()).sum();
         Some(Self {
             reader: Reader {
@@ -155,7 +157,9 @@ impl<'i> Survey<'i> {
         let plans = addresses.iter().map(|&address| {
             let plan = Plan {
                 bounds: Bounds::Extent,
-                wave: (only_wave.then(|| target.default_wave())).or(image.likely_wave(address)),
+                wave: only_wave
+                    .then(|| target.default_wave())
+                    .or(image.likely_wave(address)),
             };
             (address, plan)
         });
@@ -164,14 +168,16 @@ impl<'i> Survey<'i> {
 
     fn read_each(&mut self, plans: Vec<(u64, Plan)>) {
         let reader = &self.reader;
-        let jobs: Vec<_> = (plans.into_iter())
+        let jobs: Vec<_> = plans
+            .into_iter()
             .filter_map(|(address, plan)| Some((reader.layout.extent_at(address)?, plan)))
             .collect();
         let read = |&(extent, plan): &_| reader.read(extent, plan);
         let bytes = jobs.iter().map(|(extent, _)| extent.limit - extent.start);
-        let readings: Vec<_> = match jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
-            true => jobs.par_iter().map(read).collect(),
-            false => jobs.iter().map(read).collect(),
+        let readings: Vec<_> = if jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
+            jobs.par_iter().map(read).collect()
+        } else {
+            jobs.iter().map(read).collect()
         };
         for reading in readings {
             self.budget = self.budget.saturating_sub(reading.work);
@@ -181,9 +187,14 @@ impl<'i> Survey<'i> {
 
     /// Reads those that left their extent again, kernels first, while the budget lasts.
     fn follow_leaks(&mut self, addresses: &[u64]) {
-        let leaks =
-            |address: &&u64| (self.readings.get(address)).is_some_and(|r| !r.leaks.is_empty());
-        let mut leaking: Vec<_> = (addresses.iter().filter(leaks))
+        let leaks = |address: &&u64| {
+            self.readings
+                .get(address)
+                .is_some_and(|r| !r.leaks.is_empty())
+        };
+        let mut leaking: Vec<_> = addresses
+            .iter()
+            .filter(leaks)
             .filter_map(|&address| self.reader.layout.extent_at(address))
             .collect();
         leaking.sort_by_key(|extent| extent.kernel.is_none());
@@ -233,7 +244,9 @@ impl<'i> Survey<'i> {
         {
             let leaks = leaks.iter().filter(|&&leak| layout.is_instruction(leak));
             let owners = leaks.filter_map(|&leak| Some(layout.extent_around(leak)?.start));
-            (function.calls).extend(owners.filter(|&owner| owner != function.address));
+            function
+                .calls
+                .extend(owners.filter(|&owner| owner != function.address));
         }
     }
 
@@ -281,7 +294,9 @@ impl<'i> Survey<'i> {
             }
         }
         for (&address, reading) in &mut self.readings {
-            (reading.through_entry).retain(|&sgpr| !links.contains(&(address, sgpr)));
+            reading
+                .through_entry
+                .retain(|&sgpr| !links.contains(&(address, sgpr)));
             let function = &mut reading.function;
             function.calls_indirectly |= !reading.through_entry.is_empty();
             // The callee's frame holds its arguments even if it never reads them.

@@ -73,7 +73,9 @@ struct Tracer<'w, 'l> {
 /// `stored` are the addresses within the function that are stored in data.
 pub(super) fn trace(walk: &mut Walk, wave: Wave, stored: &[u64]) -> Trace {
     let mut machine = Machine::new(walk.layout, walk.extent, wave);
-    let links = (walk.steps.iter())
+    let links = walk
+        .steps
+        .iter()
         .filter(|step| step.instruction.op() == Op::SetPc)
         .filter_map(|step| step.instruction.register(Slot::Src0))
         .chain([RETURN_ADDRESS])
@@ -230,7 +232,9 @@ impl Tracer<'_, '_> {
         let has_stack = self.walk.extent.kernel.is_none() || self.machine.seen.sets_stack_pointer;
         let conventional =
             has_stack && step.instruction.register(Slot::Dst) == Some(RETURN_ADDRESS);
-        let (local, callees): (Vec<_>, Vec<_>) = (targets.addresses.iter())
+        let (local, callees): (Vec<_>, Vec<_>) = targets
+            .addresses
+            .iter()
             .partition(|&&address| self.is_subroutine(address, conventional));
         let open = targets.inside && !conventional;
         let indirect = targets.unknown || targets.entry.is_some() || (targets.inside && !open);
@@ -257,7 +261,8 @@ impl Tracer<'_, '_> {
         self.trace.calls_by_convention |= conventional;
         self.pass_arguments(state);
         self.clobber((!indirect).then_some(&callees), state);
-        (self.machine).write(&step.instruction, state, [Word::UNKNOWN; 2]);
+        self.machine
+            .write(&step.instruction, state, [Word::UNKNOWN; 2]);
         true
     }
 
@@ -318,8 +323,10 @@ impl Tracer<'_, '_> {
             ..
         } = self.machine.seen;
         let targets = self.machine.targets(target);
-        let (callees, local): (Vec<_>, Vec<_>) =
-            (targets.addresses.iter()).partition(|&&address| self.is_tail_call(address, state));
+        let (callees, local): (Vec<_>, Vec<_>) = targets
+            .addresses
+            .iter()
+            .partition(|&&address| self.is_tail_call(address, state));
 
         // A value that was lost on its way through memory is taken to be what was put there. No
         // tail call goes through the return address's registers, as its callee returns by them.
@@ -371,7 +378,9 @@ impl Tracer<'_, '_> {
     }
 
     fn stack_pointer(&self, state: &State) -> Atom {
-        (self.machine.words).only(state.scalars[usize::from(STACK_POINTER)])
+        self.machine
+            .words
+            .only(state.scalars[usize::from(STACK_POINTER)])
     }
 
     fn jump_openly(&mut self, step: &Step, state: &State) {
@@ -392,7 +401,9 @@ impl Tracer<'_, '_> {
                 && !self.walk.layout.is_start(address)
                 && !seen.table_bases.contains(&(address as u32))
         };
-        (self.trace.continuations).extend(seen.computed.iter().filter(is_label));
+        self.trace
+            .continuations
+            .extend(seen.computed.iter().filter(is_label));
         if seen.table_bases.is_empty() {
             return;
         }
@@ -400,7 +411,8 @@ impl Tracer<'_, '_> {
         // A table of branches lies at its base, or else after the jump.
         let bases = seen.table_bases.iter();
         let open = self.trace.jumps.iter().filter(|(_, jump)| jump.open);
-        let tables: Vec<_> = (bases.map(|&low| self.machine.local_address(low)))
+        let tables: Vec<_> = bases
+            .map(|&low| self.machine.local_address(low))
             .chain(open.map(|(&address, _)| address.wrapping_add(4)))
             .collect();
         for table in tables {
@@ -420,7 +432,10 @@ impl Tracer<'_, '_> {
             if self.walk.end_of_run(address).is_none() && self.walk.reach(address).is_some() {
                 self.trace.continuations.insert(address);
             }
-            address = (self.walk.end_of_run(address)).unwrap_or(address.saturating_add(4));
+            address = self
+                .walk
+                .end_of_run(address)
+                .unwrap_or(address.saturating_add(4));
         }
     }
 }

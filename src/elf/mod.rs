@@ -156,11 +156,15 @@ impl<'a> Elf<'a> {
     /// Every symbol of a linked file once, whether or not it was stripped. Exports come first.
     pub fn linked_symbols(&self) -> impl Iterator<Item = &Symbol<'a>> {
         let locals = self.symbols.iter().filter(|symbol| !symbol.is_exported());
-        let exports = match self.dynamic_symbols.is_empty() {
-            true => &self.symbols,
-            false => &self.dynamic_symbols,
+        let exports = if self.dynamic_symbols.is_empty() {
+            &self.symbols
+        } else {
+            &self.dynamic_symbols
         };
-        (exports.iter().filter(|symbol| symbol.is_exported())).chain(locals)
+        exports
+            .iter()
+            .filter(|symbol| symbol.is_exported())
+            .chain(locals)
     }
 
     pub fn comdats(&self) -> Result<Vec<Comdat<'_>>, ElfError> {
@@ -238,7 +242,9 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn name(&mut self, name: &'a [u8]) -> Result<Cow<'a, str>, ElfError> {
-        self.name_budget = (self.name_budget.checked_sub(name.len()))
+        self.name_budget = self
+            .name_budget
+            .checked_sub(name.len())
             .ok_or(ElfError::Damaged("its names overlap many times over"))?;
         Ok(name.to_str_lossy())
     }
@@ -248,7 +254,8 @@ impl<'a> Reader<'a> {
         let mut sections = Vec::with_capacity(self.table.len());
         for header in self.table.iter() {
             let data = header.data(LE, self.bytes)?;
-            unclaimed = (unclaimed.checked_sub(data.len()))
+            unclaimed = unclaimed
+                .checked_sub(data.len())
                 .ok_or(ElfError::Damaged("its sections overlap"))?;
             let (address, size) = (header.sh_addr(LE), header.sh_size(LE));
             if address.checked_add(size).is_none_or(|end| end >> 56 != 0) {

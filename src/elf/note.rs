@@ -272,7 +272,9 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
         Ok(())
     })?;
     Ok(KernelEntry {
-        symbol: (symbol.ok_or_else(|| damaged("a kernel has no .symbol"))?).to_str_lossy(),
+        symbol: symbol
+            .ok_or_else(|| damaged("a kernel has no .symbol"))?
+            .to_str_lossy(),
         noted,
         bytes: consumed(start, rest),
     })
@@ -317,7 +319,11 @@ fn skip_value(rest: &mut &[u8]) -> Option<()> {
         let marker = read_marker(rest).ok()?;
         let mut length = |bytes: usize| {
             let digits = rest.split_off(..bytes)?;
-            Some((digits.iter()).fold(0, |length, &digit| length << 8 | u64::from(digit)))
+            Some(
+                digits
+                    .iter()
+                    .fold(0, |length, &digit| length << 8 | u64::from(digit)),
+            )
         };
         let (payload, children) = match marker {
             Marker::FixStr(bytes) => (bytes.into(), 0),

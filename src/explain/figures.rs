@@ -25,7 +25,7 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         allocated.vgprs,
     );
     if need.vgprs > usage.vgprs.value {
-        (vgprs.notes).push(format!(
+        vgprs.notes.push(format!(
             "the hardware fills {} with work-item ids",
             need.vgprs
         ));
@@ -46,10 +46,14 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
     );
     let extra = subject.extra_sgprs();
     if need.sgprs > need.numbered_sgprs.saturating_add(extra) {
-        (sgprs.notes).push(format!("the hardware fills {} at launch", need.sgprs));
+        sgprs
+            .notes
+            .push(format!("the hardware fills {} at launch", need.sgprs));
     }
     if extra > 0 {
-        (sgprs.notes).push(format!("VCC and the like take {extra} more"));
+        sgprs
+            .notes
+            .push(format!("VCC and the like take {extra} more"));
     }
     let lds = Reason {
         resource: Resource::Lds,
@@ -67,11 +71,11 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
     };
     let agprs = (subject.program.target.has_agprs() || need.agprs > 0).then_some(agprs);
     let scratch = stack(subject, allocated.scratch);
-    ([vgprs]
+    [vgprs]
         .into_iter()
         .chain(agprs)
-        .chain([sgprs, scratch, lds]))
-    .collect()
+        .chain([sgprs, scratch, lds])
+        .collect()
 }
 
 /// A function's own part in one of a kernel's figures.
@@ -157,8 +161,11 @@ fn stack(subject: &Subject, allocated: u64) -> Reason {
     let unbounded = |reason: String| format!("the stack has no known bound: {reason}");
     let notes = [
         (in_cycles > 0).then(|| format!("the other frames of recursion add {in_cycles}")),
-        (usage.recursion).map(|id| unbounded(format!("{} is recursive", subject.name(id)))),
-        (usage.dynamic_alloca)
+        usage
+            .recursion
+            .map(|id| unbounded(format!("{} is recursive", subject.name(id)))),
+        usage
+            .dynamic_alloca
             .map(|id| unbounded(format!("{} has a dynamic alloca", subject.name(id)))),
         lower_bounds(subject, Resource::Scratch),
         (need.open_ended && !need.dynamic_stack).then(|| {

@@ -52,7 +52,9 @@ pub(crate) fn explain(
     depth: Depth,
 ) {
     let selected = || {
-        (analysis.kernels().zip(&analysis.layout.shares))
+        analysis
+            .kernels()
+            .zip(&analysis.layout.shares)
             .filter(|((_, plan), _)| plan.policy != Policy::Keep)
     };
     let roots = selected().map(|((kernel, _), _)| kernel.function);
@@ -99,12 +101,17 @@ impl Subject<'_> {
 
     fn extra_sgprs(&self) -> u32 {
         let usage = self.usage();
-        (self.program.target).extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch)
+        self.program
+            .target
+            .extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch)
     }
 
     /// The functions that the kernel reaches, itself first and then the nearest.
     fn functions(&self) -> impl Iterator<Item = FunctionId> {
-        (self.reach.nodes.iter()).filter_map(|&node| self.solution.graph.function(node))
+        self.reach
+            .nodes
+            .iter()
+            .filter_map(|&node| self.solution.graph.function(node))
     }
 
     /// How long a list may be.
@@ -117,9 +124,10 @@ impl Subject<'_> {
 
     /// A function as a sentence names it.
     fn name(&self, function: FunctionId) -> String {
-        match function == self.kernel.function {
-            true => "the kernel".to_owned(),
-            false => format!("`{}`", names::readable(&self.program[function].name)),
+        if function == self.kernel.function {
+            "the kernel".to_owned()
+        } else {
+            format!("`{}`", names::readable(&self.program[function].name))
         }
     }
 

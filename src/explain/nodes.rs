@@ -60,7 +60,9 @@ impl Nodes {
                 exact: figures.map(|figure| figure.exact),
                 calls,
                 cycle: solution.is_cycle(component).then(|| component.index()),
-                object: (function.and_then(|id| program.unit_of(id))).map(|unit| unit.name.clone()),
+                object: function
+                    .and_then(|id| program.unit_of(id))
+                    .map(|unit| unit.name.clone()),
                 location,
                 pressure: None,
             }

@@ -73,9 +73,10 @@ pub(super) fn add(
             unsaid = unsaid.filter(|&node| node != cut.node);
         }
         if let Some((node, text)) = unsaid.zip(unsaid.and_then(sentence)) {
-            let name = match node == why.node {
-                true => "the kernel".to_owned(),
-                false => format!("`{}`", nodes.list[node].label()),
+            let name = if node == why.node {
+                "the kernel".to_owned()
+            } else {
+                format!("`{}`", nodes.list[node].label())
             };
             why.figures[0].notes.insert(0, format!("{name} {text}"));
         }
@@ -83,15 +84,15 @@ pub(super) fn add(
 }
 
 fn vgpr_cuts(why: &mut Why) -> impl Iterator<Item = &mut Cut> {
-    (why.occupancy
+    why.occupancy
         .steps
         .iter_mut()
-        .flat_map(|step| &mut step.ways))
-    .flat_map(|way| {
-        let cuts = way.items.iter_mut();
-        cuts.filter(|cut| cut.resource == Resource::Vgprs)
-            .take(PROFILED_CUTS)
-    })
+        .flat_map(|step| &mut step.ways)
+        .flat_map(|way| {
+            let cuts = way.items.iter_mut();
+            cuts.filter(|cut| cut.resource == Resource::Vgprs)
+                .take(PROFILED_CUTS)
+        })
 }
 
 fn summarise(profile: Profile) -> Pressure {
@@ -99,7 +100,9 @@ fn summarise(profile: Profile) -> Pressure {
     let stretches = points.len().min(STRETCHES);
     let peak_of = |stretch: usize| {
         let [start, end] = [stretch, stretch + 1].map(|edge| edge * points.len() / stretches);
-        (points[start..end].iter()).fold(0, |most, point| most.max(point.peak.vgprs))
+        points[start..end]
+            .iter()
+            .fold(0, |most, point| most.max(point.peak.vgprs))
     };
     Pressure {
         allocated: profile.allocated.vgprs,

@@ -37,20 +37,19 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
     };
     let mut steps = next.map_or(Vec::new(), steps_to);
     // Tightening does not stop at the limit, and may gain several waves at once.
-    let tightened = match steps.iter().any(|step: &Step| step.tighten) {
-        true => {
-            let Subject {
-                program,
-                solution,
-                kernel,
-                share,
-                ..
-            } = subject;
-            Plan::new(program, solution, kernel, share, Policy::Tighten)
-                .after
-                .demand()
-        }
-        false => demand,
+    let tightened = if steps.iter().any(|step: &Step| step.tighten) {
+        let Subject {
+            program,
+            solution,
+            kernel,
+            share,
+            ..
+        } = subject;
+        Plan::new(program, solution, kernel, share, Policy::Tighten)
+            .after
+            .demand()
+    } else {
+        demand
     };
     let next_waves = next.map(|next| {
         waves_with(Demand {
@@ -102,9 +101,10 @@ fn next_demand(subject: &Subject, demand: Demand, waves: u32) -> Option<Demand> 
         lds: demand.lds,
         ..Demand::default()
     };
-    let lds = match target.occupancy(lds_alone, launch).waves >= waves {
-        true => demand.lds,
-        false => target.lds_for_waves(waves, launch)?,
+    let lds = if target.occupancy(lds_alone, launch).waves >= waves {
+        demand.lds
+    } else {
+        target.lds_for_waves(waves, launch)?
     };
     let mut next = Demand {
         total_vgprs: demand
@@ -134,7 +134,8 @@ fn vector_step(subject: &Subject, limit: u32) -> Step {
             .saturating_sub(v)
             .saturating_add(agprs.saturating_sub(a))
     });
-    let ways = (ceilings.into_iter())
+    let ways = ceilings
+        .into_iter()
         .map(|(v, a)| cuts(subject, &[(Resource::Vgprs, v), (Resource::Agprs, a)]))
         .collect();
 
@@ -185,8 +186,11 @@ fn scalar_step(subject: &Subject, limit: u32) -> Step {
     let (target, plan) = (subject.program.target, subject.plan);
     let required = plan.need.sgprs;
     let extra = subject.extra_sgprs();
-    let rounded =
-        |total| (target.sgpr_blocks(total)).and_then(|field| target.sgprs_in_blocks(field));
+    let rounded = |total| {
+        target
+            .sgpr_blocks(total)
+            .and_then(|field| target.sgprs_in_blocks(field))
+    };
     let kernel = subject.program[subject.kernel.function].sgprs.value;
     let counts = Counts {
         before: plan.before.demand().total_sgprs,
@@ -225,18 +229,23 @@ fn register_step(
     // For an indirect call a compiler writes the module maximum, which may be what is needed today
     // and still stay where it is when the callees shrink.
     let graph = &subject.solution.graph;
-    let pointers = (subject.reach.nodes.iter()).any(|&node| graph.function(node).is_none());
+    let pointers = subject
+        .reach
+        .nodes
+        .iter()
+        .any(|&node| graph.function(node).is_none());
     let held = pointers && counts.before > limit.max(counts.kernel);
     let tighten = subject.plan.need.calls && (padded || held);
 
     let allocated = counts.after;
     let mut notes = Vec::new();
     if tighten {
-        notes.push(match required > limit {
-            true => format!(
+        notes.push(if required > limit {
+            format!(
                 "link or patch with --tighten as well, or the descriptor may keep its {allocated}"
-            ),
-            false => "link or patch with --tighten, which lowers the descriptor".to_owned(),
+            )
+        } else {
+            "link or patch with --tighten, which lowers the descriptor".to_owned()
         });
         notes.extend((!subject.usage().is_exact()).then(|| {
             "--tighten needs every figure below the kernel to be exact; supply those that are lower bounds first"
@@ -248,11 +257,12 @@ fn register_step(
              nothing as written; LDS, a launch bound or amdgpu_waves_per_eu make a compiler pad"
         ));
     }
-    let message = match required > limit {
-        true => format!("at most {limit} {what}; it needs {required}"),
-        false => format!(
+    let message = if required > limit {
+        format!("at most {limit} {what}; it needs {required}")
+    } else {
+        format!(
             "at most {limit} {what}; the code needs only {required}, but the descriptor holds {allocated}"
-        ),
+        )
     };
     Step {
         resource,

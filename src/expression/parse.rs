@@ -103,7 +103,8 @@ pub(crate) fn split_name(text: &str) -> Option<(&str, &str)> {
         return Some((&quoted[..end], &quoted[end + 1..]));
     }
     let (name, rest) = split_word(text);
-    (name.bytes().next())
+    name.bytes()
+        .next()
         .is_some_and(|first| !first.is_ascii_digit())
         .then_some((name, rest))
 }
@@ -159,7 +160,8 @@ impl<'t> Parser<'t, '_> {
                 let found = INFIX.iter().find(|(spelling, ..)| self.take(spelling));
                 let &(_, operator, precedence) = found.ok_or_else(|| self.expected(EXPECTED))?;
                 self.close_operators(precedence);
-                (self.open).push(Open::Operator(Term::Apply(operator, 2), precedence));
+                self.open
+                    .push(Open::Operator(Term::Apply(operator, 2), precedence));
                 return Ok(true);
             }
             self.close_operators(0);
@@ -209,7 +211,8 @@ impl<'t> Parser<'t, '_> {
             [b'0', ..] => (8, digits),
             _ => (10, digits),
         };
-        (u64::from_str_radix(digits, radix).map(u64::cast_signed))
+        u64::from_str_radix(digits, radix)
+            .map(u64::cast_signed)
             .map_err(|_| SyntaxError::Number(excerpt(word)))
     }
 
@@ -229,10 +232,13 @@ impl<'t> Parser<'t, '_> {
 }
 
 fn builtin(name: &str) -> Result<&'static Builtin, SyntaxError> {
-    (BUILTINS.iter().find(|builtin| builtin.0 == name)).ok_or_else(|| {
-        let nearest = names::nearest(name, BUILTINS.iter().map(|builtin| builtin.0));
-        SyntaxError::Function(excerpt(name), nearest.unwrap_or_default())
-    })
+    BUILTINS
+        .iter()
+        .find(|builtin| builtin.0 == name)
+        .ok_or_else(|| {
+            let nearest = names::nearest(name, BUILTINS.iter().map(|builtin| builtin.0));
+            SyntaxError::Function(excerpt(name), nearest.unwrap_or_default())
+        })
 }
 
 fn excerpt(text: &str) -> String {

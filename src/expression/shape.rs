@@ -91,7 +91,10 @@ impl Shape {
         };
         let (a, b) = stacked(self).zip(stacked(other))?;
         let frame = a.0.max(b.0);
-        let floor = (a.0.checked_add(a.1)?.max(b.0.checked_add(b.1)?)).checked_sub(frame)?;
+        let floor =
+            a.0.checked_add(a.1)?
+                .max(b.0.checked_add(b.1)?)
+                .checked_sub(frame)?;
         Some(Self::Stacked { frame, floor })
     }
 }
@@ -132,7 +135,11 @@ impl Evaluator {
         if let Some(values) = known.collect::<Option<Vec<_>>>() {
             return apply(operator, &values, self.target).map(Shape::Known);
         }
-        let join = |by| (operands.iter()).try_fold(Shape::Known(0), |all, &one| all.join(one, by));
+        let join = |by| {
+            operands
+                .iter()
+                .try_fold(Shape::Known(0), |all, &one| all.join(one, by))
+        };
         let shape = match (operator, operands) {
             (Operator::Max, _) => join(Join::Max),
             (Operator::Or, _) => join(Join::Or),

@@ -124,9 +124,11 @@ impl Pass<'_> {
             let value = match members.iter().filter_map(|member| fixed.get(member)).max() {
                 Some(&value) => Ok(value),
                 None if cyclic => self.settle_cycle(component, &members),
-                None => (self.evaluator).evaluate(self.system.terms(members[0]), |used| {
-                    self.solved.values[used.index()]
-                }),
+                None => self
+                    .evaluator
+                    .evaluate(self.system.terms(members[0]), |used| {
+                        self.solved.values[used.index()]
+                    }),
             };
             for member in &members {
                 self.solved.values[member.index()] = value;
@@ -140,7 +142,8 @@ impl Pass<'_> {
         let outside = |used: SymbolId| {
             (self.components.of(used.0.into()) != cycle).then(|| values[used.index()])
         };
-        let shapes = (members.iter())
+        let shapes = members
+            .iter()
             .map(|&member| self.evaluator.shape(system.terms(member), outside))
             .collect::<Result<Vec<_>, _>>()?;
         let quantities = members.iter().filter_map(|&member| system.quantity(member));
@@ -173,7 +176,8 @@ impl Pass<'_> {
         Ok(match (flags, stack) {
             (true, _) => 1,
             (_, true) => own.into_iter().fold(0, i64::saturating_add),
-            _ => (quantities.map(|quantity| self.maxima[quantity as usize]))
+            _ => quantities
+                .map(|quantity| self.maxima[quantity as usize])
                 .chain(own)
                 .fold(0, i64::max),
         })
@@ -181,13 +185,15 @@ impl Pass<'_> {
 }
 
 fn joined(shapes: &[Shape]) -> Option<(Join, i64)> {
-    (shapes.iter()).try_fold((Join::Any, 0), |(so_far, value), shape| match *shape {
-        Shape::Joined { join, floor } => {
-            let join = so_far.with(join);
-            Some((join, join.apply(value, floor)))
-        }
-        _ => None,
-    })
+    shapes
+        .iter()
+        .try_fold((Join::Any, 0), |(so_far, value), shape| match *shape {
+            Shape::Joined { join, floor } => {
+                let join = so_far.with(join);
+                Some((join, join.apply(value, floor)))
+            }
+            _ => None,
+        })
 }
 
 /// Every frame once, and then the deepest way out.

@@ -68,9 +68,10 @@ fn random(rng: &mut Rng, depth: u32) -> (String, String, usize) {
             let operator = rng.choice(LEVELS[level]).unwrap();
             let left = operand(rng, level);
             // LLVM leaves a shift by 64 or more to its host, and cannot divide by zero.
-            let right = match matches!(*operator, "<<" | ">>" | "/" | "%") {
-                true => [rng.u8(1..9).to_string()].map(|n| (n.clone(), n))[0].clone(),
-                false => operand(rng, level + 1),
+            let right = if matches!(*operator, "<<" | ">>" | "/" | "%") {
+                [rng.u8(1..9).to_string()].map(|n| (n.clone(), n))[0].clone()
+            } else {
+                operand(rng, level + 1)
             };
             let bare = format!("{} {operator} {}", left.0, right.0);
             return (bare, format!("({} {operator}\t{})", left.1, right.1), level);

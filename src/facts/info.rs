@@ -53,7 +53,8 @@ pub(crate) fn read_object<'a>(
         }
         let strings = section_data(elf, info::STRING_SECTION);
         records.extend(read(section.data, strings, |offset| {
-            let relocation = (placed.relocation_at(index, offset as u64))
+            let relocation = placed
+                .relocation_at(index, offset as u64)
                 .ok_or(ElfError::Info("a symbol entry has no relocation"))?;
             let symbol = placed.symbol(relocation);
             let body = placed.own_address(symbol);
@@ -95,7 +96,8 @@ fn read<'a>(
     /// A type id spends about one character on a parameter.
     const LONGEST_TYPE_ID: usize = 4096;
     let type_id = |offset: u32| {
-        (strings.get(offset as usize..))
+        strings
+            .get(offset as usize..)
             .and_then(|rest| {
                 CStr::from_bytes_until_nul(&rest[..rest.len().min(LONGEST_TYPE_ID)]).ok()
             })
@@ -118,8 +120,9 @@ fn read<'a>(
                 ..Record::default()
             });
         }
-        let record =
-            (records.last_mut()).ok_or(ElfError::Info("an entry comes before any function"))?;
+        let record = records
+            .last_mut()
+            .ok_or(ElfError::Info("an entry comes before any function"))?;
         let exact = |value| Figure::exact(value, Source::Info);
         match entry {
             Entry::Function(_) | Entry::KeptVersion(_) => {}

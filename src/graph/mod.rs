@@ -133,7 +133,10 @@ impl CallGraph {
     }
 
     pub fn callee(&self, node: Node) -> Callee {
-        match (node.index()).checked_sub(self.edges.node_count() - self.sets.len()) {
+        match node
+            .index()
+            .checked_sub(self.edges.node_count() - self.sets.len())
+        {
             Some(set) => Callee::Set(self.sets[set]),
             None => Callee::Function(FunctionId(node.index() as u32)),
         }
@@ -244,13 +247,16 @@ impl<'p> SetBuilder<'p> {
 
     fn members(&self, set: TargetSet) -> Vec<FunctionId> {
         match set {
-            TargetSet::Declared(caller) => {
-                (self.program[caller].declared_targets.clone()).unwrap_or_default()
-            }
+            TargetSet::Declared(caller) => self.program[caller]
+                .declared_targets
+                .clone()
+                .unwrap_or_default(),
             TargetSet::Typed(id) => self.of_type(id).to_vec(),
             TargetSet::Untyped => self.untyped.clone(),
             TargetSet::AddressTakenOrExported => self.address_taken_or_exported.clone(),
-            TargetSet::ModuleMaximum => (self.program.iter())
+            TargetSet::ModuleMaximum => self
+                .program
+                .iter()
                 .filter(|(_, f)| !f.is_kernel && f.definition == Definition::Known)
                 .map(|(id, _)| id)
                 .collect(),

@@ -175,14 +175,20 @@ impl<'a> Image<'a> {
 
     /// The code from `address` to the end of its section.
     pub fn code_at(&self, address: u64) -> Option<&[u8]> {
-        let after = (self.code).partition_point(|segment| segment.address <= address);
+        let after = self
+            .code
+            .partition_point(|segment| segment.address <= address);
         let segment = &self.code[after.checked_sub(1)?];
-        let rest = (segment.bytes).get(usize::try_from(address - segment.address).ok()?..)?;
+        let rest = segment
+            .bytes
+            .get(usize::try_from(address - segment.address).ok()?..)?;
         (!rest.is_empty()).then_some(rest)
     }
 
     pub fn symbols_at(&self, address: u64) -> &[CodeSymbol<'a>] {
-        let start = (self.symbols).partition_point(|symbol| symbol.address < address);
+        let start = self
+            .symbols
+            .partition_point(|symbol| symbol.address < address);
         let rest = &self.symbols[start..];
         &rest[..rest.partition_point(|symbol| symbol.address == address)]
     }
@@ -193,8 +199,12 @@ impl<'a> Image<'a> {
     }
 
     pub fn input_at(&self, address: u64) -> Option<&InputSection> {
-        let index = (self.inputs).partition_point(|input| input.range.end <= address);
-        (self.inputs.get(index)).filter(|input| input.range.contains(&address))
+        let index = self
+            .inputs
+            .partition_point(|input| input.range.end <= address);
+        self.inputs
+            .get(index)
+            .filter(|input| input.range.contains(&address))
     }
 
     pub fn is_partly_recorded(&self, address: u64) -> bool {
@@ -319,7 +329,7 @@ impl<'a> Image<'a> {
         let notes = notes.remove(&*symbol.name).unwrap_or_default();
         self.kernels.push(KernelSite {
             name,
-            entry: (entry(&descriptor, index, offset))
+            entry: entry(&descriptor, index, offset)
                 .ok_or_else(|| damaged("has no entry point"))?,
             launch: launch_of(&descriptor, &notes, self.target),
             granted: Granted::decode(&descriptor, self.target),

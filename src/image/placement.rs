@@ -171,7 +171,8 @@ impl<'a> Placement<'a> {
         placed: &'p Placed,
         section: usize,
     ) -> impl Iterator<Item = (&'p Relocation, u64)> {
-        (placed.relocations[section].iter())
+        placed.relocations[section]
+            .iter()
             .filter(|relocation| placed.symbol(relocation).place != SymbolHome::Lds)
             .filter_map(|relocation| Some((relocation, self.target(placed, relocation)?)))
     }

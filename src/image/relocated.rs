@@ -19,7 +19,8 @@ impl<'a> Image<'a> {
         image.import_undefined(placement);
         let mut slot_of = FxHashMap::default();
         for placed in &placement.objects {
-            (image.add_sections(placement, placed, &mut slot_of))
+            image
+                .add_sections(placement, placed, &mut slot_of)
                 .and_then(|()| image.add_symbols(placement, placed))
                 .map_err(placed.object.blame())?;
         }
@@ -29,7 +30,10 @@ impl<'a> Image<'a> {
     }
 
     fn import_undefined(&mut self, placement: &mut Placement<'a>) {
-        let symbols = (placement.objects.iter()).flat_map(|placed| &placed.object.elf.symbols);
+        let symbols = placement
+            .objects
+            .iter()
+            .flat_map(|placed| &placed.object.elf.symbols);
         // One strong reference makes an import strong, so those go first.
         for binding in [Binding::Global, Binding::Weak] {
             for symbol in symbols.clone().filter(|symbol| symbol.binding == binding) {
@@ -114,7 +118,7 @@ fn apply(
         Kind::GOTPCREL => (slot_distance(), 8),
         _ => return Ok(()),
     };
-    (code.get_mut(relocation.offset as usize..))
+    code.get_mut(relocation.offset as usize..)
         .and_then(|rest| rest.get_mut(..width))
         .ok_or(ElfError::Damaged("a relocation lies outside its section"))?
         .copy_from_slice(&value.to_le_bytes()[..width]);

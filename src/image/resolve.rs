@@ -65,10 +65,13 @@ pub(crate) fn resolve<'a>(
     if let Some(duplicate) = resolver.duplicate {
         return Ok(Err(duplicate));
     }
-    let globals = (resolver.names.iter()).filter_map(|(&name, state)| match state {
-        State::Defined { address, .. } => Some((name, *address)),
-        _ => None,
-    });
+    let globals = resolver
+        .names
+        .iter()
+        .filter_map(|(&name, state)| match state {
+            State::Defined { address, .. } => Some((name, *address)),
+            _ => None,
+        });
     Ok(Ok(Placement {
         globals: globals.collect(),
         objects: resolver.placed,
@@ -77,7 +80,11 @@ pub(crate) fn resolve<'a>(
 }
 
 fn globals<'a>(object: &'a Object<'a>) -> impl DoubleEndedIterator<Item = &'a Symbol<'a>> {
-    (object.elf.symbols.iter()).filter(|symbol| symbol.binding != Binding::Local)
+    object
+        .elf
+        .symbols
+        .iter()
+        .filter(|symbol| symbol.binding != Binding::Local)
 }
 
 impl<'a> Resolver<'a> {

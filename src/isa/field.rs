@@ -148,8 +148,9 @@ impl Field {
         match self.width {
             Width::Fixed(count) => Some(count),
             Width::Lookup { bits: from, digits } => {
-                let index =
-                    (from.iter()).fold(0, |index, &bit| index << 1 | bits(window, bit, 1) as usize);
+                let index = from
+                    .iter()
+                    .fold(0, |index, &bit| index << 1 | bits(window, bit, 1) as usize);
                 let digit = char::from(*digits.as_bytes().get(index)?);
                 digit.to_digit(36).map(|count| count as u8)
             }

@@ -25,7 +25,11 @@ impl Manifest {
             ManifestError::new(1, message)
         })?;
         let mut program = Program::new(target);
-        for entry in (self.functions.iter()).filter(|entry| !is_glob(self.text(entry.name))) {
+        for entry in self
+            .functions
+            .iter()
+            .filter(|entry| !is_glob(self.text(entry.name)))
+        {
             program.add(described(self.text(entry.name)));
         }
         let matches = Matches::new(self);
@@ -36,10 +40,13 @@ impl Manifest {
 
     /// Amends `program`, and records in `matches` which names were of use.
     pub fn apply(&self, program: &mut Program, matches: &Matches) -> Result<()> {
-        if (self.target).is_some_and(|ours| !program.target.matches(&ours.to_string())) {
+        if self
+            .target
+            .is_some_and(|ours| !program.target.matches(&ours.to_string()))
+        {
             return Ok(());
         }
-        let abstract_kernels = (program.kernels.first()).is_some_and(|k| k.granted.is_none());
+        let abstract_kernels = program.kernels.first().is_some_and(|k| k.granted.is_none());
         self.amend(program, matches, abstract_kernels)
     }
 
@@ -54,16 +61,20 @@ impl Manifest {
         if on_paper {
             self.add_unknown_callees(program, &mut selection);
         }
-        let mut kernel_of: FxHashMap<_, _> = (program.kernels.iter().enumerate())
+        let mut kernel_of: FxHashMap<_, _> = program
+            .kernels
+            .iter()
+            .enumerate()
             .map(|(index, kernel)| (kernel.function, index))
             .collect();
         for entry in &self.functions {
             for &id in selection.of(entry.name) {
                 amend_calls(&mut program[id], entry, &selection);
                 amend_flags(&mut program[id], entry);
-                match on_paper {
-                    true => self.amend_launch(program, id, entry, &mut kernel_of)?,
-                    false => self.note_launch_ignored(program, id, entry),
+                if on_paper {
+                    self.amend_launch(program, id, entry, &mut kernel_of)?
+                } else {
+                    self.note_launch_ignored(program, id, entry)
                 }
             }
         }
@@ -94,7 +105,10 @@ impl Manifest {
 
     /// A depth for a function that is in no cycle was probably meant for another.
     fn note_idle_depths(&self, program: &mut Program, selection: &Selection) {
-        let mut named: Vec<_> = (self.recursion.iter().map(|recursion| recursion.through))
+        let mut named: Vec<_> = self
+            .recursion
+            .iter()
+            .map(|recursion| recursion.through)
             .filter(|&name| self.names[name].if_unmatched != super::Unmatched::Expected)
             .filter(|&name| !selection.of(name).is_empty())
             .collect();
@@ -120,14 +134,20 @@ impl Manifest {
 
     /// Adds the functions that exist only in the manifest, where one that does exist needs them.
     fn add_described(&self, program: &mut Program, selection: &mut Selection) {
-        let (mut pending, absent): (Vec<_>, Vec<_>) =
-            (self.functions.iter()).partition(|entry| !selection.of(entry.name).is_empty());
-        let mut absent: FxHashMap<_, _> = (absent.into_iter())
+        let (mut pending, absent): (Vec<_>, Vec<_>) = self
+            .functions
+            .iter()
+            .partition(|entry| !selection.of(entry.name).is_empty());
+        let mut absent: FxHashMap<_, _> = absent
+            .into_iter()
             .map(|entry| (self.text(entry.name), entry))
             .filter(|(name, entry)| !is_glob(name) && !entry.figures.is_empty())
             .collect();
         while let Some(entry) = pending.pop() {
-            let operands = (entry.figures.iter().flat_map(|formula| &formula.operands))
+            let operands = entry
+                .figures
+                .iter()
+                .flat_map(|formula| &formula.operands)
                 .filter_map(|(_, name)| name.as_ref());
             for &name in entry.callees().chain(operands) {
                 if let Some(needed) = absent.remove(self.text(name)) {
@@ -253,7 +273,10 @@ fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
         None => {}
         // An empty list rules nothing out.
         Some(targets) if targets.is_empty() => {}
-        Some(targets) => (function.declared_targets.get_or_insert_default()).extend(targets),
+        Some(targets) => function
+            .declared_targets
+            .get_or_insert_default()
+            .extend(targets),
     }
 }
 

@@ -27,9 +27,13 @@ pub(super) fn evaluate<'m>(
             declared.extend(entry.figures.iter().map(|formula| (id, formula)));
         }
     }
-    let values = if (declared.iter()).all(|(_, formula)| formula.operands.is_empty()) {
+    let values = if declared
+        .iter()
+        .all(|(_, formula)| formula.operands.is_empty())
+    {
         let mut evaluator = Evaluator::new(Some(program.target));
-        (declared.iter())
+        declared
+            .iter()
             .map(|(_, formula)| evaluator.evaluate(&formula.terms, |_| Err(Fault::Opaque)))
             .collect()
     } else {
@@ -66,7 +70,8 @@ fn solve(
     let graph = CallGraph::possible(program);
     let nodes = graph.edges.node_count();
     let operands = || declared.iter().flat_map(|(_, formula)| &formula.operands);
-    let rows: Vec<_> = (Quantity::ALL.into_iter())
+    let rows: Vec<_> = Quantity::ALL
+        .into_iter()
         .filter(|&quantity| operands().any(|&(used, _)| used == quantity))
         .collect();
     let total = |quantity, column: usize| {
@@ -97,7 +102,10 @@ fn solve(
             }
         }
         let symbol = system.define(Some(formula.quantity), terms);
-        (figures_of.entry((id, formula.quantity)).or_default()).push(Term::Symbol(symbol));
+        figures_of
+            .entry((id, formula.quantity))
+            .or_default()
+            .push(Term::Symbol(symbol));
     }
     for &quantity in &rows {
         for node in graph.edges.node_indices() {
@@ -105,12 +113,16 @@ fn solve(
             let measured = id.map_or(0, |id| measured(&program[id], quantity));
             let figures = id.and_then(|id| figures_of.get(&(id, quantity)));
             let own = figures.into_iter().flatten().copied();
-            let callees = (graph.edges.neighbors(node)).map(|to| total(quantity, to.index()));
+            let callees = graph
+                .edges
+                .neighbors(node)
+                .map(|to| total(quantity, to.index()));
             let join = match quantity {
                 Quantity::Stack => Operator::Add,
                 _ => Operator::Max,
             };
-            let terms = (largest(own.chain([Term::Number(measured.into())])).into_iter())
+            let terms = largest(own.chain([Term::Number(measured.into())]))
+                .into_iter()
                 .chain(largest(callees))
                 .chain([Term::Apply(join, 2)]);
             system.define(Some(quantity), terms);

@@ -28,7 +28,10 @@ impl Selection {
     pub fn new(manifest: &Manifest, program: &Program) -> Self {
         let mut by_text = FxHashMap::default();
         let mut globs = Vec::new();
-        let list_of = (manifest.names.iter().map(|name| &name.pattern))
+        let list_of = manifest
+            .names
+            .iter()
+            .map(|name| &name.pattern)
             .map(|pattern| {
                 let next = by_text.len();
                 *by_text.entry(&*pattern.text).or_insert_with(|| {
@@ -65,7 +68,11 @@ impl Selection {
     }
 
     pub fn all(&self, names: &[NameId]) -> Vec<FunctionId> {
-        let mut all: Vec<_> = (names.iter().flat_map(|&name| self.of(name)).copied()).collect();
+        let mut all: Vec<_> = names
+            .iter()
+            .flat_map(|&name| self.of(name))
+            .copied()
+            .collect();
         all.sort_unstable();
         all.dedup();
         all
@@ -96,7 +103,11 @@ impl Matches {
     pub fn new(manifest: &Manifest) -> Self {
         let expected = |name: &super::Name| name.if_unmatched == Unmatched::Expected;
         Self {
-            matched: (manifest.names.iter().map(|name| expected(name).into())).collect(),
+            matched: manifest
+                .names
+                .iter()
+                .map(|name| expected(name).into())
+                .collect(),
             candidates: Mutex::default(),
         }
     }
@@ -119,7 +130,10 @@ impl Matches {
         let candidates = self.candidates.lock().ok();
         let symbols = candidates.iter().flat_map(|all| all.iter());
         let spellings: Vec<Cow<str>> = symbols.flat_map(|name| names::spellings(name)).collect();
-        let missing = (manifest.names.iter().zip(&self.matched))
+        let missing = manifest
+            .names
+            .iter()
+            .zip(&self.matched)
             .filter(|(_, matched)| !matched.load(Relaxed));
         let remark = |(index, (name, _)): (usize, (&super::Name, _))| {
             let candidates = if index < SUGGESTED { &*spellings } else { &[] };
@@ -140,9 +154,13 @@ impl Matches {
 
     /// Whether a figure or a call was lost with a name that matched nothing.
     pub fn lost_facts(&self, manifest: &Manifest) -> bool {
-        (manifest.names.iter().zip(&self.matched)).any(|(name, matched)| {
-            name.if_unmatched == Unmatched::Unsound && !matched.load(Relaxed)
-        })
+        manifest
+            .names
+            .iter()
+            .zip(&self.matched)
+            .any(|(name, matched)| {
+                name.if_unmatched == Unmatched::Unsound && !matched.load(Relaxed)
+            })
     }
 }
 

@@ -53,11 +53,15 @@ impl Allocation {
     /// HIP launches with the note's sizes and other runtimes with the descriptor's, so a kernel can
     /// count on only the least of them.
     pub fn scratch(&self) -> u32 {
-        (self.notes.iter()).fold(self.granted.scratch, |least, note| least.min(note.scratch))
+        self.notes
+            .iter()
+            .fold(self.granted.scratch, |least, note| least.min(note.scratch))
     }
 
     pub fn lds(&self) -> u32 {
-        (self.notes.iter()).fold(self.granted.lds, |least, note| least.min(note.lds))
+        self.notes
+            .iter()
+            .fold(self.granted.lds, |least, note| least.min(note.lds))
     }
 
     pub fn dynamic_stack(&self) -> bool {
@@ -66,7 +70,9 @@ impl Allocation {
 
     /// The most LDS that descriptor or note claims.
     pub fn largest_lds(&self) -> u32 {
-        (self.notes.iter()).fold(self.granted.lds, |most, note| most.max(note.lds))
+        self.notes
+            .iter()
+            .fold(self.granted.lds, |most, note| most.max(note.lds))
     }
 
     pub fn demand(&self) -> Demand {
@@ -130,7 +136,8 @@ impl Allocation {
         let mut total = target.total_vgprs(need.vgprs, need.agprs);
         if let Some(split) = self.granted.accum_offset {
             let room = self.agprs(target);
-            let tight = (target.accum_offset_blocks(need.vgprs))
+            let tight = target
+                .accum_offset_blocks(need.vgprs)
                 .and_then(|blocks| target.accum_offset_in_blocks(blocks))
                 .unwrap_or(split);
             let fits = tight <= self.vgprs() && need.agprs <= room;
@@ -159,8 +166,9 @@ impl Allocation {
     }
 
     fn raise_sgprs(&mut self, need: &Need, target: Target) {
-        let rounded =
-            (target.sgpr_blocks(need.sgprs)).and_then(|field| target.sgprs_in_blocks(field));
+        let rounded = target
+            .sgpr_blocks(need.sgprs)
+            .and_then(|field| target.sgprs_in_blocks(field));
         self.granted.sgprs = self.granted.sgprs.max(rounded);
         for note in &mut self.notes {
             note.sgprs = note.sgprs.max(target.declared_sgprs(need.sgprs));
@@ -192,7 +200,8 @@ impl Allocation {
         let granted = &mut self.granted;
         granted.scratch_enabled |= granted.scratch > 0 || granted.dynamic_stack;
         let barrier_blocks = target.named_barrier_blocks(narrow(need.named_barriers));
-        granted.named_barriers =
-            (granted.named_barriers).max(target.named_barriers_in_blocks(barrier_blocks));
+        granted.named_barriers = granted
+            .named_barriers
+            .max(target.named_barriers_in_blocks(barrier_blocks));
     }
 }

@@ -67,7 +67,11 @@ impl Layout {
             }
         }
         let items = |kind, unit: u64| -> Vec<Item> {
-            (program.variables.iter().zip(&users).enumerate())
+            program
+                .variables
+                .iter()
+                .zip(&users)
+                .enumerate()
                 .filter(|(_, (variable, _))| variable.kind == kind)
                 .map(|(index, (variable, users))| Item::new(index, variable, users, unit))
                 .collect()
@@ -172,7 +176,8 @@ fn best_packing(mut fixed: Vec<Item>, dynamic: &[Item], reserved: &[u64]) -> Pac
 }
 
 fn first_fit(items: &[Item], reserved: &[u64]) -> Packing {
-    let mut taken: Vec<Vec<Range<u64>>> = (reserved.iter())
+    let mut taken: Vec<Vec<Range<u64>>> = reserved
+        .iter()
         .map(|&end| Vec::from_iter(std::iter::once(0..end)))
         .collect();
     let mut packing = Packing {

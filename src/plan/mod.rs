@@ -50,7 +50,10 @@ impl<'a> Analysis<'a> {
     pub fn new(program: Program<'a>, policy: impl Fn(&Kernel) -> Policy) -> Self {
         let solution = Solution::new(&program, CallGraph::possible(&program));
         let layout = Layout::new(&program, &solution.graph);
-        let plans = (program.kernels.iter().zip(&layout.shares))
+        let plans = program
+            .kernels
+            .iter()
+            .zip(&layout.shares)
             .map(|(kernel, share)| Plan::new(&program, &solution, kernel, share, policy(kernel)))
             .collect();
         Self {

@@ -27,15 +27,17 @@ pub(crate) struct Shortfall {
 pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<Shortfall> {
     let granted = &allocation.granted;
     // Hand-written kernels reach past the split point on purpose, or into shared VGPRs.
-    let (vgprs, needed_vgprs) = match need.calls || need.vgprs <= allocation.vgprs() {
-        true => (allocation.vgprs(), need.vgprs),
-        false => (
+    let (vgprs, needed_vgprs) = if need.calls || need.vgprs <= allocation.vgprs() {
+        (allocation.vgprs(), need.vgprs)
+    } else {
+        (
             granted.total_vgprs + granted.shared_vgprs,
             target.total_vgprs(need.vgprs, need.agprs),
-        ),
+        )
     };
     // The hardware may round the request up, and only a need beyond that does harm.
-    let sgprs = (granted.sgprs)
+    let sgprs = granted
+        .sgprs
         .and_then(|sgprs| target.sgprs_granted(target.sgpr_blocks(sgprs)?))
         .unwrap_or(u32::MAX);
     let uses_scratch = need.scratch > 0 || need.open_ended;

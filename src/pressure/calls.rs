@@ -95,7 +95,9 @@ impl Convention {
         let lanes = Lanes::new(&code);
         let live_at_entry = |code: &Code| {
             let ends = liveness::ends(code, &lanes, Set::ALL);
-            (code.entries.iter()).fold(Set::EMPTY, |live, &entry| live | ends[entry].at_start)
+            code.entries
+                .iter()
+                .fold(Set::EMPTY, |live, &entry| live | ends[entry].at_start)
         };
         let mut reads = live_at_entry(&code) - self.saved;
         reads.set(STACK_POINTER, true);
@@ -122,7 +124,9 @@ impl Convention {
             let touched = code.uses(step).iter().flat_map(|used| used.registers());
             touched.for_each(|index| held.then(index, true));
             if code.at(step).role == Role::Call {
-                let lost = (callees.get(&step)).map_or(self.clobbered, |callee| callee.replaces);
+                let lost = callees
+                    .get(&step)
+                    .map_or(self.clobbered, |callee| callee.replaces);
                 held.adds = held.adds - lost;
                 held.removes |= lost;
                 held.then(V0, true);
@@ -187,7 +191,8 @@ fn sets_before(
     let sets = solve(&code.successors, Direction::Down, seeds, |segment, set| {
         transfers[segment].apply(set)
     });
-    (sites.into_iter())
+    sites
+        .into_iter()
         .map(|(step, segment, so_far)| (step, so_far.apply(sets[segment])))
         .collect()
 }

@@ -48,7 +48,11 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
     let copies: Vec<_> = (0..code.len())
         .flat_map(|step| copies(code, values, step))
         .collect();
-    let moves = (values.flows.iter().copied()).chain(copies.iter().map(|c| (c.from, c.to)));
+    let moves = values
+        .flows
+        .iter()
+        .copied()
+        .chain(copies.iter().map(|c| (c.from, c.to)));
     let onward = Edges::new(values.all.len(), moves.clone());
     let inputs = links.iter().filter_map(|link| link.input);
     let is_result = reach(&onward, links.iter().flat_map(|link| link.result.written()));
@@ -63,7 +67,8 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
     for mut link in links {
         // A start value that is needed again, such as a shared zero, belongs to no chain.
         let dies = |value: ValueId| values.all[value].time.end <= first_moment(link.step) + 1;
-        link.input = (link.input)
+        link.input = link
+            .input
             .filter(|input| input.read().any(|value| is_result[value]) || input.read().all(dies));
         let input = link.input.into_iter().flat_map(Touch::read);
         let mut members = link.result.written().chain(input);
@@ -90,8 +95,10 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
 
 impl Class<'_> {
     fn judge(&self, code: &Code, values: &Values) -> Chain {
-        let touches =
-            (self.links.iter()).flat_map(|link| link.input.into_iter().chain([link.result]));
+        let touches = self
+            .links
+            .iter()
+            .flat_map(|link| link.input.into_iter().chain([link.result]));
         let mut tuples: Vec<Range<Index>> = touches.map(|touch| touch.used.registers()).collect();
         tuples.sort_by_key(|tuple| (tuple.start, tuple.end));
         tuples.dedup();
@@ -99,7 +106,9 @@ impl Class<'_> {
         taken.extend(self.copies.iter().map(|copy| values.all[copy.to].register));
         let tuples: Vec<_> = tuples.into_iter().map(set::register).collect();
         let width = tuples.iter().map(|tuple| tuple.count).max().unwrap_or(0);
-        let fits_one_class = (tuples.iter()).all(|t| (t.file, t.count) == (tuples[0].file, width));
+        let fits_one_class = tuples
+            .iter()
+            .all(|t| (t.file, t.count) == (tuples[0].file, width));
 
         let mut copies: Vec<_> = self.copies.iter().map(|copy| copy.step).collect();
         copies.dedup();
@@ -109,7 +118,11 @@ impl Class<'_> {
                 1 if copies.is_empty() => ChainState::Intact,
                 _ => ChainState::Broken,
             },
-            instructions: (self.links.iter().map(|link| code.at(link.step).address)).collect(),
+            instructions: self
+                .links
+                .iter()
+                .map(|link| code.at(link.step).address)
+                .collect(),
             width: width.into(),
             tuples: tuples.iter().map(ToString::to_string).collect(),
             copies: copies.len() as u32,
@@ -141,7 +154,9 @@ fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<Link<'v>>
 }
 
 fn operand<'v>(code: &'v Code, values: &'v Values, step: usize, slot: Slot) -> Option<Touch<'v>> {
-    (values.of(code, step)).find(|touch| touch.used.slot == Some(slot))
+    values
+        .of(code, step)
+        .find(|touch| touch.used.slot == Some(slot))
 }
 
 /// The registers that a step copies unchanged.
@@ -157,7 +172,9 @@ fn copies<'v>(code: &'v Code, values: &'v Values, step: usize) -> impl Iterator<
         _ => [false; 2],
     };
     let slots = [(Slot::Src0, Slot::Dst), (Slot::YSrc0, Slot::YDst)];
-    (slots.into_iter().zip(moves))
+    slots
+        .into_iter()
+        .zip(moves)
         .filter(|&(_, moves)| moves)
         .filter_map(move |((from, to), _)| {
             let [from, to] = [from, to].map(|slot| operand(code, values, step, slot));

@@ -82,12 +82,19 @@ impl Code {
         }
         let of_block = &of_block;
         let edges = flow.blocks.iter().zip(of_block).flat_map(|(block, own)| {
-            let onward = (block.successors.iter()).map(|&next| (own.end - 1, of_block[next].start));
+            let onward = block
+                .successors
+                .iter()
+                .map(|&next| (own.end - 1, of_block[next].start));
             own.clone().zip(own.start + 1..own.end).chain(onward)
         });
         Self {
             successors: Edges::new(segments.len(), edges),
-            entries: (flow.entries.iter().map(|&block| of_block[block].start)).collect(),
+            entries: flow
+                .entries
+                .iter()
+                .map(|&block| of_block[block].start)
+                .collect(),
             named: uses.iter().flat_map(Use::registers).collect(),
             flow,
             segments,
@@ -126,7 +133,8 @@ impl Code {
             self.uses.extend_from_within(self.spans[step].clone());
             self.spans[step].start = start;
         }
-        (self.uses).extend(registers.iter().map(|index| Use::implied(index, access)));
+        self.uses
+            .extend(registers.iter().map(|index| Use::implied(index, access)));
         self.spans[step].end = self.uses.len();
     }
 }

@@ -120,9 +120,10 @@ impl<T: Ord + Copy> Sweeps<T> {
     }
 
     pub fn push(&mut self, item: T) {
-        match Some(item) > self.last {
-            true => self.this_round.insert(item),
-            false => self.next_round.insert(item),
+        if Some(item) > self.last {
+            self.this_round.insert(item)
+        } else {
+            self.next_round.insert(item)
         };
     }
 

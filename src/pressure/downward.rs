@@ -59,9 +59,10 @@ impl Values {
         let (mut arriving, mut leaving) = (Vec::new(), Vec::new());
         for (segment, (steps, ends)) in code.segments.iter().zip(ends).enumerate() {
             let now = first_moment(steps.start);
-            let running_on = match continues(segment) {
-                true => open & ends.at_start,
-                false => Set::EMPTY,
+            let running_on = if continues(segment) {
+                open & ends.at_start
+            } else {
+                Set::EMPTY
             };
             for index in (open - running_on).iter() {
                 values.close(&mut holders, index, now);
@@ -159,7 +160,10 @@ impl Values {
         let mut arriving = arriving.peekable();
         for from in leaving.iter().map(|&from| from as usize) {
             let register = self.all[from].register;
-            while (arriving.next_if(|&to| self.all[to].register < register)).is_some() {}
+            while arriving
+                .next_if(|&to| self.all[to].register < register)
+                .is_some()
+            {}
             let to = arriving.next_if(|&to| self.all[to].register == register);
             self.flows.extend(to.map(|to| (from, to)));
         }
@@ -180,6 +184,8 @@ impl Touch<'_> {
     }
 
     pub fn written(self) -> impl Iterator<Item = ValueId> {
-        (self.values.iter()).filter_map(|[_, after]| Some((*after)? as usize))
+        self.values
+            .iter()
+            .filter_map(|[_, after]| Some((*after)? as usize))
     }
 }

@@ -58,7 +58,9 @@ fn first_fit(interval: &Interval, slots: &mut Vec<Timeline>) -> usize {
     let mut first = interval.phase;
     let pieces = || interval.pieces.iter();
     while !pieces().all(|piece| {
-        (slots.get_mut(first + piece.column)).is_none_or(|slot| slot.is_free(&piece.time))
+        slots
+            .get_mut(first + piece.column)
+            .is_none_or(|slot| slot.is_free(&piece.time))
     }) {
         first += interval.alignment;
     }

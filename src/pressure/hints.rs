@@ -57,7 +57,11 @@ pub(super) fn merged(
     }
     let groups = groups.into_iter().map(|group| group.finish(&intervals.all));
     let groups: Vec<_> = groups.collect();
-    let alone = (intervals.all.into_iter().zip(joined)).filter(|(_, joined)| joined.is_none());
+    let alone = intervals
+        .all
+        .into_iter()
+        .zip(joined)
+        .filter(|(_, joined)| joined.is_none());
     alone.map(|(interval, _)| interval).chain(groups).collect()
 }
 
@@ -70,7 +74,9 @@ impl Group {
             let timeline = self.columns.entry(column).or_default();
             let time = &mut piece.time;
             let mut is_shared = |moment: u32| {
-                (chain.binary_search_by_key(&moment, |member| member.handover)).is_ok()
+                chain
+                    .binary_search_by_key(&moment, |member| member.handover)
+                    .is_ok()
                     && !timeline.is_free(&(moment..moment + 1))
             };
             time.start += u32::from(is_shared(time.start));
@@ -97,7 +103,9 @@ impl Group {
             columns.clone().min().unwrap_or(0),
             columns.max().unwrap_or(0),
         );
-        let mut pieces: Vec<_> = (self.pieces.into_iter())
+        let mut pieces: Vec<_> = self
+            .pieces
+            .into_iter()
             .map(|(column, piece)| Piece {
                 column: column.abs_diff(low),
                 ..piece

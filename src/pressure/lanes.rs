@@ -116,7 +116,9 @@ impl Known {
             // A segment has at most three decisions, which bounds the recursion.
             if assignment.decides && zero && one {
                 for known in [false, true].map(|bit| self.given(assignment, bit)) {
-                    (known.into_iter()).for_each(|k| k.run(&assignments[index + 1..], outcomes));
+                    known
+                        .into_iter()
+                        .for_each(|k| k.run(&assignments[index + 1..], outcomes));
                 }
                 return;
             }

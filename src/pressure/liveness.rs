@@ -77,7 +77,11 @@ pub(super) fn reads_idle_lanes(code: &Code, step: usize) -> bool {
 fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
     let (mut on, mut off) = (Transfer::NOTHING, Set::EMPTY);
     for step in code.segments[segment].clone().rev() {
-        for used in (code.uses(step).iter()).filter(|used| used.access == Access::Write) {
+        for used in code
+            .uses(step)
+            .iter()
+            .filter(|used| used.access == Access::Write)
+        {
             used.registers().for_each(|index| on.then(index, false));
         }
         code.reads(step).for_each(|index| on.then(index, true));
@@ -93,7 +97,9 @@ fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
 /// A register that nothing has written yet is not live, even if its first write is a partial one.
 /// One that is read all the same is taken for an input.
 fn filled(code: &Code, preloaded: Set) -> (Vec<Set>, Vec<Set>) {
-    let writes: Vec<Set> = (code.segments.iter())
+    let writes: Vec<Set> = code
+        .segments
+        .iter()
         .map(|steps| steps.clone().flat_map(|step| code.writes(step)).collect())
         .collect();
     let mut filled = solve(&code.successors, Direction::Down, [], |segment, filled| {
@@ -102,7 +108,10 @@ fn filled(code: &Code, preloaded: Set) -> (Vec<Set>, Vec<Set>) {
     let mut inputs = preloaded;
     for (steps, mut filled) in code.segments.iter().zip(filled.iter().copied()) {
         for step in steps.clone() {
-            for used in (code.uses(step).iter()).filter(|used| used.reads() && used.slot.is_some())
+            for used in code
+                .uses(step)
+                .iter()
+                .filter(|used| used.reads() && used.slot.is_some())
             {
                 inputs.extend(used.registers().filter(|&index| !filled.contains(index)));
             }

@@ -167,12 +167,11 @@ impl Masks {
             };
             let own = places.start + self.half;
             for place in places {
-                match per_lane && place == own {
-                    true => {
-                        let from = [Source::Unknown, Source::Place(self.exec)];
-                        self.assign(place, Logic::Table(A & B), from);
-                    }
-                    false => self.copy(place, Source::Unknown),
+                if per_lane && place == own {
+                    let from = [Source::Unknown, Source::Place(self.exec)];
+                    self.assign(place, Logic::Table(A & B), from);
+                } else {
+                    self.copy(place, Source::Unknown)
                 }
             }
         }
@@ -201,7 +200,8 @@ impl Masks {
         if let Some(destination) = destination {
             let own = destination.start + part;
             self.assign(own, logic, from);
-            (destination.filter(|&other| other != own))
+            destination
+                .filter(|&other| other != own)
                 .for_each(|other| self.copy(other, Source::Unknown));
         }
         Some(())
@@ -266,7 +266,8 @@ fn places(register: Register) -> Option<Range<Place>> {
 /// The lane's bit in the 32-bit `part` of an operand.
 fn source(value: Option<Value>, wide: bool, part: usize) -> Source {
     match value {
-        Some(Value::Register(register)) => (places(register).and_then(|mut all| all.nth(part)))
+        Some(Value::Register(register)) => places(register)
+            .and_then(|mut all| all.nth(part))
             .map_or(Source::Unknown, Source::Place),
         Some(Value::Integer(0) | Value::Literal32(0) | Value::Null) => Source::Constant(false),
         Some(Value::Integer(-1)) => Source::Constant(true),

@@ -79,12 +79,14 @@ impl<'i> Profiler<'i> {
         let intervals = Intervals::new(&code, &values, self.image.target);
         let greedy = greedy::estimate(&intervals.all);
 
-        let (kept, dropped): (Vec<_>, Vec<_>) = (chains::find(&code, &values).into_iter())
+        let (kept, dropped): (Vec<_>, Vec<_>) = chains::find(&code, &values)
+            .into_iter()
             .partition(|(chain, _)| chain.state != ChainState::Incompatible);
         let (mfma_chains, members): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
-        let hinted = match members.is_empty() {
-            true => greedy,
-            false => greedy::estimate(&hints::merged(intervals, &values, &members)),
+        let hinted = if members.is_empty() {
+            greedy
+        } else {
+            greedy::estimate(&hints::merged(intervals, &values, &members))
         };
         let mut line = String::new();
         for (point, located) in track.points.iter_mut().zip(&code.flow.instructions) {
@@ -92,8 +94,11 @@ impl<'i> Profiler<'i> {
             _ = write!(line, "{}", located.instruction);
             point.text.clone_from(&line);
         }
-        let peak =
-            (track.points.iter().map(|point| point.peak)).fold(Counts::default(), Counts::max);
+        let peak = track
+            .points
+            .iter()
+            .map(|point| point.peak)
+            .fold(Counts::default(), Counts::max);
         let mut profile = Profile {
             allocated: allocated(function, &code),
             peak,
@@ -132,7 +137,8 @@ impl<'i> Profiler<'i> {
             let sgprs = SGPRS.take(granted.preloaded_sgprs as usize + 1);
             Set::from_iter(VGPRS.take(granted.preloaded_vgprs as usize).chain(sgprs))
         });
-        (self.convention).apply(&mut code, &callees, preloaded.unwrap_or(Set::EMPTY));
+        self.convention
+            .apply(&mut code, &callees, preloaded.unwrap_or(Set::EMPTY));
         let ends = liveness::ends(&code, &Lanes::new(&code), preloaded.unwrap_or(Set::ALL));
         Some((code, ends))
     }
@@ -165,9 +171,12 @@ impl<'i> Profiler<'i> {
 /// A figure that is only a lower bound may assume another wave size than the code was read at.
 fn allocated(function: &Function, code: &Code) -> Counts {
     let named = code.named.extent();
-    let count = |figure: Figure, named: u32| match figure.exact {
-        true => figure.value,
-        false => figure.value.max(named),
+    let count = |figure: Figure, named: u32| {
+        if figure.exact {
+            figure.value
+        } else {
+            figure.value.max(named)
+        }
     };
     Counts {
         vgprs: count(function.vgprs, named.vgprs),
@@ -217,12 +226,15 @@ fn caveats(code: &Code, start: u64) -> Vec<String> {
 
 /// Turns the addresses that an image gave to a relocatable section back into offsets.
 fn count_from(section: u64, profile: &mut Profile) {
-    let chains = (profile.mfma_chains.iter_mut()).chain(&mut profile.dropped_mfma_chains);
-    (profile
+    let chains = profile
+        .mfma_chains
+        .iter_mut()
+        .chain(&mut profile.dropped_mfma_chains);
+    profile
         .instructions
         .iter_mut()
-        .map(|point| &mut point.address))
-    .chain(profile.maxima.iter_mut().map(|most| &mut most.address))
-    .chain(chains.flat_map(|chain| &mut chain.instructions))
-    .for_each(|address| *address = address.wrapping_sub(section));
+        .map(|point| &mut point.address)
+        .chain(profile.maxima.iter_mut().map(|most| &mut most.address))
+        .chain(chains.flat_map(|chain| &mut chain.instructions))
+        .for_each(|address| *address = address.wrapping_sub(section));
 }

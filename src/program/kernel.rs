@@ -73,13 +73,15 @@ impl Granted {
                 0 => 0,
                 _ => target.named_barriers_in_blocks(get(Field::NAMED_BARRIER_BLOCKS)),
             },
-            shared_vgprs: match target.has_shared_vgprs() && wave == Wave::W64 {
-                true => get(Field::SHARED_VGPR_BLOCKS) * descriptor::SHARED_VGPR_GRANULE,
-                false => 0,
+            shared_vgprs: if target.has_shared_vgprs() && wave == Wave::W64 {
+                get(Field::SHARED_VGPR_BLOCKS) * descriptor::SHARED_VGPR_GRANULE
+            } else {
+                0
             },
-            preloaded_vgprs: match target.packed_work_item_ids() {
-                true => 1,
-                false => 1 + get(Field::ENABLE_WORK_ITEM_IDS).min(2),
+            preloaded_vgprs: if target.packed_work_item_ids() {
+                1
+            } else {
+                1 + get(Field::ENABLE_WORK_ITEM_IDS).min(2)
             },
             preloaded_sgprs: get(Field::user_sgpr_count(target.user_sgpr_count_bits()))
                 + get(Field::ENABLE_WORKGROUP_SGPRS).count_ones(),
@@ -88,13 +90,15 @@ impl Granted {
 }
 
 fn wave_of(descriptor: &Descriptor, target: Target) -> Wave {
-    let stated = match descriptor.is_set(Field::WAVE32) {
-        true => Wave::W32,
-        false => Wave::W64,
+    let stated = if descriptor.is_set(Field::WAVE32) {
+        Wave::W32
+    } else {
+        Wave::W64
     };
-    match target.supports(stated) {
-        true => stated,
-        false => target.default_wave(),
+    if target.supports(stated) {
+        stated
+    } else {
+        target.default_wave()
     }
 }
 

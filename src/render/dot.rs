@@ -95,19 +95,19 @@ fn figures(node: &Node) -> String {
 
 fn edges(number: usize, object: &CodeObject, out: &mut dyn Write) -> io::Result<()> {
     let deciding = |resources: &[Resource]| -> BTreeSet<_> {
-        (object
+        object
             .kernels
             .iter()
-            .filter_map(|kernel| kernel.why.as_ref()))
-        .flat_map(|why| &why.figures)
-        .filter(|reason| resources.contains(&reason.resource))
-        .flat_map(|reason| {
-            reason
-                .chain
-                .windows(2)
-                .map(|call| (call[0].node, call[1].node))
-        })
-        .collect()
+            .filter_map(|kernel| kernel.why.as_ref())
+            .flat_map(|why| &why.figures)
+            .filter(|reason| resources.contains(&reason.resource))
+            .flat_map(|reason| {
+                reason
+                    .chain
+                    .windows(2)
+                    .map(|call| (call[0].node, call[1].node))
+            })
+            .collect()
     };
     let registers = deciding(&[Resource::Vgprs, Resource::Agprs]);
     let stack = deciding(&[Resource::Scratch]);
@@ -132,7 +132,8 @@ fn edges(number: usize, object: &CodeObject, out: &mut dyn Write) -> io::Result<
 
 /// Printable text, for a quoted label. Graphviz reads escapes and HTML entities there.
 fn text(label: &str) -> String {
-    (abbreviated(label, LONGEST_LABEL).replace('&', "&amp;"))
+    abbreviated(label, LONGEST_LABEL)
+        .replace('&', "&amp;")
         .replace('\\', "\\\\")
         .replace('"', "\\\"")
 }

@@ -82,9 +82,10 @@ pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<(
 pub(super) fn code(text: &str) -> String {
     let text = abbreviated(&printable(text), LONGEST_NAME).into_owned();
     // Some parsers would take the backslash of a `\|` in the text as escaping ours.
-    let text = match text.contains("\\|") {
-        true => text.replace('\\', "\\\\"),
-        false => text,
+    let text = if text.contains("\\|") {
+        text.replace('\\', "\\\\")
+    } else {
+        text
     };
     let fence = fence(&text, 1);
     let pad = if fence.len() > 1 || text.is_empty() {

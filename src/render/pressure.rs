@@ -37,7 +37,9 @@ pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
     )?;
     figures(profile, out)?;
     chains(profile, out)?;
-    (profile.caveats.iter())
+    profile
+        .caveats
+        .iter()
         .try_for_each(|caveat| writeln!(out, "note: the figures may be too low: {caveat}"))
 }
 
@@ -50,9 +52,13 @@ fn files(profile: &Profile) -> Vec<File> {
 fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let files = files(profile);
     write!(out, "{HEADING}{:10}", "")?;
-    (files.iter()).try_for_each(|(_, name, _)| write!(out, "{name:>13}"))?;
+    files
+        .iter()
+        .try_for_each(|(_, name, _)| write!(out, "{name:>13}"))?;
     write!(out, "{HEADING:#}\n{HEADING}{:>10}", "address")?;
-    (files.iter()).try_for_each(|_| write!(out, "  before peak"))?;
+    files
+        .iter()
+        .try_for_each(|_| write!(out, "  before peak"))?;
     writeln!(out, "  instruction{HEADING:#}")?;
     let mut line = Vec::new();
     for point in &profile.instructions {
@@ -65,7 +71,11 @@ fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         line.extend(b"  ");
         line.extend(point.text.as_bytes());
         out.write_all(&line)?;
-        for maximum in (profile.maxima.iter()).filter(|most| most.address == point.address) {
+        for maximum in profile
+            .maxima
+            .iter()
+            .filter(|most| most.address == point.address)
+        {
             for (_, name, _) in files.iter().filter(|(key, ..)| *key == maximum.file) {
                 let live = maximum.live.join(" ");
                 write!(out, "  {MAXIMUM}<- peak of {name}: {live}{MAXIMUM:#}")?;

@@ -7,6 +7,8 @@ use crate::report::flattened::Flattened;
 
 /// One line for each symbol, as `name = value`.
 pub fn symbols(flattened: &Flattened, out: &mut dyn Write) -> io::Result<()> {
-    (flattened.symbols.iter())
+    flattened
+        .symbols
+        .iter()
         .try_for_each(|(name, value)| writeln!(out, "{} = {value}", printable(name)))
 }

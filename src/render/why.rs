@@ -66,9 +66,12 @@ fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write)
         Resource::Scratch | Resource::Lds => " bytes",
         _ => "",
     };
-    let dynamic = |flag| match flag && resource == Resource::Scratch {
-        true => " and a dynamic stack",
-        false => "",
+    let dynamic = |flag| {
+        if flag && resource == Resource::Scratch {
+            " and a dynamic stack"
+        } else {
+            ""
+        }
     };
     let style = if required > allocated {
         ERROR

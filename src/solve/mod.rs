@@ -90,11 +90,16 @@ impl Solution {
 
     /// The functions of a component, without its target sets.
     pub fn functions(&self, component: ComponentId) -> impl Iterator<Item = FunctionId> + Clone {
-        (self.components.members(component).iter()).filter_map(|&node| self.graph.function(node))
+        self.components
+            .members(component)
+            .iter()
+            .filter_map(|&node| self.graph.function(node))
     }
 
     pub fn cycles(&self) -> impl Iterator<Item = ComponentId> {
-        (self.components.callees_first()).filter(|&component| self.is_cycle(component))
+        self.components
+            .callees_first()
+            .filter(|&component| self.is_cycle(component))
     }
 
     /// The calls that make up the stack of `from`, starting with `from` itself.

@@ -12,7 +12,11 @@ use crate::program::Program;
 impl Solution {
     pub(super) fn settle_real_paths(&mut self, program: &Program, component: ComponentId) {
         let graph = &self.graph;
-        let frame = |node| (graph.function(node)).map_or(0, |id| program[id].frame.value.into());
+        let frame = |node| {
+            graph
+                .function(node)
+                .map_or(0, |id| program[id].frame.value.into())
+        };
         let inside = |node: &Node| self.components.of(*node) == component;
         let members = self.components.members(component);
         let paths = &mut self.real_paths;
@@ -29,7 +33,10 @@ impl Solution {
         // Grow a tree of callers from the member with the deepest way out. A path towards the root
         // of a tree repeats no function.
         let name = |node| graph.function(node).map(|id| &program[id].name);
-        let root = (members.iter().copied()).max_by_key(|&node| (paths[node.index()], name(node)));
+        let root = members
+            .iter()
+            .copied()
+            .max_by_key(|&node| (paths[node.index()], name(node)));
         let tree = Reach::new(root, |callee| {
             let mut callers: Vec<_> = graph
                 .edges

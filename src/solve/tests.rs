@@ -94,7 +94,8 @@ fn naive_solve(program: &Program) -> Vec<Figures> {
     let closure = |callees: &[BTreeSet<usize>]| {
         let mut below = callees.to_vec();
         for _ in all {
-            below = (below.iter())
+            below = below
+                .iter()
                 .map(|set| {
                     set.iter()
                         .flat_map(|&g| &callees[g])
@@ -123,7 +124,9 @@ fn naive_solve(program: &Program) -> Vec<Figures> {
                 .any(|&g| is_declared(g) && surely_below[g].contains(&f))
     };
     let cycle = |f: usize| -> Vec<usize> {
-        (below[f].iter().copied())
+        below[f]
+            .iter()
+            .copied()
             .filter(|&g| below[g].contains(&f))
             .collect()
     };
@@ -242,7 +245,8 @@ fn input_order_changes_neither_figures_nor_reasons() {
     let by_name = |program: &Program| -> BTreeMap<_, _> {
         let solution = solve(program);
         let name = |id: Option<FunctionId>| id.map(|id| program[id].name.to_string());
-        (program.iter())
+        program
+            .iter()
             .map(|(id, _)| {
                 let usage = solution.usage(id);
                 let reasons = [

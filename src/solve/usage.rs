@@ -176,7 +176,7 @@ impl Usage {
             bytes: stack_sum([self.stack.bytes], [below.stack.bytes]),
             irreducible: stack_sum([self.stack.irreducible], [below.stack.irreducible]),
             exact: both.stack.exact,
-            largest_frame: (self.stack.largest_frame).above(below.stack.largest_frame),
+            largest_frame: self.stack.largest_frame.above(below.stack.largest_frame),
             way_out: below.stack.way_out,
         };
         both
@@ -200,7 +200,9 @@ impl Peak {
 
     /// Greater means the better explanation.
     fn rank(self, other: Self, program: &Program) -> Ordering {
-        (self.value.cmp(&other.value)).then_with(|| by_name(other.set_by, self.set_by, program))
+        self.value
+            .cmp(&other.value)
+            .then_with(|| by_name(other.set_by, self.set_by, program))
     }
 
     fn join(&mut self, other: Self, program: &Program) {
@@ -224,7 +226,9 @@ impl Peak {
 
 impl Stack {
     fn join(&mut self, other: Self, program: &Program) {
-        let depth = (other.bytes.cmp(&self.bytes))
+        let depth = other
+            .bytes
+            .cmp(&self.bytes)
             .then_with(|| other.largest_frame.rank(self.largest_frame, program));
         *self = Self {
             irreducible: self.irreducible.max(other.irreducible),

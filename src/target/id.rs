@@ -166,7 +166,9 @@ impl Target {
 
     fn with_feature(mut self, text: &str) -> Result<Self, TargetError> {
         let unknown = || TargetError::UnknownFeature(text.into());
-        let (feature, wanted) = (text.strip_suffix('+').map(|name| (name, Setting::On)))
+        let (feature, wanted) = text
+            .strip_suffix('+')
+            .map(|name| (name, Setting::On))
             .or_else(|| text.strip_suffix('-').map(|name| (name, Setting::Off)))
             .ok_or_else(unknown)?;
         let setting = match feature {
@@ -180,7 +182,8 @@ impl Target {
                 feature: feature.into(),
             });
         }
-        *setting = (setting.merge(wanted))
+        *setting = setting
+            .merge(wanted)
             .ok_or_else(|| TargetError::ConflictingFeature(feature.into()))?;
         Ok(self)
     }

@@ -145,13 +145,15 @@ impl<'s> Rewrite<'s> {
     fn insert_line(&mut self, offset: usize, line: &str) {
         let before = &self.source.original[..offset];
         let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
-        let line_end = match before[..start].ends_with(b"\r\n") {
-            true => "\r\n",
-            false => "\n",
+        let line_end = if before[..start].ends_with(b"\r\n") {
+            "\r\n"
+        } else {
+            "\n"
         };
         let blank = |&byte: &u8| if byte == b'\t' { '\t' } else { ' ' };
         let indent: String = before[start..].iter().map(blank).collect();
-        (self.edits).push((offset..offset, format!("{line}{line_end}{indent}")));
+        self.edits
+            .push((offset..offset, format!("{line}{line_end}{indent}")));
     }
 
     fn finish(mut self) -> Vec<u8> {
@@ -198,7 +200,9 @@ fn directives(
     let rounds_right = target.vgpr_blocks(exact, need.wave)
         == target.vgpr_blocks(after.total_vgprs, need.wave)
         && target.accum_offset_blocks(exact)
-            >= (after.accum_offset).and_then(|split| target.accum_offset_blocks(split));
+            >= after
+                .accum_offset
+                .and_then(|split| target.accum_offset_blocks(split));
     let mut all = vec![
         (
             Directive::Vgprs,

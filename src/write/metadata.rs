@@ -159,7 +159,9 @@ fn write_entry(
         pairs.push(pair);
         Ok(())
     })?;
-    let absent = (changed.iter()).filter(|(key, _)| pairs.iter().all(|pair| pair.key != *key));
+    let absent = changed
+        .iter()
+        .filter(|(key, _)| pairs.iter().all(|pair| pair.key != *key));
 
     let _ = write_map_len(out, (pairs.len() + absent.clone().count()) as u32);
     for pair in &pairs {

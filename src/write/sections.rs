@@ -149,7 +149,11 @@ fn replace_run(
     notes: &[NewNote],
     home: Option<Home>,
 ) -> Result<bool, ElfError> {
-    let old = |range| (elf.bytes.get(range)).ok_or(ElfError::Damaged("its notes overlap"));
+    let old = |range| {
+        elf.bytes
+            .get(range)
+            .ok_or(ElfError::Damaged("its notes overlap"))
+    };
     let mut bytes = Vec::new();
     let mut copied = run.range.start;
     // The end of each replaced note, in the old file and in `bytes`.
@@ -242,7 +246,8 @@ pub(super) fn append(
     sections: &[(&str, Vec<u8>)],
 ) -> Result<(), ElfError> {
     let count = u16::try_from(elf.sections.len() + sections.len()).ok();
-    let count = (count.filter(|&count| count < elf::SHN_LORESERVE))
+    let count = count
+        .filter(|&count| count < elf::SHN_LORESERVE)
         .ok_or(ElfError::Damaged("it has too many sections to take more"))?;
     // From `file`, where the note's header may already have changed.
     let mut headers = elf.header.section_headers(LE, &file[..])?.to_vec();

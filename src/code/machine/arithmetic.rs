@@ -59,9 +59,12 @@ impl Machine<'_> {
 
     /// The sum, and what it leaves in SCC.
     fn add_low(&mut self, base: Word, offset: Word, subtracts: bool) -> Option<(Word, Atom)> {
-        let apply = |base: u32, offset| match subtracts {
-            true => base.overflowing_sub(offset),
-            false => base.overflowing_add(offset),
+        let apply = |base: u32, offset| {
+            if subtracts {
+                base.overflowing_sub(offset)
+            } else {
+                base.overflowing_add(offset)
+            }
         };
         let moved = |base: i32, by| apply(base.cast_unsigned(), by).0.cast_signed();
         let sum = match (self.words.only(base), self.words.only(offset)) {
@@ -96,9 +99,10 @@ impl Machine<'_> {
             return Some(self.words.of(inside));
         };
         let (high, by) = ((from >> 32) as u32, by.wrapping_add(carry.into()));
-        let high = match subtracts {
-            true => high.wrapping_sub(by),
-            false => high.wrapping_add(by),
+        let high = if subtracts {
+            high.wrapping_sub(by)
+        } else {
+            high.wrapping_add(by)
         };
         self.seen.consumed.insert(from);
         let [low_word, high_word] = self.complete(u64::from(high) << 32 | u64::from(low));

@@ -192,11 +192,14 @@ impl Machine<'_> {
                 self.seen.sets_stack_pointer = true;
                 StackEvent::Set(to)
             }
-            (Atom::Stack(from), Atom::Stack(to)) if to > from => match from == 0 || in_place {
-                true => StackEvent::Set(to.max(0).cast_unsigned()),
-                // A copy of the raised pointer plus a constant: an `alloca` outside the prologue.
-                false => StackEvent::Grown,
-            },
+            (Atom::Stack(from), Atom::Stack(to)) if to > from => {
+                if from == 0 || in_place {
+                    StackEvent::Set(to.max(0).cast_unsigned())
+                } else {
+                    // A copy of the raised pointer plus a constant: an `alloca` outside the prologue.
+                    StackEvent::Grown
+                }
+            }
             (_, Atom::Stack(_)) => StackEvent::Restored,
             (_, Atom::GrownStack) => StackEvent::Grown,
             _ => StackEvent::Overwritten,

@@ -89,11 +89,12 @@ impl<'l> Machine<'l> {
     /// `links` are the SGPRs whose values at entry are worth following.
     pub fn entry_state(&mut self, links: impl Iterator<Item = u16>) -> State {
         let is_callee = self.extent.kernel.is_none();
-        let has_descriptor = (self.extent.kernel).map_or_else(
+        let has_descriptor = self.extent.kernel.map_or_else(
             || !self.layout.image.target.architected_flat_scratch(),
             super::frame::has_scratch_buffer,
         );
-        let entries = (links.filter(|_| is_callee))
+        let entries = links
+            .filter(|_| is_callee)
             .chain(has_descriptor.then_some(SCRATCH_DESCRIPTOR_WORD))
             .map(|sgpr| (sgpr, Atom::Entry(sgpr)));
         let stack = is_callee.then_some((STACK_POINTER, Atom::Stack(0)));
@@ -161,7 +162,8 @@ impl<'l> Machine<'l> {
         if state.may_have_lanes(footprint.vectors) {
             let places = |wanted: fn(Access) -> bool| {
                 let registers = instruction.registers();
-                (registers.filter(move |(_, operand)| wanted(operand.access)))
+                registers
+                    .filter(move |(_, operand)| wanted(operand.access))
                     .flat_map(|(register, _)| Place::all_of(register))
             };
             for place in places(reads) {
@@ -241,9 +243,10 @@ impl<'l> Machine<'l> {
                     if targets.addresses.len() == before {
                         // Hand-written code may add to the low half alone.
                         let is_local = |&atom: &Atom| self.words.is_local(atom);
-                        match is_local(&atom) && highs.iter().any(is_local) {
-                            true => targets.addresses.push(self.local_address(low)),
-                            false => targets.unknown = true,
+                        if is_local(&atom) && highs.iter().any(is_local) {
+                            targets.addresses.push(self.local_address(low))
+                        } else {
+                            targets.unknown = true
                         }
                     }
                 }

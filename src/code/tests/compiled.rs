@@ -37,13 +37,15 @@ struct Faults(Vec<String>);
 impl Faults {
     fn expect<T: PartialEq + std::fmt::Debug>(&mut self, of: &str, what: &str, found: T, truth: T) {
         if found != truth {
-            (self.0).push(format!("{of}: {what} is {found:?}, not {truth:?}"));
+            self.0
+                .push(format!("{of}: {what} is {found:?}, not {truth:?}"));
         }
     }
 
     fn bounds(&mut self, of: &str, what: &str, found: Figure, truth: u32) {
         if found.value > truth || (found.exact && found.value != truth) {
-            (self.0).push(format!("{of}: {what} is {found:?}, not {truth}"));
+            self.0
+                .push(format!("{of}: {what} is {found:?}, not {truth}"));
         }
     }
 }
@@ -53,14 +55,19 @@ fn check_compiler(version: u32, extra: &str) {
         return;
     };
     let knows = |target: &&&str| version > 19 || !target.contains("gfx1250");
-    let builds: Vec<_> = (TARGETS.iter().filter(knows))
+    let builds: Vec<_> = TARGETS
+        .iter()
+        .filter(knows)
         .flat_map(|target| LEVELS.iter().map(move |level| format!("{target} {level}")))
         .collect();
     let faults = builds.par_iter().flat_map_iter(|build_flags| {
         let flags = format!("{build_flags} -fstack-size-section {extra}");
         let flags: Vec<_> = flags.split_whitespace().collect();
         let faults = check_object(&build(&clang, "shapes.c", SHAPES, &flags));
-        (faults.0.into_iter()).map(move |fault| format!("{build_flags}: {fault}"))
+        faults
+            .0
+            .into_iter()
+            .map(move |fault| format!("{build_flags}: {fault}"))
     });
     let faults: Vec<_> = faults.collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -169,7 +176,8 @@ fn references<'a>(
         .sections
         .iter()
         .position(|&at| at == Some(input.range.start));
-    let inside = (placed.relocations[section.unwrap()].iter())
+    let inside = placed.relocations[section.unwrap()]
+        .iter()
         .filter(|relocation| (start..start + function.size).contains(&relocation.offset));
     // The addend includes the few bytes from `s_getpc_b64` to the relocation.
     let targets = inside.filter_map(|relocation| {
@@ -180,9 +188,10 @@ fn references<'a>(
             .filter(|_| image.code_at(target).is_some());
         let before = symbols.rev().find(|symbol| symbol.address + 4 <= target);
         let named = target - relocation.addend as u64;
-        match placed.symbol(relocation).name.is_empty() {
-            true => before.map(|symbol| symbol.name),
-            false => Some(name(image, named)).filter(|&name| name != "?"),
+        if placed.symbol(relocation).name.is_empty() {
+            before.map(|symbol| symbol.name)
+        } else {
+            Some(name(image, named)).filter(|&name| name != "?")
         }
     });
     targets.collect()

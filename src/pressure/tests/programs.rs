@@ -60,7 +60,11 @@ impl Program {
         loop {
             let mut changed = false;
             for (at, line) in self.lines.iter().enumerate().rev() {
-                let next = (line.jumps.iter().copied()).chain((!line.skips_next).then_some(at + 1));
+                let next = line
+                    .jumps
+                    .iter()
+                    .copied()
+                    .chain((!line.skips_next).then_some(at + 1));
                 let mut needed: BTreeSet<Name> = next.flat_map(|to| &live[to]).copied().collect();
                 needed.retain(|name| !line.kills.contains(name));
                 needed.extend(&line.reads);
@@ -207,11 +211,14 @@ impl Program {
     }
 
     fn for_wave(&self, text: &str) -> String {
-        let [size, exec, vcc] = match self.wave64 {
-            true => ["_b64", "exec", "vcc"],
-            false => ["_b32", "exec_lo", "vcc_lo"],
+        let [size, exec, vcc] = if self.wave64 {
+            ["_b64", "exec", "vcc"]
+        } else {
+            ["_b32", "exec_lo", "vcc_lo"]
         };
-        (text.replace("_B", size).replace("EXEC", exec)).replace("VCC", vcc)
+        text.replace("_B", size)
+            .replace("EXEC", exec)
+            .replace("VCC", vcc)
     }
 
     fn manage(&mut self, text: &str) -> usize {

@@ -17,7 +17,10 @@ fn each_random(diverges: bool, check: impl Fn(&Program, &mut Profiler, &Function
     let folder = tempfile::tempdir().unwrap();
     for (gpu, wave64) in [("gfx90a", true), ("gfx1030", false)] {
         let programs = Vec::from_iter((0..SEEDS).map(|seed| Program::new(seed, wave64, diverges)));
-        let source = (programs.iter().enumerate()).map(|(seed, p)| p.assembly(&format!("f{seed}")));
+        let source = programs
+            .iter()
+            .enumerate()
+            .map(|(seed, p)| p.assembly(&format!("f{seed}")));
         std::fs::write(folder.path().join("f.s"), String::from_iter(source)).unwrap();
         let mut command = Command::new(&assembler);
         command.args([

@@ -13,7 +13,9 @@ fn kernel(target: Target, name: usize, directives: &[(&str, u32)]) -> String {
         required.push(("accum_offset", 4));
     }
     required.retain(|(key, _)| directives.iter().all(|(given, _)| given != key));
-    let lines: String = (required.iter().chain(directives))
+    let lines: String = required
+        .iter()
+        .chain(directives)
         .map(|(key, value)| format!(".amdhsa_{key} {value}\n"))
         .collect();
     format!(".text\nk{name}:\n.rodata\n.amdhsa_kernel k{name}\n{lines}.end_amdhsa_kernel\n")
@@ -34,7 +36,9 @@ fn descriptors(
     wave: Wave,
     kernels: &[Vec<(&str, u32)>],
 ) -> Vec<Rsrc> {
-    let source: String = (kernels.iter().enumerate())
+    let source: String = kernels
+        .iter()
+        .enumerate()
         .map(|(name, directives)| kernel(target, name, directives))
         .collect();
     let flags: &[&str] = if wave == target.default_wave() {
@@ -44,12 +48,15 @@ fn descriptors(
     };
     let object = clang.assemble(&target.to_string(), flags, &source);
     let elf = Elf::parse(&object).unwrap();
-    let rodata = (elf.section_headers.iter())
+    let rodata = elf
+        .section_headers
+        .iter()
         .find(|section| elf.shdr_strtab.get_at(section.sh_name) == Some(".rodata"))
         .unwrap();
     let (found, _) = object[rodata.file_range().unwrap()].as_chunks::<64>();
     assert_eq!(found.len(), kernels.len());
-    (found.iter())
+    found
+        .iter()
         .map(|bytes| {
             let (words, _) = bytes.as_chunks::<4>();
             let is_wave32 = u32::from_le_bytes(words[14]) & (1 << 10) != 0;
@@ -66,7 +73,8 @@ fn vgpr_fields_for_every_count() {
         for wave in waves(target) {
             let totals = 0..=target.addressable_total_vgprs(wave);
             let split = |total: u32| total.clamp(1, target.addressable_vgprs(wave));
-            let kernels: Vec<_> = (totals.clone())
+            let kernels: Vec<_> = totals
+                .clone()
                 .map(|total| {
                     let mut directives = vec![("next_free_vgpr", total)];
                     if target.unified_register_file() {

@@ -50,12 +50,14 @@ impl Clang {
             &["-c", "-xassembler"],
             &pieces.join("\n"),
         );
-        let error_lines: Vec<usize> = (diagnostics(&output).lines())
+        let error_lines: Vec<usize> = diagnostics(&output)
+            .lines()
             .filter(|line| line.contains(": error: "))
             .filter_map(|line| line.split(':').nth(1)?.parse().ok())
             .collect();
         let mut next_line = 1;
-        (pieces.iter())
+        pieces
+            .iter()
             .map(|piece| {
                 let lines = next_line..next_line + piece.split('\n').count();
                 next_line = lines.end;

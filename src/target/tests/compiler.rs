@@ -74,7 +74,9 @@ impl Probe {
 }
 
 fn compile(clang: &Clang, target: Target, probes: &[Probe]) -> (String, String) {
-    let ir: String = (probes.iter().enumerate())
+    let ir: String = probes
+        .iter()
+        .enumerate()
         .map(|(index, probe)| probe.ir(index))
         .collect();
     clang.compile(target, &ir)
@@ -82,7 +84,8 @@ fn compile(clang: &Clang, target: Target, probes: &[Probe]) -> (String, String) 
 
 /// The number after each occurrence of `label`.
 fn figures(text: &str, label: &str) -> Vec<u32> {
-    (text.split(label).skip(1))
+    text.split(label)
+        .skip(1)
         .filter_map(|rest| {
             rest.split(|c: char| !c.is_ascii_digit())
                 .next()?
@@ -249,7 +252,9 @@ fn random_sweep(count: impl Fn(Target) -> usize) {
                 .unwrap();
         }
         let count = count(Target::new(target.processor));
-        let probes: Vec<_> = (launches(target, 1).cycle().take(count))
+        let probes: Vec<_> = launches(target, 1)
+            .cycle()
+            .take(count)
             .map(|launch| random_probe(&mut rng, target, launch))
             .collect();
         for (probe, waves) in probes.iter().zip(check(&clang, target, &probes)) {
@@ -396,7 +401,7 @@ fn named_barrier_field_for_every_count() {
     let Some(clang) = Clang::find() else { return };
     for target in targets().filter(|target| target.max_named_barriers() > 0) {
         let counts = 1..=target.max_named_barriers();
-        let ir: String = (counts.clone())
+        let ir: String = counts.clone()
             .map(|n| {
                 format!(
                     r#"@b{n} = internal addrspace(3) global [{n} x target("amdgcn.named.barrier", 0)] poison

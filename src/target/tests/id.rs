@@ -27,7 +27,8 @@ fn read_header(object: &[u8]) -> Result<Target, TargetError> {
 fn every_processor_that_clang_lists_is_known() {
     let Some(clang) = Clang::find() else { return };
     let listing = diagnostics(&clang.run("gfx900", &["--print-supported-cpus", "-xc"], ""));
-    let listed: BTreeSet<_> = (listing.split_whitespace())
+    let listed: BTreeSet<_> = listing
+        .split_whitespace()
         .filter(|word| word.starts_with("gfx"))
         .collect();
     let known = targets()
@@ -107,7 +108,9 @@ fn targets_merge_as_lld_links_them() {
                 .args([&linked, &a, &b])
                 .output()
                 .unwrap();
-            let expected = (output.status.success())
+            let expected = output
+                .status
+                .success()
                 .then(|| read_header(&std::fs::read(&linked).unwrap()).unwrap());
             let (first, second) = (read_header(first).unwrap(), read_header(second).unwrap());
             assert_eq!(first.merge(second), expected, "{first:?} {second:?}");
