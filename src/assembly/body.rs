@@ -178,7 +178,7 @@ impl Body<'_> {
     fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
         let each = |operand: &&str| {
             let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
-            // No operand has more registers, whatever its text claims.
+            // No real operand has more than 32 registers, so a longer range in the text is cut.
             named
                 .into_iter()
                 .flatten()
@@ -232,7 +232,7 @@ impl Body<'_> {
         let adds = mnemonic.starts_with("s_add");
         match *operands {
             [STACK_POINTER, FRAME_POINTER] if mnemonic == "s_mov_b32" && !is_kernel => {}
-            // An epilogue takes the frame off again.
+            // Adding a negative constant is an epilogue freeing the frame, and is not counted.
             [STACK_POINTER, by] | [STACK_POINTER, STACK_POINTER, by]
                 if adds && is_negative(by, mnemonic) => {}
             [STACK_POINTER, by] | [STACK_POINTER, STACK_POINTER, by] if is_number(by) => {
@@ -364,7 +364,8 @@ fn lowest(set: Sgprs) -> Sgprs {
 }
 
 impl Flow<'_> {
-    /// Each place is taken as it is before some step.
+    /// Searches backwards for the origins of some values. Each of `pending` is a step's index, and
+    /// where a value is held just before that step.
     fn search(&self, mut pending: Vec<(usize, Place)>) -> Origins {
         let mut origins = Origins::default();
         let mut seen_sgprs = vec![

@@ -19,7 +19,8 @@ pub(crate) struct Constant<'a> {
     pub value: i64,
     /// Where its expression is, if that should give way to the value.
     pub replaces: Option<Span>,
-    /// The function's own part, where reading the value for it would give its callers too much.
+    /// The function's own part of the value, to be kept in a comment. Without it, a later run would
+    /// take the whole value for the function's own, and give its callers too much.
     pub own: Option<u32>,
     /// Whether the truth may be more, for a reason that is lost once the value is a constant.
     pub is_lower_bound: bool,
@@ -58,7 +59,8 @@ impl<'a> Assembly<'a> {
             let constant = |(index, assignment): (usize, &super::listing::Assignment<'a>)| {
                 let symbol = self.symbol(file, index);
                 let value = solved.values[symbol.index()].ok()?;
-                // What the assembler can work out by itself, and is no resource, stays as it is.
+                // An expression is replaced only if it is a resource, is in a cycle, or uses a
+                // symbol from outside its file. The assembler can work out any other by itself.
                 let replaced = self.system.quantity(symbol).is_some()
                     || solved.cyclic[symbol.index()]
                     || symbols(self.system.terms(symbol)).any(|used| !own.contains(&used));
@@ -78,8 +80,9 @@ impl<'a> Assembly<'a> {
         Ok((0..self.files.len()).map(of_file).collect())
     }
 
-    /// Symbols with no code behind them mean just what their expressions say, which need not be a
-    /// call. But a manifest speaks of calls, and so does a stack that recurses.
+    /// Whether a function's symbols take the solver's figures. With no code, they normally keep the
+    /// values of their expressions, since an expression that names another function need not mean a
+    /// call. The exceptions are kernels, stacks that recurse, and what a manifest amends.
     fn follows_calls(&self, defined: &Defined, function: &Function) -> bool {
         let figures = [
             function.vgprs,
@@ -105,7 +108,8 @@ impl<'a> Assembly<'a> {
                 Quantity::Vgprs => usage.vgprs.value.into(),
                 Quantity::Agprs => usage.agprs.value.into(),
                 Quantity::Sgprs => usage.sgprs.value.into(),
-                // What was written for a cycle is no bound, and a declared depth is.
+                // The manifest bounds this cycle, so the solved stack replaces the written one even
+                // if it is smaller. What the compiler wrote for a cycle is not a bound.
                 Quantity::Stack if usage.cycle.is_some() && usage.recursion.is_none() => {
                     return Some((symbol, stack));
                 }
@@ -120,8 +124,9 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// A stack adds up, so it always needs its own part kept. A count needs that only where it is
-    /// the compiler's guess, and above what the calls explain.
+    /// The own parts that must be kept beside a function's constants. A stack is a sum, so its
+    /// frame is always needed. A register count is a maximum, so its own part is needed only where
+    /// the compiler guessed a value above what the calls explain.
     fn own_parts(
         &self,
         defined: &Defined,
@@ -142,7 +147,8 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// The module maxima that other files or a manifest raise: the module is now all of them.
+    /// The new values of the module maxima that other files or a manifest raise. Each file states
+    /// the maximum of its own functions, but together the files are one module.
     fn module_maxima(&self, program: Option<&Program>) -> FxHashMap<SymbolId, i64> {
         let mut largest = [0; Quantity::ALL.len()];
         let functions = program.iter().flat_map(|program| &program.functions);
@@ -176,8 +182,9 @@ impl<'a> Assembly<'a> {
     }
 }
 
-/// The symbols whose constants would read as exact, and are not. A function's instructions still show
-/// its calls afterwards, but one that has only symbols loses them with its expressions.
+/// The symbols to mark as lower bounds, because as plain constants they would read as exact. For a
+/// function with code, only its own figure matters, since its instructions still show its calls.
+/// One with only symbols loses its calls with its expressions, so its total matters.
 fn lost_doubts(
     defined: &Defined,
     function: &Function,

@@ -158,8 +158,9 @@ impl KernelDirectives {
         }
     }
 
-    /// A kernel without resource symbols is taken to use what it asks for, or else what its operands
-    /// name. Neither shows all its registers.
+    /// Fills in the figures that a kernel's symbols do not give. Its registers are taken to be the
+    /// larger of what its directives ask for and what its operands name. Neither is sure to show
+    /// them all, so the counts are lower bounds.
     fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
         use Directive::*;
         if function.definition == Definition::Unknown {
@@ -189,7 +190,8 @@ impl KernelDirectives {
                 figure.merge(Figure::at_least(asked, Source::Descriptor));
             }
         }
-        // With none asked for and none named, the rounding of the total is no room to be kept.
+        // If the kernel neither asks for AGPRs nor names any, it has exactly none. Otherwise the
+        // rounding of its total would be mistaken for AGPRs that must be kept.
         function.agprs.exact |= total == vgprs && function.agprs.value == 0;
     }
 }

@@ -134,7 +134,8 @@ impl<'a> Listing<'a> {
         Ok(listing)
     }
 
-    /// The function that a resource symbol is about. The symbol may be private where it is not.
+    /// The name of the function that a resource symbol is about. The symbol may have the private
+    /// prefix `.L` although the function's label does not.
     pub(super) fn function_name(&self, stem: &'a str) -> &'a str {
         let bare = stem.strip_prefix(".L");
         bare.filter(|bare| !self.labels.contains_key(stem) && self.labels.contains_key(bare))
@@ -261,7 +262,7 @@ impl<'a> Reader<'a> {
     }
 
     fn datum(&mut self, symbol: Option<&'a str>) {
-        // Plain data matters only in that it shows the label before it not to be code.
+        // Data with no symbol is kept only right after a label, to show that the label is not code.
         if symbol.is_some() || matches!(self.listing.items.last(), Some(Item::Label(_))) {
             self.listing.items.push(Item::Datum(symbol));
         }

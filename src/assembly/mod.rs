@@ -17,6 +17,7 @@
 //! | `program` | The functions, with their own figures and their calls |
 //! | `kernel` | What `.amdhsa_*` directives grant |
 //! | `flat` | The symbols' values once the program is solved |
+//! | `error` | Why files could not be read as a program |
 
 mod body;
 mod error;
@@ -48,13 +49,14 @@ use error::Result;
 /// Files that are one program.
 pub(crate) struct Assembly<'a> {
     pub files: Vec<&'a Listing<'a>>,
-    /// `None` for symbols that stand by themselves, with no word of a GPU.
+    /// `None` if the files hold only symbols and no GPU is named.
     pub target: Option<Target>,
     /// Every file's `Listing::assignments`, one file after another, and then some helpers.
     system: System,
     /// Where each file's symbols start in `system`.
     starts: Vec<u32>,
-    /// The values that an assembler would find, if it took cycles and several files.
+    /// The symbols' values as the files state them, before the call graph is solved. Unlike an
+    /// assembler's, they cover cycles and references between files.
     written: Solved,
 }
 

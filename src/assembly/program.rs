@@ -295,7 +295,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         let figure = |quantity: Quantity| {
             let is_marked = symbols[quantity as usize]
                 .is_some_and(|symbol| self.assembly.is_marked_at_least(symbol));
-            // With no call to show the cycle, a stack that recurses has only its first trip on record.
+            // If the function is marked recursive but shows no call, the solver cannot see the
+            // cycle. Its stack then covers only one trip, and is a lower bound.
             let is_open =
                 is_marked || quantity == Stack && recursion && !self.program[id].calls_anything();
             own[quantity as usize].map_or(Figure::default(), |value| Figure {
@@ -312,14 +313,16 @@ impl<'r, 'a> Reader<'r, 'a> {
             function.frame,
         ] = figures;
         (function.uses_vcc, function.uses_flat_scratch) = (vcc, flat_scratch);
-        // For a callee that it cannot see, the compiler sets the flag of `alloca` as well. It is
-        // only that if the stack pointer moves just once, by the frame.
+        // The compiler sets the `alloca` flag for a call that it cannot see, as well as for a real
+        // `alloca`. The flag is put down to such a call only if the stack pointer moves at most
+        // once, by a constant, since a real `alloca` would move it again.
         let frames = usize::from(function.is_kernel || function.frame.value > 0);
         let steady = !body.computes_stack_pointer && body.constant_stack_moves <= frames;
         function.dynamic_alloca = alloca && !(calls_unseen && shows_calls && steady);
     }
 
-    /// No symbol, descriptor or manifest can give a function less than its operands name.
+    /// Raises a function's register counts to those that its operands name, and warns where its
+    /// symbols said less.
     fn add_named_registers(&mut self, id: FunctionId) {
         let defined = &self.scope.functions[id.index()];
         let named = Named::of(self.assembly.files[defined.file], defined.items.clone());
@@ -376,7 +379,9 @@ impl<'r, 'a> Reader<'r, 'a> {
             .calls
             .extend(symbols(terms).filter(alike).filter_map(callee));
 
-        // A module maximum stands for calls that the instructions tell more exactly.
+        // The compiler writes a module maximum for calls that it cannot resolve. Where the
+        // instructions show calls, those are used instead, so the maximum is no part of the own
+        // figure.
         let is_maximum = |used| {
             assembly
                 .assignment(used)
@@ -401,8 +406,9 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    /// An own part that the text gives apart from the total: in kdlink's comment, or as the first
-    /// operand of `16+max(16384, ...)`, where the compiler `guessed` at what lies below.
+    /// The function's own part of a symbol, where the text states it apart from the total. That is
+    /// in a comment that `flatten` wrote, or, if the compiler `guessed` at the callees' stack, the
+    /// first operand of an expression such as `16+max(16384, ...)`.
     fn stated_part(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
         let (source, assignment) = self.assembly.assignment(symbol)?;
         match *self.assembly.system.terms(symbol) {

@@ -133,7 +133,8 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Which weak copy wins depends on the order of the link, so all of them count.
+    /// Records the global names that `file` defines. A strong definition replaces weak ones. Which
+    /// of several weak copies wins depends on the order of the link, so all of them are kept.
     fn add_globals(&mut self, file: usize) -> Result<()> {
         let names = &self.files[file];
         let mut defined: Vec<_> = names

@@ -54,14 +54,15 @@ impl Assignment<'_> {
         Quantity::of_symbol(self.name).map(|(quantity, _)| quantity)
     }
 
-    /// The name that it gives another name to, if that is all it does.
+    /// The symbol that this is an alias of, if its expression is just one name.
     pub fn alias_of(&self) -> Option<&str> {
         split_name(self.expression).and_then(|(name, rest)| rest.is_empty().then_some(name))
     }
 }
 
 impl Assembly<'_> {
-    /// Every symbol's value. Only one that is no resource may be left to the assembler.
+    /// Every symbol's value. A resource symbol or a directive must have one; any other symbol may
+    /// be left for the assembler to work out.
     pub(super) fn solve(&self, fixed: &FxHashMap<SymbolId, i64>) -> Result<Solved> {
         let descriptors = self.files.iter().flat_map(|file| &file.descriptors);
         let kernels: FxHashSet<_> = descriptors.map(|descriptor| descriptor.kernel).collect();
@@ -87,7 +88,7 @@ impl Assembly<'_> {
             };
             Some(source.error(assignment.name, format!("`{}` {why}", assignment.name)))
         };
-        // The cause is where a fault starts, not where it spreads to.
+        // A fault spreads to every symbol that uses the faulty one. Report one where it starts.
         let is_cause = |&symbol: &SymbolId| {
             let mut used = expression::symbols(self.system.terms(symbol));
             solved.cyclic[symbol.index()] || used.all(|used| solved.values[used.index()].is_ok())
@@ -228,7 +229,8 @@ impl<'r, 'a> Resolver<'r, 'a> {
     }
 
     fn assigned(&mut self, file: usize, assignment: &Assignment<'a>, symbol: SymbolId) {
-        // With no name assigned twice, the scope is already what it will be.
+        // A scope starts with each name's last assignment, so it needs updating only in a file that
+        // assigns some name twice.
         if self.scopes[file].len() < self.files[file].assignments.len() {
             self.scopes[file].insert(assignment.name, symbol);
         }

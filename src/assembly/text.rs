@@ -11,9 +11,9 @@ use super::error::{AssemblyError, Result};
 
 /// Offsets and the indices of symbols then fit in 32 bits.
 pub(super) const MAX_BYTES: usize = 2 << 30;
-/// Stands after a constant that was written back, where it hides the function's own part.
+/// Follows a constant that `flatten` wrote, and gives the function's own part of that total.
 pub(crate) const OWN_COMMENT: &str = " ; own ";
-/// Stands after a constant that was written back, where the truth may be more.
+/// Follows a constant that `flatten` wrote, if that is only a lower bound.
 pub(crate) const AT_LEAST_COMMENT: &str = " ; at least";
 pub(super) const METADATA_START: &str = ".amdgpu_metadata";
 pub(super) const METADATA_END: &str = ".end_amdgpu_metadata";
@@ -153,7 +153,8 @@ fn blank_line(line: &mut [u8], mut in_comment: bool) -> bool {
     in_comment
 }
 
-/// Leaves plain YAML. The assembler also takes its own comments there, and indented markers.
+/// Blanks what the assembler accepts in a metadata block but a YAML parser may not: assembly
+/// comments, tabs, and document markers, which may be indented.
 fn blank_metadata_line(line: &mut [u8]) {
     let is_comment = |at: usize| matches!(line[at..], [b';', ..] | [b'/', b'/', ..]);
     let mut unquoted = (0..line.len()).take_while(|&at| !matches!(line[at], b'\'' | b'"'));

@@ -33,7 +33,8 @@ impl Indexed {
 /// One more than the highest VGPR, AGPR and SGPR that the walked code can reach.
 pub(super) fn of(walk: &Walk) -> [u32; 3] {
     let mut mode = Indexed::NONE;
-    // A mode that is on at a jump may be on anywhere.
+    // The loop below goes by address, not by control flow. So if indexing is on at any jump, it is
+    // assumed to be on everywhere, which can only raise the ceiling.
     let mode_travels = walk.by_address().any(|step| {
         mode = mode_after(walk, step, mode);
         mode != Indexed::NONE && step.instruction.flow() != Flow::Next

@@ -76,7 +76,8 @@ impl Conduct {
             .any(|event| matches!(event, StackEvent::Set(_) | StackEvent::Grown));
         conduct.calls_unawares = trace.calls_by_convention && !raises_stack;
         conduct.lds_trap = lds::trap_for_variable(walk);
-        // A division turns denormals on for a moment, and then off again if that is what it found.
+        // A division turns denormals on for a moment, and then restores the mode that it was
+        // compiled for. So if the last setting is "off", the function was compiled with them off.
         if restored_denormals == Some(0) {
             conduct.assumes = Modes::of_denormals_32(0);
         }
@@ -88,8 +89,9 @@ impl Conduct {
     }
 }
 
-/// Under buffer scratch the stack pointer counts a whole wave's bytes. So a function that reaches its
-/// stack only by flat pointers shifts it down to one lane's, or else it counts on flat scratch.
+/// Which way of reaching scratch the function was compiled for, if its code shows that. With buffer
+/// scratch the stack pointer counts the bytes of a whole wave, so code must shift it right to make
+/// a flat pointer from it. Code that makes one without a shift assumes flat scratch.
 fn scratch_access(Body { walk, trace, scan }: &Body) -> Modes {
     if walk.layout.image.target.architected_flat_scratch() {
         return Modes::NONE;
@@ -103,7 +105,8 @@ fn scratch_access(Body { walk, trace, scan }: &Body) -> Modes {
                 && values.any(|value| matches!(value, Value::Integer(5 | 6)))
         })
         .peekable();
-    // The address of an `alloca` is not shifted in either kind of code.
+    // Neither kind of code shifts the address of an `alloca`, so in a function that has one the
+    // lack of a shift proves nothing.
     let grows = trace
         .seen
         .stack
@@ -161,8 +164,9 @@ fn indirect_sites(Body { walk, trace, .. }: &Body) -> IndirectSites {
     sites
 }
 
-/// The loop takes one lane's pointer, narrows EXEC to the lanes that have the same, calls it, and
-/// branches back while lanes are left.
+/// Whether step `call` is in the loop that a compiler puts around a divergent call. That loop takes
+/// one lane's pointer, narrows EXEC to the lanes that have the same one, calls it, and branches
+/// back while lanes are left.
 fn is_in_lane_loop(walk: &Walk, call: usize) -> bool {
     let is_plain = |step: &&Step| step.instruction.flow() == Flow::Next;
     let before = walk.steps[..call]

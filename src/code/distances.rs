@@ -44,7 +44,7 @@ pub(super) fn find(
     pointers
 }
 
-/// The same for a target that has no decoder, where only symbols show functions.
+/// Like [`find`], for a target that has no decoder. Only symbols show where its functions are.
 pub(super) fn without_code(image: &Image) -> Vec<Pointer> {
     find(image, std::iter::empty(), |address| {
         image
@@ -54,7 +54,8 @@ pub(super) fn without_code(image: &Image) -> Vec<Pointer> {
     })
 }
 
-/// Every word of bare data that could be one. A distance of 64 bits has the same low word.
+/// Every word of bare data that could be a distance to code. Reading 32 bits is enough, since a
+/// 64-bit distance has the same low word.
 fn unmarked(image: &Image) -> impl Iterator<Item = Distance> {
     let words = image.bare_data.iter().flat_map(|segment| {
         let (words, _) = segment.bytes.as_chunks();

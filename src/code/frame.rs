@@ -43,7 +43,8 @@ impl Addressing {
         }
     }
 
-    /// What a callee's instructions show. Before gfx942 and gfx11, a flag chooses either.
+    /// The addressing that a callee uses, or `None` if its instructions do not show it. Before
+    /// gfx942 and gfx11, a compiler flag chooses between the two.
     pub fn of_callee(target: Target, uses: Uses) -> Option<Self> {
         if target.architected_flat_scratch() || uses.any(Uses::SCRATCH) {
             Some(Self::Flat)
@@ -69,7 +70,7 @@ pub(super) enum StackEvent {
         base: i32,
         end: i64,
     },
-    /// An access by a callee at a fixed address, which may be anyone's.
+    /// An access by a callee at a fixed address, which may lie in any function's frame.
     Absolute,
     /// The stack pointer is raised to this.
     Set(u32),
@@ -92,7 +93,7 @@ pub(super) struct Context<'i> {
     pub complete: bool,
     /// Its entry in `.stack_sizes`.
     pub recorded: Option<u32>,
-    /// Whether its code also stands for another function, whose entry may be lost.
+    /// Whether another function shares its code, and that one's `.stack_sizes` entry may be lost.
     pub is_partly_recorded: bool,
 }
 
@@ -193,14 +194,16 @@ fn reach(event: StackEvent, wave: Wave) -> u32 {
     u32::try_from(end).unwrap_or(0)
 }
 
-/// A flat or buffer access may go to scratch unseen, but only in a kernel that was given some.
+/// Whether a kernel may use scratch that the trace did not see. A flat or buffer access can go
+/// there, but only if the kernel was given some.
 fn may_touch_scratch(kernel: &KernelSite, uses: Uses) -> bool {
     let granted = kernel.granted;
     let has_scratch = granted.scratch > 0 || granted.dynamic_stack;
     uses.any(Uses::SCRATCH) || (has_scratch && uses.any(Uses::FLAT | Uses::BUFFER))
 }
 
-/// What is stored above the raised stack pointer is an argument of the call that comes next.
+/// The bytes of stack arguments for each callee. A store above the raised stack pointer is taken to
+/// be an argument of the next call by address.
 fn arguments(trace: &Trace, raised: u32, wave: Wave) -> BTreeMap<u64, u32> {
     let mut arguments = BTreeMap::new();
     for (&address, &event) in &trace.seen.stack {

@@ -41,7 +41,7 @@ pub(super) struct Reader<'i> {
 /// A function, and what the reading of others needs to know of it.
 pub(super) struct Reading {
     pub function: CodeFunction,
-    /// With the wave size that its code proves, if any.
+    /// How it was read, with the wave size that its code proves, if any.
     pub plan: Plan,
     /// Its extent's limit when it was read.
     pub limit: u64,
@@ -106,7 +106,9 @@ impl<'i> Reader<'i> {
         reading
     }
 
-    /// In doubt, wave32: a lane mask that is read too narrow overwrites nothing that is followed.
+    /// The wave size at which to decode. If it is unknown, the target's default is assumed, which
+    /// is wave32 wherever there is a choice. That is safe for the trace: a wave64 lane mask is then
+    /// read as one SGPR instead of two, so no write to it erases an address in the next SGPR.
     pub fn wave_to_decode(&self, plan: Plan) -> Wave {
         plan.wave
             .unwrap_or_else(|| self.layout.image.target.default_wave())
@@ -130,7 +132,8 @@ impl<'i> Reader<'i> {
         let has_entries = extent
             .entries()
             .all(|entry| entry - extent.start < scan.code_size as u64);
-        // A kernel that does not fit is raised, and then it matters how far its indexing reaches.
+        // A kernel that does not fit will have its descriptor raised. That needs to know how far
+        // its indexed accesses reach, which only a walk finds.
         if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
         {
             return None;
@@ -316,13 +319,15 @@ impl<'i> Reader<'i> {
             (&mut function.agprs, agprs, target.addressable_agprs()),
             (&mut function.sgprs, sgprs, target.addressable_sgprs()),
         ] {
-            // An index moves an operand within its own file, so it reaches no file that has none.
+            // An index moves an operand only within its own register file. So if the code names no
+            // register of a file, its count of zero is exact.
             figure.exact |= ceiling == 0;
             figure.ceiling = (!figure.exact).then(|| ceiling.min(addressable).max(figure.value));
         }
     }
 
-    /// The addresses that escape, and those that are computed for no purpose that shows.
+    /// The code addresses that the function takes: those that escape, and those that it computes
+    /// but is not seen to call, jump to or load from. Its own labels are left out.
     fn taken(&self, extent: Extent, trace: &Trace) -> Vec<u64> {
         let seen = &trace.seen;
         let slots = &self.layout.image.slots;
@@ -391,7 +396,9 @@ impl<'i> Reader<'i> {
             && !all.uses.any(Uses::SWAP_PC | Uses::CALL)
     }
 
-    /// Lane masks are wider in wave64, and matrix operands in wave32. Keeps what holds for both.
+    /// For a function of unknown wave size, counts its registers in wave64 too. Lane masks are
+    /// wider in wave64 and matrix operands in wave32, so where the counts differ, the smaller
+    /// becomes a lower bound and the larger its ceiling.
     fn allow_for_either_wave(&self, body: &Body, function: &mut CodeFunction) {
         let other = self.scan(&body.walk, self.layout.decoder(Wave::W64));
         if other.unknown_at.is_some() {

@@ -1,4 +1,4 @@
-//! Where functions start, and how much code each may call its own.
+//! Where functions start, and how much code belongs to each.
 //!
 //! A symbol's size is only a claim: hand-written code leaves it 0, and damaged files overlap them.
 //! So the code is cut at every known start into extents that never overlap, which keeps the work
@@ -16,7 +16,8 @@ use crate::target::Wave;
 
 /// How far into a kernel with preloaded arguments the hardware may start it.
 const PRELOAD_ENTRY: u64 = 256;
-/// A callee with no size that runs on for longer is taken to change every caller-saved register.
+/// How many bytes of a callee with no size are read to find the registers that it changes. If it is
+/// longer, it is assumed to change every caller-saved register.
 const LONGEST_UNSIZED_LEAF: u64 = 16 << 10;
 
 pub(super) struct Layout<'i> {
@@ -48,7 +49,7 @@ pub(super) struct Extent<'i> {
 }
 
 impl Extent<'_> {
-    /// The code that is its own if it jumps there. Other symbols may lie inside.
+    /// The addresses to which a jump stays within this function. Other symbols may lie among them.
     pub fn territory(&self) -> Range<u64> {
         self.start..self.territory_end
     }
@@ -189,8 +190,8 @@ impl<'i> Layout<'i> {
         })
     }
 
-    /// Whether what lies at `address` is nothing that another function would run on into:
-    /// padding, a kernel or a compiled callee.
+    /// Whether `address` holds padding, a kernel or a compiled callee. The function before it is
+    /// not expected to fall through into any of these.
     pub fn is_boundary(&self, decoder: Decoder, address: u64) -> bool {
         let first = decoder.decode(self.code(address..u64::MAX));
         let pads = first.is_ok_and(|first| first.op() == Op::Nop || first.flow() == Flow::CodeEnd);

@@ -52,16 +52,18 @@ fn each(register: Register) -> impl Iterator<Item = (File, u16)> {
     register.indices().map(move |index| (register.file, index))
 }
 
-/// A flat pointer becomes an LDS address as its low half, unless it is null.
+/// Whether the instruction may be turning a flat pointer into an LDS address. A compiler does that
+/// by selecting between the pointer's low half and the null pointer of LDS.
 pub(super) fn converts_pointer(instruction: &Instruction) -> bool {
     let mnemonic = instruction.mnemonic();
     let selects = mnemonic.contains("cndmask_b32") || mnemonic == "s_cselect_b32";
     selects && instruction.operands().any(|operand| operand.value == NULL)
 }
 
-/// A compiler puts a trap in the place of an LDS variable's address in a function that no kernel of its
-/// module reaches. It is followed by whatever wanted the address, or comes after the return. In
-/// optimised code, a trap that the program asks for ends its block.
+/// Whether the function has a trap that stands for an LDS variable. A compiler puts one in place of
+/// the variable's address if no kernel of the module reaches the function. Such a trap is followed
+/// by the code that wanted the address, or comes after the return. A trap that the program asks for
+/// looks different: in optimised code it ends its block.
 pub(super) fn trap_for_variable(walk: &Walk) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)

@@ -42,8 +42,9 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
     u32::MAX
 }
 
-/// The same for a compiled callee, which returns no result in an SGPR. Its caller reads one after the
-/// call only where the compiler knew that nothing below changes it, so its own writes are enough.
+/// Like [`sgprs_written`], for a compiled callee. Only its own writes are counted, not those of the
+/// functions that it calls. That is safe because it returns no result in an SGPR: its caller reads
+/// one after the call only if the compiler knew that nothing below changes it.
 pub(super) fn sgprs_written_by_compiled(decoder: Decoder, code: &[u8]) -> u32 {
     let written = decoder
         .instructions(code)

@@ -31,7 +31,8 @@ impl Skim {
         for (at, word) in words.iter().enumerate() {
             let bits = u32::from_le_bytes(*word);
             let known = &mut flows[(bits >> 16) as usize % 128];
-            // Most of these words are waits, so both tests make one jump.
+            // Most SOPP words are waits, which are skipped too. `|` instead of `||` lets the two
+            // tests compile to one branch.
             if (bits >> 23 != SOPP) | matches!(known, Some(Flow::Next)) {
                 continue;
             }

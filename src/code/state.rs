@@ -41,7 +41,8 @@ pub(super) enum Place {
 }
 
 impl Place {
-    /// A hash in one bit, for telling quickly that a register holds no lanes.
+    /// A mask with one bit set, chosen by the register's number. It lets a state tell quickly that
+    /// a register holds no lanes.
     pub fn bit(self) -> u64 {
         match self {
             Self::Vgpr(number) | Self::Agpr(number) => 1 << (number % 64),
@@ -138,7 +139,8 @@ impl State {
         if from != to {
             self.clear(to);
         }
-        // The source's lanes keep their order, wherever the new ones go.
+        // Inserting lanes may shift the source's span, so it is looked up again each time. The
+        // order within it does not change.
         (0..self.span(from).len()).all(|nth| {
             let Lane { at, word } = self.lanes[self.span(from).start + nth];
             self.set_lane(to, at.1, word)

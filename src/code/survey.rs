@@ -235,7 +235,8 @@ impl<'i> Survey<'i> {
         self.readings.iter().filter_map(is_outdated).collect()
     }
 
-    /// Where the budget ran out, the function that holds the code is made a callee instead.
+    /// Handles the functions that left their extent and were not read again, for lack of budget.
+    /// Each is taken to call the function whose code it enters, so that code is still counted.
     fn cover_leaks(&mut self) {
         let layout = &self.reader.layout;
         for Reading {

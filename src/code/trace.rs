@@ -196,7 +196,8 @@ impl Tracer<'_, '_> {
     fn flow(&mut self, address: u64, state: &State) {
         self.trace.work += state.weight();
         let index = self.walk.reach(address);
-        // What led through a new target's block has not yet left its state there.
+        // A new target may split a block that was already interpreted, and then has no state from
+        // the instructions before it. So the head of that block is queued again.
         while let Some(split) = self.walk.split.pop() {
             let steps = &self.walk.steps[..split];
             let head = steps.iter().rposition(|step| step.is_target).unwrap_or(0);
@@ -283,7 +284,8 @@ impl Tracer<'_, '_> {
         for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| unread >> sgpr & 1 != 0) {
             let word = state.scalars[usize::from(sgpr)];
             let atoms = self.machine.words.atoms(word);
-            // The callee finds the hidden arguments in the same place, and its own code is read.
+            // Passing the hidden arguments on in their usual SGPRs is no escape, because the
+            // callee's own code is read to see which of them it uses.
             let is_passed_on = sgpr == HIDDEN_ARGUMENTS && **atoms == [Atom::HiddenArguments];
             if !is_passed_on && !atoms.iter().any(|atom| atom.is_return_address()) {
                 self.machine.escape(word);
@@ -291,7 +293,8 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// Forgets the addresses that a call may replace with its results. `None`: it may call anything.
+    /// Forgets the SGPRs that a call may overwrite with its results. `callees` is `None` for a call
+    /// that may go anywhere.
     fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut State) {
         let Walk {
             layout, decoder, ..
@@ -328,8 +331,9 @@ impl Tracer<'_, '_> {
             .iter()
             .partition(|&&address| self.is_tail_call(address, state));
 
-        // A value that was lost on its way through memory is taken to be what was put there. No
-        // tail call goes through the return address's registers, as its callee returns by them.
+        // An unknown target may be an address that went to memory, where the trace lost it. If the
+        // return address did, a jump through its usual registers is taken to be a return. It cannot
+        // be a tail call, whose callee would need those registers to return by.
         let is_kernel = self.walk.extent.kernel.is_some();
         let by_convention = step.instruction.register(Slot::Src0) == Some(RETURN_ADDRESS);
         let lost_return = targets.unknown && by_convention && return_address_left;
@@ -425,7 +429,8 @@ impl Tracer<'_, '_> {
             }
         }
 
-        // Where the size is known, the code that nothing else reaches is what the table is for.
+        // In a function of known size, any code that is still unreached is assumed to be a target
+        // of the table.
         let mut address = extent.start;
         while extent.is_whole() && address < extent.limit {
             self.trace.work += 1;

@@ -59,7 +59,8 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         resource: Resource::Lds,
         required: required.lds,
         allocated: allocated.lds,
-        // Link-time variables are placed only in machine code, which has addresses.
+        // Link-time variables are placed only when machine code is read. For assembly that may have
+        // some, the figure leaves them out and is a lower bound.
         exact: subject.program[subject.kernel.function].address.is_some()
             || subject
                 .program

@@ -1,6 +1,6 @@
 //! Source files and lines, from DWARF.
 //!
-//! Debug information is a courtesy: where it is missing or damaged, a function has no location and
+//! Debug information is optional: where it is missing or damaged, a function has no location and
 //! nothing else changes.
 
 use std::borrow::Cow;
@@ -19,9 +19,10 @@ use crate::report::Location;
 
 /// A compressed debug section is read no further than this.
 const LARGEST_SECTION: u64 = 1 << 30;
-/// A function's first instructions may belong to no line.
+/// How many words from a function's start are tried, since the first may belong to no line.
 const PROBED_WORDS: u64 = 16;
-/// The address of code that lost to another object's copy: far from any that is asked about.
+/// The address given to code that the link discarded for another object's copy. It is far from
+/// every real address, so no lookup finds it.
 const DISCARDED: u64 = 1 << 62;
 
 type Dwarf<'d> = addr2line::Context<EndianSlice<'d, LittleEndian>>;

@@ -2,6 +2,17 @@
 //!
 //! The solver keeps only each figure and the function that sets it. An explanation walks the part
 //! of the call graph that one kernel reaches, and asks what else a person would want to know.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `nodes` | The part of the call graph that the explained kernels reach |
+//! | `lines` | Source files and lines, from DWARF |
+//! | `figures` | The chain of calls behind each figure |
+//! | `cycles` | What each cycle costs |
+//! | `pointers` | Where each indirect call may go, and what that costs |
+//! | `wave` | What it takes to fit one more wave |
+//! | `pressure` | Whether the functions that decide the VGPRs really need them |
+//! | `diff` | Why two builds differ |
 
 mod cycles;
 pub(crate) mod diff;

@@ -13,9 +13,10 @@ use crate::program::Program;
 use crate::report::Kernel;
 use crate::report::why::{Cut, Pressure, Resource, Why};
 
-/// How many of one way's cuts are looked into.
+/// How many functions are profiled for each way of gaining a wave.
 const PROFILED_CUTS: usize = 16;
-/// The bytes of code that an overview profiles in one program, or else its first function.
+/// An overview stops profiling a program after this many bytes of code. The first function is
+/// profiled whatever its size.
 const OVERVIEW_BYTES: u64 = 128 << 10;
 /// The same, where fewer VGPRs would gain no wave.
 const OVERVIEW_BYTES_OF_NO_GAIN: u64 = 32 << 10;

@@ -58,7 +58,7 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
             ..next
         })
     });
-    // The limits must be those of the waves that are promised.
+    // If tightening gains several waves, the steps must give the limits for that many.
     let further = next_waves.and_then(|waves| next_demand(subject, demand, waves));
     if let Some(further) = further.filter(|_| steps.iter().any(|step| step.tighten)) {
         steps = steps_to(further);
@@ -96,7 +96,8 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
 /// `demand`, with each resource that does not allow `waves` lowered to the most that does.
 fn next_demand(subject: &Subject, demand: Demand, waves: u32) -> Option<Demand> {
     let (target, launch) = (subject.program.target, subject.kernel.launch);
-    // With LDS, less does not always allow as much: a size above the limit may fit as well.
+    // Occupancy does not always fall as LDS grows, so a size above `lds_for_waves` may allow
+    // `waves` too. The present size is therefore tried first.
     let lds_alone = Demand {
         lds: demand.lds,
         ..Demand::default()
@@ -226,8 +227,8 @@ fn register_step(
     limit: u32,
 ) -> Step {
     let padded = counts.after > counts.needed;
-    // For an indirect call a compiler writes the module maximum, which may be what is needed today
-    // and still stay where it is when the callees shrink.
+    // For an indirect call a compiler writes the module maximum. That may equal today's need, but
+    // it may not come down when the callees shrink, so the descriptor must be tightened too.
     let graph = &subject.solution.graph;
     let pointers = subject
         .reach

@@ -84,7 +84,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             functions,
             mut relative_pointers,
         } = code::read(image);
-        // `link` saw the relocations and marked what they take, which leaves nothing to guess.
+        // Pointers stored as distances are guesses. They are dropped if `link` kept facts here,
+        // because it saw the relocations and marked every function whose address is taken.
         if records.iter().any(|(_, record)| record.marks.is_some()) {
             relative_pointers.clear();
         }
@@ -281,8 +282,9 @@ impl<'i, 'a> Merger<'i, 'a> {
             return;
         };
         self.program[id].address_taken = true;
-        // A declaration may lack its parameters, or have one of incomplete type, and clang then
-        // records `void ()`. What `link` kept has been through this test already.
+        // Only a definition's types are trusted. A declaration may lack its parameters, or have one
+        // of incomplete type, and clang then records `void ()`. The records that `link` kept have
+        // passed this test already.
         if record.own.is_some() || unit.is_none() {
             for name in &record.types {
                 let type_id = self.type_id(name.clone());
@@ -405,7 +407,9 @@ impl<'i, 'a> Merger<'i, 'a> {
         Ok(self.program)
     }
 
-    /// Most kernels call nothing, and their lists of arguments are most of a note.
+    /// Reads the hidden arguments of the kernels that call something or whose object was not read.
+    /// The rest are skipped for speed: most kernels call nothing, and lists of arguments are most
+    /// of a note.
     fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
         for index in 0..self.program.kernels.len() {
             let kernel = &self.program.kernels[index];
@@ -519,9 +523,10 @@ impl<'i, 'a> Merger<'i, 'a> {
     }
 }
 
-/// Whether `recorded` kinds of call, which the code shows only as calls through a register, account
-/// for all such calls. A record lists each kind once, and none that inline assembly makes. So with
-/// more instructions than kinds, any that a compiler did not evidently make may go anywhere.
+/// Whether a record accounts for all of a function's calls through a register. `recorded` is how
+/// many kinds of such call it lists. It lists each kind once, and omits calls made by inline
+/// assembly. So if the code has more calls than kinds, any call that a compiler did not evidently
+/// make is assumed to go anywhere.
 fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
     let sites = code.conduct.indirect_sites;
     recorded > 0

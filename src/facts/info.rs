@@ -93,7 +93,8 @@ fn read<'a>(
     strings: &'a [u8],
     reference: impl Fn(usize) -> Result<Reference<'a>, ElfError>,
 ) -> Result<Vec<Record<'a>>, ElfError> {
-    /// A type id spends about one character on a parameter.
+    /// The longest type id that is read. An id has about one character for each parameter, so real
+    /// ones are far shorter.
     const LONGEST_TYPE_ID: usize = 4096;
     let type_id = |offset: u32| {
         strings
@@ -143,7 +144,8 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    /// `agprs` is what it means if the record gives no count of them.
+    /// The record's own figures, made on first use. `agprs` is the count to assume if the record
+    /// gives none.
     fn own(&mut self, agprs: Figure) -> &mut Own {
         self.own.get_or_insert(Own {
             vgprs: Figure::default(),

@@ -10,7 +10,8 @@ pub(super) fn add(merger: &mut Merger) {
     add_linker_arrays(merger);
 }
 
-/// The function that a pointer leads to. An undefined symbol is one that nothing is known of.
+/// The function that a pointer leads to. An undefined symbol that may be a function is added as
+/// one, with unknown figures.
 fn target_of(merger: &mut Merger, address: u64) -> Option<FunctionId> {
     match merger.image.import_at(address) {
         Some(import) if may_name_a_function(import.name) => merger.callee_at(address),
@@ -31,7 +32,8 @@ fn mark_taken(merger: &mut Merger) {
         .iter()
         .any(|function| !function.indirect_calls.is_empty());
     for address in taken {
-        // With no call through a pointer, an undefined symbol is better not listed as a function.
+        // An undefined symbol is added as a function only if some code calls through a pointer.
+        // Otherwise nothing can reach it by its address.
         let target = if calls_pointers {
             target_of(merger, address)
         } else {

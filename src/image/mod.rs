@@ -2,6 +2,15 @@
 //!
 //! In an image every function, GOT slot and undefined symbol has an address and every relocation
 //! is applied, so the readers after this need not tell linked files from relocatable ones.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `linked` | The image of a linked file |
+//! | `notes` | What is wrong with a linked file's metadata notes |
+//! | `resolve` | Symbol resolution for objects, without a linker |
+//! | `placement` | Where each object's sections went, and which definition each name means |
+//! | `relocated` | The image of relocatable objects |
+//! | `units` | Which object each piece of code came from |
 
 mod linked;
 mod notes;
@@ -49,7 +58,8 @@ pub(crate) struct Image<'a> {
     pub distances: Vec<Distance>,
     /// Data that has lost its relocations, and so may hold such distances unmarked.
     pub bare_data: Vec<Segment<'a>>,
-    /// The parts of `bare_data` that are known to hold none but those in `distances`.
+    /// The parts of `bare_data` that need no search, because any distance in them is already in
+    /// `distances`.
     pub explained: Vec<Range<u64>>,
     /// The arrays whose bounds the linker defines, such as `.init_array`.
     pub linker_arrays: Vec<Range<u64>>,
@@ -333,7 +343,8 @@ impl<'a> Image<'a> {
                 .ok_or_else(|| damaged("has no entry point"))?,
             launch: launch_of(&descriptor, &notes, self.target),
             granted: Granted::decode(&descriptor, self.target),
-            // An object is judged by what a link would make of it.
+            // In a relocatable object the kernel counts as exported, since only a link decides
+            // that.
             is_exported: symbol.is_exported() || elf.relocatable,
             descriptor,
             descriptor_offset: section.offset + offset as usize,

@@ -137,7 +137,7 @@ impl<'a> Placement<'a> {
             .linked_symbols()
             .filter(|symbol| symbol.place != SymbolHome::Undefined)
             .collect();
-        // Of several symbols of one name, the last has the best claim to it.
+        // Sort so that, of several symbols of one name, the one that the name means comes last.
         defined.sort_by_cached_key(|symbol| {
             let key = (&*symbol.name, symbol.value);
             (

@@ -287,13 +287,14 @@ fn amend_flags(function: &mut Function, entry: &Entry) {
             .iter()
             .any(|formula| formula.quantity == quantity)
     };
-    // Whoever states the vector registers of code that nobody has seen states all of them.
+    // For a function whose code was not read, a manifest that gives vector registers is assumed to
+    // give all of them.
     let unseen = function.definition != Definition::Known && function.address.is_none();
     if unseen && gives(Quantity::Vgprs) {
         function.agprs.merge(Figure::exact(0, Source::Manifest));
     }
     if function.definition != Definition::Known && !entry.figures.is_empty() {
-        // Nobody has seen its code, so what the manifest leaves out may be so.
+        // Its code was not read, so any flag that the manifest leaves out may be set.
         function.definition = Definition::Known;
         function.uses_vcc = entry.uses_vcc.unwrap_or(true);
         function.uses_flat_scratch = entry.uses_flat_scratch.unwrap_or(true);

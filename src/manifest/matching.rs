@@ -54,7 +54,7 @@ impl Selection {
                 }
             }
         }
-        // Only what is no function's name is a glob.
+        // A name is treated as a glob only if no function has exactly that name.
         for (named, globbed) in lists.iter_mut().zip(globbed_lists) {
             if named.is_empty() {
                 *named = globbed;

@@ -81,7 +81,7 @@ struct Entry {
     uses_vcc: Option<bool>,
     uses_flat_scratch: Option<bool>,
     dynamic_stack: Option<bool>,
-    /// From here on, what only a program that is itself a manifest can be told.
+    /// This field and the rest apply only where the manifest is the whole program.
     kernel: bool,
     lds: Option<u32>,
     wave_size: Option<u32>,

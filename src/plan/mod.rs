@@ -2,6 +2,15 @@
 //!
 //! A [`Need`] is what a kernel requires. A [`Shortfall`] is where its descriptor gives less. An
 //! [`Allocation`] is the descriptor and note that give enough.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `layout` | Addresses for LDS variables, and ids for named barriers |
+//! | `need` | What a kernel requires |
+//! | `registers` | Its register counts, where some are only lower bounds |
+//! | `hidden` | The hidden arguments that it must declare |
+//! | `shortfall` | Where its descriptor gives less |
+//! | `allocation` | Its descriptor and note entries, before and after |
 
 mod allocation;
 mod hidden;
@@ -89,8 +98,9 @@ impl Plan {
             Policy::Tighten if need.calls && usage.is_exact() => {
                 before.emptied(target).raised(&need, target)
             }
-            // A compiler sets the flag for any cycle, and a declared depth is the user's answer to it.
-            // On a large stack, the flag makes some runtimes give less than the fixed size.
+            // Clear the dynamic-stack flag where the stack is known exactly, in two cases. A
+            // compiler sets it for any cycle, but here the manifest has declared the depth. And on
+            // a large stack, the flag makes some runtimes give less than the fixed size.
             _ if usage.stack.exact
                 && !need.open_ended
                 && (usage.cycle.is_some() || need.scratch > CLAMPED_STACK) =>

@@ -34,7 +34,8 @@ pub(crate) struct Need {
     pub capped: bool,
     /// No fixed size is known to be enough.
     pub open_ended: bool,
-    /// The same, where the code object version has a flag to say so.
+    /// Whether the kernel needs the dynamic-stack flag. Never set for a code object version that
+    /// has no such flag.
     pub dynamic_stack: bool,
     /// A function whose frame is a lower bound that the compiler's allocation does not cover.
     pub uncovered_frame: Option<FunctionId>,
@@ -96,7 +97,8 @@ impl Need {
             indexed_vgprs: counts.indexed,
             uncovered_registers: counts.unbounded,
             numbered_sgprs: counts.numbered_sgprs,
-            // A preloaded register that the code never names may be the same one as VCC.
+            // The preloaded SGPRs are a floor, and the extra ones are not added to them. A
+            // preloaded register that the code never names can safely be the same one as VCC.
             sgprs: counts
                 .numbered_sgprs
                 .saturating_add(extra_sgprs)

@@ -27,7 +27,8 @@ impl Counts {
             indexed: open.vgprs.set_by.filter(|_| open.vgprs.value > least_vgprs),
             unbounded: open.registers,
         };
-        // A ceiling is seldom reached, so it is no reason to refuse a kernel that may well fit.
+        // Code seldom reaches its ceiling. So if only the ceilings keep the kernel from launching,
+        // give it as many VGPRs as fit and report it as unbounded, instead of refusing it.
         let available = target.vgprs_for_launch(kernel.launch);
         let fits = |vgprs, agprs| target.total_vgprs(vgprs, agprs) <= available;
         if !fits(counts.vgprs, counts.agprs) && fits(least_vgprs, least_agprs) {
@@ -39,7 +40,9 @@ impl Counts {
     }
 }
 
-/// An allocation that lacks even the registers which the code names covers nothing that is open.
+/// The lower bounds that the compiler's allocation does not cover. It is assumed to cover the
+/// functions that the compiler saw. But if it lacks even the registers that the code names, it is
+/// not trusted for any function.
 fn uncovered<'u>(
     program: &Program,
     kernel: &Kernel,

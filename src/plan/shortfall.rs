@@ -26,7 +26,8 @@ pub(crate) struct Shortfall {
 
 pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<Shortfall> {
     let granted = &allocation.granted;
-    // Hand-written kernels reach past the split point on purpose, or into shared VGPRs.
+    // A hand-written kernel may use registers past the split point, or shared VGPRs, on purpose. So
+    // a kernel that calls nothing and exceeds its VGPRs is judged by its total instead.
     let (vgprs, needed_vgprs) = if need.calls || need.vgprs <= allocation.vgprs() {
         (allocation.vgprs(), need.vgprs)
     } else {

@@ -21,8 +21,9 @@ const STACK_POINTER: Index = S0 + 32;
 pub(super) struct Convention {
     arguments: Set,
     results: Set,
-    /// From s30 up this is all SGPRs. Newer compilers save only some stripes of them, but then
-    /// never read the others after a call.
+    /// The callee-saved registers. All SGPRs from s30 up are assumed to be among them. Newer
+    /// compilers save only some stripes, but that is safe, since they never read the others after a
+    /// call.
     saved: Set,
     clobbered: Set,
 }
@@ -75,7 +76,8 @@ impl Convention {
     pub fn apply(&self, code: &mut Code, callees: &Callees, preloaded: Set) {
         let named = code.named;
         for (step, mut unread) in self.unread_at_exits(code) {
-            // The low half of a 64-bit result is often read to make the high half.
+            // If v1 is a result, v0 is assumed to be one too, even if it was read after its last
+            // write: the low half of a 64-bit result is often read to make the high half.
             if unread.contains(V0 + 1) {
                 unread.set(V0, true);
             }
@@ -103,7 +105,8 @@ impl Convention {
         reads.set(STACK_POINTER, true);
         let writes =
             Set::from_iter((0..code.len()).flat_map(|step| code.writes(step))) - self.saved;
-        // With all of these needed on return, those that are live at the entry may get through.
+        // To find the registers that every path overwrites, pretend that each exit reads all the
+        // written ones. Any that is then live at the entry keeps its old value on some path.
         for step in 0..code.len() {
             if is_exit(code.at(step).role) {
                 let replaced = Set::from_iter(code.writes(step));
@@ -119,7 +122,8 @@ impl Convention {
 
     fn apply_to_calls(&self, code: &mut Code, callees: &Callees, preloaded: Set, counted: Set) {
         let is_call = |role| matches!(role, Role::Call | Role::TailCall);
-        // What may be an argument: whatever was touched since the last call that clobbered it.
+        // A register may be an argument if it was read or written since the last call that
+        // clobbered it.
         let touch = |step, held: &mut Transfer| {
             let touched = code.uses(step).iter().flat_map(|used| used.registers());
             touched.for_each(|index| held.then(index, true));
@@ -140,7 +144,8 @@ impl Convention {
                 replaces: self.clobbered,
                 writes: self.clobbered,
             });
-            // A callee may read its return address from anywhere, but it is the call that writes it.
+            // The call itself writes the return address. So although the callee reads those
+            // registers, they are not live before the call.
             let link = Set::from_iter(code.writes(step));
             code.imply(step, (effect.reads - link) & counted, Access::Read);
             code.imply(step, effect.replaces & counted, Access::Write);
@@ -149,7 +154,8 @@ impl Convention {
         }
     }
 
-    /// What was written and not read since, which can only have been meant for the caller.
+    /// For each exit, the registers that were written and not read since. They are assumed to be
+    /// meant for the caller, as the write would otherwise be useless.
     fn unread_at_exits(&self, code: &Code) -> Vec<(usize, Set)> {
         sets_before(code, is_exit, Set::EMPTY, |step, unread| {
             code.reads(step).for_each(|index| unread.then(index, false));

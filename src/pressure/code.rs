@@ -36,7 +36,8 @@ impl Use {
         self.first.into()..(self.first + self.count).into()
     }
 
-    /// A partial write does not: it only lets the old value live on, if the new one does.
+    /// Whether it reads the registers. A partial write is not a read: it keeps the old value live
+    /// only if the new one is live.
     pub fn reads(&self) -> bool {
         matches!(self.access, Access::Read | Access::ReadWrite)
     }

@@ -102,8 +102,9 @@ pub(super) fn solve(
     inputs
 }
 
-/// A work list that is taken in rising order, round and round. What a loop sends back waits for
-/// the next round, so the rounds go with how deeply loops nest and not with how many there are.
+/// A work list that is emptied in rounds, each in rising order. An item that a loop sends back
+/// waits for the next round. So the number of rounds grows with how deeply loops nest, not with how
+/// many there are.
 pub(super) struct Sweeps<T> {
     this_round: BTreeSet<T>,
     next_round: BTreeSet<T>,

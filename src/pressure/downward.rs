@@ -117,7 +117,8 @@ impl Values {
             }
         }
         for (at, (used, index)) in registers().filter(|(_, (used, _))| used.writes()) {
-            // The registers that a callee clobbers are its own affair.
+            // A register that a callee clobbers, and that is dead afterwards, holds no value of
+            // this function.
             if used.slot.is_none() && !track.fates[at].goes_on {
                 continue;
             }

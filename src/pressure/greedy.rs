@@ -13,7 +13,8 @@ use super::intervals::Interval;
 pub(super) struct Timeline {
     /// Ends by starts. No two overlap.
     taken: BTreeMap<u32, u32>,
-    /// The last to be in the way. Intervals come in order, so it is mostly in the next one's too.
+    /// The last taken range that blocked a request. Intervals come in order, so it usually blocks
+    /// the next request too, which saves a search.
     obstacle: Range<u32>,
 }
 

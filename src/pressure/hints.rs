@@ -12,8 +12,8 @@ use super::intervals::{Interval, Intervals, Piece};
 pub(super) struct Member {
     /// The value in its first register.
     pub value: ValueId,
-    /// The moment at which its instruction has both the accumulator and the result. In one place
-    /// they are the same register, so that moment is no conflict.
+    /// The moment at which its instruction holds both the accumulator and the result. Once the
+    /// chain is merged they share their registers, so an overlap at this moment is no conflict.
     pub handover: u32,
 }
 

@@ -35,7 +35,8 @@ impl Node {
     }
 }
 
-/// What tells lanes apart. Any choice would be sound; this one is precise for compiled code.
+/// How a lane came to be on or off. Lanes with different histories get different nodes. Merging
+/// them would still be sound but less precise; these cases are enough for compiled code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum History {
     Running,

@@ -74,7 +74,8 @@ pub(super) struct Assignment {
     pub to: Place,
     pub logic: Logic,
     pub from: [Source; 2],
-    /// Whether both results are to be followed, each on its own: it sets EXEC, or what will.
+    /// Whether the results 0 and 1 are followed as separate cases. That is so for a write to EXEC,
+    /// and for the assignments that make its sources.
     pub decides: bool,
 }
 
@@ -237,8 +238,9 @@ impl Masks {
     }
 }
 
-/// Marks the write to EXEC, and the assignments that make its sources. Following those apart keeps
-/// the tie between a mask and the complement that is worked out from it before EXEC changes.
+/// Marks the last write to EXEC, and the assignments that make its sources, as decisions. Code
+/// often computes a mask's complement before it changes EXEC. Following each value of the mask as
+/// its own case remembers that the two are opposites.
 fn mark_decisions(assignments: &mut [Assignment], exec: Place) {
     let Some(last) = assignments.iter().rposition(|last| last.to == exec) else {
         return;

@@ -8,6 +8,8 @@
 //! | `upward`, `downward` | The pressure within it, and the values that make it up |
 //! | `intervals`, `greedy` | The estimate |
 //! | `chains`, `hints` | Matrix chains, and the estimate with each in one place |
+//! | `set`, `dataflow` | Sets of registers, and the fixed-point solver over them |
+//! | `profile` | The result |
 
 mod calls;
 mod chains;
@@ -168,7 +170,8 @@ impl<'i> Profiler<'i> {
     }
 }
 
-/// A figure that is only a lower bound may assume another wave size than the code was read at.
+/// The registers that the function takes by itself. A lower bound may have been counted at another
+/// wave size than `code` was decoded at, so it is raised to what `code` names.
 fn allocated(function: &Function, code: &Code) -> Counts {
     let named = code.named.extent();
     let count = |figure: Figure, named: u32| {

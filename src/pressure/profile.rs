@@ -1,4 +1,4 @@
-//! The result: one function's registers. The JSON of `pressure` is its direct image.
+//! The result: one function's registers. The JSON of `pressure` is these types, serialised.
 
 use serde::Serialize;
 

@@ -136,7 +136,8 @@ impl Machine<'_> {
         }
     }
 
-    /// An address within the function stays within it, whatever is added: that is a jump table.
+    /// Adds an unknown index to an address within the function. That is assumed to be a jump table,
+    /// so the sum is within the function too. `None` if `base` may be anything else.
     fn index_locally(&mut self, base: Word) -> Option<Atom> {
         let atoms = self.words.atoms(base);
         if !atoms.iter().all(|&atom| self.words.is_local(atom)) {

@@ -33,8 +33,9 @@ impl Machine<'_> {
         }
     }
 
-    /// A copy from an SGPR is not followed: under a narrowed EXEC it would not replace the old
-    /// value, and it is how a pointer is passed or stored.
+    /// Follows a copy between vector registers. A copy from an SGPR is not followed, so its address
+    /// escapes. That is how a pointer is passed or stored, and under a narrowed EXEC the copy would
+    /// not replace the old value in every lane.
     pub(super) fn copy_lanes(&mut self, copy: &Instruction, state: &mut State) -> Option<()> {
         if copy.has_modifiers() {
             return None;
@@ -87,7 +88,8 @@ impl Machine<'_> {
         if load.access_size() == Some(8) {
             return self.write(load, state, loaded?);
         }
-        // What it loads is not followed, so any slot's content is as good as escaped.
+        // Only a load of exactly one pointer is followed. For any other size, the addresses in the
+        // GOT slots that it loads from are assumed to escape.
         let slots = &self.layout.image.slots;
         let contents = sources.addresses.iter().filter_map(|at| slots.get(at));
         self.seen.escaped.extend(contents);
@@ -159,7 +161,8 @@ impl Machine<'_> {
         Some(())
     }
 
-    /// A slot may be loaded again through an address that is not followed.
+    /// Notes a spill of the return address. It may be reloaded through an address that is not
+    /// followed, and the jump through it must still count as a return.
     fn note_spill(&mut self, place: Place, state: &State) {
         for word in state.lanes_of(place) {
             let atoms = self.words.atoms(word);

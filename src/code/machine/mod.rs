@@ -254,7 +254,8 @@ impl<'l> Machine<'l> {
                     targets.unknown |= targets.entry.replace(sgpr).is_some();
                 }
                 Atom::Inside => targets.inside = true,
-                // A pointer that may be null is tested before it is called.
+                // Null is ignored where the pointer has other values, since code tests such a
+                // pointer before it calls it.
                 Atom::Number(0) if lows.len() > 1 => {}
                 _ => targets.unknown = true,
             }
@@ -273,7 +274,8 @@ impl<'l> Machine<'l> {
         start.wrapping_add(low.wrapping_sub(start as u32).into())
     }
 
-    /// The words for an address that was just computed. That of data is noted and not followed.
+    /// The words for an address that was just computed. Only addresses of code, imports and GOT
+    /// slots are followed. Any other is noted as data, and its words are unknown.
     fn complete(&mut self, address: u64) -> [Word; 2] {
         let image = self.layout.image;
         if image.slots.contains_key(&address) {
@@ -293,7 +295,8 @@ impl<'l> Machine<'l> {
     fn copy(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
         let was_read = self.seen.reads_stack_pointer;
         let source = self.read(instruction, Slot::Src0, state);
-        // Unoptimised code sets a frame pointer even where it has no frame.
+        // Unoptimised code sets a frame pointer even where it has no frame. So a copy to the stack
+        // or frame pointer does not count as a use of the stack.
         if scalar_indices(instruction.register(Slot::Dst)?).all(is_stack_or_frame_pointer) {
             self.seen.reads_stack_pointer = was_read;
         }
