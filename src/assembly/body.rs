@@ -7,7 +7,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::listing::Item;
+use super::listing::Statement;
 use super::text::split_word;
 use crate::expression::split_name;
 use crate::program::Modes;
@@ -15,14 +15,14 @@ use crate::program::flat_lds::{FlatLds, LdsSource};
 use crate::target::Wave;
 
 /// A set of SGPRs. An address is followed by the register of its low half.
-type Sgprs = u128;
+type SgprSet = u128;
 const VCC: u32 = 106;
-const RETURN_ADDRESS: Sgprs = 1 << 30;
+const RETURN_ADDRESS: SgprSet = 1 << 30;
 const STACK_POINTER: &str = "s32";
 const FRAME_POINTER: &str = "s33";
 
 #[derive(Default)]
-pub(super) struct Body<'a> {
+pub(super) struct BodyFacts<'a> {
     pub called: Vec<&'a str>,
     /// Symbols, of data too, whose address is put to another use.
     pub taken: Vec<&'a str>,
@@ -40,24 +40,24 @@ pub(super) struct Body<'a> {
 }
 
 /// One lane of a VGPR, to which an SGPR is spilled.
-type Lane = (u32, u32);
+type SpillLane = (u32, u32);
 
 #[derive(Clone, Copy)]
-enum Place {
-    Sgprs(Sgprs),
-    Lane(Lane),
+enum AddressHolder {
+    Sgprs(SgprSet),
+    Lane(SpillLane),
 }
 
 #[derive(Clone, Copy)]
-enum Step<'a> {
+enum AddressStep<'a> {
     Label,
-    Address(Sgprs, &'a str),
+    Address(SgprSet, &'a str),
     /// To these registers, from those that start with this one. A load from the GOT counts.
-    Copy(Sgprs, u32),
-    Spill(Lane, Sgprs),
-    Reload(Sgprs, Lane),
+    Copy(SgprSet, u32),
+    Spill(SpillLane, SgprSet),
+    Reload(SgprSet, SpillLane),
     /// Writes these SGPRs, or the VGPRs from the first to the last.
-    Other(Sgprs, Option<(u32, u32)>),
+    Other(SgprSet, Option<(u32, u32)>),
 }
 
 /// Where the values in some places come from.
@@ -71,8 +71,8 @@ struct Origins {
     lost_spill: bool,
 }
 
-struct Flow<'a> {
-    steps: Vec<Step<'a>>,
+struct AddressFlow<'a> {
+    steps: Vec<AddressStep<'a>>,
     /// Whether the next step can follow each.
     continues: Vec<bool>,
     /// The steps that jump to each label.
@@ -97,20 +97,20 @@ fn is_jump(mnemonic: &str) -> bool {
 
 /// `items` start with the function's label. `position` finds a label among them.
 pub(super) fn read<'a>(
-    items: &[Item<'a>],
+    items: &[Statement<'a>],
     is_kernel: bool,
     position: impl Fn(&str) -> Option<usize>,
-) -> Body<'a> {
-    let mut body = Body::default();
-    let mut flow = Flow {
+) -> BodyFacts<'a> {
+    let mut body = BodyFacts::default();
+    let mut flow = AddressFlow {
         steps: Vec::with_capacity(items.len()),
         continues: vec![true; items.len()],
         jumps: FxHashMap::default(),
     };
     let (mut calls, mut uses, mut operands) = (Vec::new(), Vec::new(), Vec::new());
     for (index, item) in items.iter().enumerate() {
-        let Item::Instruction(instruction) = *item else {
-            flow.steps.push(Step::Label);
+        let Statement::Instruction(instruction) = *item else {
+            flow.steps.push(AddressStep::Label);
             continue;
         };
         let (mnemonic, rest) = split_word(instruction);
@@ -136,16 +136,16 @@ pub(super) fn read<'a>(
             match lowest(sgprs(last)) {
                 0 => body.calls_indirectly = true,
                 RETURN_ADDRESS if is_jump(mnemonic) => {}
-                through => calls.push((index, Place::Sgprs(through))),
+                through => calls.push((index, AddressHolder::Sgprs(through))),
             }
         } else if is_call(mnemonic) || mnemonic.contains("branch") {
             let recurses = is_call(mnemonic) && inside == Some(0);
             body.called
                 .extend(named.filter(|_| inside.is_none() || recurses));
-        } else if let Step::Other(..) = step {
+        } else if let AddressStep::Other(..) = step {
             let sources = operands.iter().skip(results(mnemonic));
             let read = sources.fold(0, |all, operand| all | sgprs(operand));
-            uses.push((index, Place::Sgprs(read)));
+            uses.push((index, AddressHolder::Sgprs(read)));
             body.taken
                 .extend(operands.iter().filter_map(|it| address(it)));
         }
@@ -159,7 +159,7 @@ pub(super) fn read<'a>(
         flow.search(uses).addresses
     };
     for (index, step) in flow.steps.iter().enumerate() {
-        if let Step::Address(_, symbol) = *step {
+        if let AddressStep::Address(_, symbol) = *step {
             let is_called = called.addresses.contains(&index);
             body.called.extend(is_called.then_some(symbol));
             // A call through a spill that was lost may be to any address that the function has.
@@ -174,7 +174,7 @@ pub(super) fn read<'a>(
     body
 }
 
-impl Body<'_> {
+impl BodyFacts<'_> {
     fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
         let each = |operand: &&str| {
             let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
@@ -300,37 +300,39 @@ fn results(mnemonic: &str) -> usize {
 }
 
 /// `label` is the one that a long branch computes the address of.
-fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> Step<'a> {
+fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> AddressStep<'a> {
     let first = operands.first().copied().unwrap_or_default();
     // A weak function's address is compared with null, which does not take it.
     let compares = mnemonic.starts_with("s_cmp") || mnemonic.starts_with("s_bitcmp");
     if compares || results(mnemonic) == 0 || is_jump(mnemonic) {
-        return Step::Other(0, None);
+        return AddressStep::Other(0, None);
     }
     let results = operands.iter().take(results(mnemonic));
     let written = results.fold(0, |all, operand| all | sgprs(operand));
     let symbol = operands.last().and_then(|last| address(last)).or(label);
     if let Some(symbol) = symbol.filter(|_| written != 0) {
-        return Step::Address(written, symbol);
+        return AddressStep::Address(written, symbol);
     }
     let lane = |vgpr, lane: &str| Some((registers(vgpr, 'v')?.0, lane.parse().ok()?));
     let from = |operand| registers(operand, 's').map(|(first, _)| first);
     let known = match (mnemonic, operands) {
-        ("s_mov_b32" | "s_mov_b64", &[_, source]) => from(source).map(|it| Step::Copy(written, it)),
+        ("s_mov_b32" | "s_mov_b64", &[_, source]) => {
+            from(source).map(|it| AddressStep::Copy(written, it))
+        }
         ("s_load_dwordx2" | "s_load_b64", &[_, base, offset])
             if matches!(split_word(offset).0, "0" | "0x0") =>
         {
-            from(base).map(|it| Step::Copy(written, it))
+            from(base).map(|it| AddressStep::Copy(written, it))
         }
         ("v_writelane_b32", &[vgpr, source, index]) => {
-            lane(vgpr, index).map(|lane| Step::Spill(lane, sgprs(source)))
+            lane(vgpr, index).map(|lane| AddressStep::Spill(lane, sgprs(source)))
         }
         ("v_readlane_b32", &[_, vgpr, index]) => {
-            lane(vgpr, index).map(|lane| Step::Reload(written, lane))
+            lane(vgpr, index).map(|lane| AddressStep::Reload(written, lane))
         }
         _ => None,
     };
-    known.unwrap_or(Step::Other(written, registers(first, 'v')))
+    known.unwrap_or(AddressStep::Other(written, registers(first, 'v')))
 }
 
 /// The symbol of an operand that gives an address, or its low half.
@@ -350,23 +352,23 @@ fn registers(operand: &str, file: char) -> Option<(u32, u32)> {
     let numbers = operand.strip_prefix(file)?.trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
     let (first, last) = (first.parse().ok()?, last.parse().ok()?);
-    (first <= last && (file != 's' || last < Sgprs::BITS)).then_some((first, last))
+    (first <= last && (file != 's' || last < SgprSet::BITS)).then_some((first, last))
 }
 
-fn sgprs(operand: &str) -> Sgprs {
+fn sgprs(operand: &str) -> SgprSet {
     registers(operand, 's').map_or(0, |(first, last)| {
-        Sgprs::MAX << first & Sgprs::MAX >> (Sgprs::BITS - 1 - last)
+        SgprSet::MAX << first & SgprSet::MAX >> (SgprSet::BITS - 1 - last)
     })
 }
 
-fn lowest(set: Sgprs) -> Sgprs {
+fn lowest(set: SgprSet) -> SgprSet {
     set & set.wrapping_neg()
 }
 
-impl Flow<'_> {
+impl AddressFlow<'_> {
     /// Searches backwards for the origins of some values. Each of `pending` is a step's index, and
     /// where a value is held just before that step.
-    fn search(&self, mut pending: Vec<(usize, Place)>) -> Origins {
+    fn search(&self, mut pending: Vec<(usize, AddressHolder)>) -> Origins {
         let mut origins = Origins::default();
         let mut seen_sgprs = vec![
             0;
@@ -379,8 +381,8 @@ impl Flow<'_> {
         let mut seen_lanes = FxHashSet::default();
         while let Some((index, mut place)) = pending.pop() {
             let is_new = match &mut place {
-                Place::Lane(lane) => seen_lanes.insert((index, *lane)),
-                Place::Sgprs(set) => {
+                AddressHolder::Lane(lane) => seen_lanes.insert((index, *lane)),
+                AddressHolder::Sgprs(set) => {
                     *set &= !seen_sgprs[index];
                     seen_sgprs[index] |= *set;
                     *set != 0
@@ -395,30 +397,31 @@ impl Flow<'_> {
             for at in previous.into_iter().chain(jumps) {
                 let mut follow = |place| pending.push((at, place));
                 match (self.steps[at], place) {
-                    (Step::Address(to, _), Place::Sgprs(set)) if set & to != 0 => {
+                    (AddressStep::Address(to, _), AddressHolder::Sgprs(set)) if set & to != 0 => {
                         origins.addresses.insert(at);
-                        follow(Place::Sgprs(set & !to));
+                        follow(AddressHolder::Sgprs(set & !to));
                     }
-                    (Step::Copy(to, from), Place::Sgprs(set)) if set & to != 0 => {
-                        follow(Place::Sgprs(
+                    (AddressStep::Copy(to, from), AddressHolder::Sgprs(set)) if set & to != 0 => {
+                        follow(AddressHolder::Sgprs(
                             set & !to | (set & to) >> to.trailing_zeros() << from,
                         ));
                     }
-                    (Step::Reload(to, lane), Place::Sgprs(set)) if set & to != 0 => {
-                        follow(Place::Sgprs(set & !to));
-                        follow(Place::Lane(lane));
+                    (AddressStep::Reload(to, lane), AddressHolder::Sgprs(set)) if set & to != 0 => {
+                        follow(AddressHolder::Sgprs(set & !to));
+                        follow(AddressHolder::Lane(lane));
                     }
-                    (Step::Spill(to, from), Place::Lane(lane)) if to == lane => {
+                    (AddressStep::Spill(to, from), AddressHolder::Lane(lane)) if to == lane => {
                         origins.others |= from == 0;
-                        follow(Place::Sgprs(from));
+                        follow(AddressHolder::Sgprs(from));
                     }
-                    (Step::Other(to, _), Place::Sgprs(set)) => {
+                    (AddressStep::Other(to, _), AddressHolder::Sgprs(set)) => {
                         origins.others |= set & to != 0;
-                        follow(Place::Sgprs(set & !to));
+                        follow(AddressHolder::Sgprs(set & !to));
                     }
-                    (Step::Other(_, Some((first, last))), Place::Lane((vgpr, _)))
-                        if (first..=last).contains(&vgpr) =>
-                    {
+                    (
+                        AddressStep::Other(_, Some((first, last))),
+                        AddressHolder::Lane((vgpr, _)),
+                    ) if (first..=last).contains(&vgpr) => {
                         origins.lost_spill = true;
                     }
                     _ => follow(place),

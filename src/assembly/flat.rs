@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::Result;
-use super::listing::Role;
+use super::listing::AssignmentKind;
 use super::scope::Defined;
 use super::{Assembly, Links, Span};
 use crate::expression::{Quantity, SymbolId, symbols};
@@ -65,7 +65,7 @@ impl<'a> Assembly<'a> {
                     || solved.cyclic[symbol.index()]
                     || symbols(self.system.terms(symbol)).any(|used| !own.contains(&used));
                 let own_part = own_parts.get(&symbol).copied();
-                (assignment.role == Role::Symbol).then(|| Constant {
+                (assignment.role == AssignmentKind::Symbol).then(|| Constant {
                     name: assignment.name,
                     value,
                     replaces: replaced.then(|| listing.source.span(assignment.expression)),

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::error::Result;
-use super::listing::Descriptor;
+use super::listing::DescriptorBlock;
 use super::metadata::Entry;
 use super::scope::Scope;
 use super::{Assembly, Span};
@@ -248,7 +248,7 @@ pub(super) fn add_all<'a>(
 fn state(
     assembly: &Assembly,
     file: usize,
-    descriptor: &Descriptor,
+    descriptor: &DescriptorBlock,
     entries: Vec<Entry>,
     target: Target,
 ) -> Result<KernelDirectives> {

@@ -17,13 +17,13 @@ pub(crate) struct Listing<'a> {
     pub version: Option<CodeObjectVersion>,
     /// With the descriptor directives that kdlink reads, under their own names.
     pub(super) assignments: Vec<Assignment<'a>>,
-    pub(super) items: Vec<Item<'a>>,
+    pub(super) items: Vec<Statement<'a>>,
     /// The indices in `items` of the instructions in macros, loops and conditions.
     pub(super) unexpanded: Vec<usize>,
     /// Each label's index in `items`.
     pub(super) labels: FxHashMap<&'a str, usize>,
     pub(super) attributes: FxHashMap<&'a str, Attributes>,
-    pub descriptors: Vec<Descriptor<'a>>,
+    pub descriptors: Vec<DescriptorBlock<'a>>,
     pub(super) metadata: Vec<Entry>,
     pub(super) has_metadata: bool,
     pub(super) has_printf_table: bool,
@@ -35,11 +35,11 @@ pub(crate) struct Listing<'a> {
 pub(super) struct Assignment<'a> {
     pub name: &'a str,
     pub expression: &'a str,
-    pub role: Role,
+    pub role: AssignmentKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum AssignmentKind {
     Symbol,
     /// In a macro, a loop or a condition, so that only the assembler knows its value.
     Conditional,
@@ -47,7 +47,7 @@ pub(super) enum Role {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Item<'a> {
+pub(super) enum Statement<'a> {
     Label(&'a str),
     Instruction(&'a str),
     /// With the symbol whose address it holds, if any.
@@ -65,7 +65,7 @@ pub(super) struct Attributes {
 }
 
 /// An `.amdhsa_kernel` block.
-pub(crate) struct Descriptor<'a> {
+pub(crate) struct DescriptorBlock<'a> {
     pub kernel: &'a str,
     /// Each directive's index in `assignments`.
     pub directives: Vec<(Directive, usize)>,
@@ -104,7 +104,7 @@ fn split_equation(statement: &str) -> Option<(&str, &str)> {
 
 impl<'a> Listing<'a> {
     pub fn read(source: &'a Source) -> Result<Self> {
-        let mut reader = Reader {
+        let mut reader = ListingReader {
             listing: Self {
                 source,
                 target: None,
@@ -147,13 +147,13 @@ impl<'a> Listing<'a> {
     }
 }
 
-struct Reader<'a> {
+struct ListingReader<'a> {
     listing: Listing<'a>,
     /// How many macros, loops and conditions are open.
     depth: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ListingReader<'a> {
     fn statement(
         &mut self,
         mut statement: &'a str,
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
             && let Some(rest) = rest.trim_ascii_start().strip_prefix(':')
         {
             self.listing.labels.insert(label, self.listing.items.len());
-            self.listing.items.push(Item::Label(label));
+            self.listing.items.push(Statement::Label(label));
             statement = rest.trim_ascii_start();
         }
         if let Some((name, expression)) = split_equation(statement) {
@@ -182,7 +182,7 @@ impl<'a> Reader<'a> {
                     }
                     self.listing.unexpanded.push(self.listing.items.len());
                 }
-                self.listing.items.push(Item::Instruction(statement));
+                self.listing.items.push(Statement::Instruction(statement));
                 Ok(())
             }
         }
@@ -242,8 +242,8 @@ impl<'a> Reader<'a> {
 
     fn assign(&mut self, name: &'a str, expression: &'a str) -> Result<()> {
         let role = match self.depth {
-            0 => Role::Symbol,
-            _ if Quantity::of_symbol(name).is_none() => Role::Conditional,
+            0 => AssignmentKind::Symbol,
+            _ if Quantity::of_symbol(name).is_none() => AssignmentKind::Conditional,
             _ => return Err(self.conditional(name, "a resource symbol")),
         };
         self.listing.assignments.push(Assignment {
@@ -263,8 +263,8 @@ impl<'a> Reader<'a> {
 
     fn datum(&mut self, symbol: Option<&'a str>) {
         // Data with no symbol is kept only right after a label, to show that the label is not code.
-        if symbol.is_some() || matches!(self.listing.items.last(), Some(Item::Label(_))) {
-            self.listing.items.push(Item::Datum(symbol));
+        if symbol.is_some() || matches!(self.listing.items.last(), Some(Statement::Label(_))) {
+            self.listing.items.push(Statement::Datum(symbol));
         }
     }
 
@@ -283,7 +283,7 @@ impl<'a> Reader<'a> {
         for statement in following {
             let (name, expression) = split_word(statement);
             if name == ".end_amdhsa_kernel" {
-                self.listing.descriptors.push(Descriptor {
+                self.listing.descriptors.push(DescriptorBlock {
                     kernel,
                     directives,
                     end: statement,
@@ -301,7 +301,7 @@ impl<'a> Reader<'a> {
                 self.listing.assignments.push(Assignment {
                     name,
                     expression,
-                    role: Role::Directive,
+                    role: AssignmentKind::Directive,
                 });
             }
         }

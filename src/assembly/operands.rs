@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use super::listing::{Item, Listing};
+use super::listing::{Listing, Statement};
 use super::text::split_word;
 
 /// One more than the highest register of each kind.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Named {
+pub(super) struct NamedRegisters {
     pub vgprs: u32,
     pub agprs: u32,
     pub sgprs: u32,
@@ -18,14 +18,14 @@ pub(super) struct Named {
     pub is_plain: bool,
 }
 
-impl Named {
+impl NamedRegisters {
     pub fn of(listing: &Listing, items: Range<usize>) -> Self {
         let mut named = Self {
             is_plain: !items.is_empty() && listing.unexpanded.is_empty(),
             ..Self::default()
         };
         for index in items {
-            if let Item::Instruction(instruction) = listing.items[index]
+            if let Statement::Instruction(instruction) = listing.items[index]
                 && listing.unexpanded.binary_search(&index).is_err()
             {
                 named.observe(instruction);

@@ -3,10 +3,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::body::{self, Body};
+use super::body::{self, BodyFacts};
 use super::error::Result;
-use super::listing::Item;
-use super::operands::Named;
+use super::listing::Statement;
+use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
 use crate::expression::{Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols};
@@ -20,7 +20,7 @@ use crate::target::Target;
 
 pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Program<'a>, Links)> {
     let scope = Scope::new(assembly)?;
-    let mut reader = Reader::new(assembly, &scope, target);
+    let mut reader = ProgramBuilder::new(assembly, &scope, target);
     for (file, listing) in assembly.files.iter().enumerate() {
         for descriptor in &listing.descriptors {
             if let Some(id) = scope.function(file, descriptor.kernel) {
@@ -75,7 +75,7 @@ fn spread_wave_sizes(program: &mut Program) {
     }
 }
 
-struct Reader<'r, 'a> {
+struct ProgramBuilder<'r, 'a> {
     assembly: &'r Assembly<'a>,
     scope: &'r Scope<'a>,
     program: Program<'a>,
@@ -87,7 +87,7 @@ struct Reader<'r, 'a> {
     taken: Vec<(usize, &'a str)>,
 }
 
-impl<'r, 'a> Reader<'r, 'a> {
+impl<'r, 'a> ProgramBuilder<'r, 'a> {
     fn new(assembly: &'r Assembly<'a>, scope: &'r Scope<'a>, target: Target) -> Self {
         let mut program = Program::new(target);
         program.units.extend(assembly.files.iter().map(|file| Unit {
@@ -131,7 +131,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    fn add_calls(&mut self, id: FunctionId) -> Body<'a> {
+    fn add_calls(&mut self, id: FunctionId) -> BodyFacts<'a> {
         let defined = &self.scope.functions[id.index()];
         let (file, listing) = (defined.file, self.assembly.files[defined.file]);
         let position = |label: &str| {
@@ -176,7 +176,7 @@ impl<'r, 'a> Reader<'r, 'a> {
                     let table = items
                         .iter()
                         .skip(1)
-                        .take_while(|it| matches!(it, Item::Datum(_)));
+                        .take_while(|it| matches!(it, Statement::Datum(_)));
                     let targets = functions_in(self.scope, file, table);
                     self.program[id].table_targets.extend(targets);
                 }
@@ -194,7 +194,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         body
     }
 
-    fn add_conduct(&mut self, id: FunctionId, body: &Body) {
+    fn add_conduct(&mut self, id: FunctionId, body: &BodyFacts) {
         let defined = &self.scope.functions[id.index()];
         let listing = self.assembly.files[defined.file];
         let has_choice = !self.program.target.architected_flat_scratch();
@@ -232,7 +232,7 @@ impl<'r, 'a> Reader<'r, 'a> {
                 self.program[id].address_taken = true;
             }
             let stored = listing.items.iter().filter_map(|item| match item {
-                Item::Datum(name) => name.map(|name| (file, name)),
+                Statement::Datum(name) => name.map(|name| (file, name)),
                 _ => None,
             });
             self.taken.extend(stored);
@@ -269,7 +269,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    fn add_figures(&mut self, id: FunctionId, body: &Body) {
+    fn add_figures(&mut self, id: FunctionId, body: &BodyFacts) {
         use Quantity::*;
         let symbols = self.scope.functions[id.index()].symbols;
         let shows_calls = self.program[id].calls_anything();
@@ -325,7 +325,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     /// symbols said less.
     fn add_named_registers(&mut self, id: FunctionId) {
         let defined = &self.scope.functions[id.index()];
-        let named = Named::of(self.assembly.files[defined.file], defined.items.clone());
+        let named = NamedRegisters::of(self.assembly.files[defined.file], defined.items.clone());
         let function = &mut self.program[id];
         let name = || readable(self.scope.names[id.index()]);
         let mut remarks = Vec::new();
@@ -431,10 +431,10 @@ impl<'r, 'a> Reader<'r, 'a> {
 fn functions_in<'a>(
     scope: &Scope<'a>,
     file: usize,
-    items: impl Iterator<Item = &'a Item<'a>>,
+    items: impl Iterator<Item = &'a Statement<'a>>,
 ) -> Vec<FunctionId> {
     let names = items.filter_map(|item| match item {
-        Item::Datum(name) => *name,
+        Statement::Datum(name) => *name,
         _ => None,
     });
     names

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Assembly;
 use super::error::{AssemblyError, Result};
-use super::listing::{Item, Listing};
+use super::listing::{Listing, Statement};
 use crate::expression::{Quantity, SymbolId};
 use crate::names::{printable, readable};
 use crate::program::FunctionId;
@@ -48,7 +48,7 @@ pub(super) enum Meaning<'a> {
     /// A label within a function.
     Inside(FunctionId),
     /// The items of this file from a label on.
-    Data(usize, &'a [Item<'a>]),
+    Data(usize, &'a [Statement<'a>]),
 }
 
 impl<'a> Scope<'a> {
@@ -91,9 +91,14 @@ impl<'a> Scope<'a> {
             .filter(|name| listing.labels.contains_key(name))
             .collect();
         for (index, item) in listing.items.iter().enumerate() {
-            let Item::Label(name) = *item else { continue };
+            let Statement::Label(name) = *item else {
+                continue;
+            };
             let attributes = listing.attributes(name);
-            let before_code = matches!(listing.items.get(index + 1), Some(Item::Instruction(_)));
+            let before_code = matches!(
+                listing.items.get(index + 1),
+                Some(Statement::Instruction(_))
+            );
             let is_function =
                 attributes.function || named.contains(name) || attributes.global && before_code;
             if is_function && listing.labels[name] == index {
@@ -215,10 +220,12 @@ impl<'a> Scope<'a> {
             return Some(Meaning::Function(id));
         }
         let items = &names.listing.items[index..];
-        let content = items.iter().find(|item| !matches!(item, Item::Label(_)));
+        let content = items
+            .iter()
+            .find(|item| !matches!(item, Statement::Label(_)));
         let owner = names.starts[..names.starts.partition_point(|&(at, _)| at <= index)].last();
         match (content, owner) {
-            (Some(Item::Instruction(_)), owner) => owner.map(|&(_, id)| Meaning::Inside(id)),
+            (Some(Statement::Instruction(_)), owner) => owner.map(|&(_, id)| Meaning::Inside(id)),
             _ => Some(Meaning::Data(file, items)),
         }
     }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Assembly;
 use super::error::{AssemblyError, Result};
-use super::listing::{Assignment, Listing, Role};
+use super::listing::{Assignment, AssignmentKind, Listing};
 use crate::expression::{
     self, Fault, Operator, Quantity, Solved, SymbolId, System, Term, split_name,
 };
@@ -23,7 +23,7 @@ pub(super) fn join<'a>(
     files: Vec<&'a Listing<'a>>,
     target: Option<Target>,
 ) -> Result<Assembly<'a>> {
-    let mut resolver = Resolver::new(&files)?;
+    let mut resolver = NameResolver::new(&files)?;
     let mut system = System::default();
     let mut terms = Vec::new();
     for (file, listing) in files.iter().enumerate() {
@@ -78,7 +78,8 @@ impl Assembly<'_> {
                 return None;
             }
             let (source, assignment) = self.assignment(symbol)?;
-            let needed = assignment.role == Role::Directive || assignment.quantity().is_some();
+            let needed =
+                assignment.role == AssignmentKind::Directive || assignment.quantity().is_some();
             let why = match value {
                 Ok(_) | Err(Fault::Opaque) if !needed => return None,
                 // A stack too deep for any GPU is reported for the kernel that needs it.
@@ -155,7 +156,7 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
         .collect()
 }
 
-struct Resolver<'r, 'a> {
+struct NameResolver<'r, 'a> {
     files: &'r [&'a Listing<'a>],
     starts: Vec<u32>,
     /// For each file, the assignment that each name means at this point.
@@ -170,7 +171,7 @@ struct Resolver<'r, 'a> {
     undefined: Vec<(usize, &'a str)>,
 }
 
-impl<'r, 'a> Resolver<'r, 'a> {
+impl<'r, 'a> NameResolver<'r, 'a> {
     fn new(files: &'r [&'a Listing<'a>]) -> Result<Self> {
         let (mut starts, mut scopes, mut next) = (Vec::new(), Vec::new(), 0u32);
         for file in files {
@@ -214,9 +215,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
         } = *assignment;
         let is_resource = |name| Quantity::of_symbol(name).is_some();
         // It may be a relocation, or another name for something that the linker will find.
-        let may_be_address = role == Role::Symbol && !is_resource(name);
+        let may_be_address = role == AssignmentKind::Symbol && !is_resource(name);
         let is_alias = may_be_address && assignment.alias_of().is_some_and(|it| !is_resource(it));
-        if role == Role::Conditional || may_be_address && expression.contains('@') {
+        if role == AssignmentKind::Conditional || may_be_address && expression.contains('@') {
             return Ok(());
         }
         expression::parse(expression, terms, |used| self.resolve(file, used, is_alias)).map_err(
@@ -265,7 +266,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
             let mut shared: FxHashMap<_, Vec<_>> = FxHashMap::default();
             for (file, &start) in self.files.iter().zip(&self.starts) {
                 for (assignment, symbol) in file.assignments.iter().zip(start..) {
-                    if assignment.role != Role::Directive && !assignment.name.starts_with(".L") {
+                    if assignment.role != AssignmentKind::Directive
+                        && !assignment.name.starts_with(".L")
+                    {
                         let known = shared.entry(assignment.name).or_default();
                         known.pop_if(|earlier: &mut SymbolId| earlier.0 >= start);
                         known.push(SymbolId(symbol));

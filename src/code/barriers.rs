@@ -2,7 +2,7 @@
 //! compiler expects of the linker.
 
 use super::lds::converts_pointer;
-use super::walk::Walk;
+use super::walk::CodeWalk;
 use crate::isa::{File, Instruction, Slot};
 
 /// `s_bfe_u32`'s operand for the six bits from bit 4.
@@ -20,7 +20,7 @@ pub(crate) struct BarrierUse {
 }
 
 impl BarrierUse {
-    pub(super) fn of(walk: &Walk) -> Self {
+    pub(super) fn of(walk: &CodeWalk) -> Self {
         let any =
             |test: fn(&Instruction) -> bool| walk.by_address().any(|step| test(&step.instruction));
         Self {

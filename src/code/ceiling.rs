@@ -4,7 +4,7 @@
 //! more than 32. `v_movrel*` and `s_movrel*` index by themselves. On gfx8 and gfx9, `s_set_gpr_idx_on`
 //! instead makes the instructions after it index some of their operands.
 
-use super::walk::{Step, Walk};
+use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{File, Flow, Instruction, Op, Slot};
 
 const LONGEST_VECTOR: u32 = 32;
@@ -31,7 +31,7 @@ impl Indexed {
 }
 
 /// One more than the highest VGPR, AGPR and SGPR that the walked code can reach.
-pub(super) fn of(walk: &Walk) -> [u32; 3] {
+pub(super) fn of(walk: &CodeWalk) -> [u32; 3] {
     let mut mode = Indexed::NONE;
     // The loop below goes by address, not by control flow. So if indexing is on at any jump, it is
     // assumed to be on everywhere, which can only raise the ceiling.
@@ -82,7 +82,7 @@ fn indexed_by_opcode(instruction: &Instruction) -> Indexed {
     }
 }
 
-fn mode_after(walk: &Walk, step: &Step, before: Indexed) -> Indexed {
+fn mode_after(walk: &CodeWalk, step: &WalkStep, before: Indexed) -> Indexed {
     match step.instruction.mnemonic() {
         // The mode is in the field of the second source, which the decoder gives no operand.
         "s_set_gpr_idx_on" => match walk.layout.code(step.address..step.end()) {

@@ -1,9 +1,9 @@
 //! What a function asks of its kernel besides registers and stack, and how it calls through pointers.
 
 use super::frame::StackEvent;
-use super::function::Body;
+use super::function::TracedBody;
 use super::registers::{FRAME_POINTER, STACK_POINTER};
-use super::walk::{Step, Walk};
+use super::walk::{CodeWalk, WalkStep};
 use super::{BarrierUse, lds};
 use crate::isa::{File, Flow, Instruction, Op, Register, Slot, Uses, Value};
 use crate::program::{HiddenReads, LdsTrap, Modes};
@@ -42,8 +42,8 @@ pub(crate) struct IndirectSites {
 
 impl Conduct {
     /// `is_compiled_callee` says that it follows the calling convention.
-    pub(super) fn of(body: &Body, is_compiled_callee: bool) -> Self {
-        let Body { walk, trace, .. } = body;
+    pub(super) fn of(body: &TracedBody, is_compiled_callee: bool) -> Self {
+        let TracedBody { walk, trace, .. } = body;
         let mut conduct = Self {
             hidden_reads: trace.seen.hidden_reads,
             indirect_sites: indirect_sites(body),
@@ -92,7 +92,7 @@ impl Conduct {
 /// Which way of reaching scratch the function was compiled for, if its code shows that. With buffer
 /// scratch the stack pointer counts the bytes of a whole wave, so code must shift it right to make
 /// a flat pointer from it. Code that makes one without a shift assumes flat scratch.
-fn scratch_access(Body { walk, trace, scan }: &Body) -> Modes {
+fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     if walk.layout.image.target.architected_flat_scratch() {
         return Modes::NONE;
     }
@@ -148,7 +148,7 @@ fn denormals_set_by(instruction: &Instruction) -> Option<u32> {
     Some(value.as_u32()? & 3)
 }
 
-fn indirect_sites(Body { walk, trace, .. }: &Body) -> IndirectSites {
+fn indirect_sites(TracedBody { walk, trace, .. }: &TracedBody) -> IndirectSites {
     let mut sites = IndirectSites::default();
     let open = trace
         .jumps
@@ -167,14 +167,14 @@ fn indirect_sites(Body { walk, trace, .. }: &Body) -> IndirectSites {
 /// Whether step `call` is in the loop that a compiler puts around a divergent call. That loop takes
 /// one lane's pointer, narrows EXEC to the lanes that have the same one, calls it, and branches
 /// back while lanes are left.
-fn is_in_lane_loop(walk: &Walk, call: usize) -> bool {
-    let is_plain = |step: &&Step| step.instruction.flow() == Flow::Next;
+fn is_in_lane_loop(walk: &CodeWalk, call: usize) -> bool {
+    let is_plain = |step: &&WalkStep| step.instruction.flow() == Flow::Next;
     let before = walk.steps[..call]
         .iter()
         .rev()
         .take(LONGEST_LANE_LOOP)
         .take_while(is_plain);
-    let narrows = |step: &&Step| {
+    let narrows = |step: &&WalkStep| {
         step.instruction.op() == Op::SaveExec || step.instruction.mnemonic().starts_with("v_cmpx")
     };
     let mut after = walk.steps[call + 1..].iter().take(LONGEST_LANE_LOOP);

@@ -81,7 +81,7 @@ pub(super) enum StackEvent {
 }
 
 /// What is known of the function apart from its trace.
-pub(super) struct Context<'i> {
+pub(super) struct FrameContext<'i> {
     pub kernel: Option<&'i KernelSite<'i>>,
     pub uses: Uses,
     /// `None` where it could be either.
@@ -106,7 +106,7 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn of(trace: &Trace, context: &Context) -> Self {
+    pub fn of(trace: &Trace, context: &FrameContext) -> Self {
         // Where the unit is in doubt, the largest gives a lower bound.
         let wave = context.wave.unwrap_or(Wave::W64);
         let scale = context.addressing.unwrap_or(Addressing::Buffer).scale(wave);

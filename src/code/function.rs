@@ -7,12 +7,12 @@
 
 use std::collections::BTreeMap;
 
-use super::frame::{Addressing, Context, Frame, has_scratch_buffer};
-use super::layout::{Extent, Layout};
+use super::frame::{Addressing, Frame, FrameContext, has_scratch_buffer};
+use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
 use super::skim::Skim;
 use super::trace::{self, Trace};
-use super::walk::{Bounds, Walk};
+use super::walk::{Bounds, CodeWalk};
 use super::{CodeFunction, Conduct, Obstacle, ceiling, lds};
 use crate::image::KernelSite;
 use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
@@ -21,15 +21,15 @@ use crate::target::Wave;
 
 /// How to read a function.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
+pub(super) struct ReadingPlan {
     pub bounds: Bounds,
     /// Its wave size, as far as that is known without reading it.
     pub wave: Option<Wave>,
 }
 
 /// What holds for all functions of an image.
-pub(super) struct Reader<'i> {
-    pub layout: Layout<'i>,
+pub(super) struct FunctionReader<'i> {
+    pub layout: CodeLayout<'i>,
     /// The code addresses that are stored in data, in order.
     pub stored: Vec<u64>,
     /// How the kernels reach scratch, if they agree.
@@ -39,10 +39,10 @@ pub(super) struct Reader<'i> {
 }
 
 /// A function, and what the reading of others needs to know of it.
-pub(super) struct Reading {
+pub(super) struct FunctionReading {
     pub function: CodeFunction,
     /// How it was read, with the wave size that its code proves, if any.
-    pub plan: Plan,
+    pub plan: ReadingPlan,
     /// Its extent's limit when it was read.
     pub limit: u64,
     /// The end of the code that it reached.
@@ -60,13 +60,13 @@ pub(super) struct Reading {
 }
 
 /// A function's instructions, and all that was learned on the way.
-pub(super) struct Body<'l> {
-    pub walk: Walk<'l>,
+pub(super) struct TracedBody<'l> {
+    pub walk: CodeWalk<'l>,
     pub trace: Trace,
     pub scan: Scan,
 }
 
-impl Reading {
+impl FunctionReading {
     fn set_end(&mut self, extent: Extent, end: u64) {
         self.end = end;
         self.function.size = extent.declared_end.unwrap_or(end) - extent.start;
@@ -80,8 +80,8 @@ fn jumps() -> Uses {
     Uses::SWAP_PC | Uses::SET_PC | Uses::CALL | Uses::OTHER_JUMP
 }
 
-impl<'i> Reader<'i> {
-    pub fn read(&self, extent: Extent, mut plan: Plan) -> Reading {
+impl<'i> FunctionReader<'i> {
+    pub fn read(&self, extent: Extent, mut plan: ReadingPlan) -> FunctionReading {
         if let Some(kernel) = extent.kernel {
             plan.wave = Some(kernel.launch.wave);
             // A scan does not show how a kernel uses the addresses of named barriers.
@@ -109,7 +109,7 @@ impl<'i> Reader<'i> {
     /// The wave size at which to decode. If it is unknown, the target's default is assumed, which
     /// is wave32 wherever there is a choice. That is safe for the trace: a wave64 lane mask is then
     /// read as one SGPR instead of two, so no write to it erases an address in the next SGPR.
-    pub fn wave_to_decode(&self, plan: Plan) -> Wave {
+    pub fn wave_to_decode(&self, plan: ReadingPlan) -> Wave {
         plan.wave
             .unwrap_or_else(|| self.layout.image.target.default_wave())
     }
@@ -121,7 +121,12 @@ impl<'i> Reader<'i> {
             .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
     }
 
-    fn only_scan(&self, extent: Extent, kernel: &KernelSite, plan: Plan) -> Option<Reading> {
+    fn only_scan(
+        &self,
+        extent: Extent,
+        kernel: &KernelSite,
+        plan: ReadingPlan,
+    ) -> Option<FunctionReading> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
         let scan = decoder.scan(code);
@@ -156,10 +161,10 @@ impl<'i> Reader<'i> {
             || (uses.any(Uses::BUFFER) && has_scratch_buffer(kernel))
     }
 
-    pub fn body<'l>(&'l self, extent: Extent<'l>, plan: Plan) -> Body<'l> {
+    pub fn body<'l>(&'l self, extent: Extent<'l>, plan: ReadingPlan) -> TracedBody<'l> {
         let wave = self.wave_to_decode(plan);
         let decoder = self.layout.decoder(wave);
-        let mut walk = Walk::new(&self.layout, decoder, extent, plan.bounds);
+        let mut walk = CodeWalk::new(&self.layout, decoder, extent, plan.bounds);
         let mut scan = self.scan(&walk, decoder);
         let mut trace = Trace::default();
         if self.needs_trace(extent, scan.uses) {
@@ -171,10 +176,10 @@ impl<'i> Reader<'i> {
                 scan = self.scan(&walk, decoder);
             }
         }
-        Body { walk, trace, scan }
+        TracedBody { walk, trace, scan }
     }
 
-    fn scan(&self, walk: &Walk, decoder: Decoder) -> Scan {
+    fn scan(&self, walk: &CodeWalk, decoder: Decoder) -> Scan {
         let scans = walk
             .ranges()
             .into_iter()
@@ -182,8 +187,8 @@ impl<'i> Reader<'i> {
         scans.fold(Scan::default(), registers::combine)
     }
 
-    fn summarise(&self, body: Body, plan: Plan) -> Reading {
-        let Body { walk, trace, scan } = &body;
+    fn summarise(&self, body: TracedBody, plan: ReadingPlan) -> FunctionReading {
+        let TracedBody { walk, trace, scan } = &body;
         let extent = walk.extent;
         let runs_on = self.runs_on(&body);
         let mut exits = walk.exits.clone();
@@ -234,7 +239,7 @@ impl<'i> Reader<'i> {
         } else {
             (extent.limit - extent.start) as usize
         };
-        Reading {
+        FunctionReading {
             leaks,
             runs_on,
             work: walk.steps.len() + trace.work + rescanned / SCANNED_BYTES_PER_WORK,
@@ -245,14 +250,14 @@ impl<'i> Reader<'i> {
     fn report(
         &self,
         of: Extent,
-        plan: Plan,
+        plan: ReadingPlan,
         scan: &Scan,
         trace: &Trace,
         complete: bool,
-    ) -> Reading {
+    ) -> FunctionReading {
         let image = self.layout.image;
         let decoder = self.layout.decoder(self.wave_to_decode(plan));
-        let context = Context {
+        let context = FrameContext {
             kernel: of.kernel,
             uses: scan.uses,
             wave: plan.wave,
@@ -292,7 +297,7 @@ impl<'i> Reader<'i> {
             takes_addresses: self.taken(of, trace),
             data_references: trace.seen.data.iter().copied().collect(),
         };
-        Reading {
+        FunctionReading {
             function,
             plan,
             limit: of.limit,
@@ -307,7 +312,7 @@ impl<'i> Reader<'i> {
         }
     }
 
-    fn add_ceilings(&self, walk: &Walk, function: &mut CodeFunction) {
+    fn add_ceilings(&self, walk: &CodeWalk, function: &mut CodeFunction) {
         let target = self.layout.image.target;
         let [vgprs, agprs, sgprs] = ceiling::of(walk);
         for (figure, ceiling, addressable) in [
@@ -347,8 +352,8 @@ impl<'i> Reader<'i> {
 
     /// Whether a path that arrives at the extent's limit really goes on past it. In compiled code
     /// it does not: it has called something that never returns, or cannot be taken at all.
-    fn runs_on(&self, body: &Body) -> bool {
-        let Walk {
+    fn runs_on(&self, body: &TracedBody) -> bool {
+        let CodeWalk {
             extent, decoder, ..
         } = body.walk;
         if !self.layout.is_instruction(extent.limit) {
@@ -382,7 +387,7 @@ impl<'i> Reader<'i> {
     }
 
     /// Whether the code that a jump table may lead to adds nothing to what was reached.
-    fn covers_tables(&self, Body { walk, trace, scan }: &Body) -> bool {
+    fn covers_tables(&self, TracedBody { walk, trace, scan }: &TracedBody) -> bool {
         let extent = walk.extent;
         let has_table = !trace.seen.table_bases.is_empty() && trace.jumps.values().any(|j| j.open);
         if !has_table || extent.is_whole() {
@@ -399,7 +404,7 @@ impl<'i> Reader<'i> {
     /// For a function of unknown wave size, counts its registers in wave64 too. Lane masks are
     /// wider in wave64 and matrix operands in wave32, so where the counts differ, the smaller
     /// becomes a lower bound and the larger its ceiling.
-    fn allow_for_either_wave(&self, body: &Body, function: &mut CodeFunction) {
+    fn allow_for_either_wave(&self, body: &TracedBody, function: &mut CodeFunction) {
         let other = self.scan(&body.walk, self.layout.decoder(Wave::W64));
         if other.unknown_at.is_some() {
             return;

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::function::Body;
+use super::function::TracedBody;
 use super::trace::Jump;
-use super::walk::Step;
+use super::walk::WalkStep;
 use crate::isa::{Flow, Instruction};
 use crate::target::Wave;
 
@@ -15,7 +15,7 @@ pub(crate) struct ControlFlow {
     /// The wave size at which the instructions were decoded.
     pub wave: Wave,
     /// All that control flow can reach, by address.
-    pub instructions: Vec<Located>,
+    pub instructions: Vec<FlowInstruction>,
     /// By address. If some jumps could not be pinned down, one more block at the end has no
     /// instructions and stands between them and all the places that they may go.
     pub blocks: Vec<Block>,
@@ -25,17 +25,17 @@ pub(crate) struct ControlFlow {
     pub unknown_encoding: Option<u64>,
 }
 
-pub(crate) struct Located {
+pub(crate) struct FlowInstruction {
     pub address: u64,
     pub instruction: Instruction,
-    pub role: Role,
+    pub role: CallRole,
     /// The functions that a `Call` or `TailCall` is known to go to.
     pub callees: Vec<u64>,
 }
 
 /// How an instruction hands control to another function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum CallRole {
     /// It does not. That includes a long branch, and a call or return within the function.
     Within,
     Call,
@@ -52,7 +52,11 @@ pub(crate) struct Block {
 
 impl ControlFlow {
     /// `pointers` are the SGPRs that hold a function pointer at entry, not a return address.
-    pub(super) fn new(Body { walk, trace, .. }: &Body, wave: Wave, pointers: &[u16]) -> Self {
+    pub(super) fn new(
+        TracedBody { walk, trace, .. }: &TracedBody,
+        wave: Wave,
+        pointers: &[u16],
+    ) -> Self {
         let mut instructions = Vec::with_capacity(walk.steps.len());
         // Each block's first instruction, the addresses that follow it, and whether it ends open.
         let mut outlines: Vec<(usize, Vec<u64>, bool)> = Vec::new();
@@ -64,13 +68,13 @@ impl ControlFlow {
                     if walk.index(step.relative(by)).is_none()
                         && walk.is_tail_branch(step.relative(by)) =>
                 {
-                    (Role::TailCall, vec![step.relative(by)])
+                    (CallRole::TailCall, vec![step.relative(by)])
                 }
                 (flow, Some(jump)) => (
                     role(flow, jump, pointers),
                     jump.callees.iter().copied().collect(),
                 ),
-                _ => (Role::Within, Vec::new()),
+                _ => (CallRole::Within, Vec::new()),
             };
             if ended || step.is_target {
                 outlines.push((instructions.len(), Vec::new(), false));
@@ -81,7 +85,7 @@ impl ControlFlow {
                 *open = jump.is_some_and(|jump| jump.open);
                 ended = *open || *next != [step.end()];
             }
-            instructions.push(Located {
+            instructions.push(FlowInstruction {
                 address: step.address,
                 instruction: step.instruction,
                 role,
@@ -129,28 +133,28 @@ impl ControlFlow {
     }
 }
 
-fn role(flow: Flow, jump: &Jump, pointers: &[u16]) -> Role {
+fn role(flow: Flow, jump: &Jump, pointers: &[u16]) -> CallRole {
     let through_pointer = jump.through_entry.is_some_and(|at| pointers.contains(&at));
     let calls = jump.indirect || through_pointer || !jump.callees.is_empty();
     if calls && flow == Flow::SetPc {
-        Role::TailCall
+        CallRole::TailCall
     } else if calls {
-        Role::Call
+        CallRole::Call
     } else if jump.returns || jump.through_entry.is_some() {
-        Role::Return
+        CallRole::Return
     } else {
-        Role::Within
+        CallRole::Within
     }
 }
 
-fn successors(step: &Step, jump: Option<&Jump>, role: Role) -> impl Iterator<Item = u64> {
+fn successors(step: &WalkStep, jump: Option<&Jump>, role: CallRole) -> impl Iterator<Item = u64> {
     let flow = step.instruction.flow();
     let branch = match flow {
         Flow::Branch(by) | Flow::BranchIf(by) => Some(step.relative(by)),
         _ => None,
     };
     // A subroutine comes back by an edge of its own.
-    let falls_through = flow.falls_through() && (jump.is_none() || role == Role::Call);
+    let falls_through = flow.falls_through() && (jump.is_none() || role == CallRole::Call);
     branch
         .into_iter()
         .chain(jump.into_iter().flat_map(|jump| &jump.targets).copied())

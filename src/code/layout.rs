@@ -20,7 +20,7 @@ const PRELOAD_ENTRY: u64 = 256;
 /// longer, it is assumed to change every caller-saved register.
 const LONGEST_UNSIZED_LEAF: u64 = 16 << 10;
 
-pub(super) struct Layout<'i> {
+pub(super) struct CodeLayout<'i> {
     pub image: &'i Image<'i>,
     pub isa: Isa,
     starts: BTreeMap<u64, Start<'i>>,
@@ -68,7 +68,7 @@ impl Extent<'_> {
     }
 }
 
-impl<'i> Layout<'i> {
+impl<'i> CodeLayout<'i> {
     /// The starts that symbols and descriptors give.
     pub fn new(image: &'i Image<'i>, isa: Isa) -> Self {
         let mut starts = BTreeMap::<_, Start>::new();

@@ -1,6 +1,6 @@
 //! What a callee's LDS instructions say of where its addresses come from.
 
-use super::walk::Walk;
+use super::walk::CodeWalk;
 use crate::isa::{Access, File, Flow, Instruction, Op, Register, Slot, Value};
 use crate::program::LdsTrap;
 use crate::program::flat_lds::{FlatLds, LdsSource};
@@ -10,7 +10,7 @@ const ABORT: Value = Value::Integer(2);
 /// The null pointer of LDS.
 const NULL: Value = Value::Integer(-1);
 
-pub(super) fn has_own_addresses(walk: &Walk) -> bool {
+pub(super) fn has_own_addresses(walk: &CodeWalk) -> bool {
     let mut lds = FlatLds::default();
     for instruction in walk.by_address().map(|step| &step.instruction) {
         if instruction.addresses_lds() {
@@ -64,7 +64,7 @@ pub(super) fn converts_pointer(instruction: &Instruction) -> bool {
 /// the variable's address if no kernel of the module reaches the function. Such a trap is followed
 /// by the code that wanted the address, or comes after the return. A trap that the program asks for
 /// looks different: in optimised code it ends its block.
-pub(super) fn trap_for_variable(walk: &Walk) -> LdsTrap {
+pub(super) fn trap_for_variable(walk: &CodeWalk) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
     };

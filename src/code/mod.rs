@@ -34,7 +34,7 @@ mod trace;
 mod value;
 mod walk;
 
-pub(crate) use graph::{ControlFlow, Located, Role};
+pub(crate) use graph::{CallRole, ControlFlow, FlowInstruction};
 pub(crate) use survey::Survey;
 
 pub(crate) use barriers::BarrierUse;
@@ -86,15 +86,15 @@ pub(crate) enum Obstacle {
 }
 
 /// What the machine code of an image shows.
-pub(crate) struct Code {
+pub(crate) struct CodeFacts {
     /// By address. Each kernel's entry starts one.
     pub functions: Vec<CodeFunction>,
     /// The function pointers that data holds as distances.
     pub relative_pointers: Vec<Pointer>,
 }
 
-pub(crate) fn read(image: &Image) -> Code {
-    let unread = || Code {
+pub(crate) fn read(image: &Image) -> CodeFacts {
+    let unread = || CodeFacts {
         functions: undecoded(image),
         relative_pointers: distances::without_code(image),
     };

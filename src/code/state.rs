@@ -18,7 +18,7 @@ pub(super) const SCC: usize = M0 + 1;
 /// Far more than a compiler spills; it bounds the cost of a state.
 const MAX_LANES: usize = 256;
 
-/// Where a register's words are in [`State::scalars`]. Empty for one that is not followed.
+/// Where a register's words are in [`MachineState::scalars`]. Empty for one that is not followed.
 pub(super) fn scalar_indices(register: Register) -> Range<usize> {
     let (base, count) = match register.file {
         File::Sgpr => (0, SGPRS),
@@ -34,13 +34,13 @@ pub(super) fn scalar_indices(register: Register) -> Range<usize> {
 
 /// Something that has a 32-bit value for each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Place {
+pub(super) enum VectorPlace {
     Vgpr(u16),
     Agpr(u16),
     Slot { aligned: bool, offset: i64 },
 }
 
-impl Place {
+impl VectorPlace {
     /// A mask with one bit set, chosen by the register's number. It lets a state tell quickly that
     /// a register holds no lanes.
     pub fn bit(self) -> u64 {
@@ -62,21 +62,21 @@ impl Place {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Lane {
-    at: (Place, u8),
+struct KnownLane {
+    at: (VectorPlace, u8),
     word: Word,
 }
 
 #[derive(Clone)]
-pub(super) struct State {
+pub(super) struct MachineState {
     pub scalars: [Word; SCC + 1],
     /// Shared between states until one of them changes it.
-    lanes: Rc<Vec<Lane>>,
-    /// The [`Place::bit`] of each place that has had lanes.
+    lanes: Rc<Vec<KnownLane>>,
+    /// The [`VectorPlace::bit`] of each place that has had lanes.
     occupied: u64,
 }
 
-impl State {
+impl MachineState {
     pub fn unknown() -> Self {
         Self {
             scalars: [Word::UNKNOWN; _],
@@ -102,17 +102,17 @@ impl State {
         !self.lanes.is_empty()
     }
 
-    pub fn lane(&self, place: Place, lane: u8) -> Word {
+    pub fn lane(&self, place: VectorPlace, lane: u8) -> Word {
         let found = self.position((place, lane));
         found.map_or(Word::UNKNOWN, |index| self.lanes[index].word)
     }
 
-    pub fn lanes_of(&self, place: Place) -> impl Iterator<Item = Word> {
+    pub fn lanes_of(&self, place: VectorPlace) -> impl Iterator<Item = Word> {
         self.lanes[self.span(place)].iter().map(|lane| lane.word)
     }
 
     /// Returns whether there was room.
-    pub fn set_lane(&mut self, place: Place, lane: u8, word: Word) -> bool {
+    pub fn set_lane(&mut self, place: VectorPlace, lane: u8, word: Word) -> bool {
         let at = (place, lane);
         if word != Word::UNKNOWN {
             self.occupied |= place.bit();
@@ -122,12 +122,12 @@ impl State {
             (Ok(index), _) => Rc::make_mut(&mut self.lanes)[index].word = word,
             (Err(_), Word::UNKNOWN) => {}
             (Err(_), _) if self.lanes.len() >= MAX_LANES => return false,
-            (Err(index), _) => Rc::make_mut(&mut self.lanes).insert(index, Lane { at, word }),
+            (Err(index), _) => Rc::make_mut(&mut self.lanes).insert(index, KnownLane { at, word }),
         }
         true
     }
 
-    pub fn clear(&mut self, place: Place) {
+    pub fn clear(&mut self, place: VectorPlace) {
         let span = self.span(place);
         if !span.is_empty() {
             Rc::make_mut(&mut self.lanes).drain(span);
@@ -135,14 +135,14 @@ impl State {
     }
 
     /// Returns whether there was room.
-    pub fn copy(&mut self, from: Place, to: Place) -> bool {
+    pub fn copy(&mut self, from: VectorPlace, to: VectorPlace) -> bool {
         if from != to {
             self.clear(to);
         }
         // Inserting lanes may shift the source's span, so it is looked up again each time. The
         // order within it does not change.
         (0..self.span(from).len()).all(|nth| {
-            let Lane { at, word } = self.lanes[self.span(from).start + nth];
+            let KnownLane { at, word } = self.lanes[self.span(from).start + nth];
             self.set_lane(to, at.1, word)
         })
     }
@@ -166,11 +166,11 @@ impl State {
             for lane in other.lanes.iter() {
                 if let Err(index) = self.position(lane.at) {
                     let (at, word) = (lane.at, Word::UNKNOWN);
-                    Rc::make_mut(&mut self.lanes).insert(index, Lane { at, word });
+                    Rc::make_mut(&mut self.lanes).insert(index, KnownLane { at, word });
                 }
             }
             let lanes = Rc::make_mut(&mut self.lanes);
-            for Lane { at, word } in lanes.iter_mut() {
+            for KnownLane { at, word } in lanes.iter_mut() {
                 widen(word, other.lane(at.0, at.1));
             }
             lanes.retain(|lane| lane.word != Word::UNKNOWN);
@@ -183,11 +183,11 @@ impl State {
         1 + self.lanes.len() / 16
     }
 
-    fn position(&self, at: (Place, u8)) -> Result<usize, usize> {
+    fn position(&self, at: (VectorPlace, u8)) -> Result<usize, usize> {
         self.lanes.binary_search_by_key(&at, |lane| lane.at)
     }
 
-    fn span(&self, place: Place) -> Range<usize> {
+    fn span(&self, place: VectorPlace) -> Range<usize> {
         let start = self.lanes.partition_point(|lane| lane.at.0 < place);
         start..start + self.lanes[start..].partition_point(|lane| lane.at.0 == place)
     }

@@ -11,11 +11,11 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame::Addressing;
-use super::function::{Plan, Reader, Reading};
-use super::graph::{ControlFlow, Role};
-use super::layout::Layout;
+use super::function::{FunctionReader, FunctionReading, ReadingPlan};
+use super::graph::{CallRole, ControlFlow};
+use super::layout::CodeLayout;
 use super::walk::Bounds;
-use super::{Code, distances};
+use super::{CodeFacts, distances};
 use crate::graph::Reach;
 use crate::image::{Image, Pointer};
 use crate::program::{Figure, Source};
@@ -30,8 +30,8 @@ const LEAST_WORK: usize = 1 << 20;
 const CORRECTIONS: usize = 3;
 
 pub(crate) struct Survey<'i> {
-    reader: Reader<'i>,
-    readings: BTreeMap<u64, Reading>,
+    reader: FunctionReader<'i>,
+    readings: BTreeMap<u64, FunctionReading>,
     relative_pointers: Vec<Pointer>,
     budget: usize,
 }
@@ -52,18 +52,21 @@ impl<'i> Survey<'i> {
         let reader = Self::unread(image)?.reader;
         let extent = reader.layout.extent_at(address).filter(|e| e.is_whole())?;
         let wave = extent.kernel?.launch.wave;
-        let plan = Plan {
+        let plan = ReadingPlan {
             bounds: Bounds::Extent,
             wave: Some(wave),
         };
         let body = reader.body(extent, plan);
         let flow = ControlFlow::new(&body, wave, &[]);
-        let stays = flow.instructions.iter().all(|at| at.role == Role::Within);
+        let stays = flow
+            .instructions
+            .iter()
+            .all(|at| at.role == CallRole::Within);
         (stays && body.walk.exits.is_empty() && !body.trace.provisional).then_some(flow)
     }
 
     fn unread(image: &'i Image<'i>) -> Option<Self> {
-        let mut layout = Layout::new(image, image.target.processor.isa()?);
+        let mut layout = CodeLayout::new(image, image.target.processor.isa()?);
         let mut stored: Vec<_> = image.pointers.iter().map(|pointer| pointer.to).collect();
         stored.retain(|&address| layout.is_instruction(address));
         stored.sort_unstable();
@@ -82,7 +85,7 @@ impl<'i> Survey<'i> {
             .filter(|&first| modes.all(|mode| mode == first));
         let bytes: usize = image.code.iter().map(|segment| segment.bytes.len()).sum();
         Some(Self {
-            reader: Reader {
+            reader: FunctionReader {
                 may_have_callees: layout.may_have_callees(),
                 layout,
                 stored,
@@ -103,9 +106,9 @@ impl<'i> Survey<'i> {
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
     }
 
-    pub(super) fn into_code(self) -> Code {
+    pub(super) fn into_code(self) -> CodeFacts {
         let readings = self.readings.into_values();
-        Code {
+        CodeFacts {
             functions: readings.map(|reading| reading.function).collect(),
             relative_pointers: self.relative_pointers,
         }
@@ -131,7 +134,7 @@ impl<'i> Survey<'i> {
     /// Finds the pointers that data holds as distances, and returns the functions that are new.
     fn discover_by_distance(&mut self) -> Vec<u64> {
         let readings = || self.readings.values();
-        let calls_a_pointer = |reading: &Reading| {
+        let calls_a_pointer = |reading: &FunctionReading| {
             reading.function.calls_indirectly || !reading.through_entry.is_empty()
         };
         let layout = &mut self.reader.layout;
@@ -155,7 +158,7 @@ impl<'i> Survey<'i> {
         let (image, target) = (layout.image, layout.image.target);
         let only_wave = [Wave::W32, Wave::W64].iter().any(|&w| !target.supports(w));
         let plans = addresses.iter().map(|&address| {
-            let plan = Plan {
+            let plan = ReadingPlan {
                 bounds: Bounds::Extent,
                 wave: only_wave
                     .then(|| target.default_wave())
@@ -166,7 +169,7 @@ impl<'i> Survey<'i> {
         self.read_each(plans.collect());
     }
 
-    fn read_each(&mut self, plans: Vec<(u64, Plan)>) {
+    fn read_each(&mut self, plans: Vec<(u64, ReadingPlan)>) {
         let reader = &self.reader;
         let jobs: Vec<_> = plans
             .into_iter()
@@ -202,9 +205,9 @@ impl<'i> Survey<'i> {
             if self.budget == 0 {
                 return;
             }
-            let Reading { plan, runs_on, .. } = self.readings[&extent.start];
+            let FunctionReading { plan, runs_on, .. } = self.readings[&extent.start];
             let bounds = Bounds::Anywhere { runs_on };
-            self.read_each(vec![(extent.start, Plan { bounds, ..plan })]);
+            self.read_each(vec![(extent.start, ReadingPlan { bounds, ..plan })]);
         }
     }
 
@@ -213,7 +216,7 @@ impl<'i> Survey<'i> {
         let layout = &mut self.reader.layout;
         let mut found = Vec::new();
         let readings = addresses.iter().filter_map(|at| self.readings.get(at));
-        for Reading { function, .. } in readings.filter(|_| self.budget > 0) {
+        for FunctionReading { function, .. } in readings.filter(|_| self.budget > 0) {
             for &address in &function.calls {
                 found.extend(layout.add(address).then_some(address));
             }
@@ -227,7 +230,7 @@ impl<'i> Survey<'i> {
 
     /// The functions whose reading may be wrong now that more are known.
     fn outdated(&self) -> Vec<u64> {
-        let is_outdated = |(&address, reading): (&u64, &Reading)| {
+        let is_outdated = |(&address, reading): (&u64, &FunctionReading)| {
             let limit = self.reader.layout.extent_at(address)?.limit;
             let was_cut = limit < reading.limit && limit < reading.end;
             (self.budget > 0 && (was_cut || reading.provisional)).then_some(address)
@@ -239,7 +242,7 @@ impl<'i> Survey<'i> {
     /// Each is taken to call the function whose code it enters, so that code is still counted.
     fn cover_leaks(&mut self) {
         let layout = &self.reader.layout;
-        for Reading {
+        for FunctionReading {
             function, leaks, ..
         } in self.readings.values_mut()
         {
@@ -253,7 +256,7 @@ impl<'i> Survey<'i> {
 
     /// A function that shows no wave size runs at that of its callers, where they agree.
     fn inherit_waves(&mut self) {
-        let is_open = |reading: &Reading| reading.plan.wave.is_none();
+        let is_open = |reading: &FunctionReading| reading.plan.wave.is_none();
         if !self.readings.values().any(is_open) {
             return;
         }
@@ -279,7 +282,7 @@ impl<'i> Survey<'i> {
                         _ => return None,
                     };
                 let bounds = reading.plan.bounds;
-                Some((address, Plan { bounds, wave }))
+                Some((address, ReadingPlan { bounds, wave }))
             });
         self.read_each(plans.collect());
     }

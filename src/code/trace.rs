@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::machine::{Machine, Seen};
+use super::machine::{Machine, Observations};
 use super::registers::{
     FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
 };
-use super::state::State;
+use super::state::MachineState;
 use super::value::{Atom, Word};
-use super::walk::{Step, Walk};
+use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{File, Flow, Op, Slot};
 use crate::target::Wave;
 
@@ -45,7 +45,7 @@ pub(super) struct Trace {
     pub jumps: BTreeMap<u64, Jump>,
     /// Where an open jump may go.
     pub continuations: BTreeSet<u64>,
-    pub seen: Seen,
+    pub seen: Observations,
     /// The work done, in instructions interpreted.
     pub work: usize,
     pub gave_up: bool,
@@ -56,22 +56,22 @@ pub(super) struct Trace {
 }
 
 struct Tracer<'w, 'l> {
-    walk: &'w mut Walk<'l>,
+    walk: &'w mut CodeWalk<'l>,
     machine: Machine<'l>,
     trace: Trace,
     /// The state at each target, by step.
-    states: FxHashMap<usize, State>,
+    states: FxHashMap<usize, MachineState>,
     stored_weight: usize,
     /// By address, which is close to the order in which values flow.
     queue: BTreeSet<(u64, usize)>,
     /// The join of the states at all open jumps.
-    open: Option<State>,
+    open: Option<MachineState>,
     /// Whether data points into the function.
     has_table: bool,
 }
 
 /// `stored` are the addresses within the function that are stored in data.
-pub(super) fn trace(walk: &mut Walk, wave: Wave, stored: &[u64]) -> Trace {
+pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
     let mut machine = Machine::new(walk.layout, walk.extent, wave);
     let links = walk
         .steps
@@ -150,7 +150,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Returns whether control goes on to the next instruction.
-    fn execute(&mut self, index: usize, step: &Step, state: &mut State) -> bool {
+    fn execute(&mut self, index: usize, step: &WalkStep, state: &mut MachineState) -> bool {
         let instruction = &step.instruction;
         match instruction.flow() {
             Flow::Next | Flow::Trap => self.machine.execute(index, step, state),
@@ -193,7 +193,7 @@ impl Tracer<'_, '_> {
         true
     }
 
-    fn flow(&mut self, address: u64, state: &State) {
+    fn flow(&mut self, address: u64, state: &MachineState) {
         self.trace.work += state.weight();
         let index = self.walk.reach(address);
         // A new target may split a block that was already interpreted, and then has no state from
@@ -223,12 +223,12 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn record(&mut self, step: &Step) -> &mut Jump {
+    fn record(&mut self, step: &WalkStep) -> &mut Jump {
         self.trace.jumps.entry(step.address).or_default()
     }
 
     /// Returns whether it may call another function, which then returns to the next instruction.
-    fn call(&mut self, step: &Step, target: [Word; 2], state: &mut State) -> bool {
+    fn call(&mut self, step: &WalkStep, target: [Word; 2], state: &mut MachineState) -> bool {
         let targets = self.machine.targets(target);
         let has_stack = self.walk.extent.kernel.is_none() || self.machine.seen.sets_stack_pointer;
         let conventional =
@@ -269,7 +269,7 @@ impl Tracer<'_, '_> {
 
     /// Whether a call to `address` stays within the function.
     fn is_subroutine(&self, address: u64, conventional: bool) -> bool {
-        let Walk { extent, layout, .. } = &*self.walk;
+        let CodeWalk { extent, layout, .. } = &*self.walk;
         if address == extent.start || !extent.territory().contains(&address) {
             return false;
         }
@@ -279,7 +279,7 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn pass_arguments(&mut self, state: &State) {
+    fn pass_arguments(&mut self, state: &MachineState) {
         let unread = std::mem::take(&mut self.machine.unread);
         for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| unread >> sgpr & 1 != 0) {
             let word = state.scalars[usize::from(sgpr)];
@@ -295,8 +295,8 @@ impl Tracer<'_, '_> {
 
     /// Forgets the SGPRs that a call may overwrite with its results. `callees` is `None` for a call
     /// that may go anywhere.
-    fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut State) {
-        let Walk {
+    fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut MachineState) {
+        let CodeWalk {
             layout, decoder, ..
         } = *self.walk;
         let of_callee = |&callee: &u64| {
@@ -318,9 +318,9 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn jump(&mut self, step: &Step, state: &State) {
+    fn jump(&mut self, step: &WalkStep, state: &MachineState) {
         let target = self.machine.read(&step.instruction, Slot::Src0, state);
-        let Seen {
+        let Observations {
             return_address_left,
             local_address_left,
             ..
@@ -360,8 +360,8 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn is_tail_call(&self, address: u64, state: &State) -> bool {
-        let Walk {
+    fn is_tail_call(&self, address: u64, state: &MachineState) -> bool {
+        let CodeWalk {
             extent,
             layout,
             decoder,
@@ -381,13 +381,13 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn stack_pointer(&self, state: &State) -> Atom {
+    fn stack_pointer(&self, state: &MachineState) -> Atom {
         self.machine
             .words
             .only(state.scalars[usize::from(STACK_POINTER)])
     }
 
-    fn jump_openly(&mut self, step: &Step, state: &State) {
+    fn jump_openly(&mut self, step: &WalkStep, state: &MachineState) {
         self.record(step).open = true;
         match &mut self.open {
             Some(open) => _ = open.join(state, &mut self.machine.words),

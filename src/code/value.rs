@@ -64,8 +64,8 @@ impl Word {
 
 pub(super) struct Words {
     territory: Range<u64>,
-    sets: Vec<Set>,
-    ids: FxHashMap<Set, Word>,
+    sets: Vec<AtomSet>,
+    ids: FxHashMap<AtomSet, Word>,
     scratch: Vec<Atom>,
     /// The addresses that `Atom::Many` stands for.
     pub many: Vec<u64>,
@@ -73,12 +73,12 @@ pub(super) struct Words {
 
 /// Sorted, and filled up with `Unknown` past its length.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Set {
+pub(super) struct AtomSet {
     atoms: [Atom; MAX_ATOMS],
     length: u8,
 }
 
-impl std::ops::Deref for Set {
+impl std::ops::Deref for AtomSet {
     type Target = [Atom];
 
     fn deref(&self) -> &[Atom] {
@@ -86,7 +86,7 @@ impl std::ops::Deref for Set {
     }
 }
 
-impl std::hash::Hash for Set {
+impl std::hash::Hash for AtomSet {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         (**self).hash(state);
     }
@@ -106,7 +106,7 @@ impl Words {
         words
     }
 
-    pub fn atoms(&self, word: Word) -> &Set {
+    pub fn atoms(&self, word: Word) -> &AtomSet {
         &self.sets[word.0 as usize]
     }
 
@@ -184,7 +184,7 @@ impl Words {
     }
 
     fn intern(&mut self, atoms: &[Atom]) -> Word {
-        let mut set = Set {
+        let mut set = AtomSet {
             atoms: [Atom::Unknown; MAX_ATOMS],
             length: atoms.len() as u8,
         };

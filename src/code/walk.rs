@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::layout::{Extent, Layout};
+use super::layout::{CodeLayout, Extent};
 use crate::isa::{Decoder, Flow, Instruction, VgprMsb};
 
 #[derive(Clone, Copy)]
-pub(super) struct Step {
+pub(super) struct WalkStep {
     pub address: u64,
     pub instruction: Instruction,
     /// Whether something other than the step before it leads here.
@@ -18,7 +18,7 @@ pub(super) struct Step {
     msb: VgprMsb,
 }
 
-impl Step {
+impl WalkStep {
     pub fn end(&self) -> u64 {
         self.relative(0)
     }
@@ -40,13 +40,13 @@ pub(super) enum Bounds {
     },
 }
 
-pub(super) struct Walk<'l> {
-    pub layout: &'l Layout<'l>,
+pub(super) struct CodeWalk<'l> {
+    pub layout: &'l CodeLayout<'l>,
     pub decoder: Decoder,
     pub extent: Extent<'l>,
     bounds: Bounds,
     /// In runs of consecutive instructions. Each run starts with a target.
-    pub steps: Vec<Step>,
+    pub steps: Vec<WalkStep>,
     runs: BTreeMap<u64, Range<usize>>,
     pending: Vec<(u64, VgprMsb)>,
     /// Steps that became targets after they were decoded.
@@ -59,8 +59,13 @@ pub(super) struct Walk<'l> {
     pub has_msb_conflict: bool,
 }
 
-impl<'l> Walk<'l> {
-    pub fn new(layout: &'l Layout, decoder: Decoder, extent: Extent<'l>, bounds: Bounds) -> Self {
+impl<'l> CodeWalk<'l> {
+    pub fn new(
+        layout: &'l CodeLayout,
+        decoder: Decoder,
+        extent: Extent<'l>,
+        bounds: Bounds,
+    ) -> Self {
         let mut walk = Self {
             layout,
             decoder,
@@ -98,7 +103,7 @@ impl<'l> Walk<'l> {
         found.ok().map(|offset| run.start + offset)
     }
 
-    pub fn by_address(&self) -> impl Iterator<Item = &Step> {
+    pub fn by_address(&self) -> impl Iterator<Item = &WalkStep> {
         self.runs.values().flat_map(|run| &self.steps[run.clone()])
     }
 
@@ -176,7 +181,7 @@ impl<'l> Walk<'l> {
             if flow == Flow::CodeEnd {
                 break;
             }
-            let step = Step {
+            let step = WalkStep {
                 address,
                 instruction: instruction.with_vgpr_msb(msb),
                 is_target: address == start,

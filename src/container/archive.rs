@@ -10,7 +10,7 @@ use std::ops::Range;
 use object::archive::MAGIC;
 use object::read::archive::{ArchiveFile, ArchiveKind};
 
-use super::fields::{Fields, span};
+use super::fields::{FieldReader, span};
 use super::limits::{self, Limit};
 use super::{ContainerError, Edit, Result};
 
@@ -29,7 +29,7 @@ pub(crate) struct Member<'a> {
 }
 
 /// Where a member lies in its archive.
-pub(super) struct Located<'a> {
+pub(super) struct LocatedMember<'a> {
     pub(super) name: Cow<'a, str>,
     header: usize,
     /// `None` in a thin archive.
@@ -37,7 +37,7 @@ pub(super) struct Located<'a> {
 }
 
 /// The members in order. Nothing after an error can be trusted.
-pub(super) fn locate(bytes: &[u8]) -> Result<impl Iterator<Item = Result<Located<'_>>>> {
+pub(super) fn locate(bytes: &[u8]) -> Result<impl Iterator<Item = Result<LocatedMember<'_>>>> {
     let archive = ArchiveFile::parse(bytes).map_err(ContainerError::Archive)?;
     Ok(archive.members().map(move |member| {
         let member = member.map_err(ContainerError::Archive)?;
@@ -46,7 +46,7 @@ pub(super) fn locate(bytes: &[u8]) -> Result<impl Iterator<Item = Result<Located
             .header()
             .and_then(|header| bytes.element_offset(&header.name[0]));
         let (offset, size) = member.file_range();
-        Ok(Located {
+        Ok(LocatedMember {
             name: String::from_utf8_lossy(member.name()),
             header: header.ok_or(ContainerError::Unrecognised)?,
             data: (!archive.is_thin()).then(|| span(bytes, offset, size, "the archive member")),
@@ -57,7 +57,7 @@ pub(super) fn locate(bytes: &[u8]) -> Result<impl Iterator<Item = Result<Located
 /// The members of an archive in order, without its index and its table of names.
 pub(crate) fn archive_members(bytes: &[u8]) -> Result<Vec<Member<'_>>> {
     let members = locate(bytes)?.map(|member| {
-        let Located { name, data, .. } = member?;
+        let LocatedMember { name, data, .. } = member?;
         let data = data.transpose()?.map(|range| &bytes[range]);
         Ok(Member { name, data })
     });
@@ -150,21 +150,22 @@ fn follow_members(bytes: &[u8], base: usize, edits: Vec<Edit>) -> Result<Vec<Edi
 }
 
 /// An array of records in a symbol index. Each ends with the offset of a member's header.
-struct Index {
+struct IndexArray {
     range: Range<usize>,
     record: usize,
     width: usize,
     big_endian: bool,
 }
 
-fn indexes(bytes: &[u8]) -> Result<Vec<Index>> {
+fn indexes(bytes: &[u8]) -> Result<Vec<IndexArray>> {
     let archive = ArchiveFile::parse(bytes).map_err(ContainerError::Archive)?;
     if !matches!(archive.symbols(), Ok(Some(_)) | Err(_)) {
         return Ok(Vec::new());
     }
     let first = special_member(bytes, MAGIC.len())?;
-    let counted = |member, width, big_endian| Index::read(bytes, member, width, width, big_endian);
-    let ranlib = |member, width| Index::read(bytes, member, 2 * width, width, false);
+    let counted =
+        |member, width, big_endian| IndexArray::read(bytes, member, width, width, big_endian);
+    let ranlib = |member, width| IndexArray::read(bytes, member, 2 * width, width, false);
     Ok(match archive.kind() {
         ArchiveKind::Gnu => vec![counted(first, 4, true)?],
         ArchiveKind::Gnu64 => vec![counted(first, 8, true)?],
@@ -180,7 +181,7 @@ fn indexes(bytes: &[u8]) -> Result<Vec<Index>> {
 
 /// The data of the index member whose header is at `offset`, which `object` does not show.
 fn special_member(bytes: &[u8], offset: usize) -> Result<Range<usize>> {
-    let header = Fields::at(bytes, offset as u64, INDEX).take(HEADER_SIZE)?;
+    let header = FieldReader::at(bytes, offset as u64, INDEX).take(HEADER_SIZE)?;
     let decimal = |field: &[u8]| {
         let digits = field.iter().take_while(|byte| byte.is_ascii_digit());
         digits.fold(0, |value, digit| value * 10 + u64::from(digit - b'0'))
@@ -204,7 +205,7 @@ fn decode(field: &[u8], big_endian: bool) -> u64 {
     }
 }
 
-impl Index {
+impl IndexArray {
     /// The array in `member`. A number comes first: of offsets, or of bytes for BSD's pairs.
     fn read(
         bytes: &[u8],
@@ -214,7 +215,7 @@ impl Index {
         big_endian: bool,
     ) -> Result<Self> {
         let bytes = &bytes[..member.end];
-        let mut fields = Fields::at(bytes, member.start as u64, INDEX);
+        let mut fields = FieldReader::at(bytes, member.start as u64, INDEX);
         let number = decode(fields.take(width)?, big_endian);
         let size = if record == width {
             number.saturating_mul(width as u64)

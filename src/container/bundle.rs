@@ -4,9 +4,9 @@
 //! its id and the id. Numbers are 64 bits wide, and offsets count from the magic. Nothing gives
 //! the size of the whole: it ends with its last entry.
 
-use super::compressed::Format;
-use super::fields::{Fields, set_u64, span};
-use super::table::{Layout, Row, Table};
+use super::compressed::CompressionFormat;
+use super::fields::{FieldReader, set_u64, span};
+use super::table::{EntryRow, EntryTable, TableLayout};
 use super::{ContainerError, Result, limits};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -18,8 +18,8 @@ pub(super) const PAGE: usize = 4096;
 const ELF_ALIGNMENT: usize = 8;
 
 /// Reads the header of the bundle that `bytes` starts with.
-pub(super) fn read(bytes: &[u8]) -> Result<Table> {
-    let mut header = Fields::at(bytes, 0, "the bundle's header");
+pub(super) fn read(bytes: &[u8]) -> Result<EntryTable> {
+    let mut header = FieldReader::at(bytes, 0, "the bundle's header");
     if header.take(MAGIC.len())? != MAGIC {
         return Err(ContainerError::Decompress(
             "it holds no binary bundle".into(),
@@ -31,9 +31,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table> {
         let range = span(bytes, header.uint(8)?, header.uint(8)?, "the entry");
         let id_length = limits::NAME.check(header.uint(8)?)?;
         let id = Some(String::from_utf8_lossy(header.take(id_length)?).into_owned());
-        rows.push(Row { id, range, fields });
+        rows.push(EntryRow { id, range, fields });
     }
-    Ok(Table::new(rows, header.position()))
+    Ok(EntryTable::new(rows, header.position()))
 }
 
 /// The largest power of two, up to a page, that divides `offset`.
@@ -45,7 +45,7 @@ pub(super) fn alignment_of(offset: usize) -> usize {
 /// larger than `room` if no layout fits.
 pub(super) fn rebuild(
     old: &[u8],
-    table: &Table,
+    table: &EntryTable,
     contents: &[&[u8]],
     room: usize,
 ) -> Result<Vec<u8>> {
@@ -53,7 +53,7 @@ pub(super) fn rebuild(
     let mut new = table.rebuild(
         old,
         contents,
-        Layout {
+        TableLayout {
             alignment,
             packed: false,
         },
@@ -64,7 +64,7 @@ pub(super) fn rebuild(
             new = table.rebuild(
                 old,
                 contents,
-                Layout {
+                TableLayout {
                     alignment,
                     packed: true,
                 },
@@ -106,7 +106,7 @@ pub(crate) fn write_bundle(
         bundle.extend_from_slice(content);
     }
     if compress {
-        Format::for_new_bundle(bundle.len()).compress(&bundle, usize::MAX)
+        CompressionFormat::for_new_bundle(bundle.len()).compress(&bundle, usize::MAX)
     } else {
         Ok(bundle)
     }

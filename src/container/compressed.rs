@@ -13,7 +13,7 @@ use flate2::bufread::ZlibDecoder;
 use md5::{Digest, Md5};
 use zstd::zstd_safe::{self, CParameter};
 
-use super::fields::{Fields, span};
+use super::fields::{FieldReader, span};
 use super::limits::{self, Limit};
 use super::{ContainerError, Result};
 
@@ -28,7 +28,7 @@ pub(super) enum Method {
 
 /// What a rewritten bundle keeps, since the runtime that reads it may know nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Format {
+pub(super) struct CompressionFormat {
     pub(super) version: u16,
     pub(super) method: Method,
 }
@@ -36,7 +36,7 @@ pub(super) struct Format {
 /// A compressed bundle whose header has been read.
 #[derive(Clone, Debug)]
 pub(super) struct Compressed<'a> {
-    pub(super) format: Format,
+    pub(super) format: CompressionFormat,
     pub(super) expanded_size: usize,
     stated_size: Option<u64>,
     header_size: usize,
@@ -46,7 +46,7 @@ pub(super) struct Compressed<'a> {
 impl<'a> Compressed<'a> {
     pub(super) fn read(bytes: &'a [u8]) -> Result<Self> {
         let unsupported = |what, value| Err(ContainerError::Unsupported { what, value });
-        let mut header = Fields::at(bytes, MAGIC.len() as u64, "the bundle's header");
+        let mut header = FieldReader::at(bytes, MAGIC.len() as u64, "the bundle's header");
         let version = match header.uint(2)? {
             version @ 1..=3 => version as u16,
             other => return unsupported("compressed bundle version", other),
@@ -56,7 +56,7 @@ impl<'a> Compressed<'a> {
             1 => Method::Zstd,
             other => return unsupported("compression method", other),
         };
-        let format = Format { version, method };
+        let format = CompressionFormat { version, method };
         let stated_size = (version > 1)
             .then(|| header.uint(format.size_width()))
             .transpose()?;
@@ -131,7 +131,7 @@ fn zstd_error(code: zstd_safe::ErrorCode) -> ContainerError {
     cannot_decompress(zstd_safe::get_error_name(code))
 }
 
-impl Format {
+impl CompressionFormat {
     /// Version 2, which LLVM 19 reads too, unless the sizes might not fit it.
     pub(super) fn for_new_bundle(size: usize) -> Self {
         let version = if size < 1 << 31 { 2 } else { 3 };

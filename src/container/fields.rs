@@ -18,13 +18,13 @@ pub(super) fn span(
 }
 
 /// Reads the fields of one structure in turn.
-pub(super) struct Fields<'a> {
+pub(super) struct FieldReader<'a> {
     bytes: &'a [u8],
     position: u64,
     what: &'static str,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     /// Starts at `position`. An error calls the structure `what`.
     pub(super) fn at(bytes: &'a [u8], position: u64, what: &'static str) -> Self {
         Self {

@@ -20,7 +20,7 @@ const CONTAINER_SECTIONS: [&[u8]; 5] = [
 
 const SECTION: &str = "the section";
 
-pub(super) struct Section {
+pub(super) struct HostSection {
     /// The entry id if the section is one entry, as `-fgpu-rdc -c` writes them. Without one it
     /// is a series of containers.
     pub(super) id: Option<String>,
@@ -38,7 +38,7 @@ pub(super) fn is_windows_file(bytes: &[u8]) -> bool {
 }
 
 /// The sections of a host file that hold GPU code.
-pub(super) fn sections(bytes: &[u8]) -> Result<Vec<Section>> {
+pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
     let file = object::File::parse(bytes).map_err(ContainerError::Host)?;
     let mut found = Vec::new();
     // A rewrite must not reach these, whatever size a section claims.
@@ -60,9 +60,9 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<Section>> {
         if let Some(id) = name.strip_prefix(bundle::MAGIC) {
             limits::NAME.check(id.len() as u64)?;
             let id = Some(String::from_utf8_lossy(id).into_owned());
-            found.push(Section { id, range });
+            found.push(HostSection { id, range });
         } else if CONTAINER_SECTIONS.contains(&name) {
-            found.push(Section { id: None, range });
+            found.push(HostSection { id: None, range });
         } else {
             others.push(range);
         }

@@ -4,9 +4,9 @@
 //! its kinds, a table of key and value strings, and the offset and size of its image. Version 1
 //! has one entry. Version 2 has any number, and stores each value's length as well.
 
-use super::fields::{Fields, set_u64, span};
+use super::fields::{FieldReader, set_u64, span};
 use super::limits::Limit;
-use super::table::{Layout, Row, Table};
+use super::table::{EntryRow, EntryTable, TableLayout};
 use super::{ContainerError, Result, limits};
 
 pub(super) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
@@ -14,9 +14,9 @@ const SIZE_FIELD: usize = 8;
 const ALIGNMENT: usize = 8;
 
 /// Reads the offload binary that `bytes` starts with, and gives its size too.
-pub(super) fn read(bytes: &[u8]) -> Result<(Table, usize)> {
+pub(super) fn read(bytes: &[u8]) -> Result<(EntryTable, usize)> {
     const HEADER: &str = "the offload binary's header";
-    let mut header = Fields::at(bytes, MAGIC.len() as u64, HEADER);
+    let mut header = FieldReader::at(bytes, MAGIC.len() as u64, HEADER);
     let version = header.uint(4)?;
     if !(1..=2).contains(&version) {
         return Err(ContainerError::Unsupported {
@@ -38,7 +38,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Table, usize)> {
         end: header.position(),
         scanned: 0,
     };
-    let mut entries = Fields::at(bytes, first_entry, "the table of entries");
+    let mut entries = FieldReader::at(bytes, first_entry, "the table of entries");
     let mut rows = Vec::new();
     for _ in 0..count {
         let (_image_kind, producer, _flags) =
@@ -46,7 +46,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Table, usize)> {
         let (triple, arch) = strings.target(entries.uint(8)?, entries.uint(8)?)?;
         let fields = entries.position();
         let range = span(bytes, entries.uint(8)?, entries.uint(8)?, "the entry");
-        rows.push(Row {
+        rows.push(EntryRow {
             id: Some(entry_id(producer, triple, arch)),
             range,
             fields,
@@ -57,7 +57,10 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Table, usize)> {
     } else {
         entries.position()
     };
-    Ok((Table::new(rows, strings.end.max(entries_end)), bytes.len()))
+    Ok((
+        EntryTable::new(rows, strings.end.max(entries_end)),
+        bytes.len(),
+    ))
 }
 
 /// The id that the entry would have in a bundle.
@@ -94,7 +97,7 @@ struct Strings<'a> {
 impl<'a> Strings<'a> {
     /// The values of `triple` and `arch` in the table at `offset`.
     fn target(&mut self, offset: u64, count: u64) -> Result<(&'a [u8], &'a [u8])> {
-        let mut table = Fields::at(self.bytes, offset, "the table of strings");
+        let mut table = FieldReader::at(self.bytes, offset, "the table of strings");
         let (mut triple, mut arch) = (&[][..], &[][..]);
         for _ in 0..limits::STRINGS.check(count)? {
             let (key, value) = (table.uint(8)?, table.uint(8)?);
@@ -134,11 +137,11 @@ impl<'a> Strings<'a> {
 
 /// The offload binary `old` with new images. It never shrinks, since LLVM expects the next one
 /// to start where this one ends.
-pub(super) fn rebuild(old: &[u8], table: &Table, contents: &[&[u8]]) -> Result<Vec<u8>> {
+pub(super) fn rebuild(old: &[u8], table: &EntryTable, contents: &[&[u8]]) -> Result<Vec<u8>> {
     let mut new = table.rebuild(
         old,
         contents,
-        Layout {
+        TableLayout {
             alignment: ALIGNMENT,
             packed: false,
         },

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::compressed::Compressed;
 use super::edit::difference;
-use super::table::Table;
+use super::table::EntryTable;
 use super::{ContainerError, Content, Edit, Origin, Result, bundle, offload};
 
 /// A piece of a file that holds entries.
@@ -17,16 +17,16 @@ pub(crate) struct Part<'a> {
     pub(super) start: usize,
     pub(super) bytes: &'a [u8],
     pub(super) room: Room,
-    pub(super) body: Body<'a>,
+    pub(super) body: PartBody<'a>,
 }
 
 #[derive(Debug)]
-pub(super) enum Body<'a> {
+pub(super) enum PartBody<'a> {
     /// The bytes are the one entry.
-    Single(Table),
-    Bundle(Table),
+    Single(EntryTable),
+    Bundle(EntryTable),
     Compressed(Compressed<'a>),
-    Offload(Table),
+    Offload(EntryTable),
     Thin,
     Damaged(ContainerError),
 }
@@ -56,7 +56,7 @@ impl Part<'_> {
     #[cfg(any(test, fuzzing))]
     pub(crate) fn heap_size(&self) -> usize {
         match &self.body {
-            Body::Compressed(header) => header.expanded_size,
+            PartBody::Compressed(header) => header.expanded_size,
             _ => 0,
         }
     }
@@ -65,22 +65,22 @@ impl Part<'_> {
     /// path counts from the archive's folder.
     pub(crate) fn thin_path(&self) -> Option<&Path> {
         let name = self.origin.members.last()?;
-        matches!(self.body, Body::Thin).then(|| Path::new(&**name))
+        matches!(self.body, PartBody::Thin).then(|| Path::new(&**name))
     }
 
     /// Decompresses the part if need be, and checks its hash.
     pub(crate) fn open(&self) -> Result<Opened<'_>> {
         let (bytes, table) = match &self.body {
-            Body::Single(table) | Body::Bundle(table) | Body::Offload(table) => {
+            PartBody::Single(table) | PartBody::Bundle(table) | PartBody::Offload(table) => {
                 (Cow::Borrowed(self.bytes), Cow::Borrowed(table))
             }
-            Body::Compressed(header) => {
+            PartBody::Compressed(header) => {
                 let plain = header.expand(self.bytes)?;
                 let table = bundle::read(&plain)?;
                 (Cow::Owned(plain), Cow::Owned(table))
             }
-            Body::Thin => return Err(ContainerError::ThinMember),
-            Body::Damaged(error) => return Err(error.clone()),
+            PartBody::Thin => return Err(ContainerError::ThinMember),
+            PartBody::Damaged(error) => return Err(error.clone()),
         };
         Ok(Opened {
             part: self,
@@ -95,7 +95,7 @@ impl Part<'_> {
 pub(crate) struct Opened<'a> {
     part: &'a Part<'a>,
     bytes: Cow<'a, [u8]>,
-    table: Cow<'a, Table>,
+    table: Cow<'a, EntryTable>,
 }
 
 /// A code object, or something else that lies where one could.
@@ -164,12 +164,12 @@ impl Opened<'_> {
             Room::Free | Room::Padded { .. } => usize::MAX,
         };
         let new = match &part.body {
-            Body::Bundle(table) => bundle::rebuild(&self.bytes, table, &contents, room)?,
-            Body::Compressed(header) => {
+            PartBody::Bundle(table) => bundle::rebuild(&self.bytes, table, &contents, room)?,
+            PartBody::Compressed(header) => {
                 let plain = bundle::rebuild(&self.bytes, &self.table, &contents, usize::MAX)?;
                 header.format.compress(&plain, room)?
             }
-            Body::Offload(table) => {
+            PartBody::Offload(table) => {
                 if let Room::Fixed { .. } = part.room {
                     // A linked host program holds the address of each image's start and end.
                     for (old, new) in old.iter().zip(&contents) {
@@ -178,7 +178,7 @@ impl Opened<'_> {
                 }
                 offload::rebuild(&self.bytes, table, &contents)?
             }
-            Body::Single(_) | Body::Thin | Body::Damaged(_) => contents.concat(),
+            PartBody::Single(_) | PartBody::Thin | PartBody::Damaged(_) => contents.concat(),
         };
         fit(new.len(), room)?;
         Ok(part.edits(new))

@@ -8,7 +8,7 @@ use super::{ContainerError, Result};
 
 /// One entry as its header describes it.
 #[derive(Clone, Debug)]
-pub(super) struct Row {
+pub(super) struct EntryRow {
     pub(super) id: Option<String>,
     /// Where its bytes are. One bad row does not spoil the others.
     pub(super) range: Result<Range<usize>>,
@@ -16,7 +16,7 @@ pub(super) struct Row {
     pub(super) fields: usize,
 }
 
-impl Row {
+impl EntryRow {
     /// The entry's bytes in its container.
     pub(super) fn bytes<'a>(&self, container: &'a [u8]) -> Result<&'a [u8]> {
         // Only an empty entry can lie past the end of its bundle, in the padding.
@@ -25,8 +25,8 @@ impl Row {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Table {
-    pub(super) rows: Vec<Row>,
+pub(super) struct EntryTable {
+    pub(super) rows: Vec<EntryRow>,
     /// Where the header and its strings end.
     pub(super) header_size: usize,
 }
@@ -54,14 +54,14 @@ pub(super) fn reject_overlaps<'a>(
 
 /// Where entries go when a table is written out again.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(super) struct TableLayout {
     pub(super) alignment: usize,
     /// Whether an entry may move down into the padding before it. It always may move up.
     pub(super) packed: bool,
 }
 
-impl Table {
-    pub(super) fn new(mut rows: Vec<Row>, header_size: usize) -> Self {
+impl EntryTable {
+    pub(super) fn new(mut rows: Vec<EntryRow>, header_size: usize) -> Self {
         let ranges = rows.iter_mut().map(|row| &mut row.range);
         reject_overlaps(ranges, header_size, "the entry");
         Self { rows, header_size }
@@ -70,7 +70,7 @@ impl Table {
     /// The table of a part that is nothing but its one entry.
     pub(super) fn single(id: Option<String>, size: usize) -> Self {
         Self::new(
-            vec![Row {
+            vec![EntryRow {
                 id,
                 range: Ok(0..size),
                 fields: 0,
@@ -101,7 +101,7 @@ impl Table {
         &self,
         old: &[u8],
         contents: &[&[u8]],
-        layout: Layout,
+        layout: TableLayout,
     ) -> Result<Vec<u8>> {
         let mut entries = Vec::new();
         for (row, &content) in self.rows.iter().zip(contents) {

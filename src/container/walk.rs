@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use super::compressed::{self, Compressed};
 use super::limits::{self, Limit};
-use super::part::{Body, Part, Room};
-use super::table::Table;
+use super::part::{Part, PartBody, Room};
+use super::table::EntryTable;
 use super::{ContainerError, Kind, Origin, Result, archive, bundle, host, identify, offload};
 
 /// The parts of a file, in order. A host file without GPU code has none.
@@ -16,7 +16,7 @@ use super::{ContainerError, Kind, Origin, Result, archive, bundle, host, identif
 /// This fails only for a file that [`identify`] does not know.
 pub(crate) fn parts(file: &[u8]) -> Result<Vec<Part<'_>>> {
     identify(file).ok_or(ContainerError::Unrecognised)?;
-    let mut walk = Walk {
+    let mut walk = PartFinder {
         file,
         parts: Vec::new(),
         expansion: 0,
@@ -26,7 +26,7 @@ pub(crate) fn parts(file: &[u8]) -> Result<Vec<Part<'_>>> {
 }
 
 /// Ranges here count from the start of `file`, and are checked before they are passed on.
-struct Walk<'a> {
+struct PartFinder<'a> {
     file: &'a [u8],
     parts: Vec<Part<'a>>,
     /// What the compressed bundles so far expand to.
@@ -37,8 +37,8 @@ fn shifted(range: Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
 }
 
-impl<'a> Walk<'a> {
-    fn push(&mut self, origin: &Origin, range: Range<usize>, room: Room, body: Body<'a>) {
+impl<'a> PartFinder<'a> {
+    fn push(&mut self, origin: &Origin, range: Range<usize>, room: Room, body: PartBody<'a>) {
         let origin = Origin {
             serial: (self.parts.len(), 0),
             ..origin.clone()
@@ -53,11 +53,11 @@ impl<'a> Walk<'a> {
     }
 
     fn damaged(&mut self, origin: &Origin, error: ContainerError) {
-        self.push(origin, 0..0, Room::Free, Body::Damaged(error));
+        self.push(origin, 0..0, Room::Free, PartBody::Damaged(error));
     }
 
     fn single(&mut self, origin: &Origin, id: Option<String>, range: Range<usize>, room: Room) {
-        let body = Body::Single(Table::single(id, range.len()));
+        let body = PartBody::Single(EntryTable::single(id, range.len()));
         self.push(origin, range, room, body);
     }
 
@@ -86,7 +86,7 @@ impl<'a> Walk<'a> {
             match member.data {
                 Some(Ok(data)) => self.any(shifted(data, range.start), &origin),
                 Some(Err(error)) => self.damaged(&origin, error),
-                None => self.push(&origin, 0..0, Room::Free, Body::Thin),
+                None => self.push(&origin, 0..0, Room::Free, PartBody::Thin),
             }
         }
         Ok(())
@@ -154,7 +154,7 @@ impl<'a> Walk<'a> {
                     } else {
                         Room::Free
                     };
-                    searching = matches!(&body, Body::Bundle(table) if table.is_damaged());
+                    searching = matches!(&body, PartBody::Bundle(table) if table.is_damaged());
                     if searching {
                         // What follows may be the bytes of the entry already reported.
                         next = next_container(next);
@@ -180,22 +180,22 @@ impl<'a> Walk<'a> {
     }
 
     /// Reads the header of the container that `range` starts with, and gives its size.
-    fn container(&mut self, range: Range<usize>) -> Result<(Body<'a>, usize)> {
+    fn container(&mut self, range: Range<usize>) -> Result<(PartBody<'a>, usize)> {
         let bytes = &self.file[range.clone()];
         if bytes.starts_with(bundle::MAGIC) {
             let table = bundle::read(bytes)?;
             let size = table.end();
-            Ok((Body::Bundle(table), size))
+            Ok((PartBody::Bundle(table), size))
         } else if bytes.starts_with(compressed::MAGIC) {
             let header = Compressed::read(bytes)?;
             let expansion = self.expansion + header.expanded_size as u64;
             Limit::total_expansion(self.file.len()).check(expansion)?;
             self.expansion = expansion;
             let size = header.end(bytes)?;
-            Ok((Body::Compressed(header), size))
+            Ok((PartBody::Compressed(header), size))
         } else if bytes.starts_with(offload::MAGIC) {
             let (table, size) = offload::read(bytes)?;
-            Ok((Body::Offload(table), size))
+            Ok((PartBody::Offload(table), size))
         } else {
             Err(ContainerError::Stray(range.start))
         }

@@ -16,12 +16,12 @@ pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
 /// some of its figures without the others.
 pub(crate) const KEPT_VERSION: u32 = 2;
 
-/// Bits of `Entry::Flags`. Higher bits have conflicting meanings in unmerged LLVM branches.
+/// Bits of `InfoEntry::Flags`. Higher bits have conflicting meanings in unmerged LLVM branches.
 pub(crate) const USES_VCC: u32 = 1;
 pub(crate) const USES_FLAT_SCRATCH: u32 = 2;
 pub(crate) const DYNAMIC_STACK: u32 = 4;
 
-/// Bits of `Entry::Marks`.
+/// Bits of `InfoEntry::Marks`.
 pub(crate) const ADDRESS_TAKEN: u32 = 1;
 pub(crate) const BAKED_LDS: u32 = 2;
 pub(crate) const LDS_TRAP: u32 = 4;
@@ -29,7 +29,7 @@ pub(crate) const LDS_TRAP: u32 = 4;
 /// `R` stands for a symbol: the payload's offset when read, since a relocation may apply there,
 /// and an address when written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Entry<R> {
+pub(crate) enum InfoEntry<R> {
     Function(R),
     Flags(u32),
     Sgprs(u32),
@@ -53,7 +53,7 @@ pub(crate) enum Entry<R> {
 }
 
 /// The entries of a section. Those of unknown kinds are skipped.
-pub(crate) fn read(section: &[u8]) -> Result<Vec<Entry<usize>>, ElfError> {
+pub(crate) fn read(section: &[u8]) -> Result<Vec<InfoEntry<usize>>, ElfError> {
     let mut entries = Vec::new();
     let mut rest = section;
     while !rest.is_empty() {
@@ -72,26 +72,26 @@ pub(crate) fn read(section: &[u8]) -> Result<Vec<Entry<usize>>, ElfError> {
                 .map_err(|_| wrong_length())
         };
         entries.push(match kind {
-            1 => Entry::Function(symbol()?),
-            2 => Entry::Flags(number()?),
-            3 => Entry::Sgprs(number()?),
-            4 => Entry::Vgprs(number()?),
-            5 => Entry::Agprs(number()?),
-            6 => Entry::Frame(number()?),
-            7 => Entry::Use(symbol()?),
-            8 => Entry::Call(symbol()?),
-            9 => Entry::IndirectCall(number()?),
-            10 => Entry::TypeId(number()?),
-            0x80 => Entry::KeptVersion(number()?),
-            0x81 => Entry::Compilation(number()?),
-            0x82 => Entry::Marks(number()?),
+            1 => InfoEntry::Function(symbol()?),
+            2 => InfoEntry::Flags(number()?),
+            3 => InfoEntry::Sgprs(number()?),
+            4 => InfoEntry::Vgprs(number()?),
+            5 => InfoEntry::Agprs(number()?),
+            6 => InfoEntry::Frame(number()?),
+            7 => InfoEntry::Use(symbol()?),
+            8 => InfoEntry::Call(symbol()?),
+            9 => InfoEntry::IndirectCall(number()?),
+            10 => InfoEntry::TypeId(number()?),
+            0x80 => InfoEntry::KeptVersion(number()?),
+            0x81 => InfoEntry::Compilation(number()?),
+            0x82 => InfoEntry::Marks(number()?),
             _ => continue,
         });
     }
     Ok(entries)
 }
 
-impl Entry<u64> {
+impl InfoEntry<u64> {
     pub fn write(self, section: &mut Vec<u8>) {
         let (kind, length, payload) = match self {
             Self::Function(address) => (1, 8, address),

@@ -130,7 +130,7 @@ impl<'a> Elf<'a> {
         if table.is_empty() {
             return Err(ElfError::NoSections);
         }
-        let mut reader = Reader {
+        let mut reader = ElfParser {
             bytes,
             table,
             name_budget: bytes.len().saturating_mul(MAX_EXPANSION),
@@ -234,13 +234,13 @@ impl Symbol<'_> {
     }
 }
 
-struct Reader<'a> {
+struct ElfParser<'a> {
     bytes: &'a [u8],
     table: SectionTable<'a, Header>,
     name_budget: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ElfParser<'a> {
     fn name(&mut self, name: &'a [u8]) -> Result<Cow<'a, str>, ElfError> {
         self.name_budget = self
             .name_budget

@@ -143,7 +143,7 @@ fn vector_step(subject: &Subject, limit: u32) -> Step {
     let wave = plan.need.wave;
     let rounded = |total| target.vgprs_in_blocks(target.vgpr_blocks(total, wave), wave);
     let kernel = &subject.program[subject.kernel.function];
-    let counts = Counts {
+    let counts = RoundedCounts {
         before: plan.before.granted.total_vgprs,
         after: plan.after.granted.total_vgprs,
         needed: rounded(required),
@@ -193,7 +193,7 @@ fn scalar_step(subject: &Subject, limit: u32) -> Step {
             .and_then(|field| target.sgprs_in_blocks(field))
     };
     let kernel = subject.program[subject.kernel.function].sgprs.value;
-    let counts = Counts {
+    let counts = RoundedCounts {
         before: plan.before.demand().total_sgprs,
         after: plan.after.demand().total_sgprs,
         needed: rounded(required).unwrap_or(required),
@@ -211,7 +211,7 @@ fn scalar_step(subject: &Subject, limit: u32) -> Step {
 }
 
 /// One kind of register, in a descriptor's blocks.
-struct Counts {
+struct RoundedCounts {
     before: u32,
     after: u32,
     needed: u32,
@@ -222,7 +222,7 @@ struct Counts {
 fn register_step(
     subject: &Subject,
     (resource, what): (Resource, &str),
-    counts: Counts,
+    counts: RoundedCounts,
     required: u32,
     limit: u32,
 ) -> Step {

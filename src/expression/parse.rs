@@ -66,7 +66,7 @@ pub(crate) enum SyntaxError {
 }
 
 /// What waits for its last operand.
-enum Open {
+enum Unfinished {
     Operator(Term, u8),
     Bracket,
     Call(&'static Builtin, u32),
@@ -117,26 +117,26 @@ fn split_word(text: &str) -> (&str, &str) {
 
 struct Parser<'t, 'o> {
     rest: &'t str,
-    open: Vec<Open>,
+    open: Vec<Unfinished>,
     terms: &'o mut Vec<Term>,
 }
 
 impl<'t> Parser<'t, '_> {
     /// Reads up to the next number or symbol, opening whatever stands before it.
     fn operand(&mut self, symbol: &mut impl FnMut(&'t str) -> SymbolId) -> Result<(), SyntaxError> {
-        let prefix = |operator| Open::Operator(Term::Apply(operator, 1), PREFIX_PRECEDENCE);
+        let prefix = |operator| Unfinished::Operator(Term::Apply(operator, 1), PREFIX_PRECEDENCE);
         let term = loop {
             if self.open.len() > MAX_NESTING {
                 return Err(SyntaxError::TooDeep);
             }
             if self.take("(") {
-                self.open.push(Open::Bracket);
+                self.open.push(Unfinished::Bracket);
             } else if let Some((name, rest)) = split_name(self.rest) {
                 self.rest = rest;
                 if !self.take("(") {
                     break Term::Symbol(symbol(name));
                 }
-                self.open.push(Open::Call(builtin(name)?, 1));
+                self.open.push(Unfinished::Call(builtin(name)?, 1));
             } else if self.take("-") {
                 self.open.push(prefix(Operator::Negate));
             } else if self.take("~") {
@@ -161,19 +161,20 @@ impl<'t> Parser<'t, '_> {
                 let &(_, operator, precedence) = found.ok_or_else(|| self.expected(EXPECTED))?;
                 self.close_operators(precedence);
                 self.open
-                    .push(Open::Operator(Term::Apply(operator, 2), precedence));
+                    .push(Unfinished::Operator(Term::Apply(operator, 2), precedence));
                 return Ok(true);
             }
             self.close_operators(0);
             match self.open.pop() {
                 None if self.rest.is_empty() => return Ok(false),
                 None => return Err(self.expected(EXPECTED)),
-                Some(Open::Call(builtin, count)) if self.take(",") => {
-                    self.open.push(Open::Call(builtin, count.saturating_add(1)));
+                Some(Unfinished::Call(builtin, count)) if self.take(",") => {
+                    self.open
+                        .push(Unfinished::Call(builtin, count.saturating_add(1)));
                     return Ok(true);
                 }
                 Some(_) if !self.take(")") => return Err(self.expected("`)`")),
-                Some(Open::Call((name, operator, counts), count)) => {
+                Some(Unfinished::Call((name, operator, counts), count)) => {
                     // The two forms of `occupancy` have nothing between them.
                     if !counts.contains(&count) || (*operator, count) == (Operator::Occupancy, 8) {
                         return Err(SyntaxError::Arguments(name, count));
@@ -186,7 +187,7 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn close_operators(&mut self, precedence: u8) {
-        while let Some(&Open::Operator(term, binds)) = self.open.last()
+        while let Some(&Unfinished::Operator(term, binds)) = self.open.last()
             && binds >= precedence
         {
             self.terms.push(term);

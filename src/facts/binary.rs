@@ -7,9 +7,9 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::info::{self, Own, Record};
+use super::info::{self, Record, RecordedFigures};
 use super::{Variables, pointers, variables};
-use crate::code::{self, Code, CodeFunction, Obstacle};
+use crate::code::{self, CodeFacts, CodeFunction, Obstacle};
 use crate::elf::info::{
     ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
 };
@@ -80,7 +80,7 @@ impl<'i, 'a> Merger<'i, 'a> {
         variables: &Variables<'a>,
     ) -> Result<Self, ElfError> {
         name_hidden_functions(image, &records);
-        let Code {
+        let CodeFacts {
             functions,
             mut relative_pointers,
         } = code::read(image);
@@ -293,7 +293,7 @@ impl<'i, 'a> Merger<'i, 'a> {
         }
     }
 
-    fn add_own(&mut self, id: FunctionId, mut own: Own, unit: Option<UnitId>) {
+    fn add_own(&mut self, id: FunctionId, mut own: RecordedFigures, unit: Option<UnitId>) {
         if unit.is_some() && self.image.is_partly_recorded(self.code[id.index()].address) {
             own.frame.exact = false;
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::CStr;
 
-use crate::elf::info::{self, Entry, KEPT_SECTION, KEPT_STRING_SECTION};
+use crate::elf::info::{self, InfoEntry, KEPT_SECTION, KEPT_STRING_SECTION};
 use crate::elf::{Elf, ElfError, Symbol};
 use crate::image::{Placed, Placement};
 use crate::program::{CompilationId, Figure, Source};
@@ -16,7 +16,7 @@ pub(crate) struct Record<'a> {
     /// The definition that the name means, to which `types` apply.
     pub winner: Option<u64>,
     /// `None` in a record that only gives an external function's type.
-    pub own: Option<Own>,
+    pub own: Option<RecordedFigures>,
     pub calls: Vec<u64>,
     pub variables: Vec<&'a Symbol<'a>>,
     pub indirect_calls: Vec<Cow<'a, str>>,
@@ -26,7 +26,7 @@ pub(crate) struct Record<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Own {
+pub(crate) struct RecordedFigures {
     pub vgprs: Figure,
     pub agprs: Figure,
     pub sgprs: Figure,
@@ -108,11 +108,11 @@ fn read<'a>(
     let mut records = Vec::<Record>::new();
     let mut absent_agprs = Figure::exact(0, Source::Info);
     for entry in info::read(section)? {
-        if let Entry::KeptVersion(_) = entry {
+        if let InfoEntry::KeptVersion(_) = entry {
             absent_agprs = Figure::default();
             continue;
         }
-        if let Entry::Function(offset) = entry {
+        if let InfoEntry::Function(offset) = entry {
             let function = reference(offset)?;
             records.push(Record {
                 name: function.symbol.map_or("", |symbol| &symbol.name),
@@ -126,18 +126,18 @@ fn read<'a>(
             .ok_or(ElfError::Info("an entry comes before any function"))?;
         let exact = |value| Figure::exact(value, Source::Info);
         match entry {
-            Entry::Function(_) | Entry::KeptVersion(_) => {}
-            Entry::Compilation(number) => record.compilation = Some(CompilationId(number)),
-            Entry::Marks(marks) => record.marks = Some(marks),
-            Entry::Flags(flags) => record.own(absent_agprs).flags = flags,
-            Entry::Sgprs(count) => record.own(absent_agprs).sgprs = exact(count),
-            Entry::Vgprs(count) => record.own(absent_agprs).vgprs = exact(count),
-            Entry::Agprs(count) => record.own(absent_agprs).agprs = exact(count),
-            Entry::Frame(bytes) => record.own(absent_agprs).frame = exact(bytes),
-            Entry::Use(offset) => record.variables.extend(reference(offset)?.symbol),
-            Entry::Call(offset) => record.calls.extend(reference(offset)?.winner),
-            Entry::IndirectCall(offset) => record.indirect_calls.push(type_id(offset)?),
-            Entry::TypeId(offset) => record.types.push(type_id(offset)?),
+            InfoEntry::Function(_) | InfoEntry::KeptVersion(_) => {}
+            InfoEntry::Compilation(number) => record.compilation = Some(CompilationId(number)),
+            InfoEntry::Marks(marks) => record.marks = Some(marks),
+            InfoEntry::Flags(flags) => record.own(absent_agprs).flags = flags,
+            InfoEntry::Sgprs(count) => record.own(absent_agprs).sgprs = exact(count),
+            InfoEntry::Vgprs(count) => record.own(absent_agprs).vgprs = exact(count),
+            InfoEntry::Agprs(count) => record.own(absent_agprs).agprs = exact(count),
+            InfoEntry::Frame(bytes) => record.own(absent_agprs).frame = exact(bytes),
+            InfoEntry::Use(offset) => record.variables.extend(reference(offset)?.symbol),
+            InfoEntry::Call(offset) => record.calls.extend(reference(offset)?.winner),
+            InfoEntry::IndirectCall(offset) => record.indirect_calls.push(type_id(offset)?),
+            InfoEntry::TypeId(offset) => record.types.push(type_id(offset)?),
         }
     }
     Ok(records)
@@ -146,8 +146,8 @@ fn read<'a>(
 impl Record<'_> {
     /// The record's own figures, made on first use. `agprs` is the count to assume if the record
     /// gives none.
-    fn own(&mut self, agprs: Figure) -> &mut Own {
-        self.own.get_or_insert(Own {
+    fn own(&mut self, agprs: Figure) -> &mut RecordedFigures {
+        self.own.get_or_insert(RecordedFigures {
             vgprs: Figure::default(),
             agprs,
             sgprs: Figure::default(),

@@ -23,7 +23,7 @@ pub(crate) struct Duplicate {
 }
 
 #[derive(Clone, Copy)]
-enum State {
+enum SymbolState {
     /// A strong reference waits for a definition.
     Wanted,
     /// This archive member has a definition.
@@ -39,7 +39,7 @@ struct Resolver<'a> {
     objects: &'a [Object<'a>],
     loaded: Vec<bool>,
     placed: Vec<Placed<'a>>,
-    names: FxHashMap<&'a str, State>,
+    names: FxHashMap<&'a str, SymbolState>,
     comdats: FxHashSet<&'a str>,
     next_address: u64,
     duplicate: Option<Duplicate>,
@@ -69,7 +69,7 @@ pub(crate) fn resolve<'a>(
         .names
         .iter()
         .filter_map(|(&name, state)| match state {
-            State::Defined { address, .. } => Some((name, *address)),
+            SymbolState::Defined { address, .. } => Some((name, *address)),
             _ => None,
         });
     Ok(Ok(Placement {
@@ -96,8 +96,8 @@ impl<'a> Resolver<'a> {
                 let state = self
                     .names
                     .entry(&symbol.name)
-                    .or_insert(State::Offered(member));
-                matches!(state, State::Wanted)
+                    .or_insert(SymbolState::Offered(member));
+                matches!(state, SymbolState::Wanted)
             })
     }
 
@@ -106,7 +106,8 @@ impl<'a> Resolver<'a> {
         let mut references = Vec::new();
         self.load(first, &mut references)?;
         while let Some(name) = references.pop() {
-            if let State::Offered(member) = *self.names.entry(name).or_insert(State::Wanted)
+            if let SymbolState::Offered(member) =
+                *self.names.entry(name).or_insert(SymbolState::Wanted)
                 && !self.loaded[member]
             {
                 self.load(member, &mut references)?;
@@ -158,9 +159,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn define(&mut self, name: &'a str, object: usize, binding: Binding, address: u64) {
-        let state = self.names.entry(name).or_insert(State::Wanted);
+        let state = self.names.entry(name).or_insert(SymbolState::Wanted);
         match *state {
-            State::Defined {
+            SymbolState::Defined {
                 object: first,
                 binding: Binding::Global,
                 ..
@@ -171,9 +172,9 @@ impl<'a> Resolver<'a> {
                     second: self.objects[object].name.clone(),
                 });
             }
-            State::Defined { binding: held, .. } if held >= binding => {}
+            SymbolState::Defined { binding: held, .. } if held >= binding => {}
             _ => {
-                *state = State::Defined {
+                *state = SymbolState::Defined {
                     object,
                     binding,
                     address,

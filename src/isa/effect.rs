@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::field::{Codes, Field, Kind, Window};
+use super::field::{Codes, FieldKind, OperandField, Window};
 use super::operand::{File, Slot, Value};
 use super::usage::Uses;
 
@@ -20,7 +20,7 @@ pub(super) struct Effect(u64);
 
 impl Effect {
     /// `value` is `None` for bits that name no valid operand.
-    pub(super) fn of(field: &Field, value: Option<Value>) -> Self {
+    pub(super) fn of(field: &OperandField, value: Option<Value>) -> Self {
         let only = |uses: Uses| Self(uses.0.into());
         let register = match value {
             Some(Value::Register(register)) => register,
@@ -67,7 +67,7 @@ impl std::ops::BitOrAssign for Effect {
 
 /// Whether this is the scalar ALU's destination, whose width is the opcode's. A vector
 /// instruction's mask is as wide as the decoder was told, so it says nothing of the wave size.
-fn is_scalar_result(field: &Field) -> bool {
+fn is_scalar_result(field: &OperandField) -> bool {
     field.access.writes() && field.shift == 16
 }
 
@@ -137,7 +137,7 @@ impl Probe {
 /// Lookups are never freed: a scanner lasts as long as the process.
 pub(super) struct Lookups {
     codes: &'static Codes,
-    made: FxHashMap<(Kind, [u8; 4], [bool; 4]), &'static Lookup>,
+    made: FxHashMap<(FieldKind, [u8; 4], [bool; 4]), &'static Lookup>,
 }
 
 impl Lookups {
@@ -146,15 +146,20 @@ impl Lookups {
         Self { codes, made }
     }
 
-    pub(super) fn effect(&self, field: &Field, raw: u32, count: u8) -> Effect {
+    pub(super) fn effect(&self, field: &OperandField, raw: u32, count: u8) -> Effect {
         Effect::of(field, field.value(raw, count, self.codes))
     }
 
     /// `None` if the field is not within the 64 bits from byte `origin`.
-    pub(super) fn probe(&mut self, field: &Field, count: u8, origin: usize) -> Option<Probe> {
+    pub(super) fn probe(
+        &mut self,
+        field: &OperandField,
+        count: u8,
+        origin: usize,
+    ) -> Option<Probe> {
         let start = usize::from(field.shift).checked_sub(8 * origin)?;
         let above = 64usize.checked_sub(start + usize::from(field.bits))?;
-        let is_scalar = !matches!(field.kind, Kind::Vgpr | Kind::Agpr);
+        let is_scalar = !matches!(field.kind, FieldKind::Vgpr | FieldKind::Agpr);
         let roles = [
             field.access.writes(),
             field.takes_literal,

@@ -19,7 +19,7 @@ pub(super) fn bits(window: &Window, shift: u8, count: u8) -> u32 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum FieldKind {
     Vgpr,
     Agpr,
     /// A scalar register or constant, or from 256 up a VGPR.
@@ -41,12 +41,12 @@ pub(super) enum Width {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Field {
+pub(super) struct OperandField {
     pub(super) slot: Slot,
     pub(super) access: Access,
     pub(super) takes_literal: bool,
     pub(super) early_clobber: bool,
-    pub(super) kind: Kind,
+    pub(super) kind: FieldKind,
     pub(super) shift: u8,
     pub(super) bits: u8,
     pub(super) scale: u8,
@@ -88,7 +88,7 @@ pub(super) fn constant_codes() -> [ScalarCode; 256] {
     })
 }
 
-impl Field {
+impl OperandField {
     pub(super) fn parse(text: &'static str, mask_width: u8) -> Option<Self> {
         let mut parts = text.split(':');
         let (slot, access, kind) = (parts.next()?, parts.next()?, parts.next()?);
@@ -108,13 +108,13 @@ impl Field {
             takes_literal: access == "l",
             early_clobber: access.ends_with('!'),
             kind: match kind {
-                "v" => Kind::Vgpr,
-                "a" => Kind::Agpr,
-                "s" => Kind::Source,
-                "sa" => Kind::SourceOrAgpr,
-                "sh" => Kind::SourceOrHalf,
-                "i" => Kind::Signed,
-                "u" => Kind::Unsigned,
+                "v" => FieldKind::Vgpr,
+                "a" => FieldKind::Agpr,
+                "s" => FieldKind::Source,
+                "sa" => FieldKind::SourceOrAgpr,
+                "sh" => FieldKind::SourceOrHalf,
+                "i" => FieldKind::Signed,
+                "u" => FieldKind::Unsigned,
                 _ => return None,
             },
             shift: shift.parse().ok()?,
@@ -167,16 +167,16 @@ impl Field {
     pub(super) fn value(&self, raw: u32, count: u8, codes: &Codes) -> Option<Value> {
         let code = raw * u32::from(self.scale) + u32::from(self.base);
         let (file, first) = match (self.kind, code.checked_sub(256)) {
-            (Kind::Unsigned, _) => return Some(Value::Integer(raw.into())),
-            (Kind::Signed, _) => {
+            (FieldKind::Unsigned, _) => return Some(Value::Integer(raw.into())),
+            (FieldKind::Signed, _) => {
                 let unused = 64 - self.bits;
                 return Some(Value::Integer(i64::from(raw) << unused >> unused));
             }
-            (Kind::Vgpr, _) => (File::Vgpr, code),
-            (Kind::Agpr, _) => (File::Agpr, code),
-            (Kind::Source, Some(index)) => (File::Vgpr, index),
-            (Kind::SourceOrAgpr, Some(index)) => (File::Agpr, index),
-            (Kind::SourceOrHalf, Some(index)) => (File::Vgpr, index % 128),
+            (FieldKind::Vgpr, _) => (File::Vgpr, code),
+            (FieldKind::Agpr, _) => (File::Agpr, code),
+            (FieldKind::Source, Some(index)) => (File::Vgpr, index),
+            (FieldKind::SourceOrAgpr, Some(index)) => (File::Agpr, index),
+            (FieldKind::SourceOrHalf, Some(index)) => (File::Vgpr, index % 128),
             // Only vector registers come in widths that other fields decide.
             (_, None) if matches!(self.width, Width::Lookup { .. }) => return None,
             (_, None) => return self.scalar(codes.scalars[code as usize], count),

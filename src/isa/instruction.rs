@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::DecodeError;
-use super::field::{Field, Window};
+use super::field::{OperandField, Window};
 use super::op::{Flow, Op};
 use super::operand::{Access, File, Operand, Register, Slot, Value};
 use super::table::{Form, Row, Table};
@@ -233,7 +233,7 @@ impl Instruction {
     }
 
     #[inline(always)]
-    pub(super) fn resolve(&self, field: &Field) -> Option<Operand> {
+    pub(super) fn resolve(&self, field: &OperandField) -> Option<Operand> {
         let count = field.count(&self.window).filter(|&count| count > 0)?;
         let mut value = field.value(field.raw(&self.window), count, &self.table.codes)?;
         let mut half = None;

@@ -9,7 +9,7 @@ use std::hint::cold_path;
 use std::sync::{Mutex, PoisonError};
 
 use super::effect::{Effect, Ends, Lookups, Probe};
-use super::field::{Kind, Width, Window};
+use super::field::{FieldKind, Width, Window};
 use super::instruction::{self, Instruction, VgprMsb};
 use super::op::Flow;
 use super::table::{self, Lazy, Row, Table};
@@ -37,7 +37,7 @@ impl Recipe {
         fields.sort_unstable_by_key(|field| field.shift);
         for field in fields {
             match (field.kind, field.width) {
-                (Kind::Signed | Kind::Unsigned, _) => {}
+                (FieldKind::Signed | FieldKind::Unsigned, _) => {}
                 (_, Width::Lookup { .. }) => uses |= Uses::UNUSUAL,
                 (_, Width::Fixed(count)) if field.bits == 0 => {
                     uses |= lookups.effect(field, 0, count).uses();

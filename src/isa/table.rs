@@ -18,7 +18,7 @@
 
 use std::sync::OnceLock;
 
-use super::field::{self, Codes, Field, ScalarCode};
+use super::field::{self, Codes, OperandField, ScalarCode};
 use super::op::Op;
 use super::operand::{File, Value};
 
@@ -27,7 +27,7 @@ pub(super) const WELL_FORMED: &str = "the built-in tables are well formed";
 
 /// The format of the instructions that share their top nine bits.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Group {
+pub(super) struct FormatGroup {
     first_key: u16,
     mask: u16,
     shift: u8,
@@ -35,7 +35,7 @@ pub(super) struct Group {
     pub(super) usual_length: u8,
 }
 
-impl Group {
+impl FormatGroup {
     /// Numbers the opcodes that the first word can tell apart. Key 0 has no instruction.
     pub(super) fn key(self, word: u32) -> usize {
         usize::from(self.first_key) + (word >> self.shift & u32::from(self.mask)) as usize
@@ -52,7 +52,7 @@ pub(super) struct Form {
     pub(super) open_ended: bool,
     /// Bits that, when set, change a source or the result on its way.
     pub(super) modifiers: u128,
-    pub(super) fields: Vec<Field>,
+    pub(super) fields: Vec<OperandField>,
 }
 
 /// One form of one opcode.
@@ -73,7 +73,7 @@ pub(super) fn lazy_lists<T>(count: usize) -> Vec<Lazy<T>> {
 
 pub(super) struct Table {
     pub(super) codes: Codes,
-    groups: [Group; 512],
+    groups: [FormatGroup; 512],
     letter: char,
     wave64: bool,
     form_lines: &'static str,
@@ -83,9 +83,9 @@ pub(super) struct Table {
     rows: Vec<Lazy<Row>>,
 }
 
-type Words = std::str::SplitAsciiWhitespace<'static>;
+type Tokens = std::str::SplitAsciiWhitespace<'static>;
 
-fn number<T: std::str::FromStr>(words: &mut Words) -> Option<T> {
+fn number<T: std::str::FromStr>(words: &mut Tokens) -> Option<T> {
     words.next()?.parse().ok()
 }
 
@@ -140,7 +140,7 @@ impl Table {
                 scalars: field::constant_codes(),
                 vgprs: 0,
             },
-            groups: [Group::default(); 512],
+            groups: [FormatGroup::default(); 512],
             letter,
             wave64,
             form_lines,
@@ -164,7 +164,7 @@ impl Table {
         Some(table)
     }
 
-    fn add_scalars(&mut self, mut words: Words) -> Option<()> {
+    fn add_scalars(&mut self, mut words: Tokens) -> Option<()> {
         let name = words.next()?;
         let (first, size): (u8, u8) = (number(&mut words)?, number(&mut words)?);
         for index in 0..size {
@@ -188,13 +188,13 @@ impl Table {
         Some(())
     }
 
-    fn add_format(&mut self, mut words: Words, keys: &mut u16) -> Option<()> {
+    fn add_format(&mut self, mut words: Tokens, keys: &mut u16) -> Option<()> {
         let _name = words.next()?;
         let (first, count): (usize, usize) = (number(&mut words)?, number(&mut words)?);
         let (shift, bits): (u8, u8) = (number(&mut words)?, number(&mut words)?);
         let usual_length = number(&mut words)?;
         for group in self.groups.get_mut(first..first + count)? {
-            *group = Group {
+            *group = FormatGroup {
                 first_key: *keys,
                 mask: (1 << bits) - 1,
                 shift,
@@ -205,7 +205,7 @@ impl Table {
         Some(())
     }
 
-    pub(super) fn group(&self, word: u32) -> Group {
+    pub(super) fn group(&self, word: u32) -> FormatGroup {
         self.groups[(word >> 23) as usize]
     }
 
@@ -267,7 +267,7 @@ impl Form {
         let length = words.nth(2)?.parse().ok()?;
         let (mask, value) = (hex(words.next()?)?, hex(words.next()?)?);
         let traits = words.next()?.split(',');
-        let fields = words.map(|text| Field::parse(text, mask_width));
+        let fields = words.map(|text| OperandField::parse(text, mask_width));
         let mut form = Self {
             mask,
             value,

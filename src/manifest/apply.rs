@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::matching::{Selection, is_glob};
+use super::matching::{SelectedFunctions, is_glob};
 use super::{Entry, Manifest, ManifestError, Matches, NameId, figures, key_of};
 use crate::expression::Quantity;
 use crate::graph::{CallGraph, Components};
@@ -55,7 +55,7 @@ impl Manifest {
         if self.names.is_empty() {
             return Ok(());
         }
-        let mut selection = Selection::new(self, program);
+        let mut selection = SelectedFunctions::new(self, program);
         self.add_described(program, &mut selection);
         matches.record(&selection, program);
         if on_paper {
@@ -104,7 +104,7 @@ impl Manifest {
     }
 
     /// A depth for a function that is in no cycle was probably meant for another.
-    fn note_idle_depths(&self, program: &mut Program, selection: &Selection) {
+    fn note_idle_depths(&self, program: &mut Program, selection: &SelectedFunctions) {
         let mut named: Vec<_> = self
             .recursion
             .iter()
@@ -133,7 +133,7 @@ impl Manifest {
     }
 
     /// Adds the functions that exist only in the manifest, where one that does exist needs them.
-    fn add_described(&self, program: &mut Program, selection: &mut Selection) {
+    fn add_described(&self, program: &mut Program, selection: &mut SelectedFunctions) {
         let (mut pending, absent): (Vec<_>, Vec<_>) = self
             .functions
             .iter()
@@ -159,7 +159,7 @@ impl Manifest {
     }
 
     /// Where the manifest is all there is, a callee that it lacks is one that nothing is known of.
-    fn add_unknown_callees(&self, program: &mut Program, selection: &mut Selection) {
+    fn add_unknown_callees(&self, program: &mut Program, selection: &mut SelectedFunctions) {
         for entry in &self.functions {
             for &name in entry.callees() {
                 let needed = self.names[name].if_unmatched != super::Unmatched::Expected;
@@ -265,7 +265,7 @@ impl Entry {
     }
 }
 
-fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
+fn amend_calls(function: &mut Function, entry: &Entry, selection: &SelectedFunctions) {
     if !entry.calls.is_empty() {
         function.add_calls(&selection.all(&entry.calls));
     }

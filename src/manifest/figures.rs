@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::matching::{Selection, no_match};
+use super::matching::{SelectedFunctions, no_match};
 use super::{Formula, Manifest, ManifestError, key_of};
 use crate::expression::{Evaluator, Fault, Operator, Quantity, SymbolId, System, Term};
 use crate::graph::CallGraph;
@@ -18,7 +18,7 @@ type Result<T> = std::result::Result<T, ManifestError>;
 /// Each figure of the manifest, for each function that it is about.
 pub(super) fn evaluate<'m>(
     manifest: &'m Manifest,
-    selection: &Selection,
+    selection: &SelectedFunctions,
     program: &mut Program,
 ) -> Result<Vec<(FunctionId, &'m Formula, u32)>> {
     let mut declared = Vec::new();
@@ -64,7 +64,7 @@ pub(super) fn own<'f>(function: &'f mut Function, quantity: Quantity) -> &'f mut
 fn solve(
     manifest: &Manifest,
     declared: &[(FunctionId, &Formula)],
-    selection: &Selection,
+    selection: &SelectedFunctions,
     program: &mut Program,
 ) -> Result<Vec<std::result::Result<i64, Fault>>> {
     let graph = CallGraph::possible(program);

@@ -18,13 +18,13 @@ use crate::program::{FunctionId, Program, Remark, Topic};
 const SUGGESTED: usize = 20;
 
 /// The functions of one program, for each of `Manifest::names`.
-pub(super) struct Selection {
+pub(super) struct SelectedFunctions {
     /// Names with the same text share a list.
     list_of: Vec<usize>,
     lists: Vec<Vec<FunctionId>>,
 }
 
-impl Selection {
+impl SelectedFunctions {
     pub fn new(manifest: &Manifest, program: &Program) -> Self {
         let mut by_text = FxHashMap::default();
         let mut globs = Vec::new();
@@ -112,7 +112,7 @@ impl Matches {
         }
     }
 
-    pub(super) fn record(&self, selection: &Selection, program: &Program) {
+    pub(super) fn record(&self, selection: &SelectedFunctions, program: &Program) {
         let mut missing = false;
         for (name, matched) in self.matched.iter().enumerate() {
             match selection.of(name) {

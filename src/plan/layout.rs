@@ -35,7 +35,7 @@ pub(crate) struct Share {
 }
 
 /// Something to place, in bytes or in barrier ids.
-struct Item<'p> {
+struct Placeable<'p> {
     variable: usize,
     name: &'p str,
     size: u64,
@@ -66,14 +66,14 @@ impl Layout {
                 layout.shares[kernel].variables.push(variable);
             }
         }
-        let items = |kind, unit: u64| -> Vec<Item> {
+        let items = |kind, unit: u64| -> Vec<Placeable> {
             program
                 .variables
                 .iter()
                 .zip(&users)
                 .enumerate()
                 .filter(|(_, (variable, _))| variable.kind == kind)
-                .map(|(index, (variable, users))| Item::new(index, variable, users, unit))
+                .map(|(index, (variable, users))| Placeable::new(index, variable, users, unit))
                 .collect()
         };
 
@@ -115,7 +115,7 @@ impl Layout {
     }
 }
 
-impl<'p> Item<'p> {
+impl<'p> Placeable<'p> {
     fn new(index: usize, variable: &'p Variable, users: &'p [usize], unit: u64) -> Self {
         Self {
             variable: index,
@@ -153,8 +153,8 @@ fn users_of_variables(program: &Program, graph: &CallGraph) -> Vec<Vec<usize>> {
     direct.into_iter().map(users).collect()
 }
 
-fn best_packing(mut fixed: Vec<Item>, dynamic: &[Item], reserved: &[u64]) -> Packing {
-    let orders: [fn(&Item) -> [u64; 3]; 3] = [
+fn best_packing(mut fixed: Vec<Placeable>, dynamic: &[Placeable], reserved: &[u64]) -> Packing {
+    let orders: [fn(&Placeable) -> [u64; 3]; 3] = [
         |item| [item.users.len() as u64, item.align, item.size],
         |item| [item.align, item.users.len() as u64, item.size],
         |item| [item.users.len() as u64, item.align, u64::MAX - item.size],
@@ -175,7 +175,7 @@ fn best_packing(mut fixed: Vec<Item>, dynamic: &[Item], reserved: &[u64]) -> Pac
     std::cmp::min_by_key(std::cmp::min_by_key(first, second, cost), third, cost)
 }
 
-fn first_fit(items: &[Item], reserved: &[u64]) -> Packing {
+fn first_fit(items: &[Placeable], reserved: &[u64]) -> Packing {
     let mut taken: Vec<Vec<Range<u64>>> = reserved
         .iter()
         .map(|&end| Vec::from_iter(std::iter::once(0..end)))
@@ -209,7 +209,7 @@ fn first_fit(items: &[Item], reserved: &[u64]) -> Packing {
 
 /// The runtime puts dynamic LDS right after a kernel's fixed size. So kernels that share a dynamic
 /// variable, directly or through other kernels, must all have the same fixed size.
-fn place_dynamic(items: &[Item], packing: &mut Packing) {
+fn place_dynamic(items: &[Placeable], packing: &mut Packing) {
     let mut groups = UnionFind::new(packing.ends.len());
     for pair in items.iter().flat_map(|item| item.users.windows(2)) {
         groups.union(pair[0], pair[1]);

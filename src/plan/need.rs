@@ -1,6 +1,6 @@
 //! What a kernel requires, in the terms of its GPU and code object version.
 
-use super::registers::Counts;
+use super::registers::CountsToAllocate;
 use super::{Allocation, HiddenNeed, Share};
 use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::Usage;
@@ -55,7 +55,7 @@ impl Need {
     ) -> Self {
         let target = program.target;
         let wave = kernel.launch.wave;
-        let counts = Counts::new(program, kernel, usage, before);
+        let counts = CountsToAllocate::new(program, kernel, usage, before);
         let outgrows_allocation = usage.stack.bytes > before.scratch().into();
         let uncovered_frame = usage
             .unseen

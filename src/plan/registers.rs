@@ -6,7 +6,7 @@ use crate::solve::{Open, Usage};
 
 /// Each count is exact, or covered by the compiler's allocation, or raised to its ceiling. Where
 /// none of these holds, `unbounded` says so.
-pub(super) struct Counts {
+pub(super) struct CountsToAllocate {
     pub vgprs: u32,
     pub agprs: u32,
     pub numbered_sgprs: u32,
@@ -15,7 +15,7 @@ pub(super) struct Counts {
     pub unbounded: Option<FunctionId>,
 }
 
-impl Counts {
+impl CountsToAllocate {
     pub fn new(program: &Program, kernel: &Kernel, usage: &Usage, before: &Allocation) -> Self {
         let target = program.target;
         let (least_vgprs, least_agprs) = (usage.vgprs.value, usage.agprs.value);

@@ -9,7 +9,7 @@ use super::dataflow::{Direction, Transfer, solve};
 use super::lanes::Lanes;
 use super::liveness;
 use super::set::{AGPRS, Index, SGPRS, Set, VGPRS};
-use crate::code::Role;
+use crate::code::CallRole;
 use crate::isa::Access;
 use crate::target::Target;
 
@@ -30,7 +30,7 @@ pub(super) struct Convention {
 
 /// What a call does to the registers.
 #[derive(Clone, Copy)]
-pub(super) struct Effect {
+pub(super) struct CallEffect {
     reads: Set,
     /// Overwritten on every path.
     replaces: Set,
@@ -38,7 +38,7 @@ pub(super) struct Effect {
     writes: Set,
 }
 
-impl Effect {
+impl CallEffect {
     /// The effect of a call that goes to one or the other.
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -50,7 +50,7 @@ impl Effect {
 }
 
 /// The effects of a function's calls whose callees are known, by step.
-pub(super) type Callees = rustc_hash::FxHashMap<usize, Effect>;
+pub(super) type Callees = rustc_hash::FxHashMap<usize, CallEffect>;
 
 impl Convention {
     pub fn of(target: Target) -> Self {
@@ -82,7 +82,7 @@ impl Convention {
                 unread.set(V0, true);
             }
             let mut needed = match code.at(step).role {
-                Role::Return => unread & (self.results | self.saved),
+                CallRole::Return => unread & (self.results | self.saved),
                 _ => unread & self.saved,
             };
             needed.set(STACK_POINTER, true);
@@ -92,7 +92,7 @@ impl Convention {
     }
 
     /// What a call of this function does.
-    pub fn effect_of(&self, mut code: Code, callees: &Callees) -> Effect {
+    pub fn effect_of(&self, mut code: Code, callees: &Callees) -> CallEffect {
         self.apply_to_calls(&mut code, callees, self.arguments, Set::ALL);
         let lanes = Lanes::new(&code);
         let live_at_entry = |code: &Code| {
@@ -113,7 +113,7 @@ impl Convention {
                 code.imply(step, writes - replaced, Access::Read);
             }
         }
-        Effect {
+        CallEffect {
             reads,
             replaces: writes - live_at_entry(&code),
             writes,
@@ -121,13 +121,13 @@ impl Convention {
     }
 
     fn apply_to_calls(&self, code: &mut Code, callees: &Callees, preloaded: Set, counted: Set) {
-        let is_call = |role| matches!(role, Role::Call | Role::TailCall);
+        let is_call = |role| matches!(role, CallRole::Call | CallRole::TailCall);
         // A register may be an argument if it was read or written since the last call that
         // clobbered it.
         let touch = |step, held: &mut Transfer| {
             let touched = code.uses(step).iter().flat_map(|used| used.registers());
             touched.for_each(|index| held.then(index, true));
-            if code.at(step).role == Role::Call {
+            if code.at(step).role == CallRole::Call {
                 let lost = callees
                     .get(&step)
                     .map_or(self.clobbered, |callee| callee.replaces);
@@ -139,7 +139,7 @@ impl Convention {
         for (step, held) in sets_before(code, is_call, preloaded, touch) {
             let mut reads = held & self.arguments;
             reads.set(STACK_POINTER, true);
-            let effect = callees.get(&step).copied().unwrap_or(Effect {
+            let effect = callees.get(&step).copied().unwrap_or(CallEffect {
                 reads,
                 replaces: self.clobbered,
                 writes: self.clobbered,
@@ -159,7 +159,7 @@ impl Convention {
     fn unread_at_exits(&self, code: &Code) -> Vec<(usize, Set)> {
         sets_before(code, is_exit, Set::EMPTY, |step, unread| {
             code.reads(step).for_each(|index| unread.then(index, false));
-            if code.at(step).role == Role::Call {
+            if code.at(step).role == CallRole::Call {
                 unread.adds = unread.adds - self.clobbered;
                 unread.removes |= self.clobbered;
             } else {
@@ -169,14 +169,14 @@ impl Convention {
     }
 }
 
-fn is_exit(role: Role) -> bool {
-    matches!(role, Role::Return | Role::TailCall)
+fn is_exit(role: CallRole) -> bool {
+    matches!(role, CallRole::Return | CallRole::TailCall)
 }
 
 /// Solves a downward problem, and gives its set before each step that has a `wanted` role.
 fn sets_before(
     code: &Code,
-    wanted: impl Fn(Role) -> bool,
+    wanted: impl Fn(CallRole) -> bool,
     at_entry: Set,
     advance: impl Fn(usize, &mut Transfer),
 ) -> Vec<(usize, Set)> {

@@ -9,15 +9,15 @@ use std::ops::Range;
 use petgraph::unionfind::UnionFind;
 
 use super::code::Code;
-use super::dataflow::Edges;
+use super::dataflow::Adjacency;
 use super::downward::{Touch, ValueId, Values, first_moment};
-use super::hints::Member;
+use super::hints::ChainTuple;
 use super::set::{self, Index, Set};
 use super::{Chain, ChainState};
 use crate::isa::{Op, Slot};
 
 /// A matrix instruction.
-struct Link<'v> {
+struct MatrixStep<'v> {
     step: usize,
     result: Touch<'v>,
     /// `None` if it adds to a constant.
@@ -25,7 +25,7 @@ struct Link<'v> {
 }
 
 /// The move of one register.
-struct Copy {
+struct RegisterCopy {
     step: usize,
     from: ValueId,
     to: ValueId,
@@ -33,12 +33,12 @@ struct Copy {
 
 #[derive(Default)]
 struct Class<'v> {
-    links: Vec<Link<'v>>,
-    copies: Vec<Copy>,
+    links: Vec<MatrixStep<'v>>,
+    copies: Vec<RegisterCopy>,
 }
 
 /// Every chain by its first instruction, with the tuples that could share one place.
-pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
+pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<ChainTuple>)> {
     let links: Vec<_> = (0..code.len())
         .filter_map(|step| link(code, values, step))
         .collect();
@@ -53,7 +53,7 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
         .iter()
         .copied()
         .chain(copies.iter().map(|c| (c.from, c.to)));
-    let onward = Edges::new(values.all.len(), moves.clone());
+    let onward = Adjacency::new(values.all.len(), moves.clone());
     let inputs = links.iter().filter_map(|link| link.input);
     let is_result = reach(&onward, links.iter().flat_map(|link| link.result.written()));
     let is_input = reach(&onward.reversed(), inputs.flat_map(Touch::read));
@@ -130,12 +130,12 @@ impl Class<'_> {
         }
     }
 
-    fn members(&self) -> Vec<Member> {
+    fn members(&self) -> Vec<ChainTuple> {
         let mut members = Vec::new();
         for link in &self.links {
             let input = link.input.and_then(|input| input.read().next());
             let values = input.into_iter().chain(link.result.written().next());
-            members.extend(values.map(|value| Member {
+            members.extend(values.map(|value| ChainTuple {
                 value,
                 handover: first_moment(link.step),
             }));
@@ -144,9 +144,9 @@ impl Class<'_> {
     }
 }
 
-fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<Link<'v>> {
+fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<MatrixStep<'v>> {
     let accumulator = code.at(step).instruction.accumulator()?;
-    Some(Link {
+    Some(MatrixStep {
         step,
         result: operand(code, values, step, Slot::Dst)?,
         input: operand(code, values, step, accumulator.slot),
@@ -160,7 +160,11 @@ fn operand<'v>(code: &'v Code, values: &'v Values, step: usize, slot: Slot) -> O
 }
 
 /// The registers that a step copies unchanged.
-fn copies<'v>(code: &'v Code, values: &'v Values, step: usize) -> impl Iterator<Item = Copy> {
+fn copies<'v>(
+    code: &'v Code,
+    values: &'v Values,
+    step: usize,
+) -> impl Iterator<Item = RegisterCopy> {
     let instruction = &code.at(step).instruction;
     let moves = match instruction.op() {
         Op::AccMov => [true, false],
@@ -181,11 +185,11 @@ fn copies<'v>(code: &'v Code, values: &'v Values, step: usize) -> impl Iterator<
             Some(from?.read().zip(to?.written()))
         })
         .flatten()
-        .map(move |(from, to)| Copy { step, from, to })
+        .map(move |(from, to)| RegisterCopy { step, from, to })
 }
 
 /// For each value, whether it can be reached from `sources`.
-fn reach(edges: &Edges, sources: impl Iterator<Item = ValueId>) -> Vec<bool> {
+fn reach(edges: &Adjacency, sources: impl Iterator<Item = ValueId>) -> Vec<bool> {
     let mut reached = vec![false; edges.nodes()];
     let mut pending: Vec<_> = sources.collect();
     while let Some(value) = pending.pop() {

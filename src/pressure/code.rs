@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use super::dataflow::Edges;
+use super::dataflow::Adjacency;
 use super::set::{self, Index, Set};
-use crate::code::{ControlFlow, Located};
+use crate::code::{ControlFlow, FlowInstruction};
 use crate::isa::{Access, File, Slot};
 
 /// An instruction's use of a run of registers.
@@ -51,7 +51,7 @@ pub(super) struct Code {
     pub flow: ControlFlow,
     /// Ranges of steps, which are indices into `flow.instructions`. In address order.
     pub segments: Vec<Range<usize>>,
-    pub successors: Edges,
+    pub successors: Adjacency,
     pub entries: Vec<usize>,
     /// Every register that an instruction names.
     pub named: Set,
@@ -90,7 +90,7 @@ impl Code {
             own.clone().zip(own.start + 1..own.end).chain(onward)
         });
         Self {
-            successors: Edges::new(segments.len(), edges),
+            successors: Adjacency::new(segments.len(), edges),
             entries: flow
                 .entries
                 .iter()
@@ -109,7 +109,7 @@ impl Code {
         self.spans.len()
     }
 
-    pub fn at(&self, step: usize) -> &Located {
+    pub fn at(&self, step: usize) -> &FlowInstruction {
         &self.flow.instructions[step]
     }
 
@@ -146,7 +146,7 @@ struct Written {
     exec: bool,
 }
 
-fn add_uses(located: &Located, uses: &mut Vec<Use>) -> Written {
+fn add_uses(located: &FlowInstruction, uses: &mut Vec<Use>) -> Written {
     let mut written = Written::default();
     for (register, operand) in located.instruction.registers() {
         if operand.access.writes() {

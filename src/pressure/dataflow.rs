@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::set::Set;
 
 /// Directed edges between nodes that are numbered from 0.
-pub(super) struct Edges {
+pub(super) struct Adjacency {
     starts: Vec<usize>,
     targets: Vec<u32>,
 }
 
-impl Edges {
+impl Adjacency {
     pub fn new(nodes: usize, pairs: impl Iterator<Item = (usize, usize)> + Clone) -> Self {
         let mut starts = vec![0; nodes + 1];
         pairs.clone().for_each(|(from, _)| starts[from] += 1);
@@ -75,7 +75,7 @@ pub(super) enum Direction {
 
 /// What flows into each node, given what `seeds` put there to begin with.
 pub(super) fn solve(
-    edges: &Edges,
+    edges: &Adjacency,
     direction: Direction,
     seeds: impl IntoIterator<Item = (usize, Set)>,
     transfer: impl Fn(usize, Set) -> Set,

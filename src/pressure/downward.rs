@@ -7,14 +7,14 @@
 use std::ops::Range;
 
 use super::code::{Code, Use};
-use super::liveness::Ends;
+use super::liveness::LiveEnds;
 use super::set::{Index, REGISTERS, Set};
 use super::upward::Track;
 use crate::isa::Access;
 
 pub(super) type ValueId = usize;
 
-pub(super) struct Value {
+pub(super) struct LiveValue {
     pub register: Index,
     /// Empty for one that only passes through a segment without instructions.
     pub time: Range<u32>,
@@ -22,7 +22,7 @@ pub(super) struct Value {
 
 #[derive(Default)]
 pub(super) struct Values {
-    pub all: Vec<Value>,
+    pub all: Vec<LiveValue>,
     /// Where one value goes on as another: across an edge, or under a write that keeps some of it.
     pub flows: Vec<(ValueId, ValueId)>,
     /// Where an instruction needs its result in the register of a source.
@@ -40,7 +40,7 @@ pub(super) fn first_moment(step: usize) -> u32 {
 type Holders = [Option<u32>; REGISTERS];
 
 impl Values {
-    pub fn new(code: &Code, ends: &[Ends], track: &Track) -> Self {
+    pub fn new(code: &Code, ends: &[LiveEnds], track: &Track) -> Self {
         let mut values = Self {
             touched: vec![[None; 2]; track.fates.len()],
             starts: track.starts.clone(),
@@ -143,7 +143,7 @@ impl Values {
     }
 
     fn open(&mut self, register: Index, now: u32) -> u32 {
-        self.all.push(Value {
+        self.all.push(LiveValue {
             register,
             time: now..now,
         });

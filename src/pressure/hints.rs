@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use super::downward::{ValueId, Values};
 use super::greedy::Timeline;
-use super::intervals::{Interval, Intervals, Piece};
+use super::intervals::{ColumnSpan, Interval, Intervals};
 
 /// A tuple of a chain.
-pub(super) struct Member {
+pub(super) struct ChainTuple {
     /// The value in its first register.
     pub value: ValueId,
     /// The moment at which its instruction holds both the accumulator and the result. Once the
@@ -18,19 +18,19 @@ pub(super) struct Member {
 }
 
 /// Intervals that were merged. Columns are counted from the first one's.
-struct Group {
+struct MergedIntervals {
     leader: usize,
     columns: BTreeMap<isize, Timeline>,
-    pieces: Vec<(isize, Piece)>,
+    pieces: Vec<(isize, ColumnSpan)>,
 }
 
 /// The intervals, with those of each chain merged.
 pub(super) fn merged(
     intervals: Intervals,
     values: &Values,
-    chains: &[Vec<Member>],
+    chains: &[Vec<ChainTuple>],
 ) -> Vec<Interval> {
-    let mut groups: Vec<Group> = Vec::new();
+    let mut groups: Vec<MergedIntervals> = Vec::new();
     // For each interval, its group and the column at which it starts there.
     let mut joined = vec![None; intervals.all.len()];
     for chain in chains {
@@ -42,7 +42,7 @@ pub(super) fn merged(
             let (group, wanted) = *home.get_or_insert_with(|| match joined[at] {
                 Some((group, start)) => (group, start + column),
                 None => {
-                    groups.push(Group {
+                    groups.push(MergedIntervals {
                         leader: at,
                         columns: BTreeMap::new(),
                         pieces: Vec::new(),
@@ -65,9 +65,9 @@ pub(super) fn merged(
     alone.map(|(interval, _)| interval).chain(groups).collect()
 }
 
-impl Group {
+impl MergedIntervals {
     /// Adds an interval at `start`, unless it is live together with what is there.
-    fn join(&mut self, interval: &Interval, start: isize, chain: &[Member]) -> bool {
+    fn join(&mut self, interval: &Interval, start: isize, chain: &[ChainTuple]) -> bool {
         let mut pieces = Vec::new();
         for mut piece in interval.pieces.iter().cloned() {
             let column = start + piece.column as isize;
@@ -106,7 +106,7 @@ impl Group {
         let mut pieces: Vec<_> = self
             .pieces
             .into_iter()
-            .map(|(column, piece)| Piece {
+            .map(|(column, piece)| ColumnSpan {
                 column: column.abs_diff(low),
                 ..piece
             })

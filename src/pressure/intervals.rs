@@ -22,12 +22,12 @@ pub(super) struct Interval {
     pub alignment: usize,
     pub phase: usize,
     /// In the order of their starts.
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<ColumnSpan>,
 }
 
 /// A time for which one column of an interval is taken.
 #[derive(Clone, Debug)]
-pub(super) struct Piece {
+pub(super) struct ColumnSpan {
     pub column: usize,
     pub time: Range<u32>,
 }
@@ -97,7 +97,7 @@ impl Intervals {
                 _ if value.time.is_empty() => {}
                 _ => {
                     last[value.register] = Some((at, pieces.len()));
-                    pieces.push(Piece {
+                    pieces.push(ColumnSpan {
                         column: value.register - firsts[at],
                         time: value.time.clone(),
                     });

@@ -7,8 +7,8 @@
 //! only where its own mask is restored. Where a bit is not known, both cases are followed.
 
 use super::code::Code;
-use super::dataflow::{Edges, Sweeps};
-use super::masks::{Assignment, Masks, Place, Places, Source, Switch};
+use super::dataflow::{Adjacency, Sweeps};
+use super::masks::{BitAssignment, BitPlace, BitPlaces, BitSource, Masks, Switch};
 use crate::isa::Op;
 use crate::target::Wave;
 
@@ -17,18 +17,18 @@ const KINDS_PER_SEGMENT: usize = 48;
 
 pub(super) struct Lanes {
     /// In the order of their segments.
-    pub nodes: Vec<Node>,
-    pub predecessors: Edges,
+    pub nodes: Vec<LaneNode>,
+    pub predecessors: Adjacency,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Node {
+pub(super) struct LaneNode {
     pub segment: usize,
     pub is_on: bool,
     history: History,
 }
 
-impl Node {
+impl LaneNode {
     /// A lane that has been off since the function's entry holds none of the function's values.
     pub fn holds_values(&self) -> bool {
         self.is_on || self.history != History::NeverOn
@@ -52,27 +52,27 @@ enum History {
 
 /// What is known of the lane's bit in each place.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Known {
-    ones: Places,
-    zeros: Places,
+struct KnownBits {
+    ones: BitPlaces,
+    zeros: BitPlaces,
 }
 
-impl Known {
+impl KnownBits {
     const NOTHING: Self = Self {
-        ones: Places::EMPTY,
-        zeros: Places::EMPTY,
+        ones: BitPlaces::EMPTY,
+        zeros: BitPlaces::EMPTY,
     };
 
-    fn allows(&self, source: Source, bit: bool) -> bool {
+    fn allows(&self, source: BitSource, bit: bool) -> bool {
         match source {
-            Source::Constant(constant) => constant == bit,
-            Source::Place(place) if bit => !self.zeros.contains(place),
-            Source::Place(place) => !self.ones.contains(place),
-            Source::Unknown => true,
+            BitSource::Constant(constant) => constant == bit,
+            BitSource::Place(place) if bit => !self.zeros.contains(place),
+            BitSource::Place(place) => !self.ones.contains(place),
+            BitSource::Unknown => true,
         }
     }
 
-    fn set(&mut self, place: Place, bit: Option<bool>) {
+    fn set(&mut self, place: BitPlace, bit: Option<bool>) {
         self.ones.set(place, bit == Some(true));
         self.zeros.set(place, bit == Some(false));
     }
@@ -85,7 +85,7 @@ impl Known {
     }
 
     /// The values of its sources for which an assignment gives `result`.
-    fn causes(&self, of: &Assignment, result: bool) -> impl Iterator<Item = [bool; 2]> {
+    fn causes(&self, of: &BitAssignment, result: bool) -> impl Iterator<Item = [bool; 2]> {
         let cases = [[false, false], [false, true], [true, false], [true, true]];
         cases.into_iter().filter(move |&[a, b]| {
             of.logic.can_give(result, a, b)
@@ -95,11 +95,11 @@ impl Known {
     }
 
     /// What is known after an assignment that gives `result`, if it can.
-    fn given(&self, assignment: &Assignment, result: bool) -> Option<Self> {
+    fn given(&self, assignment: &BitAssignment, result: bool) -> Option<Self> {
         let cases = self.causes(assignment, result).map(|bits| {
             let mut known = *self;
             for (source, bit) in assignment.from.into_iter().zip(bits) {
-                if let Source::Place(place) = source {
+                if let BitSource::Place(place) = source {
                     known.set(place, Some(bit));
                 }
             }
@@ -110,7 +110,7 @@ impl Known {
     }
 
     /// Adds to `outcomes` each way in which the assignments can end.
-    fn run(mut self, assignments: &[Assignment], outcomes: &mut Vec<Self>) {
+    fn run(mut self, assignments: &[BitAssignment], outcomes: &mut Vec<Self>) {
         for (index, assignment) in assignments.iter().enumerate() {
             let [zero, one] =
                 [false, true].map(|bit| self.causes(assignment, bit).next().is_some());
@@ -130,9 +130,9 @@ impl Known {
 }
 
 /// A node while the graph grows.
-struct Growing {
-    node: Node,
-    known: Known,
+struct GrowingNode {
+    node: LaneNode,
+    known: KnownBits,
     is_due: bool,
     /// Each as its segment and its position there.
     successors: Vec<(usize, usize)>,
@@ -162,20 +162,20 @@ impl Lanes {
             }
         }
         Self {
-            predecessors: Edges::new(nodes.len(), edges.iter().copied()),
+            predecessors: Adjacency::new(nodes.len(), edges.iter().copied()),
             nodes,
         }
     }
 }
 
 /// The nodes of each segment, for a lane in one half of the wave.
-fn follow(code: &Code, masks: &Masks) -> Vec<Vec<Growing>> {
-    let mut graph: Vec<Vec<Growing>> = code.segments.iter().map(|_| Vec::new()).collect();
+fn follow(code: &Code, masks: &Masks) -> Vec<Vec<GrowingNode>> {
+    let mut graph: Vec<Vec<GrowingNode>> = code.segments.iter().map(|_| Vec::new()).collect();
     for &segment in &code.entries {
         for (is_on, history) in [(true, History::Running), (false, History::NeverOn)] {
-            let mut known = Known::NOTHING;
+            let mut known = KnownBits::NOTHING;
             known.set(masks.exec, Some(is_on));
-            let node = Node {
+            let node = LaneNode {
                 segment,
                 is_on,
                 history,
@@ -188,7 +188,7 @@ fn follow(code: &Code, masks: &Masks) -> Vec<Vec<Growing>> {
     while let Some(segment) = queue.pop() {
         let empty_only = taken_with_no_lanes(code, segment);
         for at in 0..graph[segment].len() {
-            let Growing { node, known, .. } = graph[segment][at];
+            let GrowingNode { node, known, .. } = graph[segment][at];
             if !std::mem::take(&mut graph[segment][at].is_due) {
                 continue;
             }
@@ -200,7 +200,7 @@ fn follow(code: &Code, masks: &Masks) -> Vec<Vec<Growing>> {
                 let history = history_after(node, is_on, masks);
                 let onward = code.successors.from(segment);
                 for segment in onward.filter(|&next| !is_on || Some(next) != empty_only) {
-                    let node = Node {
+                    let node = LaneNode {
                         segment,
                         is_on,
                         history,
@@ -219,15 +219,15 @@ fn follow(code: &Code, masks: &Masks) -> Vec<Vec<Growing>> {
 }
 
 /// Merges a lane into the nodes of its segment, and returns its position among them.
-fn arrive(kinds: &mut Vec<Growing>, mut node: Node, known: Known) -> usize {
-    let find = |kinds: &[Growing], node| kinds.iter().position(|kind| kind.node == node);
+fn arrive(kinds: &mut Vec<GrowingNode>, mut node: LaneNode, known: KnownBits) -> usize {
+    let find = |kinds: &[GrowingNode], node| kinds.iter().position(|kind| kind.node == node);
     let mut found = find(kinds, node);
     if found.is_none() && kinds.len() >= KINDS_PER_SEGMENT && node.history != History::Running {
         node.history = History::Pooled;
         found = find(kinds, node);
     }
     let Some(at) = found else {
-        kinds.push(Growing {
+        kinds.push(GrowingNode {
             node,
             known,
             is_due: true,
@@ -241,7 +241,7 @@ fn arrive(kinds: &mut Vec<Growing>, mut node: Node, known: Known) -> usize {
     at
 }
 
-fn history_after(node: Node, is_on: bool, masks: &Masks) -> History {
+fn history_after(node: LaneNode, is_on: bool, masks: &Masks) -> History {
     use History::*;
     let wakes = is_on && !node.is_on;
     match (node.history, masks.switch(node.segment)) {

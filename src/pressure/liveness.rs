@@ -11,7 +11,7 @@ use crate::isa::{Access, Op};
 
 /// What is live at the ends of one segment.
 #[derive(Clone, Copy)]
-pub(super) struct Ends {
+pub(super) struct LiveEnds {
     pub at_start: Set,
     pub at_end: Set,
     /// The part of `at_end` that is needed by lanes which sit the segment out. No write in the
@@ -24,7 +24,7 @@ pub(super) struct Ends {
 }
 
 /// `preloaded` are the registers that hold something at the entry, as far as is known.
-pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<Ends> {
+pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<LiveEnds> {
     let scalar: Set = SGPRS.collect();
     let segments = 0..code.segments.len();
     let (on, off): (Vec<_>, Vec<_>) = segments.clone().map(|at| transfers(code, at)).unzip();
@@ -41,7 +41,7 @@ pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<Ends> {
 
     let (filled, writes) = filled(code, preloaded);
     let mut ends: Vec<_> = segments
-        .map(|segment| Ends {
+        .map(|segment| LiveEnds {
             at_start: on[segment].apply(of_wave[segment]),
             at_end: of_wave[segment],
             kept: Set::EMPTY,

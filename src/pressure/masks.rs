@@ -8,24 +8,24 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::set::{self, Bits, Index, SGPRS};
-use crate::code::Role;
+use crate::code::CallRole;
 use crate::isa::{File, Instruction, Op, Register, Slot, Value};
 
 /// Where a bit is kept: an SGPR by its number, VCC, EXEC, or a VGPR's lane that holds a spill.
-pub(super) type Place = usize;
-pub(super) type Places = Bits<{ PLACES / 64 }>;
+pub(super) type BitPlace = usize;
+pub(super) type BitPlaces = Bits<{ PLACES / 64 }>;
 
-const VCC: Place = 128;
-const EXEC: Place = 130;
+const VCC: BitPlace = 128;
+const EXEC: BitPlace = 130;
 /// Holds the old EXEC for the length of one `saveexec` instruction.
-const OLD_EXEC: Place = 132;
-const FIRST_SPILL: Place = 133;
+const OLD_EXEC: BitPlace = 132;
+const FIRST_SPILL: BitPlace = 133;
 const PLACES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum BitSource {
     Constant(bool),
-    Place(Place),
+    Place(BitPlace),
     Unknown,
 }
 
@@ -70,10 +70,10 @@ impl Logic {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Assignment {
-    pub to: Place,
+pub(super) struct BitAssignment {
+    pub to: BitPlace,
     pub logic: Logic,
-    pub from: [Source; 2],
+    pub from: [BitSource; 2],
     /// Whether the results 0 and 1 are followed as separate cases. That is so for a write to EXEC,
     /// and for the assignments that make its sources.
     pub decides: bool,
@@ -92,12 +92,12 @@ pub(super) enum Switch {
 
 /// A function's assignments, for a lane in the low or in the high half of the wave.
 pub(super) struct Masks {
-    pub exec: Place,
+    pub exec: BitPlace,
     half: usize,
-    assignments: Vec<Assignment>,
+    assignments: Vec<BitAssignment>,
     of_segment: Vec<Range<usize>>,
     /// For each VGPR, the lanes to which SGPRs are spilled.
-    spills: FxHashMap<Index, Vec<(u32, Place)>>,
+    spills: FxHashMap<Index, Vec<(u32, BitPlace)>>,
 }
 
 impl Masks {
@@ -118,16 +118,16 @@ impl Masks {
         masks
     }
 
-    pub fn of(&self, segment: usize) -> &[Assignment] {
+    pub fn of(&self, segment: usize) -> &[BitAssignment] {
         &self.assignments[self.of_segment[segment].clone()]
     }
 
     pub fn switch(&self, segment: usize) -> Switch {
         let last = self.of(segment).iter().rfind(|last| last.to == self.exec);
         last.map_or(Switch::None, |last| match last.from {
-            [Source::Constant(true), Source::Place(OLD_EXEC)] => Switch::WholeWave,
-            [_, Source::Place(OLD_EXEC)] => Switch::Saving,
-            [Source::Place(from), _] if from == self.exec && last.logic == Logic::Table(!A) => {
+            [BitSource::Constant(true), BitSource::Place(OLD_EXEC)] => Switch::WholeWave,
+            [_, BitSource::Place(OLD_EXEC)] => Switch::Saving,
+            [BitSource::Place(from), _] if from == self.exec && last.logic == Logic::Table(!A) => {
                 Switch::WholeWave
             }
             _ => Switch::Plain,
@@ -142,16 +142,16 @@ impl Masks {
         if code.writes_scalar[step] {
             self.add_other_results(instruction);
         }
-        let is_call = code.at(step).role == Role::Call;
+        let is_call = code.at(step).role == CallRole::Call;
         if is_call {
-            self.copy(VCC + self.half, Source::Unknown);
+            self.copy(VCC + self.half, BitSource::Unknown);
         }
         for index in code.writes(step) {
             if is_call && SGPRS.contains(&index) {
-                self.copy(index - SGPRS.start, Source::Unknown);
+                self.copy(index - SGPRS.start, BitSource::Unknown);
             }
             for (_, place) in self.spills.get(&index).cloned().unwrap_or_default() {
-                self.copy(place, Source::Unknown);
+                self.copy(place, BitSource::Unknown);
             }
         }
     }
@@ -169,10 +169,10 @@ impl Masks {
             let own = places.start + self.half;
             for place in places {
                 if per_lane && place == own {
-                    let from = [Source::Unknown, Source::Place(self.exec)];
+                    let from = [BitSource::Unknown, BitSource::Place(self.exec)];
                     self.assign(place, Logic::Table(A & B), from);
                 } else {
-                    self.copy(place, Source::Unknown)
+                    self.copy(place, BitSource::Unknown)
                 }
             }
         }
@@ -191,10 +191,13 @@ impl Masks {
             [Slot::Src0, Slot::Src1].map(|slot| source(instruction.value(slot), wide, part));
         let destination = instruction.register(Slot::Dst).and_then(places);
         let (logic, from) = if saves.or(writes).is_some() {
-            self.copy(OLD_EXEC, Source::Place(EXEC + part));
-            self.assign(EXEC + part, logic, [first, Source::Place(OLD_EXEC)]);
+            self.copy(OLD_EXEC, BitSource::Place(EXEC + part));
+            self.assign(EXEC + part, logic, [first, BitSource::Place(OLD_EXEC)]);
             let result = saves.map_or(EXEC + part, |_| OLD_EXEC);
-            (Logic::Table(A), [Source::Place(result), Source::Unknown])
+            (
+                Logic::Table(A),
+                [BitSource::Place(result), BitSource::Unknown],
+            )
         } else {
             (logic, [first, second])
         };
@@ -203,7 +206,7 @@ impl Masks {
             self.assign(own, logic, from);
             destination
                 .filter(|&other| other != own)
-                .for_each(|other| self.copy(other, Source::Unknown));
+                .for_each(|other| self.copy(other, BitSource::Unknown));
         }
         Some(())
     }
@@ -218,18 +221,18 @@ impl Masks {
             (Op::WriteLane, None) => {}
             _ => self.copy(
                 places(instruction.register(Slot::Dst)?)?.start,
-                Source::Place(place?.1),
+                BitSource::Place(place?.1),
             ),
         }
         Some(())
     }
 
-    fn copy(&mut self, to: Place, from: Source) {
-        self.assign(to, Logic::Table(A), [from, Source::Unknown]);
+    fn copy(&mut self, to: BitPlace, from: BitSource) {
+        self.assign(to, Logic::Table(A), [from, BitSource::Unknown]);
     }
 
-    fn assign(&mut self, to: Place, logic: Logic, from: [Source; 2]) {
-        self.assignments.push(Assignment {
+    fn assign(&mut self, to: BitPlace, logic: Logic, from: [BitSource; 2]) {
+        self.assignments.push(BitAssignment {
             to,
             logic,
             from,
@@ -241,20 +244,20 @@ impl Masks {
 /// Marks the last write to EXEC, and the assignments that make its sources, as decisions. Code
 /// often computes a mask's complement before it changes EXEC. Following each value of the mask as
 /// its own case remembers that the two are opposites.
-fn mark_decisions(assignments: &mut [Assignment], exec: Place) {
+fn mark_decisions(assignments: &mut [BitAssignment], exec: BitPlace) {
     let Some(last) = assignments.iter().rposition(|last| last.to == exec) else {
         return;
     };
     assignments[last].decides = true;
     for source in assignments[last].from {
         let mut earlier = assignments[..last].iter_mut();
-        if let Some(maker) = earlier.rfind(|maker| Source::Place(maker.to) == source) {
+        if let Some(maker) = earlier.rfind(|maker| BitSource::Place(maker.to) == source) {
             maker.decides = true;
         }
     }
 }
 
-fn places(register: Register) -> Option<Range<Place>> {
+fn places(register: Register) -> Option<Range<BitPlace>> {
     let (start, end) = match register.file {
         File::Sgpr => (0, VCC),
         File::Vcc => (VCC, EXEC),
@@ -266,15 +269,15 @@ fn places(register: Register) -> Option<Range<Place>> {
 }
 
 /// The lane's bit in the 32-bit `part` of an operand.
-fn source(value: Option<Value>, wide: bool, part: usize) -> Source {
+fn source(value: Option<Value>, wide: bool, part: usize) -> BitSource {
     match value {
         Some(Value::Register(register)) => places(register)
             .and_then(|mut all| all.nth(part))
-            .map_or(Source::Unknown, Source::Place),
-        Some(Value::Integer(0) | Value::Literal32(0) | Value::Null) => Source::Constant(false),
-        Some(Value::Integer(-1)) => Source::Constant(true),
-        Some(Value::Literal32(u32::MAX)) if !wide => Source::Constant(true),
-        _ => Source::Unknown,
+            .map_or(BitSource::Unknown, BitSource::Place),
+        Some(Value::Integer(0) | Value::Literal32(0) | Value::Null) => BitSource::Constant(false),
+        Some(Value::Integer(-1)) => BitSource::Constant(true),
+        Some(Value::Literal32(u32::MAX)) if !wide => BitSource::Constant(true),
+        _ => BitSource::Unknown,
     }
 }
 
@@ -290,8 +293,8 @@ fn spill_lane(instruction: &Instruction) -> Option<(Index, u32)> {
 }
 
 /// Gives a place to each lane that is written, while places last.
-fn spill_places(code: &Code) -> FxHashMap<Index, Vec<(u32, Place)>> {
-    let mut spills = FxHashMap::<_, Vec<(u32, Place)>>::default();
+fn spill_places(code: &Code) -> FxHashMap<Index, Vec<(u32, BitPlace)>> {
+    let mut spills = FxHashMap::<_, Vec<(u32, BitPlace)>>::default();
     let mut free = FIRST_SPILL..PLACES;
     let instructions = code.flow.instructions.iter().map(|at| &at.instruction);
     let writes = instructions.filter(|instruction| instruction.op() == Op::WriteLane);

@@ -38,12 +38,12 @@ use crate::code::{ControlFlow, Survey};
 use crate::image::Image;
 use crate::isa::{File, Op};
 use crate::program::{Figure, Function};
-use calls::{Callees, Convention, Effect};
+use calls::{CallEffect, Callees, Convention};
 use code::Code;
 use downward::Values;
 use intervals::Intervals;
 use lanes::Lanes;
-use liveness::Ends;
+use liveness::LiveEnds;
 use set::{AGPRS, SGPRS, Set, VGPRS};
 
 /// How far down the call graph callees are read. Below that, the convention stands in for them.
@@ -57,7 +57,7 @@ pub(crate) struct Profiler<'i> {
     is_first: bool,
     convention: Convention,
     /// By address and by the depth that was left, so that no result depends on an earlier one.
-    effects: FxHashMap<(u64, u32), Option<Effect>>,
+    effects: FxHashMap<(u64, u32), Option<CallEffect>>,
 }
 
 impl<'i> Profiler<'i> {
@@ -128,7 +128,7 @@ impl<'i> Profiler<'i> {
         self.survey.as_ref()?.control_flow(address)
     }
 
-    fn solve(&mut self, address: u64) -> Option<(Code, Vec<Ends>)> {
+    fn solve(&mut self, address: u64) -> Option<(Code, Vec<LiveEnds>)> {
         let mut code = Code::new(self.control_flow(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
         let kernels = &self.image.kernels;
@@ -154,7 +154,7 @@ impl<'i> Profiler<'i> {
         known.collect()
     }
 
-    fn effect(&mut self, address: u64, depth: u32) -> Option<Effect> {
+    fn effect(&mut self, address: u64, depth: u32) -> Option<CallEffect> {
         let below = depth.checked_sub(1)?;
         if let Some(&effect) = self.effects.get(&(address, depth)) {
             return effect;
@@ -188,7 +188,7 @@ fn allocated(function: &Function, code: &Code) -> Counts {
     }
 }
 
-fn maxima(code: &Code, ends: &[Ends], points: &[Point], mut peak: Counts) -> Vec<Maximum> {
+fn maxima(code: &Code, ends: &[LiveEnds], points: &[Point], mut peak: Counts) -> Vec<Maximum> {
     let files = [
         ("vgprs", File::Vgpr, VGPRS),
         ("agprs", File::Agpr, AGPRS),

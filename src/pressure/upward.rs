@@ -5,7 +5,7 @@
 //! every result has a register, even one that nothing reads. Its peak is the larger of the two.
 
 use super::code::{Code, Use};
-use super::liveness::{Ends, reads_idle_lanes};
+use super::liveness::{LiveEnds, reads_idle_lanes};
 use super::set::{Index, SGPRS, Set};
 use super::{Counts, Point};
 use crate::isa::Access;
@@ -20,7 +20,12 @@ pub(super) struct Around {
 }
 
 /// Calls `visit` for each step of a segment, last to first.
-pub(super) fn walk(code: &Code, segment: usize, ends: &Ends, mut visit: impl FnMut(usize, Around)) {
+pub(super) fn walk(
+    code: &Code,
+    segment: usize,
+    ends: &LiveEnds,
+    mut visit: impl FnMut(usize, Around),
+) {
     let steps = code.segments[segment].clone();
     let mut filled = ends.filled;
     let mut first_writes: Vec<(usize, Index)> = Vec::new();
@@ -85,7 +90,7 @@ pub(super) struct Fate {
     pub goes_on: bool,
 }
 
-pub(super) fn track(code: &Code, ends: &[Ends]) -> Track {
+pub(super) fn track(code: &Code, ends: &[LiveEnds]) -> Track {
     let registers = |step| code.uses(step).iter().flat_map(Use::registers);
     let mut starts = Vec::with_capacity(code.len());
     let mut total = 0;
@@ -120,7 +125,7 @@ pub(super) fn track(code: &Code, ends: &[Ends]) -> Track {
 }
 
 /// The registers that are taken around one step.
-pub(super) fn around(code: &Code, ends: &[Ends], wanted: usize) -> Option<Around> {
+pub(super) fn around(code: &Code, ends: &[LiveEnds], wanted: usize) -> Option<Around> {
     let segment = code.segments.partition_point(|steps| steps.end <= wanted);
     let mut found = None;
     walk(code, segment, ends.get(segment)?, |step, around| {

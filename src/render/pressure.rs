@@ -13,9 +13,9 @@ use crate::report::pressure::Pressure;
 const MAXIMUM: Style = AnsiColor::Yellow.on_default().bold();
 
 /// A register file: its name in the JSON and in text, and how to get its count.
-type File = (&'static str, &'static str, fn(Counts) -> u32);
+type RegisterFile = (&'static str, &'static str, fn(Counts) -> u32);
 
-const FILES: [File; 3] = [
+const FILES: [RegisterFile; 3] = [
     ("vgprs", "VGPRs", |counts| counts.vgprs),
     ("agprs", "AGPRs", |counts| counts.agprs),
     ("sgprs", "SGPRs", |counts| counts.sgprs),
@@ -43,8 +43,8 @@ pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
         .try_for_each(|caveat| writeln!(out, "note: the figures may be too low: {caveat}"))
 }
 
-fn files(profile: &Profile) -> Vec<File> {
-    let is_shown = |(key, _, count): &File| *key != "agprs" || count(profile.allocated) > 0;
+fn files(profile: &Profile) -> Vec<RegisterFile> {
+    let is_shown = |(key, _, count): &RegisterFile| *key != "agprs" || count(profile.allocated) > 0;
     FILES.into_iter().filter(is_shown).collect()
 }
 

@@ -77,14 +77,14 @@ pub(crate) struct Occupancy {
 }
 
 /// The hardware that the waves of one work-group share: a CU, or two in WGP mode.
-struct Unit {
+struct WorkgroupHardware {
     simds: u32,
     slots: u32,
     barriers: u32,
     lds: u32,
 }
 
-impl Unit {
+impl WorkgroupHardware {
     /// How many work-groups of so many waves fit, LDS aside.
     fn groups(&self, waves_per_group: u32) -> u32 {
         match waves_per_group {
@@ -181,14 +181,14 @@ impl Target {
         (waves * launch.wave.lanes()).min(MAX_WORKGROUP_SIZE)
     }
 
-    fn unit(&self, launch: Launch) -> Unit {
+    fn unit(&self, launch: Launch) -> WorkgroupHardware {
         let family = self.processor.family;
         let cus = if launch.wgp_mode && self.has_wgp_mode() {
             2
         } else {
             1
         };
-        Unit {
+        WorkgroupHardware {
             simds: cus * family.simds_per_cu,
             slots: cus * family.simds_per_cu * family.max_waves,
             barriers: cus * BARRIERS_PER_CU,

@@ -4,7 +4,7 @@
 //! functions were compiled together. Without these, `check` would doubt what `link` knew.
 
 use crate::elf::info::{
-    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, Entry, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, InfoEntry, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
 };
 use crate::elf::info::{KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION};
 use crate::program::{Figure, Function, LdsTrap, Program, Source};
@@ -18,7 +18,7 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
     }
 
     let mut info = Vec::new();
-    Entry::KeptVersion(KEPT_VERSION).write(&mut info);
+    InfoEntry::KeptVersion(KEPT_VERSION).write(&mut info);
     for function in &program.functions {
         let Some(address) = function.address else {
             continue;
@@ -26,13 +26,13 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
         let marks = flag(function.address_taken, ADDRESS_TAKEN)
             | flag(function.has_baked_lds, BAKED_LDS)
             | flag(function.lds_trap != LdsTrap::None, LDS_TRAP);
-        let mut entries = vec![Entry::Function(address), Entry::Marks(marks)];
-        entries.extend(function.compilation.map(|id| Entry::Compilation(id.0)));
+        let mut entries = vec![InfoEntry::Function(address), InfoEntry::Marks(marks)];
+        entries.extend(function.compilation.map(|id| InfoEntry::Compilation(id.0)));
         entries.extend(
             function
                 .types
                 .iter()
-                .map(|id| Entry::TypeId(type_offsets[id.index()])),
+                .map(|id| InfoEntry::TypeId(type_offsets[id.index()])),
         );
         entries.extend(measured(function, program, &type_offsets));
         entries.into_iter().for_each(|entry| entry.write(&mut info));
@@ -41,22 +41,22 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
 }
 
 /// A function's exact figures and, if it has any, its flags and calls.
-fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec<Entry<u64>> {
+fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec<InfoEntry<u64>> {
     // A manifest stays the user's to change, so its claims are not frozen into the file.
     let value = |figure: Figure| {
         (figure.exact && figure.source != Some(Source::Manifest)).then_some(figure.value)
     };
     let figures = [
-        value(function.vgprs).map(Entry::Vgprs),
-        value(function.agprs).map(Entry::Agprs),
-        value(function.sgprs).map(Entry::Sgprs),
-        value(function.frame).map(Entry::Frame),
+        value(function.vgprs).map(InfoEntry::Vgprs),
+        value(function.agprs).map(InfoEntry::Agprs),
+        value(function.sgprs).map(InfoEntry::Sgprs),
+        value(function.frame).map(InfoEntry::Frame),
     ];
     let mut entries: Vec<_> = figures.into_iter().flatten().collect();
     if entries.is_empty() {
         return entries;
     }
-    entries.push(Entry::Flags(
+    entries.push(InfoEntry::Flags(
         flag(function.uses_vcc, USES_VCC)
             | flag(function.uses_flat_scratch, USES_FLAT_SCRATCH)
             | flag(function.dynamic_alloca, DYNAMIC_STACK),
@@ -68,12 +68,12 @@ fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec
     entries.extend(
         callees
             .filter_map(|&id| program[id].address)
-            .map(Entry::Call),
+            .map(InfoEntry::Call),
     );
     // A call that has no type reaches all that the typed ones do.
     if function.indirect_calls.iter().all(Option::is_some) {
         let types = function.indirect_calls.iter().flatten();
-        entries.extend(types.map(|id| Entry::IndirectCall(type_offsets[id.index()])));
+        entries.extend(types.map(|id| InfoEntry::IndirectCall(type_offsets[id.index()])));
     }
     entries
 }

@@ -29,7 +29,7 @@ pub(crate) enum Growth {
 }
 
 /// Adjacent note sections, which a `PT_NOTE` segment may cover, and so must move as one.
-struct Run<'a> {
+struct NoteRun<'a> {
     range: Range<usize>,
     segment: Option<&'a ProgramHeader64<LE>>,
 }
@@ -45,7 +45,7 @@ pub(super) fn replace_notes(
     let segments = elf.header.program_headers(LE, elf.bytes)?;
     let mut rest = notes;
     while let Some(first) = rest.first() {
-        let run = Run::around(elf, segments, first.section);
+        let run = NoteRun::around(elf, segments, first.section);
         let count = rest
             .partition_point(|note| note.old.end <= run.range.end)
             .max(1);
@@ -59,7 +59,7 @@ pub(super) fn replace_notes(
     Ok(is_loaded)
 }
 
-impl<'a> Run<'a> {
+impl<'a> NoteRun<'a> {
     fn around(elf: &Elf, segments: &'a [ProgramHeader64<LE>], section: usize) -> Self {
         let section = &elf.sections[section];
         let own = section.offset..section.offset + section.data.len();
@@ -88,7 +88,11 @@ struct Home<'a> {
 }
 
 impl<'a> Home<'a> {
-    fn beyond(segments: &'a [ProgramHeader64<LE>], run: &Run, file_size: usize) -> Option<Self> {
+    fn beyond(
+        segments: &'a [ProgramHeader64<LE>],
+        run: &NoteRun,
+        file_size: usize,
+    ) -> Option<Self> {
         let is_load = |segment: &ProgramHeader64<LE>| segment.p_type(LE) == elf::PT_LOAD;
         let last = segments.iter().rposition(is_load)?;
         let is_earlier_home = [segments[last].p_offset(LE), segments[last].p_vaddr(LE)]
@@ -145,7 +149,7 @@ fn push_merged_mark(bytes: &mut Vec<u8>, align: usize) {
 fn replace_run(
     file: &mut Vec<u8>,
     elf: &Elf,
-    run: &Run,
+    run: &NoteRun,
     notes: &[NewNote],
     home: Option<Home>,
 ) -> Result<bool, ElfError> {

@@ -3,14 +3,18 @@
 //! Before gfx1250 an address is added to in two steps. The first leaves its result in SCC along
 //! with the carry, so the second knows the whole address whatever lies between the two.
 
-use super::super::state::{SCC, State};
+use super::super::state::{MachineState, SCC};
 use super::super::value::{Atom, Word};
 use super::Machine;
 use crate::isa::{Instruction, Op, Slot};
 
 impl Machine<'_> {
     /// `None` if no rule applies.
-    pub(super) fn calculate(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+    pub(super) fn calculate(
+        &mut self,
+        instruction: &Instruction,
+        state: &mut MachineState,
+    ) -> Option<()> {
         let op = instruction.op();
         let slots = match op {
             Op::SAdd | Op::SSub | Op::SAddCarry | Op::SSubBorrow => [Slot::Src0, Slot::Src1],
@@ -86,7 +90,7 @@ impl Machine<'_> {
         base: Word,
         offset: Word,
         subtracts: bool,
-        state: &mut State,
+        state: &mut MachineState,
     ) -> Option<Word> {
         let atoms = [base, offset, state.scalars[SCC]].map(|word| self.words.only(word));
         let [
@@ -156,7 +160,7 @@ impl Machine<'_> {
     /// Kernel generators write a long branch of either direction as a test of the distance's sign,
     /// and then an addition or the subtraction of its absolute value. Only one side can run, and
     /// the other would lead to a wrong address.
-    fn test_sign(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+    fn test_sign(&mut self, instruction: &Instruction, state: &mut MachineState) -> Option<()> {
         let mut number = |slot| {
             let [word, _] = self.read(instruction, slot, state);
             match self.words.only(word) {

@@ -3,7 +3,7 @@
 //! Most instructions touch nothing that is followed. With these worked out once, finding that out
 //! again on each trip round a loop takes a few bit operations.
 
-use super::super::state::{Place, scalar_indices};
+use super::super::state::{VectorPlace, scalar_indices};
 use crate::isa::{Access, Instruction};
 
 #[derive(Clone, Copy, Default)]
@@ -11,7 +11,7 @@ pub(super) struct Footprint {
     /// A bit for each of a state's scalars.
     pub reads: u128,
     pub writes: u128,
-    /// The [`Place::bit`] of each vector register.
+    /// The [`VectorPlace::bit`] of each vector register.
     pub vectors: u64,
 }
 
@@ -23,7 +23,7 @@ impl Footprint {
             let bits = (1 << scalars.end) - (1 << scalars.start);
             footprint.reads |= if reads(operand.access) { bits } else { 0 };
             footprint.writes |= if operand.access.writes() { bits } else { 0 };
-            Place::all_of(register).for_each(|place| footprint.vectors |= place.bit());
+            VectorPlace::all_of(register).for_each(|place| footprint.vectors |= place.bit());
         }
         footprint
     }

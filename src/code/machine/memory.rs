@@ -2,15 +2,19 @@
 
 use super::super::frame::{Addressing, StackEvent};
 use super::super::registers::{SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
-use super::super::state::{Place, State, scalar_indices};
+use super::super::state::{MachineState, VectorPlace, scalar_indices};
 use super::super::value::{Atom, Word};
-use super::super::walk::Step;
+use super::super::walk::WalkStep;
 use super::{Machine, is_stack_pointer};
 use crate::elf::hidden::HiddenSet;
 use crate::isa::{Access, Instruction, Op, Slot, Value};
 
 impl Machine<'_> {
-    pub(super) fn write_lane(&mut self, write: &Instruction, state: &mut State) -> Option<()> {
+    pub(super) fn write_lane(
+        &mut self,
+        write: &Instruction,
+        state: &mut MachineState,
+    ) -> Option<()> {
         let (place, lane) = self.lane(write, Slot::Dst, state)?;
         let [word, _] = self.read(write, Slot::Src0, state);
         let matters = self.words.holds_address(word) || self.words.only(word) == Atom::Stack(0);
@@ -18,14 +22,19 @@ impl Machine<'_> {
         state.set_lane(place, lane, kept).then_some(())
     }
 
-    pub(super) fn read_lane(&mut self, read: &Instruction, state: &mut State) -> Option<()> {
+    pub(super) fn read_lane(&mut self, read: &Instruction, state: &mut MachineState) -> Option<()> {
         let (place, lane) = self.lane(read, Slot::Src0, state)?;
         let word = state.lane(place, lane);
         self.write(read, state, [word, Word::UNKNOWN])
     }
 
-    fn lane(&mut self, access: &Instruction, slot: Slot, state: &State) -> Option<(Place, u8)> {
-        let place = Place::all_of(access.register(slot)?).next()?;
+    fn lane(
+        &mut self,
+        access: &Instruction,
+        slot: Slot,
+        state: &MachineState,
+    ) -> Option<(VectorPlace, u8)> {
+        let place = VectorPlace::all_of(access.register(slot)?).next()?;
         let [lane, _] = self.read(access, Slot::Src1, state);
         match self.words.only(lane) {
             Atom::Number(lane) => Some((place, (lane % 64) as u8)),
@@ -36,20 +45,24 @@ impl Machine<'_> {
     /// Follows a copy between vector registers. A copy from an SGPR is not followed, so its address
     /// escapes. That is how a pointer is passed or stored, and under a narrowed EXEC the copy would
     /// not replace the old value in every lane.
-    pub(super) fn copy_lanes(&mut self, copy: &Instruction, state: &mut State) -> Option<()> {
+    pub(super) fn copy_lanes(
+        &mut self,
+        copy: &Instruction,
+        state: &mut MachineState,
+    ) -> Option<()> {
         if copy.has_modifiers() {
             return None;
         }
         let (from, to) = (copy.register(Slot::Src0)?, copy.register(Slot::Dst)?);
-        Place::all_of(from).next()?;
-        let mut pairs = Place::all_of(from).zip(Place::all_of(to));
+        VectorPlace::all_of(from).next()?;
+        let mut pairs = VectorPlace::all_of(from).zip(VectorPlace::all_of(to));
         pairs.all(|(from, to)| state.copy(from, to)).then_some(())
     }
 
     pub(super) fn load_hidden_argument(
         &mut self,
         load: &Instruction,
-        state: &mut State,
+        state: &mut MachineState,
     ) -> Option<()> {
         let [base, _] = self.read(load, Slot::SAddr, state);
         if self.words.only(base) != Atom::HiddenArguments {
@@ -66,7 +79,7 @@ impl Machine<'_> {
         Some(())
     }
 
-    pub(super) fn load_slot(&mut self, load: &Instruction, state: &mut State) -> Option<()> {
+    pub(super) fn load_slot(&mut self, load: &Instruction, state: &mut MachineState) -> Option<()> {
         let base = self.read(load, Slot::SAddr, state);
         if !self.words.holds_address(base[1]) {
             return None;
@@ -98,7 +111,7 @@ impl Machine<'_> {
     }
 
     /// Notes an access to the stack, and follows a register of lanes to its slot and back.
-    pub(super) fn access_stack(&mut self, step: &Step, state: &mut State) -> Option<()> {
+    pub(super) fn access_stack(&mut self, step: &WalkStep, state: &mut MachineState) -> Option<()> {
         let access = &step.instruction;
         let (addressing, base_slot) = match access.op() {
             Op::Scratch => (Addressing::Flat, Slot::SAddr),
@@ -146,8 +159,8 @@ impl Machine<'_> {
             return None;
         }
         let start = i64::from(base) / i64::from(addressing.scale(self.wave)) + access.offset();
-        for (offset, place) in (start..).step_by(4).zip(Place::all_of(register)) {
-            let slot = Place::Slot { aligned, offset };
+        for (offset, place) in (start..).step_by(4).zip(VectorPlace::all_of(register)) {
+            let slot = VectorPlace::Slot { aligned, offset };
             let copied = match data.access {
                 Access::Read => {
                     self.note_spill(place, state);
@@ -163,14 +176,19 @@ impl Machine<'_> {
 
     /// Notes a spill of the return address. It may be reloaded through an address that is not
     /// followed, and the jump through it must still count as a return.
-    fn note_spill(&mut self, place: Place, state: &State) {
+    fn note_spill(&mut self, place: VectorPlace, state: &MachineState) {
         for word in state.lanes_of(place) {
             let atoms = self.words.atoms(word);
             self.seen.return_address_left |= atoms.iter().any(|atom| atom.is_return_address());
         }
     }
 
-    fn optional_number(&mut self, of: &Instruction, slot: Slot, state: &State) -> Option<u32> {
+    fn optional_number(
+        &mut self,
+        of: &Instruction,
+        slot: Slot,
+        state: &MachineState,
+    ) -> Option<u32> {
         if matches!(of.value(slot), None | Some(Value::Null)) {
             return Some(0);
         }
@@ -182,7 +200,12 @@ impl Machine<'_> {
     }
 
     /// Notes what the instruction did to the stack pointer, which was `before`.
-    pub(super) fn watch_stack_pointer(&mut self, step: &Step, before: Word, state: &State) {
+    pub(super) fn watch_stack_pointer(
+        &mut self,
+        step: &WalkStep,
+        before: Word,
+        state: &MachineState,
+    ) {
         let instruction = &step.instruction;
         let after = state.scalars[usize::from(STACK_POINTER)];
         let names = |slot| instruction.register(slot).is_some_and(is_stack_pointer);

@@ -1,4 +1,4 @@
-//! Interprets one instruction on a [`State`], and notes what it shows.
+//! Interprets one instruction on a [`MachineState`], and notes what it shows.
 //!
 //! Only the instructions that build, move or spill an address have a rule. Any other makes its
 //! results unknown, and an address that it reads has *escaped*: it may now be anywhere.
@@ -13,23 +13,23 @@ use rustc_hash::FxHashSet;
 
 use self::footprint::{Footprint, members, reads};
 use super::frame::StackEvent;
-use super::layout::{Extent, Layout};
+use super::layout::{CodeLayout, Extent};
 use super::registers::{FRAME_POINTER, HIDDEN_ARGUMENTS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
-use super::state::{Place, SCC, State, scalar_indices};
+use super::state::{MachineState, SCC, VectorPlace, scalar_indices};
 use super::value::{Atom, Word, Words};
-use super::walk::Step;
+use super::walk::WalkStep;
 use crate::isa::{Access, File, Instruction, Op, Register, Slot, Value};
 use crate::program::HiddenReads;
 use crate::target::Wave;
 
 pub(super) struct Machine<'l> {
-    layout: &'l Layout<'l>,
+    layout: &'l CodeLayout<'l>,
     extent: Extent<'l>,
     wave: Wave,
     /// By step, once it has been interpreted.
     footprints: Vec<Option<Footprint>>,
     pub words: Words,
-    pub seen: Seen,
+    pub seen: Observations,
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
     /// if a call or a return comes next.
     pub unread: u128,
@@ -37,7 +37,7 @@ pub(super) struct Machine<'l> {
 
 /// What the instructions have shown so far.
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct Observations {
     /// The addresses of code and imports that it computes or loads.
     pub computed: FxHashSet<u64>,
     /// Those that it jumps to, calls, loads from or adds to.
@@ -74,20 +74,20 @@ pub(super) struct Targets {
 }
 
 impl<'l> Machine<'l> {
-    pub fn new(layout: &'l Layout, extent: Extent<'l>, wave: Wave) -> Self {
+    pub fn new(layout: &'l CodeLayout, extent: Extent<'l>, wave: Wave) -> Self {
         Self {
             layout,
             extent,
             wave,
             footprints: Vec::new(),
             words: Words::new(extent.territory()),
-            seen: Seen::default(),
+            seen: Observations::default(),
             unread: 0,
         }
     }
 
     /// `links` are the SGPRs whose values at entry are worth following.
-    pub fn entry_state(&mut self, links: impl Iterator<Item = u16>) -> State {
+    pub fn entry_state(&mut self, links: impl Iterator<Item = u16>) -> MachineState {
         let is_callee = self.extent.kernel.is_none();
         let has_descriptor = self.extent.kernel.map_or_else(
             || !self.layout.image.target.architected_flat_scratch(),
@@ -103,14 +103,14 @@ impl<'l> Machine<'l> {
             .has_prologue(self.layout.decoder(self.wave), self.extent.start);
         let hidden =
             (is_callee && is_compiled).then_some((HIDDEN_ARGUMENTS, Atom::HiddenArguments));
-        State::with(
+        MachineState::with(
             &mut self.words,
             hidden.into_iter().chain(entries).chain(stack),
         )
     }
 
     /// `index` is the step's place in its walk.
-    pub fn execute(&mut self, index: usize, step: &Step, state: &mut State) {
+    pub fn execute(&mut self, index: usize, step: &WalkStep, state: &mut MachineState) {
         let instruction = &step.instruction;
         let stack_pointer = state.scalars[usize::from(STACK_POINTER)];
         if self.footprints.len() <= index {
@@ -149,7 +149,12 @@ impl<'l> Machine<'l> {
     }
 
     /// The rule for every instruction that has no other.
-    fn forget(&mut self, instruction: &Instruction, footprint: Footprint, state: &mut State) {
+    fn forget(
+        &mut self,
+        instruction: &Instruction,
+        footprint: Footprint,
+        state: &mut MachineState,
+    ) {
         for index in members(footprint.reads) {
             if state.scalars[index] != Word::UNKNOWN {
                 let word = self.read_scalar(index, state);
@@ -164,7 +169,7 @@ impl<'l> Machine<'l> {
                 let registers = instruction.registers();
                 registers
                     .filter(move |(_, operand)| wanted(operand.access))
-                    .flat_map(|(register, _)| Place::all_of(register))
+                    .flat_map(|(register, _)| VectorPlace::all_of(register))
             };
             for place in places(reads) {
                 state.lanes_of(place).for_each(|word| self.escape(word));
@@ -186,7 +191,12 @@ impl<'l> Machine<'l> {
     }
 
     /// The words of an operand: its low half, and its high half if it is 64 bits wide.
-    pub fn read(&mut self, instruction: &Instruction, slot: Slot, state: &State) -> [Word; 2] {
+    pub fn read(
+        &mut self,
+        instruction: &Instruction,
+        slot: Slot,
+        state: &MachineState,
+    ) -> [Word; 2] {
         let mut halves = [Word::UNKNOWN; 2];
         match instruction.value(slot) {
             Some(Value::Register(register)) => {
@@ -205,7 +215,7 @@ impl<'l> Machine<'l> {
         halves
     }
 
-    fn read_scalar(&mut self, index: usize, state: &State) -> Word {
+    fn read_scalar(&mut self, index: usize, state: &MachineState) -> Word {
         let word = state.scalars[index];
         self.unread &= !(1 << index);
         if is_stack_or_frame_pointer(index) && self.words.only(word) == Atom::Stack(0) {
@@ -215,7 +225,12 @@ impl<'l> Machine<'l> {
     }
 
     /// Sets the scalar `Dst`, of one register or two.
-    pub fn write(&mut self, to: &Instruction, state: &mut State, halves: [Word; 2]) -> Option<()> {
+    pub fn write(
+        &mut self,
+        to: &Instruction,
+        state: &mut MachineState,
+        halves: [Word; 2],
+    ) -> Option<()> {
         let indices = scalar_indices(to.register(Slot::Dst)?);
         if !(1..=2).contains(&indices.len()) {
             return None;
@@ -292,7 +307,7 @@ impl<'l> Machine<'l> {
         [Word::UNKNOWN; 2]
     }
 
-    fn copy(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+    fn copy(&mut self, instruction: &Instruction, state: &mut MachineState) -> Option<()> {
         let was_read = self.seen.reads_stack_pointer;
         let source = self.read(instruction, Slot::Src0, state);
         // Unoptimised code sets a frame pointer even where it has no frame. So a copy to the stack
@@ -303,7 +318,7 @@ impl<'l> Machine<'l> {
         self.write(instruction, state, source)
     }
 
-    fn select(&mut self, instruction: &Instruction, state: &mut State) -> Option<()> {
+    fn select(&mut self, instruction: &Instruction, state: &mut MachineState) -> Option<()> {
         let one = self.read(instruction, Slot::Src0, state);
         let other = self.read(instruction, Slot::Src1, state);
         let either = [0, 1].map(|half| self.words.join(one[half], other[half]));
@@ -311,7 +326,7 @@ impl<'l> Machine<'l> {
     }
 
     /// Whether SCC is known to be set, or known to be clear.
-    pub fn condition(&self, state: &State) -> Option<bool> {
+    pub fn condition(&self, state: &MachineState) -> Option<bool> {
         match self.words.only(state.scalars[SCC]) {
             Atom::Number(bit) => Some(bit != 0),
             _ => None,

@@ -1,7 +1,7 @@
 //! Hand-written code: no sizes, local subroutines, jump tables, and jumps that look alike.
 
 use super::{build, link, name, names};
-use crate::code::{self, CodeFunction, Role, Survey};
+use crate::code::{self, CallRole, CodeFunction, Survey};
 use crate::elf::Elf;
 use crate::image::Image;
 use crate::program::Figure;
@@ -413,12 +413,12 @@ fn the_graph_resolves_long_branches_and_marks_calls() {
         let leaving = graph
             .instructions
             .iter()
-            .filter(|at| at.role != Role::Within);
+            .filter(|at| at.role != CallRole::Within);
         let leaving: Vec<_> = leaving.map(|at| (at.role, &*at.callees)).collect();
         let expected = [
-            (Role::Call, &[g][..]),
-            (Role::Return, &[]),
-            (Role::TailCall, &[g]),
+            (CallRole::Call, &[g][..]),
+            (CallRole::Return, &[]),
+            (CallRole::TailCall, &[g]),
         ];
         assert_eq!(leaving, expected);
     });

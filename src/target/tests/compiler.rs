@@ -11,7 +11,7 @@ const NAMEABLE_VGPRS: u32 = 256;
 
 /// A kernel that takes what it is told to and does nothing.
 #[derive(Clone, Copy, Debug)]
-struct Probe {
+struct ProbeKernel {
     launch: Launch,
     vgprs: u32,
     agprs: u32,
@@ -21,7 +21,7 @@ struct Probe {
     body: &'static str,
 }
 
-impl Probe {
+impl ProbeKernel {
     fn new(launch: Launch) -> Self {
         Self {
             launch,
@@ -73,7 +73,7 @@ impl Probe {
     }
 }
 
-fn compile(clang: &Clang, target: Target, probes: &[Probe]) -> (String, String) {
+fn compile(clang: &Clang, target: Target, probes: &[ProbeKernel]) -> (String, String) {
     let ir: String = probes
         .iter()
         .enumerate()
@@ -96,7 +96,7 @@ fn figures(text: &str, label: &str) -> Vec<u32> {
 }
 
 /// Compares totals and occupancy with the compiler's, and returns the occupancies.
-fn check(clang: &Clang, target: Target, probes: &[Probe]) -> Vec<u32> {
+fn check(clang: &Clang, target: Target, probes: &[ProbeKernel]) -> Vec<u32> {
     let (assembly, diagnostics) = compile(clang, target, probes);
     let column = |label| {
         let found = figures(&assembly, label);
@@ -155,16 +155,16 @@ fn occupancy_at_every_register_step() {
                 let most = target.vgprs_for_waves(wanted, wave).unwrap();
                 let nameable = target.total_vgprs(NAMEABLE_VGPRS, target.addressable_agprs());
                 for total in most..=(most + 1).min(nameable) {
-                    probes.push(Probe::with_total(target, launch, total));
+                    probes.push(ProbeKernel::with_total(target, launch, total));
                     claims.push((wanted, total == most));
                 }
                 let most = target
                     .sgprs_for_waves(wanted)
                     .map_or(0, |total| total - extra);
                 for sgprs in most.max(1)..=(most + 1).min(target.addressable_sgprs()) {
-                    probes.push(Probe {
+                    probes.push(ProbeKernel {
                         sgprs,
-                        ..Probe::new(launch)
+                        ..ProbeKernel::new(launch)
                     });
                     claims.push((wanted, sgprs == most));
                 }
@@ -209,7 +209,7 @@ fn occupancy_steps_above_the_nameable_vgprs() {
     }
 }
 
-fn random_probe(rng: &mut fastrand::Rng, target: Target, launch: Launch) -> Probe {
+fn random_probe(rng: &mut fastrand::Rng, target: Target, launch: Launch) -> ProbeKernel {
     let largest = 1024 >> rng.u32(0..4);
     let launch = Launch {
         max_workgroup_size: rng.u32(1..=largest),
@@ -221,21 +221,21 @@ fn random_probe(rng: &mut fastrand::Rng, target: Target, launch: Launch) -> Prob
         let scale = rng.u32(0..5);
         rng.u32(0..=most >> scale)
     };
-    let mut probe = Probe {
+    let mut probe = ProbeKernel {
         vgprs: some(NAMEABLE_VGPRS).max(1),
         agprs: some(target.addressable_agprs()),
         sgprs: some(target.addressable_sgprs() - 6).max(1),
         lds: some(target.max_lds() / 2),
-        ..Probe::new(launch)
+        ..ProbeKernel::new(launch)
     };
     probe.vcc = rng.bool();
     // Half aim at the LDS and the work-group size alone, on either side of a step.
     if rng.bool() {
         let step = target.lds_for_waves(rng.u32(1..=target.max_waves()), launch);
         let lds = step.map_or(0, |most| (most + rng.u32(0..=1)).min(target.max_lds()));
-        probe = Probe {
+        probe = ProbeKernel {
             lds,
-            ..Probe::new(launch)
+            ..ProbeKernel::new(launch)
         };
     }
     probe
@@ -292,18 +292,18 @@ fn launch_limits_are_the_compilers() {
         let (mut probes, mut reserved) = (Vec::new(), Vec::new());
         for launch in sizes.iter().flat_map(|&size| launches(target, size)) {
             let most = target.vgprs_for_launch(launch).min(NAMEABLE_VGPRS);
-            probes.push(Probe {
+            probes.push(ProbeKernel {
                 vgprs: most,
-                ..Probe::new(launch)
+                ..ProbeKernel::new(launch)
             });
             // With two files, the compiler keeps the last VGPR for copying between AGPRs.
             if target.has_agprs() && !target.unified_register_file() {
                 reserved.push(most - 1);
             }
             if most < NAMEABLE_VGPRS {
-                probes.push(Probe {
+                probes.push(ProbeKernel {
                     vgprs: most + 1,
-                    ..Probe::new(launch)
+                    ..ProbeKernel::new(launch)
                 });
                 reserved.push(most);
             }
@@ -326,15 +326,15 @@ fn memory_limits_are_the_compilers() {
     for target in targets() {
         let (mut probes, mut limits) = (Vec::new(), Vec::new());
         for launch in launches(target, 64) {
-            let probe = Probe::new(launch);
+            let probe = ProbeKernel::new(launch);
             let lds = target.max_lds();
             probes.extend([
-                Probe { lds, ..probe },
-                Probe {
+                ProbeKernel { lds, ..probe },
+                ProbeKernel {
                     lds: lds + 1,
                     ..probe
                 },
-                Probe {
+                ProbeKernel {
                     body: HUGE_FRAME,
                     ..probe
                 },
@@ -387,7 +387,7 @@ fn wave64_is_supported_where_the_back_end_compiles_it() {
             ..launches(target, 64).next().unwrap()
         };
         // The back end drops a function that its processor cannot run.
-        let (assembly, diagnostics) = compile(&clang, target, &[Probe::new(launch)]);
+        let (assembly, diagnostics) = compile(&clang, target, &[ProbeKernel::new(launch)]);
         assert_eq!(
             figures(&assembly, ".wavefront_size: ") == [64],
             target.supports(Wave::W64),
