@@ -2,14 +2,20 @@
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `binary` | Joins machine code, `.amdgpu.info` and descriptors, function by function |
-//! | `info` | Reads `.amdgpu.info`, and the facts that `link` kept |
+//! | `binary` | Runs the steps below in order, and finds functions by address |
+//! | `functions` | Adds the functions, kernels and direct calls that code and descriptors show |
+//! | `info` | Reads the records of `.amdgpu.info`, and those that `link` kept |
+//! | `records` | Adds those records to the functions |
 //! | `pointers` | Finds the functions whose address is taken, and the tables that hold them |
-//! | `variables` | Collects the LDS variables that a link must place |
+//! | `variables` | Collects the LDS variables that a link must place, and their users |
+//! | `undecoded` | Remarks on the code that could not be read |
 
 mod binary;
+mod functions;
 pub(crate) mod info;
 mod pointers;
+mod records;
+mod undecoded;
 mod variables;
 
 pub(crate) use binary::{read_linked, read_objects};

@@ -3,13 +3,14 @@
 //! Every object that uses such a variable defines it, so equal names are one variable, with the
 //! largest size and alignment that any object gives it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::binary::{Merger, distinct};
 use crate::code::BarrierUse;
 use crate::elf::{Binding, Symbol, SymbolHome};
 use crate::image::{Placed, Placement};
 use crate::names::readable;
-use crate::program::{BARRIER_SIZE, UnitId, Variable, VariableId, VariableKind};
+use crate::program::{BARRIER_SIZE, Topic, UnitId, Variable, VariableId, VariableKind};
 
 const NAMED_BARRIER_PREFIX: &str = "__amdgpu_named_barrier";
 
@@ -94,11 +95,7 @@ impl<'a> Variables<'a> {
 
 /// Why `variable` cannot be placed, given what a function that refers to it does with barriers.
 /// `is_listed` says that the function's compiler recorded this use.
-pub(super) fn unknown_encoding(
-    variable: &Variable,
-    user: BarrierUse,
-    is_listed: bool,
-) -> Option<String> {
+fn unknown_encoding(variable: &Variable, user: BarrierUse, is_listed: bool) -> Option<String> {
     let name = readable(&variable.name);
     let is_whole = variable.size.is_multiple_of(BARRIER_SIZE);
     match variable.kind {
@@ -119,5 +116,44 @@ help: use its first element too, or declare each barrier by itself"
             ))
         }
         _ => None,
+    }
+}
+
+impl<'a> Merger<'_, 'a> {
+    /// Records which functions use each variable, from the relocations of their code.
+    pub(super) fn add_variable_references(
+        &mut self,
+        placement: &Placement<'a>,
+        variables: &Variables<'a>,
+    ) {
+        let mut references = Vec::new();
+        for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
+            let sites = variables.references(placed, unit).into_iter();
+            references.extend(
+                sites.filter_map(|(site, variable)| Some((self.function_around(site)?, variable))),
+            );
+        }
+        distinct(&mut references);
+        self.program
+            .functions
+            .iter_mut()
+            .for_each(|function| distinct(&mut function.variables));
+        let mut refused = FxHashSet::default();
+        for &(user, variable) in &references {
+            let is_listed = self.program[user]
+                .variables
+                .binary_search(&variable)
+                .is_ok();
+            let barriers = self.code[user.index()].conduct.barriers;
+            if let Some(message) =
+                unknown_encoding(&variables.list[variable.index()], barriers, is_listed)
+                && refused.insert(variable)
+            {
+                self.program.remark(Topic::UnknownEncoding, message);
+            }
+        }
+        for (user, variable) in references {
+            self.program[user].variables.push(variable);
+        }
     }
 }

@@ -1,0 +1,144 @@
+//! The functions, kernels and direct calls that machine code and descriptors show.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashSet;
+
+use super::binary::{Merger, distinct};
+use crate::elf::{ElfError, note};
+use crate::program::{CompilationId, Definition, Function, Kernel, LdsTrap, modes_of};
+
+impl Merger<'_, '_> {
+    pub(super) fn add_functions(&mut self) {
+        // A global that a version script made local looks static too, but is called through the GOT.
+        let in_got: FxHashSet<_> = self.image.slots.values().collect();
+        for code in &self.code {
+            let symbols = self.image.symbols_at(code.address);
+            let mut names = symbols
+                .iter()
+                .map(|symbol| symbol.name)
+                .filter(|name| !name.is_empty());
+            let unit = self.image.input_at(code.address).map(|input| input.unit);
+            let source = unit.map(|id| &self.image.units[id.index()]);
+            let compilation = match unit.zip(source) {
+                Some((id, source)) => source.is_one_compilation.then_some(CompilationId(id.0)),
+                None => (self.image.units.is_empty() && self.image.is_one_compilation)
+                    .then_some(CompilationId(0)),
+            };
+            let may_bake_lds = source.is_none_or(|source| !source.object_linking);
+            let lds_trap = if may_bake_lds {
+                code.conduct.lds_trap
+            } else {
+                LdsTrap::None
+            };
+            self.program.add(Function {
+                name: names
+                    .next()
+                    .map_or_else(|| format!("sub_{:x}", code.address).into(), Cow::from),
+                aliases: names.map(Cow::from).collect(),
+                definition: if code.decoded {
+                    Definition::Known
+                } else {
+                    Definition::Unknown
+                },
+                unit,
+                compilation,
+                address: Some(code.address),
+                code_size: code.size,
+                wave: code.wave.or(self.image.wave_of_unit(code.address)),
+                vgprs: code.vgprs,
+                agprs: code.agprs,
+                sgprs: code.sgprs,
+                frame: code.frame,
+                uses_vcc: code.uses_vcc,
+                uses_flat_scratch: code.uses_flat_scratch,
+                dynamic_alloca: code.dynamic_alloca,
+                addresses_lds: code.addresses_lds,
+                has_baked_lds: code.addresses_lds && may_bake_lds || lds_trap == LdsTrap::Evident,
+                lds_trap,
+                traps: code.conduct.traps,
+                assumes: code.conduct.assumes,
+                hidden_reads: code.conduct.hidden_reads,
+                indirect_calls: Vec::from_iter(code.calls_indirectly.then_some(None)),
+                exported: symbols.iter().any(|symbol| symbol.exported),
+                is_static: matches!(symbols, [only] if only.looks_static && only.is_function)
+                    && !in_got.contains(&code.address),
+                ..Function::default()
+            });
+        }
+    }
+
+    pub(super) fn add_kernels(&mut self) -> Result<(), ElfError> {
+        for site in &self.image.kernels {
+            let id = self
+                .function_at(site.entry)
+                .filter(|_| self.image.code_at(site.entry).is_some())
+                .ok_or_else(|| ElfError::Descriptor {
+                    kernel: site.name.to_owned(),
+                    problem: "points outside the code",
+                })?;
+            let function = &mut self.program[id];
+            if !function.is_kernel && function.name != site.name {
+                let other = std::mem::replace(&mut function.name, site.name.into());
+                function.aliases.retain(|alias| alias != site.name);
+                function.aliases.push(other);
+            }
+            function.is_kernel = true;
+            function.has_baked_lds = false;
+            function.wave = Some(site.launch.wave);
+            self.program.kernels.push(Kernel {
+                name: site.name.into(),
+                function: id,
+                launch: site.launch,
+                granted: Some(site.granted),
+                modes: modes_of(&site.descriptor, self.image.target),
+                is_exported: site.is_exported,
+                hidden: None,
+                descriptor_offset: site.descriptor_offset,
+                notes: site.notes.clone(),
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_direct_calls(&mut self) {
+        for index in 0..self.code.len() {
+            let addresses = std::mem::take(&mut self.code[index].calls);
+            let mut calls: Vec<_> = addresses
+                .into_iter()
+                .filter_map(|address| self.callee_at(address))
+                .collect();
+            distinct(&mut calls);
+            self.code[index].calls = calls
+                .iter()
+                .filter_map(|&id| self.program[id].address)
+                .collect();
+            if self.code[index].conduct.calls_unawares {
+                self.program.functions[index].added_calls = calls.clone();
+            }
+            self.program.functions[index].calls = calls;
+        }
+    }
+
+    /// Reads the hidden arguments of the kernels that call something or whose object was not read.
+    /// The rest are skipped for speed: most kernels call nothing, and lists of arguments are most
+    /// of a note.
+    pub(super) fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
+        for index in 0..self.program.kernels.len() {
+            let kernel = &self.program.kernels[index];
+            let is_unread = self
+                .program
+                .unit_of(kernel.function)
+                .is_some_and(|unit| unit.is_unread);
+            if let Some(entry) = kernel
+                .notes
+                .last()
+                .filter(|_| is_unread || self.program[kernel.function].calls_anything())
+            {
+                self.program.kernels[index].hidden =
+                    Some(note::hidden_block(entry.bytes, self.image.target.version)?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! Adds what the records of `.amdgpu.info` say to the functions that machine code shows.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashSet;
+
+use super::Variables;
+use super::binary::{Merger, distinct};
+use super::info::{Record, RecordedFigures};
+use crate::code::CodeFunction;
+use crate::elf::Binding;
+use crate::elf::info::{
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
+};
+use crate::image::{CodeSymbol, Image};
+use crate::names;
+use crate::program::{Definition, FunctionId, HiddenReads, LdsTrap, Source, Topic, TypeId, UnitId};
+
+/// What the records of one function add up to. It has several if the linker folded others into it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RecordTally {
+    records: usize,
+    /// Those that give the function no type.
+    untyped: usize,
+    /// Those that account for every call through a pointer that its code makes.
+    complete: usize,
+}
+
+impl<'a> Merger<'_, 'a> {
+    pub(super) fn add_record(
+        &mut self,
+        unit: Option<UnitId>,
+        record: Record<'a>,
+        variables: &Variables<'a>,
+    ) {
+        self.add_types(unit, &record);
+        let Some(id) = record.body.and_then(|address| self.function_at(address)) else {
+            return;
+        };
+        if let Some(marks) = record.marks {
+            let function = &mut self.program[id];
+            function.compilation = record.compilation;
+            function.address_taken |= marks & ADDRESS_TAKEN != 0;
+            function.has_baked_lds = marks & BAKED_LDS != 0;
+            if marks & LDS_TRAP == 0 {
+                function.lds_trap = LdsTrap::None;
+            }
+        }
+        let Some(own) = record.own else { return };
+        self.add_own(id, own, unit);
+        let mut calls: Vec<_> = record
+            .calls
+            .iter()
+            .filter_map(|&address| self.callee_at(address))
+            .collect();
+        let mut typed: Vec<_> = record
+            .indirect_calls
+            .into_iter()
+            .map(|name| Some(self.type_id(name)))
+            .collect();
+        distinct(&mut calls);
+        distinct(&mut typed);
+
+        let code = &self.code[id.index()];
+        let is_unresolved = |&&callee: &&FunctionId| {
+            self.program[callee]
+                .address
+                .is_some_and(|address| code.calls.binary_search(&address).is_err())
+        };
+        let recorded = typed.len() + calls.iter().filter(is_unresolved).count();
+        let tally = &mut self.tallies[id.index()];
+        tally.records += 1;
+        tally.untyped += usize::from(record.types.is_empty());
+        tally.complete += usize::from(accounts_for_pointer_calls(recorded, code));
+
+        let function = &mut self.program[id];
+        function.indirect_calls.extend(typed);
+        function.calls.extend(calls);
+        let used = record
+            .variables
+            .iter()
+            .filter_map(|symbol| variables.find(symbol, unit?));
+        function.variables.extend(used);
+    }
+
+    fn add_types(&mut self, unit: Option<UnitId>, record: &Record<'a>) {
+        let taken = record.winner.filter(|_| !record.types.is_empty());
+        let Some(id) = taken.and_then(|address| self.callee_at(address)) else {
+            return;
+        };
+        self.program[id].address_taken = true;
+        // Only a definition's types are trusted. A declaration may lack its parameters, or have one
+        // of incomplete type, and clang then records `void ()`. The records that `link` kept have
+        // passed this test already.
+        if record.own.is_some() || unit.is_none() {
+            for name in &record.types {
+                let type_id = self.type_id(name.clone());
+                self.program[id].types.push(type_id);
+            }
+        }
+    }
+
+    fn add_own(&mut self, id: FunctionId, mut own: RecordedFigures, unit: Option<UnitId>) {
+        if unit.is_some() && self.image.is_partly_recorded(self.code[id.index()].address) {
+            own.frame.exact = false;
+        }
+        let function = &mut self.program.functions[id.index()];
+        function.definition = Definition::Known;
+        function.uses_vcc |= own.flags & USES_VCC != 0;
+        function.uses_flat_scratch |= own.flags & USES_FLAT_SCRATCH != 0;
+        function.dynamic_alloca |= own.flags & DYNAMIC_STACK != 0;
+        for (figure, recorded, what) in [
+            (&mut function.vgprs, own.vgprs, "VGPRs"),
+            (&mut function.agprs, own.agprs, "AGPRs"),
+            (&mut function.sgprs, own.sgprs, "SGPRs"),
+            (&mut function.frame, own.frame, "bytes of frame"),
+        ] {
+            if figure.value > recorded.value
+                && recorded.exact
+                && figure.source == Some(Source::Code)
+            {
+                let message = format!(
+                    "the machine code of `{}` uses {} {what}, but its compiler recorded {}\n\
+                     help: the larger figure is used; inline assembly may lack a clobber",
+                    names::readable(&function.name),
+                    figure.value,
+                    recorded.value,
+                );
+                let topic = Topic::SourcesDisagree;
+                self.program
+                    .remarks
+                    .push(crate::program::Remark { topic, message });
+            }
+            figure.merge(recorded);
+        }
+    }
+
+    /// Narrows a function's calls and types only where every definition at its address agrees.
+    pub(super) fn settle_records(&mut self) {
+        for ((function, tally), code) in self
+            .program
+            .functions
+            .iter_mut()
+            .zip(&self.tallies)
+            .zip(&self.code)
+        {
+            let unit = function.unit.map(|id| &self.image.units[id.index()]);
+            let has_plain_twin = tally.records > 0 && unit.is_some_and(|unit| !unit.object_linking);
+            if tally.records > 0 && tally.complete == tally.records && !has_plain_twin {
+                function.indirect_calls.retain(Option::is_some);
+            }
+            if tally.records > 1 && tally.untyped > 0 || has_plain_twin {
+                function.types.clear();
+            }
+            let figures = [code.vgprs, code.agprs, code.sgprs, code.frame];
+            let is_open = figures.iter().any(|figure| {
+                !figure.exact
+                    || figure.source == Some(Source::StackSizes) && !function.aliases.is_empty()
+            });
+            let needs_evidence = is_open
+                || code.addresses_lds
+                || code.conduct.lds_trap != LdsTrap::None
+                || code.conduct.hidden_reads != HiddenReads::NONE;
+            self.program.objects_add_facts |=
+                !code.decoded || code.calls_indirectly || needs_evidence && !function.is_kernel;
+        }
+    }
+
+    fn type_id(&mut self, name: Cow<'a, str>) -> TypeId {
+        *self.types.entry(name).or_insert_with_key(|name| {
+            self.program.types.push(name.clone());
+            TypeId(self.program.types.len() as u32 - 1)
+        })
+    }
+}
+
+/// Whether a record accounts for all of a function's calls through a register. `recorded` is how
+/// many kinds of such call it lists. It lists each kind once, and omits calls made by inline
+/// assembly. So if the code has more calls than kinds, any call that a compiler did not evidently
+/// make is assumed to go anywhere.
+fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
+    let sites = code.conduct.indirect_sites;
+    recorded > 0
+        && code.obstacle.is_none()
+        && (sites.others == 0 || sites.compiled + sites.others <= recorded)
+}
+
+/// Marks the start of each recorded function that has no symbol, such as one of private linkage.
+/// A weak copy that lost is left out, unless something still calls it.
+pub(super) fn name_hidden_functions<'a>(
+    image: &mut Image<'a>,
+    records: &[(Option<UnitId>, Record<'a>)],
+) {
+    let records = records.iter().map(|(_, record)| record);
+    let called: FxHashSet<_> = records.clone().flat_map(|record| &record.calls).collect();
+    let hidden: Vec<_> = records
+        .filter_map(|record| {
+            let address = record.body?;
+            let live = record.winner == record.body || called.contains(&address);
+            let known = image
+                .symbols_at(address)
+                .iter()
+                .any(|symbol| symbol.is_function);
+            (live && !known && image.code_at(address).is_some()).then_some(CodeSymbol {
+                name: record.name,
+                address,
+                size: 0,
+                is_function: true,
+                exported: false,
+                looks_static: false,
+                binding: Binding::Local,
+            })
+        })
+        .collect();
+    if !hidden.is_empty() {
+        image.symbols.extend(hidden);
+        image.index();
+    }
+}

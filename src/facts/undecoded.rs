@@ -1,0 +1,50 @@
+//! Tells the user of machine code that could not be read, or not all of it.
+
+use super::binary::Merger;
+use crate::code::Obstacle;
+use crate::names;
+use crate::program::{Definition, Topic};
+
+impl Merger<'_, '_> {
+    pub(super) fn remark_on_missing_decoder(&mut self) {
+        if self.code.iter().all(|code| code.decoded) {
+            return;
+        }
+        // With nothing to call, a kernel that cannot be read is still as its compiler sized it.
+        let functions = &mut self.program.functions;
+        if functions.iter().all(|function| function.is_kernel) && self.image.imports.is_empty() {
+            functions
+                .iter_mut()
+                .for_each(|kernel| kernel.definition = Definition::Known);
+        }
+        let processor = self.image.target.processor.name();
+        let message = format!(
+            "skipped the machine code: there is no decoder for {processor}\n\
+             help: only functions compiled with -mllvm -amdgpu-enable-object-linking are known"
+        );
+        self.program.remark(Topic::Undecoded, message);
+    }
+
+    pub(super) fn remark_on_obstacles(&mut self) {
+        for (index, code) in self.code.iter().enumerate() {
+            let cause = match code.obstacle {
+                None => continue,
+                Some(Obstacle::UnknownEncoding(address)) => {
+                    format!(
+                        "has an unknown instruction at offset {:#x}",
+                        address.wrapping_sub(code.address)
+                    )
+                }
+                Some(Obstacle::Unsettled) => {
+                    "is too intricate for its jumps to be followed".to_owned()
+                }
+                Some(Obstacle::VgprBankConflict) => {
+                    "reaches an instruction under two settings of `s_set_vgpr_msb`".to_owned()
+                }
+            };
+            let name = names::readable(&self.program.functions[index].name);
+            let message = format!("`{name}` {cause}, so what its code shows is a lower bound");
+            self.program.remark(Topic::Undecoded, message);
+        }
+    }
+}
