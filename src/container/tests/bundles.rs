@@ -1,6 +1,6 @@
 //! Bundles on their own, checked against clang-offload-bundler.
 
-use super::super::compressed::{Compressed, Format, Method};
+use super::super::compressed::{Compressed, CompressionFormat, Method};
 use super::*;
 
 const BUNDLERS: [&str; 2] = ["clang-offload-bundler-19", "clang-offload-bundler-22"];
@@ -16,9 +16,10 @@ pub(super) fn two_targets(first: &[u8], second: &[u8], compress: bool) -> Vec<u8
     .unwrap()
 }
 
-pub(super) fn formats() -> impl Iterator<Item = Format> {
-    (1..=3)
-        .flat_map(|version| [Method::Zlib, Method::Zstd].map(|method| Format { version, method }))
+pub(super) fn formats() -> impl Iterator<Item = CompressionFormat> {
+    (1..=3).flat_map(|version| {
+        [Method::Zlib, Method::Zstd].map(|method| CompressionFormat { version, method })
+    })
 }
 
 fn bundled(folder: &Folder, bundler: &str, flags: &str, objects: &[Vec<u8>; 2]) -> Vec<u8> {

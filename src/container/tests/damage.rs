@@ -1,6 +1,6 @@
 //! Files that lie, and files changed at random.
 
-use super::super::compressed::{Format, Method};
+use super::super::compressed::{CompressionFormat, Method};
 use super::super::fields::set_u64;
 use super::bundles::{formats, two_targets};
 use super::*;
@@ -14,7 +14,7 @@ fn plain() -> Vec<u8> {
 }
 
 fn compressed(method: Method) -> Vec<u8> {
-    Format { version: 3, method }
+    CompressionFormat { version: 3, method }
         .compress(&plain(), usize::MAX)
         .unwrap()
 }
