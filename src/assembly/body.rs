@@ -151,30 +151,41 @@ pub(super) fn read<'a>(
         }
     }
 
-    let called = flow.search(calls);
-    body.calls_indirectly |= called.others || called.lost_spill;
-    let used = if called.addresses.is_empty() {
-        FxHashSet::default()
-    } else {
-        flow.search(uses).addresses
-    };
-    for (index, step) in flow.steps.iter().enumerate() {
-        if let AddressStep::Address(_, symbol) = *step {
-            let is_called = called.addresses.contains(&index);
-            body.called.extend(is_called.then_some(symbol));
-            // A call through a spill that was lost may be to any address that the function has.
-            let is_taken = !is_called || called.lost_spill || used.contains(&index);
-            body.taken.extend(is_taken.then_some(symbol));
-        }
-    }
-    for list in [&mut body.called, &mut body.taken] {
-        list.sort_unstable();
-        list.dedup();
-    }
+    body.sort_addresses(&flow, calls, uses);
     body
 }
 
-impl BodyFacts<'_> {
+impl<'a> BodyFacts<'a> {
+    /// Files each address operand under `called`, `taken` or both. `calls` are the registers that
+    /// calls jump through, and `uses` those that other instructions read, each with its step.
+    fn sort_addresses(
+        &mut self,
+        flow: &AddressFlow<'a>,
+        calls: Vec<(usize, AddressHolder)>,
+        uses: Vec<(usize, AddressHolder)>,
+    ) {
+        let called = flow.search(calls);
+        self.calls_indirectly |= called.others || called.lost_spill;
+        let used = if called.addresses.is_empty() {
+            FxHashSet::default()
+        } else {
+            flow.search(uses).addresses
+        };
+        for (index, step) in flow.steps.iter().enumerate() {
+            if let AddressStep::Address(_, symbol) = *step {
+                let is_called = called.addresses.contains(&index);
+                self.called.extend(is_called.then_some(symbol));
+                // A call through a spill that was lost may be to any address that the function has.
+                let is_taken = !is_called || called.lost_spill || used.contains(&index);
+                self.taken.extend(is_taken.then_some(symbol));
+            }
+        }
+        for list in [&mut self.called, &mut self.taken] {
+            list.sort_unstable();
+            list.dedup();
+        }
+    }
+
     fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
         let each = |operand: &&str| {
             let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));

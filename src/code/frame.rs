@@ -107,63 +107,27 @@ pub(super) struct Frame {
 
 impl Frame {
     pub fn of(trace: &Trace, context: &FrameContext) -> Self {
-        // Where the unit is in doubt, the largest gives a lower bound.
-        let wave = context.wave.unwrap_or(Wave::W64);
-        let scale = context.addressing.unwrap_or(Addressing::Buffer).scale(wave);
-        let unit_is_known = match context.addressing {
-            Some(Addressing::Buffer) => context.wave.is_some(),
-            other => other.is_some(),
+        let unit = StackUnit::of(context);
+        let accessed = events(trace)
+            .map(|event| reach(event, unit.wave))
+            .max()
+            .unwrap_or(0);
+        let traced = match context.kernel {
+            Some(kernel) => TracedFrame::of_kernel(kernel, trace, context.uses, unit, accessed),
+            None => TracedFrame::of_callee(trace, context, unit, accessed),
         };
-        let events = || trace.seen.stack.values().copied();
-        let has = |wanted| events().any(|event| event == wanted);
-        let mut levels = events().filter_map(|event| match event {
-            StackEvent::Set(level) => Some(level),
-            _ => None,
-        });
-        let accessed = events().map(|event| reach(event, wave)).max().unwrap_or(0);
-        let calls = trace.calls_by_convention;
-
-        let (raised, size, exact, dynamic_alloca);
-        if let Some(kernel) = context.kernel {
-            // In a kernel that calls nothing, s32 is a register like any other.
-            let first = levels.next().filter(|_| calls);
-            let moves = has(StackEvent::Overwritten) || levels.any(|level| Some(level) != first);
-            raised = first.map(|level| level / scale);
-            dynamic_alloca = raised.is_some() && moves && kernel.granted.scratch_enabled;
-            let is_fixed = context.uses.any(Uses::SCRATCH) && !kernel.granted.dynamic_stack;
-            size = raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 }));
-            exact = match raised {
-                Some(_) => dynamic_alloca || !moves,
-                None => accessed == 0 && !may_touch_scratch(kernel, context.uses),
-            };
-        } else {
-            // A hand-written subroutine may use s32 for anything.
-            let touches_memory = Uses::SCRATCH | Uses::BUFFER_S0 | Uses::FLAT;
-            let is_pointer = calls || context.has_prologue || context.uses.any(touches_memory);
-            raised = levels
-                .max()
-                .filter(|_| is_pointer)
-                .map(|level| level / scale);
-            dynamic_alloca = (is_pointer && has(StackEvent::Grown))
-                || (raised.is_some() && has(StackEvent::Overwritten));
-            let uses_stack = is_pointer && trace.seen.reads_stack_pointer;
-            (size, exact) = match raised {
-                // Short of registers, a leaf moves s32 to an object for a moment.
-                Some(raised) if !calls && accessed > raised => (accessed, false),
-                Some(raised) => (raised, unit_is_known),
-                None if uses_stack && context.recorded.is_some() => (accessed, false),
-                None if uses_stack => (accessed.max(SMALLEST), false),
-                None => (0, !has(StackEvent::Absolute) && !dynamic_alloca),
-            };
-        }
-        let arguments = match raised.filter(|&raised| unit_is_known && accessed > raised) {
-            Some(raised) => arguments(trace, raised, wave),
+        let arguments = match traced
+            .raised
+            .filter(|&raised| unit.is_known && accessed > raised)
+        {
+            Some(raised) => arguments(trace, raised, unit.wave),
             None => BTreeMap::new(),
         };
+        // Stack arguments are added to their callee's frame. An indirect call has no known callee
+        // to add them to, so the caller's frame becomes a lower bound instead.
         let mut size = Figure {
-            // No callee can be charged for those arguments, and the one that gets them may not show it.
-            exact: exact && context.complete && !arguments.contains_key(&INDIRECT),
-            ..Figure::exact(size, Source::Code)
+            exact: traced.exact && context.complete && !arguments.contains_key(&INDIRECT),
+            ..Figure::exact(traced.size, Source::Code)
         };
         if let Some(recorded) = context.recorded {
             // `.stack_sizes` leaves out the padding for an over-aligned local.
@@ -174,10 +138,122 @@ impl Frame {
         }
         Self {
             size,
-            dynamic_alloca,
+            dynamic_alloca: traced.dynamic_alloca,
             arguments,
         }
     }
+}
+
+/// What the stack pointer counts in.
+#[derive(Clone, Copy)]
+struct StackUnit {
+    wave: Wave,
+    /// How far the stack pointer moves for each byte of one lane.
+    scale: u32,
+    is_known: bool,
+}
+
+impl StackUnit {
+    /// What is unknown is assumed to be wave64 and buffer addressing. That is the largest scale,
+    /// so a frame that is divided by it is a lower bound.
+    fn of(context: &FrameContext) -> Self {
+        let wave = context.wave.unwrap_or(Wave::W64);
+        Self {
+            wave,
+            scale: context.addressing.unwrap_or(Addressing::Buffer).scale(wave),
+            is_known: match context.addressing {
+                Some(Addressing::Buffer) => context.wave.is_some(),
+                other => other.is_some(),
+            },
+        }
+    }
+}
+
+/// A frame as the trace alone shows it, in bytes of one lane.
+struct TracedFrame {
+    /// How far the function raises the stack pointer, if it does.
+    raised: Option<u32>,
+    size: u32,
+    exact: bool,
+    dynamic_alloca: bool,
+}
+
+impl TracedFrame {
+    /// `accessed` is the end of the highest stack access at a constant offset.
+    fn of_kernel(
+        kernel: &KernelSite,
+        trace: &Trace,
+        uses: Uses,
+        unit: StackUnit,
+        accessed: u32,
+    ) -> Self {
+        let mut levels = levels(trace);
+        // In a kernel that calls nothing, s32 is a register like any other.
+        let first = levels.next().filter(|_| trace.calls_by_convention);
+        let moves =
+            has_event(trace, StackEvent::Overwritten) || levels.any(|level| Some(level) != first);
+        let raised = first.map(|level| level / unit.scale);
+        let dynamic_alloca = raised.is_some() && moves && kernel.granted.scratch_enabled;
+        let is_fixed = uses.any(Uses::SCRATCH) && !kernel.granted.dynamic_stack;
+        Self {
+            raised,
+            size: raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 })),
+            exact: match raised {
+                Some(_) => dynamic_alloca || !moves,
+                None => accessed == 0 && !may_touch_scratch(kernel, uses),
+            },
+            dynamic_alloca,
+        }
+    }
+
+    fn of_callee(trace: &Trace, context: &FrameContext, unit: StackUnit, accessed: u32) -> Self {
+        let calls = trace.calls_by_convention;
+        // A hand-written subroutine may use s32 for anything. So s32 is taken for the stack pointer
+        // only in a function that calls, looks compiled, or may touch scratch.
+        let touches_memory = Uses::SCRATCH | Uses::BUFFER_S0 | Uses::FLAT;
+        let is_pointer = calls || context.has_prologue || context.uses.any(touches_memory);
+        let raised = levels(trace)
+            .max()
+            .filter(|_| is_pointer)
+            .map(|level| level / unit.scale);
+        let dynamic_alloca = (is_pointer && has_event(trace, StackEvent::Grown))
+            || (raised.is_some() && has_event(trace, StackEvent::Overwritten));
+        let uses_stack = is_pointer && trace.seen.reads_stack_pointer;
+        let (size, exact) = match raised {
+            // A leaf that is short of registers may point s32 at one of its objects for a moment.
+            // The raise is then not its frame, as the accesses beyond it show.
+            Some(raised) if !calls && accessed > raised => (accessed, false),
+            Some(raised) => (raised, unit.is_known),
+            None if uses_stack && context.recorded.is_some() => (accessed, false),
+            None if uses_stack => (accessed.max(SMALLEST), false),
+            None => (
+                0,
+                !has_event(trace, StackEvent::Absolute) && !dynamic_alloca,
+            ),
+        };
+        Self {
+            raised,
+            size,
+            exact,
+            dynamic_alloca,
+        }
+    }
+}
+
+fn events(trace: &Trace) -> impl Iterator<Item = StackEvent> {
+    trace.seen.stack.values().copied()
+}
+
+fn has_event(trace: &Trace, wanted: StackEvent) -> bool {
+    events(trace).any(|event| event == wanted)
+}
+
+/// The values to which the stack pointer is raised, in the order of the code.
+fn levels(trace: &Trace) -> impl Iterator<Item = u32> {
+    events(trace).filter_map(|event| match event {
+        StackEvent::Set(level) => Some(level),
+        _ => None,
+    })
 }
 
 /// How many bytes of stack an event shows to be in use.

@@ -71,6 +71,19 @@ impl FunctionReading {
         self.end = end;
         self.function.size = extent.declared_end.unwrap_or(end) - extent.start;
     }
+
+    /// Notes the calls and jumps that keep a return address in other registers than the usual ones.
+    fn add_links(&mut self, walk: &CodeWalk, trace: &Trace) {
+        for (&address, jump) in &trace.jumps {
+            let call = walk.index(address).map(|at| walk.steps[at].instruction);
+            let link = call.and_then(|call| call.register(Slot::Dst));
+            if let Some(link) = link.filter(|&at| at != RETURN_ADDRESS && at.file == File::Sgpr) {
+                self.links
+                    .extend(jump.callees.iter().map(|&callee| (callee, link.first)));
+            }
+            self.through_entry.extend(jump.through_entry);
+        }
+    }
 }
 
 /// Scanning this much costs about as much as interpreting one instruction.
@@ -224,16 +237,7 @@ impl<'i> FunctionReader<'i> {
         let own = walk.ranges().into_iter().map(|range| range.end);
         let own = own.filter(|&end| end <= extent.territory().end).max();
         reading.set_end(extent, own.unwrap_or(0).max(extent.start));
-        for (&address, jump) in &trace.jumps {
-            let call = walk.index(address).map(|at| walk.steps[at].instruction);
-            let link = call.and_then(|call| call.register(Slot::Dst));
-            if let Some(link) = link.filter(|&at| at != RETURN_ADDRESS && at.file == File::Sgpr) {
-                reading
-                    .links
-                    .extend(jump.callees.iter().map(|&callee| (callee, link.first)));
-            }
-            reading.through_entry.extend(jump.through_entry);
-        }
+        reading.add_links(walk, trace);
         let rescanned = if trace.seen.table_bases.is_empty() {
             0
         } else {

@@ -41,13 +41,25 @@ pub(crate) struct Relocation {
 
 impl Elf<'_> {
     /// A relocatable file's relocations, listed under the index of the section that they change.
-    /// Debug sections are left out unless `debug` is set.
-    pub fn relocations(&self, debug: bool) -> Result<Vec<Vec<Relocation>>, ElfError> {
+    /// Those of debug sections are left out.
+    pub fn relocations(&self) -> Result<Vec<Vec<Relocation>>, ElfError> {
+        self.relocations_of(|section| !section.name.starts_with(".debug_"))
+    }
+
+    /// Like [`Self::relocations`], with those of debug sections too.
+    pub fn relocations_with_debug(&self) -> Result<Vec<Vec<Relocation>>, ElfError> {
+        self.relocations_of(|_| true)
+    }
+
+    fn relocations_of(
+        &self,
+        wanted: impl Fn(&Section) -> bool,
+    ) -> Result<Vec<Vec<Relocation>>, ElfError> {
         let mut by_section = vec![Vec::new(); self.sections.len()];
         for table in &self.sections {
             let changed = table.header.sh_info(LE) as usize;
             if let Some(section) = self.sections.get(changed)
-                && (debug || !section.name.starts_with(".debug_"))
+                && wanted(section)
             {
                 self.read_table(table, self.symbols.len(), &mut by_section[changed])?;
             }

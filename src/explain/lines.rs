@@ -61,7 +61,7 @@ fn look_up(
 ) -> Option<()> {
     elf.section_named(".debug_line")?;
     let relocations = match placed {
-        Some(_) => elf.relocations(true).ok()?,
+        Some(_) => elf.relocations_with_debug().ok()?,
         None => Vec::new(),
     };
     let sections = gimli::DwarfSections::load(|id| {

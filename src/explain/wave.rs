@@ -11,20 +11,13 @@ use super::Subject;
 use super::figures::own;
 use crate::plan::{Plan, Policy};
 use crate::report::why::{Cut, Listed, Occupancy, Resource, Step};
-use crate::target::{Demand, Limiter};
+use crate::target::{Demand, Launch, Limiter, Target};
 
 pub(super) fn advise(subject: &Subject) -> Occupancy {
     let (target, launch) = (subject.program.target, subject.kernel.launch);
     let demand = subject.plan.after.demand();
     let now = target.occupancy(demand, launch);
     let waves_with = |demand| target.occupancy(demand, launch).waves;
-
-    let mut stairs = Vec::from_iter(
-        (1..=target.max_waves())
-            .rev()
-            .filter_map(|waves| Some((target.vgprs_for_waves(waves, launch.wave)?, waves))),
-    );
-    stairs.dedup_by_key(|&mut (registers, _)| registers);
 
     let next = next_demand(subject, demand, now.waves + 1);
     let steps_to = |next: Demand| -> Vec<Step> {
@@ -63,7 +56,35 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
     if let Some(further) = further.filter(|_| steps.iter().any(|step| step.tighten)) {
         steps = steps_to(further);
     }
-    let message = match (next_waves, now.limiter) {
+    let message = headline(next_waves, now.limiter, &steps, launch);
+    Occupancy {
+        max_waves: target.max_waves(),
+        registers: demand.total_vgprs,
+        stairs: stairs(target, launch),
+        otherwise: waves_with(Demand {
+            total_vgprs: 0,
+            ..demand
+        }),
+        next_waves,
+        message,
+        steps,
+    }
+}
+
+/// Each VGPR count at which occupancy steps, with the most waves that it allows.
+fn stairs(target: Target, launch: Launch) -> Vec<(u32, u32)> {
+    let mut stairs = Vec::from_iter(
+        (1..=target.max_waves())
+            .rev()
+            .filter_map(|waves| Some((target.vgprs_for_waves(waves, launch.wave)?, waves))),
+    );
+    stairs.dedup_by_key(|&mut (registers, _)| registers);
+    stairs
+}
+
+/// The sentence that says what limits occupancy, and introduces the steps.
+fn headline(next_waves: Option<u32>, limiter: Limiter, steps: &[Step], launch: Launch) -> String {
+    match (next_waves, limiter) {
         (Some(waves), _) => {
             let limiters = Vec::from_iter(steps.iter().map(|step| step.resource.title()));
             let all = if steps.len() > 1 { " all of this" } else { "" };
@@ -78,18 +99,6 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
             launch.max_workgroup_size
         ),
         (None, _) => "limited by the SGPRs that this GPU makes every kernel ask for".to_owned(),
-    };
-    Occupancy {
-        max_waves: target.max_waves(),
-        registers: demand.total_vgprs,
-        stairs,
-        otherwise: waves_with(Demand {
-            total_vgprs: 0,
-            ..demand
-        }),
-        next_waves,
-        message,
-        steps,
     }
 }
 

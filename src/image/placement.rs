@@ -70,7 +70,7 @@ impl From<ElfError> for ObjectError {
 
 impl<'a> Placed<'a> {
     pub fn new(object: &'a Object<'a>, sections: Vec<Option<u64>>) -> Result<Self, ObjectError> {
-        let mut relocations = object.elf.relocations(false).map_err(object.blame())?;
+        let mut relocations = object.elf.relocations().map_err(object.blame())?;
         for list in &mut relocations {
             list.sort_by_key(|relocation| relocation.offset);
         }

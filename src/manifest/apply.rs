@@ -16,6 +16,14 @@ use crate::target::{Launch, MAX_WORKGROUP_SIZE, Wave};
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
+/// What says how a program's kernels are launched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LaunchSource {
+    Descriptors,
+    /// The program has no descriptors, because a manifest is all there is of it.
+    Manifest,
+}
+
 impl Manifest {
     /// The program that the manifest describes by itself.
     pub fn to_program(&self) -> Result<Program<'static>> {
@@ -33,7 +41,7 @@ impl Manifest {
             program.add(described(self.text(entry.name)));
         }
         let matches = Matches::new(self);
-        self.amend(&mut program, &matches, true)?;
+        self.amend(&mut program, &matches, LaunchSource::Manifest)?;
         program.remarks.extend(matches.unmatched(self));
         Ok(program)
     }
@@ -46,19 +54,26 @@ impl Manifest {
         {
             return Ok(());
         }
-        let abstract_kernels = program.kernels.first().is_some_and(|k| k.granted.is_none());
-        self.amend(program, matches, abstract_kernels)
+        let launches = match program.kernels.first() {
+            Some(kernel) if kernel.granted.is_none() => LaunchSource::Manifest,
+            _ => LaunchSource::Descriptors,
+        };
+        self.amend(program, matches, launches)
     }
 
-    /// `on_paper` says that the program has no descriptors to tell how its kernels are launched.
-    fn amend(&self, program: &mut Program, matches: &Matches, on_paper: bool) -> Result<()> {
+    fn amend(
+        &self,
+        program: &mut Program,
+        matches: &Matches,
+        launches: LaunchSource,
+    ) -> Result<()> {
         if self.names.is_empty() {
             return Ok(());
         }
         let mut selection = SelectedFunctions::new(self, program);
         self.add_described(program, &mut selection);
         matches.record(&selection, program);
-        if on_paper {
+        if launches == LaunchSource::Manifest {
             self.add_unknown_callees(program, &mut selection);
         }
         let mut kernel_of: FxHashMap<_, _> = program
@@ -71,7 +86,7 @@ impl Manifest {
             for &id in selection.of(entry.name) {
                 amend_calls(&mut program[id], entry, &selection);
                 amend_flags(&mut program[id], entry);
-                if on_paper {
+                if launches == LaunchSource::Manifest {
                     self.amend_launch(program, id, entry, &mut kernel_of)?
                 } else {
                     self.note_launch_ignored(program, id, entry)

@@ -4,7 +4,7 @@ use super::registers::CountsToAllocate;
 use super::{Allocation, HiddenNeed, Share};
 use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::Usage;
-use crate::target::Wave;
+use crate::target::{Target, Wave};
 
 /// What LLVM allows for a stack of unknown size in code object v4, which has no flag for one.
 pub(crate) const ASSUMED_STACK: u64 = 16_384;
@@ -56,35 +56,10 @@ impl Need {
         let target = program.target;
         let wave = kernel.launch.wave;
         let counts = CountsToAllocate::new(program, kernel, usage, before);
-        let outgrows_allocation = usage.stack.bytes > before.scratch().into();
-        let uncovered_frame = usage
-            .unseen
-            .frame
-            .or(usage.open.frame.filter(|_| outgrows_allocation));
-        let open_ended = usage
-            .recursion
-            .or(usage.dynamic_alloca)
-            .or(uncovered_frame)
-            .is_some();
-        let has_flag = target.version.has_dynamic_stack_flag();
-
-        let allowance = if open_ended && !has_flag {
-            ASSUMED_STACK
-        } else {
-            0
-        };
-        let stack = usage.stack.bytes.saturating_add(allowance);
-        let dynamic_stack =
-            has_flag && (open_ended || usage.open.frame.is_some() && before.dynamic_stack());
-        let limit = if dynamic_stack {
-            target.max_scratch_with_dynamic_stack(wave)
-        } else {
-            target.max_scratch(wave)
-        };
-        let cap = usage.stack.irreducible.max(limit.into());
-
+        let stack = StackNeed::new(target, wave, usage, before);
         // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
-        let offset_sgpr = (stack > 0 || open_ended) && !target.architected_flat_scratch();
+        let offset_sgpr =
+            (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
         let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
         Self {
@@ -103,14 +78,64 @@ impl Need {
                 .numbered_sgprs
                 .saturating_add(extra_sgprs)
                 .max(preloaded_sgprs),
-            scratch: stack.min(cap),
-            capped: stack > cap,
-            open_ended,
-            dynamic_stack,
-            uncovered_frame,
+            scratch: stack.bytes.min(stack.cap),
+            capped: stack.bytes > stack.cap,
+            open_ended: stack.open_ended,
+            dynamic_stack: stack.dynamic_stack,
+            uncovered_frame: stack.uncovered_frame,
             lds: share.lds,
             named_barriers: share.named_barriers,
             hidden: HiddenNeed::new(program, kernel, usage, share),
+        }
+    }
+}
+
+/// The stack's part of a [`Need`].
+struct StackNeed {
+    /// With the allowance for an unknown size, and before `cap` is applied.
+    bytes: u64,
+    /// The target's limit, or the part of the stack that cannot be cut if that is more.
+    cap: u64,
+    open_ended: bool,
+    dynamic_stack: bool,
+    uncovered_frame: Option<FunctionId>,
+}
+
+impl StackNeed {
+    fn new(target: Target, wave: Wave, usage: &Usage, before: &Allocation) -> Self {
+        let outgrows_allocation = usage.stack.bytes > before.scratch().into();
+        let uncovered_frame = usage
+            .unseen
+            .frame
+            .or(usage.open.frame.filter(|_| outgrows_allocation));
+        let open_ended = usage
+            .recursion
+            .or(usage.dynamic_alloca)
+            .or(uncovered_frame)
+            .is_some();
+        let has_flag = target.version.has_dynamic_stack_flag();
+
+        let allowance = if open_ended && !has_flag {
+            ASSUMED_STACK
+        } else {
+            0
+        };
+        let bytes = usage.stack.bytes.saturating_add(allowance);
+        let dynamic_stack =
+            has_flag && (open_ended || usage.open.frame.is_some() && before.dynamic_stack());
+        let limit = if dynamic_stack {
+            target.max_scratch_with_dynamic_stack(wave)
+        } else {
+            target.max_scratch(wave)
+        };
+        let cap = usage.stack.irreducible.max(limit.into());
+
+        Self {
+            bytes,
+            cap,
+            open_ended,
+            dynamic_stack,
+            uncovered_frame,
         }
     }
 }

@@ -126,14 +126,14 @@ impl Convention {
         // clobbered it.
         let touch = |step, held: &mut Transfer| {
             let touched = code.uses(step).iter().flat_map(|used| used.registers());
-            touched.for_each(|index| held.then(index, true));
+            touched.for_each(|index| held.then_add(index));
             if code.at(step).role == CallRole::Call {
                 let lost = callees
                     .get(&step)
                     .map_or(self.clobbered, |callee| callee.replaces);
                 held.adds = held.adds - lost;
                 held.removes |= lost;
-                held.then(V0, true);
+                held.then_add(V0);
             }
         };
         for (step, held) in sets_before(code, is_call, preloaded, touch) {
@@ -158,12 +158,12 @@ impl Convention {
     /// meant for the caller, as the write would otherwise be useless.
     fn unread_at_exits(&self, code: &Code) -> Vec<(usize, Set)> {
         sets_before(code, is_exit, Set::EMPTY, |step, unread| {
-            code.reads(step).for_each(|index| unread.then(index, false));
+            code.reads(step).for_each(|index| unread.then_remove(index));
             if code.at(step).role == CallRole::Call {
                 unread.adds = unread.adds - self.clobbered;
                 unread.removes |= self.clobbered;
             } else {
-                code.writes(step).for_each(|index| unread.then(index, true));
+                code.writes(step).for_each(|index| unread.then_add(index));
             }
         })
     }

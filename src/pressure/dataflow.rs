@@ -59,10 +59,16 @@ impl Transfer {
         (set - self.removes) | self.adds
     }
 
-    /// Follows it by putting `index` in, or taking it out.
-    pub fn then(&mut self, index: usize, member: bool) {
-        self.adds.set(index, member);
-        self.removes.set(index, !member);
+    /// Extends it to put `index` in afterwards.
+    pub fn then_add(&mut self, index: usize) {
+        self.adds.set(index, true);
+        self.removes.set(index, false);
+    }
+
+    /// Extends it to take `index` out afterwards.
+    pub fn then_remove(&mut self, index: usize) {
+        self.adds.set(index, false);
+        self.removes.set(index, true);
     }
 }
 

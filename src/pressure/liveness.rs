@@ -82,9 +82,9 @@ fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
             .iter()
             .filter(|used| used.access == Access::Write)
         {
-            used.registers().for_each(|index| on.then(index, false));
+            used.registers().for_each(|index| on.then_remove(index));
         }
-        code.reads(step).for_each(|index| on.then(index, true));
+        code.reads(step).for_each(|index| on.then_add(index));
         if reads_idle_lanes(code, step) {
             off.extend(code.reads(step));
         }

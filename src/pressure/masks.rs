@@ -180,15 +180,18 @@ impl Masks {
 
     fn add_logic(&mut self, instruction: &Instruction) -> Option<()> {
         let name = instruction.mnemonic().strip_prefix("s_")?;
-        let (name, wide) = match name.strip_suffix("_b64") {
-            Some(name) => (name, true),
-            None => (name.strip_suffix("_b32")?, false),
+        let (name, width) = match name.strip_suffix("_b64") {
+            Some(name) => (name, OperandWidth::B64),
+            None => (name.strip_suffix("_b32")?, OperandWidth::B32),
         };
         let (saves, writes) = (name.strip_suffix("_saveexec"), name.strip_suffix("_wrexec"));
         let logic = Logic::named(saves.or(writes).unwrap_or(name))?;
-        let part = if wide { self.half } else { 0 };
+        let part = match width {
+            OperandWidth::B32 => 0,
+            OperandWidth::B64 => self.half,
+        };
         let [first, second] =
-            [Slot::Src0, Slot::Src1].map(|slot| source(instruction.value(slot), wide, part));
+            [Slot::Src0, Slot::Src1].map(|slot| source(instruction.value(slot), width, part));
         let destination = instruction.register(Slot::Dst).and_then(places);
         let (logic, from) = if saves.or(writes).is_some() {
             self.copy(OLD_EXEC, BitSource::Place(EXEC + part));
@@ -216,7 +219,10 @@ impl Masks {
         let place = self.spills.get(&vgpr)?.iter().find(|spill| spill.0 == lane);
         match (instruction.op(), place) {
             (Op::WriteLane, Some(&(_, place))) => {
-                self.copy(place, source(instruction.value(Slot::Src0), false, 0));
+                self.copy(
+                    place,
+                    source(instruction.value(Slot::Src0), OperandWidth::B32, 0),
+                );
             }
             (Op::WriteLane, None) => {}
             _ => self.copy(
@@ -268,15 +274,21 @@ fn places(register: Register) -> Option<Range<BitPlace>> {
     Some(at(register.first)..at(register.end())).filter(|places| !places.is_empty())
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OperandWidth {
+    B32,
+    B64,
+}
+
 /// The lane's bit in the 32-bit `part` of an operand.
-fn source(value: Option<Value>, wide: bool, part: usize) -> BitSource {
+fn source(value: Option<Value>, width: OperandWidth, part: usize) -> BitSource {
     match value {
         Some(Value::Register(register)) => places(register)
             .and_then(|mut all| all.nth(part))
             .map_or(BitSource::Unknown, BitSource::Place),
         Some(Value::Integer(0) | Value::Literal32(0) | Value::Null) => BitSource::Constant(false),
         Some(Value::Integer(-1)) => BitSource::Constant(true),
-        Some(Value::Literal32(u32::MAX)) if !wide => BitSource::Constant(true),
+        Some(Value::Literal32(u32::MAX)) if width == OperandWidth::B32 => BitSource::Constant(true),
         _ => BitSource::Unknown,
     }
 }

@@ -89,7 +89,8 @@ fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write)
     let hidden = SHOWN_LINKS..reason.chain.len().saturating_sub(SHOWN_LINKS);
     for (index, step) in reason.chain.iter().enumerate() {
         if !hidden.contains(&index) {
-            link(&graph[step.node], step, index == 0, out)?;
+            let arrow = if index == 0 { "" } else { "-> " };
+            link(&graph[step.node], step, arrow, out)?;
         } else if index == hidden.start {
             writeln!(out, "{:10}-> ({} more)", "", hidden.len())?;
         }
@@ -100,9 +101,8 @@ fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write)
         .try_for_each(|note| writeln!(out, "  {note}"))
 }
 
-fn link(node: &Node, link: &Link, first: bool, out: &mut dyn Write) -> io::Result<()> {
+fn link(node: &Node, link: &Link, arrow: &str, out: &mut dyn Write) -> io::Result<()> {
     let own = link.own.map(|own| bound(own.into(), link.exact));
-    let arrow = if first { "" } else { "-> " };
     write!(
         out,
         "{:>8}  {arrow}{}{}",

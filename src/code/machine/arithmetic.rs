@@ -8,6 +8,13 @@ use super::super::value::{Atom, Word};
 use super::Machine;
 use crate::isa::{Instruction, Op, Slot};
 
+/// Whether an instruction adds its offset or subtracts it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sign {
+    Plus,
+    Minus,
+}
+
 impl Machine<'_> {
     /// `None` if no rule applies.
     pub(super) fn calculate(
@@ -25,9 +32,12 @@ impl Machine<'_> {
             _ => return None,
         };
         let [mut base, mut offset] = slots.map(|slot| self.read(instruction, slot, state));
-        let subtracts = matches!(op, Op::SSub | Op::SSubBorrow | Op::SSub64);
+        let sign = match op {
+            Op::SSub | Op::SSubBorrow | Op::SSub64 => Sign::Minus,
+            _ => Sign::Plus,
+        };
         let is_base = |word| !matches!(self.words.only(word), Atom::Number(_) | Atom::Unknown);
-        if !subtracts && !is_base(base[0]) && is_base(offset[0]) {
+        if sign == Sign::Plus && !is_base(base[0]) && is_base(offset[0]) {
             std::mem::swap(&mut base, &mut offset);
         }
         if op != Op::SSext16 && self.words.holds_address(offset[0]) {
@@ -35,7 +45,7 @@ impl Machine<'_> {
         }
         let (result, scc) = match op {
             Op::SAdd64 | Op::SSub64 => {
-                let sum = self.add_wide(base, offset, subtracts)?;
+                let sum = self.add_wide(base, offset, sign)?;
                 return self.write(instruction, state, sum);
             }
             Op::SSext16 => {
@@ -51,10 +61,10 @@ impl Machine<'_> {
                 _ => return None,
             },
             Op::SAddCarry | Op::SSubBorrow => (
-                self.add_high(base[0], offset[0], subtracts, state)?,
+                self.add_high(base[0], offset[0], sign, state)?,
                 Atom::Unknown,
             ),
-            _ => self.add_low(base[0], offset[0], subtracts)?,
+            _ => self.add_low(base[0], offset[0], sign)?,
         };
         self.write(instruction, state, [result, Word::UNKNOWN])?;
         state.scalars[SCC] = self.words.of(scc);
@@ -62,13 +72,10 @@ impl Machine<'_> {
     }
 
     /// The sum, and what it leaves in SCC.
-    fn add_low(&mut self, base: Word, offset: Word, subtracts: bool) -> Option<(Word, Atom)> {
-        let apply = |base: u32, offset| {
-            if subtracts {
-                base.overflowing_sub(offset)
-            } else {
-                base.overflowing_add(offset)
-            }
+    fn add_low(&mut self, base: Word, offset: Word, sign: Sign) -> Option<(Word, Atom)> {
+        let apply = |base: u32, offset| match sign {
+            Sign::Plus => base.overflowing_add(offset),
+            Sign::Minus => base.overflowing_sub(offset),
         };
         let moved = |base: i32, by| apply(base.cast_unsigned(), by).0.cast_signed();
         let sum = match (self.words.only(base), self.words.only(offset)) {
@@ -89,7 +96,7 @@ impl Machine<'_> {
         &mut self,
         base: Word,
         offset: Word,
-        subtracts: bool,
+        sign: Sign,
         state: &mut MachineState,
     ) -> Option<Word> {
         let atoms = [base, offset, state.scalars[SCC]].map(|word| self.words.only(word));
@@ -103,10 +110,9 @@ impl Machine<'_> {
             return Some(self.words.of(inside));
         };
         let (high, by) = ((from >> 32) as u32, by.wrapping_add(carry.into()));
-        let high = if subtracts {
-            high.wrapping_sub(by)
-        } else {
-            high.wrapping_add(by)
+        let high = match sign {
+            Sign::Plus => high.wrapping_add(by),
+            Sign::Minus => high.wrapping_sub(by),
         };
         self.seen.consumed.insert(from);
         let [low_word, high_word] = self.complete(u64::from(high) << 32 | u64::from(low));
@@ -119,7 +125,7 @@ impl Machine<'_> {
         Some(high_word)
     }
 
-    fn add_wide(&mut self, base: [Word; 2], by: [Word; 2], subtracts: bool) -> Option<[Word; 2]> {
+    fn add_wide(&mut self, base: [Word; 2], by: [Word; 2], sign: Sign) -> Option<[Word; 2]> {
         match [base[0], base[1], by[0], by[1]].map(|word| self.words.only(word)) {
             [
                 Atom::Low(low),
@@ -130,7 +136,10 @@ impl Machine<'_> {
                 let base = from >> 32 << 32 | u64::from(low);
                 let by = u64::from(by_high) << 32 | u64::from(by_low);
                 self.seen.consumed.insert(from);
-                let by = if subtracts { by.wrapping_neg() } else { by };
+                let by = match sign {
+                    Sign::Plus => by,
+                    Sign::Minus => by.wrapping_neg(),
+                };
                 Some(self.complete(base.wrapping_add(by)))
             }
             _ => {
