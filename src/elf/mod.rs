@@ -18,7 +18,7 @@ use object::{SectionIndex, SymbolIndex};
 
 use crate::target::{Target, TargetError};
 
-type Header = FileHeader64<LE>;
+type ElfHeader = FileHeader64<LE>;
 
 /// `SHN_AMDGPU_LDS`: an LDS variable that has no address yet.
 const SECTION_OF_LDS: u16 = 0xff00;
@@ -61,7 +61,7 @@ pub(crate) struct Elf<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// `.dynsym`, which a linked file's relocations index.
     pub dynamic_symbols: Vec<Symbol<'a>>,
-    pub header: &'a Header,
+    pub header: &'a ElfHeader,
 }
 
 pub(crate) struct Section<'a> {
@@ -113,7 +113,7 @@ pub(crate) struct Comdat<'e> {
 impl<'a> Elf<'a> {
     /// The target, and whether the file is relocatable, from the header alone.
     pub fn identify(bytes: &[u8]) -> Result<(Target, bool), ElfError> {
-        let header = Header::parse(bytes)?;
+        let header = ElfHeader::parse(bytes)?;
         let machine = header.e_machine(header.endian()?);
         if machine != elf::EM_AMDGPU {
             return Err(ElfError::Foreign(machine.0));
@@ -125,7 +125,7 @@ impl<'a> Elf<'a> {
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ElfError> {
         let (target, relocatable) = Self::identify(bytes)?;
-        let header = Header::parse(bytes)?;
+        let header = ElfHeader::parse(bytes)?;
         let table = header.sections(LE, bytes)?;
         if table.is_empty() {
             return Err(ElfError::NoSections);
@@ -236,7 +236,7 @@ impl Symbol<'_> {
 
 struct ElfParser<'a> {
     bytes: &'a [u8],
-    table: SectionTable<'a, Header>,
+    table: SectionTable<'a, ElfHeader>,
     name_budget: usize,
 }
 

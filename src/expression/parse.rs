@@ -175,7 +175,7 @@ impl<'t> Parser<'t, '_> {
                 }
                 Some(_) if !self.take(")") => return Err(self.expected("`)`")),
                 Some(Unfinished::Call((name, operator, counts), count)) => {
-                    // The two forms of `occupancy` have nothing between them.
+                    // `occupancy` has two forms, with 7 and with 9 arguments, so 8 is an error too.
                     if !counts.contains(&count) || (*operator, count) == (Operator::Occupancy, 8) {
                         return Err(SyntaxError::Arguments(name, count));
                     }

@@ -87,7 +87,8 @@ impl System {
             },
         };
         pass.run(&edges, fixed);
-        // What uses a module maximum is also part of it, so the maxima come from a pass without them.
+        // A symbol that falls back on a module maximum also counts towards it. To break that
+        // circle, the maxima are taken from a first pass that does not use them.
         if !pass.solved.inexact.is_empty() {
             for symbol in self.symbols().filter(|&symbol| !of_kernel(symbol)) {
                 let value = pass.solved.values[symbol.index()];

@@ -71,7 +71,8 @@ impl Solution {
             .into_iter()
             .filter(|&component| component != removed)
         {
-            // Callees come first, so what comes before the removed component cannot lead to it.
+            // Components are numbered callees first. One with a lower number cannot reach the
+            // removed component, so its usage is unchanged.
             let usage = if component < removed {
                 self.usage[component.index()]
             } else {

@@ -1,7 +1,7 @@
 //! Assembly with its resource symbols, descriptors and metadata as constants. Only values are
 //! replaced, so comments, spacing and line ends stay as they were.
 
-use super::metadata::{Value, values};
+use super::metadata::{NoteValue, values};
 use crate::assembly::{
     AT_LEAST_COMMENT, Assembly, Constant, Directive, KernelDirectives, Links, OWN_COMMENT, Source,
     Span,
@@ -63,7 +63,8 @@ impl<'s> Rewrite<'s> {
     ) {
         let corrected = directives(stated, kernel, plan, analysis);
         let frame = analysis.program[kernel.function].frame;
-        // With no symbol to keep it, a kernel's own frame would be lost in the total.
+        // A kernel with no resource symbols has its own frame only in this directive. Once that
+        // holds the total, a comment must keep the frame.
         let unrecorded = frame.source == Some(crate::program::Source::Descriptor);
         for (directive, written, span) in &stated.directives {
             let value = corrected.iter().find(|(it, _)| it == directive);
@@ -104,8 +105,8 @@ impl<'s> Rewrite<'s> {
                 continue;
             }
             let text = match value {
-                Value::Count(count) => count.to_string(),
-                Value::Flag(flag) => flag.to_string(),
+                NoteValue::Count(count) => count.to_string(),
+                NoteValue::Flag(flag) => flag.to_string(),
             };
             if let Some((_, span)) = place(key) {
                 self.edits.push((span.clone(), text));

@@ -70,7 +70,8 @@ fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec
             .filter_map(|&id| program[id].address)
             .map(InfoEntry::Call),
     );
-    // A call that has no type reaches all that the typed ones do.
+    // The types of calls are kept only if every call has one. An untyped call may reach all that
+    // the typed ones do, so their types would add nothing.
     if function.indirect_calls.iter().all(Option::is_some) {
         let types = function.indirect_calls.iter().flatten();
         entries.extend(types.map(|id| InfoEntry::IndirectCall(type_offsets[id.index()])));

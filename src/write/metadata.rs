@@ -33,7 +33,7 @@ pub(super) struct NewNote {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Value {
+pub(super) enum NoteValue {
     Count(u32),
     Flag(bool),
 }
@@ -134,14 +134,14 @@ fn write_formats(out: &mut ByteBuf, notes: &[Metadata]) {
         .for_each(|format| write_text(out, format));
 }
 
-pub(super) fn values(noted: &NoteFigures) -> [(&'static [u8], Value); 6] {
+pub(super) fn values(noted: &NoteFigures) -> [(&'static [u8], NoteValue); 6] {
     [
-        (key::AGPRS, Value::Count(noted.agprs)),
-        (key::LDS, Value::Count(noted.lds)),
-        (key::SCRATCH, Value::Count(noted.scratch)),
-        (key::SGPRS, Value::Count(noted.sgprs)),
-        (key::DYNAMIC_STACK, Value::Flag(noted.dynamic_stack)),
-        (key::VGPRS, Value::Count(noted.total_vgprs)),
+        (key::AGPRS, NoteValue::Count(noted.agprs)),
+        (key::LDS, NoteValue::Count(noted.lds)),
+        (key::SCRATCH, NoteValue::Count(noted.scratch)),
+        (key::SGPRS, NoteValue::Count(noted.sgprs)),
+        (key::DYNAMIC_STACK, NoteValue::Flag(noted.dynamic_stack)),
+        (key::VGPRS, NoteValue::Count(noted.total_vgprs)),
     ]
 }
 
@@ -200,8 +200,12 @@ fn write_arguments(
         ))?;
         let mut map = ByteBuf::new();
         let _ = write_map_len(&mut map, 3);
-        write_pair(&mut map, key::ARGUMENT_OFFSET, Value::Count(offset));
-        write_pair(&mut map, key::ARGUMENT_SIZE, Value::Count(argument.size));
+        write_pair(&mut map, key::ARGUMENT_OFFSET, NoteValue::Count(offset));
+        write_pair(
+            &mut map,
+            key::ARGUMENT_SIZE,
+            NoteValue::Count(argument.size),
+        );
         write_text(&mut map, key::ARGUMENT_KIND);
         write_text(&mut map, argument.kind.as_bytes());
         arguments.retain(|&(other, _)| other != offset);
@@ -223,10 +227,10 @@ fn write_text(out: &mut ByteBuf, text: &[u8]) {
     out.as_mut_vec().extend(text);
 }
 
-fn write_pair(out: &mut ByteBuf, key: &[u8], value: Value) {
+fn write_pair(out: &mut ByteBuf, key: &[u8], value: NoteValue) {
     write_text(out, key);
     match value {
-        Value::Count(count) => drop(write_uint(out, count.into())),
-        Value::Flag(flag) => drop(write_bool(out, flag)),
+        NoteValue::Count(count) => drop(write_uint(out, count.into())),
+        NoteValue::Flag(flag) => drop(write_bool(out, flag)),
     }
 }

@@ -147,7 +147,8 @@ fn encode(
             ),
         ]
     };
-    // Only what changed: on another GPU the same bits may mean something else.
+    // Write only the fields that changed, since on some GPUs the bits of the others mean something
+    // else.
     for ((field, old), (_, new)) in fields(before).into_iter().zip(fields(after)) {
         if let Some(value) = new.filter(|_| new != old) {
             descriptor.set(field, value)?;

@@ -222,7 +222,8 @@ impl Machine<'_> {
                 if from == 0 || in_place {
                     StackEvent::Set(to.max(0).cast_unsigned())
                 } else {
-                    // A copy of the raised pointer plus a constant: an `alloca` outside the prologue.
+                    // A copy of the raised pointer plus a constant: an `alloca` outside the
+                    // prologue.
                     StackEvent::Grown
                 }
             }
