@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::error::Result;
-use super::listing::Descriptor;
+use super::listing::DescriptorBlock;
 use super::metadata::Entry;
 use super::scope::Scope;
 use super::{Assembly, Span};
@@ -63,9 +63,10 @@ directives! {
 impl Directive {
     /// The one that sets the descriptor's bit for scratch, which has two names.
     pub fn enabling_scratch(target: Target) -> Self {
-        match target.architected_flat_scratch() {
-            true => Self::EnableScratch,
-            false => Self::ScratchOffset,
+        if target.architected_flat_scratch() {
+            Self::EnableScratch
+        } else {
+            Self::ScratchOffset
         }
     }
 }
@@ -116,7 +117,8 @@ impl KernelDirectives {
     }
 
     fn launch(&self, target: Target) -> Launch {
-        let wave = (self.given(Directive::Wave32))
+        let wave = self
+            .given(Directive::Wave32)
             .map(|bit| if bit == 0 { Wave::W64 } else { Wave::W32 })
             .filter(|&wave| target.supports(wave));
         let noted = self.entries.last().map(|it| it.noted).unwrap_or_default();
@@ -147,16 +149,18 @@ impl KernelDirectives {
             lds: self.get(Lds),
             named_barriers: 0,
             shared_vgprs: small(SharedVgprs) * SHARED_VGPR_GRANULE,
-            preloaded_vgprs: match target.packed_work_item_ids() {
-                true => 1,
-                false => 1 + self.get(WorkItemIds).min(2),
+            preloaded_vgprs: if target.packed_work_item_ids() {
+                1
+            } else {
+                1 + self.get(WorkItemIds).min(2)
             },
             preloaded_sgprs: small(UserSgprs) + system_sgprs.map(small).iter().sum::<u32>(),
         }
     }
 
-    /// A kernel without resource symbols is taken to use what it asks for, or else what its operands
-    /// name. Neither shows all its registers.
+    /// Fills in the figures that a kernel's symbols do not give. Its registers are taken to be the
+    /// larger of what its directives ask for and what its operands name. Neither is sure to show
+    /// them all, so the counts are lower bounds.
     fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
         use Directive::*;
         if function.definition == Definition::Unknown {
@@ -186,7 +190,8 @@ impl KernelDirectives {
                 figure.merge(Figure::at_least(asked, Source::Descriptor));
             }
         }
-        // With none asked for and none named, the rounding of the total is no room to be kept.
+        // If the kernel neither asks for AGPRs nor names any, it has exactly none. Otherwise the
+        // rounding of its total would be mistaken for AGPRs that must be kept.
         function.agprs.exact |= total == vgprs && function.agprs.value == 0;
     }
 }
@@ -243,7 +248,7 @@ pub(super) fn add_all<'a>(
 fn state(
     assembly: &Assembly,
     file: usize,
-    descriptor: &Descriptor,
+    descriptor: &DescriptorBlock,
     entries: Vec<Entry>,
     target: Target,
 ) -> Result<KernelDirectives> {

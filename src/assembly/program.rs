@@ -3,10 +3,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::body::{self, Body};
+use super::body::{self, BodyFacts};
 use super::error::Result;
-use super::listing::Item;
-use super::operands::Named;
+use super::listing::Statement;
+use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
 use crate::expression::{Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols};
@@ -20,7 +20,7 @@ use crate::target::Target;
 
 pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Program<'a>, Links)> {
     let scope = Scope::new(assembly)?;
-    let mut reader = Reader::new(assembly, &scope, target);
+    let mut reader = ProgramBuilder::new(assembly, &scope, target);
     for (file, listing) in assembly.files.iter().enumerate() {
         for descriptor in &listing.descriptors {
             if let Some(id) = scope.function(file, descriptor.kernel) {
@@ -71,11 +71,11 @@ fn spread_wave_sizes(program: &mut Program) {
         }
     }
     for function in &mut program.functions {
-        function.wave = (function.wave).or_else(|| *of_unit.get(&function.unit?)?);
+        function.wave = function.wave.or_else(|| *of_unit.get(&function.unit?)?);
     }
 }
 
-struct Reader<'r, 'a> {
+struct ProgramBuilder<'r, 'a> {
     assembly: &'r Assembly<'a>,
     scope: &'r Scope<'a>,
     program: Program<'a>,
@@ -87,7 +87,7 @@ struct Reader<'r, 'a> {
     taken: Vec<(usize, &'a str)>,
 }
 
-impl<'r, 'a> Reader<'r, 'a> {
+impl<'r, 'a> ProgramBuilder<'r, 'a> {
     fn new(assembly: &'r Assembly<'a>, scope: &'r Scope<'a>, target: Target) -> Self {
         let mut program = Program::new(target);
         program.units.extend(assembly.files.iter().map(|file| Unit {
@@ -100,9 +100,10 @@ impl<'r, 'a> Reader<'r, 'a> {
             let attributes = assembly.files[defined.file].attributes(name);
             let id = program.add(Function {
                 name: name.into(),
-                definition: match defined.symbols.iter().any(Option::is_some) {
-                    true => Definition::Known,
-                    false => Definition::Unknown,
+                definition: if defined.symbols.iter().any(Option::is_some) {
+                    Definition::Known
+                } else {
+                    Definition::Unknown
                 },
                 unit: Some(UnitId(defined.file as u32)),
                 compilation: (!defined.items.is_empty())
@@ -130,12 +131,15 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    fn add_calls(&mut self, id: FunctionId) -> Body<'a> {
+    fn add_calls(&mut self, id: FunctionId) -> BodyFacts<'a> {
         let defined = &self.scope.functions[id.index()];
         let (file, listing) = (defined.file, self.assembly.files[defined.file]);
         let position = |label: &str| {
             let index = listing.labels.get(label)?;
-            (defined.items.contains(index)).then(|| index - defined.items.start)
+            defined
+                .items
+                .contains(index)
+                .then(|| index - defined.items.start)
         };
         let items = &listing.items[defined.items.clone()];
         let mut body = body::read(items, self.program[id].is_kernel, position);
@@ -169,8 +173,10 @@ impl<'r, 'a> Reader<'r, 'a> {
             match meaning {
                 Meaning::Function(taken) => self.program[taken].address_taken = true,
                 Meaning::Data(file, items) if body.calls_indirectly => {
-                    let table =
-                        (items.iter().skip(1)).take_while(|it| matches!(it, Item::Datum(_)));
+                    let table = items
+                        .iter()
+                        .skip(1)
+                        .take_while(|it| matches!(it, Statement::Datum(_)));
                     let targets = functions_in(self.scope, file, table);
                     self.program[id].table_targets.extend(targets);
                 }
@@ -180,13 +186,15 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.taken
             .extend(body.taken.iter().map(|&name| (file, name)));
         let function = &mut self.program[id];
-        (function.indirect_calls).extend(body.calls_indirectly.then_some(None));
+        function
+            .indirect_calls
+            .extend(body.calls_indirectly.then_some(None));
         function.addresses_lds = body.lds.has_own_addresses();
         function.wave = body.wave;
         body
     }
 
-    fn add_conduct(&mut self, id: FunctionId, body: &Body) {
+    fn add_conduct(&mut self, id: FunctionId, body: &BodyFacts) {
         let defined = &self.scope.functions[id.index()];
         let listing = self.assembly.files[defined.file];
         let has_choice = !self.program.target.architected_flat_scratch();
@@ -224,7 +232,7 @@ impl<'r, 'a> Reader<'r, 'a> {
                 self.program[id].address_taken = true;
             }
             let stored = listing.items.iter().filter_map(|item| match item {
-                Item::Datum(name) => name.map(|name| (file, name)),
+                Statement::Datum(name) => name.map(|name| (file, name)),
                 _ => None,
             });
             self.taken.extend(stored);
@@ -261,7 +269,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    fn add_figures(&mut self, id: FunctionId, body: &Body) {
+    fn add_figures(&mut self, id: FunctionId, body: &BodyFacts) {
         use Quantity::*;
         let symbols = self.scope.functions[id.index()].symbols;
         let shows_calls = self.program[id].calls_anything();
@@ -287,7 +295,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         let figure = |quantity: Quantity| {
             let is_marked = symbols[quantity as usize]
                 .is_some_and(|symbol| self.assembly.is_marked_at_least(symbol));
-            // With no call to show the cycle, a stack that recurses has only its first trip on record.
+            // If the function is marked recursive but shows no call, the solver cannot see the
+            // cycle. Its stack then covers only one trip, and is a lower bound.
             let is_open =
                 is_marked || quantity == Stack && recursion && !self.program[id].calls_anything();
             own[quantity as usize].map_or(Figure::default(), |value| Figure {
@@ -304,17 +313,19 @@ impl<'r, 'a> Reader<'r, 'a> {
             function.frame,
         ] = figures;
         (function.uses_vcc, function.uses_flat_scratch) = (vcc, flat_scratch);
-        // For a callee that it cannot see, the compiler sets the flag of `alloca` as well. It is
-        // only that if the stack pointer moves just once, by the frame.
+        // The compiler sets the `alloca` flag for a call that it cannot see, as well as for a real
+        // `alloca`. The flag is put down to such a call only if the stack pointer moves at most
+        // once, by a constant, since a real `alloca` would move it again.
         let frames = usize::from(function.is_kernel || function.frame.value > 0);
         let steady = !body.computes_stack_pointer && body.constant_stack_moves <= frames;
         function.dynamic_alloca = alloca && !(calls_unseen && shows_calls && steady);
     }
 
-    /// No symbol, descriptor or manifest can give a function less than its operands name.
+    /// Raises a function's register counts to those that its operands name, and warns where its
+    /// symbols said less.
     fn add_named_registers(&mut self, id: FunctionId) {
         let defined = &self.scope.functions[id.index()];
-        let named = Named::of(self.assembly.files[defined.file], defined.items.clone());
+        let named = NamedRegisters::of(self.assembly.files[defined.file], defined.items.clone());
         let function = &mut self.program[id];
         let name = || readable(self.scope.names[id.index()]);
         let mut remarks = Vec::new();
@@ -364,21 +375,28 @@ impl<'r, 'a> Reader<'r, 'a> {
         let alike = |&used: &SymbolId| system.quantity(used) == Some(quantity);
         let callee = |used: SymbolId| self.owners[used.index()];
         let terms = system.terms(symbol);
-        (self.program[id].calls).extend(symbols(terms).filter(alike).filter_map(callee));
+        self.program[id]
+            .calls
+            .extend(symbols(terms).filter(alike).filter_map(callee));
 
-        // A module maximum stands for calls that the instructions tell more exactly.
+        // The compiler writes a module maximum for calls that it cannot resolve. Where the
+        // instructions show calls, those are used instead, so the maximum is no part of the own
+        // figure.
         let is_maximum = |used| {
-            (assembly.assignment(used))
+            assembly
+                .assignment(used)
                 .is_some_and(|(_, it)| Some(it.name) == quantity.module_maximum())
         };
         let is_open =
             |used| alike(&used) && (callee(used).is_some() || shows_calls && is_maximum(used));
-        let shape = (self.evaluator).shape(terms, |used| (!is_open(used)).then(|| value_of(used)));
+        let shape = self
+            .evaluator
+            .shape(terms, |used| (!is_open(used)).then(|| value_of(used)));
         let whole = value_of(symbol).unwrap_or(0);
         match (shape, quantity) {
-            (Ok(shape), Quantity::Stack) => {
-                (shape.as_stack()).map_or(whole, |(frame, floor)| frame.saturating_add(floor))
-            }
+            (Ok(shape), Quantity::Stack) => shape
+                .as_stack()
+                .map_or(whole, |(frame, floor)| frame.saturating_add(floor)),
             (Ok(Shape::Joined { join, floor }), _)
                 if quantity.is_flag() || matches!(join, Join::Any | Join::Max) =>
             {
@@ -388,8 +406,9 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    /// An own part that the text gives apart from the total: in kdlink's comment, or as the first
-    /// operand of `16+max(16384, ...)`, where the compiler `guessed` at what lies below.
+    /// The function's own part of a symbol, where the text states it apart from the total. That is
+    /// in a comment that `flatten` wrote, or, if the compiler `guessed` at the callees' stack, the
+    /// first operand of an expression such as `16+max(16384, ...)`.
     fn stated_part(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
         let (source, assignment) = self.assembly.assignment(symbol)?;
         match *self.assembly.system.terms(symbol) {
@@ -412,13 +431,14 @@ impl<'r, 'a> Reader<'r, 'a> {
 fn functions_in<'a>(
     scope: &Scope<'a>,
     file: usize,
-    items: impl Iterator<Item = &'a Item<'a>>,
+    items: impl Iterator<Item = &'a Statement<'a>>,
 ) -> Vec<FunctionId> {
     let names = items.filter_map(|item| match item {
-        Item::Datum(name) => *name,
+        Statement::Datum(name) => *name,
         _ => None,
     });
-    (names.flat_map(|name| scope.resolve(file, name)))
+    names
+        .flat_map(|name| scope.resolve(file, name))
         .filter_map(|meaning| match meaning {
             Meaning::Function(id) => Some(id),
             _ => None,

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Assembly;
 use super::error::{AssemblyError, Result};
-use super::listing::{Item, Listing};
+use super::listing::{Listing, Statement};
 use crate::expression::{Quantity, SymbolId};
 use crate::names::{printable, readable};
 use crate::program::FunctionId;
@@ -48,7 +48,7 @@ pub(super) enum Meaning<'a> {
     /// A label within a function.
     Inside(FunctionId),
     /// The items of this file from a label on.
-    Data(usize, &'a [Item<'a>]),
+    Data(usize, &'a [Statement<'a>]),
 }
 
 impl<'a> Scope<'a> {
@@ -84,13 +84,21 @@ impl<'a> Scope<'a> {
             }
         }
         let kernels = listing.descriptors.iter().map(|it| it.kernel);
-        let named: FxHashSet<_> = (with_symbols.iter().map(|it| it.0).chain(kernels.clone()))
+        let named: FxHashSet<_> = with_symbols
+            .iter()
+            .map(|it| it.0)
+            .chain(kernels.clone())
             .filter(|name| listing.labels.contains_key(name))
             .collect();
         for (index, item) in listing.items.iter().enumerate() {
-            let Item::Label(name) = *item else { continue };
+            let Statement::Label(name) = *item else {
+                continue;
+            };
             let attributes = listing.attributes(name);
-            let before_code = matches!(listing.items.get(index + 1), Some(Item::Instruction(_)));
+            let before_code = matches!(
+                listing.items.get(index + 1),
+                Some(Statement::Instruction(_))
+            );
             let is_function =
                 attributes.function || named.contains(name) || attributes.global && before_code;
             if is_function && listing.labels[name] == index {
@@ -130,10 +138,14 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Which weak copy wins depends on the order of the link, so all of them count.
+    /// Records the global names that `file` defines. A strong definition replaces weak ones. Which
+    /// of several weak copies wins depends on the order of the link, so all of them are kept.
     fn add_globals(&mut self, file: usize) -> Result<()> {
         let names = &self.files[file];
-        let mut defined: Vec<_> = (names.listing.attributes.iter())
+        let mut defined: Vec<_> = names
+            .listing
+            .attributes
+            .iter()
             .filter(|&(name, attributes)| attributes.global && names.defines(name))
             .collect();
         defined.sort_by_key(|&(name, _)| name);
@@ -178,16 +190,21 @@ impl<'a> Scope<'a> {
     /// All that `name` may mean in `file`. Nothing, if it is undefined.
     pub fn resolve(&self, file: usize, name: &'a str) -> Vec<Meaning<'a>> {
         let names = &self.files[file];
-        let name = match names.listing.attributes(name).global {
-            true => name,
-            false => names.unaliased(name),
+        let name = if names.listing.attributes(name).global {
+            name
+        } else {
+            names.unaliased(name)
         };
         let is_local = names.defines(name) && !names.listing.attributes(name).global;
-        let files = match is_local {
-            true => std::slice::from_ref(&file),
-            false => self.globals.get(name).map_or(&[][..], Vec::as_slice),
+        let files = if is_local {
+            std::slice::from_ref(&file)
+        } else {
+            self.globals.get(name).map_or(&[][..], Vec::as_slice)
         };
-        let mut found: Vec<_> = (files.iter().filter_map(|&it| self.in_file(it, name))).collect();
+        let mut found: Vec<_> = files
+            .iter()
+            .filter_map(|&it| self.in_file(it, name))
+            .collect();
         if found.is_empty() {
             let described = self.described.get(name).into_iter().flatten();
             found.extend(described.copied().map(Meaning::Function));
@@ -203,10 +220,12 @@ impl<'a> Scope<'a> {
             return Some(Meaning::Function(id));
         }
         let items = &names.listing.items[index..];
-        let content = items.iter().find(|item| !matches!(item, Item::Label(_)));
+        let content = items
+            .iter()
+            .find(|item| !matches!(item, Statement::Label(_)));
         let owner = names.starts[..names.starts.partition_point(|&(at, _)| at <= index)].last();
         match (content, owner) {
-            (Some(Item::Instruction(_)), owner) => owner.map(|&(_, id)| Meaning::Inside(id)),
+            (Some(Statement::Instruction(_)), owner) => owner.map(|&(_, id)| Meaning::Inside(id)),
             _ => Some(Meaning::Data(file, items)),
         }
     }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Assembly;
 use super::error::{AssemblyError, Result};
-use super::listing::{Assignment, Listing, Role};
+use super::listing::{Assignment, AssignmentKind, Listing};
 use crate::expression::{
     self, Fault, Operator, Quantity, Solved, SymbolId, System, Term, split_name,
 };
@@ -23,7 +23,7 @@ pub(super) fn join<'a>(
     files: Vec<&'a Listing<'a>>,
     target: Option<Target>,
 ) -> Result<Assembly<'a>> {
-    let mut resolver = Resolver::new(&files)?;
+    let mut resolver = NameResolver::new(&files)?;
     let mut system = System::default();
     let mut terms = Vec::new();
     for (file, listing) in files.iter().enumerate() {
@@ -54,14 +54,15 @@ impl Assignment<'_> {
         Quantity::of_symbol(self.name).map(|(quantity, _)| quantity)
     }
 
-    /// The name that it gives another name to, if that is all it does.
+    /// The symbol that this is an alias of, if its expression is just one name.
     pub fn alias_of(&self) -> Option<&str> {
         split_name(self.expression).and_then(|(name, rest)| rest.is_empty().then_some(name))
     }
 }
 
 impl Assembly<'_> {
-    /// Every symbol's value. Only one that is no resource may be left to the assembler.
+    /// Every symbol's value. A resource symbol or a directive must have one; any other symbol may
+    /// be left for the assembler to work out.
     pub(super) fn solve(&self, fixed: &FxHashMap<SymbolId, i64>) -> Result<Solved> {
         let descriptors = self.files.iter().flat_map(|file| &file.descriptors);
         let kernels: FxHashSet<_> = descriptors.map(|descriptor| descriptor.kernel).collect();
@@ -77,7 +78,8 @@ impl Assembly<'_> {
                 return None;
             }
             let (source, assignment) = self.assignment(symbol)?;
-            let needed = assignment.role == Role::Directive || assignment.quantity().is_some();
+            let needed =
+                assignment.role == AssignmentKind::Directive || assignment.quantity().is_some();
             let why = match value {
                 Ok(_) | Err(Fault::Opaque) if !needed => return None,
                 // A stack too deep for any GPU is reported for the kernel that needs it.
@@ -87,7 +89,7 @@ impl Assembly<'_> {
             };
             Some(source.error(assignment.name, format!("`{}` {why}", assignment.name)))
         };
-        // The cause is where a fault starts, not where it spreads to.
+        // A fault spreads to every symbol that uses the faulty one. Report one where it starts.
         let is_cause = |&symbol: &SymbolId| {
             let mut used = expression::symbols(self.system.terms(symbol));
             solved.cyclic[symbol.index()] || used.all(|used| solved.values[used.index()].is_ok())
@@ -106,7 +108,9 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
     let remark = |cycle: &Vec<SymbolId>| {
         let mut members = cycle.iter().filter_map(|&id| assembly.assignment(id));
         let (source, first) = members.clone().next()?;
-        let mut names: Vec<_> = (members.by_ref().take(LISTED))
+        let mut names: Vec<_> = members
+            .by_ref()
+            .take(LISTED)
             .map(|(_, member)| format!("`{}`", member.name))
             .collect();
         let hidden = members.count();
@@ -152,7 +156,7 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
         .collect()
 }
 
-struct Resolver<'r, 'a> {
+struct NameResolver<'r, 'a> {
     files: &'r [&'a Listing<'a>],
     starts: Vec<u32>,
     /// For each file, the assignment that each name means at this point.
@@ -167,14 +171,18 @@ struct Resolver<'r, 'a> {
     undefined: Vec<(usize, &'a str)>,
 }
 
-impl<'r, 'a> Resolver<'r, 'a> {
+impl<'r, 'a> NameResolver<'r, 'a> {
     fn new(files: &'r [&'a Listing<'a>]) -> Result<Self> {
         let (mut starts, mut scopes, mut next) = (Vec::new(), Vec::new(), 0u32);
         for file in files {
             starts.push(next);
-            let symbols = (file.assignments.iter().zip((next..).map(SymbolId)))
+            let symbols = file
+                .assignments
+                .iter()
+                .zip((next..).map(SymbolId))
                 .map(|(assignment, symbol)| (assignment.name, symbol));
-            next = (next.checked_add(file.assignments.len() as u32))
+            next = next
+                .checked_add(file.assignments.len() as u32)
                 .filter(|&total| total < u32::MAX / 2)
                 .ok_or_else(|| {
                     AssemblyError::unreadable(&file.source.name, "there are too many symbols")
@@ -207,9 +215,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
         } = *assignment;
         let is_resource = |name| Quantity::of_symbol(name).is_some();
         // It may be a relocation, or another name for something that the linker will find.
-        let may_be_address = role == Role::Symbol && !is_resource(name);
+        let may_be_address = role == AssignmentKind::Symbol && !is_resource(name);
         let is_alias = may_be_address && assignment.alias_of().is_some_and(|it| !is_resource(it));
-        if role == Role::Conditional || may_be_address && expression.contains('@') {
+        if role == AssignmentKind::Conditional || may_be_address && expression.contains('@') {
             return Ok(());
         }
         expression::parse(expression, terms, |used| self.resolve(file, used, is_alias)).map_err(
@@ -222,7 +230,8 @@ impl<'r, 'a> Resolver<'r, 'a> {
     }
 
     fn assigned(&mut self, file: usize, assignment: &Assignment<'a>, symbol: SymbolId) {
-        // With no name assigned twice, the scope is already what it will be.
+        // A scope starts with each name's last assignment, so it needs updating only in a file that
+        // assigns some name twice.
         if self.scopes[file].len() < self.files[file].assignments.len() {
             self.scopes[file].insert(assignment.name, symbol);
         }
@@ -257,7 +266,9 @@ impl<'r, 'a> Resolver<'r, 'a> {
             let mut shared: FxHashMap<_, Vec<_>> = FxHashMap::default();
             for (file, &start) in self.files.iter().zip(&self.starts) {
                 for (assignment, symbol) in file.assignments.iter().zip(start..) {
-                    if assignment.role != Role::Directive && !assignment.name.starts_with(".L") {
+                    if assignment.role != AssignmentKind::Directive
+                        && !assignment.name.starts_with(".L")
+                    {
                         let known = shared.entry(assignment.name).or_default();
                         known.pop_if(|earlier: &mut SymbolId| earlier.0 >= start);
                         known.push(SymbolId(symbol));
@@ -314,11 +325,15 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let describe = |&(file, name): &(usize, &str)| {
             let listing = self.files[file];
             let private = self.scopes.iter().any(|scope| scope.contains_key(name));
-            let known = (listing.assignments.iter().map(|it| it.name))
+            let known = listing
+                .assignments
+                .iter()
+                .map(|it| it.name)
                 .chain(self.shared.iter().flat_map(|all| all.keys().copied()));
-            let hint = match private {
-                true => Some("; a name that starts with `.L` is private to its file".to_owned()),
-                false => names::nearest(name, known).map(|it| format!("; the nearest is `{it}`")),
+            let hint = if private {
+                Some("; a name that starts with `.L` is private to its file".to_owned())
+            } else {
+                names::nearest(name, known).map(|it| format!("; the nearest is `{it}`"))
             };
             let (place, hint) = (listing.source.place(name), hint.unwrap_or_default());
             printable(&format!("{place}: `{name}` is not defined{hint}")).into_owned()
@@ -326,9 +341,10 @@ impl<'r, 'a> Resolver<'r, 'a> {
         let mut lines: Vec<_> = self.undefined.iter().take(LISTED).map(describe).collect();
         let hidden = self.undefined.len() - lines.len();
         lines.extend((hidden > 0).then(|| format!("and {hidden} more")));
-        match lines.is_empty() {
-            true => Ok(()),
-            false => Err(AssemblyError::DoesNotLink(lines.join("\n  "))),
+        if lines.is_empty() {
+            Ok(())
+        } else {
+            Err(AssemblyError::DoesNotLink(lines.join("\n  ")))
         }
     }
 }

@@ -7,12 +7,12 @@
 
 use std::collections::BTreeMap;
 
-use super::frame::{Addressing, Context, Frame, has_scratch_buffer};
-use super::layout::{Extent, Layout};
+use super::frame::{Addressing, Frame, FrameContext, has_scratch_buffer};
+use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
 use super::skim::Skim;
 use super::trace::{self, Trace};
-use super::walk::{Bounds, Walk};
+use super::walk::{Bounds, CodeWalk};
 use super::{CodeFunction, Conduct, Obstacle, ceiling, lds};
 use crate::image::KernelSite;
 use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
@@ -21,15 +21,15 @@ use crate::target::Wave;
 
 /// How to read a function.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
+pub(super) struct ReadingPlan {
     pub bounds: Bounds,
     /// Its wave size, as far as that is known without reading it.
     pub wave: Option<Wave>,
 }
 
 /// What holds for all functions of an image.
-pub(super) struct Reader<'i> {
-    pub layout: Layout<'i>,
+pub(super) struct FunctionReader<'i> {
+    pub layout: CodeLayout<'i>,
     /// The code addresses that are stored in data, in order.
     pub stored: Vec<u64>,
     /// How the kernels reach scratch, if they agree.
@@ -39,10 +39,10 @@ pub(super) struct Reader<'i> {
 }
 
 /// A function, and what the reading of others needs to know of it.
-pub(super) struct Reading {
+pub(super) struct FunctionReading {
     pub function: CodeFunction,
-    /// With the wave size that its code proves, if any.
-    pub plan: Plan,
+    /// How it was read, with the wave size that its code proves, if any.
+    pub plan: ReadingPlan,
     /// Its extent's limit when it was read.
     pub limit: u64,
     /// The end of the code that it reached.
@@ -60,16 +60,29 @@ pub(super) struct Reading {
 }
 
 /// A function's instructions, and all that was learned on the way.
-pub(super) struct Body<'l> {
-    pub walk: Walk<'l>,
+pub(super) struct TracedBody<'l> {
+    pub walk: CodeWalk<'l>,
     pub trace: Trace,
     pub scan: Scan,
 }
 
-impl Reading {
+impl FunctionReading {
     fn set_end(&mut self, extent: Extent, end: u64) {
         self.end = end;
         self.function.size = extent.declared_end.unwrap_or(end) - extent.start;
+    }
+
+    /// Notes the calls and jumps that keep a return address in other registers than the usual ones.
+    fn add_links(&mut self, walk: &CodeWalk, trace: &Trace) {
+        for (&address, jump) in &trace.jumps {
+            let call = walk.index(address).map(|at| walk.steps[at].instruction);
+            let link = call.and_then(|call| call.register(Slot::Dst));
+            if let Some(link) = link.filter(|&at| at != RETURN_ADDRESS && at.file == File::Sgpr) {
+                self.links
+                    .extend(jump.callees.iter().map(|&callee| (callee, link.first)));
+            }
+            self.through_entry.extend(jump.through_entry);
+        }
     }
 }
 
@@ -80,8 +93,8 @@ fn jumps() -> Uses {
     Uses::SWAP_PC | Uses::SET_PC | Uses::CALL | Uses::OTHER_JUMP
 }
 
-impl<'i> Reader<'i> {
-    pub fn read(&self, extent: Extent, mut plan: Plan) -> Reading {
+impl<'i> FunctionReader<'i> {
+    pub fn read(&self, extent: Extent, mut plan: ReadingPlan) -> FunctionReading {
         if let Some(kernel) = extent.kernel {
             plan.wave = Some(kernel.launch.wave);
             // A scan does not show how a kernel uses the addresses of named barriers.
@@ -106,19 +119,27 @@ impl<'i> Reader<'i> {
         reading
     }
 
-    /// In doubt, wave32: a lane mask that is read too narrow overwrites nothing that is followed.
-    pub fn wave_to_decode(&self, plan: Plan) -> Wave {
-        (plan.wave).unwrap_or_else(|| self.layout.image.target.default_wave())
+    /// The wave size at which to decode. If it is unknown, the target's default is assumed, which
+    /// is wave32 wherever there is a choice. That is safe for the trace: a wave64 lane mask is then
+    /// read as one SGPR instead of two, so no write to it erases an address in the next SGPR.
+    pub fn wave_to_decode(&self, plan: ReadingPlan) -> Wave {
+        plan.wave
+            .unwrap_or_else(|| self.layout.image.target.default_wave())
     }
 
     fn proven_wave(&self, scan: &Scan) -> Option<Wave> {
         let target = self.layout.image.target;
-        (scan.wave64())
+        scan.wave64()
             .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 })
             .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
     }
 
-    fn only_scan(&self, extent: Extent, kernel: &KernelSite, plan: Plan) -> Option<Reading> {
+    fn only_scan(
+        &self,
+        extent: Extent,
+        kernel: &KernelSite,
+        plan: ReadingPlan,
+    ) -> Option<FunctionReading> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
         let scan = decoder.scan(code);
@@ -126,9 +147,11 @@ impl<'i> Reader<'i> {
         // Data after the last instruction would be counted too, so an excess is checked by a walk.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
-        let has_entries =
-            (extent.entries()).all(|entry| entry - extent.start < scan.code_size as u64);
-        // A kernel that does not fit is raised, and then it matters how far its indexing reaches.
+        let has_entries = extent
+            .entries()
+            .all(|entry| entry - extent.start < scan.code_size as u64);
+        // A kernel that does not fit will have its descriptor raised. That needs to know how far
+        // its indexed accesses reach, which only a walk finds.
         if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
         {
             return None;
@@ -151,10 +174,10 @@ impl<'i> Reader<'i> {
             || (uses.any(Uses::BUFFER) && has_scratch_buffer(kernel))
     }
 
-    pub fn body<'l>(&'l self, extent: Extent<'l>, plan: Plan) -> Body<'l> {
+    pub fn body<'l>(&'l self, extent: Extent<'l>, plan: ReadingPlan) -> TracedBody<'l> {
         let wave = self.wave_to_decode(plan);
         let decoder = self.layout.decoder(wave);
-        let mut walk = Walk::new(&self.layout, decoder, extent, plan.bounds);
+        let mut walk = CodeWalk::new(&self.layout, decoder, extent, plan.bounds);
         let mut scan = self.scan(&walk, decoder);
         let mut trace = Trace::default();
         if self.needs_trace(extent, scan.uses) {
@@ -166,16 +189,19 @@ impl<'i> Reader<'i> {
                 scan = self.scan(&walk, decoder);
             }
         }
-        Body { walk, trace, scan }
+        TracedBody { walk, trace, scan }
     }
 
-    fn scan(&self, walk: &Walk, decoder: Decoder) -> Scan {
-        let scans = (walk.ranges().into_iter()).map(|range| decoder.scan(self.layout.code(range)));
+    fn scan(&self, walk: &CodeWalk, decoder: Decoder) -> Scan {
+        let scans = walk
+            .ranges()
+            .into_iter()
+            .map(|range| decoder.scan(self.layout.code(range)));
         scans.fold(Scan::default(), registers::combine)
     }
 
-    fn summarise(&self, body: Body, plan: Plan) -> Reading {
-        let Body { walk, trace, scan } = &body;
+    fn summarise(&self, body: TracedBody, plan: ReadingPlan) -> FunctionReading {
+        let TracedBody { walk, trace, scan } = &body;
         let extent = walk.extent;
         let runs_on = self.runs_on(&body);
         let mut exits = walk.exits.clone();
@@ -211,19 +237,13 @@ impl<'i> Reader<'i> {
         let own = walk.ranges().into_iter().map(|range| range.end);
         let own = own.filter(|&end| end <= extent.territory().end).max();
         reading.set_end(extent, own.unwrap_or(0).max(extent.start));
-        for (&address, jump) in &trace.jumps {
-            let call = walk.index(address).map(|at| walk.steps[at].instruction);
-            let link = call.and_then(|call| call.register(Slot::Dst));
-            if let Some(link) = link.filter(|&at| at != RETURN_ADDRESS && at.file == File::Sgpr) {
-                (reading.links).extend(jump.callees.iter().map(|&callee| (callee, link.first)));
-            }
-            reading.through_entry.extend(jump.through_entry);
-        }
-        let rescanned = match trace.seen.table_bases.is_empty() {
-            true => 0,
-            false => (extent.limit - extent.start) as usize,
+        reading.add_links(walk, trace);
+        let rescanned = if trace.seen.table_bases.is_empty() {
+            0
+        } else {
+            (extent.limit - extent.start) as usize
         };
-        Reading {
+        FunctionReading {
             leaks,
             runs_on,
             work: walk.steps.len() + trace.work + rescanned / SCANNED_BYTES_PER_WORK,
@@ -234,14 +254,14 @@ impl<'i> Reader<'i> {
     fn report(
         &self,
         of: Extent,
-        plan: Plan,
+        plan: ReadingPlan,
         scan: &Scan,
         trace: &Trace,
         complete: bool,
-    ) -> Reading {
+    ) -> FunctionReading {
         let image = self.layout.image;
         let decoder = self.layout.decoder(self.wave_to_decode(plan));
-        let context = Context {
+        let context = FrameContext {
             kernel: of.kernel,
             uses: scan.uses,
             wave: plan.wave,
@@ -272,12 +292,16 @@ impl<'i> Reader<'i> {
             uses_flat_scratch: scan.uses.any(Uses::FLAT_SCRATCH),
             dynamic_alloca: frame.dynamic_alloca,
             addresses_lds: scan.uses.any(Uses::LDS | Uses::SHARED_BASE),
-            calls: (jumps.clone().flat_map(|jump| &jump.callees).copied()).collect(),
+            calls: jumps
+                .clone()
+                .flat_map(|jump| &jump.callees)
+                .copied()
+                .collect(),
             calls_indirectly: jumps.clone().any(|jump| jump.indirect),
             takes_addresses: self.taken(of, trace),
             data_references: trace.seen.data.iter().copied().collect(),
         };
-        Reading {
+        FunctionReading {
             function,
             plan,
             limit: of.limit,
@@ -292,7 +316,7 @@ impl<'i> Reader<'i> {
         }
     }
 
-    fn add_ceilings(&self, walk: &Walk, function: &mut CodeFunction) {
+    fn add_ceilings(&self, walk: &CodeWalk, function: &mut CodeFunction) {
         let target = self.layout.image.target;
         let [vgprs, agprs, sgprs] = ceiling::of(walk);
         for (figure, ceiling, addressable) in [
@@ -304,13 +328,15 @@ impl<'i> Reader<'i> {
             (&mut function.agprs, agprs, target.addressable_agprs()),
             (&mut function.sgprs, sgprs, target.addressable_sgprs()),
         ] {
-            // An index moves an operand within its own file, so it reaches no file that has none.
+            // An index moves an operand only within its own register file. So if the code names no
+            // register of a file, its count of zero is exact.
             figure.exact |= ceiling == 0;
             figure.ceiling = (!figure.exact).then(|| ceiling.min(addressable).max(figure.value));
         }
     }
 
-    /// The addresses that escape, and those that are computed for no purpose that shows.
+    /// The code addresses that the function takes: those that escape, and those that it computes
+    /// but is not seen to call, jump to or load from. Its own labels are left out.
     fn taken(&self, extent: Extent, trace: &Trace) -> Vec<u64> {
         let seen = &trace.seen;
         let slots = &self.layout.image.slots;
@@ -321,7 +347,8 @@ impl<'i> Reader<'i> {
         let is_label = |address: &u64| {
             trace.continuations.contains(address) && extent.territory().contains(address)
         };
-        (escaped.chain(seen.computed.difference(&seen.consumed)))
+        escaped
+            .chain(seen.computed.difference(&seen.consumed))
             .filter(|address| self.layout.is_start(**address) || !is_label(address))
             .copied()
             .collect()
@@ -329,8 +356,8 @@ impl<'i> Reader<'i> {
 
     /// Whether a path that arrives at the extent's limit really goes on past it. In compiled code
     /// it does not: it has called something that never returns, or cannot be taken at all.
-    fn runs_on(&self, body: &Body) -> bool {
-        let Walk {
+    fn runs_on(&self, body: &TracedBody) -> bool {
+        let CodeWalk {
             extent, decoder, ..
         } = body.walk;
         if !self.layout.is_instruction(extent.limit) {
@@ -340,7 +367,10 @@ impl<'i> Reader<'i> {
             return true;
         }
         let steps = || body.walk.steps.iter().map(|step| &step.instruction);
-        let last = (body.walk.index(extent.limit.wrapping_sub(4)).into_iter())
+        let last = body
+            .walk
+            .index(extent.limit.wrapping_sub(4))
+            .into_iter()
             .flat_map(|last| body.walk.steps[..=last].iter().rev())
             .find(|step| step.is_target || step.instruction.op() != Op::Nop);
         let may_stop = |flow| matches!(flow, Flow::Call(_) | Flow::SwapPc | Flow::Trap);
@@ -361,7 +391,7 @@ impl<'i> Reader<'i> {
     }
 
     /// Whether the code that a jump table may lead to adds nothing to what was reached.
-    fn covers_tables(&self, Body { walk, trace, scan }: &Body) -> bool {
+    fn covers_tables(&self, TracedBody { walk, trace, scan }: &TracedBody) -> bool {
         let extent = walk.extent;
         let has_table = !trace.seen.table_bases.is_empty() && trace.jumps.values().any(|j| j.open);
         if !has_table || extent.is_whole() {
@@ -375,8 +405,10 @@ impl<'i> Reader<'i> {
             && !all.uses.any(Uses::SWAP_PC | Uses::CALL)
     }
 
-    /// Lane masks are wider in wave64, and matrix operands in wave32. Keeps what holds for both.
-    fn allow_for_either_wave(&self, body: &Body, function: &mut CodeFunction) {
+    /// For a function of unknown wave size, counts its registers in wave64 too. Lane masks are
+    /// wider in wave64 and matrix operands in wave32, so where the counts differ, the smaller
+    /// becomes a lower bound and the larger its ceiling.
+    fn allow_for_either_wave(&self, body: &TracedBody, function: &mut CodeFunction) {
         let other = self.scan(&body.walk, self.layout.decoder(Wave::W64));
         if other.unknown_at.is_some() {
             return;

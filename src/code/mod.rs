@@ -34,7 +34,7 @@ mod trace;
 mod value;
 mod walk;
 
-pub(crate) use graph::{ControlFlow, Located, Role};
+pub(crate) use graph::{CallRole, ControlFlow, FlowInstruction};
 pub(crate) use survey::Survey;
 
 pub(crate) use barriers::BarrierUse;
@@ -86,15 +86,15 @@ pub(crate) enum Obstacle {
 }
 
 /// What the machine code of an image shows.
-pub(crate) struct Code {
+pub(crate) struct CodeFacts {
     /// By address. Each kernel's entry starts one.
     pub functions: Vec<CodeFunction>,
     /// The function pointers that data holds as distances.
     pub relative_pointers: Vec<Pointer>,
 }
 
-pub(crate) fn read(image: &Image) -> Code {
-    let unread = || Code {
+pub(crate) fn read(image: &Image) -> CodeFacts {
+    let unread = || CodeFacts {
         functions: undecoded(image),
         relative_pointers: distances::without_code(image),
     };
@@ -104,7 +104,8 @@ pub(crate) fn read(image: &Image) -> Code {
 /// What the symbols and descriptors alone say, for a target that has no decoder.
 fn undecoded(image: &Image) -> Vec<CodeFunction> {
     let symbols = image.symbols.iter().filter(|symbol| symbol.is_function);
-    let mut functions: Vec<_> = (symbols.map(|symbol| (symbol.address, symbol.size)))
+    let mut functions: Vec<_> = symbols
+        .map(|symbol| (symbol.address, symbol.size))
         .chain(image.kernels.iter().map(|kernel| (kernel.entry, 0)))
         .map(|(address, size)| CodeFunction {
             address,

@@ -11,11 +11,11 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame::Addressing;
-use super::function::{Plan, Reader, Reading};
-use super::graph::{ControlFlow, Role};
-use super::layout::Layout;
+use super::function::{FunctionReader, FunctionReading, ReadingPlan};
+use super::graph::{CallRole, ControlFlow};
+use super::layout::CodeLayout;
 use super::walk::Bounds;
-use super::{Code, distances};
+use super::{CodeFacts, distances};
 use crate::graph::Reach;
 use crate::image::{Image, Pointer};
 use crate::program::{Figure, Source};
@@ -30,8 +30,8 @@ const LEAST_WORK: usize = 1 << 20;
 const CORRECTIONS: usize = 3;
 
 pub(crate) struct Survey<'i> {
-    reader: Reader<'i>,
-    readings: BTreeMap<u64, Reading>,
+    reader: FunctionReader<'i>,
+    readings: BTreeMap<u64, FunctionReading>,
     relative_pointers: Vec<Pointer>,
     budget: usize,
 }
@@ -52,18 +52,21 @@ impl<'i> Survey<'i> {
         let reader = Self::unread(image)?.reader;
         let extent = reader.layout.extent_at(address).filter(|e| e.is_whole())?;
         let wave = extent.kernel?.launch.wave;
-        let plan = Plan {
+        let plan = ReadingPlan {
             bounds: Bounds::Extent,
             wave: Some(wave),
         };
         let body = reader.body(extent, plan);
         let flow = ControlFlow::new(&body, wave, &[]);
-        let stays = flow.instructions.iter().all(|at| at.role == Role::Within);
+        let stays = flow
+            .instructions
+            .iter()
+            .all(|at| at.role == CallRole::Within);
         (stays && body.walk.exits.is_empty() && !body.trace.provisional).then_some(flow)
     }
 
     fn unread(image: &'i Image<'i>) -> Option<Self> {
-        let mut layout = Layout::new(image, image.target.processor.isa()?);
+        let mut layout = CodeLayout::new(image, image.target.processor.isa()?);
         let mut stored: Vec<_> = image.pointers.iter().map(|pointer| pointer.to).collect();
         stored.retain(|&address| layout.is_instruction(address));
         stored.sort_unstable();
@@ -77,10 +80,12 @@ impl<'i> Survey<'i> {
         }
 
         let mut modes = image.kernels.iter().map(Addressing::of_kernel);
-        let addressing = (modes.next()).filter(|&first| modes.all(|mode| mode == first));
+        let addressing = modes
+            .next()
+            .filter(|&first| modes.all(|mode| mode == first));
         let bytes: usize = image.code.iter().map(|segment| segment.bytes.len()).sum();
         Some(Self {
-            reader: Reader {
+            reader: FunctionReader {
                 may_have_callees: layout.may_have_callees(),
                 layout,
                 stored,
@@ -101,9 +106,9 @@ impl<'i> Survey<'i> {
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
     }
 
-    pub(super) fn into_code(self) -> Code {
+    pub(super) fn into_code(self) -> CodeFacts {
         let readings = self.readings.into_values();
-        Code {
+        CodeFacts {
             functions: readings.map(|reading| reading.function).collect(),
             relative_pointers: self.relative_pointers,
         }
@@ -129,7 +134,7 @@ impl<'i> Survey<'i> {
     /// Finds the pointers that data holds as distances, and returns the functions that are new.
     fn discover_by_distance(&mut self) -> Vec<u64> {
         let readings = || self.readings.values();
-        let calls_a_pointer = |reading: &Reading| {
+        let calls_a_pointer = |reading: &FunctionReading| {
             reading.function.calls_indirectly || !reading.through_entry.is_empty()
         };
         let layout = &mut self.reader.layout;
@@ -153,25 +158,29 @@ impl<'i> Survey<'i> {
         let (image, target) = (layout.image, layout.image.target);
         let only_wave = [Wave::W32, Wave::W64].iter().any(|&w| !target.supports(w));
         let plans = addresses.iter().map(|&address| {
-            let plan = Plan {
+            let plan = ReadingPlan {
                 bounds: Bounds::Extent,
-                wave: (only_wave.then(|| target.default_wave())).or(image.likely_wave(address)),
+                wave: only_wave
+                    .then(|| target.default_wave())
+                    .or(image.likely_wave(address)),
             };
             (address, plan)
         });
         self.read_each(plans.collect());
     }
 
-    fn read_each(&mut self, plans: Vec<(u64, Plan)>) {
+    fn read_each(&mut self, plans: Vec<(u64, ReadingPlan)>) {
         let reader = &self.reader;
-        let jobs: Vec<_> = (plans.into_iter())
+        let jobs: Vec<_> = plans
+            .into_iter()
             .filter_map(|(address, plan)| Some((reader.layout.extent_at(address)?, plan)))
             .collect();
         let read = |&(extent, plan): &_| reader.read(extent, plan);
         let bytes = jobs.iter().map(|(extent, _)| extent.limit - extent.start);
-        let readings: Vec<_> = match jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
-            true => jobs.par_iter().map(read).collect(),
-            false => jobs.iter().map(read).collect(),
+        let readings: Vec<_> = if jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
+            jobs.par_iter().map(read).collect()
+        } else {
+            jobs.iter().map(read).collect()
         };
         for reading in readings {
             self.budget = self.budget.saturating_sub(reading.work);
@@ -181,9 +190,14 @@ impl<'i> Survey<'i> {
 
     /// Reads those that left their extent again, kernels first, while the budget lasts.
     fn follow_leaks(&mut self, addresses: &[u64]) {
-        let leaks =
-            |address: &&u64| (self.readings.get(address)).is_some_and(|r| !r.leaks.is_empty());
-        let mut leaking: Vec<_> = (addresses.iter().filter(leaks))
+        let leaks = |address: &&u64| {
+            self.readings
+                .get(address)
+                .is_some_and(|r| !r.leaks.is_empty())
+        };
+        let mut leaking: Vec<_> = addresses
+            .iter()
+            .filter(leaks)
             .filter_map(|&address| self.reader.layout.extent_at(address))
             .collect();
         leaking.sort_by_key(|extent| extent.kernel.is_none());
@@ -191,9 +205,9 @@ impl<'i> Survey<'i> {
             if self.budget == 0 {
                 return;
             }
-            let Reading { plan, runs_on, .. } = self.readings[&extent.start];
+            let FunctionReading { plan, runs_on, .. } = self.readings[&extent.start];
             let bounds = Bounds::Anywhere { runs_on };
-            self.read_each(vec![(extent.start, Plan { bounds, ..plan })]);
+            self.read_each(vec![(extent.start, ReadingPlan { bounds, ..plan })]);
         }
     }
 
@@ -202,7 +216,7 @@ impl<'i> Survey<'i> {
         let layout = &mut self.reader.layout;
         let mut found = Vec::new();
         let readings = addresses.iter().filter_map(|at| self.readings.get(at));
-        for Reading { function, .. } in readings.filter(|_| self.budget > 0) {
+        for FunctionReading { function, .. } in readings.filter(|_| self.budget > 0) {
             for &address in &function.calls {
                 found.extend(layout.add(address).then_some(address));
             }
@@ -216,7 +230,7 @@ impl<'i> Survey<'i> {
 
     /// The functions whose reading may be wrong now that more are known.
     fn outdated(&self) -> Vec<u64> {
-        let is_outdated = |(&address, reading): (&u64, &Reading)| {
+        let is_outdated = |(&address, reading): (&u64, &FunctionReading)| {
             let limit = self.reader.layout.extent_at(address)?.limit;
             let was_cut = limit < reading.limit && limit < reading.end;
             (self.budget > 0 && (was_cut || reading.provisional)).then_some(address)
@@ -224,22 +238,25 @@ impl<'i> Survey<'i> {
         self.readings.iter().filter_map(is_outdated).collect()
     }
 
-    /// Where the budget ran out, the function that holds the code is made a callee instead.
+    /// Handles the functions that left their extent and were not read again, for lack of budget.
+    /// Each is taken to call the function whose code it enters, so that code is still counted.
     fn cover_leaks(&mut self) {
         let layout = &self.reader.layout;
-        for Reading {
+        for FunctionReading {
             function, leaks, ..
         } in self.readings.values_mut()
         {
             let leaks = leaks.iter().filter(|&&leak| layout.is_instruction(leak));
             let owners = leaks.filter_map(|&leak| Some(layout.extent_around(leak)?.start));
-            (function.calls).extend(owners.filter(|&owner| owner != function.address));
+            function
+                .calls
+                .extend(owners.filter(|&owner| owner != function.address));
         }
     }
 
     /// A function that shows no wave size runs at that of its callers, where they agree.
     fn inherit_waves(&mut self) {
-        let is_open = |reading: &Reading| reading.plan.wave.is_none();
+        let is_open = |reading: &FunctionReading| reading.plan.wave.is_none();
         if !self.readings.values().any(is_open) {
             return;
         }
@@ -265,7 +282,7 @@ impl<'i> Survey<'i> {
                         _ => return None,
                     };
                 let bounds = reading.plan.bounds;
-                Some((address, Plan { bounds, wave }))
+                Some((address, ReadingPlan { bounds, wave }))
             });
         self.read_each(plans.collect());
     }
@@ -281,7 +298,9 @@ impl<'i> Survey<'i> {
             }
         }
         for (&address, reading) in &mut self.readings {
-            (reading.through_entry).retain(|&sgpr| !links.contains(&(address, sgpr)));
+            reading
+                .through_entry
+                .retain(|&sgpr| !links.contains(&(address, sgpr)));
             let function = &mut reading.function;
             function.calls_indirectly |= !reading.through_entry.is_empty();
             // The callee's frame holds its arguments even if it never reads them.

@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::machine::{Machine, Seen};
+use super::machine::{Machine, Observations};
 use super::registers::{
     FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
 };
-use super::state::State;
+use super::state::MachineState;
 use super::value::{Atom, Word};
-use super::walk::{Step, Walk};
+use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{File, Flow, Op, Slot};
 use crate::target::Wave;
 
@@ -45,7 +45,7 @@ pub(super) struct Trace {
     pub jumps: BTreeMap<u64, Jump>,
     /// Where an open jump may go.
     pub continuations: BTreeSet<u64>,
-    pub seen: Seen,
+    pub seen: Observations,
     /// The work done, in instructions interpreted.
     pub work: usize,
     pub gave_up: bool,
@@ -56,24 +56,26 @@ pub(super) struct Trace {
 }
 
 struct Tracer<'w, 'l> {
-    walk: &'w mut Walk<'l>,
+    walk: &'w mut CodeWalk<'l>,
     machine: Machine<'l>,
     trace: Trace,
     /// The state at each target, by step.
-    states: FxHashMap<usize, State>,
+    states: FxHashMap<usize, MachineState>,
     stored_weight: usize,
     /// By address, which is close to the order in which values flow.
     queue: BTreeSet<(u64, usize)>,
     /// The join of the states at all open jumps.
-    open: Option<State>,
+    open: Option<MachineState>,
     /// Whether data points into the function.
     has_table: bool,
 }
 
 /// `stored` are the addresses within the function that are stored in data.
-pub(super) fn trace(walk: &mut Walk, wave: Wave, stored: &[u64]) -> Trace {
+pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
     let mut machine = Machine::new(walk.layout, walk.extent, wave);
-    let links = (walk.steps.iter())
+    let links = walk
+        .steps
+        .iter()
         .filter(|step| step.instruction.op() == Op::SetPc)
         .filter_map(|step| step.instruction.register(Slot::Src0))
         .chain([RETURN_ADDRESS])
@@ -148,7 +150,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Returns whether control goes on to the next instruction.
-    fn execute(&mut self, index: usize, step: &Step, state: &mut State) -> bool {
+    fn execute(&mut self, index: usize, step: &WalkStep, state: &mut MachineState) -> bool {
         let instruction = &step.instruction;
         match instruction.flow() {
             Flow::Next | Flow::Trap => self.machine.execute(index, step, state),
@@ -191,10 +193,11 @@ impl Tracer<'_, '_> {
         true
     }
 
-    fn flow(&mut self, address: u64, state: &State) {
+    fn flow(&mut self, address: u64, state: &MachineState) {
         self.trace.work += state.weight();
         let index = self.walk.reach(address);
-        // What led through a new target's block has not yet left its state there.
+        // A new target may split a block that was already interpreted, and then has no state from
+        // the instructions before it. So the head of that block is queued again.
         while let Some(split) = self.walk.split.pop() {
             let steps = &self.walk.steps[..split];
             let head = steps.iter().rposition(|step| step.is_target).unwrap_or(0);
@@ -220,17 +223,19 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn record(&mut self, step: &Step) -> &mut Jump {
+    fn record(&mut self, step: &WalkStep) -> &mut Jump {
         self.trace.jumps.entry(step.address).or_default()
     }
 
     /// Returns whether it may call another function, which then returns to the next instruction.
-    fn call(&mut self, step: &Step, target: [Word; 2], state: &mut State) -> bool {
+    fn call(&mut self, step: &WalkStep, target: [Word; 2], state: &mut MachineState) -> bool {
         let targets = self.machine.targets(target);
         let has_stack = self.walk.extent.kernel.is_none() || self.machine.seen.sets_stack_pointer;
         let conventional =
             has_stack && step.instruction.register(Slot::Dst) == Some(RETURN_ADDRESS);
-        let (local, callees): (Vec<_>, Vec<_>) = (targets.addresses.iter())
+        let (local, callees): (Vec<_>, Vec<_>) = targets
+            .addresses
+            .iter()
             .partition(|&&address| self.is_subroutine(address, conventional));
         let open = targets.inside && !conventional;
         let indirect = targets.unknown || targets.entry.is_some() || (targets.inside && !open);
@@ -257,13 +262,14 @@ impl Tracer<'_, '_> {
         self.trace.calls_by_convention |= conventional;
         self.pass_arguments(state);
         self.clobber((!indirect).then_some(&callees), state);
-        (self.machine).write(&step.instruction, state, [Word::UNKNOWN; 2]);
+        self.machine
+            .write(&step.instruction, state, [Word::UNKNOWN; 2]);
         true
     }
 
     /// Whether a call to `address` stays within the function.
     fn is_subroutine(&self, address: u64, conventional: bool) -> bool {
-        let Walk { extent, layout, .. } = &*self.walk;
+        let CodeWalk { extent, layout, .. } = &*self.walk;
         if address == extent.start || !extent.territory().contains(&address) {
             return false;
         }
@@ -273,12 +279,13 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn pass_arguments(&mut self, state: &State) {
+    fn pass_arguments(&mut self, state: &MachineState) {
         let unread = std::mem::take(&mut self.machine.unread);
         for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| unread >> sgpr & 1 != 0) {
             let word = state.scalars[usize::from(sgpr)];
             let atoms = self.machine.words.atoms(word);
-            // The callee finds the hidden arguments in the same place, and its own code is read.
+            // Passing the hidden arguments on in their usual SGPRs is no escape, because the
+            // callee's own code is read to see which of them it uses.
             let is_passed_on = sgpr == HIDDEN_ARGUMENTS && **atoms == [Atom::HiddenArguments];
             if !is_passed_on && !atoms.iter().any(|atom| atom.is_return_address()) {
                 self.machine.escape(word);
@@ -286,9 +293,10 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// Forgets the addresses that a call may replace with its results. `None`: it may call anything.
-    fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut State) {
-        let Walk {
+    /// Forgets the SGPRs that a call may overwrite with its results. `callees` is `None` for a call
+    /// that may go anywhere.
+    fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut MachineState) {
+        let CodeWalk {
             layout, decoder, ..
         } = *self.walk;
         let of_callee = |&callee: &u64| {
@@ -310,19 +318,22 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn jump(&mut self, step: &Step, state: &State) {
+    fn jump(&mut self, step: &WalkStep, state: &MachineState) {
         let target = self.machine.read(&step.instruction, Slot::Src0, state);
-        let Seen {
+        let Observations {
             return_address_left,
             local_address_left,
             ..
         } = self.machine.seen;
         let targets = self.machine.targets(target);
-        let (callees, local): (Vec<_>, Vec<_>) =
-            (targets.addresses.iter()).partition(|&&address| self.is_tail_call(address, state));
+        let (callees, local): (Vec<_>, Vec<_>) = targets
+            .addresses
+            .iter()
+            .partition(|&&address| self.is_tail_call(address, state));
 
-        // A value that was lost on its way through memory is taken to be what was put there. No
-        // tail call goes through the return address's registers, as its callee returns by them.
+        // An unknown target may be an address that went to memory, where the trace lost it. If the
+        // return address did, a jump through its usual registers is taken to be a return. It cannot
+        // be a tail call, whose callee would need those registers to return by.
         let is_kernel = self.walk.extent.kernel.is_some();
         let by_convention = step.instruction.register(Slot::Src0) == Some(RETURN_ADDRESS);
         let lost_return = targets.unknown && by_convention && return_address_left;
@@ -349,8 +360,8 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn is_tail_call(&self, address: u64, state: &State) -> bool {
-        let Walk {
+    fn is_tail_call(&self, address: u64, state: &MachineState) -> bool {
+        let CodeWalk {
             extent,
             layout,
             decoder,
@@ -370,11 +381,13 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn stack_pointer(&self, state: &State) -> Atom {
-        (self.machine.words).only(state.scalars[usize::from(STACK_POINTER)])
+    fn stack_pointer(&self, state: &MachineState) -> Atom {
+        self.machine
+            .words
+            .only(state.scalars[usize::from(STACK_POINTER)])
     }
 
-    fn jump_openly(&mut self, step: &Step, state: &State) {
+    fn jump_openly(&mut self, step: &WalkStep, state: &MachineState) {
         self.record(step).open = true;
         match &mut self.open {
             Some(open) => _ = open.join(state, &mut self.machine.words),
@@ -392,7 +405,9 @@ impl Tracer<'_, '_> {
                 && !self.walk.layout.is_start(address)
                 && !seen.table_bases.contains(&(address as u32))
         };
-        (self.trace.continuations).extend(seen.computed.iter().filter(is_label));
+        self.trace
+            .continuations
+            .extend(seen.computed.iter().filter(is_label));
         if seen.table_bases.is_empty() {
             return;
         }
@@ -400,7 +415,8 @@ impl Tracer<'_, '_> {
         // A table of branches lies at its base, or else after the jump.
         let bases = seen.table_bases.iter();
         let open = self.trace.jumps.iter().filter(|(_, jump)| jump.open);
-        let tables: Vec<_> = (bases.map(|&low| self.machine.local_address(low)))
+        let tables: Vec<_> = bases
+            .map(|&low| self.machine.local_address(low))
             .chain(open.map(|(&address, _)| address.wrapping_add(4)))
             .collect();
         for table in tables {
@@ -413,14 +429,18 @@ impl Tracer<'_, '_> {
             }
         }
 
-        // Where the size is known, the code that nothing else reaches is what the table is for.
+        // In a function of known size, any code that is still unreached is assumed to be a target
+        // of the table.
         let mut address = extent.start;
         while extent.is_whole() && address < extent.limit {
             self.trace.work += 1;
             if self.walk.end_of_run(address).is_none() && self.walk.reach(address).is_some() {
                 self.trace.continuations.insert(address);
             }
-            address = (self.walk.end_of_run(address)).unwrap_or(address.saturating_add(4));
+            address = self
+                .walk
+                .end_of_run(address)
+                .unwrap_or(address.saturating_add(4));
         }
     }
 }

@@ -18,7 +18,7 @@ use object::{SectionIndex, SymbolIndex};
 
 use crate::target::{Target, TargetError};
 
-type Header = FileHeader64<LE>;
+type ElfHeader = FileHeader64<LE>;
 
 /// `SHN_AMDGPU_LDS`: an LDS variable that has no address yet.
 const SECTION_OF_LDS: u16 = 0xff00;
@@ -61,7 +61,7 @@ pub(crate) struct Elf<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// `.dynsym`, which a linked file's relocations index.
     pub dynamic_symbols: Vec<Symbol<'a>>,
-    pub header: &'a Header,
+    pub header: &'a ElfHeader,
 }
 
 pub(crate) struct Section<'a> {
@@ -113,7 +113,7 @@ pub(crate) struct Comdat<'e> {
 impl<'a> Elf<'a> {
     /// The target, and whether the file is relocatable, from the header alone.
     pub fn identify(bytes: &[u8]) -> Result<(Target, bool), ElfError> {
-        let header = Header::parse(bytes)?;
+        let header = ElfHeader::parse(bytes)?;
         let machine = header.e_machine(header.endian()?);
         if machine != elf::EM_AMDGPU {
             return Err(ElfError::Foreign(machine.0));
@@ -125,12 +125,12 @@ impl<'a> Elf<'a> {
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ElfError> {
         let (target, relocatable) = Self::identify(bytes)?;
-        let header = Header::parse(bytes)?;
+        let header = ElfHeader::parse(bytes)?;
         let table = header.sections(LE, bytes)?;
         if table.is_empty() {
             return Err(ElfError::NoSections);
         }
-        let mut reader = Reader {
+        let mut reader = ElfParser {
             bytes,
             table,
             name_budget: bytes.len().saturating_mul(MAX_EXPANSION),
@@ -156,11 +156,15 @@ impl<'a> Elf<'a> {
     /// Every symbol of a linked file once, whether or not it was stripped. Exports come first.
     pub fn linked_symbols(&self) -> impl Iterator<Item = &Symbol<'a>> {
         let locals = self.symbols.iter().filter(|symbol| !symbol.is_exported());
-        let exports = match self.dynamic_symbols.is_empty() {
-            true => &self.symbols,
-            false => &self.dynamic_symbols,
+        let exports = if self.dynamic_symbols.is_empty() {
+            &self.symbols
+        } else {
+            &self.dynamic_symbols
         };
-        (exports.iter().filter(|symbol| symbol.is_exported())).chain(locals)
+        exports
+            .iter()
+            .filter(|symbol| symbol.is_exported())
+            .chain(locals)
     }
 
     pub fn comdats(&self) -> Result<Vec<Comdat<'_>>, ElfError> {
@@ -230,15 +234,17 @@ impl Symbol<'_> {
     }
 }
 
-struct Reader<'a> {
+struct ElfParser<'a> {
     bytes: &'a [u8],
-    table: SectionTable<'a, Header>,
+    table: SectionTable<'a, ElfHeader>,
     name_budget: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ElfParser<'a> {
     fn name(&mut self, name: &'a [u8]) -> Result<Cow<'a, str>, ElfError> {
-        self.name_budget = (self.name_budget.checked_sub(name.len()))
+        self.name_budget = self
+            .name_budget
+            .checked_sub(name.len())
             .ok_or(ElfError::Damaged("its names overlap many times over"))?;
         Ok(name.to_str_lossy())
     }
@@ -248,7 +254,8 @@ impl<'a> Reader<'a> {
         let mut sections = Vec::with_capacity(self.table.len());
         for header in self.table.iter() {
             let data = header.data(LE, self.bytes)?;
-            unclaimed = (unclaimed.checked_sub(data.len()))
+            unclaimed = unclaimed
+                .checked_sub(data.len())
                 .ok_or(ElfError::Damaged("its sections overlap"))?;
             let (address, size) = (header.sh_addr(LE), header.sh_size(LE));
             if address.checked_add(size).is_none_or(|end| end >> 56 != 0) {

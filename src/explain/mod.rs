@@ -2,6 +2,17 @@
 //!
 //! The solver keeps only each figure and the function that sets it. An explanation walks the part
 //! of the call graph that one kernel reaches, and asks what else a person would want to know.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `nodes` | The part of the call graph that the explained kernels reach |
+//! | `lines` | Source files and lines, from DWARF |
+//! | `figures` | The chain of calls behind each figure |
+//! | `cycles` | What each cycle costs |
+//! | `pointers` | Where each indirect call may go, and what that costs |
+//! | `wave` | What it takes to fit one more wave |
+//! | `pressure` | Whether the functions that decide the VGPRs really need them |
+//! | `diff` | Why two builds differ |
 
 mod cycles;
 pub(crate) mod diff;
@@ -52,7 +63,9 @@ pub(crate) fn explain(
     depth: Depth,
 ) {
     let selected = || {
-        (analysis.kernels().zip(&analysis.layout.shares))
+        analysis
+            .kernels()
+            .zip(&analysis.layout.shares)
             .filter(|((_, plan), _)| plan.policy != Policy::Keep)
     };
     let roots = selected().map(|((kernel, _), _)| kernel.function);
@@ -99,12 +112,17 @@ impl Subject<'_> {
 
     fn extra_sgprs(&self) -> u32 {
         let usage = self.usage();
-        (self.program.target).extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch)
+        self.program
+            .target
+            .extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch)
     }
 
     /// The functions that the kernel reaches, itself first and then the nearest.
     fn functions(&self) -> impl Iterator<Item = FunctionId> {
-        (self.reach.nodes.iter()).filter_map(|&node| self.solution.graph.function(node))
+        self.reach
+            .nodes
+            .iter()
+            .filter_map(|&node| self.solution.graph.function(node))
     }
 
     /// How long a list may be.
@@ -117,9 +135,10 @@ impl Subject<'_> {
 
     /// A function as a sentence names it.
     fn name(&self, function: FunctionId) -> String {
-        match function == self.kernel.function {
-            true => "the kernel".to_owned(),
-            false => format!("`{}`", names::readable(&self.program[function].name)),
+        if function == self.kernel.function {
+            "the kernel".to_owned()
+        } else {
+            format!("`{}`", names::readable(&self.program[function].name))
         }
     }
 

@@ -11,20 +11,13 @@ use super::Subject;
 use super::figures::own;
 use crate::plan::{Plan, Policy};
 use crate::report::why::{Cut, Listed, Occupancy, Resource, Step};
-use crate::target::{Demand, Limiter};
+use crate::target::{Demand, Launch, Limiter, Target};
 
 pub(super) fn advise(subject: &Subject) -> Occupancy {
     let (target, launch) = (subject.program.target, subject.kernel.launch);
     let demand = subject.plan.after.demand();
     let now = target.occupancy(demand, launch);
     let waves_with = |demand| target.occupancy(demand, launch).waves;
-
-    let mut stairs = Vec::from_iter(
-        (1..=target.max_waves())
-            .rev()
-            .filter_map(|waves| Some((target.vgprs_for_waves(waves, launch.wave)?, waves))),
-    );
-    stairs.dedup_by_key(|&mut (registers, _)| registers);
 
     let next = next_demand(subject, demand, now.waves + 1);
     let steps_to = |next: Demand| -> Vec<Step> {
@@ -37,20 +30,19 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
     };
     let mut steps = next.map_or(Vec::new(), steps_to);
     // Tightening does not stop at the limit, and may gain several waves at once.
-    let tightened = match steps.iter().any(|step: &Step| step.tighten) {
-        true => {
-            let Subject {
-                program,
-                solution,
-                kernel,
-                share,
-                ..
-            } = subject;
-            Plan::new(program, solution, kernel, share, Policy::Tighten)
-                .after
-                .demand()
-        }
-        false => demand,
+    let tightened = if steps.iter().any(|step: &Step| step.tighten) {
+        let Subject {
+            program,
+            solution,
+            kernel,
+            share,
+            ..
+        } = subject;
+        Plan::new(program, solution, kernel, share, Policy::Tighten)
+            .after
+            .demand()
+    } else {
+        demand
     };
     let next_waves = next.map(|next| {
         waves_with(Demand {
@@ -59,12 +51,40 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
             ..next
         })
     });
-    // The limits must be those of the waves that are promised.
+    // If tightening gains several waves, the steps must give the limits for that many.
     let further = next_waves.and_then(|waves| next_demand(subject, demand, waves));
     if let Some(further) = further.filter(|_| steps.iter().any(|step| step.tighten)) {
         steps = steps_to(further);
     }
-    let message = match (next_waves, now.limiter) {
+    let message = headline(next_waves, now.limiter, &steps, launch);
+    Occupancy {
+        max_waves: target.max_waves(),
+        registers: demand.total_vgprs,
+        stairs: stairs(target, launch),
+        otherwise: waves_with(Demand {
+            total_vgprs: 0,
+            ..demand
+        }),
+        next_waves,
+        message,
+        steps,
+    }
+}
+
+/// Each VGPR count at which occupancy steps, with the most waves that it allows.
+fn stairs(target: Target, launch: Launch) -> Vec<(u32, u32)> {
+    let mut stairs = Vec::from_iter(
+        (1..=target.max_waves())
+            .rev()
+            .filter_map(|waves| Some((target.vgprs_for_waves(waves, launch.wave)?, waves))),
+    );
+    stairs.dedup_by_key(|&mut (registers, _)| registers);
+    stairs
+}
+
+/// The sentence that says what limits occupancy, and introduces the steps.
+fn headline(next_waves: Option<u32>, limiter: Limiter, steps: &[Step], launch: Launch) -> String {
+    match (next_waves, limiter) {
         (Some(waves), _) => {
             let limiters = Vec::from_iter(steps.iter().map(|step| step.resource.title()));
             let all = if steps.len() > 1 { " all of this" } else { "" };
@@ -79,32 +99,22 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
             launch.max_workgroup_size
         ),
         (None, _) => "limited by the SGPRs that this GPU makes every kernel ask for".to_owned(),
-    };
-    Occupancy {
-        max_waves: target.max_waves(),
-        registers: demand.total_vgprs,
-        stairs,
-        otherwise: waves_with(Demand {
-            total_vgprs: 0,
-            ..demand
-        }),
-        next_waves,
-        message,
-        steps,
     }
 }
 
 /// `demand`, with each resource that does not allow `waves` lowered to the most that does.
 fn next_demand(subject: &Subject, demand: Demand, waves: u32) -> Option<Demand> {
     let (target, launch) = (subject.program.target, subject.kernel.launch);
-    // With LDS, less does not always allow as much: a size above the limit may fit as well.
+    // Occupancy does not always fall as LDS grows, so a size above `lds_for_waves` may allow
+    // `waves` too. The present size is therefore tried first.
     let lds_alone = Demand {
         lds: demand.lds,
         ..Demand::default()
     };
-    let lds = match target.occupancy(lds_alone, launch).waves >= waves {
-        true => demand.lds,
-        false => target.lds_for_waves(waves, launch)?,
+    let lds = if target.occupancy(lds_alone, launch).waves >= waves {
+        demand.lds
+    } else {
+        target.lds_for_waves(waves, launch)?
     };
     let mut next = Demand {
         total_vgprs: demand
@@ -134,14 +144,15 @@ fn vector_step(subject: &Subject, limit: u32) -> Step {
             .saturating_sub(v)
             .saturating_add(agprs.saturating_sub(a))
     });
-    let ways = (ceilings.into_iter())
+    let ways = ceilings
+        .into_iter()
         .map(|(v, a)| cuts(subject, &[(Resource::Vgprs, v), (Resource::Agprs, a)]))
         .collect();
 
     let wave = plan.need.wave;
     let rounded = |total| target.vgprs_in_blocks(target.vgpr_blocks(total, wave), wave);
     let kernel = &subject.program[subject.kernel.function];
-    let counts = Counts {
+    let counts = RoundedCounts {
         before: plan.before.granted.total_vgprs,
         after: plan.after.granted.total_vgprs,
         needed: rounded(required),
@@ -185,10 +196,13 @@ fn scalar_step(subject: &Subject, limit: u32) -> Step {
     let (target, plan) = (subject.program.target, subject.plan);
     let required = plan.need.sgprs;
     let extra = subject.extra_sgprs();
-    let rounded =
-        |total| (target.sgpr_blocks(total)).and_then(|field| target.sgprs_in_blocks(field));
+    let rounded = |total| {
+        target
+            .sgpr_blocks(total)
+            .and_then(|field| target.sgprs_in_blocks(field))
+    };
     let kernel = subject.program[subject.kernel.function].sgprs.value;
-    let counts = Counts {
+    let counts = RoundedCounts {
         before: plan.before.demand().total_sgprs,
         after: plan.after.demand().total_sgprs,
         needed: rounded(required).unwrap_or(required),
@@ -206,7 +220,7 @@ fn scalar_step(subject: &Subject, limit: u32) -> Step {
 }
 
 /// One kind of register, in a descriptor's blocks.
-struct Counts {
+struct RoundedCounts {
     before: u32,
     after: u32,
     needed: u32,
@@ -217,26 +231,31 @@ struct Counts {
 fn register_step(
     subject: &Subject,
     (resource, what): (Resource, &str),
-    counts: Counts,
+    counts: RoundedCounts,
     required: u32,
     limit: u32,
 ) -> Step {
     let padded = counts.after > counts.needed;
-    // For an indirect call a compiler writes the module maximum, which may be what is needed today
-    // and still stay where it is when the callees shrink.
+    // For an indirect call a compiler writes the module maximum. That may equal today's need, but
+    // it may not come down when the callees shrink, so the descriptor must be tightened too.
     let graph = &subject.solution.graph;
-    let pointers = (subject.reach.nodes.iter()).any(|&node| graph.function(node).is_none());
+    let pointers = subject
+        .reach
+        .nodes
+        .iter()
+        .any(|&node| graph.function(node).is_none());
     let held = pointers && counts.before > limit.max(counts.kernel);
     let tighten = subject.plan.need.calls && (padded || held);
 
     let allocated = counts.after;
     let mut notes = Vec::new();
     if tighten {
-        notes.push(match required > limit {
-            true => format!(
+        notes.push(if required > limit {
+            format!(
                 "link or patch with --tighten as well, or the descriptor may keep its {allocated}"
-            ),
-            false => "link or patch with --tighten, which lowers the descriptor".to_owned(),
+            )
+        } else {
+            "link or patch with --tighten, which lowers the descriptor".to_owned()
         });
         notes.extend((!subject.usage().is_exact()).then(|| {
             "--tighten needs every figure below the kernel to be exact; supply those that are lower bounds first"
@@ -248,11 +267,12 @@ fn register_step(
              nothing as written; LDS, a launch bound or amdgpu_waves_per_eu make a compiler pad"
         ));
     }
-    let message = match required > limit {
-        true => format!("at most {limit} {what}; it needs {required}"),
-        false => format!(
+    let message = if required > limit {
+        format!("at most {limit} {what}; it needs {required}")
+    } else {
+        format!(
             "at most {limit} {what}; the code needs only {required}, but the descriptor holds {allocated}"
-        ),
+        )
     };
     Step {
         resource,

@@ -87,7 +87,8 @@ impl System {
             },
         };
         pass.run(&edges, fixed);
-        // What uses a module maximum is also part of it, so the maxima come from a pass without them.
+        // A symbol that falls back on a module maximum also counts towards it. To break that
+        // circle, the maxima are taken from a first pass that does not use them.
         if !pass.solved.inexact.is_empty() {
             for symbol in self.symbols().filter(|&symbol| !of_kernel(symbol)) {
                 let value = pass.solved.values[symbol.index()];
@@ -124,9 +125,11 @@ impl Pass<'_> {
             let value = match members.iter().filter_map(|member| fixed.get(member)).max() {
                 Some(&value) => Ok(value),
                 None if cyclic => self.settle_cycle(component, &members),
-                None => (self.evaluator).evaluate(self.system.terms(members[0]), |used| {
-                    self.solved.values[used.index()]
-                }),
+                None => self
+                    .evaluator
+                    .evaluate(self.system.terms(members[0]), |used| {
+                        self.solved.values[used.index()]
+                    }),
             };
             for member in &members {
                 self.solved.values[member.index()] = value;
@@ -140,7 +143,8 @@ impl Pass<'_> {
         let outside = |used: SymbolId| {
             (self.components.of(used.0.into()) != cycle).then(|| values[used.index()])
         };
-        let shapes = (members.iter())
+        let shapes = members
+            .iter()
             .map(|&member| self.evaluator.shape(system.terms(member), outside))
             .collect::<Result<Vec<_>, _>>()?;
         let quantities = members.iter().filter_map(|&member| system.quantity(member));
@@ -173,7 +177,8 @@ impl Pass<'_> {
         Ok(match (flags, stack) {
             (true, _) => 1,
             (_, true) => own.into_iter().fold(0, i64::saturating_add),
-            _ => (quantities.map(|quantity| self.maxima[quantity as usize]))
+            _ => quantities
+                .map(|quantity| self.maxima[quantity as usize])
                 .chain(own)
                 .fold(0, i64::max),
         })
@@ -181,13 +186,15 @@ impl Pass<'_> {
 }
 
 fn joined(shapes: &[Shape]) -> Option<(Join, i64)> {
-    (shapes.iter()).try_fold((Join::Any, 0), |(so_far, value), shape| match *shape {
-        Shape::Joined { join, floor } => {
-            let join = so_far.with(join);
-            Some((join, join.apply(value, floor)))
-        }
-        _ => None,
-    })
+    shapes
+        .iter()
+        .try_fold((Join::Any, 0), |(so_far, value), shape| match *shape {
+            Shape::Joined { join, floor } => {
+                let join = so_far.with(join);
+                Some((join, join.apply(value, floor)))
+            }
+            _ => None,
+        })
 }
 
 /// Every frame once, and then the deepest way out.

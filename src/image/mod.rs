@@ -2,6 +2,15 @@
 //!
 //! In an image every function, GOT slot and undefined symbol has an address and every relocation
 //! is applied, so the readers after this need not tell linked files from relocatable ones.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `linked` | The image of a linked file |
+//! | `notes` | What is wrong with a linked file's metadata notes |
+//! | `resolve` | Symbol resolution for objects, without a linker |
+//! | `placement` | Where each object's sections went, and which definition each name means |
+//! | `relocated` | The image of relocatable objects |
+//! | `units` | Which object each piece of code came from |
 
 mod linked;
 mod notes;
@@ -49,7 +58,8 @@ pub(crate) struct Image<'a> {
     pub distances: Vec<Distance>,
     /// Data that has lost its relocations, and so may hold such distances unmarked.
     pub bare_data: Vec<Segment<'a>>,
-    /// The parts of `bare_data` that are known to hold none but those in `distances`.
+    /// The parts of `bare_data` that need no search, because any distance in them is already in
+    /// `distances`.
     pub explained: Vec<Range<u64>>,
     /// The arrays whose bounds the linker defines, such as `.init_array`.
     pub linker_arrays: Vec<Range<u64>>,
@@ -175,14 +185,20 @@ impl<'a> Image<'a> {
 
     /// The code from `address` to the end of its section.
     pub fn code_at(&self, address: u64) -> Option<&[u8]> {
-        let after = (self.code).partition_point(|segment| segment.address <= address);
+        let after = self
+            .code
+            .partition_point(|segment| segment.address <= address);
         let segment = &self.code[after.checked_sub(1)?];
-        let rest = (segment.bytes).get(usize::try_from(address - segment.address).ok()?..)?;
+        let rest = segment
+            .bytes
+            .get(usize::try_from(address - segment.address).ok()?..)?;
         (!rest.is_empty()).then_some(rest)
     }
 
     pub fn symbols_at(&self, address: u64) -> &[CodeSymbol<'a>] {
-        let start = (self.symbols).partition_point(|symbol| symbol.address < address);
+        let start = self
+            .symbols
+            .partition_point(|symbol| symbol.address < address);
         let rest = &self.symbols[start..];
         &rest[..rest.partition_point(|symbol| symbol.address == address)]
     }
@@ -193,8 +209,12 @@ impl<'a> Image<'a> {
     }
 
     pub fn input_at(&self, address: u64) -> Option<&InputSection> {
-        let index = (self.inputs).partition_point(|input| input.range.end <= address);
-        (self.inputs.get(index)).filter(|input| input.range.contains(&address))
+        let index = self
+            .inputs
+            .partition_point(|input| input.range.end <= address);
+        self.inputs
+            .get(index)
+            .filter(|input| input.range.contains(&address))
     }
 
     pub fn is_partly_recorded(&self, address: u64) -> bool {
@@ -319,11 +339,12 @@ impl<'a> Image<'a> {
         let notes = notes.remove(&*symbol.name).unwrap_or_default();
         self.kernels.push(KernelSite {
             name,
-            entry: (entry(&descriptor, index, offset))
+            entry: entry(&descriptor, index, offset)
                 .ok_or_else(|| damaged("has no entry point"))?,
             launch: launch_of(&descriptor, &notes, self.target),
             granted: Granted::decode(&descriptor, self.target),
-            // An object is judged by what a link would make of it.
+            // In a relocatable object the kernel counts as exported, since only a link decides
+            // that.
             is_exported: symbol.is_exported() || elf.relocatable,
             descriptor,
             descriptor_offset: section.offset + offset as usize,

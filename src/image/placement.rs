@@ -70,7 +70,7 @@ impl From<ElfError> for ObjectError {
 
 impl<'a> Placed<'a> {
     pub fn new(object: &'a Object<'a>, sections: Vec<Option<u64>>) -> Result<Self, ObjectError> {
-        let mut relocations = object.elf.relocations(false).map_err(object.blame())?;
+        let mut relocations = object.elf.relocations().map_err(object.blame())?;
         for list in &mut relocations {
             list.sort_by_key(|relocation| relocation.offset);
         }
@@ -137,7 +137,7 @@ impl<'a> Placement<'a> {
             .linked_symbols()
             .filter(|symbol| symbol.place != SymbolHome::Undefined)
             .collect();
-        // Of several symbols of one name, the last has the best claim to it.
+        // Sort so that, of several symbols of one name, the one that the name means comes last.
         defined.sort_by_cached_key(|symbol| {
             let key = (&*symbol.name, symbol.value);
             (
@@ -171,7 +171,8 @@ impl<'a> Placement<'a> {
         placed: &'p Placed,
         section: usize,
     ) -> impl Iterator<Item = (&'p Relocation, u64)> {
-        (placed.relocations[section].iter())
+        placed.relocations[section]
+            .iter()
             .filter(|relocation| placed.symbol(relocation).place != SymbolHome::Lds)
             .filter_map(|relocation| Some((relocation, self.target(placed, relocation)?)))
     }

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::matching::{Selection, is_glob};
+use super::matching::{SelectedFunctions, is_glob};
 use super::{Entry, Manifest, ManifestError, Matches, NameId, figures, key_of};
 use crate::expression::Quantity;
 use crate::graph::{CallGraph, Components};
@@ -16,6 +16,14 @@ use crate::target::{Launch, MAX_WORKGROUP_SIZE, Wave};
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
+/// What says how a program's kernels are launched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LaunchSource {
+    Descriptors,
+    /// The program has no descriptors, because a manifest is all there is of it.
+    Manifest,
+}
+
 impl Manifest {
     /// The program that the manifest describes by itself.
     pub fn to_program(&self) -> Result<Program<'static>> {
@@ -25,45 +33,63 @@ impl Manifest {
             ManifestError::new(1, message)
         })?;
         let mut program = Program::new(target);
-        for entry in (self.functions.iter()).filter(|entry| !is_glob(self.text(entry.name))) {
+        for entry in self
+            .functions
+            .iter()
+            .filter(|entry| !is_glob(self.text(entry.name)))
+        {
             program.add(described(self.text(entry.name)));
         }
         let matches = Matches::new(self);
-        self.amend(&mut program, &matches, true)?;
+        self.amend(&mut program, &matches, LaunchSource::Manifest)?;
         program.remarks.extend(matches.unmatched(self));
         Ok(program)
     }
 
     /// Amends `program`, and records in `matches` which names were of use.
     pub fn apply(&self, program: &mut Program, matches: &Matches) -> Result<()> {
-        if (self.target).is_some_and(|ours| !program.target.matches(&ours.to_string())) {
+        if self
+            .target
+            .is_some_and(|ours| !program.target.matches(&ours.to_string()))
+        {
             return Ok(());
         }
-        let abstract_kernels = (program.kernels.first()).is_some_and(|k| k.granted.is_none());
-        self.amend(program, matches, abstract_kernels)
+        let launches = match program.kernels.first() {
+            Some(kernel) if kernel.granted.is_none() => LaunchSource::Manifest,
+            _ => LaunchSource::Descriptors,
+        };
+        self.amend(program, matches, launches)
     }
 
-    /// `on_paper` says that the program has no descriptors to tell how its kernels are launched.
-    fn amend(&self, program: &mut Program, matches: &Matches, on_paper: bool) -> Result<()> {
+    fn amend(
+        &self,
+        program: &mut Program,
+        matches: &Matches,
+        launches: LaunchSource,
+    ) -> Result<()> {
         if self.names.is_empty() {
             return Ok(());
         }
-        let mut selection = Selection::new(self, program);
+        let mut selection = SelectedFunctions::new(self, program);
         self.add_described(program, &mut selection);
         matches.record(&selection, program);
-        if on_paper {
+        if launches == LaunchSource::Manifest {
             self.add_unknown_callees(program, &mut selection);
         }
-        let mut kernel_of: FxHashMap<_, _> = (program.kernels.iter().enumerate())
+        let mut kernel_of: FxHashMap<_, _> = program
+            .kernels
+            .iter()
+            .enumerate()
             .map(|(index, kernel)| (kernel.function, index))
             .collect();
         for entry in &self.functions {
             for &id in selection.of(entry.name) {
                 amend_calls(&mut program[id], entry, &selection);
                 amend_flags(&mut program[id], entry);
-                match on_paper {
-                    true => self.amend_launch(program, id, entry, &mut kernel_of)?,
-                    false => self.note_launch_ignored(program, id, entry),
+                if launches == LaunchSource::Manifest {
+                    self.amend_launch(program, id, entry, &mut kernel_of)?
+                } else {
+                    self.note_launch_ignored(program, id, entry)
                 }
             }
         }
@@ -93,8 +119,11 @@ impl Manifest {
     }
 
     /// A depth for a function that is in no cycle was probably meant for another.
-    fn note_idle_depths(&self, program: &mut Program, selection: &Selection) {
-        let mut named: Vec<_> = (self.recursion.iter().map(|recursion| recursion.through))
+    fn note_idle_depths(&self, program: &mut Program, selection: &SelectedFunctions) {
+        let mut named: Vec<_> = self
+            .recursion
+            .iter()
+            .map(|recursion| recursion.through)
             .filter(|&name| self.names[name].if_unmatched != super::Unmatched::Expected)
             .filter(|&name| !selection.of(name).is_empty())
             .collect();
@@ -119,15 +148,21 @@ impl Manifest {
     }
 
     /// Adds the functions that exist only in the manifest, where one that does exist needs them.
-    fn add_described(&self, program: &mut Program, selection: &mut Selection) {
-        let (mut pending, absent): (Vec<_>, Vec<_>) =
-            (self.functions.iter()).partition(|entry| !selection.of(entry.name).is_empty());
-        let mut absent: FxHashMap<_, _> = (absent.into_iter())
+    fn add_described(&self, program: &mut Program, selection: &mut SelectedFunctions) {
+        let (mut pending, absent): (Vec<_>, Vec<_>) = self
+            .functions
+            .iter()
+            .partition(|entry| !selection.of(entry.name).is_empty());
+        let mut absent: FxHashMap<_, _> = absent
+            .into_iter()
             .map(|entry| (self.text(entry.name), entry))
             .filter(|(name, entry)| !is_glob(name) && !entry.figures.is_empty())
             .collect();
         while let Some(entry) = pending.pop() {
-            let operands = (entry.figures.iter().flat_map(|formula| &formula.operands))
+            let operands = entry
+                .figures
+                .iter()
+                .flat_map(|formula| &formula.operands)
                 .filter_map(|(_, name)| name.as_ref());
             for &name in entry.callees().chain(operands) {
                 if let Some(needed) = absent.remove(self.text(name)) {
@@ -139,7 +174,7 @@ impl Manifest {
     }
 
     /// Where the manifest is all there is, a callee that it lacks is one that nothing is known of.
-    fn add_unknown_callees(&self, program: &mut Program, selection: &mut Selection) {
+    fn add_unknown_callees(&self, program: &mut Program, selection: &mut SelectedFunctions) {
         for entry in &self.functions {
             for &name in entry.callees() {
                 let needed = self.names[name].if_unmatched != super::Unmatched::Expected;
@@ -245,7 +280,7 @@ impl Entry {
     }
 }
 
-fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
+fn amend_calls(function: &mut Function, entry: &Entry, selection: &SelectedFunctions) {
     if !entry.calls.is_empty() {
         function.add_calls(&selection.all(&entry.calls));
     }
@@ -253,7 +288,10 @@ fn amend_calls(function: &mut Function, entry: &Entry, selection: &Selection) {
         None => {}
         // An empty list rules nothing out.
         Some(targets) if targets.is_empty() => {}
-        Some(targets) => (function.declared_targets.get_or_insert_default()).extend(targets),
+        Some(targets) => function
+            .declared_targets
+            .get_or_insert_default()
+            .extend(targets),
     }
 }
 
@@ -264,13 +302,14 @@ fn amend_flags(function: &mut Function, entry: &Entry) {
             .iter()
             .any(|formula| formula.quantity == quantity)
     };
-    // Whoever states the vector registers of code that nobody has seen states all of them.
+    // For a function whose code was not read, a manifest that gives vector registers is assumed to
+    // give all of them.
     let unseen = function.definition != Definition::Known && function.address.is_none();
     if unseen && gives(Quantity::Vgprs) {
         function.agprs.merge(Figure::exact(0, Source::Manifest));
     }
     if function.definition != Definition::Known && !entry.figures.is_empty() {
-        // Nobody has seen its code, so what the manifest leaves out may be so.
+        // Its code was not read, so any flag that the manifest leaves out may be set.
         function.definition = Definition::Known;
         function.uses_vcc = entry.uses_vcc.unwrap_or(true);
         function.uses_flat_scratch = entry.uses_flat_scratch.unwrap_or(true);

@@ -1,10 +1,10 @@
 //! What a kernel requires, in the terms of its GPU and code object version.
 
-use super::registers::Counts;
+use super::registers::CountsToAllocate;
 use super::{Allocation, HiddenNeed, Share};
 use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::Usage;
-use crate::target::Wave;
+use crate::target::{Target, Wave};
 
 /// What LLVM allows for a stack of unknown size in code object v4, which has no flag for one.
 pub(crate) const ASSUMED_STACK: u64 = 16_384;
@@ -34,7 +34,8 @@ pub(crate) struct Need {
     pub capped: bool,
     /// No fixed size is known to be enough.
     pub open_ended: bool,
-    /// The same, where the code object version has a flag to say so.
+    /// Whether the kernel needs the dynamic-stack flag. Never set for a code object version that
+    /// has no such flag.
     pub dynamic_stack: bool,
     /// A function whose frame is a lower bound that the compiler's allocation does not cover.
     pub uncovered_frame: Option<FunctionId>,
@@ -54,7 +55,54 @@ impl Need {
     ) -> Self {
         let target = program.target;
         let wave = kernel.launch.wave;
-        let counts = Counts::new(program, kernel, usage, before);
+        let counts = CountsToAllocate::new(program, kernel, usage, before);
+        let stack = StackNeed::new(target, wave, usage, before);
+        // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
+        let offset_sgpr =
+            (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
+        let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
+        let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
+        Self {
+            calls: program[kernel.function].calls_anything(),
+            wave,
+            vgprs: counts.vgprs.max(before.granted.preloaded_vgprs),
+            vgprs_exact: usage.vgprs.exact,
+            agprs: counts.agprs,
+            agprs_exact: usage.agprs.exact,
+            indexed_vgprs: counts.indexed,
+            uncovered_registers: counts.unbounded,
+            numbered_sgprs: counts.numbered_sgprs,
+            // The preloaded SGPRs are a floor, and the extra ones are not added to them. A
+            // preloaded register that the code never names can safely be the same one as VCC.
+            sgprs: counts
+                .numbered_sgprs
+                .saturating_add(extra_sgprs)
+                .max(preloaded_sgprs),
+            scratch: stack.bytes.min(stack.cap),
+            capped: stack.bytes > stack.cap,
+            open_ended: stack.open_ended,
+            dynamic_stack: stack.dynamic_stack,
+            uncovered_frame: stack.uncovered_frame,
+            lds: share.lds,
+            named_barriers: share.named_barriers,
+            hidden: HiddenNeed::new(program, kernel, usage, share),
+        }
+    }
+}
+
+/// The stack's part of a [`Need`].
+struct StackNeed {
+    /// With the allowance for an unknown size, and before `cap` is applied.
+    bytes: u64,
+    /// The target's limit, or the part of the stack that cannot be cut if that is more.
+    cap: u64,
+    open_ended: bool,
+    dynamic_stack: bool,
+    uncovered_frame: Option<FunctionId>,
+}
+
+impl StackNeed {
+    fn new(target: Target, wave: Wave, usage: &Usage, before: &Allocation) -> Self {
         let outgrows_allocation = usage.stack.bytes > before.scratch().into();
         let uncovered_frame = usage
             .unseen
@@ -72,7 +120,7 @@ impl Need {
         } else {
             0
         };
-        let stack = usage.stack.bytes.saturating_add(allowance);
+        let bytes = usage.stack.bytes.saturating_add(allowance);
         let dynamic_stack =
             has_flag && (open_ended || usage.open.frame.is_some() && before.dynamic_stack());
         let limit = if dynamic_stack {
@@ -82,33 +130,12 @@ impl Need {
         };
         let cap = usage.stack.irreducible.max(limit.into());
 
-        // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
-        let offset_sgpr = (stack > 0 || open_ended) && !target.architected_flat_scratch();
-        let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
-        let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
         Self {
-            calls: program[kernel.function].calls_anything(),
-            wave,
-            vgprs: counts.vgprs.max(before.granted.preloaded_vgprs),
-            vgprs_exact: usage.vgprs.exact,
-            agprs: counts.agprs,
-            agprs_exact: usage.agprs.exact,
-            indexed_vgprs: counts.indexed,
-            uncovered_registers: counts.unbounded,
-            numbered_sgprs: counts.numbered_sgprs,
-            // A preloaded register that the code never names may be the same one as VCC.
-            sgprs: counts
-                .numbered_sgprs
-                .saturating_add(extra_sgprs)
-                .max(preloaded_sgprs),
-            scratch: stack.min(cap),
-            capped: stack > cap,
+            bytes,
+            cap,
             open_ended,
             dynamic_stack,
             uncovered_frame,
-            lds: share.lds,
-            named_barriers: share.named_barriers,
-            hidden: HiddenNeed::new(program, kernel, usage, share),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::dataflow::{Direction, Transfer, solve};
 use super::lanes::Lanes;
 use super::liveness;
 use super::set::{AGPRS, Index, SGPRS, Set, VGPRS};
-use crate::code::Role;
+use crate::code::CallRole;
 use crate::isa::Access;
 use crate::target::Target;
 
@@ -21,15 +21,16 @@ const STACK_POINTER: Index = S0 + 32;
 pub(super) struct Convention {
     arguments: Set,
     results: Set,
-    /// From s30 up this is all SGPRs. Newer compilers save only some stripes of them, but then
-    /// never read the others after a call.
+    /// The callee-saved registers. All SGPRs from s30 up are assumed to be among them. Newer
+    /// compilers save only some stripes, but that is safe, since they never read the others after a
+    /// call.
     saved: Set,
     clobbered: Set,
 }
 
 /// What a call does to the registers.
 #[derive(Clone, Copy)]
-pub(super) struct Effect {
+pub(super) struct CallEffect {
     reads: Set,
     /// Overwritten on every path.
     replaces: Set,
@@ -37,7 +38,7 @@ pub(super) struct Effect {
     writes: Set,
 }
 
-impl Effect {
+impl CallEffect {
     /// The effect of a call that goes to one or the other.
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -49,7 +50,7 @@ impl Effect {
 }
 
 /// The effects of a function's calls whose callees are known, by step.
-pub(super) type Callees = rustc_hash::FxHashMap<usize, Effect>;
+pub(super) type Callees = rustc_hash::FxHashMap<usize, CallEffect>;
 
 impl Convention {
     pub fn of(target: Target) -> Self {
@@ -75,12 +76,13 @@ impl Convention {
     pub fn apply(&self, code: &mut Code, callees: &Callees, preloaded: Set) {
         let named = code.named;
         for (step, mut unread) in self.unread_at_exits(code) {
-            // The low half of a 64-bit result is often read to make the high half.
+            // If v1 is a result, v0 is assumed to be one too, even if it was read after its last
+            // write: the low half of a 64-bit result is often read to make the high half.
             if unread.contains(V0 + 1) {
                 unread.set(V0, true);
             }
             let mut needed = match code.at(step).role {
-                Role::Return => unread & (self.results | self.saved),
+                CallRole::Return => unread & (self.results | self.saved),
                 _ => unread & self.saved,
             };
             needed.set(STACK_POINTER, true);
@@ -90,25 +92,28 @@ impl Convention {
     }
 
     /// What a call of this function does.
-    pub fn effect_of(&self, mut code: Code, callees: &Callees) -> Effect {
+    pub fn effect_of(&self, mut code: Code, callees: &Callees) -> CallEffect {
         self.apply_to_calls(&mut code, callees, self.arguments, Set::ALL);
         let lanes = Lanes::new(&code);
         let live_at_entry = |code: &Code| {
             let ends = liveness::ends(code, &lanes, Set::ALL);
-            (code.entries.iter()).fold(Set::EMPTY, |live, &entry| live | ends[entry].at_start)
+            code.entries
+                .iter()
+                .fold(Set::EMPTY, |live, &entry| live | ends[entry].at_start)
         };
         let mut reads = live_at_entry(&code) - self.saved;
         reads.set(STACK_POINTER, true);
         let writes =
             Set::from_iter((0..code.len()).flat_map(|step| code.writes(step))) - self.saved;
-        // With all of these needed on return, those that are live at the entry may get through.
+        // To find the registers that every path overwrites, pretend that each exit reads all the
+        // written ones. Any that is then live at the entry keeps its old value on some path.
         for step in 0..code.len() {
             if is_exit(code.at(step).role) {
                 let replaced = Set::from_iter(code.writes(step));
                 code.imply(step, writes - replaced, Access::Read);
             }
         }
-        Effect {
+        CallEffect {
             reads,
             replaces: writes - live_at_entry(&code),
             writes,
@@ -116,27 +121,31 @@ impl Convention {
     }
 
     fn apply_to_calls(&self, code: &mut Code, callees: &Callees, preloaded: Set, counted: Set) {
-        let is_call = |role| matches!(role, Role::Call | Role::TailCall);
-        // What may be an argument: whatever was touched since the last call that clobbered it.
+        let is_call = |role| matches!(role, CallRole::Call | CallRole::TailCall);
+        // A register may be an argument if it was read or written since the last call that
+        // clobbered it.
         let touch = |step, held: &mut Transfer| {
             let touched = code.uses(step).iter().flat_map(|used| used.registers());
-            touched.for_each(|index| held.then(index, true));
-            if code.at(step).role == Role::Call {
-                let lost = (callees.get(&step)).map_or(self.clobbered, |callee| callee.replaces);
+            touched.for_each(|index| held.then_add(index));
+            if code.at(step).role == CallRole::Call {
+                let lost = callees
+                    .get(&step)
+                    .map_or(self.clobbered, |callee| callee.replaces);
                 held.adds = held.adds - lost;
                 held.removes |= lost;
-                held.then(V0, true);
+                held.then_add(V0);
             }
         };
         for (step, held) in sets_before(code, is_call, preloaded, touch) {
             let mut reads = held & self.arguments;
             reads.set(STACK_POINTER, true);
-            let effect = callees.get(&step).copied().unwrap_or(Effect {
+            let effect = callees.get(&step).copied().unwrap_or(CallEffect {
                 reads,
                 replaces: self.clobbered,
                 writes: self.clobbered,
             });
-            // A callee may read its return address from anywhere, but it is the call that writes it.
+            // The call itself writes the return address. So although the callee reads those
+            // registers, they are not live before the call.
             let link = Set::from_iter(code.writes(step));
             code.imply(step, (effect.reads - link) & counted, Access::Read);
             code.imply(step, effect.replaces & counted, Access::Write);
@@ -145,28 +154,29 @@ impl Convention {
         }
     }
 
-    /// What was written and not read since, which can only have been meant for the caller.
+    /// For each exit, the registers that were written and not read since. They are assumed to be
+    /// meant for the caller, as the write would otherwise be useless.
     fn unread_at_exits(&self, code: &Code) -> Vec<(usize, Set)> {
         sets_before(code, is_exit, Set::EMPTY, |step, unread| {
-            code.reads(step).for_each(|index| unread.then(index, false));
-            if code.at(step).role == Role::Call {
+            code.reads(step).for_each(|index| unread.then_remove(index));
+            if code.at(step).role == CallRole::Call {
                 unread.adds = unread.adds - self.clobbered;
                 unread.removes |= self.clobbered;
             } else {
-                code.writes(step).for_each(|index| unread.then(index, true));
+                code.writes(step).for_each(|index| unread.then_add(index));
             }
         })
     }
 }
 
-fn is_exit(role: Role) -> bool {
-    matches!(role, Role::Return | Role::TailCall)
+fn is_exit(role: CallRole) -> bool {
+    matches!(role, CallRole::Return | CallRole::TailCall)
 }
 
 /// Solves a downward problem, and gives its set before each step that has a `wanted` role.
 fn sets_before(
     code: &Code,
-    wanted: impl Fn(Role) -> bool,
+    wanted: impl Fn(CallRole) -> bool,
     at_entry: Set,
     advance: impl Fn(usize, &mut Transfer),
 ) -> Vec<(usize, Set)> {
@@ -187,7 +197,8 @@ fn sets_before(
     let sets = solve(&code.successors, Direction::Down, seeds, |segment, set| {
         transfers[segment].apply(set)
     });
-    (sites.into_iter())
+    sites
+        .into_iter()
         .map(|(step, segment, so_far)| (step, so_far.apply(sets[segment])))
         .collect()
 }

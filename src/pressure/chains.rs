@@ -9,15 +9,15 @@ use std::ops::Range;
 use petgraph::unionfind::UnionFind;
 
 use super::code::Code;
-use super::dataflow::Edges;
+use super::dataflow::Adjacency;
 use super::downward::{Touch, ValueId, Values, first_moment};
-use super::hints::Member;
+use super::hints::ChainTuple;
 use super::set::{self, Index, Set};
 use super::{Chain, ChainState};
 use crate::isa::{Op, Slot};
 
 /// A matrix instruction.
-struct Link<'v> {
+struct MatrixStep<'v> {
     step: usize,
     result: Touch<'v>,
     /// `None` if it adds to a constant.
@@ -25,7 +25,7 @@ struct Link<'v> {
 }
 
 /// The move of one register.
-struct Copy {
+struct RegisterCopy {
     step: usize,
     from: ValueId,
     to: ValueId,
@@ -33,12 +33,12 @@ struct Copy {
 
 #[derive(Default)]
 struct Class<'v> {
-    links: Vec<Link<'v>>,
-    copies: Vec<Copy>,
+    links: Vec<MatrixStep<'v>>,
+    copies: Vec<RegisterCopy>,
 }
 
 /// Every chain by its first instruction, with the tuples that could share one place.
-pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
+pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<ChainTuple>)> {
     let links: Vec<_> = (0..code.len())
         .filter_map(|step| link(code, values, step))
         .collect();
@@ -48,8 +48,12 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
     let copies: Vec<_> = (0..code.len())
         .flat_map(|step| copies(code, values, step))
         .collect();
-    let moves = (values.flows.iter().copied()).chain(copies.iter().map(|c| (c.from, c.to)));
-    let onward = Edges::new(values.all.len(), moves.clone());
+    let moves = values
+        .flows
+        .iter()
+        .copied()
+        .chain(copies.iter().map(|c| (c.from, c.to)));
+    let onward = Adjacency::new(values.all.len(), moves.clone());
     let inputs = links.iter().filter_map(|link| link.input);
     let is_result = reach(&onward, links.iter().flat_map(|link| link.result.written()));
     let is_input = reach(&onward.reversed(), inputs.flat_map(Touch::read));
@@ -63,7 +67,8 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
     for mut link in links {
         // A start value that is needed again, such as a shared zero, belongs to no chain.
         let dies = |value: ValueId| values.all[value].time.end <= first_moment(link.step) + 1;
-        link.input = (link.input)
+        link.input = link
+            .input
             .filter(|input| input.read().any(|value| is_result[value]) || input.read().all(dies));
         let input = link.input.into_iter().flat_map(Touch::read);
         let mut members = link.result.written().chain(input);
@@ -90,8 +95,10 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<Member>)> {
 
 impl Class<'_> {
     fn judge(&self, code: &Code, values: &Values) -> Chain {
-        let touches =
-            (self.links.iter()).flat_map(|link| link.input.into_iter().chain([link.result]));
+        let touches = self
+            .links
+            .iter()
+            .flat_map(|link| link.input.into_iter().chain([link.result]));
         let mut tuples: Vec<Range<Index>> = touches.map(|touch| touch.used.registers()).collect();
         tuples.sort_by_key(|tuple| (tuple.start, tuple.end));
         tuples.dedup();
@@ -99,7 +106,9 @@ impl Class<'_> {
         taken.extend(self.copies.iter().map(|copy| values.all[copy.to].register));
         let tuples: Vec<_> = tuples.into_iter().map(set::register).collect();
         let width = tuples.iter().map(|tuple| tuple.count).max().unwrap_or(0);
-        let fits_one_class = (tuples.iter()).all(|t| (t.file, t.count) == (tuples[0].file, width));
+        let fits_one_class = tuples
+            .iter()
+            .all(|t| (t.file, t.count) == (tuples[0].file, width));
 
         let mut copies: Vec<_> = self.copies.iter().map(|copy| copy.step).collect();
         copies.dedup();
@@ -109,7 +118,11 @@ impl Class<'_> {
                 1 if copies.is_empty() => ChainState::Intact,
                 _ => ChainState::Broken,
             },
-            instructions: (self.links.iter().map(|link| code.at(link.step).address)).collect(),
+            instructions: self
+                .links
+                .iter()
+                .map(|link| code.at(link.step).address)
+                .collect(),
             width: width.into(),
             tuples: tuples.iter().map(ToString::to_string).collect(),
             copies: copies.len() as u32,
@@ -117,12 +130,12 @@ impl Class<'_> {
         }
     }
 
-    fn members(&self) -> Vec<Member> {
+    fn members(&self) -> Vec<ChainTuple> {
         let mut members = Vec::new();
         for link in &self.links {
             let input = link.input.and_then(|input| input.read().next());
             let values = input.into_iter().chain(link.result.written().next());
-            members.extend(values.map(|value| Member {
+            members.extend(values.map(|value| ChainTuple {
                 value,
                 handover: first_moment(link.step),
             }));
@@ -131,9 +144,9 @@ impl Class<'_> {
     }
 }
 
-fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<Link<'v>> {
+fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<MatrixStep<'v>> {
     let accumulator = code.at(step).instruction.accumulator()?;
-    Some(Link {
+    Some(MatrixStep {
         step,
         result: operand(code, values, step, Slot::Dst)?,
         input: operand(code, values, step, accumulator.slot),
@@ -141,11 +154,17 @@ fn link<'v>(code: &'v Code, values: &'v Values, step: usize) -> Option<Link<'v>>
 }
 
 fn operand<'v>(code: &'v Code, values: &'v Values, step: usize, slot: Slot) -> Option<Touch<'v>> {
-    (values.of(code, step)).find(|touch| touch.used.slot == Some(slot))
+    values
+        .of(code, step)
+        .find(|touch| touch.used.slot == Some(slot))
 }
 
 /// The registers that a step copies unchanged.
-fn copies<'v>(code: &'v Code, values: &'v Values, step: usize) -> impl Iterator<Item = Copy> {
+fn copies<'v>(
+    code: &'v Code,
+    values: &'v Values,
+    step: usize,
+) -> impl Iterator<Item = RegisterCopy> {
     let instruction = &code.at(step).instruction;
     let moves = match instruction.op() {
         Op::AccMov => [true, false],
@@ -157,18 +176,20 @@ fn copies<'v>(code: &'v Code, values: &'v Values, step: usize) -> impl Iterator<
         _ => [false; 2],
     };
     let slots = [(Slot::Src0, Slot::Dst), (Slot::YSrc0, Slot::YDst)];
-    (slots.into_iter().zip(moves))
+    slots
+        .into_iter()
+        .zip(moves)
         .filter(|&(_, moves)| moves)
         .filter_map(move |((from, to), _)| {
             let [from, to] = [from, to].map(|slot| operand(code, values, step, slot));
             Some(from?.read().zip(to?.written()))
         })
         .flatten()
-        .map(move |(from, to)| Copy { step, from, to })
+        .map(move |(from, to)| RegisterCopy { step, from, to })
 }
 
 /// For each value, whether it can be reached from `sources`.
-fn reach(edges: &Edges, sources: impl Iterator<Item = ValueId>) -> Vec<bool> {
+fn reach(edges: &Adjacency, sources: impl Iterator<Item = ValueId>) -> Vec<bool> {
     let mut reached = vec![false; edges.nodes()];
     let mut pending: Vec<_> = sources.collect();
     while let Some(value) = pending.pop() {

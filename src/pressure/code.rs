@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use super::dataflow::Edges;
+use super::dataflow::Adjacency;
 use super::set::{self, Index, Set};
-use crate::code::{ControlFlow, Located};
+use crate::code::{ControlFlow, FlowInstruction};
 use crate::isa::{Access, File, Slot};
 
 /// An instruction's use of a run of registers.
@@ -36,7 +36,8 @@ impl Use {
         self.first.into()..(self.first + self.count).into()
     }
 
-    /// A partial write does not: it only lets the old value live on, if the new one does.
+    /// Whether it reads the registers. A partial write is not a read: it keeps the old value live
+    /// only if the new one is live.
     pub fn reads(&self) -> bool {
         matches!(self.access, Access::Read | Access::ReadWrite)
     }
@@ -50,7 +51,7 @@ pub(super) struct Code {
     pub flow: ControlFlow,
     /// Ranges of steps, which are indices into `flow.instructions`. In address order.
     pub segments: Vec<Range<usize>>,
-    pub successors: Edges,
+    pub successors: Adjacency,
     pub entries: Vec<usize>,
     /// Every register that an instruction names.
     pub named: Set,
@@ -82,12 +83,19 @@ impl Code {
         }
         let of_block = &of_block;
         let edges = flow.blocks.iter().zip(of_block).flat_map(|(block, own)| {
-            let onward = (block.successors.iter()).map(|&next| (own.end - 1, of_block[next].start));
+            let onward = block
+                .successors
+                .iter()
+                .map(|&next| (own.end - 1, of_block[next].start));
             own.clone().zip(own.start + 1..own.end).chain(onward)
         });
         Self {
-            successors: Edges::new(segments.len(), edges),
-            entries: (flow.entries.iter().map(|&block| of_block[block].start)).collect(),
+            successors: Adjacency::new(segments.len(), edges),
+            entries: flow
+                .entries
+                .iter()
+                .map(|&block| of_block[block].start)
+                .collect(),
             named: uses.iter().flat_map(Use::registers).collect(),
             flow,
             segments,
@@ -101,7 +109,7 @@ impl Code {
         self.spans.len()
     }
 
-    pub fn at(&self, step: usize) -> &Located {
+    pub fn at(&self, step: usize) -> &FlowInstruction {
         &self.flow.instructions[step]
     }
 
@@ -126,7 +134,8 @@ impl Code {
             self.uses.extend_from_within(self.spans[step].clone());
             self.spans[step].start = start;
         }
-        (self.uses).extend(registers.iter().map(|index| Use::implied(index, access)));
+        self.uses
+            .extend(registers.iter().map(|index| Use::implied(index, access)));
         self.spans[step].end = self.uses.len();
     }
 }
@@ -137,7 +146,7 @@ struct Written {
     exec: bool,
 }
 
-fn add_uses(located: &Located, uses: &mut Vec<Use>) -> Written {
+fn add_uses(located: &FlowInstruction, uses: &mut Vec<Use>) -> Written {
     let mut written = Written::default();
     for (register, operand) in located.instruction.registers() {
         if operand.access.writes() {

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::set::Set;
 
 /// Directed edges between nodes that are numbered from 0.
-pub(super) struct Edges {
+pub(super) struct Adjacency {
     starts: Vec<usize>,
     targets: Vec<u32>,
 }
 
-impl Edges {
+impl Adjacency {
     pub fn new(nodes: usize, pairs: impl Iterator<Item = (usize, usize)> + Clone) -> Self {
         let mut starts = vec![0; nodes + 1];
         pairs.clone().for_each(|(from, _)| starts[from] += 1);
@@ -59,10 +59,16 @@ impl Transfer {
         (set - self.removes) | self.adds
     }
 
-    /// Follows it by putting `index` in, or taking it out.
-    pub fn then(&mut self, index: usize, member: bool) {
-        self.adds.set(index, member);
-        self.removes.set(index, !member);
+    /// Extends it to put `index` in afterwards.
+    pub fn then_add(&mut self, index: usize) {
+        self.adds.set(index, true);
+        self.removes.set(index, false);
+    }
+
+    /// Extends it to take `index` out afterwards.
+    pub fn then_remove(&mut self, index: usize) {
+        self.adds.set(index, false);
+        self.removes.set(index, true);
     }
 }
 
@@ -75,7 +81,7 @@ pub(super) enum Direction {
 
 /// What flows into each node, given what `seeds` put there to begin with.
 pub(super) fn solve(
-    edges: &Edges,
+    edges: &Adjacency,
     direction: Direction,
     seeds: impl IntoIterator<Item = (usize, Set)>,
     transfer: impl Fn(usize, Set) -> Set,
@@ -102,8 +108,9 @@ pub(super) fn solve(
     inputs
 }
 
-/// A work list that is taken in rising order, round and round. What a loop sends back waits for
-/// the next round, so the rounds go with how deeply loops nest and not with how many there are.
+/// A work list that is emptied in rounds, each in rising order. An item that a loop sends back
+/// waits for the next round. So the number of rounds grows with how deeply loops nest, not with how
+/// many there are.
 pub(super) struct Sweeps<T> {
     this_round: BTreeSet<T>,
     next_round: BTreeSet<T>,
@@ -120,9 +127,10 @@ impl<T: Ord + Copy> Sweeps<T> {
     }
 
     pub fn push(&mut self, item: T) {
-        match Some(item) > self.last {
-            true => self.this_round.insert(item),
-            false => self.next_round.insert(item),
+        if Some(item) > self.last {
+            self.this_round.insert(item)
+        } else {
+            self.next_round.insert(item)
         };
     }
 

@@ -7,14 +7,14 @@
 use std::ops::Range;
 
 use super::code::{Code, Use};
-use super::liveness::Ends;
+use super::liveness::LiveEnds;
 use super::set::{Index, REGISTERS, Set};
 use super::upward::Track;
 use crate::isa::Access;
 
 pub(super) type ValueId = usize;
 
-pub(super) struct Value {
+pub(super) struct LiveValue {
     pub register: Index,
     /// Empty for one that only passes through a segment without instructions.
     pub time: Range<u32>,
@@ -22,7 +22,7 @@ pub(super) struct Value {
 
 #[derive(Default)]
 pub(super) struct Values {
-    pub all: Vec<Value>,
+    pub all: Vec<LiveValue>,
     /// Where one value goes on as another: across an edge, or under a write that keeps some of it.
     pub flows: Vec<(ValueId, ValueId)>,
     /// Where an instruction needs its result in the register of a source.
@@ -40,7 +40,7 @@ pub(super) fn first_moment(step: usize) -> u32 {
 type Holders = [Option<u32>; REGISTERS];
 
 impl Values {
-    pub fn new(code: &Code, ends: &[Ends], track: &Track) -> Self {
+    pub fn new(code: &Code, ends: &[LiveEnds], track: &Track) -> Self {
         let mut values = Self {
             touched: vec![[None; 2]; track.fates.len()],
             starts: track.starts.clone(),
@@ -59,9 +59,10 @@ impl Values {
         let (mut arriving, mut leaving) = (Vec::new(), Vec::new());
         for (segment, (steps, ends)) in code.segments.iter().zip(ends).enumerate() {
             let now = first_moment(steps.start);
-            let running_on = match continues(segment) {
-                true => open & ends.at_start,
-                false => Set::EMPTY,
+            let running_on = if continues(segment) {
+                open & ends.at_start
+            } else {
+                Set::EMPTY
             };
             for index in (open - running_on).iter() {
                 values.close(&mut holders, index, now);
@@ -116,7 +117,8 @@ impl Values {
             }
         }
         for (at, (used, index)) in registers().filter(|(_, (used, _))| used.writes()) {
-            // The registers that a callee clobbers are its own affair.
+            // A register that a callee clobbers, and that is dead afterwards, holds no value of
+            // this function.
             if used.slot.is_none() && !track.fates[at].goes_on {
                 continue;
             }
@@ -141,7 +143,7 @@ impl Values {
     }
 
     fn open(&mut self, register: Index, now: u32) -> u32 {
-        self.all.push(Value {
+        self.all.push(LiveValue {
             register,
             time: now..now,
         });
@@ -159,7 +161,10 @@ impl Values {
         let mut arriving = arriving.peekable();
         for from in leaving.iter().map(|&from| from as usize) {
             let register = self.all[from].register;
-            while (arriving.next_if(|&to| self.all[to].register < register)).is_some() {}
+            while arriving
+                .next_if(|&to| self.all[to].register < register)
+                .is_some()
+            {}
             let to = arriving.next_if(|&to| self.all[to].register == register);
             self.flows.extend(to.map(|to| (from, to)));
         }
@@ -180,6 +185,8 @@ impl Touch<'_> {
     }
 
     pub fn written(self) -> impl Iterator<Item = ValueId> {
-        (self.values.iter()).filter_map(|[_, after]| Some((*after)? as usize))
+        self.values
+            .iter()
+            .filter_map(|[_, after]| Some((*after)? as usize))
     }
 }

@@ -13,7 +13,8 @@ use super::intervals::Interval;
 pub(super) struct Timeline {
     /// Ends by starts. No two overlap.
     taken: BTreeMap<u32, u32>,
-    /// The last to be in the way. Intervals come in order, so it is mostly in the next one's too.
+    /// The last taken range that blocked a request. Intervals come in order, so it usually blocks
+    /// the next request too, which saves a search.
     obstacle: Range<u32>,
 }
 
@@ -58,7 +59,9 @@ fn first_fit(interval: &Interval, slots: &mut Vec<Timeline>) -> usize {
     let mut first = interval.phase;
     let pieces = || interval.pieces.iter();
     while !pieces().all(|piece| {
-        (slots.get_mut(first + piece.column)).is_none_or(|slot| slot.is_free(&piece.time))
+        slots
+            .get_mut(first + piece.column)
+            .is_none_or(|slot| slot.is_free(&piece.time))
     }) {
         first += interval.alignment;
     }

@@ -6,31 +6,31 @@ use std::collections::BTreeMap;
 
 use super::downward::{ValueId, Values};
 use super::greedy::Timeline;
-use super::intervals::{Interval, Intervals, Piece};
+use super::intervals::{ColumnSpan, Interval, Intervals};
 
 /// A tuple of a chain.
-pub(super) struct Member {
+pub(super) struct ChainTuple {
     /// The value in its first register.
     pub value: ValueId,
-    /// The moment at which its instruction has both the accumulator and the result. In one place
-    /// they are the same register, so that moment is no conflict.
+    /// The moment at which its instruction holds both the accumulator and the result. Once the
+    /// chain is merged they share their registers, so an overlap at this moment is no conflict.
     pub handover: u32,
 }
 
 /// Intervals that were merged. Columns are counted from the first one's.
-struct Group {
+struct MergedIntervals {
     leader: usize,
     columns: BTreeMap<isize, Timeline>,
-    pieces: Vec<(isize, Piece)>,
+    pieces: Vec<(isize, ColumnSpan)>,
 }
 
 /// The intervals, with those of each chain merged.
 pub(super) fn merged(
     intervals: Intervals,
     values: &Values,
-    chains: &[Vec<Member>],
+    chains: &[Vec<ChainTuple>],
 ) -> Vec<Interval> {
-    let mut groups: Vec<Group> = Vec::new();
+    let mut groups: Vec<MergedIntervals> = Vec::new();
     // For each interval, its group and the column at which it starts there.
     let mut joined = vec![None; intervals.all.len()];
     for chain in chains {
@@ -42,7 +42,7 @@ pub(super) fn merged(
             let (group, wanted) = *home.get_or_insert_with(|| match joined[at] {
                 Some((group, start)) => (group, start + column),
                 None => {
-                    groups.push(Group {
+                    groups.push(MergedIntervals {
                         leader: at,
                         columns: BTreeMap::new(),
                         pieces: Vec::new(),
@@ -57,20 +57,26 @@ pub(super) fn merged(
     }
     let groups = groups.into_iter().map(|group| group.finish(&intervals.all));
     let groups: Vec<_> = groups.collect();
-    let alone = (intervals.all.into_iter().zip(joined)).filter(|(_, joined)| joined.is_none());
+    let alone = intervals
+        .all
+        .into_iter()
+        .zip(joined)
+        .filter(|(_, joined)| joined.is_none());
     alone.map(|(interval, _)| interval).chain(groups).collect()
 }
 
-impl Group {
+impl MergedIntervals {
     /// Adds an interval at `start`, unless it is live together with what is there.
-    fn join(&mut self, interval: &Interval, start: isize, chain: &[Member]) -> bool {
+    fn join(&mut self, interval: &Interval, start: isize, chain: &[ChainTuple]) -> bool {
         let mut pieces = Vec::new();
         for mut piece in interval.pieces.iter().cloned() {
             let column = start + piece.column as isize;
             let timeline = self.columns.entry(column).or_default();
             let time = &mut piece.time;
             let mut is_shared = |moment: u32| {
-                (chain.binary_search_by_key(&moment, |member| member.handover)).is_ok()
+                chain
+                    .binary_search_by_key(&moment, |member| member.handover)
+                    .is_ok()
                     && !timeline.is_free(&(moment..moment + 1))
             };
             time.start += u32::from(is_shared(time.start));
@@ -97,8 +103,10 @@ impl Group {
             columns.clone().min().unwrap_or(0),
             columns.max().unwrap_or(0),
         );
-        let mut pieces: Vec<_> = (self.pieces.into_iter())
-            .map(|(column, piece)| Piece {
+        let mut pieces: Vec<_> = self
+            .pieces
+            .into_iter()
+            .map(|(column, piece)| ColumnSpan {
                 column: column.abs_diff(low),
                 ..piece
             })

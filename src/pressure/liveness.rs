@@ -11,7 +11,7 @@ use crate::isa::{Access, Op};
 
 /// What is live at the ends of one segment.
 #[derive(Clone, Copy)]
-pub(super) struct Ends {
+pub(super) struct LiveEnds {
     pub at_start: Set,
     pub at_end: Set,
     /// The part of `at_end` that is needed by lanes which sit the segment out. No write in the
@@ -24,7 +24,7 @@ pub(super) struct Ends {
 }
 
 /// `preloaded` are the registers that hold something at the entry, as far as is known.
-pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<Ends> {
+pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<LiveEnds> {
     let scalar: Set = SGPRS.collect();
     let segments = 0..code.segments.len();
     let (on, off): (Vec<_>, Vec<_>) = segments.clone().map(|at| transfers(code, at)).unzip();
@@ -41,7 +41,7 @@ pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<Ends> {
 
     let (filled, writes) = filled(code, preloaded);
     let mut ends: Vec<_> = segments
-        .map(|segment| Ends {
+        .map(|segment| LiveEnds {
             at_start: on[segment].apply(of_wave[segment]),
             at_end: of_wave[segment],
             kept: Set::EMPTY,
@@ -77,10 +77,14 @@ pub(super) fn reads_idle_lanes(code: &Code, step: usize) -> bool {
 fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
     let (mut on, mut off) = (Transfer::NOTHING, Set::EMPTY);
     for step in code.segments[segment].clone().rev() {
-        for used in (code.uses(step).iter()).filter(|used| used.access == Access::Write) {
-            used.registers().for_each(|index| on.then(index, false));
+        for used in code
+            .uses(step)
+            .iter()
+            .filter(|used| used.access == Access::Write)
+        {
+            used.registers().for_each(|index| on.then_remove(index));
         }
-        code.reads(step).for_each(|index| on.then(index, true));
+        code.reads(step).for_each(|index| on.then_add(index));
         if reads_idle_lanes(code, step) {
             off.extend(code.reads(step));
         }
@@ -93,7 +97,9 @@ fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
 /// A register that nothing has written yet is not live, even if its first write is a partial one.
 /// One that is read all the same is taken for an input.
 fn filled(code: &Code, preloaded: Set) -> (Vec<Set>, Vec<Set>) {
-    let writes: Vec<Set> = (code.segments.iter())
+    let writes: Vec<Set> = code
+        .segments
+        .iter()
         .map(|steps| steps.clone().flat_map(|step| code.writes(step)).collect())
         .collect();
     let mut filled = solve(&code.successors, Direction::Down, [], |segment, filled| {
@@ -102,7 +108,10 @@ fn filled(code: &Code, preloaded: Set) -> (Vec<Set>, Vec<Set>) {
     let mut inputs = preloaded;
     for (steps, mut filled) in code.segments.iter().zip(filled.iter().copied()) {
         for step in steps.clone() {
-            for used in (code.uses(step).iter()).filter(|used| used.reads() && used.slot.is_some())
+            for used in code
+                .uses(step)
+                .iter()
+                .filter(|used| used.reads() && used.slot.is_some())
             {
                 inputs.extend(used.registers().filter(|&index| !filled.contains(index)));
             }

@@ -8,6 +8,8 @@
 //! | `upward`, `downward` | The pressure within it, and the values that make it up |
 //! | `intervals`, `greedy` | The estimate |
 //! | `chains`, `hints` | Matrix chains, and the estimate with each in one place |
+//! | `set`, `dataflow` | Sets of registers, and the fixed-point solver over them |
+//! | `profile` | The result |
 
 mod calls;
 mod chains;
@@ -36,12 +38,12 @@ use crate::code::{ControlFlow, Survey};
 use crate::image::Image;
 use crate::isa::{File, Op};
 use crate::program::{Figure, Function};
-use calls::{Callees, Convention, Effect};
+use calls::{CallEffect, Callees, Convention};
 use code::Code;
 use downward::Values;
 use intervals::Intervals;
 use lanes::Lanes;
-use liveness::Ends;
+use liveness::LiveEnds;
 use set::{AGPRS, SGPRS, Set, VGPRS};
 
 /// How far down the call graph callees are read. Below that, the convention stands in for them.
@@ -55,7 +57,7 @@ pub(crate) struct Profiler<'i> {
     is_first: bool,
     convention: Convention,
     /// By address and by the depth that was left, so that no result depends on an earlier one.
-    effects: FxHashMap<(u64, u32), Option<Effect>>,
+    effects: FxHashMap<(u64, u32), Option<CallEffect>>,
 }
 
 impl<'i> Profiler<'i> {
@@ -79,12 +81,14 @@ impl<'i> Profiler<'i> {
         let intervals = Intervals::new(&code, &values, self.image.target);
         let greedy = greedy::estimate(&intervals.all);
 
-        let (kept, dropped): (Vec<_>, Vec<_>) = (chains::find(&code, &values).into_iter())
+        let (kept, dropped): (Vec<_>, Vec<_>) = chains::find(&code, &values)
+            .into_iter()
             .partition(|(chain, _)| chain.state != ChainState::Incompatible);
         let (mfma_chains, members): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
-        let hinted = match members.is_empty() {
-            true => greedy,
-            false => greedy::estimate(&hints::merged(intervals, &values, &members)),
+        let hinted = if members.is_empty() {
+            greedy
+        } else {
+            greedy::estimate(&hints::merged(intervals, &values, &members))
         };
         let mut line = String::new();
         for (point, located) in track.points.iter_mut().zip(&code.flow.instructions) {
@@ -92,8 +96,11 @@ impl<'i> Profiler<'i> {
             _ = write!(line, "{}", located.instruction);
             point.text.clone_from(&line);
         }
-        let peak =
-            (track.points.iter().map(|point| point.peak)).fold(Counts::default(), Counts::max);
+        let peak = track
+            .points
+            .iter()
+            .map(|point| point.peak)
+            .fold(Counts::default(), Counts::max);
         let mut profile = Profile {
             allocated: allocated(function, &code),
             peak,
@@ -121,7 +128,7 @@ impl<'i> Profiler<'i> {
         self.survey.as_ref()?.control_flow(address)
     }
 
-    fn solve(&mut self, address: u64) -> Option<(Code, Vec<Ends>)> {
+    fn solve(&mut self, address: u64) -> Option<(Code, Vec<LiveEnds>)> {
         let mut code = Code::new(self.control_flow(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
         let kernels = &self.image.kernels;
@@ -132,7 +139,8 @@ impl<'i> Profiler<'i> {
             let sgprs = SGPRS.take(granted.preloaded_sgprs as usize + 1);
             Set::from_iter(VGPRS.take(granted.preloaded_vgprs as usize).chain(sgprs))
         });
-        (self.convention).apply(&mut code, &callees, preloaded.unwrap_or(Set::EMPTY));
+        self.convention
+            .apply(&mut code, &callees, preloaded.unwrap_or(Set::EMPTY));
         let ends = liveness::ends(&code, &Lanes::new(&code), preloaded.unwrap_or(Set::ALL));
         Some((code, ends))
     }
@@ -146,7 +154,7 @@ impl<'i> Profiler<'i> {
         known.collect()
     }
 
-    fn effect(&mut self, address: u64, depth: u32) -> Option<Effect> {
+    fn effect(&mut self, address: u64, depth: u32) -> Option<CallEffect> {
         let below = depth.checked_sub(1)?;
         if let Some(&effect) = self.effects.get(&(address, depth)) {
             return effect;
@@ -162,12 +170,16 @@ impl<'i> Profiler<'i> {
     }
 }
 
-/// A figure that is only a lower bound may assume another wave size than the code was read at.
+/// The registers that the function takes by itself. A lower bound may have been counted at another
+/// wave size than `code` was decoded at, so it is raised to what `code` names.
 fn allocated(function: &Function, code: &Code) -> Counts {
     let named = code.named.extent();
-    let count = |figure: Figure, named: u32| match figure.exact {
-        true => figure.value,
-        false => figure.value.max(named),
+    let count = |figure: Figure, named: u32| {
+        if figure.exact {
+            figure.value
+        } else {
+            figure.value.max(named)
+        }
     };
     Counts {
         vgprs: count(function.vgprs, named.vgprs),
@@ -176,7 +188,7 @@ fn allocated(function: &Function, code: &Code) -> Counts {
     }
 }
 
-fn maxima(code: &Code, ends: &[Ends], points: &[Point], mut peak: Counts) -> Vec<Maximum> {
+fn maxima(code: &Code, ends: &[LiveEnds], points: &[Point], mut peak: Counts) -> Vec<Maximum> {
     let files = [
         ("vgprs", File::Vgpr, VGPRS),
         ("agprs", File::Agpr, AGPRS),
@@ -217,12 +229,15 @@ fn caveats(code: &Code, start: u64) -> Vec<String> {
 
 /// Turns the addresses that an image gave to a relocatable section back into offsets.
 fn count_from(section: u64, profile: &mut Profile) {
-    let chains = (profile.mfma_chains.iter_mut()).chain(&mut profile.dropped_mfma_chains);
-    (profile
+    let chains = profile
+        .mfma_chains
+        .iter_mut()
+        .chain(&mut profile.dropped_mfma_chains);
+    profile
         .instructions
         .iter_mut()
-        .map(|point| &mut point.address))
-    .chain(profile.maxima.iter_mut().map(|most| &mut most.address))
-    .chain(chains.flat_map(|chain| &mut chain.instructions))
-    .for_each(|address| *address = address.wrapping_sub(section));
+        .map(|point| &mut point.address)
+        .chain(profile.maxima.iter_mut().map(|most| &mut most.address))
+        .chain(chains.flat_map(|chain| &mut chain.instructions))
+        .for_each(|address| *address = address.wrapping_sub(section));
 }

@@ -13,9 +13,9 @@ use crate::report::pressure::Pressure;
 const MAXIMUM: Style = AnsiColor::Yellow.on_default().bold();
 
 /// A register file: its name in the JSON and in text, and how to get its count.
-type File = (&'static str, &'static str, fn(Counts) -> u32);
+type RegisterFile = (&'static str, &'static str, fn(Counts) -> u32);
 
-const FILES: [File; 3] = [
+const FILES: [RegisterFile; 3] = [
     ("vgprs", "VGPRs", |counts| counts.vgprs),
     ("agprs", "AGPRs", |counts| counts.agprs),
     ("sgprs", "SGPRs", |counts| counts.sgprs),
@@ -37,12 +37,14 @@ pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
     )?;
     figures(profile, out)?;
     chains(profile, out)?;
-    (profile.caveats.iter())
+    profile
+        .caveats
+        .iter()
         .try_for_each(|caveat| writeln!(out, "note: the figures may be too low: {caveat}"))
 }
 
-fn files(profile: &Profile) -> Vec<File> {
-    let is_shown = |(key, _, count): &File| *key != "agprs" || count(profile.allocated) > 0;
+fn files(profile: &Profile) -> Vec<RegisterFile> {
+    let is_shown = |(key, _, count): &RegisterFile| *key != "agprs" || count(profile.allocated) > 0;
     FILES.into_iter().filter(is_shown).collect()
 }
 
@@ -50,9 +52,13 @@ fn files(profile: &Profile) -> Vec<File> {
 fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let files = files(profile);
     write!(out, "{HEADING}{:10}", "")?;
-    (files.iter()).try_for_each(|(_, name, _)| write!(out, "{name:>13}"))?;
+    files
+        .iter()
+        .try_for_each(|(_, name, _)| write!(out, "{name:>13}"))?;
     write!(out, "{HEADING:#}\n{HEADING}{:>10}", "address")?;
-    (files.iter()).try_for_each(|_| write!(out, "  before peak"))?;
+    files
+        .iter()
+        .try_for_each(|_| write!(out, "  before peak"))?;
     writeln!(out, "  instruction{HEADING:#}")?;
     let mut line = Vec::new();
     for point in &profile.instructions {
@@ -65,7 +71,11 @@ fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         line.extend(b"  ");
         line.extend(point.text.as_bytes());
         out.write_all(&line)?;
-        for maximum in (profile.maxima.iter()).filter(|most| most.address == point.address) {
+        for maximum in profile
+            .maxima
+            .iter()
+            .filter(|most| most.address == point.address)
+        {
             for (_, name, _) in files.iter().filter(|(key, ..)| *key == maximum.file) {
                 let live = maximum.live.join(" ");
                 write!(out, "  {MAXIMUM}<- peak of {name}: {live}{MAXIMUM:#}")?;

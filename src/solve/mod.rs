@@ -71,7 +71,8 @@ impl Solution {
             .into_iter()
             .filter(|&component| component != removed)
         {
-            // Callees come first, so what comes before the removed component cannot lead to it.
+            // Components are numbered callees first. One with a lower number cannot reach the
+            // removed component, so its usage is unchanged.
             let usage = if component < removed {
                 self.usage[component.index()]
             } else {
@@ -90,11 +91,16 @@ impl Solution {
 
     /// The functions of a component, without its target sets.
     pub fn functions(&self, component: ComponentId) -> impl Iterator<Item = FunctionId> + Clone {
-        (self.components.members(component).iter()).filter_map(|&node| self.graph.function(node))
+        self.components
+            .members(component)
+            .iter()
+            .filter_map(|&node| self.graph.function(node))
     }
 
     pub fn cycles(&self) -> impl Iterator<Item = ComponentId> {
-        (self.components.callees_first()).filter(|&component| self.is_cycle(component))
+        self.components
+            .callees_first()
+            .filter(|&component| self.is_cycle(component))
     }
 
     /// The calls that make up the stack of `from`, starting with `from` itself.

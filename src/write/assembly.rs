@@ -1,7 +1,7 @@
 //! Assembly with its resource symbols, descriptors and metadata as constants. Only values are
 //! replaced, so comments, spacing and line ends stay as they were.
 
-use super::metadata::{Value, values};
+use super::metadata::{NoteValue, values};
 use crate::assembly::{
     AT_LEAST_COMMENT, Assembly, Constant, Directive, KernelDirectives, Links, OWN_COMMENT, Source,
     Span,
@@ -63,7 +63,8 @@ impl<'s> Rewrite<'s> {
     ) {
         let corrected = directives(stated, kernel, plan, analysis);
         let frame = analysis.program[kernel.function].frame;
-        // With no symbol to keep it, a kernel's own frame would be lost in the total.
+        // A kernel with no resource symbols has its own frame only in this directive. Once that
+        // holds the total, a comment must keep the frame.
         let unrecorded = frame.source == Some(crate::program::Source::Descriptor);
         for (directive, written, span) in &stated.directives {
             let value = corrected.iter().find(|(it, _)| it == directive);
@@ -104,8 +105,8 @@ impl<'s> Rewrite<'s> {
                 continue;
             }
             let text = match value {
-                Value::Count(count) => count.to_string(),
-                Value::Flag(flag) => flag.to_string(),
+                NoteValue::Count(count) => count.to_string(),
+                NoteValue::Flag(flag) => flag.to_string(),
             };
             if let Some((_, span)) = place(key) {
                 self.edits.push((span.clone(), text));
@@ -145,13 +146,15 @@ impl<'s> Rewrite<'s> {
     fn insert_line(&mut self, offset: usize, line: &str) {
         let before = &self.source.original[..offset];
         let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
-        let line_end = match before[..start].ends_with(b"\r\n") {
-            true => "\r\n",
-            false => "\n",
+        let line_end = if before[..start].ends_with(b"\r\n") {
+            "\r\n"
+        } else {
+            "\n"
         };
         let blank = |&byte: &u8| if byte == b'\t' { '\t' } else { ' ' };
         let indent: String = before[start..].iter().map(blank).collect();
-        (self.edits).push((offset..offset, format!("{line}{line_end}{indent}")));
+        self.edits
+            .push((offset..offset, format!("{line}{line_end}{indent}")));
     }
 
     fn finish(mut self) -> Vec<u8> {
@@ -198,7 +201,9 @@ fn directives(
     let rounds_right = target.vgpr_blocks(exact, need.wave)
         == target.vgpr_blocks(after.total_vgprs, need.wave)
         && target.accum_offset_blocks(exact)
-            >= (after.accum_offset).and_then(|split| target.accum_offset_blocks(split));
+            >= after
+                .accum_offset
+                .and_then(|split| target.accum_offset_blocks(split));
     let mut all = vec![
         (
             Directive::Vgprs,
