@@ -1,4 +1,4 @@
-"""What LLVM's operand data does not say, or says wrongly. docs/decoder.md lists the corrections."""
+"""What LLVM's operand data does not say, or says wrongly. docs/internals/decoder.md lists the corrections."""
 
 import re
 

@@ -10,7 +10,7 @@ fn spread(values: impl Iterator<Item = i64>) -> String {
     [50, 90, 99, 100].map(at).join(" / ")
 }
 
-/// Prints the rows of the tables in `docs/pressure.md`.
+/// Prints the rows of the tables in `docs/internals/pressure.md`.
 #[test]
 #[ignore = "reads 2 GB: set KDLINK_LIBRARIES to the folder given to scripts/fetch-libraries"]
 fn shipped_libraries_keep_every_invariant() {
