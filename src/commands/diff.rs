@@ -42,9 +42,13 @@ fn doubts(mut report: Report) -> Report {
             _ => finding.severity >= Severity::Warning,
         });
         let place = (object.path.clone(), object.origin.clone());
-        (object.findings).retain(|it| seen.insert((place.clone(), it.message.clone())));
+        object
+            .findings
+            .retain(|it| seen.insert((place.clone(), it.message.clone())));
     }
-    (report.code_objects).retain(|object| !object.findings.is_empty());
+    report
+        .code_objects
+        .retain(|object| !object.findings.is_empty());
     report
 }
 
@@ -102,7 +106,9 @@ fn parse(json: &[u8], context: &Context) -> Result<Report, String> {
         object
             .kernels
             .retain(|kernel| context.wants_kernel(&kernel.name));
-        (object.findings).retain(|it| it.kernel.iter().all(|name| context.wants_kernel(name)));
+        object
+            .findings
+            .retain(|it| it.kernel.iter().all(|name| context.wants_kernel(name)));
     }
     Ok(report)
 }

@@ -124,9 +124,10 @@ fn file_name(found: &Found) -> (String, &'static str) {
         .unwrap_or_default()
         .to_string_lossy();
     let input = &input[..input.floor_char_boundary(LONGEST_STEM)];
-    let stem = match found.site.origin.is_whole_file() {
-        true => format!("{input}.{}", found.elf.target.processor.name()),
-        false => format!("{input}.{}", found.site.origin.file_name()),
+    let stem = if found.site.origin.is_whole_file() {
+        format!("{input}.{}", found.elf.target.processor.name())
+    } else {
+        format!("{input}.{}", found.site.origin.file_name())
     };
     (stem, if found.elf.relocatable { "o" } else { "hsaco" })
 }

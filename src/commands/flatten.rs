@@ -73,7 +73,9 @@ pub fn flatten(
         _ => context.approve(report)?,
     };
 
-    let parts = (solved.as_ref()).map(|(links, it)| (links, &it.program, &it.solution));
+    let parts = solved
+        .as_ref()
+        .map(|(links, it)| (links, &it.program, &it.solution));
     let constants = assembly.constants(parts)?;
     if !outputs.is_empty() {
         let texts = rewrite(
@@ -166,7 +168,9 @@ fn solve<'a>(assembly: &Assembly<'a>, context: &Context) -> Result<Option<(Links
         return Ok(None);
     }
     // With no target there are no kernels, and nothing else depends on the GPU.
-    let target = (assembly.target).unwrap_or_else(|| Target::new(&Processor::all()[0]));
+    let target = assembly
+        .target
+        .unwrap_or_else(|| Target::new(&Processor::all()[0]));
     let (program, links) = assembly.to_program(target)?;
     // As in a link, `--kernel` leaves no other kernel short.
     Ok(Some((
@@ -239,12 +243,13 @@ fn list(assembly: &Assembly, constants: &[Vec<Constant>]) -> Vec<(String, i64)> 
         differs[symbol.first] |= symbol.value != listed[symbol.first].value;
     }
     let named = |(index, symbol): (usize, &Listed)| {
-        let name = match differs[symbol.first] {
-            true => format!(
+        let name = if differs[symbol.first] {
+            format!(
                 "{}:{}",
                 assembly.files[symbol.file].source.name, symbol.name
-            ),
-            false => (symbol.first == index).then_some(symbol.name)?.to_owned(),
+            )
+        } else {
+            (symbol.first == index).then_some(symbol.name)?.to_owned()
         };
         Some((name, symbol.value))
     };

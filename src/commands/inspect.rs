@@ -56,10 +56,14 @@ pub(super) fn describe(context: &Context, loaded: &Loaded) -> CodeObject {
         return object;
     }
     let program = &loaded.analysis.program;
-    let entries: FxHashMap<_, _> = (program.kernels.iter())
+    let entries: FxHashMap<_, _> = program
+        .kernels
+        .iter()
         .map(|kernel| (&*kernel.name, program[kernel.function].address))
         .collect();
-    let addresses: Vec<_> = (object.findings.iter())
+    let addresses: Vec<_> = object
+        .findings
+        .iter()
         .map(|finding| *entries.get(finding.kernel.as_deref()?)?)
         .collect();
     let locations = lines::locate(loaded.binary, &addresses);

@@ -36,7 +36,8 @@ pub fn pressure(
     function: &str,
     options: &Options,
 ) -> Result<Pressure> {
-    let (name, number) = (function.rsplit_once('@'))
+    let (name, number) = function
+        .rsplit_once('@')
         .and_then(|(name, number)| Some((name, Some(number.parse().ok()?))))
         .unwrap_or((function, None));
     let (pattern, context) = (Pattern::new(name), Context::new(options)?);
@@ -70,7 +71,12 @@ pub fn pressure(
             Ok(is_chosen.then(|| profile(&loaded, chosen.id, &context)))
         })?;
         let changed = || Err(Error::file(&chosen.place, "it changed while it was read"));
-        (again.results.into_iter().flatten().next()).unwrap_or_else(changed)
+        again
+            .results
+            .into_iter()
+            .flatten()
+            .next()
+            .unwrap_or_else(changed)
     })?;
     Ok(Pressure {
         doubts: context.with_unmatched_names(pressure.doubts),
@@ -114,9 +120,10 @@ fn choose(mut found: Vec<Candidate>, name: &str, number: Option<usize>) -> Resul
     if found.len() > LISTED {
         lines.push(format!("  and {} more", found.len() - LISTED));
     }
-    let way = match found.iter().all(|other| other.target == found[0].target) {
-        true => "a more exact name",
-        false => "--target",
+    let way = if found.iter().all(|other| other.target == found[0].target) {
+        "a more exact name"
+    } else {
+        "--target"
     };
     lines.push(format!("  help: choose one with {way}, or as `{name}@1`"));
     Err(Error::Usage(lines.join("\n")))
@@ -124,7 +131,12 @@ fn choose(mut found: Vec<Candidate>, name: &str, number: Option<usize>) -> Resul
 
 fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error {
     let of_each = analyse(&Input::paths(inputs), context, |loaded| {
-        let defined = (loaded.analysis.program.functions.iter()).filter(|f| f.address.is_some());
+        let defined = loaded
+            .analysis
+            .program
+            .functions
+            .iter()
+            .filter(|f| f.address.is_some());
         let spellings = defined.flat_map(|function| names::spellings(&function.name));
         Ok(names::nearest(name, spellings).map(String::from))
     });
@@ -162,19 +174,21 @@ fn profile(loaded: &Loaded, id: FunctionId, context: &Context) -> Result<Pressur
     let program = &loaded.analysis.program;
     let target = program.target.processor.name();
     let fail = |cause: &str| Error::file(&loaded.site, cause);
-    let binary = (loaded.binary)
+    let binary = loaded
+        .binary
         .ok_or_else(|| fail("`pressure` needs machine code; assemble or compile it first"))?;
     let mut profiler = Profiler::new(binary.image)
         .ok_or_else(|| fail(&format!("there is no decoder for {target}")))?;
-    let profile =
-        (profiler.profile(&program[id])).ok_or_else(|| fail("the function has no code"))?;
+    let profile = profiler
+        .profile(&program[id])
+        .ok_or_else(|| fail("the function has no code"))?;
     Ok(Pressure {
         schema: SCHEMA,
         function: program[id].name.to_string(),
-        path: (program
+        path: program
             .unit_of(id)
-            .filter(|_| !binary.image.inputs.is_empty()))
-        .map_or_else(|| loaded.site.to_string(), |unit| unit.name.clone()),
+            .filter(|_| !binary.image.inputs.is_empty())
+            .map_or_else(|| loaded.site.to_string(), |unit| unit.name.clone()),
         target: target.to_owned(),
         greedy_vgprs: profile.greedy.vgprs,
         profile,

@@ -56,7 +56,8 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
     }
     for object in &mut report.code_objects {
         object.kernels.retain(|found| matched.contains(&found.name));
-        (object.findings)
+        object
+            .findings
             .retain(|finding| finding.kernel.iter().all(|name| matched.contains(name)));
     }
     report

@@ -77,7 +77,9 @@ pub(crate) fn between(old: &Report, new: &Report) -> Diff {
 fn builds<'r>(report: &'r Report) -> Vec<Build<'r>> {
     let build = |object: &'r CodeObject| Build {
         object,
-        incomplete: (object.findings.iter())
+        incomplete: object
+            .findings
+            .iter()
             .filter(|finding| finding.rule == Rule::UndefinedCallee)
             .filter_map(|finding| finding.kernel.as_deref())
             .collect(),
@@ -87,7 +89,8 @@ fn builds<'r>(report: &'r Report) -> Vec<Build<'r>> {
 }
 
 fn sides<'r>(builds: &'r [Build<'r>]) -> Vec<Side<'r>> {
-    (builds.iter())
+    builds
+        .iter()
         .flat_map(|build| {
             build
                 .object
@@ -314,8 +317,10 @@ impl<'r> Side<'r> {
 
     fn largest(self, set_by: &'r Option<String>, figure: fn(Own) -> u32) -> Option<&'r str> {
         set_by.as_deref().or_else(|| {
-            let largest =
-                (self.reached(Followed::All).into_iter()).min_by_key(|f| Reverse(figure(f.own)));
+            let largest = self
+                .reached(Followed::All)
+                .into_iter()
+                .min_by_key(|f| Reverse(figure(f.own)));
             Some(&largest?.name)
         })
     }

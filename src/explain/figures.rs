@@ -24,7 +24,13 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         required.vgprs,
         allocated.vgprs,
     );
-    if need.vgprs > usage.vgprs.value {
+    if let Some(function) = need.indexed_vgprs {
+        vgprs.notes.push(format!(
+            "{} indexes a vector of registers, which may reach {}",
+            subject.name(function),
+            need.vgprs
+        ));
+    } else if need.vgprs > usage.vgprs.value {
         vgprs.notes.push(format!(
             "the hardware fills {} with work-item ids",
             need.vgprs

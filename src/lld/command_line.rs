@@ -152,7 +152,10 @@ impl CommandLine {
     /// Whether some option is left out of the run that is analysed.
     pub fn holds_back(&self) -> bool {
         self.map.is_some()
-            || (self.arguments.iter()).any(|argument| matches!(argument, Argument::FinalOnly(_)))
+            || self
+                .arguments
+                .iter()
+                .any(|argument| matches!(argument, Argument::FinalOnly(_)))
     }
 
     /// Every file that the link reads, as far as its arguments show.
@@ -233,7 +236,8 @@ fn find_library(item: &Item, folders: &[PathBuf], only_static: bool) -> Option<P
         None if only_static => vec![with_suffix(b".a")],
         None => vec![with_suffix(b".so"), with_suffix(b".a")],
     };
-    (folders.iter())
+    folders
+        .iter()
         .flat_map(|folder| names.iter().map(|name| folder.join(name)))
         .find(|path| path.exists())
         .filter(|path| path.extension().is_none_or(|suffix| suffix != "so"))

@@ -97,9 +97,10 @@ impl<'a> Inputs<'a> {
                         .iter()
                         .any(|symbol| inputs.is_lds(symbol))
                 });
-            let path = match copied {
-                true => scratch.join(format!("input-{index}.copy")),
-                false => file.path.clone(),
+            let path = if copied {
+                scratch.join(format!("input-{index}.copy"))
+            } else {
+                file.path.clone()
             };
             for (position, (member, object)) in members.iter().enumerate() {
                 let linker_name = match (&member.name, copied) {
@@ -136,10 +137,11 @@ impl<'a> Inputs<'a> {
             let own = object.elf.target;
             let (so_far, first) = agreed.unwrap_or((own, &object.name));
             let merged = so_far.merge(own).ok_or_else(|| {
-                let describe = |target: Target| match so_far.version == own.version {
-                    true => target.to_string(),
-                    false => format!("{target}, code object v{}", target.version.number()),
-                };
+                let describe = |target: Target| if so_far.version == own.version {
+target.to_string()
+} else {
+format!("{target}, code object v{}", target.version.number())
+};
                 Error::DoesNotLink(format!(
                     "{} is for {}, but {first} is for {}\n\
                      help: compile them alike; or link one GPU with --target, or each with --bundle",
@@ -156,7 +158,10 @@ impl<'a> Inputs<'a> {
     /// Writes the copies, with `address` of an object's index and a symbol for each LDS variable.
     pub fn write_copies(&self, address: impl Fn(usize, &Symbol) -> u64) -> Result<()> {
         for copy in &self.copies {
-            let members: Vec<(_, Cow<[u8]>)> = (copy.members.iter().enumerate())
+            let members: Vec<(_, Cow<[u8]>)> = copy
+                .members
+                .iter()
+                .enumerate()
                 .map(|(position, &(bytes, object))| {
                     let prepared = object.map(|index| {
                         self.with_lds_addresses(&self.objects[index].elf, |symbol| {
@@ -182,9 +187,11 @@ impl<'a> Inputs<'a> {
     /// Puts the user's file names back into a message of lld's.
     pub fn restore_names(&self, message: &[u8]) -> String {
         let message = String::from_utf8_lossy(message).trim_end().to_owned();
-        (self.renamed.iter()).fold(message, |message, (theirs, ours)| {
-            message.replace(theirs, ours)
-        })
+        self.renamed
+            .iter()
+            .fold(message, |message, (theirs, ours)| {
+                message.replace(theirs, ours)
+            })
     }
 
     fn is_lds(&self, symbol: &Symbol) -> bool {
@@ -218,7 +225,9 @@ impl<'a> Inputs<'a> {
                 for raw in slice_from_all_bytes_mut::<Rela64<LE>>(data).unwrap_or_default() {
                     let index = raw.r_sym(LE, false);
                     if raw.r_type(LE, false).0 == relocation::Kind::ABS32_LO.0
-                        && (elf.symbols.get(index as usize))
+                        && elf
+                            .symbols
+                            .get(index as usize)
                             .is_some_and(|symbol| self.is_lds(symbol))
                     {
                         raw.set_r_info(

@@ -21,9 +21,10 @@ pub(crate) struct Expanded {
 
 /// Replaces each `@FILE`. One that cannot be read stays, for lld to complain of.
 pub(crate) fn expand(arguments: &[OsString]) -> Result<Expanded> {
-    let mut quoting = match cfg!(windows) {
-        true => Quoting::Windows,
-        false => Quoting::Posix,
+    let mut quoting = if cfg!(windows) {
+        Quoting::Windows
+    } else {
+        Quoting::Posix
     };
     for (index, argument) in arguments.iter().enumerate() {
         let style = match argument.to_str() {
@@ -47,7 +48,10 @@ pub(crate) fn expand(arguments: &[OsString]) -> Result<Expanded> {
             open.pop();
             continue;
         };
-        let path = (argument.as_encoded_bytes().strip_prefix(b"@")).map(os_string);
+        let path = argument
+            .as_encoded_bytes()
+            .strip_prefix(b"@")
+            .map(os_string);
         let file = path.and_then(|path| Some((std::fs::read(&path).ok()?, PathBuf::from(path))));
         match file {
             None => expanded.words.push(argument),

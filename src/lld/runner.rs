@@ -40,16 +40,19 @@ pub(crate) fn declined() -> Option<i32> {
 impl Lld {
     /// A kdlink that is installed as `ld.lld-19` is the `namesake` of the lld that it hides.
     pub fn find(given: Option<&Path>, namesake: Option<&OsStr>) -> Result<Self> {
-        let named = (given.map(|path| (path.into(), "the command line"))).or_else(|| {
-            let name = env::var_os("KDLINK_LINKER").filter(|name| !name.is_empty())?;
-            Some((name, "KDLINK_LINKER"))
-        });
+        let named = given
+            .map(|path| (path.into(), "the command line"))
+            .or_else(|| {
+                let name = env::var_os("KDLINK_LINKER").filter(|name| !name.is_empty())?;
+                Some((name, "KDLINK_LINKER"))
+            });
         let (candidates, lack): (Candidates, _) = match named {
             Some((name, source)) => {
                 let found = all(&name);
-                let problem = match found.is_empty() {
-                    true => "is not a program that can be run",
-                    false => "is kdlink itself, which needs an lld to run",
+                let problem = if found.is_empty() {
+                    "is not a program that can be run"
+                } else {
+                    "is kdlink itself, which needs an lld to run"
                 };
                 let lack = format!("the linker {}, from {source}, {problem}", name.display());
                 (Box::new(found.into_iter()), lack)
@@ -101,7 +104,9 @@ impl Lld {
             {
                 command.args(["-flavor", "gnu"]);
             }
-            let output = (command.args(arguments).env(MARK, "1"))
+            let output = command
+                .args(arguments)
+                .env(MARK, "1")
                 .stdin(Stdio::inherit())
                 .stdout(stream())
                 .stderr(stream())
@@ -115,7 +120,11 @@ impl Lld {
     }
 
     fn path(&self) -> Result<PathBuf> {
-        (self.candidates.borrow_mut().peek().cloned()).ok_or(Error::Linker(self.lack.clone()))
+        self.candidates
+            .borrow_mut()
+            .peek()
+            .cloned()
+            .ok_or(Error::Linker(self.lack.clone()))
     }
 
     /// A link that is wrong has a diagnostic. Without one, it is the linker that does not work.
@@ -167,14 +176,17 @@ fn versioned() -> Vec<PathBuf> {
 
 fn in_rocm() -> Vec<PathBuf> {
     let root = PathBuf::from(env::var_os("ROCM_PATH").unwrap_or_else(|| "/opt/rocm".into()));
-    (["llvm/bin", "lib/llvm/bin", "bin"].iter())
+    ["llvm/bin", "lib/llvm/bin", "bin"]
+        .iter()
         .flat_map(|folder| all(root.join(folder).join("ld.lld")))
         .collect()
 }
 
 /// Every Rust toolchain has an lld beside its standard library, and it links for AMDGPU.
 fn in_rust() -> Vec<PathBuf> {
-    let asked = (Command::new("rustc").args(["--print", "target-libdir"])).output();
+    let asked = Command::new("rustc")
+        .args(["--print", "target-libdir"])
+        .output();
     asked.map_or(Vec::new(), |output| {
         let libraries = response_file::os_string(output.stdout.trim_ascii_end());
         all(Path::new(&libraries).with_file_name("bin").join("rust-lld"))

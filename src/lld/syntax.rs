@@ -39,7 +39,10 @@ pub(crate) struct Item<'w> {
 
 impl Item<'_> {
     pub fn text(&self) -> &str {
-        (self.value.as_ref().and_then(|value| value.to_str())).unwrap_or_default()
+        self.value
+            .as_ref()
+            .and_then(|value| value.to_str())
+            .unwrap_or_default()
     }
 }
 

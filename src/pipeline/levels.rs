@@ -48,7 +48,8 @@ impl Levels {
             RuleSet::parse("--allow", allow)?,
         );
         let rule = deny.rules.iter().find(|rule| allow.rules.contains(rule));
-        match (rule.map(|rule| rule.name()))
+        match rule
+            .map(|rule| rule.name())
             .or((deny.warnings && allow.warnings).then_some(WARNINGS))
         {
             Some(name) => Err(format!("`{name}` is both denied and allowed")),

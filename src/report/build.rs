@@ -18,7 +18,8 @@ impl CodeObject {
         purpose: Purpose,
     ) -> Self {
         let (program, solution) = (&analysis.program, &analysis.solution);
-        let mut cycles: Vec<_> = (solution.cycles())
+        let mut cycles: Vec<_> = solution
+            .cycles()
             .map(|cycle| sorted_names(program, solution.functions(cycle)))
             .collect();
         cycles.sort();
@@ -27,7 +28,8 @@ impl CodeObject {
             origin,
             target: program.target.processor.name().to_owned(),
             target_id: program.target.to_string(),
-            kernels: (analysis.kernels())
+            kernels: analysis
+                .kernels()
                 .filter(|(_, plan)| plan.policy != Policy::Keep)
                 .map(|(kernel, plan)| Kernel::new(analysis, kernel, plan, purpose))
                 .collect(),
@@ -39,7 +41,9 @@ impl CodeObject {
     }
 
     pub(crate) fn list_functions(&mut self, analysis: &Analysis) {
-        self.functions = (analysis.program.iter())
+        self.functions = analysis
+            .program
+            .iter()
             .filter(|(_, function)| function.definition == Definition::Known)
             .map(|(id, _)| Function::new(analysis, id))
             .collect();
@@ -66,15 +70,16 @@ impl Kernel {
             sgprs: usage.sgprs,
             scratch: stack,
         };
-        let unbounded_by = (usage
+        let unbounded_by = usage
             .recursion
             .or(usage.dynamic_alloca)
-            .or(need.uncovered_frame))
-        .or(usage.open.frame.filter(|_| need.dynamic_stack));
+            .or(need.uncovered_frame)
+            .or(usage.open.frame.filter(|_| need.dynamic_stack));
         let occupancy = plan.after.occupancy(program.target, kernel.launch);
-        let allocated = match written || kernel.granted.is_none() {
-            true => &plan.after,
-            false => &plan.before,
+        let allocated = if written || kernel.granted.is_none() {
+            &plan.after
+        } else {
+            &plan.before
         };
         Self {
             name: kernel.name.to_string(),
@@ -95,9 +100,10 @@ impl Kernel {
             set_by: peaks.map(|peak| Some(program[peak.set_by?].name.to_string())),
             unbounded_by: unbounded_by.map(|id| program[id].name.to_string()),
             why: None,
-            changes: match written {
-                true => changes::between(plan, program.target, kernel.launch),
-                false => Vec::new(),
+            changes: if written {
+                changes::between(plan, program.target, kernel.launch)
+            } else {
+                Vec::new()
             },
         }
     }

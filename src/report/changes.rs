@@ -10,7 +10,8 @@ pub(super) fn between(plan: &Plan, target: Target, launch: Launch) -> Vec<Change
     // The note has the count itself, where the descriptor has it rounded up to a block.
     let count = |noted: fn(&NoteFigures) -> u32, described: &dyn Fn(&Allocation) -> u32| {
         let notes = plan.before.notes.iter().zip(&plan.after.notes);
-        (notes.map(|(before, after)| (noted(before), noted(after))))
+        notes
+            .map(|(before, after)| (noted(before), noted(after)))
             .find(|(before, after)| before != after)
             .unwrap_or(both(described))
     };

@@ -231,7 +231,8 @@ impl Default for Report {
 impl Report {
     /// Every finding, with its code object.
     pub fn findings(&self) -> impl Iterator<Item = (&CodeObject, &Finding)> {
-        (self.code_objects.iter())
+        self.code_objects
+            .iter()
             .flat_map(|object| object.findings.iter().map(move |finding| (object, finding)))
     }
 

@@ -275,7 +275,8 @@ fn unpack_entry(
 
 impl Piece {
     fn suits(&self, targets: &[Target]) -> bool {
-        (self.target).is_none_or(|own| targets.iter().any(|&target| fits(target, own).is_some()))
+        self.target
+            .is_none_or(|own| targets.iter().any(|&target| fits(target, own).is_some()))
     }
 }
 
@@ -303,7 +304,8 @@ impl SortedFile<'_> {
             .iter()
             .filter(|piece| piece.suits(targets))
             .collect();
-        let unpacked: Vec<_> = (pieces.iter())
+        let unpacked: Vec<_> = pieces
+            .iter()
             .filter_map(|piece| Some((piece.label.as_str(), piece.unpacked.as_deref()?)))
             .collect();
         let label = self.path.display().to_string();
@@ -319,7 +321,7 @@ impl SortedFile<'_> {
                 (!pieces.is_empty()).then_some(Argument::Input { path, label }),
             ))
         } else if self.is_archive {
-            let members = (unpacked.iter()).map(|&(member, bytes)| {
+            let members = unpacked.iter().map(|&(member, bytes)| {
                 let name = member.strip_prefix(&label).unwrap_or(member);
                 (
                     name.replace(['(', ')'], "").replace(['/', '\n'], "_"),
@@ -332,7 +334,9 @@ impl SortedFile<'_> {
                 &container::write_archive(&Vec::from_iter(members)),
             )?])
         } else {
-            (unpacked.iter().enumerate())
+            unpacked
+                .iter()
+                .enumerate()
                 .map(|(index, (label, bytes))| write(index, label, bytes))
                 .collect()
         }

@@ -33,7 +33,11 @@ impl ByProducts {
         if let Some(path) = &job.command_line.dependency_file {
             let rules = read(&job.scratch.path().join(DEPENDENCIES))?;
             let originals = job.command_line.inputs().map(|(path, _)| path);
-            let renamed = (inputs.paths.iter().map(Path::new).zip(originals))
+            let renamed = inputs
+                .paths
+                .iter()
+                .map(Path::new)
+                .zip(originals)
                 .chain([(&*linked, job.output)])
                 .filter(|(theirs, ours)| theirs != ours);
             let rules = renamed.fold(
@@ -62,7 +66,9 @@ impl ByProducts {
         } else {
             print(self.printed.as_bytes())?;
         }
-        (self.files.iter()).try_for_each(|(path, bytes)| file::replace(path, [&bytes[..]], None))
+        self.files
+            .iter()
+            .try_for_each(|(path, bytes)| file::replace(path, [&bytes[..]], None))
     }
 }
 
@@ -85,5 +91,7 @@ pub(super) fn print(bytes: &[u8]) -> Result<()> {
 
 fn for_make(path: &Path) -> String {
     let path = path.to_string_lossy();
-    (path.replace(' ', "\\ ").replace('#', "\\#")).replace('$', "$$")
+    path.replace(' ', "\\ ")
+        .replace('#', "\\#")
+        .replace('$', "$$")
 }

@@ -71,12 +71,13 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
 
     let hand_over = || {
         // A pipe can be read only once, and lld does not know kdlink's options.
-        let code = match words.len() == expanded.words.len() && !names_a_pipe(rest) {
-            true => lld.hand_over(rest),
-            false => lld.hand_over(&runner::shortened(
+        let code = if words.len() == expanded.words.len() && !names_a_pipe(rest) {
+            lld.hand_over(rest)
+        } else {
+            lld.hand_over(&runner::shortened(
                 &words,
                 crate::lld::scratch_folder()?.path(),
-            )?),
+            )?)
         };
         code.map(DropIn::Exit)
     };
@@ -159,7 +160,8 @@ impl OwnOptions {
 }
 
 fn names_a_pipe(arguments: &[OsString]) -> bool {
-    (arguments.iter())
+    arguments
+        .iter()
         .filter_map(|argument| argument.as_encoded_bytes().strip_prefix(b"@"))
         .any(|path| !PathBuf::from(response_file::os_string(path)).is_file())
 }

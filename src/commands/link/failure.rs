@@ -9,7 +9,12 @@ use crate::report::{Finding, Report, Rule, Severity};
 
 pub(super) fn explain(job: &Job, inputs: &Inputs, message: String) -> Error {
     // Bitcode may define what the objects lack.
-    let Some(target) = (inputs.target().ok().flatten()).filter(|_| !inputs.has_bitcode) else {
+    let Some(target) = inputs
+        .target()
+        .ok()
+        .flatten()
+        .filter(|_| !inputs.has_bitcode)
+    else {
         return Error::DoesNotLink(message);
     };
     let read = job.inspect(inputs, target, |loaded| job.context.describe(&loaded));

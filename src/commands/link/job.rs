@@ -234,7 +234,11 @@ impl Job<'_> {
         let mut lazy = FxHashMap::default();
         for file in files {
             if let Some(&decided) = self.command_line.lazy.get(&file.label) {
-                lazy.extend((file.members()?.into_iter()).map(|member| (member.label, decided)));
+                lazy.extend(
+                    file.members()?
+                        .into_iter()
+                        .map(|member| (member.label, decided)),
+                );
             }
         }
         for object in &mut inputs.objects {

@@ -76,7 +76,10 @@ fn damaged_by_lld(Object { name, elf, .. }: &Object) -> Option<String> {
         ));
     }
     let (_, strings) = elf.section_named(info::STRING_SECTION)?;
-    (strings.data.iter().any(|&byte| byte != 0))
+    strings
+        .data
+        .iter()
+        .any(|&byte| byte != 0)
         .then(|| format!("lld would drop the function types that {name} has for indirect calls"))
 }
 
@@ -84,7 +87,10 @@ fn damaged_by_lld(Object { name, elf, .. }: &Object) -> Option<String> {
 fn mixed_modes(inputs: &Inputs) -> Option<String> {
     let with = &inputs.objects.iter().find(|object| has_info(object))?.name;
     let has_code = |object: &&Object| object.elf.symbols.iter().any(|symbol| symbol.is_function);
-    let without = (inputs.objects.iter().filter(has_code))
+    let without = inputs
+        .objects
+        .iter()
+        .filter(has_code)
         .find(|object| !has_info(object))
         .map(|object| &*object.name)
         .or(inputs.has_bitcode.then_some("the bitcode"))?;
