@@ -100,9 +100,15 @@ fn options_are_typed_and_need_no_file() {
         Err(Error::Rejected(_))
     ));
 
-    let mut bounded = denying;
+    let has_dynamic_stack = |options: &Options| {
+        let report = bytes::check(&sample.right, options).unwrap();
+        let mut kernels = report.code_objects[0].kernels.iter();
+        kernels.any(|kernel| kernel.required.dynamic_stack)
+    };
+    let mut bounded = Options::default();
+    assert!(has_dynamic_stack(&bounded));
     bounded.manifest_text = Some("recursion: [{ through: sum_of, depth: 4 }]".into());
-    assert!(!bytes::check(&sample.right, &bounded).unwrap().has_denied());
+    assert!(!has_dynamic_stack(&bounded));
 
     let other = Options::default().with_target("gfx90a".parse().unwrap());
     let error = bytes::check(&sample.right, &other).unwrap_err();

@@ -125,12 +125,13 @@ traits! {
     Report, CodeObject, Kernel, Function: [Clone + Debug + Default + Serialize + DeserializeOwned];
     Unread, Change, Finding, Location: [Clone + Debug + Serialize + DeserializeOwned];
     Resources, Own, PerFigure<bool>: [Copy + Debug + Default + Eq + Serialize + DeserializeOwned];
-    Rule, Severity: [Copy + Debug + Ord + Serialize + DeserializeOwned];
+    Rule, Severity: [Copy + Debug + Eq + Serialize + DeserializeOwned];
+    Severity, Presence: [Ord];
     Diff, KernelDiff, Difference, Extraction, Extracted, Flattened: [Clone + Debug + Serialize];
     Pressure, Profile, Point, Maximum, Chain: [Clone + Debug + Serialize];
     Presence, ChainState, Counts: [Copy + Debug + Eq + Serialize];
     Budget, Change, Finding, Location: [Eq];
-    Resources: [Hash];
+    Resources, Rule: [Hash];
     Location, Severity: [Display];
     DropIn: [Debug];
     Error: [std::error::Error];
@@ -199,6 +200,7 @@ fn reads_and_renders() -> Result<(), Error> {
             .findings()
             .any(|(_, finding)| finding.rule == Rule::UnderAllocated)
     );
+    kdlink::check(&["tests/released/stored/kept-facts.hsaco"], &options)?;
     assert!(done.load(Ordering::Relaxed) > 0);
 
     let options = Options::default();
