@@ -95,6 +95,8 @@ def linker_options(configuration: Configuration) -> list[str]:
         f"--version-script={VERSION_SCRIPT}": configuration.has_version_script,
         f"--lto-O{configuration.optimisation}": is_lto,
         "--plugin-opt=-stack-size-section": is_lto and configuration.has_stack_sizes,
+        # The driver passes this too. Without it, the wrappers that LTO makes for variadic functions are wave32.
+        "--plugin-opt=-mattr=+wavefrontsize64": is_lto and configuration.forces_wave64,
     }
     return [option for option, is_on in options.items() if is_on]
 
