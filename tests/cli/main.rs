@@ -3,7 +3,6 @@
 mod assembly;
 mod bad_input;
 mod build_step;
-mod cases;
 mod containers;
 mod differential;
 mod explain;

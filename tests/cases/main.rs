@@ -1,5 +1,7 @@
 //! Runs each `tests/cases/*.case`: a script, and then the source files that it builds.
 //!
+//! Each file is a test by itself, so `cargo test --test cases lds-modules` runs `lds-modules.case`.
+//!
 //! | Line | Meaning |
 //! | --- | --- |
 //! | `# text` | A comment |
@@ -14,12 +16,38 @@
 //! | `same FILE FILE`, `absent FILE` | Two files are equal; a file was not written |
 //! | `--- NAME` | The rest, up to the next such line, is a file. `common.h` is there unless a case has its own |
 
+#[allow(dead_code, reason = "each test crate uses its own part")]
+#[path = "../support/readback.rs"]
+mod readback;
+#[allow(dead_code, reason = "each test crate uses its own part")]
+#[path = "../support/sandbox.rs"]
+mod sandbox;
+#[path = "../support/tools.rs"]
+mod tools;
+
 use std::path::Path;
+use std::process::ExitCode;
 
-use rayon::prelude::*;
+use libtest_mimic::{Arguments, Failed, Trial};
 
-use crate::readback;
-use crate::sandbox::{Compiler, Run, Sandbox};
+use sandbox::{Compiler, Run, Sandbox};
+
+fn main() -> ExitCode {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    let mut trials: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|suffix| suffix == "case"))
+        .map(|path| {
+            let name = path.file_stem().unwrap().to_string_lossy().into_owned();
+            Trial::test(name, move || run_case(&path))
+        })
+        .collect();
+    assert!(!trials.is_empty(), "no cases in {}", folder.display());
+    trials.sort_by(|a, b| a.name().cmp(b.name()));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
 
 fn compiler(name: &str) -> Compiler {
     match name {
@@ -31,6 +59,7 @@ fn compiler(name: &str) -> Compiler {
     }
 }
 
+/// Panics if the line fails, and gives `None` if it needs a tool that is missing.
 fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>) -> Option<()> {
     let (command, rest) = line.split_once(' ').unwrap();
     let (command, variant) = command
@@ -118,7 +147,7 @@ fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>
 /// The line that failed, if one did.
 fn run_block(files: &[&str], compiler: &str, lines: &[&str]) -> Option<String> {
     let sandbox = Sandbox::new();
-    sandbox.write("common.h", include_str!("../cases/common.h"));
+    sandbox.write("common.h", include_str!("common.h"));
     for file in files {
         let (name, contents) = file.split_once('\n').unwrap();
         sandbox.write(name, format!("{contents}\n"));
@@ -137,7 +166,8 @@ fn run_block(files: &[&str], compiler: &str, lines: &[&str]) -> Option<String> {
     None
 }
 
-fn run_case(path: &Path) -> Vec<String> {
+/// Runs every block with each of its compilers, so that one run shows all that fail.
+fn run_case(path: &Path) -> Result<(), Failed> {
     let text = std::fs::read_to_string(path).unwrap();
     let parts: Vec<_> = text.split("\n--- ").collect();
     let lines: Vec<_> = parts[0]
@@ -147,23 +177,12 @@ fn run_case(path: &Path) -> Vec<String> {
     let mut failures = Vec::new();
     for block in lines.chunk_by(|_, next| !next.starts_with("with ")) {
         for compiler in block[0].strip_prefix("with ").unwrap().split(' ') {
-            let failure = run_block(&parts[1..], compiler, &block[1..]);
-            failures.extend(failure.map(|failure| format!("{}: {failure}", path.display())));
+            failures.extend(run_block(&parts[1..], compiler, &block[1..]));
         }
     }
-    failures
-}
-
-#[test]
-fn every_case() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
-    let cases: Vec<_> = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|suffix| suffix == "case"))
-        .collect();
-    assert!(!cases.is_empty());
-    let failures: Vec<_> = cases.par_iter().flat_map(|path| run_case(path)).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(failures.join("\n\n").into())
+    }
 }
