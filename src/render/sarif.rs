@@ -75,7 +75,15 @@ fn message(text: &str) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    let Ok(encoded) = askama::filters::urlencode(path.strip_prefix("./").unwrap_or(path));
+    /// All but the slash and the unreserved characters of RFC 3986.
+    const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'-')
+        .remove(b'~');
+    let encoded =
+        percent_encoding::utf8_percent_encode(path.strip_prefix("./").unwrap_or(path), ESCAPED);
     let scheme = if path.starts_with('/') { "file://" } else { "" };
     format!("{scheme}{encoded}")
 }
