@@ -1,39 +1,43 @@
-//! YAML as a tree whose nodes know their lines.
+//! YAML as a tree whose nodes know where they are in the text.
 //!
-//! The YAML library tells the position only of an error. But it lends out scalars as slices of the
-//! text, and a slice's address gives its line. A number takes the line of the text before it.
+//! The parser gives events with their positions. This module builds the tree from them: it expands
+//! aliases within a limit, applies merge keys, and gives each number and truth value one spelling.
 
 use std::borrow::Cow;
-use std::cell::Cell;
-use std::fmt;
+use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
-use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::names;
 
-/// The most brackets that may be open. The library takes quadratic time to refuse more.
+/// How deep lists and mappings may nest. It bounds the recursion that builds and drops the tree.
 const MAX_NESTING: usize = 128;
 /// How many values aliases may add to those that are written out.
 const MAX_ALIASED: usize = 1_000_000;
 /// A long string counts as one value for every so many bytes.
 const BYTES_PER_VALUE: usize = 16;
 const MERGE_KEY: &str = "<<";
+/// The parser numbers anchors from 1, and gives this for a node that has none.
+const NO_ANCHOR: usize = 0;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Node<'t> {
     pub line: u32,
+    /// The byte at which the node starts, which for a quoted string is its opening quote.
+    pub offset: usize,
     pub value: Value<'t>,
 }
 
-#[derive(Debug)]
+/// An alias shares the lists and mappings of its anchor.
+#[derive(Clone, Debug)]
 pub(crate) enum Value<'t> {
     Null,
-    /// Numbers and truth values too.
+    /// A string, a number or a truth value.
     Text(Cow<'t, str>),
-    List(Vec<Node<'t>>),
-    /// The line of each node is that of its key.
-    Map(Vec<(Cow<'t, str>, Node<'t>)>),
+    List(Rc<[Node<'t>]>),
+    /// The line and offset of each node are those of its key.
+    Map(Rc<[(Cow<'t, str>, Node<'t>)]>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,173 +47,340 @@ pub(crate) struct YamlError {
     pub message: String,
 }
 
-pub(crate) fn parse(text: &str) -> Result<Node<'_>, YamlError> {
-    let reader = Reader {
-        text,
-        line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(),
-        line: Cell::new(1),
-        room: Cell::new(text.len() + MAX_ALIASED),
-    };
-    let mut depth = 0usize;
-    for (offset, byte) in text.bytes().enumerate() {
-        match byte {
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > MAX_NESTING {
-            let message =
-                format!("this is nested more than {MAX_NESTING} deep, which is the limit");
-            let line = reader.line_at(offset);
-            return Err(YamlError { line, message });
+type Result<T> = std::result::Result<T, YamlError>;
+
+impl YamlError {
+    fn new(at: Marker, cause: &str) -> Self {
+        let (line, column) = (at.line() as u32, at.col() + 1);
+        let message = format!("{} at line {line} column {column}", names::printable(cause));
+        Self { line, message }
+    }
+
+    fn too_deep(at: Marker) -> Self {
+        Self {
+            line: at.line() as u32,
+            message: format!("this is nested more than {MAX_NESTING} deep, which is the limit"),
         }
     }
-    (reader.deserialize(serde_yaml::Deserializer::from_str(text))).map_err(|error| {
-        let line = error.location().map(|place| place.line() as u32);
-        let message = names::printable(&error.to_string()).into_owned();
-        let line = line.unwrap_or(reader.line.get());
-        YamlError { line, message }
-    })
+}
+
+impl From<ScanError> for YamlError {
+    fn from(error: ScanError) -> Self {
+        match error.kind() {
+            ErrorKind::RecursionLimitExceeded => Self::too_deep(*error.marker()),
+            _ => Self::new(*error.marker(), &error.info()),
+        }
+    }
+}
+
+/// The one document in `text`. An empty text is [`Value::Null`].
+pub(crate) fn parse(text: &str) -> Result<Node<'_>> {
+    let options = granit_parser::options! { flow_nesting_limit: MAX_NESTING };
+    let mut reader = Reader {
+        parser: Parser::new_from_str_with_options(text, options),
+        anchors: FxHashMap::default(),
+        room: text.len() + MAX_ALIASED,
+        deepest: 0,
+    };
+    let mut root = None;
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd { .. }, _) => break,
+            (Event::DocumentStart { .. }, at) if root.is_some() => {
+                return Err(YamlError::new(at, "a second YAML document starts"));
+            }
+            (Event::DocumentStart { .. }, _) => {
+                let (event, at) = reader.next()?;
+                root = Some(reader.node(event, at, 0)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(root.unwrap_or(Node {
+        line: 1,
+        offset: 0,
+        value: Value::Null,
+    }))
 }
 
 struct Reader<'t> {
-    text: &'t str,
-    line_ends: Vec<usize>,
-    /// The line of the last string that was lent.
-    line: Cell<u32>,
-    room: Cell<usize>,
+    parser: Parser<'t, StrInput<'t>>,
+    anchors: FxHashMap<usize, Anchored<'t>>,
+    /// How many more values the tree may hold.
+    room: usize,
+    /// The deepest nesting so far in the node that is being read, aliases included.
+    deepest: usize,
+}
+
+/// A node that aliases may repeat, with what each of them adds to the tree.
+#[derive(Clone)]
+struct Anchored<'t> {
+    node: Node<'t>,
+    /// A scalar as it is written, for an alias that is a key.
+    spelling: Option<Cow<'t, str>>,
+    values: usize,
+    levels: usize,
 }
 
 impl<'t> Reader<'t> {
-    fn line_at(&self, offset: usize) -> u32 {
-        self.line_ends.partition_point(|&end| end < offset) as u32 + 1
+    fn next(&mut self) -> Result<(Event<'t>, Marker)> {
+        let ended = || YamlError::new(Marker::new(0, 1, 0), "the text ends too early");
+        let (event, span) = self.parser.next().ok_or_else(ended)??;
+        Ok((event, span.start))
     }
 
-    fn node<E: de::Error>(&self, value: Value<'t>) -> Result<Node<'t>, E> {
-        let cost = match &value {
-            Value::Text(text) => 1 + text.len() / BYTES_PER_VALUE,
-            _ => 1,
+    /// The node that `event` starts, inside `depth` lists and mappings.
+    fn node(&mut self, event: Event<'t>, at: Marker, depth: usize) -> Result<Node<'t>> {
+        let (anchor, spelling) = match &event {
+            Event::Alias { anchor_id, .. } => return Ok(self.alias(*anchor_id, at, depth)?.node),
+            Event::Scalar {
+                anchor_id, value, ..
+            } if *anchor_id != NO_ANCHOR => (*anchor_id, Some(value.clone())),
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                (*anchor_id, None)
+            }
+            _ => (NO_ANCHOR, None),
         };
-        let room = self.room.get().checked_sub(cost).ok_or_else(|| {
-            E::custom(format_args!(
-                "aliases expand to more than {MAX_ALIASED} values, which is the limit"
-            ))
-        })?;
-        self.room.set(room);
-        let line = self.line.get();
-        Ok(Node { line, value })
-    }
-
-    fn spelled<E: de::Error>(&self, value: impl ToString) -> Result<Node<'t>, E> {
-        self.node(Value::Text(value.to_string().into()))
-    }
-}
-
-impl<'t> DeserializeSeed<'t> for &Reader<'t> {
-    type Value = Node<'t>;
-
-    fn deserialize<D: de::Deserializer<'t>>(self, from: D) -> Result<Node<'t>, D::Error> {
-        from.deserialize_any(self)
-    }
-}
-
-/// A key is read as it is spelled: a function may be called `null`.
-struct Key<'r, 't>(&'r Reader<'t>);
-
-impl<'t> DeserializeSeed<'t> for Key<'_, 't> {
-    type Value = Node<'t>;
-
-    fn deserialize<D: de::Deserializer<'t>>(self, from: D) -> Result<Node<'t>, D::Error> {
-        from.deserialize_str(self.0)
-    }
-}
-
-impl<'t> Visitor<'t> for &Reader<'t> {
-    type Value = Node<'t>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a name")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Node<'t>, E> {
-        self.node(Value::Null)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Node<'t>, E> {
-        self.node(Value::Null)
-    }
-
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Node<'t>, E> {
-        self.spelled(value)
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Node<'t>, E> {
-        self.spelled(value)
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Node<'t>, E> {
-        self.spelled(value)
-    }
-
-    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Node<'t>, E> {
-        self.spelled(value)
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Node<'t>, E> {
-        self.spelled(value)
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node<'t>, E> {
-        self.spelled(text)
-    }
-
-    fn visit_borrowed_str<E: de::Error>(self, text: &'t str) -> Result<Node<'t>, E> {
-        let offset = (text.as_ptr().addr()).wrapping_sub(self.text.as_ptr().addr());
-        if offset < self.text.len() {
-            self.line.set(self.line_at(offset));
+        let (room, deepest) = (self.room, std::mem::replace(&mut self.deepest, depth));
+        let value = match event {
+            Event::Scalar {
+                value, style, tag, ..
+            } => scalar(value, style, tag.as_deref()),
+            Event::SequenceStart { .. } => self.list(at, depth + 1)?,
+            Event::MappingStart { .. } => self.map(at, depth + 1)?,
+            _ => return Err(YamlError::new(at, "expected a value")),
+        };
+        let (line, offset) = match &value {
+            // A mapping is where its first key is, even if its anchor or brace is on an earlier line.
+            Value::Map(pairs) if !pairs.is_empty() => (pairs[0].1.line, pairs[0].1.offset),
+            // A parser that reads a string always knows the offset.
+            _ => (at.line() as u32, at.byte_offset().unwrap_or_default()),
+        };
+        self.spend(spelling.as_deref().map_or(weight(&value), weigh_text), at)?;
+        let node = Node {
+            line,
+            offset,
+            value,
+        };
+        if anchor != NO_ANCHOR {
+            let anchored = Anchored {
+                node: node.clone(),
+                spelling,
+                values: room - self.room,
+                levels: self.deepest - depth,
+            };
+            self.anchors.insert(anchor, anchored);
         }
-        self.node(Value::Text(text.into()))
+        self.deepest = self.deepest.max(deepest);
+        Ok(node)
     }
 
-    /// A tag says nothing that is needed. LLVM writes `!str` before a name such as `n`.
-    fn visit_enum<A: EnumAccess<'t>>(self, access: A) -> Result<Node<'t>, A::Error> {
-        access
-            .variant::<de::IgnoredAny>()?
-            .1
-            .newtype_variant_seed(self)
+    fn alias(&mut self, anchor: usize, at: Marker, depth: usize) -> Result<Anchored<'t>> {
+        // The parser knows the anchor. So if it is not here yet, the alias is inside the very node
+        // that it repeats, which would nest without end.
+        let anchored = self.anchors.get(&anchor).cloned();
+        let anchored = anchored.ok_or_else(|| YamlError::too_deep(at))?;
+        self.descend(depth + anchored.levels, at)?;
+        self.spend(anchored.values, at)?;
+        Ok(anchored)
     }
 
-    fn visit_seq<A: SeqAccess<'t>>(self, mut access: A) -> Result<Node<'t>, A::Error> {
+    fn list(&mut self, start: Marker, depth: usize) -> Result<Value<'t>> {
+        self.descend(depth, start)?;
         let mut items = Vec::new();
-        while let Some(item) = access.next_element_seed(self)? {
-            items.push(item);
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(Value::List(items.into())),
+                (event, at) => items.push(self.node(event, at, depth)?),
+            }
         }
-        self.node(Value::List(items))
     }
 
-    fn visit_map<A: MapAccess<'t>>(self, mut access: A) -> Result<Node<'t>, A::Error> {
+    fn map(&mut self, start: Marker, depth: usize) -> Result<Value<'t>> {
+        self.descend(depth, start)?;
         let (mut pairs, mut merged) = (Vec::new(), Vec::new());
-        while let Some(Node { line, value }) = access.next_key_seed(Key(self))? {
-            let Value::Text(key) = value else { continue };
-            match access.next_value_seed(self)?.value {
-                Value::Map(base) if key == MERGE_KEY => merged.extend(base),
+        while let Some((key, mut node)) = self.key(depth)? {
+            let (event, at) = self.next()?;
+            node.value = self.node(event, at, depth)?.value;
+            match &node.value {
+                Value::Map(base) if key == MERGE_KEY => merged.extend_from_slice(base),
                 Value::List(bases) if key == MERGE_KEY => {
-                    for base in bases {
-                        let Value::Map(base) = base.value else {
-                            return Err(de::Error::custom("`<<` merges only mappings"));
+                    for base in bases.iter() {
+                        let Value::Map(base) = &base.value else {
+                            return Err(YamlError::new(start, "`<<` merges only mappings"));
                         };
-                        merged.extend(base);
+                        merged.extend_from_slice(base);
                     }
                 }
-                value => pairs.push((key, Node { line, value })),
+                _ => pairs.push((key, node)),
             }
         }
         if !merged.is_empty() {
             let mut seen: FxHashSet<_> = pairs.iter().map(|(key, _)| key.clone()).collect();
-            pairs.extend((merged.into_iter()).filter(|(key, _)| seen.insert(key.clone())));
+            merged.retain(|(key, _)| seen.insert(key.clone()));
+            pairs.append(&mut merged);
         }
-        let line = pairs.first().map_or(self.line.get(), |(_, node)| node.line);
-        pairs.shrink_to_fit();
-        (self.node(Value::Map(pairs))).map(|node| Node { line, ..node })
+        Ok(Value::Map(pairs.into()))
+    }
+
+    /// The next key of a mapping, if it has one. A key keeps its spelling, since a function may be
+    /// called `null`.
+    fn key(&mut self, depth: usize) -> Result<Option<(Cow<'t, str>, Node<'t>)>> {
+        let (event, at) = self.next()?;
+        let spelling = match &event {
+            Event::MappingEnd { .. } => return Ok(None),
+            Event::Scalar {
+                style: ScalarStyle::Plain { implicit: true, .. },
+                ..
+            } => None,
+            Event::Scalar { value, .. } => Some(value.clone()),
+            Event::Alias { anchor_id, .. } => {
+                let anchored = self.anchors.get(anchor_id);
+                anchored.and_then(|anchored| anchored.spelling.clone())
+            }
+            _ => None,
+        };
+        let not_a_name = || YamlError::new(at, "expected a name as the key");
+        let spelling = spelling.ok_or_else(not_a_name)?;
+        Ok(Some((spelling, self.node(event, at, depth)?)))
+    }
+
+    fn descend(&mut self, depth: usize, at: Marker) -> Result<()> {
+        if depth > MAX_NESTING {
+            return Err(YamlError::too_deep(at));
+        }
+        self.deepest = self.deepest.max(depth);
+        Ok(())
+    }
+
+    fn spend(&mut self, values: usize, at: Marker) -> Result<()> {
+        self.room = self.room.checked_sub(values).ok_or_else(|| {
+            let cause =
+                format!("aliases expand to more than {MAX_ALIASED} values, which is the limit");
+            YamlError::new(at, &cause)
+        })?;
+        Ok(())
+    }
+}
+
+/// How many values a node counts as, apart from those inside it.
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::Text(text) => weigh_text(text),
+        _ => 1,
+    }
+}
+
+fn weigh_text(text: &str) -> usize {
+    1 + text.len() / BYTES_PER_VALUE
+}
+
+/// Quotes and `!!str` keep a scalar as it is written. A local tag changes nothing: LLVM writes
+/// `!str` before a name such as `n`, which is a string here anyway.
+fn scalar<'t>(text: Cow<'t, str>, style: ScalarStyle, tag: Option<&Tag>) -> Value<'t> {
+    let is_literal = match tag.and_then(Tag::core_suffix) {
+        Some(kind) => kind == "str",
+        None => !matches!(style, ScalarStyle::Plain { .. }),
+    };
+    if is_literal {
+        return Value::Text(text);
+    }
+    Value::Text(match &*text {
+        "" | "~" | "null" | "Null" | "NULL" => return Value::Null,
+        "True" | "TRUE" => "true".into(),
+        "False" | "FALSE" => "false".into(),
+        _ => decimal(&text).map_or(text, Cow::Owned),
+    })
+}
+
+/// A number such as `0x10`, `+16` or `16.0` in plain decimal. `None` leaves `text` as it is.
+fn decimal(text: &str) -> Option<String> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let has_leading_zero = unsigned.len() > 1 && unsigned.starts_with('0');
+    // YAML 1.2 takes `010` for a string.
+    if has_leading_zero && unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let (digits, radix) = match unsigned.split_at_checked(2) {
+        Some(("0x", digits)) => (digits, 16),
+        Some(("0o", digits)) => (digits, 8),
+        Some(("0b", digits)) => (digits, 2),
+        _ => (unsigned, 10),
+    };
+    if digits.starts_with(['+', '-']) {
+        return None;
+    }
+    match u128::from_str_radix(digits, radix) {
+        Ok(size) if size > 0 && text.starts_with('-') => Some(format!("-{size}")),
+        Ok(size) => Some(size.to_string()),
+        Err(_) => {
+            let real = text.parse::<f64>().ok().filter(|real| real.is_finite());
+            real.map(|real| real.to_string())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tree on one line, with the line of each scalar.
+    fn shown(node: &Node) -> String {
+        match &node.value {
+            Value::Null => format!("~@{}", node.line),
+            Value::Text(text) => format!("{text}@{}", node.line),
+            Value::List(items) => {
+                format!("[{}]", Vec::from_iter(items.iter().map(shown)).join(" "))
+            }
+            Value::Map(pairs) => {
+                let pairs = pairs
+                    .iter()
+                    .map(|(key, node)| format!("{key}={}", shown(node)));
+                format!("{{{}}}", Vec::from_iter(pairs).join(" "))
+            }
+        }
+    }
+
+    #[test]
+    fn values_have_one_spelling_and_keys_keep_theirs() {
+        for (text, expected) in [
+            ("", "~@1"),
+            (
+                "[0x10, +16, 16.0, 010, '0x10']",
+                "[16@1 16@1 16@1 010@1 0x10@1]",
+            ),
+            (
+                "[TRUE, null, !!str null, !str n]",
+                "[true@1 ~@1 null@1 n@1]",
+            ),
+            ("null: &n 0x10\n*n : 1", "{null=16@1 0x10=1@1}"),
+            ("a:\n  b: [\n  1,\n  2\n]", "{a={b=[1@3 2@4]}}"),
+            (
+                "- &a {p: 1, q: 2}\n- {<<: *a, q: 3}",
+                "[{p=1@1 q=2@1} {q=3@2 p=1@1}]",
+            ),
+        ] {
+            assert_eq!(shown(&parse(text).unwrap()), expected);
+        }
+    }
+
+    #[test]
+    fn errors_have_a_line_and_a_cause() {
+        let chain = (1..200).fold("- &a0 x\n".to_owned(), |text, i| {
+            format!("{text}- &a{i} [*a{}]\n", i - 1)
+        });
+        for (text, line, cause) in [
+            ("a: 1\n---\nb: 2", 2, "a second YAML document"),
+            ("a:\n  <<: [1]", 2, "merges only mappings"),
+            ("a: 1\n[b]: 2", 2, "expected a name"),
+            ("a: 1\nb: 2\0\nc: 3", 2, "unexpected character"),
+            ("a: &a [*a]", 1, "nested more than 128 deep"),
+            (&"- ".repeat(1000), 1, "nested more than 128 deep"),
+            (&chain, 129, "nested more than 128 deep"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.message.contains(cause), "{error}");
+            assert_eq!(error.line, line, "{error}");
+        }
     }
 }

@@ -32,7 +32,8 @@ pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
     };
     let entry = |kernel: &Node| {
         let number = |node: &Node| {
-            (text(node).and_then(|text| text.parse::<u32>().ok()))
+            text(node)
+                .and_then(|text| text.parse::<u32>().ok())
                 .ok_or_else(|| error(node.line, "expected a count"))
         };
         let count = |key| get(kernel, key).map(number).transpose();
@@ -45,7 +46,9 @@ pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
         };
         let symbol = get(kernel, key::SYMBOL).and_then(text);
         Ok(Entry {
-            symbol: (symbol.ok_or_else(|| error(kernel.line, "a kernel has no `.symbol`"))?).into(),
+            symbol: symbol
+                .ok_or_else(|| error(kernel.line, "a kernel has no `.symbol`"))?
+                .into(),
             noted: NoteFigures {
                 total_vgprs: count(key::VGPRS)?.unwrap_or(0),
                 agprs: count(key::AGPRS)?.unwrap_or(0),
@@ -58,7 +61,7 @@ pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
                 dynamic_lds: hidden_arguments(kernel).meets(HiddenSet::DYNAMIC_LDS_SIZE),
             },
             hidden: hidden_arguments(kernel),
-            places: places(source, kernel)
+            places: places(source, block, kernel)
                 .ok_or_else(|| error(kernel.line, "a kernel's keys must be written plainly"))?,
         })
     };
@@ -99,12 +102,12 @@ fn hidden_arguments(kernel: &Node) -> HiddenSet {
     })
 }
 
-fn places(source: &Source, kernel: &Node) -> Option<Vec<(Span, Span)>> {
-    let place = |(key, _): &(Cow<str>, _)| {
-        let Cow::Borrowed(key) = key else {
-            return None;
-        };
-        let key = source.span(key);
+/// `None` if a key is not in the text as it reads, as when it has an escape.
+fn places(source: &Source, block: &str, kernel: &Node) -> Option<Vec<(Span, Span)>> {
+    let place = |(key, node): &(Cow<str>, Node)| {
+        let written = block.get(node.offset..)?;
+        let written = written.strip_prefix(['"', '\'']).unwrap_or(written);
+        let key = source.span(written.get(..key.len()).filter(|written| written == key)?);
         let after = source.text[key.end..].trim_start_matches(['"', '\'', ' ']);
         let value = after.strip_prefix(':')?.trim_ascii_start();
         let value = value.trim_start_matches(['"', '\'']);

@@ -56,7 +56,7 @@ pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
     let text = decode(&bytes[..bytes.len().min(MAX_BYTES)]);
     let has_key = |text: &str, key| {
         let after = text.trim_start_matches(['"', '\'']).strip_prefix(key);
-        after.is_some_and(|rest| (rest.trim_start_matches(['"', '\'', ' '])).starts_with(':'))
+        after.is_some_and(|rest| rest.trim_start_matches(['"', '\'', ' ']).starts_with(':'))
     };
     let mentions = |key| {
         text.split(['\n', '\r', '{', ','])
@@ -66,6 +66,7 @@ pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
     TOP_KEYS[1..].iter().copied().any(mentions) && !mentions("code_objects")
 }
 
+/// UTF-8, unless a byte-order mark says UTF-16.
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
@@ -132,7 +133,9 @@ impl Manifest {
             }
         }
         let mut list = |key| -> Result<Vec<_>> {
-            (fields.items(key).iter())
+            fields
+                .items(key)
+                .iter()
                 .map(|item| Ok(self.mention(text_of(item, key)?, item.line, if_unmatched)))
                 .collect()
         };
@@ -303,7 +306,7 @@ impl<'n> Fields<'n> {
 fn pairs<'n>(node: &'n Node, what: &str) -> Result<&'n [(Cow<'n, str>, Node<'n>)]> {
     let pairs = match &node.value {
         Value::Null => return Ok(&[]),
-        Value::Map(pairs) => pairs,
+        Value::Map(pairs) => &**pairs,
         _ => {
             let message = format!("{what} must be a mapping, with entries like `key: value`");
             return Err(ManifestError::new(node.line, message));
