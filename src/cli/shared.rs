@@ -1,7 +1,8 @@
 //! The flags that commands share, in three sets, each of which includes the one before.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::Options;
 use clap::{Args, ValueEnum};
@@ -69,12 +70,16 @@ impl Reading {
     pub fn into_options(self) -> Options {
         /// Less input than this is done before a bar could be read.
         const WORTH_A_BAR: u64 = 20 << 20;
-        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}");
-        let bar = ProgressBar::no_length()
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-            .with_finish(ProgressFinish::AndClear);
+        // The bar's library is built without optimisation, so it runs only where the bar shows.
+        let bar = LazyLock::new(|| {
+            let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}");
+            ProgressBar::no_length()
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+                .with_finish(ProgressFinish::AndClear)
+        });
+        let on_terminal = io::stderr().is_terminal();
         let show = move |done, total| {
-            if total > WORTH_A_BAR {
+            if on_terminal && total > WORTH_A_BAR {
                 bar.set_length(total);
                 bar.set_position(done);
             }

@@ -5,7 +5,6 @@
 
 use std::io::{self, Write};
 
-use askama::Template;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
@@ -13,15 +12,6 @@ use super::text::{summary, worst_first};
 use crate::names::printable;
 use crate::report::why::{Listed, Node, Occupancy, Pressure, Resource, Why};
 use crate::report::{CodeObject, Kernel, Report, Resources};
-
-#[derive(Template)]
-#[template(path = "page.html", config = "src/render/html/askama.toml")]
-struct Page<'p> {
-    title: String,
-    summary: String,
-    /// JSON with no `<` in it.
-    data: &'p str,
-}
 
 /// How many kernels, worst first, get a plot of their register pressure.
 const MOST_PLOTS: usize = 4000;
@@ -66,13 +56,26 @@ pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         0 | 1 => printable(first).into_owned(),
         count => format!("{} and {} more", printable(first), count - 1),
     };
-    let data = &data.replace('<', "\\u003c");
-    Page {
-        title,
-        summary: summary(report),
-        data,
-    }
-    .write_into(out)
+    let page = format!(
+        include_str!("page.html"),
+        title = escaped(&title),
+        summary = escaped(&summary(report)),
+        style = STYLE,
+        script = SCRIPT,
+        // A `<` could end the script element that holds the data.
+        data = data.replace('<', "\\u003c"),
+    );
+    out.write_all(page.trim_end().as_bytes())
+}
+
+/// `text` with the characters that HTML would read as markup written as references.
+fn escaped(text: &str) -> String {
+    // The ampersand comes first, since the references have one.
+    ['&', '<', '>', '"', '\'']
+        .into_iter()
+        .fold(text.to_owned(), |text, c| {
+            text.replace(c, &format!("&#{};", u32::from(c)))
+        })
 }
 
 /// The pressure in the function that sets the kernel's VGPRs.
@@ -168,7 +171,8 @@ impl Pool {
     /// In the order that `whyOf` in `common.js` reads.
     fn why(&mut self, why: &Why) -> Value {
         let figures = Vec::from_iter(why.figures.iter().map(|reason| {
-            // Every chain starts at the kernel. Without its number, most are the same for many.
+            // Every chain starts at the kernel. Leaving its number out lets many kernels share one
+            // entry of the pool.
             let node = |node| (node != why.node).then_some(node);
             let chain = reason
                 .chain
@@ -199,7 +203,9 @@ fn paragraphs<T>(listed: &Listed<T>, paragraph: impl Fn(&T) -> Value) -> Vec<Val
 
 fn advice(occupancy: &Occupancy) -> Value {
     let steps = occupancy.steps.iter().map(|step| {
-        let ways = (step.ways.iter())
+        let ways = step
+            .ways
+            .iter()
             .map(|way| paragraphs(way, |cut| json!([cut.message, cut.pressure.as_slice()])));
         json!({
             "resource": step.resource,
@@ -209,7 +215,11 @@ fn advice(occupancy: &Occupancy) -> Value {
             "notes": step.notes,
         })
     });
-    let mut cuts = (occupancy.steps.iter().flat_map(|step| &step.ways)).flat_map(|way| &way.items);
+    let mut cuts = occupancy
+        .steps
+        .iter()
+        .flat_map(|step| &step.ways)
+        .flat_map(|way| &way.items);
     json!({
         "goal": cuts.find(|cut| cut.resource == Resource::Vgprs).map(|cut| cut.to),
         "maxWaves": occupancy.max_waves,
