@@ -39,9 +39,10 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     }
     let mut escaped = String::new();
     for c in text.chars() {
-        match steers(c) {
-            true => escaped.extend(c.escape_default()),
-            false => escaped.push(c),
+        if steers(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
         }
     }
     escaped.into()
@@ -57,9 +58,10 @@ struct Bounded(String);
 impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        match self.0.len() <= LONGEST_DEMANGLED {
-            true => Ok(()),
-            false => Err(fmt::Error),
+        if self.0.len() <= LONGEST_DEMANGLED {
+            Ok(())
+        } else {
+            Err(fmt::Error)
         }
     }
 }
@@ -83,7 +85,8 @@ pub(crate) fn nearest<S: AsRef<str>>(
     const COMPARED: usize = 100;
     let head = |name: &str| name.chars().take(COMPARED).collect::<String>();
     let wanted = head(wanted);
-    (candidates.into_iter())
+    candidates
+        .into_iter()
         .map(|name| {
             (
                 strsim::normalized_damerau_levenshtein(&wanted, &head(name.as_ref())),
@@ -132,7 +135,7 @@ impl Pattern {
 
     pub fn matches(&self, symbol: &str) -> bool {
         spellings(symbol).any(|name| {
-            name == self.text || (self.glob.as_ref()).is_some_and(|glob| glob.is_match(&*name))
+            name == self.text || self.glob.as_ref().is_some_and(|glob| glob.is_match(&*name))
         })
     }
 }

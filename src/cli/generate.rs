@@ -71,7 +71,9 @@ pub fn man(program: Command) -> anyhow::Result<Status> {
             let title = format!("KDLINK {}", command.get_name().to_uppercase());
             let about = command.get_about().unwrap_or_default().to_string();
             let usage = command.clone().render_usage().to_string();
-            (Roff::new().control("SH", [&*title]).text([roman(about)]))
+            Roff::new()
+                .control("SH", [&*title])
+                .text([roman(about)])
                 .control("PP", [])
                 .text([roman(usage)])
                 .to_writer(out)?;

@@ -58,9 +58,10 @@ fn link(namesake: Option<&OsStr>, arguments: &[OsString]) -> anyhow::Result<Stat
             report, verbose, ..
         } => output::complain(|out| {
             render::diagnostics(&report, verbose, out)?;
-            match verbose {
-                true => render::changes(&report, out),
-                false => Ok(()),
+            if verbose {
+                render::changes(&report, out)
+            } else {
+                Ok(())
             }
         }),
     }

@@ -37,9 +37,10 @@ pub fn exit_code(result: anyhow::Result<Status>) -> u8 {
             Some(crate::Error::Rejected(report)) => render::diagnostics(report, false, out),
             _ => writeln!(out, "{ERROR}error{ERROR:#}: {error:#}"),
         });
-        match ours.is_some_and(crate::Error::blames_program) {
-            true => Status::ProgramWrong,
-            false => Status::CouldNotWork,
+        if ours.is_some_and(crate::Error::blames_program) {
+            Status::ProgramWrong
+        } else {
+            Status::CouldNotWork
         }
     });
     status as u8
@@ -70,9 +71,11 @@ pub fn unread(failures: &[Unread], skipped: &[Unread]) -> Status {
         if skipped.len() > SHOWN_SKIPPED {
             writeln!(out, "note: skipped {} more", skipped.len() - SHOWN_SKIPPED)?;
         }
-        (failures.iter()).try_for_each(|Unread { path, message, .. }| {
-            writeln!(out, "{ERROR}error{ERROR:#}: {path}: {message}")
-        })
+        failures
+            .iter()
+            .try_for_each(|Unread { path, message, .. }| {
+                writeln!(out, "{ERROR}error{ERROR:#}: {path}: {message}")
+            })
     });
     if failures.is_empty() {
         Status::Done

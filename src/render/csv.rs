@@ -79,8 +79,9 @@ fn row(writer: &mut ::csv::Writer<impl Write>, row: impl Serialize) -> io::Resul
 /// With an apostrophe before what a spreadsheet would take for a formula.
 fn text(value: &str) -> String {
     let value = printable(value);
-    match value.trim_start().starts_with(['=', '+', '-', '@']) {
-        true => format!("'{value}"),
-        false => value.into_owned(),
+    if value.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{value}")
+    } else {
+        value.into_owned()
     }
 }
