@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use bstr::ByteSlice;
 use cpp_demangle::DemangleOptions;
-use globset::{Glob, GlobMatcher};
 
 /// Back-references let a short symbol expand without bound; past this it stays mangled.
 const LONGEST_DEMANGLED: usize = 1 << 16;
@@ -102,7 +102,7 @@ pub(crate) fn nearest<S: AsRef<str>>(
 pub(crate) struct Pattern {
     pub text: String,
     /// `None` where the text can only be a name, as `operator[]` can.
-    glob: Option<GlobMatcher>,
+    glob: Option<Glob>,
 }
 
 /// How closely a [`Pattern`] fits a symbol. Where one function is meant, the closest fit wins, so
@@ -116,12 +116,10 @@ pub(crate) enum Fit {
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        let glob = text
-            .contains(['*', '?', '[', '{'])
-            .then(|| Glob::new(text).ok());
+        let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(text));
         Self {
             text: text.to_owned(),
-            glob: glob.flatten().map(|glob| glob.compile_matcher()),
+            glob: glob.flatten(),
         }
     }
 
@@ -135,7 +133,52 @@ impl Pattern {
 
     pub fn matches(&self, symbol: &str) -> bool {
         spellings(symbol).any(|name| {
-            name == self.text || self.glob.as_ref().is_some_and(|glob| glob.is_match(&*name))
+            name == self.text || self.glob.as_ref().is_some_and(|glob| glob.matches(&name))
         })
+    }
+}
+
+/// A glob for names. The library's globs are for paths, where a wildcard stops at a slash and a
+/// leading `!` negates. In a name such as `operator/`, both are ordinary characters.
+#[derive(Clone, Debug)]
+struct Glob(Vec<u8>);
+
+impl Glob {
+    fn new(text: &str) -> Option<Self> {
+        let escape: &[u8] = if text.starts_with('!') { b"\\" } else { b"" };
+        let glob = [escape, &without_slashes(text)].concat();
+        fast_glob::validate(&glob).is_ok().then_some(Self(glob))
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        fast_glob::glob_match(&self.0, without_slashes(name))
+    }
+}
+
+/// `text` with each slash replaced by a byte that UTF-8 never uses.
+fn without_slashes(text: &str) -> Cow<'_, [u8]> {
+    if text.contains('/') {
+        text.as_bytes().replace("/", [0xff]).into()
+    } else {
+        text.as_bytes().into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Pattern;
+
+    #[test]
+    fn a_glob_is_not_a_path() {
+        for (glob, name, expected) in [
+            ("V::*", "V::operator/(V)", true),
+            ("*operator/*", "V::operator/(V)", true),
+            ("*operator/*", "V::operator+(V)", false),
+            ("!k*", "other", false),
+            ("{on,at}_[a-h]?t", "on_hit", true),
+            ("*[", "a[", false),
+        ] {
+            assert_eq!(Pattern::new(glob).matches(name), expected, "{glob} {name}");
+        }
     }
 }
