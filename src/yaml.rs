@@ -103,6 +103,17 @@ pub(crate) fn parse(text: &str) -> Result<Node<'_>> {
     }))
 }
 
+/// `text` with a space before each comment that touches a bracket, comma or quote. YAML forbids those,
+/// but people type them, and version 1 of the manifest allows them. Valid YAML stays as it is.
+pub(crate) fn with_comments_apart(text: &str) -> Cow<'_, str> {
+    const TOUCHING: [&str; 7] = ["]#", "}#", "\"#", "'#", ",#", "[#", "{#"];
+    if !TOUCHING.iter().any(|pair| text.contains(pair)) || parse(text).is_ok() {
+        return text.into();
+    }
+    let apart = |text: String, pair: &&str| text.replace(pair, &pair.replace('#', " #"));
+    TOUCHING.iter().fold(text.to_owned(), apart).into()
+}
+
 struct Reader<'t> {
     parser: Parser<'t, StrInput<'t>>,
     anchors: FxHashMap<usize, Anchored<'t>>,
@@ -361,6 +372,16 @@ mod tests {
             ),
         ] {
             assert_eq!(shown(&parse(text).unwrap()), expected);
+        }
+    }
+
+    #[test]
+    fn a_comment_may_touch_a_bracket_or_a_quote() {
+        for (text, expected) in [
+            ("a: [1,# x\n 2]# y\nb: 'c'# z", "{a=[1@1 2@2] b=c@3}"),
+            ("a: '[)]#1'", "{a=[)]#1@1}"),
+        ] {
+            assert_eq!(shown(&parse(&with_comments_apart(text)).unwrap()), expected);
         }
     }
 

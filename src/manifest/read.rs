@@ -78,6 +78,7 @@ impl Manifest {
             return Err(ManifestError::new(1, message));
         }
         let text = decode(bytes);
+        let text = yaml::with_comments_apart(&text);
         let root =
             yaml::parse(&text).map_err(|error| ManifestError::new(error.line, error.message))?;
         let mut manifest = Self {
