@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::error::Result;
 use super::listing::DescriptorBlock;
-use super::metadata::Entry;
+use super::metadata::MetadataEntry;
 use super::scope::Scope;
 use super::{Assembly, Span};
 use crate::elf::descriptor::{SHARED_VGPR_GRANULE, SYMBOL_SUFFIX};
@@ -79,7 +79,7 @@ pub(crate) struct KernelDirectives {
     /// Where `.end_amdhsa_kernel` starts.
     pub end: usize,
     /// One for each of `Kernel::notes`.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<MetadataEntry>,
 }
 
 impl KernelDirectives {
@@ -218,7 +218,7 @@ pub(super) fn add_all<'a>(
             let granted = stated.granted(program.target, launch.wave);
             stated.describe(&mut program[id], assembly, &granted);
             program[id].wave = Some(launch.wave);
-            let note = |entry: &Entry| NoteSite {
+            let note = |entry: &MetadataEntry| NoteSite {
                 offset: 0,
                 bytes: &[],
                 noted: entry.noted,
@@ -249,7 +249,7 @@ fn state(
     assembly: &Assembly,
     file: usize,
     descriptor: &DescriptorBlock,
-    entries: Vec<Entry>,
+    entries: Vec<MetadataEntry>,
     target: Target,
 ) -> Result<KernelDirectives> {
     let (listing, source) = (assembly.files[file], assembly.files[file].source);

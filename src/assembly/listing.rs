@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Directive;
 use super::error::{AssemblyError, Result};
-use super::metadata::{self, Entry};
+use super::metadata::{self, MetadataEntry};
 use super::text::{MAX_BYTES, METADATA_END, METADATA_START, Source, split_word, without_mark};
 use crate::expression::{Quantity, split_name};
 use crate::target::{CodeObjectVersion, Target, TargetError};
@@ -24,7 +24,7 @@ pub(crate) struct Listing<'a> {
     pub(super) labels: FxHashMap<&'a str, usize>,
     pub(super) attributes: FxHashMap<&'a str, Attributes>,
     pub descriptors: Vec<DescriptorBlock<'a>>,
-    pub(super) metadata: Vec<Entry>,
+    pub(super) metadata: Vec<MetadataEntry>,
     pub(super) has_metadata: bool,
     pub(super) has_printf_table: bool,
     pub(super) object_linking: bool,

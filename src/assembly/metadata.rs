@@ -10,7 +10,7 @@ use crate::yaml::{self, Node, Value};
 
 /// What the block says of one kernel, and where.
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct MetadataEntry {
     /// The descriptor's symbol.
     pub symbol: String,
     pub noted: NoteFigures,
@@ -20,7 +20,7 @@ pub(crate) struct Entry {
 }
 
 /// The kernels, and whether there is a printf table.
-pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
+pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<MetadataEntry>, bool)> {
     let error = |line: u32, cause: &str| {
         let place = format!("{}:{}", source.name, source.line(block) + line as usize - 1);
         AssemblyError::unreadable(place, format!("in the metadata: {cause}"))
@@ -45,7 +45,7 @@ pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<Entry>, bool)> {
             _ => None,
         };
         let symbol = get(kernel, key::SYMBOL).and_then(text);
-        Ok(Entry {
+        Ok(MetadataEntry {
             symbol: symbol
                 .ok_or_else(|| error(kernel.line, "a kernel has no `.symbol`"))?
                 .into(),

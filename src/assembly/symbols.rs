@@ -10,7 +10,7 @@ use super::Assembly;
 use super::error::{AssemblyError, Result};
 use super::listing::{Assignment, AssignmentKind, Listing};
 use crate::expression::{
-    self, Fault, Operator, Quantity, Solved, SymbolId, System, Term, split_name,
+    self, NoValue, Operator, Quantity, Solved, SymbolId, System, Term, split_name,
 };
 use crate::names::{self, printable};
 use crate::program::{Remark, Topic};
@@ -81,7 +81,7 @@ impl Assembly<'_> {
             let needed =
                 assignment.role == AssignmentKind::Directive || assignment.quantity().is_some();
             let why = match value {
-                Ok(_) | Err(Fault::Opaque) if !needed => return None,
+                Ok(_) | Err(NoValue::Opaque) if !needed => return None,
                 // A stack too deep for any GPU is reported for the kernel that needs it.
                 Ok(0..) if assignment.quantity() == Some(Quantity::Stack) => return None,
                 Ok(value) => format!("is {value}, and must be from 0 to {}", u32::MAX),

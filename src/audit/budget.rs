@@ -32,7 +32,7 @@ pub struct Budget {
 /// A manifest's budgets, and whether each has met a kernel yet.
 pub(crate) struct Budgets {
     path: String,
-    entries: Vec<(manifest::Budget, AtomicBool)>,
+    entries: Vec<(manifest::BudgetEntry, AtomicBool)>,
     /// The kernels that a pattern turned down, for the message if it accepts none.
     others: Mutex<BTreeSet<String>>,
 }
@@ -87,7 +87,7 @@ impl Budgets {
             .lock()
             .map(|others| others.clone())
             .unwrap_or_default();
-        let warning = |entry: &manifest::Budget| {
+        let warning = |entry: &manifest::BudgetEntry| {
             let pattern = &entry.kernels.text;
             let nearest = names::nearest(
                 pattern,
@@ -110,7 +110,7 @@ impl Budgets {
         self.idle().map(warning).collect()
     }
 
-    fn idle(&self) -> impl Iterator<Item = &manifest::Budget> {
+    fn idle(&self) -> impl Iterator<Item = &manifest::BudgetEntry> {
         let idle = self
             .entries
             .iter()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::Selection;
+use super::shared::SelectionFlags;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(long, value_enum, value_name = "RULE")]
     deny: Option<Denied>,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]

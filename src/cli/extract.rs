@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::{Selection, TextOrJson};
+use super::shared::{SelectionFlags, TextOrJson};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value_t)]
     format: TextOrJson,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {

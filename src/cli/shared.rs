@@ -23,7 +23,7 @@ pub struct Reading {
 
 // For a command that audits nothing.
 #[derive(Args)]
-pub struct Selection {
+pub struct SelectionFlags {
     #[command(flatten)]
     reading: Reading,
     /// Only the kernels that match this name or glob (repeatable)
@@ -34,7 +34,7 @@ pub struct Selection {
 #[derive(Args)]
 pub struct Shared {
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
     /// Make this rule's findings errors; `warnings` stands for every warning
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
     deny: Vec<String>,
@@ -93,7 +93,7 @@ impl Reading {
     }
 }
 
-impl Selection {
+impl SelectionFlags {
     pub fn into_options(self) -> Options {
         let mut options = self.reading.into_options();
         options.kernels = self.kernel;

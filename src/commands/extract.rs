@@ -1,7 +1,10 @@
 //! `extract`: lists the code objects in files and folders, or writes them out.
 
 use std::collections::HashSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+
+use tempfile::{TempDir, TempPath};
 
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::error::{Error, Result};
@@ -24,81 +27,114 @@ pub fn extract(
     options: &Options,
 ) -> Result<Extraction> {
     let context = Context::new(options)?;
-    // Files gather here, on the folder's own file system, until all are known to be good.
-    let staging = folder.map(|folder| {
-        let absolute = std::path::absolute(folder).map_err(Error::at(folder))?;
-        let existing = absolute
-            .ancestors()
-            .find(|path| path.exists())
-            .unwrap_or(&absolute);
-        tempfile::tempdir_in(existing).map_err(Error::at(folder))
-    });
-    let staging = staging.transpose()?;
+    let staging = folder.map(Staging::new).transpose()?;
     let gathered = each_code_object(
         &Input::paths(inputs),
         &context.targets,
         context.progress(),
-        |found| {
-            let symbols = found
-                .elf
-                .linked_symbols()
-                .filter(|symbol| !symbol.is_function);
-            let kernels: Vec<_> = symbols
-                .filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX))
-                .collect();
-            let wanted = kernels
-                .iter()
-                .filter(|name| context.wants_kernel(name))
-                .count();
-            if wanted == 0 && !options.kernels.is_empty() {
-                return Ok(None);
-            }
-            let staged = staging.as_ref().map(|staging| {
-                let mut file = tempfile::Builder::new()
-                    .make_in(staging, |name| std::fs::File::create_new(name))?;
-                std::io::Write::write_all(&mut file, found.elf.bytes)
-                    .map(|()| file.into_temp_path())
-            });
-            let staged = staged
-                .transpose()
-                .map_err(Error::at(folder.unwrap_or(Path::new(""))))?;
-            let extracted = Extracted {
-                origin: found.site.origin_text(),
-                path: found.site.path.clone(),
-                target: found.elf.target.processor.name().to_owned(),
-                target_id: found.elf.target.to_string(),
-                size: found.elf.bytes.len(),
-                kernel_count: kernels.len(),
-                output: None,
-            };
-            Ok(Some((extracted, file_name(&found), staged)))
-        },
+        |found| select(&found, &context, staging.as_ref()),
     )
     .into_result()?;
     let failures = gathered.unread_failures();
+    let mut selected = Vec::from_iter(gathered.results.into_iter().flatten());
     if failures.is_empty() {
         context.require_matches()?;
+        if let Some(staging) = &staging {
+            staging.publish(&mut selected)?;
+        }
+    }
+    Ok(Extraction {
+        schema: SCHEMA,
+        code_objects: Vec::from_iter(selected.into_iter().map(|selected| selected.extracted)),
+        failures,
+        skipped: gathered.skipped,
+    })
+}
+
+/// A code object that passes the filters.
+struct Selected {
+    extracted: Extracted,
+    stem: String,
+    extension: &'static str,
+    staged: Option<TempPath>,
+}
+
+fn select(found: &Found, context: &Context, staging: Option<&Staging>) -> Result<Option<Selected>> {
+    let symbols = found
+        .elf
+        .linked_symbols()
+        .filter(|symbol| !symbol.is_function);
+    let kernels =
+        Vec::from_iter(symbols.filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX)));
+    // Every kernel is asked for, so that each pattern that matches is marked as used.
+    let wanted = kernels.iter().filter(|name| context.wants_kernel(name));
+    if wanted.count() == 0 && !context.options.kernels.is_empty() {
+        return Ok(None);
+    }
+    let staged = staging.map(|staging| staging.add(found.elf.bytes));
+    let (stem, extension) = file_name(found);
+    Ok(Some(Selected {
+        extracted: Extracted {
+            origin: found.site.origin_text(),
+            path: found.site.path.clone(),
+            target: found.elf.target.processor.name().to_owned(),
+            target_id: found.elf.target.to_string(),
+            size: found.elf.bytes.len(),
+            kernel_count: kernels.len(),
+            output: None,
+        },
+        stem,
+        extension,
+        staged: staged.transpose()?,
+    }))
+}
+
+/// Where files gather, on the output folder's own file system, until all are known to be good.
+struct Staging<'p> {
+    folder: &'p Path,
+    temporary: TempDir,
+}
+
+impl<'p> Staging<'p> {
+    fn new(folder: &'p Path) -> Result<Self> {
+        let absolute = std::path::absolute(folder).map_err(Error::at(folder))?;
+        let existing = absolute.ancestors().find(|path| path.exists());
+        let temporary =
+            tempfile::tempdir_in(existing.unwrap_or(&absolute)).map_err(Error::at(folder))?;
+        Ok(Self { folder, temporary })
     }
 
-    let mut code_objects = Vec::new();
-    let mut taken = HashSet::new();
-    // A folder may be both input and output. A name that an input has is as good as taken.
-    let read = gathered
-        .results
-        .iter()
-        .flatten()
-        .map(|(extracted, ..)| &extracted.path);
-    let read: HashSet<_> = read
-        .filter_map(|path| std::fs::canonicalize(path).ok())
-        .collect();
-    let is_input =
-        |path: PathBuf| std::fs::canonicalize(path).is_ok_and(|path| read.contains(&path));
-    for (mut extracted, (stem, extension), staged) in gathered.results.into_iter().flatten() {
-        if let (Some(folder), Some(staged), true) = (folder, staged, failures.is_empty()) {
-            let names = std::iter::once(format!("{stem}.{extension}"))
-                .chain((taken.len()..).map(|number| format!("{stem}.{number}.{extension}")));
-            let name = names
-                .into_iter()
+    fn add(&self, bytes: &[u8]) -> Result<TempPath> {
+        let mut file = tempfile::Builder::new()
+            .make_in(&self.temporary, |name| std::fs::File::create_new(name))
+            .map_err(Error::at(self.folder))?;
+        file.write_all(bytes).map_err(Error::at(self.folder))?;
+        Ok(file.into_temp_path())
+    }
+
+    /// Moves each file into the folder, under a name of its own.
+    fn publish(&self, selected: &mut [Selected]) -> Result<()> {
+        let folder = self.folder;
+        let mut taken = HashSet::new();
+        // A folder may be both input and output. A name that an input has is as good as taken.
+        let inputs: HashSet<_> = selected
+            .iter()
+            .filter_map(|selected| std::fs::canonicalize(&selected.extracted.path).ok())
+            .collect();
+        let is_input =
+            |path: PathBuf| std::fs::canonicalize(path).is_ok_and(|path| inputs.contains(&path));
+        for Selected {
+            extracted,
+            stem,
+            extension,
+            staged,
+        } in selected
+        {
+            let Some(staged) = staged.take() else {
+                continue;
+            };
+            let name = std::iter::once(format!("{stem}.{extension}"))
+                .chain((taken.len()..).map(|number| format!("{stem}.{number}.{extension}")))
                 .find(|name| !taken.contains(name) && !is_input(folder.join(name)))
                 .unwrap_or_default();
             let output = folder.join(&name);
@@ -107,14 +143,8 @@ pub fn extract(
             staged.persist(&output).map_err(Error::at(&output))?;
             extracted.output = Some(output);
         }
-        code_objects.push(extracted);
+        Ok(())
     }
-    Ok(Extraction {
-        schema: SCHEMA,
-        code_objects,
-        failures,
-        skipped: gathered.skipped,
-    })
 }
 
 /// A stem and an extension. No name from inside a file can make it more than one path component.

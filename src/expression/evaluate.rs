@@ -6,7 +6,7 @@ use crate::target::{Setting, Target};
 
 /// Why an expression has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum NoValue {
     #[error("divides by zero")]
     DivisionByZero,
     #[error("depends on the GPU, and none is named; give --target")]
@@ -33,8 +33,8 @@ impl Evaluator {
     pub fn evaluate(
         &mut self,
         terms: &[Term],
-        value_of: impl Fn(SymbolId) -> Result<i64, Fault>,
-    ) -> Result<i64, Fault> {
+        value_of: impl Fn(SymbolId) -> Result<i64, NoValue>,
+    ) -> Result<i64, NoValue> {
         self.stack.clear();
         for &term in terms {
             let value = match term {
@@ -49,7 +49,7 @@ impl Evaluator {
             };
             self.stack.push(value);
         }
-        self.stack.pop().ok_or(Fault::Opaque)
+        self.stack.pop().ok_or(NoValue::Opaque)
     }
 }
 
@@ -57,7 +57,7 @@ pub(super) fn apply(
     operator: Operator,
     operands: &[i64],
     target: Option<Target>,
-) -> Result<i64, Fault> {
+) -> Result<i64, NoValue> {
     use Operator::*;
     let truth = |holds: bool| -i64::from(holds);
     let count = |value: i64| u32::try_from(value).unwrap_or(u32::MAX);
@@ -68,7 +68,7 @@ pub(super) fn apply(
         (Negate, &[a]) => a.wrapping_neg(),
         (Complement, &[a]) => !a,
         (Not, &[a]) => (a == 0).into(),
-        (Divide | Remainder, &[_, 0]) => return Err(Fault::DivisionByZero),
+        (Divide | Remainder, &[_, 0]) => return Err(NoValue::DivisionByZero),
         (Multiply, &[a, b]) => a.wrapping_mul(b),
         (Divide, &[a, b]) => a.wrapping_div(b),
         (Remainder, &[a, b]) => a.wrapping_rem(b),
@@ -90,7 +90,7 @@ pub(super) fn apply(
         (AlignTo, &[value, granule]) => align(value, granule)?,
         (TotalVgprs, &[0, vgprs]) => vgprs,
         (TotalVgprs, &[agprs, vgprs]) => {
-            let target = target.ok_or(Fault::NoTarget)?;
+            let target = target.ok_or(NoValue::NoTarget)?;
             target.total_vgprs(count(vgprs), count(agprs)).into()
         }
         (ExtraSgprs, &[vcc, flat_scratch, xnack]) => {
@@ -100,7 +100,7 @@ pub(super) fn apply(
                 } else {
                     Setting::On
                 },
-                ..target.ok_or(Fault::NoTarget)?
+                ..target.ok_or(NoValue::NoTarget)?
             };
             target.extra_sgprs(vcc != 0, flat_scratch != 0).into()
         }
@@ -112,25 +112,28 @@ pub(super) fn apply(
                 _ => waves.min(sharing(file, align(vgprs, granule)?)?).min(most),
             }
         }
-        _ => return Err(Fault::Opaque),
+        _ => return Err(NoValue::Opaque),
     })
 }
 
-fn align(value: i64, granule: i64) -> Result<i64, Fault> {
+fn align(value: i64, granule: i64) -> Result<i64, NoValue> {
     if granule == 0 {
-        return Err(Fault::DivisionByZero);
+        return Err(NoValue::DivisionByZero);
     }
     let blocks = value.cast_unsigned().div_ceil(granule.cast_unsigned());
     Ok(blocks.cast_signed().wrapping_mul(granule))
 }
 
 /// How many waves that take `each` fit into `file`.
-fn sharing(file: i64, each: i64) -> Result<i64, Fault> {
-    Ok(file.checked_div(each).ok_or(Fault::DivisionByZero)?.max(1))
+fn sharing(file: i64, each: i64) -> Result<i64, NoValue> {
+    Ok(file
+        .checked_div(each)
+        .ok_or(NoValue::DivisionByZero)?
+        .max(1))
 }
 
 /// The middle arguments of `occupancy`, which describe the GPU by themselves.
-fn waves_by_sgprs(most: i64, arguments: &[i64]) -> Result<i64, Fault> {
+fn waves_by_sgprs(most: i64, arguments: &[i64]) -> Result<i64, NoValue> {
     Ok(match *arguments {
         [_, start, 0] | [start, _, _, _, 0] => start,
         // Up to LLVM 22, by the number of a hardware generation.
@@ -146,6 +149,6 @@ fn waves_by_sgprs(most: i64, arguments: &[i64]) -> Result<i64, Fault> {
             let each = align(sgprs, granule)?.wrapping_add(reserved);
             start.min(sharing(file, each)?).min(most)
         }
-        _ => return Err(Fault::Opaque),
+        _ => return Err(NoValue::Opaque),
     })
 }

@@ -18,7 +18,7 @@ mod system;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use evaluate::{Evaluator, Fault};
+pub(crate) use evaluate::{Evaluator, NoValue};
 pub(crate) use parse::{parse, split_name};
 pub(crate) use quantity::Quantity;
 pub(crate) use shape::{Join, Shape};

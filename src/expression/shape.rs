@@ -5,7 +5,7 @@
 //! from these can a function's own needs be read.
 
 use super::evaluate::apply;
-use super::{Evaluator, Fault, Operator, SymbolId, Term};
+use super::{Evaluator, NoValue, Operator, SymbolId, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
@@ -104,8 +104,8 @@ impl Evaluator {
     pub fn shape(
         &self,
         terms: &[Term],
-        value_of: impl Fn(SymbolId) -> Option<Result<i64, Fault>>,
-    ) -> Result<Shape, Fault> {
+        value_of: impl Fn(SymbolId) -> Option<Result<i64, NoValue>>,
+    ) -> Result<Shape, NoValue> {
         const OPEN: Shape = Shape::Joined {
             join: Join::Any,
             floor: 0,
@@ -124,10 +124,10 @@ impl Evaluator {
             };
             stack.push(shape);
         }
-        stack.pop().ok_or(Fault::Opaque)
+        stack.pop().ok_or(NoValue::Opaque)
     }
 
-    fn combine(&self, operator: Operator, operands: &[Shape]) -> Result<Shape, Fault> {
+    fn combine(&self, operator: Operator, operands: &[Shape]) -> Result<Shape, NoValue> {
         let known = operands.iter().map(|shape| match shape {
             Shape::Known(value) => Some(*value),
             _ => None,

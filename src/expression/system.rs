@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Evaluator, Fault, Join, Quantity, Shape, SymbolId, Term, symbols};
+use super::{Evaluator, Join, NoValue, Quantity, Shape, SymbolId, Term, symbols};
 use crate::graph::{ComponentId, Components, Edges, Node};
 use crate::solve::stack_sum;
 use crate::target::Target;
@@ -24,7 +24,7 @@ struct Equation {
 
 #[derive(Default)]
 pub(crate) struct Solved {
-    pub values: Vec<Result<i64, Fault>>,
+    pub values: Vec<Result<i64, NoValue>>,
     /// The members of each cycle that has no exact answer, in the order of their definition.
     pub inexact: Vec<Vec<SymbolId>>,
     /// Whether each symbol is defined, in the end, by itself.
@@ -138,7 +138,7 @@ impl Pass<'_> {
         }
     }
 
-    fn settle_cycle(&mut self, cycle: ComponentId, members: &[SymbolId]) -> Result<i64, Fault> {
+    fn settle_cycle(&mut self, cycle: ComponentId, members: &[SymbolId]) -> Result<i64, NoValue> {
         let (system, values) = (self.system, &self.solved.values);
         let outside = |used: SymbolId| {
             (self.components.of(used.0.into()) != cycle).then(|| values[used.index()])
@@ -155,7 +155,7 @@ impl Pass<'_> {
 
         match joined(&shapes) {
             Some((join, value)) if join != Join::Mixed || flags => return Ok(value),
-            _ if quantities.clone().next().is_none() => return Err(Fault::Circular),
+            _ if quantities.clone().next().is_none() => return Err(NoValue::Circular),
             _ => {}
         }
         if stack && let Some(parts) = shapes.iter().map(|shape| shape.as_stack()).collect() {

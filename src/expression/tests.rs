@@ -25,9 +25,9 @@ fn terms(text: &str) -> Result<Vec<Term>, SyntaxError> {
     parse(text, &mut terms, |name| SymbolId(name.len() as u32)).map(|()| terms)
 }
 
-fn value(text: &str, gpu: &str) -> Result<i64, Fault> {
+fn value(text: &str, gpu: &str) -> Result<i64, NoValue> {
     let terms = terms(text).unwrap_or_else(|error| panic!("{text}: {error}"));
-    Evaluator::new(Target::parse(gpu).ok()).evaluate(&terms, |_| Err(Fault::Opaque))
+    Evaluator::new(Target::parse(gpu).ok()).evaluate(&terms, |_| Err(NoValue::Opaque))
 }
 
 /// An expression with the fewest brackets and with all of them, and how tightly the first binds.
@@ -166,8 +166,8 @@ fn mistakes_are_named() {
     ] {
         assert_eq!(terms(text).unwrap_err().to_string(), message);
     }
-    assert_eq!(value("1 % (2 - 2)", ""), Err(Fault::DivisionByZero));
-    assert_eq!(value("extrasgprs(1, 0, 0)", ""), Err(Fault::NoTarget));
+    assert_eq!(value("1 % (2 - 2)", ""), Err(NoValue::DivisionByZero));
+    assert_eq!(value("extrasgprs(1, 0, 0)", ""), Err(NoValue::NoTarget));
     assert_eq!(value("(1 << 63) / -1", ""), Ok(i64::MIN));
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct ObjectFile<'i> {
     thin_members: Vec<Mmap>,
 }
 
-pub(crate) struct Member<'a> {
+pub(crate) struct ObjectMember<'a> {
     /// As lld spells it: the file's label, or `archive(member)`.
     pub label: String,
     /// The name within its archive. `None` for a file that is no archive.
@@ -59,8 +59,9 @@ impl OpenFiles {
 impl<'i> ObjectFile<'i> {
     /// `None` unless the input is a relocatable code object, or an archive of nothing else.
     pub fn if_only_objects(input: Input, bytes: Contents<'i>) -> Option<Self> {
-        let is_object =
-            |member: &Member| Elf::identify(member.bytes).is_ok_and(|(_, relocatable)| relocatable);
+        let is_object = |member: &ObjectMember| {
+            Elf::identify(member.bytes).is_ok_and(|(_, relocatable)| relocatable)
+        };
         let file = Self::new(input.name(), input.name().display().to_string(), bytes).ok()?;
         let members = file.members().ok()?;
         (!members.is_empty() && members.iter().all(is_object)).then_some(file)
@@ -98,9 +99,9 @@ impl<'i> ObjectFile<'i> {
     }
 
     /// An archive's members, or else the file itself.
-    pub fn members(&self) -> Result<Vec<Member<'_>>> {
+    pub fn members(&self) -> Result<Vec<ObjectMember<'_>>> {
         if container::identify(&self.bytes) != Some(Kind::Archive) {
-            return Ok(vec![Member {
+            return Ok(vec![ObjectMember {
                 label: self.label.clone(),
                 name: None,
                 bytes: &self.bytes,
@@ -109,7 +110,7 @@ impl<'i> ObjectFile<'i> {
         let mut thin = self.thin_members.iter().map(|bytes| &bytes[..]);
         let members = container::archive_members(&self.bytes)
             .map_err(|cause| Error::file(&self.label, cause))?;
-        let members = members.into_iter().map(|member| Member {
+        let members = members.into_iter().map(|member| ObjectMember {
             label: format!("{}({})", self.label, member.name),
             bytes: member.data.or_else(|| thin.next()).unwrap_or_default(),
             name: Some(member.name.into_owned()),
@@ -118,7 +119,7 @@ impl<'i> ObjectFile<'i> {
     }
 }
 
-impl<'a> Member<'a> {
+impl<'a> ObjectMember<'a> {
     pub fn parse(&self) -> Result<Object<'a>> {
         Ok(Object {
             name: self.label.clone(),

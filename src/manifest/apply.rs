@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::matching::{SelectedFunctions, is_glob};
-use super::{Entry, Manifest, ManifestError, Matches, NameId, figures, key_of};
+use super::{FunctionEntry, Manifest, ManifestError, Matches, NameId, figures, key_of};
 use crate::expression::Quantity;
 use crate::graph::{CallGraph, Components};
 use crate::names::{printable, readable};
@@ -189,7 +189,7 @@ impl Manifest {
         &self,
         program: &mut Program,
         id: FunctionId,
-        entry: &Entry,
+        entry: &FunctionEntry,
         kernel_of: &mut FxHashMap<FunctionId, usize>,
     ) -> Result<()> {
         let (target, line) = (program.target, self.names[entry.name].line);
@@ -256,7 +256,7 @@ impl Manifest {
         Ok(())
     }
 
-    fn note_launch_ignored(&self, program: &mut Program, id: FunctionId, entry: &Entry) {
+    fn note_launch_ignored(&self, program: &mut Program, id: FunctionId, entry: &FunctionEntry) {
         let keys = [
             ("kernel", entry.kernel && !program[id].is_kernel),
             ("lds", entry.lds.is_some()),
@@ -274,13 +274,13 @@ impl Manifest {
     }
 }
 
-impl Entry {
+impl FunctionEntry {
     fn callees(&self) -> impl Iterator<Item = &NameId> {
         self.calls.iter().chain(self.indirect.iter().flatten())
     }
 }
 
-fn amend_calls(function: &mut Function, entry: &Entry, selection: &SelectedFunctions) {
+fn amend_calls(function: &mut Function, entry: &FunctionEntry, selection: &SelectedFunctions) {
     if !entry.calls.is_empty() {
         function.add_calls(&selection.all(&entry.calls));
     }
@@ -295,7 +295,7 @@ fn amend_calls(function: &mut Function, entry: &Entry, selection: &SelectedFunct
     }
 }
 
-fn amend_flags(function: &mut Function, entry: &Entry) {
+fn amend_flags(function: &mut Function, entry: &FunctionEntry) {
     let gives = |quantity| {
         entry
             .figures

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::matching::{SelectedFunctions, no_match};
 use super::{Formula, Manifest, ManifestError, key_of};
-use crate::expression::{Evaluator, Fault, Operator, Quantity, SymbolId, System, Term};
+use crate::expression::{Evaluator, NoValue, Operator, Quantity, SymbolId, System, Term};
 use crate::graph::CallGraph;
 use crate::names::{self, readable};
 use crate::program::{Definition, Figure, Function, FunctionId, Program, Topic};
@@ -34,19 +34,20 @@ pub(super) fn evaluate<'m>(
         let mut evaluator = Evaluator::new(Some(program.target));
         declared
             .iter()
-            .map(|(_, formula)| evaluator.evaluate(&formula.terms, |_| Err(Fault::Opaque)))
+            .map(|(_, formula)| evaluator.evaluate(&formula.terms, |_| Err(NoValue::Opaque)))
             .collect()
     } else {
         solve(manifest, &declared, selection, program)?
     };
-    let checked = |((id, formula), value): ((_, &'m Formula), std::result::Result<i64, Fault>)| {
-        let key = key_of(formula.quantity);
-        let refuse = |why| ManifestError::new(formula.line, format!("`{key}` {why}"));
-        let value = value.map_err(|fault| refuse(fault.to_string()))?;
-        let count = u32::try_from(value)
-            .map_err(|_| refuse(format!("is {value}, and must be from 0 to {}", u32::MAX)))?;
-        Ok((id, formula, count))
-    };
+    let checked =
+        |((id, formula), value): ((_, &'m Formula), std::result::Result<i64, NoValue>)| {
+            let key = key_of(formula.quantity);
+            let refuse = |why| ManifestError::new(formula.line, format!("`{key}` {why}"));
+            let value = value.map_err(|fault| refuse(fault.to_string()))?;
+            let count = u32::try_from(value)
+                .map_err(|_| refuse(format!("is {value}, and must be from 0 to {}", u32::MAX)))?;
+            Ok((id, formula, count))
+        };
     declared.into_iter().zip(values).map(checked).collect()
 }
 
@@ -66,7 +67,7 @@ fn solve(
     declared: &[(FunctionId, &Formula)],
     selection: &SelectedFunctions,
     program: &mut Program,
-) -> Result<Vec<std::result::Result<i64, Fault>>> {
+) -> Result<Vec<std::result::Result<i64, NoValue>>> {
     let graph = CallGraph::possible(program);
     let nodes = graph.edges.node_count();
     let operands = || declared.iter().flat_map(|(_, formula)| &formula.operands);

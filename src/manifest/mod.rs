@@ -31,8 +31,8 @@ pub(crate) struct Manifest {
     pub path: String,
     /// The only GPU that it describes.
     pub target: Option<Target>,
-    pub budgets: Vec<Budget>,
-    functions: Vec<Entry>,
+    pub budgets: Vec<BudgetEntry>,
+    functions: Vec<FunctionEntry>,
     recursion: Vec<Recursion>,
     /// Every mention of a function, in the order of the file.
     names: Vec<Name>,
@@ -40,7 +40,7 @@ pub(crate) struct Manifest {
 
 /// Limits on the kernels that a pattern selects.
 #[derive(Clone, Debug)]
-pub(crate) struct Budget {
+pub(crate) struct BudgetEntry {
     pub line: u32,
     pub kernels: Pattern,
     pub min_occupancy: Option<u32>,
@@ -73,7 +73,7 @@ enum Unmatched {
 
 /// What the manifest says of the functions that one name selects.
 #[derive(Debug, Default)]
-struct Entry {
+struct FunctionEntry {
     name: NameId,
     figures: Vec<Formula>,
     calls: Vec<NameId>,

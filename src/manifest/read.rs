@@ -6,7 +6,8 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Budget, Entry, Formula, Manifest, ManifestError, Name, NameId, Recursion, Unmatched, key_of,
+    BudgetEntry, Formula, FunctionEntry, Manifest, ManifestError, Name, NameId, Recursion,
+    Unmatched, key_of,
 };
 use crate::expression::{self, Quantity, SymbolId, Term};
 use crate::names::{self, Pattern, printable};
@@ -117,7 +118,7 @@ impl Manifest {
         let what = format!("function `{}`", printable(name));
         let fields = Fields::new(node, &what, &FUNCTION_KEYS)?;
         let if_unmatched = fields.unless_optional(Unmatched::Unsound)?;
-        let mut entry = Entry {
+        let mut entry = FunctionEntry {
             name: self.mention(name, node.line, if_unmatched),
             uses_vcc: fields.flag("uses_vcc")?,
             uses_flat_scratch: fields.flag("uses_flat_scratch")?,
@@ -126,7 +127,7 @@ impl Manifest {
             lds: fields.number("lds", 0, u32::MAX)?,
             wave_size: fields.number("wave_size", 32, 64)?,
             workgroup_size: fields.number("workgroup_size", 1, MAX_WORKGROUP_SIZE)?,
-            ..Entry::default()
+            ..FunctionEntry::default()
         };
         for quantity in OWN_FIGURES {
             if let Some(node) = fields.get(key_of(quantity)) {
@@ -189,7 +190,7 @@ impl Manifest {
         let fields = Fields::new(node, "an entry of `budgets`", &BUDGET_KEYS)?;
         let kernels = fields.get("kernels").map(|node| text_of(node, "kernels"));
         let limit = |key| fields.number(key, 0, u32::MAX);
-        self.budgets.push(Budget {
+        self.budgets.push(BudgetEntry {
             line: node.line,
             kernels: Pattern::new(kernels.transpose()?.unwrap_or("*")),
             min_occupancy: limit("min_occupancy")?,

@@ -14,6 +14,7 @@ use super::downward::{Touch, ValueId, Values, first_moment};
 use super::hints::ChainTuple;
 use super::set::{self, Index, Set};
 use super::{Chain, ChainState};
+use crate::graph::Reach;
 use crate::isa::{Op, Slot};
 
 /// A matrix instruction.
@@ -55,9 +56,14 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<ChainTuple>)
         .chain(copies.iter().map(|c| (c.from, c.to)));
     let onward = Adjacency::new(values.all.len(), moves.clone());
     let inputs = links.iter().filter_map(|link| link.input);
-    let is_result = reach(&onward, links.iter().flat_map(|link| link.result.written()));
-    let is_input = reach(&onward.reversed(), inputs.flat_map(Touch::read));
-    let is_in_chain = |from: ValueId, to: ValueId| is_result[from] && is_input[to];
+    let from_results = Reach::new(
+        links.iter().flat_map(|link| link.result.written()),
+        |value| onward.from(value),
+    );
+    let backward = onward.reversed();
+    let to_inputs = Reach::new(inputs.flat_map(Touch::read), |value| backward.from(value));
+    let is_in_chain =
+        |from: ValueId, to: ValueId| from_results.contains(from) && to_inputs.contains(to);
 
     let mut sets = UnionFind::<usize>::new(values.all.len());
     for (from, to) in moves.filter(|&(from, to)| is_in_chain(from, to)) {
@@ -67,9 +73,9 @@ pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<ChainTuple>)
     for mut link in links {
         // A start value that is needed again, such as a shared zero, belongs to no chain.
         let dies = |value: ValueId| values.all[value].time.end <= first_moment(link.step) + 1;
-        link.input = link
-            .input
-            .filter(|input| input.read().any(|value| is_result[value]) || input.read().all(dies));
+        link.input = link.input.filter(|input| {
+            input.read().any(|value| from_results.contains(value)) || input.read().all(dies)
+        });
         let input = link.input.into_iter().flat_map(Touch::read);
         let mut members = link.result.written().chain(input);
         if let Some(anchor) = members.next() {
@@ -186,16 +192,4 @@ fn copies<'v>(
         })
         .flatten()
         .map(move |(from, to)| RegisterCopy { step, from, to })
-}
-
-/// For each value, whether it can be reached from `sources`.
-fn reach(edges: &Adjacency, sources: impl Iterator<Item = ValueId>) -> Vec<bool> {
-    let mut reached = vec![false; edges.nodes()];
-    let mut pending: Vec<_> = sources.collect();
-    while let Some(value) = pending.pop() {
-        if !std::mem::replace(&mut reached[value], true) {
-            pending.extend(edges.from(value));
-        }
-    }
-    reached
 }

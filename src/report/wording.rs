@@ -22,7 +22,7 @@ const DECLARE_HIDDEN: &str = "declare the hidden arguments in the kernel's metad
 
 pub(super) fn message(fault: &Fault, program: &Program) -> String {
     let kernel = fault.kernel.map(|index| &program.kernels[index]);
-    let mut words = Words {
+    let mut message = Message {
         program,
         kernel: kernel.map(|kernel| kernel.function),
         is_proven: fault.severity == Severity::Error,
@@ -30,19 +30,19 @@ pub(super) fn message(fault: &Fault, program: &Program) -> String {
             format!("kernel `{}` ", readable(&kernel.name))
         }),
     };
-    words.problem(&fault.problem);
-    words.text
+    message.problem(&fault.problem);
+    message.text
 }
 
 /// A message as it is built.
-struct Words<'w> {
+struct Message<'w> {
     program: &'w Program<'w>,
     kernel: Option<FunctionId>,
     is_proven: bool,
     text: String,
 }
 
-impl Words<'_> {
+impl Message<'_> {
     fn problem(&mut self, problem: &Problem) -> &mut Self {
         match problem {
             Problem::UnderAllocated(lacks) => self.under_allocated(lacks),
@@ -428,7 +428,7 @@ impl Words<'_> {
 }
 
 /// The pieces that messages are made of.
-impl Words<'_> {
+impl Message<'_> {
     fn say(&mut self, text: &str) -> &mut Self {
         self.text.push_str(text);
         self
