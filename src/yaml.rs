@@ -103,15 +103,36 @@ pub(crate) fn parse(text: &str) -> Result<Node<'_>> {
     }))
 }
 
-/// `text` with a space before each comment that touches a bracket, comma or quote. YAML forbids those,
-/// but people type them, and version 1 of the manifest allows them. Valid YAML stays as it is.
-pub(crate) fn with_comments_apart(text: &str) -> Cow<'_, str> {
+/// `text` as valid YAML, if it has what YAML forbids but people type and version 1 of the manifest
+/// allows: a comment that touches a bracket, comma or quote, and tabs that indent inside brackets.
+/// Valid YAML stays as it is.
+pub(crate) fn normalised(text: &str) -> Cow<'_, str> {
     const TOUCHING: [&str; 7] = ["]#", "}#", "\"#", "'#", ",#", "[#", "{#"];
-    if !TOUCHING.iter().any(|pair| text.contains(pair)) || parse(text).is_ok() {
+    let may_be_loose = text.contains('\t') || TOUCHING.iter().any(|pair| text.contains(pair));
+    if !may_be_loose || parse(text).is_ok() {
         return text.into();
     }
     let apart = |text: String, pair: &&str| text.replace(pair, &pair.replace('#', " #"));
-    TOUCHING.iter().fold(text.to_owned(), apart).into()
+    let text = TOUCHING.iter().fold(text.to_owned(), apart);
+
+    let mut open_brackets = 0;
+    let mut result = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let content = line.trim_start_matches([' ', '\t']);
+        if open_brackets > 0 {
+            result.extend(std::iter::repeat_n(' ', line.len() - content.len()));
+            result.push_str(content);
+        } else {
+            result.push_str(line);
+        }
+        let starts_comment =
+            |&(at, _): &(usize, &str)| at == 0 || content[..at].ends_with([' ', '\t']);
+        let comment = content.match_indices('#').find(starts_comment);
+        let code = &content[..comment.map_or(content.len(), |(at, _)| at)];
+        open_brackets = (open_brackets + code.matches(['[', '{']).count())
+            .saturating_sub(code.matches([']', '}']).count());
+    }
+    result.into()
 }
 
 struct Reader<'t> {
@@ -376,13 +397,18 @@ mod tests {
     }
 
     #[test]
-    fn a_comment_may_touch_a_bracket_or_a_quote() {
+    fn touching_comments_and_tabs_in_brackets_are_read() {
         for (text, expected) in [
             ("a: [1,# x\n 2]# y\nb: 'c'# z", "{a=[1@1 2@2] b=c@3}"),
             ("a: '[)]#1'", "{a=[)]#1@1}"),
+            (
+                "a:\n  b: [ # ]\n\t{c: 1},\n\t\t2\n\t]",
+                "{a={b=[{c=1@3} 2@4]}}",
+            ),
         ] {
-            assert_eq!(shown(&parse(&with_comments_apart(text)).unwrap()), expected);
+            assert_eq!(shown(&parse(&normalised(text)).unwrap()), expected);
         }
+        assert!(parse(&normalised("# [\na:\n\tb: 1")).is_err());
     }
 
     #[test]

@@ -122,8 +122,9 @@ def patch(
 ) -> bytes:
     """Give a copy of a linked code object, bundle or host library whose descriptors are right.
 
-    Each warning about the program is issued as a `FindingWarning`. With `tighten`, figures are also
-    lowered where every fact below a kernel is exact. The other options are those of `check`.
+    Each warning about the program is issued as a `FindingWarning`, and each part that cannot be
+    corrected, such as bitcode, as an `UnreadWarning`. With `tighten`, figures are also lowered where
+    every fact below a kernel is exact. The other options are those of `check`.
 
     Raises:
         RejectedError: No descriptor can make the program right, or `deny` or a budget forbids it.
@@ -134,8 +135,11 @@ def patch(
         targets, kernels, manifest, manifest_text, deny, allow, budget, stack_limit, jobs, tighten=tighten
     )
     corrected, text = _native.patch(as_bytes(data), chosen)
-    for finding in findings(_load(text), "warning"):
+    result = _load(text)
+    for finding in findings(result, "warning"):
         warnings.warn(FindingWarning(finding), stacklevel=2)
+    for part in result.get("skipped", []):
+        warnings.warn(f"skipped {part['path']}: {part['message']}", UnreadWarning, stacklevel=2)
     return corrected
 
 

@@ -54,7 +54,7 @@ class FindingWarning(KdlinkWarning):
 
 
 class UnreadWarning(KdlinkWarning):
-    """One input could not be read. The others were read all the same."""
+    """One input could not be read, or `patch` skipped a part. The rest was done all the same."""
 
 
 def _describe(finding: Finding) -> str:

@@ -5,6 +5,7 @@ import json
 import mmap
 import os
 import pickle
+import struct
 import subprocess
 import sys
 import types
@@ -156,6 +157,22 @@ def test_an_undefined_symbol_does_not_link(tmp_path):
     source.write_text('.amdgcn_target "amdgcn-amd-amdhsa--gfx942"\n.set f.num_vgpr, max(1, g.num_vgpr)\n')
     with pytest.raises(kdlink.DoesNotLinkError, match="is not defined"):
         kdlink.check(source)
+
+
+def test_patch_warns_of_a_part_that_it_skips(hsaco, objects):
+    entries = {
+        b"hipv4-amdgcn-amd-amdhsa--gfx942": hsaco,
+        b"hip-amdgcn-amd-amdhsa--gfx942": objects[0].read_bytes(),
+    }
+    header, body = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(entries)), b""
+    for name, data in entries.items():
+        header += struct.pack("<QQQ", 4096 + len(body), len(data), len(name)) + name
+        body += data + bytes(-len(data) % 4096)
+    with pytest.warns(kdlink.KdlinkWarning) as caught:
+        kdlink.patch(header.ljust(4096, b"\0") + body)
+    skipped = [str(warning.message) for warning in caught if warning.category is kdlink.UnreadWarning]
+    assert len(skipped) == 1
+    assert "not yet linked" in skipped[0]
 
 
 def test_a_missing_file_is_an_error_alone_and_a_warning_among_others(stock, tmp_path):

@@ -36,6 +36,7 @@ pub struct Patched {
 ///
 /// # Errors
 /// If nothing could be read. A program that is wrong is not an `Err`: see [`Report::has_errors`].
+/// Nor is a damaged part among good ones: see [`Report::failures`].
 pub fn check(bytes: &[u8], options: &Options) -> Result<Report> {
     inspect(&[Input::Held(bytes)], options, Detail::Kernels)
 }

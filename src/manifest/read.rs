@@ -79,7 +79,7 @@ impl Manifest {
             return Err(ManifestError::new(1, message));
         }
         let text = decode(bytes);
-        let text = yaml::with_comments_apart(&text);
+        let text = yaml::normalised(&text);
         let root =
             yaml::parse(&text).map_err(|error| ManifestError::new(error.line, error.message))?;
         let mut manifest = Self {

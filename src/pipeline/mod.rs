@@ -1,7 +1,8 @@
-//! The one way from input to findings and to corrected bytes. Every command and the fuzzer take it.
+//! The one way from input to findings and to corrected bytes. The commands and the fuzzer take it.
 //!
 //! [`analyse()`] reads, solves and plans each program of some inputs. [`correct()`] does the same to one
-//! file, audits what it is about to write, and writes it. `link` enters both half-way, with lld's output.
+//! file, audits what it is about to write, and writes it. `link` enters both half-way, with lld's output,
+//! and `flatten` enters the first with the assembly that it has read.
 
 mod analyse;
 mod context;
