@@ -28,12 +28,16 @@
 
 mod assembly;
 mod audit;
+#[cfg(all(feature = "cli", unix))]
+mod bitcode;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod code;
 mod commands;
 mod container;
+#[cfg(all(feature = "cli", unix))]
+mod driver;
 mod elf;
 mod error;
 mod explain;

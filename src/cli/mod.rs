@@ -1,5 +1,7 @@
 //! The `kdlink` program: it parses arguments, calls the library and prints.
 
+#[cfg(unix)]
+mod cc;
 mod diff;
 mod extract;
 mod flatten;
@@ -24,7 +26,7 @@ const AFTER_HELP: &str = "Examples:
   kdlink check libapp.so                            Audit what is already built
   kdlink patch --in-place libapp.so                 Correct it
   kdlink why app.hsaco denoise                      See which callee costs the registers
-  kdlink cmake > Kdlink.cmake                       Make it a step of a CMake build
+  make CXX=\"kdlink cc clang++\"                      Make it a step of a HIP build
 
 Exit codes:
   0  Done, with warnings at most
@@ -62,6 +64,9 @@ enum Command {
     Flatten(flatten::Arguments),
     /// List the code objects in bundles, host files and folders, or write them out
     Extract(extract::Arguments),
+    /// Run a compiler, and link its relocatable HIP code quickly and right
+    #[cfg(unix)]
+    Cc(cc::Arguments),
     /// Stand in for ld.lld, with its command line
     Ld(ld::Arguments),
     /// Print the CMake module
@@ -99,6 +104,8 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Diff(arguments) => diff::run(arguments),
         Command::Pressure(arguments) => pressure::run(arguments),
         Command::Flatten(arguments) => flatten::run(arguments),
+        #[cfg(unix)]
+        Command::Cc(arguments) => cc::run(arguments),
         Command::Ld(arguments) => ld::run(arguments),
         Command::Cmake => generate::cmake(),
         Command::Completions(arguments) => generate::completions(arguments, Cli::command()),

@@ -35,6 +35,13 @@ pub struct SelectionFlags {
 pub struct Shared {
     #[command(flatten)]
     selection: SelectionFlags,
+    #[command(flatten)]
+    guards: Guards,
+}
+
+// The part of `Shared` that says what fails a command.
+#[derive(Args)]
+pub struct Guards {
     /// Make this rule's findings errors; `warnings` stands for every warning
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
     deny: Vec<String>,
@@ -103,7 +110,12 @@ impl SelectionFlags {
 
 impl Shared {
     pub fn into_options(self) -> Options {
-        let mut options = self.selection.into_options();
+        self.guards.add_to(self.selection.into_options())
+    }
+}
+
+impl Guards {
+    pub fn add_to(self, mut options: Options) -> Options {
         options.deny = self.deny;
         options.allow = self.allow;
         options.budget.max_vgprs = self.max_vgprs;

@@ -1,6 +1,8 @@
 //! The commands: each runs the pipeline over its inputs, and is all that the program calls.
 
 pub mod bytes;
+#[cfg(all(feature = "cli", unix))]
+pub(crate) mod cc;
 mod diff;
 mod extract;
 mod flatten;

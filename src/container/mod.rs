@@ -40,6 +40,8 @@ pub(crate) use error::ContainerError;
 pub(crate) use fuzzing::fuzz;
 pub(crate) use kind::{Content, Kind, identify};
 pub(crate) use origin::Origin;
+#[cfg(all(feature = "cli", unix))]
+pub(crate) use origin::target_id;
 pub(crate) use part::{Opened, Part};
 pub(crate) use walk::parts;
 

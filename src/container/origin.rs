@@ -27,15 +27,7 @@ impl Origin {
 
     /// The target id that the entry id names, such as `gfx90a:xnack+`.
     pub(crate) fn target_id(&self) -> Option<&str> {
-        // The id is kind-arch-vendor-os-environment-target, but older ones have no environment
-        // and a target can hold dashes. A processor's name has a digit in its first word.
-        let rest = self.id.as_deref()?.splitn(5, '-').nth(4)?;
-        let has_digit = |word: &str| word.contains(|c: char| c.is_ascii_digit());
-        let target = match rest.split_once('-') {
-            Some((environment, target)) if !has_digit(environment) => target,
-            _ => rest,
-        };
-        has_digit(target).then_some(target)
+        target_id(self.id.as_deref()?)
     }
 
     /// The processor that the entry id names, such as `gfx90a`. With `None`, only the code
@@ -66,6 +58,19 @@ impl Origin {
         name.truncate(name.trim_end_matches('.').len());
         name
     }
+}
+
+/// The target id within a bundle's entry id.
+pub(crate) fn target_id(id: &str) -> Option<&str> {
+    // The id is kind-arch-vendor-os-environment-target, but older ones have no environment
+    // and a target can hold dashes. A processor's name has a digit in its first word.
+    let rest = id.splitn(5, '-').nth(4)?;
+    let has_digit = |word: &str| word.contains(|c: char| c.is_ascii_digit());
+    let target = match rest.split_once('-') {
+        Some((environment, target)) if !has_digit(environment) => target,
+        _ => rest,
+    };
+    has_digit(target).then_some(target)
 }
 
 /// `member blur.o, bundle 0, hipv4-amdgcn-amd-amdhsa--gfx942`, with control characters escaped.

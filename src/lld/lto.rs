@@ -21,10 +21,7 @@ pub(crate) fn unit_name(file: &str) -> Option<String> {
 /// The compiler only warns when it makes a trap of an LDS access, as `... in function NAME TYPE: ...`.
 /// Machine code shows most such traps too, which matters since a cached module warns no more.
 pub(crate) fn mark_trapped_lds(warnings: &str, program: &mut Program) {
-    let lines = warnings.lines().filter(|line| line.ends_with(TRAP_WARNING));
-    let names: FxHashSet<_> = lines
-        .filter_map(|line| line.split_once(" in function ")?.1.split(' ').next())
-        .collect();
+    let names: FxHashSet<_> = functions_with_trapped_lds(warnings).collect();
     for function in &mut program.functions {
         let is_compiled_here = function
             .unit
@@ -33,4 +30,9 @@ pub(crate) fn mark_trapped_lds(warnings: &str, program: &mut Program) {
             (function.lds_trap, function.has_baked_lds) = (LdsTrap::Evident, true);
         }
     }
+}
+
+pub(crate) fn functions_with_trapped_lds(warnings: &str) -> impl Iterator<Item = &str> {
+    let lines = warnings.lines().filter(|line| line.ends_with(TRAP_WARNING));
+    lines.filter_map(|line| line.split_once(" in function ")?.1.split(' ').next())
 }

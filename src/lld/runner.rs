@@ -119,7 +119,7 @@ impl Lld {
         }
     }
 
-    fn path(&self) -> Result<PathBuf> {
+    pub fn path(&self) -> Result<PathBuf> {
         self.candidates
             .borrow_mut()
             .peek()

@@ -97,6 +97,11 @@ impl Allocation {
         fixed
     }
 
+    pub(super) fn without_hidden(mut self, arguments: HiddenSet) -> Self {
+        self.hidden = self.hidden.without(arguments);
+        self
+    }
+
     /// With no registers and no stack. LDS stays, since code may hold addresses within it.
     pub(super) fn emptied(&self, target: Target) -> Self {
         let notes = self.notes.iter().map(|&note| NoteFigures {

@@ -24,6 +24,16 @@ pub(crate) struct HiddenNeed {
 }
 
 impl HiddenNeed {
+    /// The hostcall buffer, if a kernel whose code has all been read makes no hostcall. HIP refuses to
+    /// launch a kernel that declares it on a machine without PCIe atomics. The others cost nothing.
+    pub(super) fn needless(usage: &Usage) -> HiddenSet {
+        let reads = usage.open.hidden;
+        let may_be_used = usage.unknown.is_some()
+            || reads.interrupts_host
+            || reads.evident.meets(HiddenSet::HOSTCALL);
+        HiddenSet::HOSTCALL.when(!may_be_used)
+    }
+
     pub(super) fn new(program: &Program, kernel: &Kernel, usage: &Usage, share: &Share) -> Self {
         let Some(block) = kernel.hidden else {
             return Self::default();

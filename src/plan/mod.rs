@@ -95,15 +95,18 @@ impl Plan {
         let after = match policy {
             _ if as_written => before.clone(),
             Policy::Keep => before.clone(),
-            Policy::Tighten if need.calls && usage.is_exact() => {
-                before.emptied(target).raised(&need, target)
-            }
-            // Clear the dynamic-stack flag where the stack is known exactly, in two cases. A
-            // compiler sets it for any cycle, but here the manifest has declared the depth. And on
-            // a large stack, the flag makes some runtimes give less than the fixed size.
+            Policy::Tighten if need.calls && usage.is_exact() => before
+                .emptied(target)
+                .without_hidden(HiddenNeed::needless(usage))
+                .raised(&need, target),
+            // Clear the dynamic-stack flag where the stack is known exactly, in three cases. It was
+            // asked for. A compiler sets it for any cycle, but here the manifest has declared the
+            // depth. And on a large stack, the flag makes some runtimes give less than the fixed size.
             _ if usage.stack.exact
                 && !need.open_ended
-                && (usage.cycle.is_some() || need.scratch > CLAMPED_STACK) =>
+                && (policy == Policy::Tighten
+                    || usage.cycle.is_some()
+                    || need.scratch > CLAMPED_STACK) =>
             {
                 before.with_fixed_stack().raised(&need, target)
             }

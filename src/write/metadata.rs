@@ -17,8 +17,21 @@ pub(super) enum EntryChange {
     Drop,
     Set {
         noted: NoteFigures,
-        declare: HiddenSet,
+        hidden: HiddenChange,
     },
+}
+
+/// The hidden arguments that an entry gains and loses.
+#[derive(Clone, Copy)]
+pub(super) struct HiddenChange {
+    pub declare: HiddenSet,
+    pub withdraw: HiddenSet,
+}
+
+impl HiddenChange {
+    pub fn is_empty(self) -> bool {
+        (self.declare | self.withdraw).is_empty()
+    }
 }
 
 pub(super) struct NewNote {
@@ -113,8 +126,8 @@ fn write_kernels(
     let _ = write_array_len(out, kept.clone().count() as u32);
     for entry in kept {
         match change(entry) {
-            Some(EntryChange::Set { noted, declare }) => {
-                write_entry(out, entry, noted, *declare, elf.target.version)?
+            Some(EntryChange::Set { noted, hidden }) => {
+                write_entry(out, entry, noted, *hidden, elf.target.version)?
             }
             _ => out.as_mut_vec().extend(entry.bytes),
         }
@@ -149,7 +162,7 @@ fn write_entry(
     out: &mut ByteBuf,
     entry: &KernelEntry,
     noted: &NoteFigures,
-    declare: HiddenSet,
+    hidden: HiddenChange,
     version: CodeObjectVersion,
 ) -> Result<(), ElfError> {
     let mut changed = values(noted).to_vec();
@@ -167,9 +180,9 @@ fn write_entry(
     for pair in &pairs {
         match changed.iter().find(|(key, _)| *key == pair.key) {
             Some(&(key, value)) => write_pair(out, key, value),
-            None if pair.key == key::ARGUMENTS && !declare.is_empty() => {
+            None if pair.key == key::ARGUMENTS && !hidden.is_empty() => {
                 let start = note::hidden_block(entry.bytes, version)?.start;
-                write_arguments(out, pair.value, start, declare, version)?;
+                write_arguments(out, pair.value, start, hidden, version)?;
             }
             None => out.as_mut_vec().extend(pair.bytes),
         }
@@ -183,15 +196,16 @@ fn write_arguments(
     out: &mut ByteBuf,
     list: &[u8],
     start: Option<u32>,
-    declare: HiddenSet,
+    hidden: HiddenChange,
     version: CodeObjectVersion,
 ) -> Result<(), ElfError> {
     let old = note::arguments(list)?;
     let mut arguments: Vec<_> = old
         .iter()
+        .filter(|argument| !HiddenSet::named(argument.kind).meets(hidden.withdraw))
         .map(|argument| (argument.offset, argument.bytes.to_vec()))
         .collect();
-    for argument in declare.iter() {
+    for argument in hidden.declare.iter() {
         let offset = start
             .zip(argument.offset(version))
             .and_then(|(start, offset)| start.checked_add(offset));

@@ -16,7 +16,7 @@ use crate::elf::note::Metadata;
 use crate::elf::{Elf, ElfError};
 use crate::program::{Granted, Topic};
 use crate::target::{Target, Wave};
-use metadata::EntryChange;
+use metadata::{EntryChange, HiddenChange};
 pub(crate) use sections::Growth;
 
 #[derive(Debug, thiserror::Error)]
@@ -91,9 +91,11 @@ pub(crate) fn correct(
         )?;
         file[offset..][..descriptor::SIZE].copy_from_slice(&descriptor.0);
         let declare = plan.after.hidden.without(plan.before.hidden);
+        let withdraw = plan.before.hidden.without(plan.after.hidden);
+        let hidden = HiddenChange { declare, withdraw };
         for (site, &noted) in kernel.notes.iter().zip(&plan.after.notes) {
-            if noted != site.noted || !declare.is_empty() {
-                entries.insert(site.offset, EntryChange::Set { noted, declare });
+            if noted != site.noted || !hidden.is_empty() {
+                entries.insert(site.offset, EntryChange::Set { noted, hidden });
             }
         }
     }

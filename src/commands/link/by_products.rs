@@ -15,7 +15,7 @@ pub(super) const MAP: &str = "map";
 pub(super) const DEPENDENCIES: &str = "dependencies";
 
 #[derive(Default)]
-pub(super) struct ByProducts {
+pub(in crate::commands) struct ByProducts {
     printed: String,
     files: Vec<(PathBuf, Vec<u8>)>,
 }

@@ -26,7 +26,7 @@ use crate::report::{CodeObject, Finding, Rule};
 use crate::target::Target;
 use crate::write::Extras;
 
-pub(super) struct Job<'j> {
+pub(in crate::commands) struct Job<'j> {
     pub lld: &'j Lld,
     pub command_line: &'j CommandLine,
     pub files: &'j OpenFiles,
@@ -39,7 +39,7 @@ pub(super) struct Job<'j> {
 
 /// What a link made, for the caller to write.
 #[derive(Default)]
-pub(super) struct LinkOutput {
+pub(in crate::commands) struct LinkOutput {
     pub bytes: Vec<u8>,
     pub by_products: ByProducts,
 }

@@ -5,10 +5,10 @@
 //! runs twice: first with placeholders, to learn the call graph, and then with the real layout.
 
 mod bundle;
-mod by_products;
+pub(super) mod by_products;
 mod drop_in;
 mod failure;
-mod job;
+pub(super) mod job;
 mod relocatable;
 
 use std::ffi::OsString;
