@@ -1,4 +1,4 @@
-//! The little that `kdlink cc` reads and changes in LLVM bitcode. Neither change moves a bit.
+//! The little that `kdlink cc` reads and changes in LLVM bitcode. No change moves a bit.
 //!
 //! **The kind of summary.** lld compiles a module by itself if it has a ThinLTO summary, and merges
 //! it with the others if it has a full-LTO one. The two blocks differ only in their id. Objects are
@@ -20,6 +20,7 @@ const ATTRIBUTE_GROUPS: u64 = 10;
 const CONSTANTS: u64 = 11;
 const FUNCTION_BODY: u64 = 12;
 const IDENTIFICATION: u64 = 13;
+const METADATA: u64 = 15;
 const THIN_SUMMARY: u64 = 20;
 const STRINGS: u64 = 23;
 const FULL_SUMMARY: u64 = 24;
@@ -28,6 +29,12 @@ const VARIABLE_RECORD: u64 = 7;
 const FUNCTION_RECORD: u64 = 8;
 const HASH_RECORD: u64 = 17;
 const INLINE_ASSEMBLY_RECORD: u64 = 30;
+const METADATA_STRINGS_RECORD: u64 = 35;
+
+/// A module flag that is off for ThinLTO and on for full LTO. Modules that disagree on it cannot be
+/// merged, and one that lacks it goes with either. So it is given a name that means nothing.
+const SPLIT_FLAG: &[u8] = b"EnableSplitLTOUnit";
+const IDLE_SPLIT_FLAG: &[u8; SPLIT_FLAG.len()] = b"KdlinkSplitLTOUnit";
 
 /// LLVM 19 and 20 know the second, and later versions the first.
 pub(crate) const DORMANT_ATTRIBUTES: [&str; 2] = ["kdlink-agpr-alloc=0", "kdlink-no-agpr"];
@@ -57,6 +64,7 @@ pub(crate) struct Bitcode {
     modules: usize,
     has_hash: bool,
     summary_bit: Option<usize>,
+    split_flag_byte: Option<usize>,
     dormant_bits: Vec<usize>,
 }
 
@@ -98,6 +106,11 @@ impl Bitcode {
         };
         if let Some(bit) = self.summary_bit.filter(|_| self.can_be_thin()) {
             stream::set_bits(bytes, bit, 8, id);
+            let flag = self
+                .split_flag_byte
+                .and_then(|start| bytes.get_mut(start..start + SPLIT_FLAG.len()));
+            flag.into_iter()
+                .for_each(|flag| flag.copy_from_slice(IDLE_SPLIT_FLAG));
         }
     }
 
@@ -141,6 +154,15 @@ impl Bitcode {
                 self.names_agprs |=
                     constant.code == INLINE_ASSEMBLY_RECORD && constrains_to_agpr(&constant);
             })?,
+            // The first record has the text of all strings.
+            METADATA => {
+                if let Entry::Record(strings) = block.enter(shared).next()?
+                    && strings.code == METADATA_STRINGS_RECORD
+                {
+                    let offset = memchr::memmem::rfind(strings.blob, SPLIT_FLAG);
+                    self.split_flag_byte = offset.map(|offset| strings.blob_start + offset);
+                }
+            }
             // A body starts with its number of basic blocks, and then has its constants.
             FUNCTION_BODY => {
                 let mut body = block.enter(shared);

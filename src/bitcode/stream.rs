@@ -57,6 +57,8 @@ pub(super) struct Record<'b> {
     pub code: u64,
     pub fields: Vec<u64>,
     pub blob: &'b [u8],
+    /// Where in the file `blob` lies, in bytes.
+    pub blob_start: usize,
     /// Where the first field lies, in a record that has no abbreviation.
     plain_start: Option<usize>,
 }
@@ -186,7 +188,7 @@ impl<'b> Block<'b> {
             fields: (0..count)
                 .map(|_| self.variable(PLAIN_WIDTH))
                 .collect::<Option<_>>()?,
-            blob: &[],
+            ..Record::default()
         })
     }
 
@@ -208,7 +210,8 @@ impl<'b> Block<'b> {
                 }
                 Field::Blob => {
                     let length = self.variable(PLAIN_WIDTH)?;
-                    record.blob = &self.bytes[self.take(length)?];
+                    let range = self.take(length)?;
+                    (record.blob_start, record.blob) = (range.start, &self.bytes[range]);
                 }
                 _ => record.fields.push(self.scalar(field)?),
             }

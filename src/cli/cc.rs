@@ -81,6 +81,17 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     }
 }
 
+/// Puts in the `cc` that ccache cannot give before the compiler's path.
+pub fn complete_ccache_prefix(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let names_a_program = arguments
+        .get(1)
+        .is_some_and(|word| word.as_encoded_bytes().contains(&b'/'));
+    if names_a_program && std::env::var_os(cc::BEHIND_CCACHE).is_some() {
+        arguments.insert(1, "cc".into());
+    }
+    arguments
+}
+
 fn mode_of_environment() -> anyhow::Result<Mode> {
     let name = std::env::var_os("KDLINK_MODE").unwrap_or_default();
     match name.to_string_lossy().trim() {

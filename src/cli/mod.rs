@@ -84,9 +84,11 @@ enum Command {
 /// Runs the program and gives its exit code. `arguments` start with its name. This serves the binary
 /// and the Python package, and is no part of the stable API: it may end the process.
 pub fn main(arguments: Vec<OsString>) -> u8 {
-    output::exit_code(
-        ld::run_if_named_so(&arguments).unwrap_or_else(|| run(Cli::parse_from(arguments))),
-    )
+    output::exit_code(ld::run_if_named_so(&arguments).unwrap_or_else(|| {
+        #[cfg(unix)]
+        let arguments = cc::complete_ccache_prefix(arguments);
+        run(Cli::parse_from(arguments))
+    }))
 }
 
 fn run(cli: Cli) -> anyhow::Result<Status> {

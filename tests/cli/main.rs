@@ -6,6 +6,7 @@ mod build_step;
 mod containers;
 mod differential;
 mod explain;
+mod launcher;
 mod lds;
 mod link;
 mod machine_code;

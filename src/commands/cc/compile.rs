@@ -210,6 +210,8 @@ fn to_bitcode(step: &Step, start: &mut impl FnMut(&Step) -> Result<(), Stop>) ->
         return start(step);
     };
     let mut step = with_dormant_attributes(step);
+    // That would make two modules of a file that has virtual functions.
+    step.remove_starting("-fsplit-lto-unit");
     step.push(["-flto=thin", "-flto-unit"]);
     start(&step)?;
     edit_bitcode(&output, |bitcode, bytes| bitcode.choose(Lto::Full, bytes))

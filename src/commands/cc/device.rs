@@ -195,17 +195,35 @@ impl<'a> Attempts<'a> {
         })
     }
 
-    /// Links once. `thin` says for each module whether it is compiled by itself.
+    /// `thin` says for each module whether it is compiled by itself.
+    ///
+    /// Functions of the device library are copied into every module that calls them, and lld folds the
+    /// copies. It then drops their frame sizes, which equal code does not prove equal. Where that leaves
+    /// a doubt, the copies are kept.
     fn run(&self, thin: &[bool]) -> Result<(CodeObject, LinkOutput)> {
+        if self.is_whole(thin) {
+            return self.run_lld(thin, &[]);
+        }
+        let (described, output) = self.run_lld(thin, &["--icf=safe".into()])?;
+        let is_doubt =
+            |finding: &Finding| matches!(finding.rule, Rule::UnknownFrame | Rule::NotTightened);
+        if described.findings.iter().any(is_doubt) && obstacles(&described).is_empty() {
+            return self.run_lld(thin, &[]);
+        }
+        Ok((described, output))
+    }
+
+    fn is_whole(&self, thin: &[bool]) -> bool {
+        !thin.contains(&true) && self.modules.iter().all(|read| read.bitcode.is_some())
+    }
+
+    /// `folding` are options that change no module's code.
+    fn run_lld(&self, thin: &[bool], folding: &[OsString]) -> Result<(CodeObject, LinkOutput)> {
         let scratch =
             tempfile::tempdir_in(self.launch.scratch).map_err(Error::at(self.launch.scratch))?;
-        let is_whole =
-            !thin.contains(&true) && self.modules.iter().all(|read| read.bitcode.is_some());
-        let [before, after] = self.words(is_whole)?;
-
-        // Functions of the device library are copied into every module that calls them.
+        let [before, after] = self.words(self.is_whole(thin))?;
         let mut command_line = CommandLine::default();
-        command_line.extend(&["--gc-sections".into(), "--icf=safe".into()]);
+        command_line.extend(&["--gc-sections".into()]);
         command_line.extend(&before);
         command_line
             .arguments
@@ -221,6 +239,7 @@ impl<'a> Attempts<'a> {
         if let Some(cache) = &cache {
             command_line.extend(&cache.lld_options(thin.len()));
         }
+        command_line.extend(folding);
         let result = Job {
             lld: &self.lld,
             command_line: &command_line,

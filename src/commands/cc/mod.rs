@@ -34,6 +34,8 @@ use crate::report::Report;
 use host_input::HostInputs;
 pub(crate) use run::Stop;
 
+/// Set where ccache may start kdlink. Every word of its prefix must be a program, so `cc` cannot be one.
+pub(crate) const BEHIND_CCACHE: &str = "KDLINK_BEHIND_CCACHE";
 const OLDEST_CLANG: u32 = 19;
 const OLDEST_FOR_OBJECTS: u32 = 23;
 
@@ -171,7 +173,7 @@ fn ccache_settings(
     compiler: &Path,
     arguments: &[OsString],
     mode: Mode,
-) -> Option<[(&'static str, OsString); 3]> {
+) -> Option<[(&'static str, OsString); 4]> {
     let real: PathBuf = which::which(compiler).ok()?.canonicalize().ok()?;
     if real.file_name()? != "ccache" || !arguments.iter().any(|word| word == "-c") {
         return None;
@@ -189,7 +191,8 @@ fn ccache_settings(
     };
     let outer = std::env::var("CCACHE_NAMESPACE").unwrap_or_default();
     Some([
-        ("CCACHE_PREFIX", format!("{own} cc").into()),
+        ("CCACHE_PREFIX", own.into()),
+        (BEHIND_CCACHE, "1".into()),
         ("KDLINK_MODE", kind.into()),
         // This is part of ccache's key, which the prefix is not.
         (
