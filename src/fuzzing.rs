@@ -6,6 +6,8 @@ use crate::{Options, bytes, container, isa};
 pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
         "container" => container::fuzz,
+        #[cfg(all(feature = "cli", unix))]
+        "bitcode" => crate::bitcode::fuzz,
         "decoder" => isa::fuzz,
         "code" => crate::code::fuzz,
         #[cfg(fuzzing)]

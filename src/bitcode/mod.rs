@@ -239,3 +239,16 @@ fn constrains_to_agpr(assembly: &Record) -> bool {
             }
         })
 }
+
+/// Reads any bytes, and makes every change to them.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    if let Some(bitcode) = Bitcode::read(bytes) {
+        let mut changed = bytes.to_vec();
+        bitcode.choose(Lto::Thin, &mut changed);
+        bitcode.wake_attributes(&mut changed);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -2,6 +2,7 @@
 //! which leaves response files, configuration files, wrappers and defaults to it.
 
 use std::ffi::OsString;
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
@@ -37,22 +38,31 @@ impl DriverPlan {
     pub fn ask(compiler: &Path, arguments: &[OsString], scratch: &Path) -> Result<Self> {
         // After `--` every word is a file. A wrapper's first words are its own.
         let options = arguments.iter().take_while(|word| *word != "--").count();
-        let output = Command::new(compiler)
+        // clang prints a byte at a time, and a pipe would wake its reader for each.
+        let mut answer = tempfile::tempfile_in(scratch).map_err(Error::at(scratch))?;
+        let status = Command::new(compiler)
             .args(&arguments[..options])
             .arg("-###")
             .args(&arguments[options..])
             .env("TMPDIR", scratch)
             .stdin(Stdio::null())
-            .output()
+            .stdout(Stdio::null())
+            .stderr(answer.try_clone().map_err(Error::at(scratch))?)
+            .status()
             .map_err(|cause| Error::file(compiler.display(), format!("cannot run it: {cause}")))?;
         let mut plan = Self {
             version: None,
             installed_in: PathBuf::new(),
             steps: Vec::new(),
             diagnostics: Vec::new(),
-            status: output.status,
+            status,
         };
-        plan.read(&output.stderr);
+        let mut text = Vec::new();
+        answer
+            .rewind()
+            .and_then(|()| answer.read_to_end(&mut text))
+            .map_err(Error::at(scratch))?;
+        plan.read(&text);
         Ok(plan)
     }
 

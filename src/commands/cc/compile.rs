@@ -115,7 +115,7 @@ fn embed_afterwards(step: &mut Step, host: &Path) -> Option<Later> {
     })
 }
 
-/// The driver decides this by its standard error, which was a pipe.
+/// The driver decides this by its standard error, which was a file.
 fn wants_colour(arguments: &[OsString]) -> bool {
     let is_off = |word: &OsString| {
         [

@@ -1,0 +1,113 @@
+use std::process::Command;
+
+use super::*;
+use crate::tools;
+
+const SOURCE: &str = r#"
+    extern int elsewhere(int), counter;
+    int plain(int x) { asm("v_mov_b32 %0, %1 ; a0" : "=v"(x) : "v"(x)); return elsewhere(counter + x); }
+    #ifdef CONSTRAINTS
+    int parked(int x) { asm volatile("" CONSTRAINTS); return x; }
+    #endif"#;
+
+fn compile(clang: &str, flags: &[&str]) -> Option<Vec<u8>> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.c"), SOURCE).unwrap();
+    let attributes =
+        DORMANT_ATTRIBUTES.map(|name| ["-Xclang", "-default-function-attr", "-Xclang", name]);
+    let common = "--no-default-config --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -g -c -emit-llvm a.c";
+    tools::run(
+        Command::new(tools::find(clang)?)
+            .current_dir(&folder)
+            .args(common.split(' '))
+            .args(attributes.concat())
+            .args(flags),
+    );
+    std::fs::read(folder.path().join("a.bc")).ok()
+}
+
+/// What one of LLVM's own readers prints.
+fn dump(tool: &str, flag: &str, bytes: &[u8]) -> Option<String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    Some(tools::run(
+        Command::new(tools::find(tool)?).arg(flag).arg(file.path()),
+    ))
+}
+
+#[test]
+fn symbols_and_producer_are_read() {
+    for version in [19, 22, 23] {
+        let Some(bytes) = compile(&format!("clang-{version}"), &["-flto=thin"]) else {
+            return;
+        };
+        let bitcode = Bitcode::read(&bytes).unwrap();
+        assert_eq!(bitcode.producer, Some(version));
+        assert_eq!(bitcode.defined_functions, ["plain"]);
+        assert_eq!(bitcode.declared_functions, ["elsewhere"]);
+        assert!(bitcode.variables.contains(&"counter".to_owned()));
+        assert!(bitcode.can_be_thin() && !bitcode.names_agprs);
+    }
+}
+
+#[test]
+fn every_spelling_of_an_agpr_is_found() {
+    for constraints in [
+        r#":"+a"(x)"#,
+        r#":"=&a"(x)"#,
+        r#"::"{a3}"(x)"#,
+        r#":::"a5""#,
+    ] {
+        let Some(bytes) = compile("clang-22", &[&format!("-DCONSTRAINTS={constraints}")]) else {
+            return;
+        };
+        let bitcode = Bitcode::read(&bytes).unwrap();
+        assert!(
+            bitcode.names_agprs && !bitcode.can_be_thin(),
+            "{constraints}"
+        );
+    }
+}
+
+#[test]
+fn llvm_reads_the_changes() {
+    let Some(mut bytes) = compile("clang-22", &["-flto=thin"]) else {
+        return;
+    };
+    let bitcode = Bitcode::read(&bytes).unwrap();
+    for (lto, block) in [
+        (Lto::Full, "<FULL_LTO_GLOBALVAL_SUMMARY_BLOCK"),
+        (Lto::Thin, "<GLOBALVAL_SUMMARY_BLOCK"),
+    ] {
+        bitcode.choose(lto, &mut bytes);
+        assert!(
+            dump("llvm-bcanalyzer-22", "--dump", &bytes).is_none_or(|text| text.contains(block))
+        );
+    }
+    bitcode.wake_attributes(&mut bytes);
+    let Some(text) = dump("llvm-dis-22", "-o=-", &bytes) else {
+        return;
+    };
+    assert!(text.contains(r#""amdgpu-agpr-alloc"="0""#) && !text.contains("\"kdlink-"));
+    assert!(!text.contains("EnableSplitLTOUnit"));
+}
+
+#[test]
+fn damaged_bitcode_is_read_or_refused() {
+    let Some(original) = compile("clang-22", &["-flto=thin"]) else {
+        return;
+    };
+    let (mut rng, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..2000 {
+        let mut bytes = original.clone();
+        for _ in 0..rng.usize(1..8) {
+            bytes[rng.usize(..original.len())] = [0, 0xff, rng.u8(..)][rng.usize(..3)];
+        }
+        fuzz(&bytes);
+        refused += usize::from(Bitcode::read(&bytes).is_none());
+    }
+    assert!(
+        (100..1900).contains(&refused),
+        "{refused} of 2000 were refused"
+    );
+}
