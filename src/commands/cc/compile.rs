@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 
 use super::run::{self, Stop};
-use super::{Launch, Mode};
+use super::{Launch, Mode, sections};
 use crate::bitcode::{Bitcode, DORMANT_ATTRIBUTES, Lto};
 use crate::driver::jobserver::Jobserver;
 use crate::driver::{Role, Step};
@@ -248,7 +248,10 @@ fn to_object(
     }
     // lld drops and folds only whole sections.
     back.push(["-ffunction-sections", "-fdata-sections"]);
-    start(&back)
+    start(&back)?;
+    let output = back.output().filter(|path| path.is_file());
+    let marked = output.map_or(Ok(()), |path| sections::require_launcher(&path));
+    Ok(marked.inspect_err(|_| run::remove_output(&back))?)
 }
 
 fn edit_bitcode(path: &Path, edit: impl FnOnce(&Bitcode, &mut [u8])) -> Result<(), Stop> {

@@ -223,7 +223,7 @@ impl<'a> Attempts<'a> {
             tempfile::tempdir_in(self.launch.scratch).map_err(Error::at(self.launch.scratch))?;
         let [before, after] = self.words(self.is_whole(thin))?;
         let mut command_line = CommandLine::default();
-        command_line.extend(&["--gc-sections".into()]);
+        command_line.extend(&["--gc-sections".into(), "--no-dependent-libraries".into()]);
         command_line.extend(&before);
         command_line
             .arguments

@@ -11,7 +11,7 @@ use super::compile::Later;
 use super::device::{self, DeviceLink, LinkedGpu};
 use super::host_input::{DeviceModule, HostInput, HostInputs};
 use super::run::{self, Stop};
-use super::{Built, Launch, fat_binary, host_object, verify};
+use super::{Built, Launch, fat_binary, sections, verify};
 use crate::container::{self, Kind};
 use crate::driver::{Role, Step, WrapperLine, interrupt};
 use crate::error::Error;
@@ -65,7 +65,7 @@ pub(super) fn run(
                 host,
                 device,
                 output,
-            } => host_object::embed(&host, &device, &output)?,
+            } => sections::embed(&host, &device, &output)?,
             Later::Step(step) => linker.step(step, installed_in)?,
         }
     }
@@ -105,6 +105,11 @@ impl Linker<'_> {
 
     fn unbundle(&mut self, step: &Step) -> Result<(), Stop> {
         let path = PathBuf::from(step.values_after("-input=").pop().unwrap_or_default());
+        if !path.exists() {
+            let cause = "the compiler's wrapper made this file for its plan, and has removed it\n\
+help: give kdlink the compiler itself, or name static libraries with -l";
+            return Err(Error::file(path.display(), cause).into());
+        }
         let input = self.inputs.get(&path)?;
         // Under `-flto` the host's half is bitcode in a bundle, which no linker takes as it is.
         let mut needs_bundler = container::identify(&file::map(&path)?) == Some(Kind::Bundle);
@@ -203,7 +208,7 @@ impl Linker<'_> {
 
     fn bundle(&mut self, step: &Step) -> Result<(), Stop> {
         if self.waiting.is_empty() && self.code_objects.is_empty() {
-            return if host_object::bundle(step)? {
+            return if sections::bundle(step)? {
                 Ok(())
             } else {
                 self.run(step)

@@ -5,7 +5,7 @@
 //! | --- | --- |
 //! | `compile` | The compiler's own steps, side by side where make has a slot free |
 //! | `link` | The steps after those, for either offload driver |
-//! | `host_input`, `host_object` | Reading device code out of host files, and putting it into them |
+//! | `host_input`, `sections` | Reading device code out of host files, and putting it into them |
 //! | `device` | One GPU's link: ThinLTO, and more and more of it as a whole if that fails |
 //! | `cache` | lld's compiled modules, checked and pruned |
 //! | `fat_binary` | The host object that holds the result |
@@ -16,9 +16,9 @@ mod compile;
 mod device;
 mod fat_binary;
 mod host_input;
-mod host_object;
 mod link;
 mod run;
+mod sections;
 mod verify;
 
 use std::ffi::OsString;

@@ -194,6 +194,26 @@ fn a_kernel_gets_no_needless_dynamic_stack_or_hostcall_buffer() {
 }
 
 #[test]
+fn objects_of_the_mode_object_link_only_with_the_launcher() {
+    with_project(|sandbox| {
+        let compiler = clang_23()? + " --no-offload-new-driver";
+        quiet(cc(
+            sandbox,
+            &format!("--mode object {compiler}"),
+            "-c near.hip far.hip",
+        ));
+        let line = format!("{compiler} {FLAGS} {LINK} near.o far.o -o app.so");
+        let mut words = line.split(' ');
+        Run::of(sandbox.command(words.next()?)?.args(words))
+            .exits(1)
+            .says("link-this-object-with-kdlink-cc");
+        quiet(link(sandbox, &compiler, "near.o far.o"));
+        assert_is_right(sandbox);
+        Some(())
+    });
+}
+
+#[test]
 fn copies_and_unreachable_code_are_dropped() {
     with_project(|sandbox| {
         let copy = "static CALLEE float copy(float *p) { return hold<20>(p); }";

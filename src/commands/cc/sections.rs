@@ -1,4 +1,4 @@
-//! Puts device code into a host's ELF object, in sections that a host link leaves out.
+//! Adds sections that a link leaves out to an ELF object. Device code travels in such.
 
 use std::path::Path;
 
@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::input::file;
 
 const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
+const SHT_LLVM_DEPENDENT_LIBRARIES: u32 = 0x6fff_4c04;
 const ALIGNMENT: usize = 8;
 
 struct NewSection<'s> {
@@ -28,10 +29,25 @@ pub(super) fn embed(host: &Path, device: &Path, output: &Path) -> Result<()> {
         kind: elf::SectionType(SHT_LLVM_OFFLOADING),
         bytes: &file::map(device)?,
     };
-    let object = with_sections(&file::map(host)?, &[section]).ok_or_else(|| {
+    add(section, host, output)
+}
+
+/// lld alone would link a device object and leave its kernels short. This makes it ask for a library
+/// instead, whose name says what to do. `kdlink cc` tells lld to ignore such requests.
+pub(super) fn require_launcher(device: &Path) -> Result<()> {
+    let section = NewSection {
+        name: ".deplibs".to_owned(),
+        kind: elf::SectionType(SHT_LLVM_DEPENDENT_LIBRARIES),
+        bytes: b"link-this-object-with-kdlink-cc\0",
+    };
+    add(section, device, device)
+}
+
+fn add(section: NewSection, input: &Path, output: &Path) -> Result<()> {
+    let object = with_sections(&file::map(input)?, &[section]).ok_or_else(|| {
         Error::file(
             output.display(),
-            "the host's half is no 64-bit little-endian ELF object",
+            "the compiler made no 64-bit little-endian ELF object",
         )
     })?;
     file::replace(output, [&object[..]], None)
