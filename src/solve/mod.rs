@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};
-use crate::program::{Function, FunctionId, Program};
+use crate::program::{Function, FunctionId, Program, Source};
 
 pub(crate) struct Solution {
     pub graph: CallGraph,
@@ -157,18 +157,34 @@ impl Solution {
             }
             below.join(&callee, program);
         }
-        if !self.is_cycle(component) {
-            return own.above(below, program);
+        if self.is_cycle(component) {
+            self.stack_up_cycle(program, component, &mut own);
         }
-        self.stack_up_cycle(program, component, &mut own);
         let mut usage = own.above(below, program);
+        self.end_coverage(program, component, &mut usage);
+        usage
+    }
+
+    /// Marks the lower bounds at and below a component that no compiler's allocation covers, though
+    /// the compiler may have seen every call to them.
+    fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
+        // A compiler adds up the frames on a path, but neither a second trip round a cycle nor the
+        // bytes of a manifest. Those would take the room that it left for the frames below.
+        let has_declared_frame = |id| program[id].frame.source == Some(Source::Manifest);
+        if self.is_cycle(component) || self.functions(component).any(has_declared_frame) {
+            usage.unseen.frame = usage.open.frame;
+        }
+        // LLVM cuts a cycle of several functions at one call, and may lose the registers behind it.
+        // Hidden arguments and LDS stay covered, since it finds those by a search of the whole graph.
+        if self.components.members(component).len() > 1 {
+            usage.unseen = usage.unseen.with_registers_of(&usage.open);
+        }
         if !self
             .calls_within(component)
             .all(|(from, to)| self.compiler_saw(program, from, to))
         {
             usage.unseen = usage.open;
         }
-        usage
     }
 
     /// No compiler sees where a call through a pointer goes.

@@ -30,7 +30,8 @@ pub(crate) struct Usage {
     pub wave64: Option<FunctionId>,
     /// What machine code leaves open about any of the functions.
     pub open: Open,
-    /// The same for those below a call that its compiler did not see, which no allocation covers.
+    /// The part of that which no allocation covers: what lies below a call that its compiler did not
+    /// see, or below stack or a cycle that it did not count.
     pub unseen: Open,
 
     pub assumes: Modes,
@@ -267,6 +268,16 @@ impl Open {
             sgprs: ceiling(function.sgprs),
             hidden: function.hidden_reads,
             baked_lds: function.has_baked_lds || function.lds_trap != LdsTrap::None,
+        }
+    }
+
+    pub(super) fn with_registers_of(self, other: &Self) -> Self {
+        Self {
+            registers: other.registers,
+            vgprs: other.vgprs,
+            agprs: other.agprs,
+            sgprs: other.sgprs,
+            ..self
         }
     }
 
