@@ -5,6 +5,7 @@ use crate::elf::hidden::HiddenSet;
 use crate::graph::Callee;
 use crate::plan::{Resource, Shortfall};
 use crate::program::{FunctionId, Modes, Remark, Topic, VariableId};
+use crate::solve::GrowingPath;
 use crate::target::{Occupancy, Wave};
 
 pub(crate) struct Fault {
@@ -42,6 +43,12 @@ pub(crate) enum Problem {
         path: u64,
         given: RuntimeStack,
         deepest: Blame,
+    },
+    /// `path` takes more than the runtime gives as soon as `culprit` makes the stack grow.
+    NoRoomToGrow {
+        path: GrowingPath,
+        given: u32,
+        culprit: Culprit,
     },
     StackCapped {
         cap: u64,
@@ -233,7 +240,7 @@ impl Problem {
             Self::UnknownFrame(_) => Rule::UnknownFrame,
             Self::Recursion { .. } => Rule::Recursion,
             Self::PartialDepth { .. } => Rule::Manifest,
-            Self::StackLimit { .. } => Rule::StackLimit,
+            Self::StackLimit { .. } | Self::NoRoomToGrow { .. } => Rule::StackLimit,
             Self::StackCapped { .. } => Rule::StackCapped,
             Self::AssumedStack => Rule::AssumedStack,
             Self::ForeignLds(_)

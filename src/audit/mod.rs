@@ -130,7 +130,15 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
     } else {
         &possible.plan.before
     };
-    faults.extend(stack::beyond_runtime_limit(possible, judged, stack_limit));
+    // The calls are the evident ones, but the plan is the one that will be written.
+    let evident_calls = Case {
+        plan: possible.plan,
+        ..proven
+    };
+    faults.extend(
+        stack::beyond_runtime_limit(possible, judged, stack_limit)
+            .or_else(|| stack::no_room_to_grow(evident_calls, judged, stack_limit)),
+    );
     faults.extend(stack::doubts(possible));
     faults.extend(allocation::unknown_registers(possible));
     faults.extend(notes::disagreement(possible, judged));

@@ -50,6 +50,27 @@ pub(super) fn beyond_runtime_limit(case: Case, judged: &Allocation, limit: u32) 
     }))
 }
 
+/// The fixed size leaves nothing over for recursion or `alloca`, so their room is what the runtime's
+/// limit has beyond it. `case` has only the evident calls, since a guess about a pointer makes up cycles.
+pub(super) fn no_room_to_grow(case: Case, judged: &Allocation, limit: u32) -> Option<Fault> {
+    let path = case
+        .solution
+        .growing_path(case.kernel.function)
+        .filter(|_| judged.dynamic_stack())?;
+    let given = judged.scratch().max(limit);
+    if path.bytes > given.into() {
+        return Some(case.fault(Problem::NoRoomToGrow {
+            path,
+            given,
+            culprit: case.culprit(path.function),
+        }));
+    }
+    // The allocation covers a lower bound below an `alloca`, but that frame may be all of it.
+    let covered = case.solution.usage(path.function).open.frame?;
+    (judged.scratch() >= limit && case.plan.need.uncovered_frame.is_none())
+        .then(|| case.fault(Problem::UnknownFrame(case.culprit(covered))))
+}
+
 pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
     let need = &case.plan.need;
     let problems = [

@@ -69,6 +69,8 @@ pub(super) enum StackEvent {
         addressing: Addressing,
         base: i32,
         end: i64,
+        /// Whether the stack pointer is at a constant level, as it is until an `alloca` moves it.
+        is_level_known: bool,
     },
     /// An access by a callee at a fixed address, which may lie in any function's frame.
     Absolute,
@@ -108,19 +110,23 @@ pub(super) struct Frame {
 impl Frame {
     pub fn of(trace: &Trace, context: &FrameContext) -> Self {
         let unit = StackUnit::of(context);
-        let accessed = events(trace)
-            .map(|event| reach(event, unit.wave))
-            .max()
-            .unwrap_or(0);
+        let alloca_start = alloca_start(trace, context, unit);
+        let reaches = || {
+            let events = trace.seen.stack.iter();
+            events
+                .filter(|&(_, &event)| !is_in_alloca(event, alloca_start, trace))
+                .map(|(&address, &event)| (address, reach(event, unit.wave)))
+        };
+        let accessed = reaches().map(|(_, bytes)| bytes).max().unwrap_or(0);
         let traced = match context.kernel {
-            Some(kernel) => TracedFrame::of_kernel(kernel, trace, context.uses, unit, accessed),
+            Some(kernel) => TracedFrame::of_kernel(kernel, trace, context, unit, accessed),
             None => TracedFrame::of_callee(trace, context, unit, accessed),
         };
         let arguments = match traced
             .raised
             .filter(|&raised| unit.is_known && accessed > raised)
         {
-            Some(raised) => arguments(trace, raised, unit.wave),
+            Some(raised) => arguments(trace, raised, reaches()),
             None => BTreeMap::new(),
         };
         // Stack arguments are added to their callee's frame. An indirect call has no known callee
@@ -183,15 +189,13 @@ impl TracedFrame {
     fn of_kernel(
         kernel: &KernelSite,
         trace: &Trace,
-        uses: Uses,
+        context: &FrameContext,
         unit: StackUnit,
         accessed: u32,
     ) -> Self {
-        let mut levels = levels(trace);
-        // In a kernel that calls nothing, s32 is a register like any other.
-        let first = levels.next().filter(|_| trace.calls_by_convention);
-        let moves =
-            has_event(trace, StackEvent::Overwritten) || levels.any(|level| Some(level) != first);
+        let uses = context.uses;
+        let first = kernel_level(kernel, trace, context, unit);
+        let moves = leaves_level(trace, first);
         let raised = first.map(|level| level / unit.scale);
         let dynamic_alloca = raised.is_some() && moves && kernel.granted.scratch_enabled;
         let is_fixed = uses.any(Uses::SCRATCH) && !kernel.granted.dynamic_stack;
@@ -256,12 +260,67 @@ fn levels(trace: &Trace) -> impl Iterator<Item = u32> {
     })
 }
 
+/// The first value of a kernel's stack pointer, if it has one. In a kernel that calls nothing, s32
+/// is a register like any other, unless it starts at the frame that the compiler stated and an
+/// `alloca` then moves it.
+fn kernel_level(
+    kernel: &KernelSite,
+    trace: &Trace,
+    context: &FrameContext,
+    unit: StackUnit,
+) -> Option<u32> {
+    let first = levels(trace).next()?;
+    let granted = kernel.granted;
+    let stated = context
+        .recorded
+        .or(granted.dynamic_stack.then_some(granted.scratch));
+    let has_alloca = first > 0 && stated == Some(first / unit.scale) && leaves_level(trace, Some(first));
+    (trace.calls_by_convention || has_alloca).then_some(first)
+}
+
+fn leaves_level(trace: &Trace, level: Option<u32>) -> bool {
+    has_event(trace, StackEvent::Overwritten) || levels(trace).any(|other| Some(other) != level)
+}
+
+/// The level of the stack pointer at which the frame ends and the first `alloca` starts.
+fn alloca_start(trace: &Trace, context: &FrameContext, unit: StackUnit) -> Option<u32> {
+    let level = match context.kernel {
+        Some(kernel) => kernel_level(kernel, trace, context, unit),
+        None => levels(trace).max(),
+    }?;
+    // A leaf that is short of registers may also compute in s32. So for one that overwrites it, the
+    // level must be the frame on record.
+    let is_frame = context.kernel.is_some()
+        || trace.calls_by_convention
+        || context.recorded == Some(level / unit.scale);
+    let grows = has_event(trace, StackEvent::Grown)
+        || is_frame && has_event(trace, StackEvent::Overwritten);
+    grows.then_some(level)
+}
+
+/// Whether an event is an access to an `alloca`, which is no part of any frame. The only other
+/// things above a frame are a callee's arguments, and those have a constant address only while the
+/// stack pointer has.
+fn is_in_alloca(event: StackEvent, alloca_start: Option<u32>, trace: &Trace) -> bool {
+    let StackEvent::Access {
+        base,
+        is_level_known,
+        ..
+    } = event
+    else {
+        return false;
+    };
+    let may_be_argument = trace.calls_by_convention && is_level_known;
+    !may_be_argument && alloca_start.is_some_and(|start| i64::from(base) >= start.into())
+}
+
 /// How many bytes of stack an event shows to be in use.
 fn reach(event: StackEvent, wave: Wave) -> u32 {
     let StackEvent::Access {
         addressing,
         base,
         end,
+        ..
     } = event
     else {
         return 0;
@@ -279,11 +338,15 @@ fn may_touch_scratch(kernel: &KernelSite, uses: Uses) -> bool {
 }
 
 /// The bytes of stack arguments for each callee. A store above the raised stack pointer is taken to
-/// be an argument of the next call by address.
-fn arguments(trace: &Trace, raised: u32, wave: Wave) -> BTreeMap<u64, u32> {
+/// be an argument of the next call by address. `reaches` has each event's address and [`reach`].
+fn arguments(
+    trace: &Trace,
+    raised: u32,
+    reaches: impl Iterator<Item = (u64, u32)>,
+) -> BTreeMap<u64, u32> {
     let mut arguments = BTreeMap::new();
-    for (&address, &event) in &trace.seen.stack {
-        let bytes = reach(event, wave).saturating_sub(raised);
+    for (address, reach) in reaches {
+        let bytes = reach.saturating_sub(raised);
         let call = trace.jumps.range(address..).next().filter(|_| bytes > 0);
         let callees = call.iter().flat_map(|(_, call)| {
             call.callees

@@ -44,6 +44,7 @@ fn first_chain(problem: &Problem) -> Option<&CallChain> {
         | UnknownRegisters(callee)
         | UnknownFrame(callee)
         | Recursion { member: callee, .. }
+        | NoRoomToGrow { culprit: callee, .. }
         | ForeignLds(callee)
         | LdsOfUnknownOrigin(callee)
         | PossibleLdsTrap(callee)
@@ -92,6 +93,7 @@ pub(super) fn figures(problem: &Problem) -> Vec<Excess> {
             ..
         } => (Field::Scratch, *path, (*fixed.max(limit)).into()),
         Problem::StackLimit { path, .. } => (Field::Scratch, *path, CLAMPED_STACK),
+        Problem::NoRoomToGrow { path, given, .. } => (Field::Scratch, path.bytes, (*given).into()),
         Problem::StackCapped { cap, deepest } => (Field::Scratch, deepest.amount, *cap),
         Problem::OverBudget { breach, .. } => match *breach {
             Breach::Over {

@@ -10,6 +10,7 @@ use crate::elf::hidden::HiddenSet;
 use crate::names::{printable, readable};
 use crate::plan::{ASSUMED_STACK, CLAMPED_STACK, Resource};
 use crate::program::{FunctionId, LdsTrap, Modes, Program};
+use crate::solve::{GrowingPath, Growth};
 use crate::target::Wave;
 
 pub(super) const UNLOADED_NOTE: &str = "the metadata note has outgrown its place, and there was no room to keep it loaded\n\
@@ -81,6 +82,11 @@ impl Message<'_> {
                 given,
                 deepest,
             } => self.stack_limit(*path, given, deepest),
+            Problem::NoRoomToGrow {
+                path,
+                given,
+                culprit,
+            } => self.no_room_to_grow(path, *given, culprit),
             Problem::StackCapped { cap, deepest } => {
                 self.say(&format!(
                     "has its fixed stack capped at {cap} bytes, the most that launches on {}",
@@ -328,6 +334,26 @@ impl Message<'_> {
         ))
         .blame(deepest)
         .help(help)
+    }
+
+    fn no_room_to_grow(&mut self, path: &GrowingPath, given: u32, culprit: &Culprit) -> &mut Self {
+        self.say(&format!("gets {given} bytes of stack from the runtime, "));
+        let bound = match path.growth {
+            Growth::Alloca => {
+                self.say("which leaves none for the `alloca` in ")
+                    .function(culprit.function);
+                "give the function's whole `frame` and `dynamic_stack: false` in a manifest"
+            }
+            Growth::Recursion => {
+                self.say(&format!("and takes {} once ", path.bytes))
+                    .function(culprit.function)
+                    .say(" recurses");
+                "declare the recursion's depth in a manifest"
+            }
+        };
+        self.chain(&culprit.chain).help(&format!(
+            "{bound}, or raise the limit with hipDeviceSetLimit and give it as --stack-limit"
+        ))
     }
 
     fn foreign_lds(&mut self, callee: &Culprit) -> &mut Self {

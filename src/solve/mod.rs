@@ -4,12 +4,14 @@
 //! everything. The members of a cycle share one [`Usage`].
 
 mod depth;
+mod growth;
 mod path;
 mod stack;
 #[cfg(test)]
 mod tests;
 mod usage;
 
+pub(crate) use growth::{GrowingPath, Growth};
 pub(crate) use stack::stack_sum;
 pub(crate) use usage::{Open, Peak, Usage};
 
@@ -26,6 +28,8 @@ pub(crate) struct Solution {
     usage: Vec<Usage>,
     /// For each node, the stack of a call path that visits no function twice.
     real_paths: Vec<u64>,
+    /// Only for the nodes that reach a recursion or an `alloca`.
+    growing_paths: FxHashMap<Node, GrowingPath>,
 }
 
 impl Solution {
@@ -34,6 +38,7 @@ impl Solution {
         let mut solution = Self {
             usage: Vec::with_capacity(components.callees_first().len()),
             real_paths: vec![0; graph.edges.node_count()],
+            growing_paths: FxHashMap::default(),
             graph,
             components,
         };
@@ -41,6 +46,7 @@ impl Solution {
             let usage = solution.settle(program, component, |callee| Some(solution.usage(callee)));
             solution.usage.push(usage);
             solution.settle_real_paths(program, component);
+            solution.settle_growing_paths(program, component);
         }
         solution
     }

@@ -145,10 +145,15 @@ impl Machine<'_> {
             _ => return None,
         };
         let size = access.access_size()?;
+        let level = self.words.only(state.scalars[usize::from(STACK_POINTER)]);
         let event = StackEvent::Access {
             addressing,
             base,
             end: access.offset() + i64::from(size),
+            is_level_known: matches!(
+                level,
+                Atom::Stack(_) | Atom::AlignedStack(_) | Atom::Number(_)
+            ),
         };
         self.seen.stack.insert(step.address, event);
 
