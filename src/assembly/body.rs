@@ -7,19 +7,18 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::conduct::{TextConduct, trap_for_variable};
 use super::listing::Statement;
 use super::text::split_word;
 use crate::expression::split_name;
-use crate::program::Modes;
-use crate::program::flat_lds::{FlatLds, LdsSource};
 use crate::target::Wave;
 
 /// A set of SGPRs. An address is followed by the register of its low half.
 type SgprSet = u128;
 const VCC: u32 = 106;
 const RETURN_ADDRESS: SgprSet = 1 << 30;
-const STACK_POINTER: &str = "s32";
-const FRAME_POINTER: &str = "s33";
+pub(super) const STACK_POINTER: &str = "s32";
+pub(super) const FRAME_POINTER: &str = "s33";
 
 #[derive(Default)]
 pub(super) struct BodyFacts<'a> {
@@ -27,11 +26,7 @@ pub(super) struct BodyFacts<'a> {
     /// Symbols, of data too, whose address is put to another use.
     pub taken: Vec<&'a str>,
     pub calls_indirectly: bool,
-    pub lds: FlatLds<(char, u32)>,
-    /// How it reaches its stack, if it shows that.
-    pub scratch_access: Modes,
-    /// The modes that change what it computes.
-    pub depends_on: Modes,
+    pub conduct: TextConduct,
     pub wave: Option<Wave>,
     /// How often the stack pointer is set or advanced by a constant.
     pub constant_stack_moves: usize,
@@ -84,14 +79,14 @@ pub(super) fn bears_on_calls(instruction: &str) -> bool {
     is_call(split_word(instruction).0) || addresses.iter().any(|it| instruction.contains(it))
 }
 
-fn is_call(mnemonic: &str) -> bool {
+pub(super) fn is_call(mnemonic: &str) -> bool {
     matches!(
         mnemonic,
         "s_swappc_b64" | "s_swap_pc_i64" | "s_call_b64" | "s_call_i64"
     )
 }
 
-fn is_jump(mnemonic: &str) -> bool {
+pub(super) fn is_jump(mnemonic: &str) -> bool {
     matches!(mnemonic, "s_setpc_b64" | "s_set_pc_i64")
 }
 
@@ -151,6 +146,7 @@ pub(super) fn read<'a>(
         }
     }
 
+    body.conduct.lds_trap = trap_for_variable(items, |label| flow.jumps.contains_key(&label));
     body.sort_addresses(&flow, calls, uses);
     body
 }
@@ -186,58 +182,8 @@ impl<'a> BodyFacts<'a> {
         }
     }
 
-    fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
-        let each = |operand: &&str| {
-            let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
-            // No real operand has more than 32 registers, so a longer range in the text is cut.
-            named
-                .into_iter()
-                .flatten()
-                .flat_map(|(file, (first, last))| {
-                    (first..=last).take(32).map(move |number| (file, number))
-                })
-        };
-        let crosses_lanes = ["permute", "swizzle", "ds_nop", "ds_gws"];
-        let is_lds =
-            mnemonic.starts_with("ds_") && !crosses_lanes.iter().any(|it| mnemonic.contains(it));
-        let has_result = !is_lds
-            || ["_rtn", "_read", "_load"]
-                .iter()
-                .any(|it| mnemonic.contains(it));
-        let (written, read) = operands.split_at(if has_result {
-            results(mnemonic).min(operands.len())
-        } else {
-            0
-        });
-        if is_lds {
-            self.lds.access(read.iter().take(1).flat_map(each).next());
-        }
-        let constants = read.iter().filter_map(|&operand| match operand {
-            "src_shared_base" => Some(LdsSource::ApertureBase),
-            "-1" => Some(LdsSource::MinusOne),
-            _ => None,
-        });
-        let sources = read
-            .iter()
-            .flat_map(each)
-            .map(LdsSource::Register)
-            .chain(constants);
-        self.lds
-            .execute(mnemonic, sources, written.iter().flat_map(each));
-    }
-
     fn observe(&mut self, mnemonic: &str, operands: &[&str], is_kernel: bool) {
-        self.observe_lds(mnemonic, operands);
-        self.depends_on = self.depends_on | Modes::bearing_on(mnemonic);
-        let uses_stack = operands
-            .iter()
-            .skip(1)
-            .any(|operand| [STACK_POINTER, FRAME_POINTER].contains(&split_word(operand).0));
-        if mnemonic.starts_with("scratch_") {
-            self.scratch_access = Modes::FLAT_SCRATCH;
-        } else if uses_stack && (operands.contains(&"s[0:3]") || mnemonic.contains("_lshr")) {
-            self.scratch_access = Modes::BUFFER_SCRATCH;
-        }
+        self.conduct.observe(mnemonic, operands);
         self.wave = self.wave.or_else(|| wave_of(mnemonic, operands));
         let is_number = |operand: &str| operand.starts_with(|c: char| c.is_ascii_digit());
         let adds = mnemonic.starts_with("s_add");
@@ -282,7 +228,7 @@ fn is_negative(number: &str, mnemonic: &str) -> bool {
     number.starts_with('-') || bits.is_some_and(|bits| bits >> sign_bit != 0)
 }
 
-fn split_operands(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn split_operands(text: &str) -> impl Iterator<Item = &str> {
     let mut quoted = false;
     let separates = move |c| {
         quoted ^= c == '"';
@@ -292,7 +238,7 @@ fn split_operands(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// How many operands come before the sources. A second result is a carry, in SGPRs.
-fn results(mnemonic: &str) -> usize {
+pub(super) fn results(mnemonic: &str) -> usize {
     let carries = [
         "_co_",
         "v_addc",
@@ -353,7 +299,7 @@ fn address(operand: &str) -> Option<&str> {
 }
 
 /// The first and last register of `s4` or `s[4:5]`.
-fn registers(operand: &str, file: char) -> Option<(u32, u32)> {
+pub(super) fn registers(operand: &str, file: char) -> Option<(u32, u32)> {
     let operand = split_word(operand).0;
     match (file, operand) {
         ('s', "vcc") => return Some((VCC, VCC + 1)),

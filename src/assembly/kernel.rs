@@ -229,7 +229,8 @@ pub(super) fn add_all<'a>(
                 launch,
                 granted: Some(granted),
                 modes: stated.modes(launch),
-                is_exported: true,
+                // The assembler gives a descriptor the visibility of its kernel.
+                is_exported: !listing.attributes(descriptor.kernel).hidden,
                 // `flatten` replaces values and adds no argument, so there is room for none.
                 hidden: stated.entries.last().map(|entry| HiddenBlock {
                     declared: entry.hidden,

@@ -26,7 +26,8 @@ pub(crate) struct Listing<'a> {
     pub descriptors: Vec<DescriptorBlock<'a>>,
     pub(super) metadata: Vec<MetadataEntry>,
     pub(super) has_metadata: bool,
-    pub(super) has_printf_table: bool,
+    /// The formats of its printf table, if it has one.
+    pub(super) printf: Option<Vec<String>>,
     pub(super) object_linking: bool,
     /// Whether it has LDS variables that only a link gives addresses.
     pub(super) unplaced_lds: bool,
@@ -117,7 +118,7 @@ impl<'a> Listing<'a> {
                 descriptors: Vec::new(),
                 metadata: Vec::new(),
                 has_metadata: false,
-                has_printf_table: false,
+                printf: None,
                 object_linking: false,
                 unplaced_lds: false,
             },
@@ -318,10 +319,12 @@ impl<'a> ListingReader<'a> {
             .find(|statement| statement.starts_with(METADATA_END))
             .ok_or_else(|| source.error(start, format!("the file ends before `{METADATA_END}`")))?;
         let block = &source.text[source.span(start).end..source.span(end).start];
-        let (entries, has_printf_table) = metadata::read(source, block.trim_ascii_end())?;
-        self.listing.metadata.extend(entries);
+        let block = metadata::read(source, block.trim_ascii_end())?;
+        self.listing.metadata.extend(block.kernels);
         self.listing.has_metadata = true;
-        self.listing.has_printf_table |= has_printf_table;
+        if let Some(formats) = block.printf {
+            self.listing.printf.get_or_insert_default().extend(formats);
+        }
         Ok(())
     }
 

@@ -19,17 +19,20 @@ pub(crate) struct MetadataEntry {
     pub places: Vec<(Span, Span)>,
 }
 
-/// The kernels, and whether there is a printf table.
-pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<MetadataEntry>, bool)> {
+pub(super) struct MetadataBlock {
+    pub kernels: Vec<MetadataEntry>,
+    /// The formats of its printf table, if it has one.
+    pub printf: Option<Vec<String>>,
+}
+
+pub(super) fn read(source: &Source, block: &str) -> Result<MetadataBlock> {
     let error = |line: u32, cause: &str| {
         let place = format!("{}:{}", source.name, source.line(block) + line as usize - 1);
         AssemblyError::unreadable(place, format!("in the metadata: {cause}"))
     };
     let root = yaml::parse(block).map_err(|cause| error(cause.line, &cause.message))?;
-    let has_printf_table = get(&root, key::PRINTF).is_some();
-    let Some(Value::List(kernels)) = get(&root, key::KERNELS).map(|node| &node.value) else {
-        return Ok((Vec::new(), has_printf_table));
-    };
+    let formats = |table| items(table).iter().filter_map(text).map(Into::into).collect();
+    let kernels = get(&root, key::KERNELS).map_or(&[][..], items);
     let entry = |kernel: &Node| {
         let number = |node: &Node| {
             text(node)
@@ -65,10 +68,17 @@ pub(super) fn read(source: &Source, block: &str) -> Result<(Vec<MetadataEntry>, 
                 .ok_or_else(|| error(kernel.line, "a kernel's keys must be written plainly"))?,
         })
     };
-    Ok((
-        kernels.iter().map(entry).collect::<Result<_>>()?,
-        has_printf_table,
-    ))
+    Ok(MetadataBlock {
+        kernels: kernels.iter().map(entry).collect::<Result<_>>()?,
+        printf: get(&root, key::PRINTF).map(formats),
+    })
+}
+
+fn items<'n, 't>(node: &'n Node<'t>) -> &'n [Node<'t>] {
+    match &node.value {
+        Value::List(items) => items,
+        _ => &[],
+    }
 }
 
 fn pairs<'n, 't>(node: &'n Node<'t>) -> &'n [(Cow<'t, str>, Node<'t>)] {

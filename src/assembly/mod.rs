@@ -12,6 +12,7 @@
 //! | `metadata` | The kernels of its `.amdgpu_metadata` block |
 //! | `symbols` | The symbols of all files as one system, and their values as written |
 //! | `body` | What a function's instructions call |
+//! | `conduct` | What they ask of a kernel: LDS, modes and a way to reach scratch |
 //! | `operands` | The registers that they name |
 //! | `scope` | Which functions a name means |
 //! | `program` | The functions, with their own figures and their calls |
@@ -20,6 +21,7 @@
 //! | `error` | Why files could not be read as a program |
 
 mod body;
+mod conduct;
 mod error;
 mod flat;
 mod kernel;

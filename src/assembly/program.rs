@@ -4,16 +4,18 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{self, BodyFacts};
+use super::conduct::TextConduct;
 use super::error::Result;
 use super::listing::Statement;
 use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
 use crate::expression::{Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols};
-use crate::image::{is_linker_defined, may_name_a_function};
+use crate::image::{colliding_formats, is_linker_defined, may_name_a_function};
 use crate::names::{printable, readable};
+use crate::program::modes::ScratchEvidence;
 use crate::program::{
-    CompilationId, Definition, Figure, Function, FunctionId, Modes, Program, Source, Topic, Unit,
+    CompilationId, Definition, Figure, Function, FunctionId, LdsTrap, Modes, Program, Source, Topic, Unit,
     UnitId, modes,
 };
 use crate::target::Target;
@@ -31,9 +33,8 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
     let mut depends_on = Vec::new();
     for id in (0..scope.functions.len() as u32).map(FunctionId) {
         let body = reader.add_calls(id);
-        depends_on.push(body.depends_on);
         reader.add_figures(id, &body);
-        reader.add_conduct(id, &body);
+        depends_on.push(reader.add_conduct(id, &body.conduct));
         reader.add_named_registers(id);
     }
     reader.add_pointers();
@@ -41,7 +42,7 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
     let kernels = kernel::add_all(assembly, &scope, &mut program)?;
     spread_wave_sizes(&mut program);
     modes::assume_those_of_neighbours(&mut program, depends_on.into_iter());
-    program.has_printf_table = assembly.files.iter().any(|file| file.has_printf_table);
+    add_printf_tables(assembly, &mut program);
     program.remarks.extend(assembly.remarks());
     if let Some(file) = assembly.files.iter().find(|file| file.unplaced_lds) {
         let message = format!(
@@ -59,6 +60,32 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
         defined.calls = function.calls.len();
     }
     Ok((program, Links { functions, kernels }))
+}
+
+fn add_printf_tables(assembly: &Assembly, program: &mut Program) {
+    let mut tables = assembly
+        .files
+        .iter()
+        .filter_map(|file| Some((file, file.printf.as_ref()?)));
+    let formats = tables.clone().flat_map(|(_, table)| table);
+    let collision = colliding_formats(formats.map(String::as_bytes));
+    let Some((first, first_table)) = tables.next() else {
+        return;
+    };
+    program.has_printf_table = true;
+    if collision.is_some() {
+        program.remarks.extend(collision);
+    } else if let Some((second, _)) =
+        tables.find(|(file, table)| !file.metadata.is_empty() || *table != first_table)
+    {
+        let message = format!(
+            "{} and {} each have a printf table, so the runtime will drop a note unless they are merged\n\
+             help: link the assembled files with `kdlink link`, or run `kdlink patch` on the result",
+            printable(&first.source.name),
+            printable(&second.source.name)
+        );
+        program.remark(Topic::NotesToMerge, message);
+    }
 }
 
 /// A function that shows no wave size has that of its file, if the others there agree on one.
@@ -189,27 +216,52 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         function
             .indirect_calls
             .extend(body.calls_indirectly.then_some(None));
-        function.addresses_lds = body.lds.has_own_addresses();
+        function.addresses_lds = body.conduct.lds.has_own_addresses();
         function.wave = body.wave;
         body
     }
 
-    fn add_conduct(&mut self, id: FunctionId, body: &BodyFacts) {
+    /// Returns the modes on which the function's code depends.
+    fn add_conduct(&mut self, id: FunctionId, conduct: &TextConduct) -> Modes {
         let defined = &self.scope.functions[id.index()];
         let listing = self.assembly.files[defined.file];
         let has_choice = !self.program.target.architected_flat_scratch();
         let function = &mut self.program[id];
+        function.hidden_reads.interrupts_host = conduct.interrupts_host;
         if function.is_kernel {
-            return;
+            return conduct.depends_on;
         }
+        function.hidden_reads.may_read_any = listing.printf.is_some();
         let is_compiled = function.definition == Definition::Known && listing.has_metadata;
-        function.has_baked_lds = function.addresses_lds && !listing.object_linking;
-        function.assumes = if is_compiled && function.frame.value > 0 && has_choice {
-            body.scratch_access
-        } else {
-            Modes::NONE
+        if !listing.object_linking {
+            if is_compiled {
+                function.lds_trap = conduct.lds_trap;
+            }
+            function.has_baked_lds = function.addresses_lds || function.lds_trap == LdsTrap::Evident;
+        }
+        if !is_compiled {
+            return conduct.depends_on;
+        }
+        // A division turns denormals on for a moment, and then restores the mode that it was
+        // compiled for.
+        if conduct.restored_denormals == Some(0) {
+            function.assumes = Modes::of_denormals_32(0);
+        }
+        if !has_choice {
+            return conduct.depends_on;
+        }
+        let scratch = ScratchEvidence {
+            // Unoptimised code sets a frame pointer even where it has no frame.
+            uses_stack: conduct.scratch.uses_stack && function.frame.value > 0,
+            has_alloca: function.dynamic_alloca,
+            ..conduct.scratch
         };
-        function.hidden_reads.may_read_any = listing.has_printf_table;
+        function.assumes = function.assumes | scratch.assumes();
+        if scratch.uses_stack {
+            conduct.depends_on | Modes::SCRATCH_ACCESS
+        } else {
+            conduct.depends_on
+        }
     }
 
     fn undefined_callee(&mut self, name: &'a str, weak: bool) -> FunctionId {

@@ -266,7 +266,7 @@ pub(crate) fn rule_of(topic: Topic) -> Rule {
     match topic {
         Topic::Undecoded => Rule::Undecoded,
         Topic::SourcesDisagree => Rule::SourcesDisagree,
-        Topic::NoteConflict | Topic::UnmergedNotes => Rule::NoteConflict,
+        Topic::NoteConflict | Topic::UnmergedNotes | Topic::NotesToMerge => Rule::NoteConflict,
         Topic::MissingKernel => Rule::HiddenKernel,
         Topic::UnknownEncoding => Rule::BarrierEncoding,
         Topic::Manifest => Rule::Manifest,

@@ -105,7 +105,14 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
         .remarks
         .iter()
         .filter(|remark| !is_mended(remark.topic));
-    faults.extend(remarks.map(|remark| Fault::new(None, Problem::Remark(remark.clone()))));
+    faults.extend(remarks.map(|remark| {
+        let fault = Fault::new(None, Problem::Remark(remark.clone()));
+        if remark.topic == Topic::NotesToMerge {
+            fault.doubted()
+        } else {
+            fault
+        }
+    }));
     faults.sort_by_key(|fault| std::cmp::Reverse(fault.severity));
     faults
 }

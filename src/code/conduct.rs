@@ -6,6 +6,7 @@ use super::registers::{FRAME_POINTER, STACK_POINTER};
 use super::walk::{CodeWalk, WalkStep};
 use super::{BarrierUse, lds};
 use crate::isa::{File, Flow, Instruction, Op, Register, Slot, Uses, Value};
+use crate::program::modes::ScratchEvidence;
 use crate::program::{HiddenReads, LdsTrap, Modes};
 
 /// `MSG_INTERRUPT`, with which a hostcall wakes the host.
@@ -89,9 +90,7 @@ impl Conduct {
     }
 }
 
-/// Which way of reaching scratch the function was compiled for, if its code shows that. With buffer
-/// scratch the stack pointer counts the bytes of a whole wave, so code must shift it right to make
-/// a flat pointer from it. Code that makes one without a shift assumes flat scratch.
+/// Which way of reaching scratch the function was compiled for, if its code shows that.
 fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     if walk.layout.image.target.architected_flat_scratch() {
         return Modes::NONE;
@@ -105,35 +104,22 @@ fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
                 && values.any(|value| matches!(value, Value::Integer(5 | 6)))
         })
         .peekable();
-    // Neither kind of code shifts the address of an `alloca`, so in a function that has one the
-    // lack of a shift proves nothing.
-    let grows = trace
-        .seen
-        .stack
-        .values()
-        .any(|&event| event == StackEvent::Grown);
-    let has_no_shift = shifts.peek().is_none() && !grows;
     let is_stack = |(register, _): (Register, _)| {
         register.file == File::Sgpr && [STACK_POINTER, FRAME_POINTER].contains(&register.first)
     };
-    let uses_stack = trace.seen.reads_stack_pointer;
-    if scan.uses.any(Uses::SCRATCH) {
-        Modes::FLAT_SCRATCH
-    } else if trace.seen.uses_scratch_buffer
-        || uses_stack
-            && shifts
-                .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack))
-    {
-        Modes::BUFFER_SCRATCH
-    } else if uses_stack
-        && has_no_shift
-        && scan.uses.any(Uses::FLAT)
-        && !scan.uses.any(Uses::BUFFER)
-    {
-        Modes::FLAT_SCRATCH
-    } else {
-        Modes::NONE
-    }
+    let mut events = trace.seen.stack.values();
+    let evidence = ScratchEvidence {
+        has_scratch_instruction: scan.uses.any(Uses::SCRATCH),
+        has_flat_access: scan.uses.any(Uses::FLAT),
+        has_buffer_access: scan.uses.any(Uses::BUFFER),
+        uses_scratch_buffer: trace.seen.uses_scratch_buffer,
+        uses_stack: trace.seen.reads_stack_pointer,
+        has_alloca: events.any(|&event| event == StackEvent::Grown),
+        shifts_by_wave_size: shifts.peek().is_some(),
+        scales_stack_pointer: shifts
+            .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack)),
+    };
+    evidence.assumes()
 }
 
 /// The setting for 32-bit denormals that an instruction makes.

@@ -24,6 +24,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use notes::colliding_formats;
 pub(crate) use placement::{Object, ObjectError, Placed, Placement, UnreadInput};
 pub(crate) use resolve::resolve;
 

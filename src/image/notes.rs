@@ -29,7 +29,7 @@ pub(super) fn remarks<'n>(
     });
     let conflicts = dropped_notes(notes)
         .into_iter()
-        .chain(colliding_formats(notes));
+        .chain(colliding_formats(formats_of(notes)));
     conflicts.chain(missing).collect()
 }
 
@@ -74,12 +74,15 @@ fn dropped_notes(notes: &[Metadata]) -> Vec<Remark> {
     remarks
 }
 
+pub(super) fn formats_of<'a>(notes: &[Metadata<'a>]) -> impl Iterator<Item = &'a [u8]> {
+    notes.iter().flat_map(|note| note.printf.iter().flatten().copied())
+}
+
 /// HIP's formats have the number 0 and are found by their hash. OpenCL's are numbered from 1 in each
 /// file, and the numbers are in the code.
-fn colliding_formats(notes: &[Metadata]) -> Option<Remark> {
+pub(crate) fn colliding_formats<'f>(mut formats: impl Iterator<Item = &'f [u8]>) -> Option<Remark> {
     let mut by_number = FxHashMap::default();
-    let mut formats = notes.iter().flat_map(|note| note.printf.iter().flatten());
-    formats.find_map(|&format| {
+    formats.find_map(|format| {
         let number = format.split(|&byte| byte == b':').next()?;
         let earlier = *by_number.entry(number).or_insert(format);
         (number != b"0" && earlier != format).then(|| {

@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
+use super::notes::{colliding_formats, formats_of};
 use super::{Image, ObjectError, Placed, Placement, Segment, notes_by_symbol};
 use crate::elf::descriptor::ENTRY_OFFSET;
 use crate::elf::relocation::{Kind, Relocation};
@@ -26,6 +27,13 @@ impl<'a> Image<'a> {
         }
         image.slots = slot_of.into_iter().map(|(to, slot)| (slot, to)).collect();
         placement.attach(&mut image)?;
+        if image.has_printf_table {
+            let mut notes = Vec::new();
+            for Placed { object, .. } in &placement.objects {
+                notes.extend(object.elf.metadata().map_err(object.blame())?);
+            }
+            image.remarks.extend(colliding_formats(formats_of(&notes)));
+        }
         Ok(image)
     }
 

@@ -243,6 +243,8 @@ pub(crate) enum Topic {
     NoteConflict,
     /// The runtime will drop a metadata note, unless kdlink merges them first.
     UnmergedNotes,
+    /// The same for files that are not linked yet, and that kdlink may still be the one to link.
+    NotesToMerge,
     /// A note describes a kernel that the file does not have.
     MissingKernel,
     /// The objects cannot be corrected without knowing an encoding that kdlink does not.

@@ -24,6 +24,42 @@ pub(crate) struct Settings {
     pub dx10_clamp: bool,
 }
 
+/// What a compiled callee's instructions show of how it reaches scratch. Both readers fill it in.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ScratchEvidence {
+    pub has_scratch_instruction: bool,
+    pub has_flat_access: bool,
+    pub has_buffer_access: bool,
+    /// Whether such an access is through the descriptor that it was given in `s[0:3]`.
+    pub uses_scratch_buffer: bool,
+    pub uses_stack: bool,
+    pub has_alloca: bool,
+    /// Whether it shifts anything by 5 or 6, which turns the bytes of a wave into those of a lane.
+    pub shifts_by_wave_size: bool,
+    /// Whether it so shifts the stack or frame pointer, to the right.
+    pub scales_stack_pointer: bool,
+}
+
+impl ScratchEvidence {
+    /// With buffer scratch the stack pointer counts the bytes of a whole wave, so code must shift it
+    /// right to make a flat pointer from it. Code that makes one without a shift assumes flat scratch.
+    pub fn assumes(self) -> Modes {
+        // Neither kind of code shifts the address of an `alloca`, so in a function that has one the
+        // lack of a shift proves nothing.
+        let has_no_shift = !self.shifts_by_wave_size && !self.has_alloca;
+        if self.has_scratch_instruction {
+            Modes::FLAT_SCRATCH
+        } else if self.uses_scratch_buffer || self.uses_stack && self.scales_stack_pointer {
+            Modes::BUFFER_SCRATCH
+        } else if self.uses_stack && has_no_shift && self.has_flat_access && !self.has_buffer_access
+        {
+            Modes::FLAT_SCRATCH
+        } else {
+            Modes::NONE
+        }
+    }
+}
+
 /// Each mode in words, with the compiler option that chooses it.
 #[rustfmt::skip]
 const DESCRIPTIONS: [(Modes, &str, &str); 12] = [
