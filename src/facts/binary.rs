@@ -108,6 +108,7 @@ impl<'i, 'a> Merger<'i, 'a> {
         }
         let depends_on = self.code.iter().map(|code| code.conduct.depends_on);
         modes::assume_those_of_neighbours(&mut self.program, depends_on);
+        self.assume_modes_by_position();
         self.read_hidden_blocks()?;
         self.remark_on_missing_decoder();
         self.remark_on_obstacles();

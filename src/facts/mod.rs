@@ -7,12 +7,14 @@
 //! | `info` | Reads the records of `.amdgpu.info`, and those that `link` kept |
 //! | `records` | Adds those records to the functions |
 //! | `pointers` | Finds the functions whose address is taken, and the tables that hold them |
+//! | `neighbours` | Infers modes from the order of the code, in a file that someone else linked |
 //! | `variables` | Collects the LDS variables that a link must place, and their users |
 //! | `undecoded` | Remarks on the code that could not be read |
 
 mod binary;
 mod functions;
 pub(crate) mod info;
+mod neighbours;
 mod pointers;
 mod records;
 mod undecoded;

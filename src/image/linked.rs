@@ -11,6 +11,9 @@ impl<'a> Image<'a> {
     pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
         let mut image = Self::new(elf.target);
         image.is_one_compilation = elf.is_one_compilation(metadata);
+        if !elf.has_merged_mark() {
+            image.note_offsets = metadata.iter().map(|note| note.header_offset).collect();
+        }
         image.has_printf_table = metadata.iter().any(|note| note.printf.is_some());
         let bounded = bounded_sections(elf.linked_symbols());
         for section in &elf.sections {

@@ -76,6 +76,8 @@ pub(crate) struct Image<'a> {
     pub units: Vec<Unit>,
     /// Whether the whole file is evidently the work of one run of a compiler.
     pub is_one_compilation: bool,
+    /// Where each metadata note of a linked file starts. Empty if kdlink has merged some.
+    pub note_offsets: Vec<usize>,
     pub has_printf_table: bool,
     /// Whether its objects leave LDS variables or named barriers for the linker to place.
     pub has_link_time_variables: bool,
@@ -176,6 +178,7 @@ impl<'a> Image<'a> {
             linker_arrays: Vec::new(),
             vtables: Vec::new(),
             is_one_compilation: false,
+            note_offsets: Vec::new(),
             has_printf_table: false,
             has_link_time_variables: false,
             partly_recorded: Vec::new(),

@@ -75,7 +75,9 @@ fn dropped_notes(notes: &[Metadata]) -> Vec<Remark> {
 }
 
 pub(super) fn formats_of<'a>(notes: &[Metadata<'a>]) -> impl Iterator<Item = &'a [u8]> {
-    notes.iter().flat_map(|note| note.printf.iter().flatten().copied())
+    notes
+        .iter()
+        .flat_map(|note| note.printf.iter().flatten().copied())
 }
 
 /// HIP's formats have the number 0 and are found by their hash. OpenCL's are numbered from 1 in each
