@@ -11,7 +11,14 @@ use crate::program::modes::ScratchEvidence;
 use crate::program::{LdsTrap, Modes};
 
 /// The `ds_*` instructions that move data between lanes, or use global state, and so need no LDS.
-const NOT_LDS: [&str; 6] = ["permute", "swizzle", "ds_nop", "ds_gws", "ds_ordered", "_gs_reg"];
+const NOT_LDS: [&str; 6] = [
+    "permute",
+    "swizzle",
+    "ds_nop",
+    "ds_gws",
+    "ds_ordered",
+    "_gs_reg",
+];
 
 #[derive(Default)]
 pub(super) struct TextConduct {
@@ -82,7 +89,8 @@ impl TextConduct {
 
     fn observe_scratch(&mut self, mnemonic: &str, operands: &[&str]) {
         let (written, read) = operands.split_at(results(mnemonic).min(operands.len()));
-        let is_stack = |operand: &&str| [STACK_POINTER, FRAME_POINTER].contains(&split_word(operand).0);
+        let is_stack =
+            |operand: &&str| [STACK_POINTER, FRAME_POINTER].contains(&split_word(operand).0);
         let reads_stack = read.iter().any(is_stack);
         let is_buffer = ["buffer_load", "buffer_store", "buffer_atomic", "tbuffer_"]
             .iter()
@@ -123,7 +131,15 @@ fn addresses_lds(mnemonic: &str, operands: &[&str]) -> bool {
 fn denormals_set_by(mnemonic: &str, operands: &[&str]) -> Option<u32> {
     let value = match (mnemonic, operands) {
         ("s_denorm_mode", [value])
-        | ("s_setreg_imm32_b32", ["hwreg(HW_REG_MODE" | "hwreg(HW_REG_WAVE_MODE", "4", "2)", value]) => value,
+        | (
+            "s_setreg_imm32_b32",
+            [
+                "hwreg(HW_REG_MODE" | "hwreg(HW_REG_WAVE_MODE",
+                "4",
+                "2)",
+                value,
+            ],
+        ) => value,
         _ => return None,
     };
     let value = match value.strip_prefix("0x") {

@@ -31,7 +31,13 @@ pub(super) fn read(source: &Source, block: &str) -> Result<MetadataBlock> {
         AssemblyError::unreadable(place, format!("in the metadata: {cause}"))
     };
     let root = yaml::parse(block).map_err(|cause| error(cause.line, &cause.message))?;
-    let formats = |table| items(table).iter().filter_map(text).map(Into::into).collect();
+    let formats = |table| {
+        items(table)
+            .iter()
+            .filter_map(text)
+            .map(Into::into)
+            .collect()
+    };
     let kernels = get(&root, key::KERNELS).map_or(&[][..], items);
     let entry = |kernel: &Node| {
         let number = |node: &Node| {

@@ -15,8 +15,8 @@ use crate::image::{colliding_formats, is_linker_defined, may_name_a_function};
 use crate::names::{printable, readable};
 use crate::program::modes::ScratchEvidence;
 use crate::program::{
-    CompilationId, Definition, Figure, Function, FunctionId, LdsTrap, Modes, Program, Source, Topic, Unit,
-    UnitId, modes,
+    CompilationId, Definition, Figure, Function, FunctionId, LdsTrap, Modes, Program, Source,
+    Topic, Unit, UnitId, modes,
 };
 use crate::target::Target;
 
@@ -237,7 +237,8 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             if is_compiled {
                 function.lds_trap = conduct.lds_trap;
             }
-            function.has_baked_lds = function.addresses_lds || function.lds_trap == LdsTrap::Evident;
+            function.has_baked_lds =
+                function.addresses_lds || function.lds_trap == LdsTrap::Evident;
         }
         if !is_compiled {
             return conduct.depends_on;

@@ -274,7 +274,8 @@ fn kernel_level(
     let stated = context
         .recorded
         .or(granted.dynamic_stack.then_some(granted.scratch));
-    let has_alloca = first > 0 && stated == Some(first / unit.scale) && leaves_level(trace, Some(first));
+    let has_alloca =
+        first > 0 && stated == Some(first / unit.scale) && leaves_level(trace, Some(first));
     (trace.calls_by_convention || has_alloca).then_some(first)
 }
 

@@ -44,7 +44,9 @@ fn first_chain(problem: &Problem) -> Option<&CallChain> {
         | UnknownRegisters(callee)
         | UnknownFrame(callee)
         | Recursion { member: callee, .. }
-        | NoRoomToGrow { culprit: callee, .. }
+        | NoRoomToGrow {
+            culprit: callee, ..
+        }
         | ForeignLds(callee)
         | LdsOfUnknownOrigin(callee)
         | PossibleLdsTrap(callee)

@@ -239,11 +239,11 @@ fn a_recursive_program_in_three_files_gets_sound_descriptors() {
                 (1, 1)
             );
             sandbox
-                .kdlink("check --allow unknown-frame out.co")
+                .kdlink("check --allow unknown-frame --stack-limit 4096 out.co")
                 .exits(0)
                 .never_says("warning");
             sandbox
-                .kdlink("check flat/a.s flat/b.s flat/c.s")
+                .kdlink("check --stack-limit 4096 flat/a.s flat/b.s flat/c.s")
                 .exits(0)
                 .never_says("warning");
 

@@ -191,8 +191,9 @@ fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) -> Option<(
 
     sandbox.kdlink("patch stock -o patched").exits(0);
     assert_sound(sandbox, "patched", &functions, &frames, false);
+    // The default limit has no room for a trip round the larger cycles, which is a warning of its own.
     sandbox
-        .kdlink("check patched")
+        .kdlink("check patched --stack-limit 65536")
         .exits(0)
         .says("nothing wrong");
     assert_eq!(sandbox.kdlink("patch patched -o again").exits(0).stdout, "");
@@ -202,7 +203,10 @@ fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) -> Option<(
         .kdlink("link 2.o 0.o 1.o --tighten -o tight")
         .exits(0);
     assert_sound(sandbox, "tight", &functions, &frames, true);
-    sandbox.kdlink("check tight").exits(0).says("nothing wrong");
+    sandbox
+        .kdlink("check tight --stack-limit 65536")
+        .exits(0)
+        .says("nothing wrong");
 
     // Reading the objects without a linker must come to what the linked file does.
     let [objects, linked] = ["0.o 1.o 2.o", "stock"].map(|input| {
