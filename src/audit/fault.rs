@@ -5,6 +5,7 @@ use crate::elf::hidden::HiddenSet;
 use crate::graph::Callee;
 use crate::plan::{Resource, Shortfall};
 use crate::program::{FunctionId, Modes, Remark, Topic, VariableId};
+use crate::solve::GrowingPath;
 use crate::target::{Occupancy, Wave};
 
 pub(crate) struct Fault {
@@ -42,6 +43,12 @@ pub(crate) enum Problem {
         path: u64,
         given: RuntimeStack,
         deepest: Blame,
+    },
+    /// `path` takes more than the runtime gives as soon as `culprit` makes the stack grow.
+    NoRoomToGrow {
+        path: GrowingPath,
+        given: u32,
+        culprit: Culprit,
     },
     StackCapped {
         cap: u64,
@@ -233,7 +240,7 @@ impl Problem {
             Self::UnknownFrame(_) => Rule::UnknownFrame,
             Self::Recursion { .. } => Rule::Recursion,
             Self::PartialDepth { .. } => Rule::Manifest,
-            Self::StackLimit { .. } => Rule::StackLimit,
+            Self::StackLimit { .. } | Self::NoRoomToGrow { .. } => Rule::StackLimit,
             Self::StackCapped { .. } => Rule::StackCapped,
             Self::AssumedStack => Rule::AssumedStack,
             Self::ForeignLds(_)
@@ -259,7 +266,7 @@ pub(crate) fn rule_of(topic: Topic) -> Rule {
     match topic {
         Topic::Undecoded => Rule::Undecoded,
         Topic::SourcesDisagree => Rule::SourcesDisagree,
-        Topic::NoteConflict | Topic::UnmergedNotes => Rule::NoteConflict,
+        Topic::NoteConflict | Topic::UnmergedNotes | Topic::NotesToMerge => Rule::NoteConflict,
         Topic::MissingKernel => Rule::HiddenKernel,
         Topic::UnknownEncoding => Rule::BarrierEncoding,
         Topic::Manifest => Rule::Manifest,

@@ -4,12 +4,14 @@
 //! everything. The members of a cycle share one [`Usage`].
 
 mod depth;
+mod growth;
 mod path;
 mod stack;
 #[cfg(test)]
 mod tests;
 mod usage;
 
+pub(crate) use growth::{GrowingPath, Growth};
 pub(crate) use stack::stack_sum;
 pub(crate) use usage::{Open, Peak, Usage};
 
@@ -18,7 +20,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};
-use crate::program::{Function, FunctionId, Program};
+use crate::program::{Function, FunctionId, Program, Source};
 
 pub(crate) struct Solution {
     pub graph: CallGraph,
@@ -26,6 +28,8 @@ pub(crate) struct Solution {
     usage: Vec<Usage>,
     /// For each node, the stack of a call path that visits no function twice.
     real_paths: Vec<u64>,
+    /// Only for the nodes that reach a recursion or an `alloca`.
+    growing_paths: FxHashMap<Node, GrowingPath>,
 }
 
 impl Solution {
@@ -34,6 +38,7 @@ impl Solution {
         let mut solution = Self {
             usage: Vec::with_capacity(components.callees_first().len()),
             real_paths: vec![0; graph.edges.node_count()],
+            growing_paths: FxHashMap::default(),
             graph,
             components,
         };
@@ -41,6 +46,7 @@ impl Solution {
             let usage = solution.settle(program, component, |callee| Some(solution.usage(callee)));
             solution.usage.push(usage);
             solution.settle_real_paths(program, component);
+            solution.settle_growing_paths(program, component);
         }
         solution
     }
@@ -157,18 +163,34 @@ impl Solution {
             }
             below.join(&callee, program);
         }
-        if !self.is_cycle(component) {
-            return own.above(below, program);
+        if self.is_cycle(component) {
+            self.stack_up_cycle(program, component, &mut own);
         }
-        self.stack_up_cycle(program, component, &mut own);
         let mut usage = own.above(below, program);
+        self.end_coverage(program, component, &mut usage);
+        usage
+    }
+
+    /// Marks the lower bounds at and below a component that no compiler's allocation covers, though
+    /// the compiler may have seen every call to them.
+    fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
+        // A compiler adds up the frames on a path, but neither a second trip round a cycle nor the
+        // bytes of a manifest. Those would take the room that it left for the frames below.
+        let has_declared_frame = |id| program[id].frame.source == Some(Source::Manifest);
+        if self.is_cycle(component) || self.functions(component).any(has_declared_frame) {
+            usage.unseen.frame = usage.open.frame;
+        }
+        // LLVM cuts a cycle of several functions at one call, and may lose the registers behind it.
+        // Hidden arguments and LDS stay covered, since it finds those by a search of the whole graph.
+        if self.components.members(component).len() > 1 {
+            usage.unseen = usage.unseen.with_registers_of(&usage.open);
+        }
         if !self
             .calls_within(component)
             .all(|(from, to)| self.compiler_saw(program, from, to))
         {
             usage.unseen = usage.open;
         }
-        usage
     }
 
     /// No compiler sees where a call through a pointer goes.
