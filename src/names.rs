@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 
 use bstr::ByteSlice;
 use cpp_demangle::DemangleOptions;
+use md5::{Digest, Md5};
 
 /// Back-references let a short symbol expand without bound; past this it stays mangled.
 const LONGEST_DEMANGLED: usize = 1 << 16;
@@ -15,6 +16,7 @@ pub(crate) fn demangled(symbol: &str) -> Cow<'_, str> {
 }
 
 fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
+    let (whole, symbol) = (symbol, without_unit_hash(symbol));
     let mut name = Bounded(String::new());
     let written = match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(name, "{rust:#}").is_ok(),
@@ -23,11 +25,31 @@ fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
             .is_ok_and(|cpp| cpp.structured_demangle(&mut name, options).is_ok()),
         Err(_) => false,
     };
-    if written {
-        name.0.into()
-    } else {
-        symbol.into()
-    }
+    if written { name.0.into() } else { whole.into() }
+}
+
+/// Under `-fgpu-rdc` the symbol of a `static` kernel or variable ends in a hash of its file's path and
+/// compile flags. This is the symbol without that.
+pub(crate) fn without_unit_hash(symbol: &str) -> &str {
+    let is_hash = |text: &str| {
+        !text.is_empty()
+            && text
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit() || byte == b'_')
+    };
+    let stems = [".intern.", ".static."]
+        .into_iter()
+        .filter_map(|mark| symbol.rsplit_once(mark));
+    stems
+        .filter(|(_, hash)| is_hash(hash))
+        .map(|(stem, _)| stem)
+        .next()
+        .unwrap_or(symbol)
+}
+
+/// 32 hexadecimal digits that stand for `text` in every version.
+pub(crate) fn digest(text: &str) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(text).into()))
 }
 
 /// `text` on one line, with the characters that would steer a terminal spelled out.

@@ -37,6 +37,7 @@ class Settings:
     max_sgprs: int | None
     max_scratch: int | None
     max_lds: int | None
+    max_spills: int | None
     min_occupancy: int | None
 
 
@@ -73,6 +74,7 @@ def settings(
         max_sgprs=_number("max_sgprs", budget.get("max_sgprs")),
         max_scratch=_number("max_scratch", budget.get("max_scratch")),
         max_lds=_number("max_lds", budget.get("max_lds")),
+        max_spills=_number("max_spills", budget.get("max_spills")),
         min_occupancy=_number("min_occupancy", budget.get("min_occupancy")),
     )
 

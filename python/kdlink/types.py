@@ -16,6 +16,7 @@ class Budget(TypedDict, total=False):
     max_sgprs: int
     max_scratch: int
     max_lds: int
+    max_spills: int
     min_occupancy: int
 
 
@@ -52,7 +53,16 @@ class Attribution(TypedDict):
 Change = TypedDict("Change", {"field": str, "from": int, "to": int})
 
 
+class Spills(TypedDict):
+    """The registers that a kernel itself spills. Its callees' are not recorded."""
+
+    vgprs: int
+    sgprs: int
+
+
 class _OptionalInKernel(TypedDict, total=False):
+    workgroup_size: int
+    dynamic_lds: int
     unbounded_by: str
     changes: list[Change]
 
@@ -65,6 +75,8 @@ class Kernel(_OptionalInKernel):
     limited_by: str
     wave_size: int
     max_workgroup_size: int
+    uses_dynamic_lds: bool
+    spills: Spills | None
     allocated: Resources
     required: Resources
     exact: Exactness
@@ -108,6 +120,7 @@ class Location(TypedDict):
 
 class _OptionalInFinding(TypedDict, total=False):
     location: Location
+    object: str
     denied: bool
 
 

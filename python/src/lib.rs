@@ -51,6 +51,7 @@ struct Settings {
     max_sgprs: Option<u32>,
     max_scratch: Option<u32>,
     max_lds: Option<u32>,
+    max_spills: Option<u32>,
     min_occupancy: Option<u32>,
 }
 
@@ -69,6 +70,7 @@ impl Settings {
         options.budget.max_sgprs = self.max_sgprs;
         options.budget.max_scratch = self.max_scratch;
         options.budget.max_lds = self.max_lds;
+        options.budget.max_spills = self.max_spills;
         options.budget.min_occupancy = self.min_occupancy;
         options
     }

@@ -11,7 +11,9 @@ use super::{Assembly, Span};
 use crate::elf::descriptor::{SHARED_VGPR_GRANULE, SYMBOL_SUFFIX};
 use crate::elf::hidden::HiddenBlock;
 use crate::program::modes::{Modes, Settings};
-use crate::program::{Definition, Figure, Function, Granted, Kernel, NoteSite, Program, Source};
+use crate::program::{
+    Definition, ExpectedLaunch, Figure, Function, Granted, Kernel, NoteSite, Program, Source,
+};
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 
 macro_rules! directives {
@@ -128,6 +130,7 @@ impl KernelDirectives {
             wgp_mode: target.runs_in_wgp_mode(self.is_set(Directive::WgpMode)),
             max_workgroup_size: size.unwrap_or(MAX_WORKGROUP_SIZE),
             fixed_size: noted.workgroup_size.is_some(),
+            dynamic_lds: 0,
         }
     }
 
@@ -224,6 +227,7 @@ pub(super) fn add_all<'a>(
                 noted: entry.noted,
             };
             program.kernels.push(Kernel {
+                expected: ExpectedLaunch::default(),
                 name: descriptor.kernel.into(),
                 function: id,
                 launch,

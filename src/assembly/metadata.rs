@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::error::{AssemblyError, Result};
 use super::{Source, Span};
 use crate::elf::hidden::HiddenSet;
-use crate::elf::note::{NoteFigures, key};
+use crate::elf::note::{NoteFigures, Spills, key};
 use crate::yaml::{self, Node, Value};
 
 /// What the block says of one kernel, and where.
@@ -67,6 +67,10 @@ pub(super) fn read(source: &Source, block: &str) -> Result<MetadataBlock> {
                 lds: count(key::LDS)?.unwrap_or(0),
                 max_workgroup_size: count(key::MAX_WORKGROUP_SIZE)?.filter(|&size| size > 0),
                 workgroup_size: workgroup_size.filter(|&size| size > 0),
+                spills: Spills::of(
+                    count(key::SPILLED_VGPRS).ok().flatten(),
+                    count(key::SPILLED_SGPRS).ok().flatten(),
+                ),
                 dynamic_lds: hidden_arguments(kernel).meets(HiddenSet::DYNAMIC_LDS_SIZE),
             },
             hidden: hidden_arguments(kernel),

@@ -23,8 +23,10 @@ pub struct Budget {
     pub max_sgprs: Option<u32>,
     /// The bytes of scratch per lane that it may have.
     pub max_scratch: Option<u32>,
-    /// The bytes of fixed LDS that it may have.
+    /// The bytes of LDS that it may have: the fixed part, and what the options say that a launch adds.
     pub max_lds: Option<u32>,
+    /// The VGPRs and SGPRs together that the kernel itself may spill.
+    pub max_spills: Option<u32>,
     /// The waves per SIMD that must fit.
     pub min_occupancy: Option<u32>,
 }
@@ -58,14 +60,15 @@ impl Budgets {
                 max_sgprs: entry.max_sgprs,
                 max_scratch: entry.max_scratch,
                 max_lds: entry.max_lds,
+                max_spills: entry.max_spills,
                 min_occupancy: entry.min_occupancy,
             };
             let origin = format!("{}:{}", self.path, entry.line);
-            for case in
-                Case::all(analysis, &effort).filter(|case| entry.kernels.matches(&case.kernel.name))
-            {
+            for case in Case::all(analysis, &effort).filter(|&case| applies(entry, case)) {
                 matched.store(true, Relaxed);
-                faults.extend(budget.judge(&origin, case));
+                if entry.overrides || !self.is_overridden(case) {
+                    faults.extend(budget.judge(&origin, case));
+                }
             }
         }
         if self.idle().next().is_some()
@@ -78,6 +81,22 @@ impl Budgets {
             );
         }
         faults
+    }
+
+    /// Holds every selected kernel to a budget that the caller asked for by flags.
+    pub fn enforce_general(&self, budget: Budget, analysis: &Analysis) -> Vec<Fault> {
+        let effort = Cell::new(usize::MAX);
+        let cases = Case::all(analysis, &effort)
+            .filter(|&case| budget != Budget::default() && !self.is_overridden(case));
+        cases
+            .flat_map(|case| budget.judge("the command line", case))
+            .collect()
+    }
+
+    fn is_overridden(&self, case: Case) -> bool {
+        self.entries
+            .iter()
+            .any(|(entry, _)| entry.overrides && applies(entry, case))
     }
 
     /// A warning for each budget that guards nothing, once every program has been seen.
@@ -96,11 +115,14 @@ impl Budgets {
             let hint =
                 nearest.map(|name| format!("; the nearest is `{}`", names::printable(&name)));
             let message = format!(
-                "{}:{}: the budget for `{}` matches no kernel{}",
+                "{}:{}: the budget for `{}` matches no kernel{}{}",
                 self.path,
                 entry.line,
                 names::printable(pattern),
-                hint.unwrap_or_default()
+                entry
+                    .target
+                    .map_or(String::new(), |gpu| format!(" for {gpu}")),
+                hint.filter(|_| entry.target.is_none()).unwrap_or_default()
             );
             Remark {
                 topic: Topic::Manifest,
@@ -119,18 +141,17 @@ impl Budgets {
     }
 }
 
+fn applies(entry: &manifest::BudgetEntry, case: Case) -> bool {
+    entry
+        .target
+        .is_none_or(|gpu| case.program.target.matches(&gpu.to_string()))
+        && entry.kernels.matches(&case.kernel.name)
+}
+
 /// A limit that is broken, with the chains to the functions that are responsible.
 type Broken = (Breach, Vec<CallChain>);
 
 impl Budget {
-    /// Holds every selected kernel to a budget that the caller asked for by flags.
-    pub(crate) fn enforce(&self, analysis: &Analysis) -> Vec<Fault> {
-        let effort = Cell::new(usize::MAX);
-        Case::all(analysis, &effort)
-            .flat_map(|case| self.judge("the command line", case))
-            .collect()
-    }
-
     /// A fault for each limit that the kernel breaks, once its descriptor is corrected.
     fn judge(&self, origin: &str, case: Case) -> Vec<Fault> {
         if case.plan.policy == Policy::Keep || *self == Self::default() {
@@ -148,9 +169,11 @@ impl Budget {
             over(
                 self.max_lds,
                 Resource::Lds,
-                case.plan.after.largest_lds().into(),
+                u64::from(case.plan.after.largest_lds())
+                    + u64::from(case.kernel.real_launch().dynamic_lds),
                 Vec::new,
             ),
+            self.spills(case),
             self.occupancy(case),
         ];
         let fault = |(breach, chains)| {
@@ -185,11 +208,18 @@ impl Budget {
         Some((Breach::DynamicStack { budget }, chains_to(case, [cause])))
     }
 
+    fn spills(&self, case: Case) -> Option<Broken> {
+        let spills = case.kernel.spills()?;
+        let budget = self
+            .max_spills
+            .filter(|&most| spills.total() > most.into())?;
+        Some((Breach::Spills { spills, budget }, Vec::new()))
+    }
+
     fn occupancy(&self, case: Case) -> Option<Broken> {
         let occupancy = case
             .plan
-            .after
-            .occupancy(case.program.target, case.kernel.launch);
+            .occupancy(case.program.target, case.kernel.real_launch());
         let budget = self
             .min_occupancy
             .filter(|&least| occupancy.waves < least)?;

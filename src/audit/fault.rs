@@ -2,6 +2,7 @@
 
 use super::{Rule, Severity};
 use crate::elf::hidden::HiddenSet;
+use crate::elf::note::Spills;
 use crate::graph::Callee;
 use crate::plan::{Resource, Shortfall};
 use crate::program::{FunctionId, Modes, Remark, Topic, VariableId};
@@ -202,6 +203,10 @@ pub(crate) enum Breach {
         budget: u32,
     },
     DynamicStack {
+        budget: u32,
+    },
+    Spills {
+        spills: Spills,
         budget: u32,
     },
     TooFewWaves {

@@ -24,8 +24,8 @@ pub struct Arguments {
     #[arg(long)]
     all: bool,
     /// Exit with 1 on this
-    #[arg(long, value_enum, value_name = "RULE")]
-    deny: Option<Denied>,
+    #[arg(long, value_enum, value_name = "RULE", value_delimiter = ',')]
+    deny: Vec<Denied>,
     #[command(flatten)]
     selection: SelectionFlags,
 }
@@ -43,6 +43,8 @@ enum Format {
 enum Denied {
     /// Lost occupancy, more scratch, or a new dynamic stack
     Regressions,
+    /// More spilled registers
+    Spills,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
@@ -57,6 +59,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         Format::Json => render::json(&diff, out),
         Format::Markdown => render::diff_markdown(&diff, arguments.all, out),
     })?;
-    let verdict = Status::wrong_if(arguments.deny.is_some() && diff.has_regressions());
+    if !arguments.deny.is_empty() && diff.paired() == 0 && diff.failures.is_empty() {
+        anyhow::bail!(
+            "the two builds have no kernel in common, so --deny has checked nothing\nhelp: kernels pair by processor and symbol"
+        );
+    }
+    let verdict = Status::wrong_if(arguments.deny.iter().any(|denied| match denied {
+        Denied::Regressions => diff.has_regressions(),
+        Denied::Spills => diff.kernels.iter().any(|kernel| kernel.spills_more),
+    }));
     Ok(output::unread(&diff.failures, &diff.skipped).max(verdict))
 }

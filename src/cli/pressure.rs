@@ -5,19 +5,18 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::{Reading, TextOrJson};
+use super::shared::{Reading, TextOrJson, files_and_name};
 
 #[derive(clap::Args)]
+#[command(override_usage = "kdlink pressure [OPTIONS] <FILE>... <FUNCTION>")]
 #[command(after_help = "Examples:
   kdlink pressure app.hsaco blur
   kdlink pressure --summary --target gfx942 libgemm.so 'gemm<float, 128>'
   kdlink pressure --format json filters.o blur")]
 pub struct Arguments {
-    /// A code object, bundle, host file or folder, or objects and archives that make one program
-    #[arg(required = true, value_name = "FILE")]
-    inputs: Vec<PathBuf>,
-    /// A symbol, a demangled name or a glob; NAME@2 is the second of several that match
-    function: String,
+    /// Inputs that hold machine code, and last a symbol, a demangled name or a glob; NAME@2 is the second of several that match
+    #[arg(required = true, value_name = "FILE|FUNCTION")]
+    words: Vec<PathBuf>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: TextOrJson,
@@ -29,11 +28,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
-    let mut pressure = crate::pressure(
-        &arguments.inputs,
-        &arguments.function,
-        &arguments.reading.into_options(),
-    )?;
+    let (inputs, function) = files_and_name(&arguments.words, "function")?;
+    let mut pressure = crate::pressure(inputs, &function, &arguments.reading.into_options())?;
     if arguments.summary {
         pressure.profile.instructions.clear();
     }

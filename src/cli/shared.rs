@@ -19,6 +19,12 @@ pub struct Reading {
     /// Only code for this GPU, such as gfx942 or gfx90a:xnack+ (repeatable)
     #[arg(long, value_name = "GPU")]
     target: Vec<String>,
+    /// The threads in a work-group at launch, for occupancy
+    #[arg(long, value_name = "THREADS", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    workgroup_size: Option<u32>,
+    /// The LDS that a launch adds for each work-group, for occupancy
+    #[arg(long, value_name = "BYTES")]
+    dynamic_lds: Option<u32>,
 }
 
 // For a command that audits nothing.
@@ -60,6 +66,9 @@ pub struct Guards {
     /// The most fixed LDS that a kernel may have
     #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
     max_lds: Option<u32>,
+    /// The most registers, of both kinds together, that a kernel itself may spill
+    #[arg(long, value_name = "N", help_heading = GUARDS)]
+    max_spills: Option<u32>,
     /// The fewest waves per SIMD that a kernel may reach
     #[arg(long, value_name = "WAVES", help_heading = GUARDS)]
     min_occupancy: Option<u32>,
@@ -70,6 +79,17 @@ pub enum TextOrJson {
     #[default]
     Text,
     Json,
+}
+
+/// The name is the last of the words. They are one list for clap, so that flags may stand anywhere among them.
+pub fn files_and_name<'w>(
+    words: &'w [PathBuf],
+    what: &str,
+) -> anyhow::Result<(&'w [PathBuf], String)> {
+    match words {
+        [files @ .., name] if !files.is_empty() => Ok((files, name.to_string_lossy().into_owned())),
+        _ => anyhow::bail!("name a file, and then a {what} in it"),
+    }
 }
 
 impl Reading {
@@ -94,6 +114,8 @@ impl Reading {
         Options {
             manifest: self.manifest,
             targets: self.target,
+            workgroup_size: self.workgroup_size,
+            dynamic_lds: self.dynamic_lds,
             progress: Some(Arc::new(show)),
             ..Options::default()
         }
@@ -122,6 +144,7 @@ impl Guards {
         options.budget.max_sgprs = self.max_sgprs;
         options.budget.max_scratch = self.max_scratch;
         options.budget.max_lds = self.max_lds;
+        options.budget.max_spills = self.max_spills;
         options.budget.min_occupancy = self.min_occupancy;
         options
     }

@@ -5,20 +5,18 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::Reading;
+use super::shared::{Reading, files_and_name};
 
 #[derive(clap::Args)]
+#[command(override_usage = "kdlink why [OPTIONS] <FILE>... <KERNEL>")]
 #[command(after_help = "Examples:
   kdlink why app.hsaco denoise
   kdlink why kernels.o libfilters.a 'ns::gemm<128*'
   kdlink why --format dot app.hsaco evaluate | dot -Tsvg -o evaluate.svg")]
 pub struct Arguments {
-    /// Code objects, objects, archives, bundles, host files, assembly, manifests or folders
-    #[arg(required = true, value_name = "FILE")]
-    inputs: Vec<PathBuf>,
-    /// A symbol, a demangled name or a glob that matches one kernel
-    #[arg(required = true)]
-    kernel: String,
+    /// Inputs of any kind, and last a symbol, a demangled name or a glob that matches one kernel
+    #[arg(required = true, value_name = "FILE|KERNEL")]
+    words: Vec<PathBuf>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -36,11 +34,8 @@ enum Format {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
-    let report = crate::why(
-        &arguments.inputs,
-        &arguments.kernel,
-        &arguments.reading.into_options(),
-    )?;
+    let (inputs, kernel) = files_and_name(&arguments.words, "kernel")?;
+    let report = crate::why(inputs, &kernel, &arguments.reading.into_options())?;
     output::print(|out| match arguments.format {
         Format::Text => render::why(&report, out),
         Format::Json => render::json(&report, out),

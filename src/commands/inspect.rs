@@ -59,16 +59,26 @@ pub(super) fn describe(context: &Context, loaded: &Loaded) -> CodeObject {
     let entries: FxHashMap<_, _> = program
         .kernels
         .iter()
-        .map(|kernel| (&*kernel.name, program[kernel.function].address))
+        .map(|kernel| (&*kernel.name, kernel.function))
         .collect();
-    let addresses: Vec<_> = object
+    let kernels: Vec<_> = object
         .findings
         .iter()
-        .map(|finding| *entries.get(finding.kernel.as_deref()?)?)
+        .map(|finding| entries.get(finding.kernel.as_deref()?).copied())
+        .collect();
+    let addresses: Vec<_> = kernels
+        .iter()
+        .map(|&kernel| program[kernel?].address)
         .collect();
     let locations = lines::locate(loaded.binary, &addresses);
-    for (finding, location) in object.findings.iter_mut().zip(locations) {
+    for ((finding, location), kernel) in object.findings.iter_mut().zip(locations).zip(kernels) {
         finding.location = location;
+        let unit = kernel
+            .and_then(|kernel| program.unit_of(kernel))
+            .filter(|_| program.units.len() > 1);
+        finding.object = unit
+            .map(|unit| unit.name.clone())
+            .filter(|name| *name != object.path);
     }
     object
 }

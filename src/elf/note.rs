@@ -12,6 +12,7 @@ use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 use rmp::Marker;
 use rmp::decode::{read_array_len, read_bool, read_int, read_map_len, read_marker, read_str_len};
+use serde::{Deserialize, Serialize};
 
 use super::hidden::HiddenBlock;
 use super::{Elf, ElfError};
@@ -41,6 +42,8 @@ pub(crate) mod key {
     pub(crate) const VGPRS: &[u8] = b".vgpr_count";
     pub(crate) const AGPRS: &[u8] = b".agpr_count";
     pub(crate) const SGPRS: &[u8] = b".sgpr_count";
+    pub(crate) const SPILLED_VGPRS: &[u8] = b".vgpr_spill_count";
+    pub(crate) const SPILLED_SGPRS: &[u8] = b".sgpr_spill_count";
     pub(crate) const SCRATCH: &[u8] = b".private_segment_fixed_size";
     pub(crate) const LDS: &[u8] = b".group_segment_fixed_size";
     pub(crate) const DYNAMIC_STACK: &[u8] = b".uses_dynamic_stack";
@@ -64,6 +67,31 @@ pub(crate) struct NoteFigures {
     pub workgroup_size: Option<u32>,
     /// Whether the kernel's compiler saw it use `extern __shared__`.
     pub dynamic_lds: bool,
+    pub spills: Option<Spills>,
+}
+
+/// How many registers a compiler has spilled in a kernel itself. It counts none of the callees'.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spills {
+    /// To scratch, or to AGPRs.
+    pub vgprs: u32,
+    /// To the lanes of VGPRs, as a rule.
+    pub sgprs: u32,
+}
+
+impl Spills {
+    /// `None` if the note has neither count.
+    pub(crate) fn of(vgprs: Option<u32>, sgprs: Option<u32>) -> Option<Self> {
+        vgprs.or(sgprs).map(|_| Self {
+            vgprs: vgprs.unwrap_or(0),
+            sgprs: sgprs.unwrap_or(0),
+        })
+    }
+
+    pub(crate) fn total(self) -> u64 {
+        u64::from(self.vgprs) + u64::from(self.sgprs)
+    }
 }
 
 pub(crate) struct Metadata<'a> {
@@ -238,6 +266,7 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
     let start = *rest;
     let mut symbol = None;
     let mut noted = NoteFigures::default();
+    let (mut spilled_vgprs, mut spilled_sgprs) = (None, None);
     take_map(rest, |Pair { key, mut value, .. }| {
         let wrong = || {
             damaged(&format!(
@@ -251,6 +280,9 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
             key::VGPRS => noted.total_vgprs = number(&mut value)?,
             key::AGPRS => noted.agprs = number(&mut value)?,
             key::SGPRS => noted.sgprs = number(&mut value)?,
+            // No runtime reads these, so a wrong value is no reason to refuse the file.
+            key::SPILLED_VGPRS => spilled_vgprs = number(&mut value).ok(),
+            key::SPILLED_SGPRS => spilled_sgprs = number(&mut value).ok(),
             key::SCRATCH => noted.scratch = number(&mut value)?,
             key::LDS => noted.lds = number(&mut value)?,
             key::DYNAMIC_STACK => {
@@ -271,6 +303,7 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
         }
         Ok(())
     })?;
+    noted.spills = Spills::of(spilled_vgprs, spilled_sgprs);
     Ok(KernelEntry {
         symbol: symbol
             .ok_or_else(|| damaged("a kernel has no .symbol"))?

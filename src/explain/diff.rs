@@ -11,9 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::audit::Rule;
 use crate::graph::Reach;
+use crate::names::without_unit_hash;
 use crate::report::{
-    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, Presence, Report,
-    Resources, SCHEMA,
+    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, PerFigure, Presence,
+    Report, Resources, SCHEMA, Spills,
 };
 
 struct Build<'r> {
@@ -44,7 +45,7 @@ pub(crate) fn between(old: &Report, new: &Report) -> Diff {
 
     // A library holds a template's kernel once for each code object that uses it, and the copies
     // may differ. So pair those that are alike first, and then loosen the key.
-    let figures = |k: &Kernel| (k.occupancy, k.required, k.allocated);
+    let figures = |k: &Kernel| (k.occupancy, k.required, k.allocated, k.spills);
     let mut pairs = pair(&mut removed, &mut added, |s| {
         (s.key(), s.target(), figures(s.kernel))
     });
@@ -53,6 +54,14 @@ pub(crate) fn between(old: &Report, new: &Report) -> Diff {
         (s.key(), figures(s.kernel))
     }));
     pairs.extend(pair(&mut removed, &mut added, Side::key));
+
+    // A static kernel's symbol changes with the compile flags.
+
+    pairs.extend(pair(&mut removed, &mut added, |s| {
+        (s.stem(), s.target(), figures(s.kernel))
+    }));
+    pairs.extend(pair(&mut removed, &mut added, |s| (s.stem(), s.target())));
+    pairs.extend(pair(&mut removed, &mut added, Side::stem));
 
     let paired = pairs.len();
     let mut kernels = Vec::from_iter(pairs.into_iter().filter_map(|(old, new)| changed(old, new)));
@@ -146,27 +155,96 @@ fn values(of: Resources) -> [u64; 6] {
     ]
 }
 
-/// The figures that differ. An allocation is mentioned only where it moved by itself.
+/// One figure of a kernel.
+#[derive(Clone, Copy)]
+struct Figure {
+    required: u64,
+    allocated: u64,
+    exact: bool,
+}
+
+impl Figure {
+    /// In the order of `RESOURCES`.
+    fn all_of(kernel: &Kernel) -> [Self; 6] {
+        let (required, allocated, exact) = (
+            values(kernel.required),
+            values(kernel.allocated),
+            kernel.exact,
+        );
+        let exact = [
+            exact.vgprs,
+            exact.agprs,
+            exact.sgprs,
+            exact.scratch,
+            true,
+            true,
+        ];
+        std::array::from_fn(|index| Self {
+            required: required[index],
+            allocated: allocated[index],
+            exact: exact[index],
+        })
+    }
+
+    fn at_most(self) -> u64 {
+        self.required.max(self.allocated)
+    }
+
+    /// Whether neither the code nor the descriptor tells the figure.
+    fn is_lower_bound(self) -> bool {
+        !self.exact && self.required > self.allocated
+    }
+
+    /// An allocation is mentioned where it moved by itself, and where the need is only a lower bound.
+    fn compared(kind: Field, old: Self, new: Self) -> Difference {
+        if !old.exact || !new.exact {
+            let values = (old.at_most(), new.at_most());
+            let is_given = old.required <= old.allocated && new.required <= new.allocated;
+            let difference = if is_given {
+                Difference::allocated(kind, values)
+            } else {
+                Difference::required(kind, values)
+            };
+            return Difference {
+                from_is_lower_bound: old.is_lower_bound(),
+                to_is_lower_bound: new.is_lower_bound(),
+                ..difference
+            };
+        }
+        if old.required == new.required {
+            Difference::allocated(kind, (old.allocated, new.allocated))
+        } else {
+            Difference::required(kind, (old.required, new.required))
+        }
+    }
+}
+
+/// The figures that differ.
 fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
-    let required = values(old.required).into_iter().zip(values(new.required));
-    let allocated = values(old.allocated).into_iter().zip(values(new.allocated));
-    let figures =
-        RESOURCES
-            .into_iter()
-            .zip(required.zip(allocated))
-            .map(|(kind, (required, allocated))| {
-                if required.0 == required.1 {
-                    Difference::allocated(kind, allocated)
-                } else {
-                    Difference::required(kind, required)
-                }
-            });
-    let occupancy = Difference::required(
-        Field::Occupancy,
-        (old.occupancy.into(), new.occupancy.into()),
-    );
-    std::iter::once(occupancy)
+    let both = Figure::all_of(old).into_iter().zip(Figure::all_of(new));
+    let figures = RESOURCES
+        .into_iter()
+        .zip(both)
+        .map(|(kind, (old, new))| Figure::compared(kind, old, new));
+    let count = |kind, from: u32, to: u32| Difference::required(kind, (from.into(), to.into()));
+    let spills = old
+        .spills
+        .zip(new.spills)
+        .into_iter()
+        .flat_map(|(old, new)| {
+            [
+                count(Field::SpilledVgprs, old.vgprs, new.vgprs),
+                count(Field::SpilledSgprs, old.sgprs, new.sgprs),
+            ]
+        });
+    // A saved report may lack the bound.
+    let bounds = (old.max_workgroup_size, new.max_workgroup_size);
+    let bound =
+        (bounds.0 > 0 && bounds.1 > 0).then(|| count(Field::MaxWorkgroupSize, bounds.0, bounds.1));
+    std::iter::once(count(Field::Occupancy, old.occupancy, new.occupancy))
         .chain(figures)
+        .chain(spills)
+        .chain(bound)
         .filter(|change| change.from != change.to)
         .collect()
 }
@@ -201,6 +279,7 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         change.function = function.map(str::to_owned);
     }
     let (before, after) = (old.kernel, new.kernel);
+    let are_exact = before.exact.scratch && after.exact.scratch;
     let stack = |k: &Kernel| {
         let (needed, given) = (k.required, k.allocated);
         let dynamic = [
@@ -208,8 +287,8 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
             needed.dynamic_stack || given.dynamic_stack,
         ];
         [
-            needed.scratch,
-            needed.scratch.max(given.scratch),
+            if are_exact { needed.scratch } else { 0 },
+            k.scratch(),
             dynamic[0].into(),
             dynamic[1].into(),
         ]
@@ -223,22 +302,35 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         target: new.target().to_owned(),
         status: Presence::Changed,
         regression: after.occupancy < before.occupancy || more_stack || lost_callee,
+        spills_more: before.spills.is_some() && after.spilled() > before.spilled(),
         changes,
     })
 }
 
 fn alone(side: Side, status: Presence) -> KernelDiff {
-    let (kernel, nothing) = (side.kernel, &Kernel::default());
+    let kernel = side.kernel;
+    let nothing = &Kernel {
+        exact: PerFigure::default().map(|()| true),
+        spills: Some(Spills::default()),
+        ..Kernel::default()
+    };
     let mut changes = match status {
         Presence::Added => differences(nothing, kernel),
         _ => differences(kernel, nothing),
     };
-    changes.retain(|change| !change.is_allocated);
+    let figures = RESOURCES.into_iter().zip(Figure::all_of(kernel));
+    let inexact = Vec::from_iter(
+        figures
+            .filter(|(_, figure)| !figure.exact)
+            .map(|(kind, _)| kind),
+    );
+    changes.retain(|change| !change.is_allocated || inexact.contains(&change.kind));
     KernelDiff {
         name: kernel.name.clone(),
         target: side.target().to_owned(),
         status,
         regression: false,
+        spills_more: false,
         changes,
     }
 }
@@ -252,6 +344,7 @@ fn badness(kernel: &KernelDiff) -> impl Ord + use<> {
     let grown = [
         Field::DynamicStack,
         Field::Scratch,
+        Field::SpilledVgprs,
         Field::Vgprs,
         Field::Agprs,
         Field::Lds,
@@ -264,6 +357,13 @@ fn badness(kernel: &KernelDiff) -> impl Ord + use<> {
 impl<'r> Side<'r> {
     fn key(self) -> (&'r str, &'r str) {
         (&self.build.object.target, &self.kernel.name)
+    }
+
+    fn stem(self) -> (&'r str, &'r str) {
+        (
+            &self.build.object.target,
+            without_unit_hash(&self.kernel.name),
+        )
     }
 
     fn is_incomplete(self) -> bool {

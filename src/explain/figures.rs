@@ -219,5 +219,15 @@ fn variables(subject: &Subject) -> Vec<String> {
     let placed = subject.plan.before.largest_lds();
     let placed = (placed > 0).then(|| format!("{placed} bytes are placed already"));
     let rest = listed.rest();
-    placed.into_iter().chain(listed.items).chain(rest).collect()
+    let is_unsized = subject.kernel.expected.dynamic_lds.is_none() && subject.plan.need.dynamic_lds;
+    let help = is_unsized.then(|| {
+        "occupancy leaves out the part that is sized at launch; give it with --dynamic-lds"
+            .to_owned()
+    });
+    placed
+        .into_iter()
+        .chain(listed.items)
+        .chain(rest)
+        .chain(help)
+        .collect()
 }

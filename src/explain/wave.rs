@@ -14,16 +14,28 @@ use crate::report::why::{Cut, Listed, Occupancy, Resource, Step};
 use crate::target::{Demand, Launch, Limiter, Target};
 
 pub(super) fn advise(subject: &Subject) -> Occupancy {
-    let (target, launch) = (subject.program.target, subject.kernel.launch);
+    let (target, launch) = (subject.program.target, subject.kernel.real_launch());
     let demand = subject.plan.after.demand();
-    let now = target.occupancy(demand, launch);
+    let now = subject.plan.occupancy(target, launch);
     let waves_with = |demand| target.occupancy(demand, launch).waves;
 
-    let next = next_demand(subject, demand, now.waves + 1);
+    // Whole work-groups may rule out the next count of waves, and allow a later one.
+    let next =
+        (now.waves + 1..=target.max_waves()).find_map(|waves| next_demand(subject, demand, waves));
+    // Registers that were padded for the sake of LDS come down with it.
+    let need = &subject.plan.need;
+    let follow_lds = now.limiter == Limiter::Lds && !need.calls;
+    let (vgprs, sgprs) = if follow_lds {
+        (target.total_vgprs(need.vgprs, need.agprs), need.sgprs)
+    } else {
+        (u32::MAX, u32::MAX)
+    };
     let steps_to = |next: Demand| -> Vec<Step> {
         let steps = [
-            (next.total_vgprs < demand.total_vgprs).then(|| vector_step(subject, next.total_vgprs)),
-            (next.total_sgprs < demand.total_sgprs).then(|| scalar_step(subject, next.total_sgprs)),
+            (next.total_vgprs < demand.total_vgprs.min(vgprs))
+                .then(|| vector_step(subject, next.total_vgprs)),
+            (next.total_sgprs < demand.total_sgprs.min(sgprs))
+                .then(|| scalar_step(subject, next.total_sgprs)),
             (next.lds < demand.lds).then(|| lds_step(demand.lds, next.lds)),
         ];
         steps.into_iter().flatten().collect()
@@ -76,6 +88,7 @@ fn stairs(target: Target, launch: Launch) -> Vec<(u32, u32)> {
     let mut stairs = Vec::from_iter(
         (1..=target.max_waves())
             .rev()
+            .filter(|&waves| target.in_whole_groups(waves, launch) == waves)
             .filter_map(|waves| Some((target.vgprs_for_waves(waves, launch.wave)?, waves))),
     );
     stairs.dedup_by_key(|&mut (registers, _)| registers);
@@ -98,13 +111,17 @@ fn headline(next_waves: Option<u32>, limiter: Limiter, steps: &[Step], launch: L
             "limited by work-group size: groups of {} threads leave slots over, whatever shrinks",
             launch.max_workgroup_size
         ),
+        (None, Limiter::Lds) => format!(
+            "limited by the {} bytes of LDS that the launch adds",
+            launch.dynamic_lds
+        ),
         (None, _) => "limited by the SGPRs that this GPU makes every kernel ask for".to_owned(),
     }
 }
 
 /// `demand`, with each resource that does not allow `waves` lowered to the most that does.
 fn next_demand(subject: &Subject, demand: Demand, waves: u32) -> Option<Demand> {
-    let (target, launch) = (subject.program.target, subject.kernel.launch);
+    let (target, launch) = (subject.program.target, subject.kernel.real_launch());
     // Occupancy does not always fall as LDS grows, so a size above `lds_for_waves` may allow
     // `waves` too. The present size is therefore tried first.
     let lds_alone = Demand {

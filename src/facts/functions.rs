@@ -6,7 +6,9 @@ use rustc_hash::FxHashSet;
 
 use super::binary::{Merger, distinct};
 use crate::elf::{ElfError, note};
-use crate::program::{CompilationId, Definition, Function, Kernel, LdsTrap, modes_of};
+use crate::program::{
+    CompilationId, Definition, ExpectedLaunch, Function, Kernel, LdsTrap, modes_of,
+};
 
 impl Merger<'_, '_> {
     pub(super) fn add_functions(&mut self) {
@@ -87,6 +89,7 @@ impl Merger<'_, '_> {
             function.has_baked_lds = false;
             function.wave = Some(site.launch.wave);
             self.program.kernels.push(Kernel {
+                expected: ExpectedLaunch::default(),
                 name: site.name.into(),
                 function: id,
                 launch: site.launch,

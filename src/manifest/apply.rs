@@ -9,8 +9,8 @@ use crate::expression::Quantity;
 use crate::graph::{CallGraph, Components};
 use crate::names::{printable, readable};
 use crate::program::{
-    Definition, Figure, Function, FunctionId, Kernel, Modes, Program, Source, Topic, Variable,
-    VariableId, VariableKind,
+    Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, Modes, Program, Source,
+    Topic, Variable, VariableId, VariableKind,
 };
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Wave};
 
@@ -90,6 +90,18 @@ impl Manifest {
                     self.amend_launch(program, id, entry, &mut kernel_of)?
                 } else {
                     self.note_launch_ignored(program, id, entry)
+                }
+                if let Some(&index) = kernel_of.get(&id) {
+                    // Where the manifest is the whole program, the size is the kernel's bound.
+                    let workgroup_size = entry
+                        .workgroup_size
+                        .filter(|_| launches == LaunchSource::Descriptors);
+                    let expected = &mut program.kernels[index].expected;
+                    *expected = ExpectedLaunch {
+                        workgroup_size,
+                        dynamic_lds: entry.dynamic_lds,
+                    }
+                    .or(*expected);
                 }
             }
         }
@@ -198,6 +210,7 @@ impl Manifest {
             program[id].is_kernel = true;
             kernel_of.insert(id, program.kernels.len());
             program.kernels.push(Kernel {
+                expected: ExpectedLaunch::default(),
                 name: name.clone(),
                 function: id,
                 launch: Launch {
@@ -205,6 +218,7 @@ impl Manifest {
                     wgp_mode: target.has_wgp_mode(),
                     max_workgroup_size: MAX_WORKGROUP_SIZE,
                     fixed_size: false,
+                    dynamic_lds: 0,
                 },
                 granted: None,
                 modes: Modes::ALL,
@@ -257,11 +271,16 @@ impl Manifest {
     }
 
     fn note_launch_ignored(&self, program: &mut Program, id: FunctionId, entry: &FunctionEntry) {
+        let is_callee = !program[id].is_kernel && !is_glob(self.text(entry.name));
         let keys = [
             ("kernel", entry.kernel && !program[id].is_kernel),
             ("lds", entry.lds.is_some()),
             ("wave_size", entry.wave_size.is_some()),
-            ("workgroup_size", entry.workgroup_size.is_some()),
+            (
+                "workgroup_size",
+                entry.workgroup_size.is_some() && is_callee,
+            ),
+            ("dynamic_lds", entry.dynamic_lds.is_some() && is_callee),
         ];
         for (key, _) in keys.into_iter().filter(|&(_, given)| given) {
             let message = format!(

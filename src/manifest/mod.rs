@@ -48,6 +48,11 @@ pub(crate) struct BudgetEntry {
     pub max_sgprs: Option<u32>,
     pub max_scratch: Option<u32>,
     pub max_lds: Option<u32>,
+    pub max_spills: Option<u32>,
+    /// The only GPU that it is for.
+    pub target: Option<Target>,
+    /// Whether its kernels are free of every budget that lacks this.
+    pub overrides: bool,
 }
 
 /// An index into `Manifest::names`.
@@ -81,11 +86,12 @@ struct FunctionEntry {
     uses_vcc: Option<bool>,
     uses_flat_scratch: Option<bool>,
     dynamic_stack: Option<bool>,
+    workgroup_size: Option<u32>,
+    dynamic_lds: Option<u32>,
     /// This field and the rest apply only where the manifest is the whole program.
     kernel: bool,
     lds: Option<u32>,
     wave_size: Option<u32>,
-    workgroup_size: Option<u32>,
 }
 
 /// A figure: a number, or an expression.

@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 64 << 20;
 const VERSION: u32 = 1;
 
 const TOP_KEYS: [&str; 5] = ["version", "target", "functions", "recursion", "budgets"];
-const FUNCTION_KEYS: [&str; 14] = [
+const FUNCTION_KEYS: [&str; 15] = [
     "vgprs",
     "agprs",
     "sgprs",
@@ -32,6 +32,7 @@ const FUNCTION_KEYS: [&str; 14] = [
     "lds",
     "wave_size",
     "workgroup_size",
+    "dynamic_lds",
     "optional",
 ];
 const OWN_FIGURES: [Quantity; 4] = [
@@ -41,8 +42,11 @@ const OWN_FIGURES: [Quantity; 4] = [
     Quantity::Stack,
 ];
 const RECURSION_KEYS: [&str; 3] = ["through", "depth", "optional"];
-const BUDGET_KEYS: [&str; 6] = [
+const BUDGET_KEYS: [&str; 9] = [
     "kernels",
+    "target",
+    "override",
+    "max_spills",
     "min_occupancy",
     "max_vgprs",
     "max_sgprs",
@@ -95,11 +99,7 @@ impl Manifest {
             return Err(ManifestError::new(node.line, message));
         }
         let top = Fields::new(&root, "a manifest", &TOP_KEYS)?;
-        if let Some(node) = top.get("target") {
-            let target = Target::parse(text_of(node, "target")?);
-            let refused = |cause| ManifestError::new(node.line, printable(&format!("{cause}")));
-            manifest.target = Some(target.map_err(refused)?);
-        }
+        manifest.target = top.get("target").map(read_target).transpose()?;
         if let Some(node) = top.get("functions") {
             for (name, node) in self::pairs(node, "`functions`")? {
                 manifest.read_function(name, node)?;
@@ -127,6 +127,7 @@ impl Manifest {
             lds: fields.number("lds", 0, u32::MAX)?,
             wave_size: fields.number("wave_size", 32, 64)?,
             workgroup_size: fields.number("workgroup_size", 1, MAX_WORKGROUP_SIZE)?,
+            dynamic_lds: fields.number("dynamic_lds", 0, u32::MAX)?,
             ..FunctionEntry::default()
         };
         for quantity in OWN_FIGURES {
@@ -198,6 +199,9 @@ impl Manifest {
             max_sgprs: limit("max_sgprs")?,
             max_scratch: limit("max_scratch")?,
             max_lds: limit("max_lds")?,
+            max_spills: limit("max_spills")?,
+            target: fields.get("target").map(read_target).transpose()?,
+            overrides: fields.flag("override")? == Some(true),
         });
         Ok(())
     }
@@ -210,6 +214,11 @@ impl Manifest {
         });
         self.names.len() - 1
     }
+}
+
+fn read_target(node: &Node) -> Result<Target> {
+    Target::parse(text_of(node, "target")?)
+        .map_err(|cause| ManifestError::new(node.line, printable(&cause.to_string())))
 }
 
 fn not_a_resource(symbol: &str, key: &str, line: u32) -> ManifestError {

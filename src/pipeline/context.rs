@@ -12,7 +12,7 @@ use crate::input::{Declined, Input, ProgressCallback, Selection, Site, file, tex
 use crate::manifest::{Manifest, Matches};
 use crate::names::{self, Pattern};
 use crate::plan::{Analysis, Policy};
-use crate::program::Program;
+use crate::program::{ExpectedLaunch, Program};
 use crate::report::{CodeObject, Finding, Report};
 
 pub(crate) struct Context<'o> {
@@ -83,6 +83,13 @@ impl<'o> Context<'o> {
         self.manifest
             .apply(&mut program, &self.manifest_matches)
             .map_err(Error::in_manifest(&self.manifest.path))?;
+        let of_all = ExpectedLaunch {
+            workgroup_size: self.options.workgroup_size,
+            dynamic_lds: self.options.dynamic_lds,
+        };
+        for kernel in &mut program.kernels {
+            kernel.expected = kernel.expected.or(of_all);
+        }
         let selected = if self.options.tighten {
             Policy::Tighten
         } else {
@@ -138,7 +145,11 @@ impl<'o> Context<'o> {
         let word = |fault| Finding::of(fault, &analysis.program);
         let mut findings: Vec<_> = faults.into_iter().map(word).collect();
         // Whoever gives a budget by a flag wants the command to fail on it.
-        let over_flags = self.options.budget.enforce(analysis).into_iter().map(word);
+        let over_flags = self
+            .budgets
+            .enforce_general(self.options.budget, analysis)
+            .into_iter()
+            .map(word);
         findings.extend(over_flags.map(|finding| Finding {
             denied: finding.severity == Severity::Error,
             ..finding

@@ -21,6 +21,10 @@ pub struct Options {
     pub kernels: Vec<String>,
     /// The bytes that the runtime gives a kernel with a dynamic stack.
     pub stack_limit: u32,
+    /// The threads in a work-group, for the occupancy of kernels that a manifest gives no size.
+    pub workgroup_size: Option<u32>,
+    /// Likewise, the bytes of LDS that a launch adds.
+    pub dynamic_lds: Option<u32>,
     /// Whether `link` and `patch` also lower figures, where every fact below a kernel is exact.
     pub tighten: bool,
     /// Limits for every selected kernel, besides the manifest's.
@@ -41,6 +45,8 @@ impl Default for Options {
             targets: Vec::new(),
             kernels: Vec::new(),
             stack_limit: 1024,
+            workgroup_size: None,
+            dynamic_lds: None,
             tighten: false,
             budget: Budget::default(),
             deny: Vec::new(),

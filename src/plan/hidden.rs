@@ -5,7 +5,7 @@
 
 use super::Share;
 use crate::elf::hidden::HiddenSet;
-use crate::program::{Kernel, Program, VariableKind};
+use crate::program::{Kernel, Program};
 use crate::solve::Usage;
 use crate::target::CodeObjectVersion;
 
@@ -39,10 +39,7 @@ impl HiddenNeed {
             return Self::default();
         };
         let reads = usage.unseen.hidden;
-        let reaches_dynamic_lds = share
-            .variables
-            .iter()
-            .any(|id| program.variables[id.index()].kind == VariableKind::Dynamic);
+        let reaches_dynamic_lds = share.has_dynamic_lds(program);
         let mut evident = reads.evident;
         let mut wanted = (HiddenSet::PRINTF.when(program.has_printf_table)
             | HiddenSet::HOSTCALL.when(reads.interrupts_host)

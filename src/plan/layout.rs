@@ -51,6 +51,14 @@ struct Packing {
     ends: Vec<u64>,
 }
 
+impl Share {
+    pub fn has_dynamic_lds(&self, program: &Program) -> bool {
+        self.variables
+            .iter()
+            .any(|id| program.variables[id.index()].kind == VariableKind::Dynamic)
+    }
+}
+
 impl Layout {
     pub(super) fn new(program: &Program, graph: &CallGraph) -> Self {
         let mut layout = Self {

@@ -28,6 +28,7 @@ pub(crate) use shortfall::{Resource, Shortfall};
 use crate::graph::CallGraph;
 use crate::program::{Kernel, Program};
 use crate::solve::Solution;
+use crate::target::{Demand, Launch, Occupancy, Target};
 
 /// A program, solved and planned. Every command works from one.
 pub(crate) struct Analysis<'a> {
@@ -118,6 +119,25 @@ impl Plan {
             before,
             after,
             policy,
+        }
+    }
+
+    /// With the corrected descriptor. A compiler pads the registers of a kernel that LDS already limits,
+    /// so the limiter is the one that would remain without padding, if the waves would be the same.
+    pub fn occupancy(&self, target: Target, launch: Launch) -> Occupancy {
+        let given = self.after.demand();
+        let unpadded = Demand {
+            total_vgprs: given
+                .total_vgprs
+                .min(target.total_vgprs(self.need.vgprs, self.need.agprs)),
+            total_sgprs: given.total_sgprs.min(self.need.sgprs),
+            ..given
+        };
+        let [given, unpadded] = [given, unpadded].map(|demand| target.occupancy(demand, launch));
+        if given.waves == unpadded.waves {
+            unpadded
+        } else {
+            given
         }
     }
 }

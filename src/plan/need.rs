@@ -41,6 +41,8 @@ pub(crate) struct Need {
     pub uncovered_frame: Option<FunctionId>,
     /// Where the link-time variables end. Zero if the kernel reaches none.
     pub lds: u64,
+    /// Whether it is known to use LDS that is sized at launch.
+    pub dynamic_lds: bool,
     pub named_barriers: u64,
     pub hidden: HiddenNeed,
 }
@@ -84,6 +86,8 @@ impl Need {
             dynamic_stack: stack.dynamic_stack,
             uncovered_frame: stack.uncovered_frame,
             lds: share.lds,
+            dynamic_lds: share.has_dynamic_lds(program)
+                || before.notes.iter().any(|note| note.dynamic_lds),
             named_barriers: share.named_barriers,
             hidden: HiddenNeed::new(program, kernel, usage, share),
         }

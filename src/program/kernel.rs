@@ -6,14 +6,16 @@ use super::modes::Settings;
 use super::{FunctionId, Modes};
 use crate::elf::descriptor::{self, Descriptor, Field};
 use crate::elf::hidden::HiddenBlock;
-use crate::elf::note::NoteFigures;
+use crate::elf::note::{NoteFigures, Spills};
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Kernel<'a> {
     pub name: Cow<'a, str>,
     pub function: FunctionId,
+    /// Every launch that it allows, all of which its descriptor must suit.
     pub launch: Launch,
+    pub expected: ExpectedLaunch,
     /// `None` for a kernel that exists only in a manifest.
     pub granted: Option<Granted>,
     pub modes: Modes,
@@ -25,6 +27,44 @@ pub(crate) struct Kernel<'a> {
     pub descriptor_offset: usize,
     /// Normally one. A template instantiated in several objects leaves more.
     pub notes: Vec<NoteSite<'a>>,
+}
+
+/// How the user says that a kernel is launched. This decides its occupancy, and never its descriptor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ExpectedLaunch {
+    pub workgroup_size: Option<u32>,
+    pub dynamic_lds: Option<u32>,
+}
+
+impl ExpectedLaunch {
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            workgroup_size: self.workgroup_size.or(other.workgroup_size),
+            dynamic_lds: self.dynamic_lds.or(other.dynamic_lds),
+        }
+    }
+}
+
+impl Kernel<'_> {
+    /// The launch that occupancy is worked out for. A size that the kernel does not allow counts as the
+    /// nearest that it does.
+    pub fn real_launch(&self) -> Launch {
+        let size = self
+            .expected
+            .workgroup_size
+            .filter(|_| !self.launch.fixed_size);
+        Launch {
+            max_workgroup_size: size.unwrap_or(u32::MAX).min(self.launch.max_workgroup_size),
+            fixed_size: self.launch.fixed_size || size.is_some(),
+            dynamic_lds: self.expected.dynamic_lds.unwrap_or(0),
+            ..self.launch
+        }
+    }
+
+    /// Of several note entries, the runtime keeps the last.
+    pub fn spills(&self) -> Option<Spills> {
+        self.notes.last()?.noted.spills
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -111,6 +151,7 @@ pub(crate) fn launch_of(descriptor: &Descriptor, notes: &[NoteSite], target: Tar
         wgp_mode: target.runs_in_wgp_mode(descriptor.is_set(Field::WGP_MODE)),
         max_workgroup_size: size.unwrap_or(MAX_WORKGROUP_SIZE),
         fixed_size: noted.workgroup_size.is_some(),
+        dynamic_lds: 0,
     }
 }
 

@@ -7,7 +7,7 @@ pub(crate) mod modes;
 use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
-pub(crate) use kernel::{Granted, Kernel, NoteSite, launch_of, modes_of};
+pub(crate) use kernel::{ExpectedLaunch, Granted, Kernel, NoteSite, launch_of, modes_of};
 pub(crate) use modes::Modes;
 
 use crate::elf::hidden::HiddenSet;

@@ -1,13 +1,15 @@
 //! One row for each kernel, for a spreadsheet or a script.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::names::{demangled, printable};
-use crate::report::Report;
+use crate::report::{Finding, Report, Severity};
 
-const COLUMNS: [&str; 21] = [
+const COLUMNS: [&str; 31] = [
     "path",
     "origin",
     "target",
@@ -29,6 +31,16 @@ const COLUMNS: [&str; 21] = [
     "allocated_lds",
     "vgprs_set_by",
     "scratch_set_by",
+    "spilled_vgprs",
+    "spilled_sgprs",
+    "exact_vgprs",
+    "exact_agprs",
+    "exact_sgprs",
+    "exact_scratch",
+    "uses_dynamic_lds",
+    "max_workgroup_size",
+    "status",
+    "rules",
 ];
 
 /// The kernels as CSV, with a row of column names.
@@ -46,6 +58,17 @@ pub fn csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             optional(&object.origin),
             text(object.full_target()),
         ];
+        let mut findings = FxHashMap::<_, Vec<_>>::default();
+        for finding in object
+            .findings
+            .iter()
+            .filter(|finding| finding.severity > Severity::Note)
+        {
+            findings
+                .entry(finding.kernel.as_deref().unwrap_or_default())
+                .or_default()
+                .push(finding);
+        }
         for kernel in &object.kernels {
             let names = [text(&kernel.name), text(&demangled(&kernel.name))];
             let occupancy = (kernel.occupancy, text(&kernel.limited_by));
@@ -59,11 +82,28 @@ pub fn csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                     kernel.required,
                     kernel.allocated,
                     set_by,
+                    (
+                        kernel.spills.map(|spills| spills.vgprs),
+                        kernel.spills.map(|spills| spills.sgprs),
+                    ),
+                    kernel.exact,
+                    (kernel.uses_dynamic_lds, kernel.max_workgroup_size),
+                    verdict(findings.get(&*kernel.name).map_or(&[], Vec::as_slice)),
                 ),
             )?;
         }
     }
     writer.flush()
+}
+
+/// The worst severity among a kernel's errors and warnings, and their rules.
+fn verdict(findings: &[&Finding]) -> [String; 2] {
+    let worst = findings.iter().map(|finding| finding.severity).max();
+    let rules = BTreeSet::from_iter(findings.iter().map(|finding| finding.rule.name()));
+    [
+        worst.map_or("ok".to_owned(), |worst| worst.to_string()),
+        Vec::from_iter(rules).join(" "),
+    ]
 }
 
 /// Keeps the kind of an I/O error, by which a closed pipe is known.

@@ -6,7 +6,7 @@ use anstyle::Style;
 
 use super::markdown::code;
 use super::table::HEADING;
-use super::text::{ERROR, counted};
+use super::text::{ERROR, bound, counted};
 use crate::names::{printable, readable};
 use crate::report::{Diff, Difference, KernelDiff, Presence};
 
@@ -83,7 +83,17 @@ fn status(kernel: &KernelDiff) -> &'static str {
 fn lines(kernel: &KernelDiff, quote: impl Fn(&str) -> String) -> Vec<String> {
     let changes = kernel.changes.iter();
     if kernel.status != Presence::Changed {
-        let figure = |c: &Difference| format!("{} {}", title(c), value(c, c.from.max(c.to)));
+        let figure = |c: &Difference| {
+            format!(
+                "{} {}",
+                title(c),
+                value(
+                    c,
+                    c.from.max(c.to),
+                    c.from_is_lower_bound || c.to_is_lower_bound
+                )
+            )
+        };
         return vec![Vec::from_iter(changes.map(figure)).join(", ")];
     }
     let line = |change: &Difference| {
@@ -92,7 +102,10 @@ fn lines(kernel: &KernelDiff, quote: impl Fn(&str) -> String) -> Vec<String> {
             Some(function) => format!(", in {}", quote(&readable(function))),
             None => String::new(),
         };
-        let (from, to) = (value(change, change.from), value(change, change.to));
+        let (from, to) = (
+            value(change, change.from, change.from_is_lower_bound),
+            value(change, change.to, change.to_is_lower_bound),
+        );
         format!("{} {from} -> {to}{blame}", title(change))
     };
     changes.map(line).collect()
@@ -107,11 +120,11 @@ fn title(change: &Difference) -> String {
     format!("{prefix}{}", change.kind.title())
 }
 
-fn value(change: &Difference, value: u64) -> String {
+fn value(change: &Difference, value: u64, is_lower_bound: bool) -> String {
     match value {
         0 if change.kind.is_switch() => "off".to_owned(),
         _ if change.kind.is_switch() => "on".to_owned(),
-        _ => value.to_string(),
+        _ => bound(value, !is_lower_bound),
     }
 }
 

@@ -35,16 +35,23 @@ pub fn dot(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             "    style={style}; color=gray75; label=\"{}\";",
             text(&object.location())
         )?;
-        nodes(number, &object.graph, out)?;
+        nodes(number, object, out)?;
         edges(number, object, out)?;
         writeln!(out, "  }}")?;
     }
     writeln!(out, "}}")
 }
 
-fn nodes(object: usize, graph: &[Node], out: &mut dyn Write) -> io::Result<()> {
+fn nodes(object: usize, described: &CodeObject, out: &mut dyn Write) -> io::Result<()> {
+    let spilling = described
+        .kernels
+        .iter()
+        .filter(|kernel| kernel.spilled() > 0);
+    let spills: BTreeMap<_, _> = spilling
+        .filter_map(|kernel| Some((kernel.why.as_ref()?.node, kernel.spills?)))
+        .collect();
     let mut cycles = BTreeMap::<_, Vec<_>>::new();
-    for (index, node) in graph.iter().enumerate() {
+    for (index, node) in described.graph.iter().enumerate() {
         cycles.entry(node.cycle).or_default().push((index, node));
     }
     for (cycle, members) in cycles {
@@ -62,7 +69,12 @@ fn nodes(object: usize, graph: &[Node], out: &mut dyn Write) -> io::Result<()> {
                 NodeKind::Undefined | NodeKind::Pointer => ", style=\"rounded,dashed\"",
             };
             let indent = if cycle.is_some() { "      " } else { "    " };
-            let (name, figures) = (text(&node.label()), figures(node));
+            let (name, mut figures) = (text(&node.label()), figures(node));
+            figures.extend(
+                spills.get(&index).map(|spills| {
+                    format!("\\nspills {} VGPRs, {} SGPRs", spills.vgprs, spills.sgprs)
+                }),
+            );
             writeln!(
                 out,
                 "{indent}n{object}_{index} [label=\"{name}{figures}\"{style}];"

@@ -11,10 +11,13 @@ use super::text::{kernel_row, summary, worst_first};
 use crate::names::{printable, readable};
 use crate::report::Report;
 
-/// These keep a report within the size of a comment, unless all is asked for.
+/// These keep a report within the 65,536 characters of a comment, unless all is asked for.
 const SHOWN_KERNELS: usize = 50;
 const SHOWN_FINDINGS: usize = 20;
+const SHOWN_FAILURES: usize = 10;
 const LONGEST_NAME: usize = 200;
+const LONGEST_MESSAGE: usize = 1200;
+const LONGEST_LINE: usize = 400;
 
 /// The findings and the kernels, worst first. Unless `all` is set, long lists are cut short.
 pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<()> {
@@ -24,7 +27,7 @@ pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<(
         more => writeln!(out, "\nand {more} more; `--all` shows them"),
     };
     writeln!(out, "### kdlink\n\n{}", summary(report))?;
-    for failure in &report.failures {
+    for failure in report.failures.iter().take(limit(SHOWN_FAILURES)) {
         writeln!(
             out,
             "\n**not read**: {} {}",
@@ -33,20 +36,25 @@ pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<(
         )?;
     }
 
+    rest(report.failures.len(), SHOWN_FAILURES, out)?;
+
     let mut findings = Vec::from_iter(report.findings());
-    findings.sort_by_key(|(_, finding)| Reverse(finding.severity));
+    findings.sort_by_key(|(_, finding)| Reverse(finding.gravity()));
     for (object, finding) in findings.iter().take(limit(SHOWN_FINDINGS)) {
         let (severity, rule) = (finding.severity, finding.rule.name());
         writeln!(
             out,
             "\n**{severity}** `{rule}` in {}\n",
-            code(&object.location())
+            code(&object.place_of(finding))
         )?;
-        let fence = fence(&finding.message, 3);
-        writeln!(out, "{fence}text")?;
-        for line in finding.message.lines() {
-            writeln!(out, "{}", printable(line))?;
-        }
+        let lines = finding
+            .message
+            .lines()
+            .map(|line| abbreviated(&printable(line), limit(LONGEST_LINE)).into_owned());
+        let message = Vec::from_iter(lines).join("\n");
+        let message = abbreviated(&message, limit(LONGEST_MESSAGE));
+        let fence = fence(&message, 3);
+        writeln!(out, "{fence}text\n{message}")?;
         writeln!(out, "{fence}")?;
     }
     rest(findings.len(), SHOWN_FINDINGS, out)?;
@@ -58,8 +66,8 @@ pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<(
     writeln!(
         out,
         "\nFigures are required/allocated.\n\n\
-         | Kernel | Target | VGPRs | AGPRs | SGPRs | Scratch | LDS | Waves | Limited by |\n\
-         | --- | --- | --: | --: | --: | --: | --: | --: | --- |"
+         | Kernel | Target | VGPRs | AGPRs | SGPRs | Scratch | LDS | Spills | Waves | Limited by |\n\
+         | --- | --- | --: | --: | --: | --: | --: | --: | --: | --- |"
     )?;
     for (object, kernel) in kernels.iter().take(limit(SHOWN_KERNELS)) {
         write!(

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::names::{demangled, printable};
+use crate::names::{demangled, digest, printable, without_unit_hash};
 use crate::report::{CodeObject, Finding, Report, Rule};
 
 /// The findings as a SARIF log with one run.
@@ -42,11 +42,13 @@ pub fn sarif(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn result(object: &CodeObject, finding: &Finding) -> Value {
+    // A member of an archive is no file.
+    let file = finding.object.as_ref().filter(|name| !name.ends_with(')'));
     let physical = match &finding.location {
         Some(at) => {
             json!({"artifactLocation": {"uri": uri(&at.file)}, "region": {"startLine": at.line}})
         }
-        None => json!({"artifactLocation": {"uri": uri(&object.path)}}),
+        None => json!({"artifactLocation": {"uri": uri(file.unwrap_or(&object.path))}}),
     };
     let kernels = finding.kernel.iter().map(|symbol| {
         json!({"kind": "function", "decoratedName": symbol, "fullyQualifiedName": demangled(symbol)})
@@ -55,10 +57,26 @@ fn result(object: &CodeObject, finding: &Finding) -> Value {
         "ruleId": finding.rule,
         "ruleIndex": Rule::ALL.iter().position(|&rule| rule == finding.rule),
         "level": finding.severity,
-        "message": message(&format!("{}\nin {}", finding.message, object.location())),
+        "message": message(&format!("{}\nin {}", finding.message, object.place_of(finding))),
         "locations": [{"physicalLocation": physical, "logicalLocations": Vec::from_iter(kernels)}],
+        "partialFingerprints": {"kdlink/v1": fingerprint(object, finding)},
         "properties": {"target": object.full_target()},
     })
+}
+
+/// What stays the same when figures, lines or compile flags change.
+fn fingerprint(object: &CodeObject, finding: &Finding) -> String {
+    let fields = Vec::from_iter(finding.figures.iter().map(|excess| excess.field.name()));
+    let fields = if finding.rule == Rule::OverBudget {
+        fields.join(" ")
+    } else {
+        String::new()
+    };
+    let subject = finding
+        .kernel
+        .as_deref()
+        .map_or(&*finding.message, without_unit_hash);
+    digest(&[finding.rule.name(), object.full_target(), subject, &fields].join("\n"))
 }
 
 /// Even in plain text, SARIF reads braces as placeholders and `[text](target)` as a link.

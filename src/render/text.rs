@@ -143,14 +143,10 @@ pub(super) fn diagnostic(
         "{style}{severity}{style:#}: {headline} [{}]",
         finding.rule.name()
     )?;
+    let place = object.place_of(finding);
     match &finding.location {
-        Some(line) => writeln!(
-            out,
-            "  --> {}, in {}",
-            printable(&line.to_string()),
-            object.location()
-        )?,
-        None => writeln!(out, "  --> {}", object.location())?,
+        Some(line) => writeln!(out, "  --> {}, in {place}", printable(&line.to_string()))?,
+        None => writeln!(out, "  --> {place}")?,
     }
     lines.try_for_each(|line| writeln!(out, "  {line}"))
 }
@@ -250,7 +246,11 @@ pub(super) fn worst_first(report: &Report) -> Vec<(&CodeObject, &Kernel)> {
         (
             !wrong,
             kernel.occupancy,
-            Reverse((kernel.allocated.scratch, kernel.required.vgprs)),
+            Reverse((
+                kernel.scratch(),
+                kernel.spilled(),
+                kernel.required.vgprs.max(kernel.allocated.vgprs),
+            )),
         )
     });
     kernels
@@ -259,14 +259,16 @@ pub(super) fn worst_first(report: &Report) -> Vec<(&CodeObject, &Kernel)> {
         .collect()
 }
 
-fn kernel_table(rows: impl Iterator<Item = [Cell; 8]>, out: &mut dyn Write) -> io::Result<()> {
-    let [a, b, c, d, e, f] =
-        ["VGPRs", "AGPRs", "SGPRs", "scratch", "LDS", "waves"].map(|title| (title, Right));
+fn kernel_table(rows: impl Iterator<Item = [Cell; 9]>, out: &mut dyn Write) -> io::Result<()> {
+    let [a, b, c, d, e, f, g] = [
+        "VGPRs", "AGPRs", "SGPRs", "scratch", "LDS", "spills", "waves",
+    ]
+    .map(|title| (title, Right));
     let name = ("kernel (required/allocated)", Left);
-    table::write(out, [a, b, c, d, e, f, ("limited by", Left), name], rows)
+    table::write(out, [a, b, c, d, e, f, g, ("limited by", Left), name], rows)
 }
 
-pub(super) fn kernel_row(kernel: &Kernel, name: String) -> [Cell; 8] {
+pub(super) fn kernel_row(kernel: &Kernel, name: String) -> [Cell; 9] {
     let (required, allocated, exact) = (kernel.required, kernel.allocated, kernel.exact);
     let pair = |required: u64, exact, allocated: u64| Cell {
         text: format!("{}/{allocated}", bound(required, exact)),
@@ -287,12 +289,23 @@ pub(super) fn kernel_row(kernel: &Kernel, name: String) -> [Cell; 8] {
         ),
         ..pair(required.scratch, exact.scratch, allocated.scratch)
     };
+    let mut lds = pair(required.lds, true, allocated.lds);
+    lds.text += &match kernel.dynamic_lds {
+        Some(bytes) => format!("+{bytes}"),
+        None => dynamic(kernel.uses_dynamic_lds).to_owned(),
+    };
+    let spills = match kernel.spills {
+        None => "?".to_owned(),
+        Some(_) if kernel.spilled() == 0 => "0".to_owned(),
+        Some(spills) => format!("{}v+{}s", spills.vgprs, spills.sgprs),
+    };
     [
         pair(required.vgprs.into(), exact.vgprs, allocated.vgprs.into()),
         pair(required.agprs.into(), exact.agprs, allocated.agprs.into()),
         pair(required.sgprs.into(), exact.sgprs, allocated.sgprs.into()),
         scratch,
-        pair(required.lds, true, allocated.lds),
+        lds,
+        spills.into(),
         kernel.occupancy.into(),
         printable(&kernel.limited_by).into(),
         name.into(),
@@ -323,7 +336,7 @@ pub(super) fn summary(report: &Report) -> String {
             .count()
     };
     let verdict = match (of(Severity::Error), of(Severity::Warning)) {
-        (0, 0) => "nothing wrong".to_owned(),
+        (0, 0) if report.failures.is_empty() => "nothing wrong".to_owned(),
         (0, warnings) => counted(warnings, "warning"),
         (errors, warnings) => format!(
             "{}, {}",
@@ -331,8 +344,12 @@ pub(super) fn summary(report: &Report) -> String {
             counted(warnings, "warning")
         ),
     };
+    let unread = match report.failures.len() {
+        0 => String::new(),
+        count => format!("; {} not read", counted(count, "input")),
+    };
     format!(
-        "{} in {}: {verdict}",
+        "{} in {}: {verdict}{unread}",
         counted(kernel_count(report), "kernel"),
         counted(report.code_objects.len(), "code object")
     )

@@ -46,6 +46,13 @@ fn explanation(object: &CodeObject, kernel: &Kernel, out: &mut dyn Write) -> io:
     for reason in &why.figures {
         figure(&object.graph, kernel, reason, out)?;
     }
+    if let Some(spills) = kernel.spills {
+        writeln!(
+            out,
+            "\n{HEADING}spills{HEADING:#}: {} VGPRs and {} SGPRs in the kernel itself; those of callees are not recorded",
+            spills.vgprs, spills.sgprs
+        )?;
+    }
     paragraphs(&why.cycles, |cycle| (&cycle.message, &cycle.notes), out)?;
     paragraphs(
         &why.indirect_calls,
@@ -73,6 +80,12 @@ fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write)
             ""
         }
     };
+    let at_launch = match kernel.dynamic_lds {
+        _ if resource != Resource::Lds => String::new(),
+        Some(bytes) => format!(" and {bytes} more at launch"),
+        None if kernel.uses_dynamic_lds => " and more that is sized at launch".to_owned(),
+        None => String::new(),
+    };
     let style = if required > allocated {
         ERROR
     } else {
@@ -80,9 +93,15 @@ fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write)
     };
     writeln!(
         out,
-        "\n{HEADING}{}{HEADING:#}: needs {} {required}{unit}{}; {style}has {allocated}{}{style:#}",
+        "\n{HEADING}{}{HEADING:#}: needs {} {required}{unit}{}{at_launch}; {style}has {allocated}{}{style:#}",
         resource.title(),
-        if reason.exact { "exactly" } else { "at least" },
+        if !reason.exact {
+            "at least"
+        } else if at_launch.is_empty() {
+            "exactly"
+        } else {
+            "a fixed"
+        },
         dynamic(kernel.required.dynamic_stack),
         dynamic(kernel.allocated.dynamic_stack),
     )?;

@@ -75,7 +75,8 @@ impl Kernel {
             .or(usage.dynamic_alloca)
             .or(need.uncovered_frame)
             .or(usage.open.frame.filter(|_| need.dynamic_stack));
-        let occupancy = plan.after.occupancy(program.target, kernel.launch);
+        let launch = kernel.real_launch();
+        let occupancy = plan.occupancy(program.target, launch);
         let allocated = if written || kernel.granted.is_none() {
             &plan.after
         } else {
@@ -87,6 +88,10 @@ impl Kernel {
             limited_by: occupancy.limiter.to_string(),
             wave_size: kernel.launch.wave.lanes(),
             max_workgroup_size: kernel.launch.max_workgroup_size,
+            workgroup_size: launch.fixed_size.then_some(launch.max_workgroup_size),
+            uses_dynamic_lds: need.dynamic_lds,
+            dynamic_lds: kernel.expected.dynamic_lds,
+            spills: kernel.spills(),
             allocated: Resources::of(allocated, program.target),
             required: Resources {
                 vgprs: need.vgprs,
@@ -101,7 +106,7 @@ impl Kernel {
             unbounded_by: unbounded_by.map(|id| program[id].name.to_string()),
             why: None,
             changes: if written {
-                changes::between(plan, program.target, kernel.launch)
+                changes::between(plan, program.target, launch)
             } else {
                 Vec::new()
             },

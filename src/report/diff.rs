@@ -37,6 +37,8 @@ pub struct KernelDiff {
     pub status: Presence,
     /// Whether it lost occupancy, or has more scratch, a new dynamic stack or a newly undefined callee.
     pub regression: bool,
+    /// Whether it spills more registers, of both kinds together.
+    pub spills_more: bool,
     /// The figures that differ. A build that lacks the kernel counts as all zeros.
     pub changes: Vec<Difference>,
 }
@@ -58,12 +60,19 @@ pub enum Presence {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// `occupancy`, `undefined_callee`, a key of `required`, or `allocated_` and such a key.
+    /// `occupancy`, `undefined_callee`, `spilled_vgprs`, `spilled_sgprs`, `max_workgroup_size`, a key
+    /// of `required`, or `allocated_` and such a key.
     pub field: &'static str,
     /// The old value. A flag is 0 or 1.
     pub from: u64,
     /// The new value.
     pub to: u64,
+    /// Whether the old value is only a lower bound.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_is_lower_bound: bool,
+    /// Whether the new one is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub to_is_lower_bound: bool,
     /// The symbol of the function that is responsible, where the inputs tell.
     pub function: Option<String>,
     /// The figure that [`Difference::field`] names.
@@ -80,6 +89,8 @@ impl Difference {
             field: kind.name(),
             from,
             to,
+            from_is_lower_bound: false,
+            to_is_lower_bound: false,
             function: None,
             kind,
             is_allocated: false,
@@ -109,6 +120,16 @@ pub(super) fn with_paths<S: Serializer>(report: &Report, serializer: S) -> Resul
 }
 
 impl Diff {
+    /// How many kernels both builds have.
+    pub fn paired(&self) -> usize {
+        self.unchanged
+            + self
+                .kernels
+                .iter()
+                .filter(|kernel| kernel.status == Presence::Changed)
+                .count()
+    }
+
     /// Whether any kernel regressed.
     pub fn has_regressions(&self) -> bool {
         self.kernels.iter().any(|kernel| kernel.regression)

@@ -104,6 +104,7 @@ pub(super) fn figures(problem: &Problem) -> Vec<Excess> {
                 budget,
             } => (resource.into(), taken, budget.into()),
             Breach::DynamicStack { .. } => (Field::DynamicStack, 1, 0),
+            Breach::Spills { spills, budget } => (Field::Spills, spills.total(), budget.into()),
             Breach::TooFewWaves { occupancy, budget } => {
                 (Field::Occupancy, budget.into(), occupancy.waves.into())
             }

@@ -50,7 +50,15 @@ fields! {
     NamedBarriers "named_barriers" "named barriers",
     /// How many hidden arguments are declared.
     HiddenArguments "hidden_arguments" "hidden arguments",
-    /// Waves per SIMD.
+    /// The VGPRs that a kernel itself spills.
+SpilledVgprs "spilled_vgprs" "spilled VGPRs",
+/// The SGPRs that a kernel itself spills.
+SpilledSgprs "spilled_sgprs" "spilled SGPRs",
+/// Both kinds together.
+Spills "spills" "spills",
+/// The largest work-group that it may be launched with.
+MaxWorkgroupSize "max_workgroup_size" "launch bound",
+/// Waves per SIMD.
     Occupancy "occupancy" "occupancy",
     /// Whether it calls a function about which nothing is known: 0 or 1.
     UndefinedCallee "undefined_callee" "undefined callee",

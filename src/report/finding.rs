@@ -24,6 +24,9 @@ pub struct Finding {
     /// Where the kernel is defined, if there is debug information.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
+    /// The file that defines the kernel, where several make one program and it is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
     /// Whether `--deny` or a budget flag forbids it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,
@@ -66,6 +69,7 @@ impl Finding {
             kernel: kernel.map(str::to_owned),
             message,
             location: None,
+            object: None,
             denied: false,
             chain: Vec::new(),
             figures: Vec::new(),
@@ -86,6 +90,17 @@ impl Finding {
         }
     }
 
+    /// Greater is worse: by severity, then a wrong kernel before a budget, then by how many times over it is.
+    pub(crate) fn gravity(&self) -> impl Ord + use<> {
+        let times_over =
+            |excess: &Excess| u128::from(excess.needed) * 1000 / (u128::from(excess.available) + 1);
+        (
+            self.severity,
+            self.rule != Rule::OverBudget,
+            self.figures.iter().map(times_over).max(),
+        )
+    }
+
     pub(crate) fn unloaded_note() -> Self {
         Self::new(Rule::NotePlacement, None, wording::UNLOADED_NOTE.to_owned())
     }
@@ -95,8 +110,13 @@ impl Finding {
 impl PartialEq for Finding {
     fn eq(&self, other: &Self) -> bool {
         (self.rule, self.severity, self.denied) == (other.rule, other.severity, other.denied)
-            && (&self.kernel, &self.message, &self.location)
-                == (&other.kernel, &other.message, &other.location)
+            && (&self.kernel, &self.message, &self.location, &self.object)
+                == (
+                    &other.kernel,
+                    &other.message,
+                    &other.location,
+                    &other.object,
+                )
     }
 }
 

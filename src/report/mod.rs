@@ -17,6 +17,7 @@ mod wording;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use crate::audit::{Rule, Severity};
+pub use crate::elf::note::Spills;
 pub use crate::target::Limiter;
 pub(crate) use chain::{describe_chain, describe_set};
 pub use field::Field;
@@ -101,12 +102,24 @@ pub struct Kernel {
     /// The largest work-group that it may be launched with.
     #[serde(default)]
     pub max_workgroup_size: u32,
+    /// The threads in a work-group that the occupancy is for, where the kernel or the user fixes that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workgroup_size: Option<u32>,
+    /// Whether it is known to use LDS that is sized at launch, on top of the fixed LDS.
+    #[serde(default)]
+    pub uses_dynamic_lds: bool,
+    /// The bytes of such LDS that the occupancy is for, where the user gave them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dynamic_lds: Option<u32>,
+    /// `None` where its metadata does not say.
+    #[serde(default)]
+    pub spills: Option<Spills>,
     /// What the descriptor gives. From `link` and `patch`, what the written one gives.
     pub allocated: Resources,
     /// What the kernel and all that it reaches need.
     pub required: Resources,
     /// Which required figures are exact. The others are lower bounds.
-    #[serde(default)]
+    #[serde(default = "all_exact")]
     pub exact: PerFigure<bool>,
     /// The function that sets each required figure; for scratch, the largest frame on the way.
     #[serde(default)]
@@ -268,6 +281,11 @@ impl<T> PerFigure<T> {
     }
 }
 
+/// A saved report that marks no lower bounds is compared by its figures.
+fn all_exact() -> PerFigure<bool> {
+    PerFigure::default().map(|()| true)
+}
+
 /// Rules are added without a new schema, so a saved report may hold some that are unknown here.
 fn known_findings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Finding>, D::Error> {
     let all = Vec::<serde_json::Value>::deserialize(input)?.into_iter();
@@ -282,6 +300,15 @@ impl Kernel {
         Limiter::ALL
             .into_iter()
             .find(|limiter| limiter.name() == self.limited_by)
+    }
+
+    /// The scratch to compare and sort by. Where the need is only a lower bound, the descriptor has the figure.
+    pub(crate) fn scratch(&self) -> u64 {
+        self.required.scratch.max(self.allocated.scratch)
+    }
+
+    pub(crate) fn spilled(&self) -> u64 {
+        self.spills.map_or(0, Spills::total)
     }
 }
 
@@ -304,6 +331,16 @@ impl CodeObject {
             &self.target
         } else {
             &self.target_id
+        }
+    }
+
+    /// [`CodeObject::location`], or the very file that a finding is about.
+    pub(crate) fn place_of(&self, finding: &Finding) -> String {
+        match &finding.object {
+            Some(file) => {
+                crate::names::printable(&format!("{file} ({})", self.target_id)).into_owned()
+            }
+            None => self.location(),
         }
     }
 

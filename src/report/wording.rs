@@ -436,6 +436,10 @@ impl Message<'_> {
             Breach::DynamicStack { budget } => {
                 format!("has a dynamic stack, which may outgrow its budget of {budget} bytes")
             }
+            Breach::Spills { spills, budget } => format!(
+                "spills {} VGPRs and {} SGPRs, over its budget of {budget}",
+                spills.vgprs, spills.sgprs
+            ),
             Breach::TooFewWaves { occupancy, budget } => {
                 format!(
                     "has an occupancy of {}, under its budget of {budget}; it is limited by {}",

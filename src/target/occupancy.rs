@@ -2,7 +2,8 @@
 //!
 //! Registers belong to a SIMD and are divided among its waves. LDS and barriers belong to a CU (to a
 //! pair of CUs in WGP mode) and are divided among its work-groups, each of which must be resident
-//! as a whole. Occupancy is the least of what these allow, and is the figure that LLVM 23 reports.
+//! as a whole. Occupancy is the least of what these allow, and is the figure that LLVM 23 reports,
+//! except that LLVM counts waves of a fixed-size work-group which the registers leave incomplete.
 
 use std::fmt;
 
@@ -26,6 +27,8 @@ pub(crate) struct Launch {
     pub(crate) max_workgroup_size: u32,
     /// Work-groups have exactly that size (`.reqd_workgroup_size`), rather than any up to it.
     pub(crate) fixed_size: bool,
+    /// The bytes of LDS that the launch adds for each work-group.
+    pub(crate) dynamic_lds: u32,
 }
 
 impl Launch {
@@ -140,18 +143,40 @@ impl Target {
     /// The occupancy, and its limiter: of several that allow equally few waves, the first of
     /// hardware, work-group size, VGPRs, SGPRs and LDS.
     pub(crate) fn occupancy(&self, demand: Demand, launch: Launch) -> Occupancy {
+        self.least(demand, launch, |waves| self.in_whole_groups(waves, launch))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn compilers_occupancy(&self, demand: Demand, launch: Launch) -> Occupancy {
+        self.least(demand, launch, |waves| waves)
+    }
+
+    /// Of the `waves` that each SIMD has room for, those that complete work-groups fill.
+    pub(crate) fn in_whole_groups(&self, waves: u32, launch: Launch) -> u32 {
+        if !launch.fixed_size {
+            return waves;
+        }
+        let simds = self.unit(launch).simds;
+        round_down(waves * simds, launch.waves_per_group()).div_ceil(simds)
+    }
+
+    /// `usable` turns the waves that registers have room for into those that count.
+    fn least(&self, demand: Demand, launch: Launch, usable: impl Fn(u32) -> u32) -> Occupancy {
         let hardware = Occupancy {
             waves: self.max_waves(),
             limiter: Limiter::Hardware,
         };
         [
-            (self.waves_by_lds(0, launch), Limiter::WorkgroupSize),
             (
-                self.waves_by_vgprs(demand.total_vgprs, launch.wave).max(1),
+                self.unit(launch).waves(launch, u32::MAX),
+                Limiter::WorkgroupSize,
+            ),
+            (
+                usable(self.waves_by_vgprs(demand.total_vgprs, launch.wave)).max(1),
                 Limiter::Vgprs,
             ),
             (
-                self.waves_by_sgprs(demand.total_sgprs).max(1),
+                usable(self.waves_by_sgprs(demand.total_sgprs)).max(1),
                 Limiter::Sgprs,
             ),
             (self.waves_by_lds(demand.lds, launch), Limiter::Lds),
@@ -236,7 +261,10 @@ impl Target {
 
     fn waves_by_lds(&self, lds: u32, launch: Launch) -> u32 {
         let unit = self.unit(launch);
-        let taken = round_up(lds, self.processor.family.lds_granule);
+        let taken = round_up(
+            lds.saturating_add(launch.dynamic_lds),
+            self.processor.family.lds_granule,
+        );
         unit.waves(launch, unit.lds / taken.max(1))
     }
 }

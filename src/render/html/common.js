@@ -49,7 +49,7 @@ for (const object of objects) {
 const resources = ([vgprs, agprs, sgprs, scratch, lds, dynamic]) => ({ vgprs, agprs, sgprs, scratch, lds, dynamic });
 
 /** Worst first. */
-const kernels = data.kernels.map(([object, symbol, name, waves, limiter, required, allocated, launch, why, pressure], id) => ({
+const kernels = data.kernels.map(([object, symbol, name, waves, limiter, required, allocated, launch, why, pressure, marks], id) => ({
   id,
   object: objects[object],
   symbol: pool[symbol],
@@ -62,6 +62,9 @@ const kernels = data.kernels.map(([object, symbol, name, waves, limiter, require
   findings: objects[object].findingsOf.get(symbol) ?? [],
   why,
   pressure: pool[pressure],
+  exact: pool[marks][0],
+  spills: pool[marks][1],
+  hasDynamicLds: pool[marks][2],
 }));
 
 function nodeOf(object, id) {

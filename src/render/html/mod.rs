@@ -158,12 +158,14 @@ impl Pool {
             self.add(&*kernel.limited_by),
             self.add(figures(kernel.required)),
             self.add(figures(kernel.allocated)),
-            self.add(format!(
-                "wave{}, up to {} threads",
-                kernel.wave_size, kernel.max_workgroup_size
-            )),
+            self.add(launch(kernel)),
             kernel.why.as_ref().map(|why| self.why(why)),
             plot.map(|plot| self.add(json!(plot))),
+            self.add(json!([
+                kernel.exact,
+                kernel.spills,
+                kernel.uses_dynamic_lds || kernel.dynamic_lds.is_some()
+            ])),
         ]);
         row.to_string()
     }
@@ -194,6 +196,21 @@ impl Pool {
         let remarks = self.add([cycles, calls].concat());
         json!([why.node, figures, remarks, self.add(advice(&why.occupancy))])
     }
+}
+
+fn launch(kernel: &Kernel) -> String {
+    let threads = kernel.workgroup_size.map_or_else(
+        || format!("up to {}", kernel.max_workgroup_size),
+        |size| size.to_string(),
+    );
+    let lds = kernel
+        .dynamic_lds
+        .map(|bytes| format!(", {bytes} bytes of LDS at launch"));
+    format!(
+        "wave{}, {threads} threads{}",
+        kernel.wave_size,
+        lds.unwrap_or_default()
+    )
 }
 
 fn paragraphs<T>(listed: &Listed<T>, paragraph: impl Fn(&T) -> Value) -> Vec<Value> {

@@ -9,14 +9,23 @@ const hasFinding = (kernel, severity) => kernel.findings.some((finding) => findi
 const adviceOf = (kernel) => (kernel.why ? pool[kernel.why[3]] : null);
 
 function figureColumn(title, resource, width) {
-  const cell = ({ required, allocated }) => {
-    const plus = (side) => (resource === "scratch" && side.dynamic ? "+" : "");
-    const [needs, has] = [required[resource] + plus(required), allocated[resource] + plus(allocated)];
+  const cell = ({ required, allocated, exact, hasDynamicLds }) => {
+    const plus = (side) => ((resource === "scratch" && side.dynamic) || (resource === "lds" && hasDynamicLds) ? "+" : "");
+    const [needs, has] = [bound(required[resource], exact[resource] !== false) + plus(required), allocated[resource] + plus(allocated)];
     if (needs === "0" && has === "0") return faint("–");
     return html("span", { class: required[resource] > allocated[resource] ? "error" : null }, needs, needs !== has && faint(` / ${has}`));
   };
   const unused = kernels.every(({ required }) => !required[resource]) && resource === "agprs";
-  return unused ? [] : { title, width, number: true, key: (kernel) => kernel.required[resource], cell };
+  // Where the need is only a lower bound, the descriptor has the figure.
+  const key = ({ required, allocated, exact }) => Math.max(required[resource], exact[resource] === false ? allocated[resource] : 0);
+  return unused ? [] : { title, width, number: true, key, cell };
+}
+
+const spilled = ({ spills }) => (spills ? spills.vgprs + spills.sgprs : 0);
+
+function spillsCell(kernel) {
+  if (!spilled(kernel)) return faint(kernel.spills ? "–" : "?");
+  return html("span", { title: `${kernel.spills.vgprs} VGPRs and ${kernel.spills.sgprs} SGPRs, in the kernel itself` }, spilled(kernel));
 }
 
 function nameCell(kernel) {
@@ -39,6 +48,7 @@ const columns = [
   figureColumn("SGPRs", "sgprs", 62),
   figureColumn("Scratch", "scratch", 66),
   figureColumn("LDS", "lds", 44),
+  kernels.some(spilled) ? { title: "Spills", width: 44, number: true, key: spilled, cell: spillsCell } : [],
   { title: "Waves", width: 52, key: (kernel) => kernel.waves, cell: wavesCell },
   { title: "Limited by", width: 66, key: (kernel) => kernel.limiter, cell: (kernel) => faint(kernel.limiter) },
 ].flat();
@@ -48,6 +58,7 @@ const facets = {
   "errors": (kernel) => hasFinding(kernel, "error"),
   "warnings": (kernel) => hasFinding(kernel, "warning"),
   "use scratch": ({ required, allocated }) => required.scratch > 0 || allocated.scratch > 0 || required.dynamic,
+  "spill": (kernel) => spilled(kernel) > 0,
   "make calls": (kernel) => kernel.why && nodeOf(kernel.object, kernel.why[0]).calls.length > 0,
   "limited by VGPRs": (kernel) => kernel.limiter === "VGPRs",
   "limited by LDS": (kernel) => kernel.limiter === "LDS",

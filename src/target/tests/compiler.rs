@@ -126,7 +126,7 @@ fn check(clang: &Clang, target: Target, probes: &[ProbeKernel]) -> Vec<u32> {
             total_sgprs: padded_sgprs[i],
             lds: probe.lds,
         };
-        let found = target.occupancy(demand, probe.launch);
+        let found = target.compilers_occupancy(demand, probe.launch);
         assert_eq!(found.waves, occupancies[i], "{target} {probe:?} {demand:?}");
     }
     occupancies

@@ -52,6 +52,7 @@ fn launches(target: Target, size: u32) -> impl Iterator<Item = Launch> + Clone {
                 wgp_mode,
                 max_workgroup_size: size,
                 fixed_size: false,
+                dynamic_lds: 0,
             })
     })
 }
