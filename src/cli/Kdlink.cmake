@@ -1,5 +1,22 @@
 # kdlink as a step of a CMake build. `kdlink cmake` prints this file.
 #
+# kdlink_enable(<target> [MODE thin|object|lto] [MANIFEST <file>] [OPTIONS <option>...])
+#
+#   Compiles and links an ordinary -fgpu-rdc target through `kdlink cc`: an executable, or a shared,
+#   module, static or object library, in the language HIP or as C++ with `-x hip`. OPTIONS are those
+#   of `kdlink cc`, such as `--min-occupancy 4`. A launcher that the target has, such as ccache, stays.
+#   The device code of a static or object library is linked by the targets that use it, so these are
+#   enabled too, with the library's arguments unless they have their own.
+#
+#   This enables every target of a project, with no edit to it:
+#
+#     kdlink cmake > Kdlink.cmake
+#     cmake -B build -DCMAKE_PROJECT_INCLUDE="$PWD/Kdlink.cmake" -DKDLINK_ENABLE=ON
+#
+#   KDLINK_MODE, KDLINK_MANIFEST and the list KDLINK_OPTIONS stand in for arguments that are not given.
+#   A relative KDLINK_MANIFEST starts at the top source folder. It takes CMake 3.21, and a Makefile or
+#   Ninja generator. Custom commands, and so FindHIP's hip_add_executable, are not covered.
+#
 # kdlink_add_image(<name> SOURCES <file>... TARGETS <gpu>...
 #                  [OUTPUT <file>] [BUNDLE] [COMPRESS] [TIGHTEN] [MANIFEST <file>]
 #                  [INCLUDE_DIRECTORIES <folder>...] [COMPILE_DEFINITIONS <definition>...]
@@ -19,12 +36,36 @@
 # KDLINK_EXECUTABLE and KDLINK_CLANG name the programs.
 
 include_guard(GLOBAL)
+# CMAKE_PROJECT_INCLUDE gives a file no scope of its own, and the project's policies must not change.
+cmake_policy(PUSH)
 # Makefile generators read dependency files from this version on.
 cmake_policy(VERSION 3.20...3.31)
 
 find_program(KDLINK_EXECUTABLE kdlink REQUIRED)
 find_program(KDLINK_CLANG NAMES clang-23 amdclang clang clang-22 clang-19
   PATHS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin llvm/bin)
+
+# Only at the end are all targets known, with the launchers that the project gives them.
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _kdlink_add_launchers)
+
+function(kdlink_enable target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODE;MANIFEST" "OPTIONS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "kdlink_enable: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  _kdlink_require_mode("kdlink_enable: MODE" "${arg_MODE}")
+  _kdlink_is_compiled("${target}" is_compiled)
+  if(NOT is_compiled)
+    message(FATAL_ERROR "kdlink_enable: ${target} is not an executable or library that this project compiles")
+  endif()
+  _kdlink_unalias(target)
+  if(arg_MANIFEST)
+    _kdlink_absolute(arg_MANIFEST)
+  endif()
+  set_target_properties(${target} PROPERTIES _KDLINK_ENABLED ON _KDLINK_MODE "${arg_MODE}"
+    _KDLINK_MANIFEST "${arg_MANIFEST}" _KDLINK_OPTIONS "${arg_OPTIONS}")
+  set_property(GLOBAL PROPERTY _KDLINK_ENABLED ON)
+endfunction()
 
 function(kdlink_add_image name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "BUNDLE;COMPRESS;TIGHTEN" "OUTPUT;MANIFEST;HOST_LIBRARY"
@@ -182,6 +223,177 @@ macro(_kdlink_absolute variable)
   cmake_path(ABSOLUTE_PATH ${variable} NORMALIZE)
 endmacro()
 
+macro(_kdlink_unalias variable)
+  get_property(_kdlink_real TARGET ${${variable}} PROPERTY ALIASED_TARGET)
+  if(_kdlink_real)
+    set(${variable} ${_kdlink_real})
+  endif()
+endmacro()
+
+function(_kdlink_require_mode what mode)
+  if(NOT mode MATCHES "^(thin|object|lto)?$")
+    message(FATAL_ERROR "${what} is `${mode}`; the modes are thin, object and lto")
+  endif()
+endfunction()
+
+function(_kdlink_is_compiled target result)
+  set(${result} OFF PARENT_SCOPE)
+  if(TARGET "${target}")
+    get_property(type TARGET ${target} PROPERTY TYPE)
+    get_property(imported TARGET ${target} PROPERTY IMPORTED)
+    if(NOT imported AND type MATCHES "^(EXECUTABLE|(SHARED|MODULE|STATIC|OBJECT)_LIBRARY)$")
+      set(${result} ON PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()
+
+function(_kdlink_add_launchers)
+  get_property(some_target GLOBAL PROPERTY _KDLINK_ENABLED)
+  if(NOT KDLINK_ENABLE AND NOT some_target)
+    return()
+  elseif(CMAKE_VERSION VERSION_LESS 3.21 OR NOT CMAKE_GENERATOR MATCHES "Make|Ninja")
+    message(FATAL_ERROR "`kdlink cc` needs CMake 3.21 or later, and a Makefile or Ninja generator")
+  endif()
+  _kdlink_require_mode(KDLINK_MODE "${KDLINK_MODE}")
+  set(folders "${CMAKE_SOURCE_DIR}")
+  while(folders)
+    list(POP_FRONT folders folder)
+    get_property(below DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+    list(APPEND folders ${below})
+    get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+    foreach(target IN LISTS targets)
+      _kdlink_is_compiled(${target} is_compiled)
+      if(is_compiled)
+        _kdlink_find_enabled(${target} enabled)
+        if(enabled OR KDLINK_ENABLE)
+          _kdlink_add_launcher(${target} "${enabled}")
+        endif()
+      endif()
+    endforeach()
+  endwhile()
+endfunction()
+
+# Sets `result` to `target` if it is enabled, or else to the nearest enabled library whose objects it
+# may link. A link without kdlink would leave the kernels of those objects with short descriptors.
+function(_kdlink_find_enabled target result)
+  set(${result} "" PARENT_SCOPE)
+  get_property(some_target GLOBAL PROPERTY _KDLINK_ENABLED)
+  if(NOT some_target)
+    return()
+  endif()
+  set(waiting ${target})
+  while(NOT waiting STREQUAL "")
+    list(POP_FRONT waiting next)
+    if(NOT TARGET "${next}" OR DEFINED "seen_${next}")
+      continue()
+    endif()
+    set("seen_${next}" ON)
+    _kdlink_unalias(next)
+    get_property(type TARGET ${next} PROPERTY TYPE)
+    get_property(enabled TARGET ${next} PROPERTY _KDLINK_ENABLED)
+    get_property(used TARGET ${next} PROPERTY INTERFACE_LINK_LIBRARIES)
+    # A shared library has linked its own device code, but may pass other libraries on.
+    if(next STREQUAL target OR NOT type MATCHES "EXECUTABLE|SHARED|MODULE")
+      if(enabled)
+        set(${result} ${next} PARENT_SCOPE)
+        return()
+      endif()
+      get_property(libraries TARGET ${next} PROPERTY LINK_LIBRARIES)
+      get_property(sources TARGET ${next} PROPERTY SOURCES)
+      get_property(passed_on TARGET ${next} PROPERTY INTERFACE_SOURCES)
+      string(REGEX MATCHALL "TARGET_OBJECTS:[^>]+" objects "${sources};${passed_on}")
+      list(APPEND used ${libraries} ${objects})
+    endif()
+    # Generator expressions have no value yet, so every name in one counts.
+    string(REGEX MATCHALL "([A-Za-z0-9_.+-]|::)+" names "${used}")
+    list(APPEND waiting ${names})
+  endwhile()
+endfunction()
+
+# The arguments are those that kdlink_enable got for `enabled`, which may be empty.
+function(_kdlink_add_launcher target enabled)
+  foreach(name MODE MANIFEST OPTIONS)
+    set(${name} "")
+    if(enabled)
+      get_property(${name} TARGET ${enabled} PROPERTY _KDLINK_${name})
+    endif()
+    if("${${name}}" STREQUAL "")
+      set(${name} "${KDLINK_${name}}")
+    endif()
+  endforeach()
+  set(compile "${KDLINK_EXECUTABLE}" cc)
+  if(MODE)
+    list(APPEND compile --mode ${MODE})
+  endif()
+  # Only the link reads these, so a change to them compiles nothing.
+  set(link ${compile} ${OPTIONS})
+  if(MANIFEST)
+    _kdlink_absolute(MANIFEST)
+    list(APPEND link --manifest "${MANIFEST}")
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${MANIFEST}")
+  endif()
+
+  # The older way to name ccache would put it before kdlink, which it would take for the compiler.
+  get_property(rule TARGET ${target} PROPERTY RULE_LAUNCH_COMPILE)
+  if(rule MATCHES "(^|/)ccache\"?$")
+    _kdlink_shell_words(words ${compile})
+    set_property(TARGET ${target} PROPERTY RULE_LAUNCH_COMPILE "${words} ${rule}")
+  else()
+    _kdlink_prepend(${target} HIP_COMPILER_LAUNCHER ${compile})
+    _kdlink_prepend(${target} CXX_COMPILER_LAUNCHER ${compile})
+  endif()
+  if(CMAKE_GENERATOR MATCHES "Make")
+    # make compiles again when the flags change, but not when the launcher does.
+    set_property(TARGET ${target} APPEND PROPERTY COMPILE_DEFINITIONS "KDLINK_CC=${MODE}")
+  endif()
+  _kdlink_add_link_launcher(${target} ${link})
+endfunction()
+
+# `kdlink cc` runs its command an extra time with -###, so it must come before compilers only. CMake
+# puts a linker launcher where a link rule names the compiler, and so never before ar or `cmake -E`.
+function(_kdlink_add_link_launcher target)
+  get_property(type TARGET ${target} PROPERTY TYPE)
+  if(type STREQUAL "EXECUTABLE")
+    set(rule_name LINK_EXECUTABLE)
+  elseif(type MATCHES "^(SHARED|MODULE)_LIBRARY$")
+    string(REPLACE "MODULE_LIBRARY" "SHARED_MODULE" rule_name "CREATE_${type}")
+  else()
+    return()
+  endif()
+  get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
+  get_property(languages TARGET ${target} PROPERTY LINKER_LANGUAGE)
+  if(NOT languages)
+    set(languages HIP CXX)
+  endif()
+  foreach(language IN LISTS languages)
+    get_directory_property(rule DIRECTORY "${folder}" DEFINITION CMAKE_${language}_${rule_name})
+    if(rule STREQUAL "" OR rule MATCHES "<CMAKE_[A-Za-z]+_COMPILER>")
+      continue()
+    elseif(rule MATCHES ";")
+      message(FATAL_ERROR "kdlink cannot tell which command of CMAKE_${language}_${rule_name} links "
+        "${target}. Write the compiler there as <CMAKE_${language}_COMPILER>.")
+    endif()
+    # The project's own rule is one command, such as `hipcc <OBJECTS> ...`.
+    get_property(outer TARGET ${target} PROPERTY RULE_LAUNCH_LINK)
+    _kdlink_shell_words(words ${ARGN})
+    set_property(TARGET ${target} PROPERTY RULE_LAUNCH_LINK "${outer} ${words}")
+    return()
+  endforeach()
+  foreach(language HIP CXX C Fortran)
+    _kdlink_prepend(${target} ${language}_LINKER_LAUNCHER ${ARGN})
+  endforeach()
+endfunction()
+
+function(_kdlink_prepend target property)
+  get_property(old TARGET ${target} PROPERTY ${property})
+  set_property(TARGET ${target} PROPERTY ${property} ${ARGN} ${old})
+endfunction()
+
+function(_kdlink_shell_words result)
+  list(JOIN ARGN "\" \"" words)
+  set(${result} "\"${words}\"" PARENT_SCOPE)
+endfunction()
+
 # Sets `result` to whether the compiler can write .amdgpu.info.
 function(_kdlink_object_linking result)
   set(probe "${CMAKE_BINARY_DIR}/CMakeFiles/kdlink-probe.c")
@@ -244,3 +456,5 @@ function(_kdlink_embed image stem)
     COMMENT "Embedding the fat binary"
     VERBATIM)
 endfunction()
+
+cmake_policy(POP)
