@@ -2,6 +2,7 @@
 
 mod drop_in;
 mod finding_lld;
+mod launcher_samples;
 mod printed;
 mod recipes;
 mod relocatable;
