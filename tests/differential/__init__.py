@@ -13,5 +13,7 @@ The promise under test is that a kernel which gets exit code 0 and no warning ha
 | `facts`         | Reads each function's own figures and calls from the tools' output |
 | `oracle`        | Works out what each kernel needs                                   |
 | `judge`         | Runs kdlink, and holds its output against the oracle               |
+| `hip`           | Builds a program as HIP, and sees what is compiled on the way      |
+| `launcher`      | Holds the binary of `kdlink cc` against the oracle                 |
 | `sweep`         | The command line, the cache and the summary                        |
 """

@@ -40,6 +40,8 @@ class Build:
     units: list[Unit]
     # The compiler's assembly for at least those functions that index vectors.
     listing: str
+    # Whether the units are partitions of one module, which laid out all LDS before it was split.
+    is_partitioned: bool = False
 
 
 def tool(name: str) -> str:

@@ -6,6 +6,7 @@ from random import Random
 
 from .gpus import GPUS, Gpu
 
+FILES = 3
 # A work-group of this size can launch whatever registers its kernel takes.
 USUAL_THREADS = 256
 
@@ -23,6 +24,25 @@ class Route(Enum):
         return self in (Route.FULL_LTO, Route.THIN_LTO)
 
 
+MODES = {Route.THIN_LTO: "thin", Route.FULL_LTO: "lto", Route.OBJECT_LINKING: "object"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a program is built as HIP, with `kdlink cc` in front of the compiler."""
+
+    mode: str
+    has_new_driver: bool
+    is_shared_library: bool
+    # The files that are compiled without the launcher, by their place in the link.
+    stock_files: tuple[int, ...]
+
+    def __str__(self) -> str:
+        driver = "new" if self.has_new_driver else "old"
+        stock = "".join(f" stock-file-{index}" for index in self.stock_files)
+        return f"cc-{self.mode} {driver}-driver {'library' if self.is_shared_library else 'program'}{stock}"
+
+
 @dataclass(frozen=True)
 class Configuration:
     route: Route
@@ -36,11 +56,17 @@ class Configuration:
     folds_functions: bool
     collects_sections: bool
     has_version_script: bool
+    launch: Launch | None = None
 
     @property
     def has_work_group_attribute(self) -> bool:
         """clang 19 accepts it only in OpenCL and HIP, so there one size is set for all functions."""
-        return self.clang > 19
+        return self.clang > 19 or self.launch is not None
+
+    @property
+    def shares_lds(self) -> bool:
+        """Whether several files may use one LDS variable."""
+        return self.route in (Route.OBJECT_LINKING, Route.FULL_LTO) or self.launch is not None
 
     def __str__(self) -> str:
         options = {
@@ -52,7 +78,7 @@ class Configuration:
         }
         chosen = "".join(f" {name}" for name, is_on in options.items() if is_on)
         return (
-            f"clang-{self.clang} {self.route.value} {self.gpu.name} -O{self.optimisation} "
+            f"clang-{self.clang} {self.launch or self.route.value} {self.gpu.name} -O{self.optimisation} "
             f"v{self.code_object_version} {self.visibility}{chosen}"
         )
 
@@ -79,4 +105,31 @@ def choose(rng: Random) -> Configuration:
         folds_functions=rng.random() < 0.25,
         collects_sections=rng.random() < 0.3,
         has_version_script=has_version_script,
+    )
+
+
+def choose_for_launcher(rng: Random) -> Configuration:
+    route = rng.choices(list(MODES), weights=[65, 15, 20])[0]
+    clang = rng.choice([19, 22, 22]) if route.is_lto else 23
+    gpu = rng.choice([gpu for gpu in GPUS if gpu.first_clang <= clang])
+    # Without the launcher clang 23 makes bitcode, which lld 22 cannot read.
+    mixes = route.is_lto and rng.random() < 0.35
+    return Configuration(
+        route=route,
+        clang=clang,
+        gpu=gpu,
+        optimisation=rng.choice([0, 1, 2, 2, 3, 3]),
+        code_object_version=rng.choices([4, 5, 6], weights=[1, 5, 4])[0],
+        forces_wave64=gpu.has_both_wave_sizes and rng.random() < 0.2,
+        visibility="hidden",
+        has_stack_sizes=False,
+        folds_functions=rng.random() < 0.2,
+        collects_sections=False,
+        has_version_script=False,
+        launch=Launch(
+            mode=MODES[route],
+            has_new_driver=rng.random() < 0.5,
+            is_shared_library=rng.random() < 0.5,
+            stock_files=tuple(sorted(rng.sample(range(FILES), rng.randint(1, 2)))) if mixes else (),
+        ),
     )

@@ -87,6 +87,9 @@ class Elf:
     def contents(self, section: Section) -> bytes:
         return self.data[section.offset : section.offset + section.size]
 
+    def code(self) -> bytes:
+        return b"".join(self.contents(section) for section in self.sections if section.flags & SHF_EXECINSTR)
+
     def code_size(self) -> int:
         return sum(section.size for section in self.sections if section.flags & SHF_EXECINSTR)
 

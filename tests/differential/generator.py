@@ -61,7 +61,10 @@ class Generator:
         # Every program has a C file and a C++ file in which `Ray` is complete, and one more in which it is not.
         files = [File("c.c", True), File("cpp.cpp", True), File(rng.choice(["opaque.c", "opaque.cpp"]), False)]
         rng.shuffle(files)
-        self.program = Program(files)
+        self.program = Program(files, is_hip=configuration.launch is not None)
+        # clang 19 has no `va_arg` in HIP.
+        has_variadics = not self.program.is_hip or configuration.clang > 19
+        self.signatures = [signature for signature in COMMON_SIGNATURES if has_variadics or signature != VARIADIC]
         self.cpp_file = next(index for index, file in enumerate(files) if file.is_cpp and file.defines_ray)
         self.opaque_file = next(index for index, file in enumerate(files) if not file.defines_ray)
         # The functions of the random graph, to which features may add calls.
@@ -70,9 +73,12 @@ class Generator:
     def generate(self) -> Program:
         configuration = self.configuration
         is_thin = configuration.route is Route.THIN_LTO
-        shares_lds = configuration.route in (Route.OBJECT_LINKING, Route.FULL_LTO)
-        # The back end of clang 19 refuses a dynamic alloca, but under LTO the back end is lld's.
-        has_alloca = configuration.clang > 19 or configuration.route.is_lto
+        # The back end of clang 19 refuses a dynamic alloca, but under LTO the back end is lld's, and only HIP
+        # is linked by lld 19.
+        is_hip = self.program.is_hip
+        has_alloca = configuration.clang > 19 or (configuration.route.is_lto and not is_hip)
+        # The oracle needs a listing of a function that indexes vectors, and the mode `object` leaves none.
+        has_listing = configuration.route.is_lto or not is_hip
         features: list[tuple[float, Callable[[], None]]] = [
             (0.3, self.add_table),
             (0.15, self.add_cast_and_back),
@@ -80,19 +86,20 @@ class Generator:
             (0.15, self.add_table_of_incomplete_type),
             (0.25, self.add_virtual_call),
             (0.25, self.add_call_in_assembly),
-            (0.2, self.add_constructors),
+            # HIP forbids the attribute on a device function.
+            (0 if is_hip else 0.2, self.add_constructors),
             (0.1, self.add_recursion),
             (0.2, self.add_bounded_recursion),
             (0.12 if has_alloca else 0, self.add_alloca),
             (0.25, self.add_weak_function),
             (0.2, self.add_inline_function),
-            (0.15, self.add_indexed_vectors),
+            (0.15 if has_listing else 0, self.add_indexed_vectors),
             (0.06 if configuration.has_work_group_attribute else 0, self.add_launch_bound),
             (0.8 if configuration.folds_functions else 0, self.add_foldable_functions),
             (0.7 if configuration.has_version_script else 0.15, self.add_namesakes),
             (0.2, self.add_private_lds),
             # Elsewhere this makes a program that must be refused, which then tests nothing else.
-            (0.3 if shares_lds or is_thin else 0.05, self.add_lds_across_files),
+            (0.3 if configuration.shares_lds or is_thin else 0.05, self.add_lds_across_files),
             # Whether two namesakes can be confused depends on the order of their files, so a second pair helps.
             (0.9 if configuration.has_version_script else 0, self.add_namesakes),
         ]
@@ -138,7 +145,7 @@ class Generator:
 
     def kernel(self, statements: list[str], file: int | None = None, threads: int = USUAL_THREADS) -> None:
         kernel = self.function("kernel_", KERNEL, file)
-        kernel.attributes = ["amdgpu_kernel", 'visibility("protected")']
+        kernel.attributes = ["global" if self.program.is_hip else "amdgpu_kernel", 'visibility("protected")']
         if self.configuration.has_work_group_attribute:
             kernel.attributes.append(f"amdgpu_flat_work_group_size(1, {threads})")
         kernel.statements += statements
@@ -178,8 +185,11 @@ class Generator:
         name, length = self.name("tile"), self.rng.randrange(1, 1000)
         self.program.lds_sizes[name] = 4 * length
         variable = f"__attribute__((address_space(3))) volatile int {name}[{length}]"
+        if self.program.is_hip:
+            variable = f"__attribute__((shared)) volatile int {name}[{length}]"
         owner, *others = (self.program.files[file] for file in files)
-        owner.variables.append(f"{'' if others else 'static '}{variable} __attribute__((loader_uninitialized));")
+        uninitialised = "" if self.program.is_hip else " __attribute__((loader_uninitialized))"
+        owner.variables.append(f"{'' if others else 'static '}{variable}{uninitialised};")
         for other in others:
             other.variables.append(f"extern {variable};")
         return [mark(LDS_MARK, name), f"{name}[p[0]] = sum; sum += {name}[p[1]];"]
@@ -190,7 +200,7 @@ class Generator:
         """Functions that call earlier ones, and kernels that reach them all."""
         uncalled: list[Function] = []
         for _ in range(self.rng.randint(2, 5)):
-            function = self.weigh_down(self.function("node", self.rng.choice(COMMON_SIGNATURES)), 4, 64)
+            function = self.weigh_down(self.function("node", self.rng.choice(self.signatures)), 4, 64)
             if self.chance(0.3):
                 function.attributes.remove("noinline")
             callees = self.rng.sample(self.graph, min(len(self.graph), self.rng.randint(0, 2)))
@@ -269,7 +279,7 @@ class Generator:
 
     def add_table(self) -> None:
         """Addresses that are taken in data or in code. A target in the random graph may close a cycle."""
-        signature = self.rng.choice(COMMON_SIGNATURES)
+        signature = self.rng.choice(self.signatures)
         owner = self.any_file()
         targets = [self.light("entry", signature, owner), self.heavy("entry", signature)]
         targets[0].linkage = self.rng.choice([Linkage.STATIC, Linkage.EXTERNAL])
@@ -410,8 +420,7 @@ class Generator:
         """A function with LDS that a kernel in another file calls. Its own file may have no kernel that does."""
         stage = self.light("stage")
         far_file = self.any_file(but=stage.file)
-        can_share = self.configuration.route in (Route.OBJECT_LINKING, Route.FULL_LTO)
-        is_shared = can_share and self.chance(0.5)
+        is_shared = self.configuration.shares_lds and self.chance(0.5)
         access = self.lds_access([stage.file, far_file] if is_shared else [stage.file])
         stage.statements += access
         statements = [SIMPLE.call(stage.name)]

@@ -103,6 +103,10 @@ class Judge:
         self.verdict = Verdict()
 
     def judge(self) -> Verdict:
+        self.judge_commands()
+        return self.verdict
+
+    def judge_commands(self) -> None:
         configuration = self.configuration
         objects = [file.object_name for file in self.program.files]
         link = [*objects, "--target", configuration.gpu.name, "--linker", tool("ld.lld-22")]
@@ -115,7 +119,6 @@ class Judge:
             self.judge_report("report of the stock link", [STOCK])
         if not configuration.route.is_lto:
             self.judge_report("report of the objects", objects)
-        return self.verdict
 
     def fail(self, kind: str, answer: Answer, subject: str, detail: str) -> None:
         self.verdict.failures.append(Failure(kind, answer.command, subject, detail))

@@ -51,10 +51,13 @@ def reachable(starts: Iterable[FunctionId], callees: Callable[[FunctionId], Iter
 
 
 class Oracle:
-    def __init__(self, configuration: Configuration, program: Program, functions: dict[FunctionId, Facts]) -> None:
+    def __init__(
+        self, configuration: Configuration, program: Program, build: Build, functions: dict[FunctionId, Facts]
+    ) -> None:
         self.configuration = configuration
         self.program = program
         self.functions = functions
+        self.has_one_lds_layout = configuration.route is Route.OBJECT_LINKING or build.is_partitioned
 
     def deepest_stack(self, path: list[FunctionId]) -> int:
         """A function with a declared depth calls itself, so that many of its frames can be live."""
@@ -85,7 +88,7 @@ class Oracle:
         vgprs, agprs = max(facts.vgprs for facts in reached), max(facts.agprs for facts in reached)
         variables = {variable for facts in reached for variable in facts.lds_variables}
         lds_units = {function.unit for function in functions if self.functions[function].lds_variables}
-        has_foreign_lds = self.configuration.route is not Route.OBJECT_LINKING and bool(lds_units - {kernel.unit})
+        has_foreign_lds = not self.has_one_lds_layout and bool(lds_units - {kernel.unit})
         is_lds_trapped = any(facts.lds_variables and facts.traps for facts in reached)
         return Need(
             vgprs=vgprs,
@@ -108,7 +111,7 @@ class Oracle:
 def find_truth(configuration: Configuration, program: Program, build: Build) -> Truth:
     symbols = Symbols(build.units)
     functions = read_facts(build, program, symbols)
-    oracle = Oracle(configuration, program, functions)
+    oracle = Oracle(configuration, program, build, functions)
     kernels = {
         name: oracle.need(FunctionId(index, name), compiled)
         for index, unit in enumerate(build.units)

@@ -1,4 +1,4 @@
-"""A program in several files, and its source text, which is valid both as C and as C++.
+"""A program in several files, and its source text, which is valid both as C and as C++, or else is HIP.
 
 Optimised IR shows direct calls, but not where a pointer leads, and LDS variables lose their names in it. So the
 source marks each such place with a comment in inline assembly, which stays with the code when it is inlined.
@@ -14,6 +14,13 @@ LDS_MARK = "; addresses "
 # The compiler makes these kernels. Each calls every entry of an array that the linker puts together.
 INIT_KERNEL = "amdgcn.device.init"
 FINI_KERNEL = "amdgcn.device.fini"
+
+# What clang needs of the HIP headers to make a kernel's host stub. All that follows is device code.
+HIP_OPENING = [
+    "struct dim3 { unsigned x, y, z; };",
+    "int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);",
+    "#pragma clang attribute push(__attribute__((device)), apply_to = any(function, variable(is_global)))",
+]
 
 
 def mark(kind: str, name: str) -> str:
@@ -55,6 +62,10 @@ class Function:
     attributes: list[str] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
 
+    @property
+    def is_kernel(self) -> bool:
+        return "amdgpu_kernel" in self.attributes or "global" in self.attributes
+
     def declaration(self) -> str:
         attributes = f"__attribute__(({', '.join(self.attributes)})) " if self.attributes else ""
         return attributes + self.signature.declare(self.name)
@@ -91,6 +102,7 @@ class File:
 class Program:
     # In the order of the link.
     files: list[File]
+    is_hip: bool = False
     functions: list[Function] = field(default_factory=list)
     declarations: list[str] = field(default_factory=list)
     cpp_declarations: list[str] = field(default_factory=list)
@@ -110,6 +122,8 @@ class Program:
             for function in self.functions
             if (file.is_cpp if function.linkage is Linkage.INLINE else function.file == index)
         ]
+        hip_kernels = [function for function in defined if self.is_hip and function.is_kernel]
+        defined = [function for function in defined if function not in hip_kernels]
         own_names = {function.name for function in defined}
         lines = ["struct Ray { int a, b; };" if file.defines_ray else "struct Ray;", "struct Block { int a[24]; };"]
         lines += [function.prototype() for function in defined if function.linkage is not Linkage.METHOD]
@@ -118,11 +132,13 @@ class Program:
             for function in self.functions
             if function.linkage in (Linkage.EXTERNAL, Linkage.WEAK)
             and function.name not in own_names
-            and "amdgpu_kernel" not in function.attributes
+            and not function.is_kernel
         ]
         lines += self.declarations + (self.cpp_declarations if file.is_cpp else []) + file.variables
         lines += [function.definition() for function in defined]
-        if file.is_cpp:
+        if self.is_hip:
+            lines = [*HIP_OPENING, *lines, "#pragma clang attribute pop", *map(Function.definition, hip_kernels)]
+        if file.is_cpp or self.is_hip:
             lines = ['extern "C" {', *lines, "}"]
         return "\n".join(lines) + "\n"
 

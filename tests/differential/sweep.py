@@ -14,9 +14,10 @@ from pathlib import Path
 from random import Random
 
 from .build import build
-from .configuration import Configuration, choose
+from .configuration import Configuration, choose, choose_for_launcher
 from .generator import Generator
 from .judge import Failure, Judge, Verdict
+from .launcher import LauncherJudge
 from .oracle import Truth, find_truth
 from .program import Program
 
@@ -24,6 +25,7 @@ PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parents[1]
 TEST_ERROR = "test-error"
 SEEDS_LISTED = 12
+JUDGING_MODULES = ("__init__", "judge", "launcher", "sweep")
 
 
 def kdlink() -> str:
@@ -36,7 +38,7 @@ def kdlink() -> str:
 
 def cache_version() -> str:
     """Changes with any module that decides what the cache holds."""
-    modules = sorted(path for path in PACKAGE.glob("*.py") if path.stem not in ("__init__", "judge", "sweep"))
+    modules = sorted(path for path in PACKAGE.glob("*.py") if path.stem not in JUDGING_MODULES)
     return hashlib.sha256(b"".join(path.read_bytes() for path in modules)).hexdigest()[:12]
 
 
@@ -45,6 +47,7 @@ class Sweep:
     kdlink: str
     cache: Path | None
     keep: Path | None
+    uses_launcher: bool
 
     def prepare(self, seed: int, folder: Path, configuration: Configuration, program: Program) -> Truth:
         """Fills `folder` with the seed's files, from the cache if they are there."""
@@ -63,13 +66,16 @@ class Sweep:
 
     def judge(self, seed: int) -> tuple[Configuration, Verdict]:
         rng = Random(seed)
-        configuration = choose(rng)
+        configuration = choose_for_launcher(rng) if self.uses_launcher else choose(rng)
         program = Generator(rng, configuration).generate()
         with tempfile.TemporaryDirectory(prefix="kdlink-sweep-") as name:
             folder = Path(name)
             try:
-                truth = self.prepare(seed, folder, configuration, program)
-                verdict = Judge(self.kdlink, folder, configuration, program, truth).judge()
+                if self.uses_launcher:
+                    verdict = LauncherJudge(self.kdlink, folder, configuration, program).judge()
+                else:
+                    truth = self.prepare(seed, folder, configuration, program)
+                    verdict = Judge(self.kdlink, folder, configuration, program, truth).judge()
             except Exception as error:  # noqa: BLE001 - One broken seed is reported, and must not end a long sweep.
                 verdict = Verdict([Failure(TEST_ERROR, "the test", "-", f"{type(error).__name__}: {error}")])
             if self.keep and verdict.failures:
@@ -92,7 +98,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, help="how many seeds")
     parser.add_argument("--jobs", type=int, metavar="N", help="seeds at a time; one for each core by default")
-    parser.add_argument("--cache", type=Path, metavar="DIR", help="keep builds here, so that a rerun only runs kdlink")
+    # What the launcher builds depends on kdlink, so none of it can be kept for the next sweep.
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--cc", action="store_true", help="build other programs, as HIP and through `kdlink cc`")
+    either.add_argument("--cache", type=Path, metavar="DIR", help="keep builds here, so that a rerun only runs kdlink")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="copy each failing seed's files and commands here")
     return parser.parse_args()
 
@@ -100,7 +109,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     seeds = range(arguments.first, arguments.first + arguments.count)
-    sweep = Sweep(kdlink(), arguments.cache and arguments.cache / cache_version(), arguments.keep)
+    sweep = Sweep(kdlink(), arguments.cache and arguments.cache / cache_version(), arguments.keep, arguments.cc)
     counts: Counter[str] = Counter()
     failing_seeds: dict[str, list[int]] = defaultdict(list)
     with ProcessPoolExecutor(arguments.jobs) as pool:
