@@ -62,6 +62,7 @@ class LauncherJudge(Judge):
         self.verdict.counts[f"seeds linked in the mode {self.launch.mode}"] += 1
         self.verdict.counts["seeds with files merged"] += "files as a whole" in answer.stderr
         self.verdict.counts["seeds with a warm cache"] += any((self.folder / "cache").rglob("llvmcache-*"))
+        self.verdict.counts.update({f"seeds warned of [{finding['rule']}]" for finding in answer.findings("warning")})
         self.judge_warm_link(answer, linked)
         build = self.observe(linked) if self.configuration.route.is_lto else read_objects(self.folder, logs)
         self.truth = find_truth(self.configuration, self.program, build)
