@@ -16,17 +16,38 @@ const TOOLS: [&str; 5] = [
     "llvm-objdump-22",
 ];
 
+/// The first and the count. With `--cc`, these have every mode, every compiler, both offload drivers,
+/// and objects that were compiled without the launcher.
+const LAUNCHER_SEEDS: [&str; 2] = ["19", "8"];
+
+const LAUNCHER_TOOLS: [&str; 2] = ["ld.lld-19", "llc-22"];
+
 #[test]
 fn an_independent_oracle_finds_no_fault() {
+    sweep(&["0", SEEDS], &[]);
+}
+
+#[test]
+fn an_independent_oracle_finds_no_fault_in_the_launcher() {
+    let [first, count] = LAUNCHER_SEEDS;
+    sweep(&["--cc", first, count], &LAUNCHER_TOOLS);
+}
+
+fn sweep(arguments: &[&str], more_tools: &[&str]) {
     let Some(python) = tools::find("python3") else {
         return;
     };
-    if TOOLS.iter().any(|name| tools::find(name).is_none()) {
+    if TOOLS
+        .iter()
+        .chain(more_tools)
+        .any(|name| tools::find(name).is_none())
+    {
         return;
     }
     let sweep = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sweep");
     let output = Command::new(python)
-        .args([sweep, "0", SEEDS])
+        .arg(sweep)
+        .args(arguments)
         .env("KDLINK", env!("CARGO_BIN_EXE_kdlink"))
         .output()
         .expect("python starts");
