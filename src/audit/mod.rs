@@ -144,7 +144,8 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
     };
     faults.extend(
         stack::beyond_runtime_limit(possible, judged, stack_limit)
-            .or_else(|| stack::no_room_to_grow(evident_calls, judged, stack_limit)),
+            .or_else(|| stack::no_room_to_grow(evident_calls, judged, stack_limit))
+            .or_else(|| stack::no_room_for_alloca(possible, judged, stack_limit)),
     );
     faults.extend(stack::doubts(possible));
     faults.extend(allocation::unknown_registers(possible));

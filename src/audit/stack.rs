@@ -71,6 +71,12 @@ pub(super) fn no_room_to_grow(case: Case, judged: &Allocation, limit: u32) -> Op
         .then(|| case.fault(Problem::UnknownFrame(case.culprit(covered))))
 }
 
+/// The same behind a pointer, where a guess can make up a cycle but not an `alloca`.
+pub(super) fn no_room_for_alloca(case: Case, judged: &Allocation, limit: u32) -> Option<Fault> {
+    let path = case.solution.growing_path(case.kernel.function)?;
+    no_room_to_grow(case, judged, limit).filter(|_| case.program[path.function].dynamic_alloca)
+}
+
 pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
     let need = &case.plan.need;
     let problems = [

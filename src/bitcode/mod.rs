@@ -10,7 +10,10 @@
 //! that holds for the whole program. So the compiler is given the attribute under a name that means
 //! nothing to it, and the link corrects the name.
 
+mod lds;
 mod stream;
+
+pub(crate) use lds::{LdsUsers, stem};
 
 use stream::{Block, Entry, Nested, Record, SharedAbbreviations};
 
@@ -27,9 +30,12 @@ const FULL_SUMMARY: u64 = 24;
 const PRODUCER_RECORD: u64 = 1;
 const VARIABLE_RECORD: u64 = 7;
 const FUNCTION_RECORD: u64 = 8;
+const ALIAS_RECORD: u64 = 14;
 const HASH_RECORD: u64 = 17;
 const INLINE_ASSEMBLY_RECORD: u64 = 30;
 const METADATA_STRINGS_RECORD: u64 = 35;
+
+const LDS_ADDRESS_SPACE: usize = 3;
 
 /// A module flag that is off for ThinLTO and on for full LTO. Modules that disagree on it cannot be
 /// merged, and one that lacks it goes with either. So it is given a name that means nothing.
@@ -55,17 +61,32 @@ pub(crate) enum Lto {
 pub(crate) struct Bitcode {
     /// The major version of the LLVM that wrote it.
     pub producer: Option<u32>,
-    pub defined_functions: Vec<String>,
-    pub declared_functions: Vec<String>,
-    /// Defined or not.
-    pub variables: Vec<String>,
     /// Whether some inline assembly has an AGPR among its operands or clobbers.
     pub names_agprs: bool,
+    /// Every variable, function and alias, in the order in which the summary numbers them.
+    symbols: Vec<Symbol>,
+    /// By a symbol's number, those that it calls or names. `None` if there is no summary.
+    references: Option<Vec<(usize, Vec<usize>)>>,
     modules: usize,
     has_hash: bool,
     summary_bit: Option<usize>,
     split_flag_byte: Option<usize>,
     dormant_bits: Vec<usize>,
+}
+
+#[derive(Debug)]
+struct Symbol {
+    name: String,
+    kind: SymbolKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum SymbolKind {
+    DefinedFunction,
+    DeclaredFunction,
+    Variable,
+    LdsVariable,
+    Alias,
 }
 
 impl Bitcode {
@@ -91,6 +112,26 @@ impl Bitcode {
             bitcode.add_symbol(&symbol, strings)?;
         }
         Some(bitcode)
+    }
+
+    pub fn defined_functions(&self) -> impl Iterator<Item = &str> {
+        self.names(SymbolKind::DefinedFunction)
+    }
+
+    pub fn declared_functions(&self) -> impl Iterator<Item = &str> {
+        self.names(SymbolKind::DeclaredFunction)
+    }
+
+    /// Defined or not.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.names(SymbolKind::Variable)
+    }
+
+    fn names(&self, kind: SymbolKind) -> impl Iterator<Item = &str> {
+        self.symbols
+            .iter()
+            .filter(move |symbol| symbol.kind == kind)
+            .map(|symbol| &*symbol.name)
     }
 
     /// Whether it was compiled for ThinLTO, whichever summary it has now. Only then has it a hash.
@@ -135,7 +176,7 @@ impl Bitcode {
                 }
                 Entry::Nested(block) => self.read_block(block, &shared)?,
                 Entry::Record(record) => match record.code {
-                    VARIABLE_RECORD | FUNCTION_RECORD => symbols.push(record),
+                    VARIABLE_RECORD | FUNCTION_RECORD | ALIAS_RECORD => symbols.push(record),
                     HASH_RECORD => self.has_hash = true,
                     _ => {}
                 },
@@ -146,7 +187,13 @@ impl Bitcode {
 
     fn read_block(&mut self, block: Nested, shared: &SharedAbbreviations) -> Option<()> {
         match block.id {
-            THIN_SUMMARY | FULL_SUMMARY => self.summary_bit = Some(block.id_bit),
+            THIN_SUMMARY | FULL_SUMMARY => {
+                self.summary_bit = Some(block.id_bit);
+                let references = self.references.insert(Vec::new());
+                block
+                    .enter(shared)
+                    .each_record(|record| references.extend(lds::references(&record)))?;
+            }
             ATTRIBUTE_GROUPS => block
                 .enter(shared)
                 .each_record(|group| self.find_dormant(&group))?,
@@ -195,16 +242,22 @@ impl Bitcode {
     }
 
     /// The record starts with its name's offset and size. A function's goes on with its type, its
-    /// calling convention, and whether it lacks a body.
+    /// calling convention, and whether it lacks a body. A variable's has its type, and then its address space
+    /// above two flags.
     fn add_symbol(&mut self, symbol: &Record, strings: &[u8]) -> Option<()> {
         let field = |index: usize| usize::try_from(*symbol.fields.get(index)?).ok();
         let name = strings.get(field(0)?..)?.get(..field(1)?)?;
-        let list = match symbol.code {
-            VARIABLE_RECORD => &mut self.variables,
-            _ if field(4)? == 0 => &mut self.defined_functions,
-            _ => &mut self.declared_functions,
+        let kind = match symbol.code {
+            VARIABLE_RECORD if field(3)? >> 2 == LDS_ADDRESS_SPACE => SymbolKind::LdsVariable,
+            VARIABLE_RECORD => SymbolKind::Variable,
+            ALIAS_RECORD => SymbolKind::Alias,
+            _ if field(4)? == 0 => SymbolKind::DefinedFunction,
+            _ => SymbolKind::DeclaredFunction,
         };
-        list.push(String::from_utf8_lossy(name).into_owned());
+        self.symbols.push(Symbol {
+            name: String::from_utf8_lossy(name).into_owned(),
+            kind,
+        });
         Some(())
     }
 }
@@ -247,6 +300,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         let mut changed = bytes.to_vec();
         bitcode.choose(Lto::Thin, &mut changed);
         bitcode.wake_attributes(&mut changed);
+        LdsUsers::among(&[&bitcode]);
     }
 }
 

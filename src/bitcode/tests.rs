@@ -8,6 +8,14 @@ const SOURCE: &str = r#"
     int plain(int x) { asm("v_mov_b32 %0, %1 ; a0" : "=v"(x) : "v"(x)); return elsewhere(counter + x); }
     #ifdef CONSTRAINTS
     int parked(int x) { asm volatile("" CONSTRAINTS); return x; }
+    #endif
+    #ifdef LDS
+    static __attribute__((address_space(3), loader_uninitialized)) volatile int tile[9];
+    __attribute__((noinline)) int user(int i) { return tile[i]; }
+    int other_name(int) __attribute__((alias("user")));
+    int caller(int i) { return plain(i) + other_name(i); }
+    int (*table)(int) = caller;
+    int by_table(int i) { return table(i); }
     #endif"#;
 
 fn compile(clang: &str, flags: &[&str]) -> Option<Vec<u8>> {
@@ -43,9 +51,9 @@ fn symbols_and_producer_are_read() {
         };
         let bitcode = Bitcode::read(&bytes).unwrap();
         assert_eq!(bitcode.producer, Some(version));
-        assert_eq!(bitcode.defined_functions, ["plain"]);
-        assert_eq!(bitcode.declared_functions, ["elsewhere"]);
-        assert!(bitcode.variables.contains(&"counter".to_owned()));
+        assert!(bitcode.defined_functions().eq(["plain"]));
+        assert!(bitcode.declared_functions().eq(["elsewhere"]));
+        assert!(bitcode.variables().any(|name| name == "counter"));
         assert!(bitcode.can_be_thin() && !bitcode.names_agprs);
     }
 }
@@ -66,6 +74,30 @@ fn every_spelling_of_an_agpr_is_found() {
             bitcode.names_agprs && !bitcode.can_be_thin(),
             "{constraints}"
         );
+    }
+}
+
+#[test]
+fn the_users_of_lds_are_found_and_without_a_summary_all_may_be() {
+    for (clang, lto) in [
+        ("clang-19", "-flto=thin"),
+        ("clang-22", "-flto=thin"),
+        ("clang-23", "-flto=full"),
+        ("clang-22", "-fno-lto"),
+    ] {
+        let Some(bytes) = compile(clang, &["-DLDS", lto]) else {
+            return;
+        };
+        let bitcode = Bitcode::read(&bytes).unwrap();
+        let users = LdsUsers::among(&[&bitcode]);
+        let found = ["user.llvm.7", "caller", "by_table", "plain", "elsewhere"]
+            .map(|name| users.contains(name));
+        assert_eq!(
+            found,
+            [true, true, true, bitcode.references.is_none(), false],
+            "{clang} {lto}"
+        );
+        assert!(lto != "-flto=thin" || bitcode.references.is_some());
     }
 }
 

@@ -297,6 +297,12 @@ impl<'i> FunctionReader<'i> {
                 .flat_map(|jump| &jump.callees)
                 .copied()
                 .collect(),
+            chosen_calls: jumps
+                .clone()
+                .filter(|jump| jump.callees.len() > 1 || jump.indirect)
+                .flat_map(|jump| &jump.callees)
+                .copied()
+                .collect(),
             calls_indirectly: jumps.clone().any(|jump| jump.indirect),
             takes_addresses: self.taken(of, trace),
             data_references: trace.seen.data.iter().copied().collect(),

@@ -67,6 +67,8 @@ pub(crate) struct CodeFunction {
     pub conduct: Conduct,
     /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
     pub calls: Vec<u64>,
+    /// Those of `calls` that one instruction chooses between. To its compiler that was a call through a pointer.
+    pub chosen_calls: Vec<u64>,
     /// Whether some call or tail call has a target that could not be worked out.
     pub calls_indirectly: bool,
     /// Functions whose address it computes or loads, and then does more with than call.

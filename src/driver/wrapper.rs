@@ -69,8 +69,15 @@ impl WrapperLine {
         Ok(line)
     }
 
-    /// The run of lld that the wrapper would come to for a GPU. It has `input` where the device code goes.
-    pub fn device_link(&self, gpu: &str, input: &Path, scratch: &Path) -> Result<Step> {
+    /// The run of lld that the wrapper would come to for a GPU. It has `input` where the device code goes,
+    /// and names its by-products after `binary`.
+    pub fn device_link(
+        &self,
+        gpu: &str,
+        input: &Path,
+        binary: &Path,
+        scratch: &Path,
+    ) -> Result<Step> {
         let own = [
             &format!("--target={TRIPLE}"),
             &format!("-mcpu={gpu}"),
@@ -80,6 +87,9 @@ impl WrapperLine {
         ];
         let mut arguments = Vec::from(own.map(OsString::from));
         arguments.extend(self.device_arguments.iter().cloned().chain([input.into()]));
+        let mut image = binary.as_os_str().to_owned();
+        image.push(format!(".amdgcn.{gpu}.img"));
+        arguments.extend(["-o".into(), image]);
         let mut plan = DriverPlan::ask(&self.clang, &arguments, scratch)?;
         plan.steps
             .pop()

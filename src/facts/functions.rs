@@ -113,9 +113,16 @@ impl Merger<'_, '_> {
                 .iter()
                 .filter_map(|&id| self.program[id].address)
                 .collect();
+            let chosen = std::mem::take(&mut self.code[index].chosen_calls);
+            let mut added: Vec<_> = chosen
+                .into_iter()
+                .filter_map(|address| self.callee_at(address))
+                .collect();
             if self.code[index].conduct.calls_unawares {
-                self.program.functions[index].added_calls = calls.clone();
+                added.extend(&calls);
             }
+            distinct(&mut added);
+            self.program.functions[index].added_calls = added;
             self.program.functions[index].calls = calls;
         }
     }

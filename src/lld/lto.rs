@@ -20,19 +20,31 @@ pub(crate) fn unit_name(file: &str) -> Option<String> {
 
 /// The compiler only warns when it makes a trap of an LDS access, as `... in function NAME TYPE: ...`.
 /// Machine code shows most such traps too, which matters since a cached module warns no more.
-pub(crate) fn mark_trapped_lds(warnings: &str, program: &mut Program) {
-    let names: FxHashSet<_> = functions_with_trapped_lds(warnings).collect();
+/// `uses_lds` adds what a caller knows from the bitcode.
+pub(crate) fn mark_lds(warnings: &str, uses_lds: &dyn Fn(&str) -> bool, program: &mut Program) {
+    let lines = warnings.lines().filter(|line| line.ends_with(TRAP_WARNING));
+    let trapping: FxHashSet<_> = lines
+        .filter_map(|line| line.split_once(" in function ")?.1.split(' ').next())
+        .collect();
     for function in &mut program.functions {
-        let is_compiled_here = function
+        if !function
             .unit
-            .is_some_and(|unit| program.units[unit.index()].is_unread);
-        if is_compiled_here && function.traps && names.contains(&*function.name) {
+            .is_some_and(|unit| program.units[unit.index()].is_unread)
+        {
+            continue;
+        }
+        let mut names = std::iter::once(&function.name).chain(&function.aliases);
+        function.has_baked_lds |= !function.is_kernel && names.clone().any(|name| uses_lds(name));
+        if function.traps && names.any(|name| trapping.contains(&**name)) {
             (function.lds_trap, function.has_baked_lds) = (LdsTrap::Evident, true);
         }
     }
 }
 
-pub(crate) fn functions_with_trapped_lds(warnings: &str) -> impl Iterator<Item = &str> {
-    let lines = warnings.lines().filter(|line| line.ends_with(TRAP_WARNING));
-    lines.filter_map(|line| line.split_once(" in function ")?.1.split(' ').next())
+#[cfg(all(feature = "cli", unix))]
+pub(crate) fn without_trap_warnings(warnings: &str) -> String {
+    let others = warnings
+        .lines()
+        .filter(|line| !line.is_empty() && !line.ends_with(TRAP_WARNING));
+    Vec::from_iter(others).join("\n")
 }

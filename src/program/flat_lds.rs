@@ -5,7 +5,7 @@
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a register holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +27,9 @@ pub(crate) enum LdsSource<R> {
 
 pub(crate) struct FlatLds<R> {
     registers: FxHashMap<R, Holds>,
+    /// The VGPRs that the base was copied to, and that no instruction has read since. Such a copy is half of
+    /// a flat pointer that is passed to a callee or returned.
+    unread_copies: FxHashSet<R>,
     tests_a_pointer: bool,
     follows_a_pointer: bool,
     has_own_address: bool,
@@ -36,6 +39,7 @@ impl<R> Default for FlatLds<R> {
     fn default() -> Self {
         Self {
             registers: FxHashMap::default(),
+            unread_copies: FxHashSet::default(),
             tests_a_pointer: false,
             follows_a_pointer: false,
             has_own_address: false,
@@ -60,7 +64,10 @@ impl<R: Copy + Eq + Hash> FlatLds<R> {
         let (mut reads_base, mut reads_null, mut last) = (false, false, None);
         for source in sources {
             let holds = match source {
-                LdsSource::Register(register) => self.registers.get(&register).copied(),
+                LdsSource::Register(register) => {
+                    self.unread_copies.remove(&register);
+                    self.registers.get(&register).copied()
+                }
                 LdsSource::ApertureBase => Some(Holds::ApertureBase),
                 LdsSource::MinusOne => Some(Holds::Null),
             };
@@ -80,7 +87,13 @@ impl<R: Copy + Eq + Hash> FlatLds<R> {
         } else {
             (is_choice && reads_null).then_some(Holds::ConvertedPointer)
         };
+        let copies_base_to_lanes =
+            result == Some(Holds::ApertureBase) && mnemonic.starts_with("v_");
         for register in results {
+            self.has_own_address |= self.unread_copies.remove(&register);
+            if copies_base_to_lanes {
+                self.unread_copies.insert(register);
+            }
             match result {
                 Some(holds) => self.registers.insert(register, holds),
                 None => self.registers.remove(&register),
@@ -89,6 +102,8 @@ impl<R: Copy + Eq + Hash> FlatLds<R> {
     }
 
     pub fn has_own_addresses(&self) -> bool {
-        self.has_own_address || self.follows_a_pointer && !self.tests_a_pointer
+        self.has_own_address
+            || !self.unread_copies.is_empty()
+            || self.follows_a_pointer && !self.tests_a_pointer
     }
 }

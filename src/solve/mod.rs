@@ -176,8 +176,16 @@ impl Solution {
     fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
         // A compiler adds up the frames on a path, but neither a second trip round a cycle nor the
         // bytes of a manifest. Those would take the room that it left for the frames below.
-        let has_declared_frame = |id| program[id].frame.source == Some(Source::Manifest);
-        if self.is_cycle(component) || self.functions(component).any(has_declared_frame) {
+        let is_uncounted = |id| {
+            let function: &Function = &program[id];
+            let has_added_callees =
+                !function.added_calls.is_empty() || function.declared_targets.is_some();
+            function.frame.source == Some(Source::Manifest)
+|| !function.frame.exact && has_added_callees
+// LLVM 19 counts nothing for a call through a weak alias, and a linked file may not show which names were weak.
+|| !function.aliases.is_empty() && !function.is_kernel
+        };
+        if self.is_cycle(component) || self.functions(component).any(is_uncounted) {
             usage.unseen.frame = usage.open.frame;
         }
         // LLVM cuts a cycle of several functions at one call, and may lose the registers behind it.

@@ -87,20 +87,16 @@ impl Cache {
         ]
     }
 
-    /// Vouches for the entries that lld has added, except those that name one of `warned_of`. Their
-    /// warning must come again, and so they are compiled again.
-    pub fn seal(self, warned_of: &[&str]) {
+    /// Vouches for the entries that lld has added. Only a link that succeeded may: lld also stores a module
+    /// in which it has reported an error, and would not report that again.
+    pub fn seal(self) {
         let checksums: Checksums = entries(&self.folder)
             .into_iter()
             .filter_map(|name| {
-                if let Some(&known) = self.sound.get(&name) {
-                    return Some((name, known));
-                }
-                let bytes = fs::read(self.folder.join(&name)).ok()?;
-                let is_warned_of = warned_of
-                    .iter()
-                    .any(|function| memchr::memmem::find(&bytes, function.as_bytes()).is_some());
-                (!is_warned_of).then(|| (name, checksum(&bytes)))
+                let known = self.sound.get(&name).copied();
+                let found =
+                    known.or_else(|| Some(checksum(&fs::read(self.folder.join(&name)).ok()?)))?;
+                Some((name, found))
             })
             .collect();
         if checksums != self.sound

@@ -14,8 +14,8 @@ use super::cache::Cache;
 use super::host_input::DeviceModule;
 use super::run::Stop;
 use super::{Launch, Mode};
-use crate::bitcode::{Bitcode, Lto, major_version};
-use crate::commands::link::job::{Job, LinkOutput};
+use crate::bitcode::{Bitcode, LdsUsers, Lto, major_version, stem};
+use crate::commands::link::job::{Job, LinkOutput, OUTPUT_FOLDER};
 use crate::container::{self, Kind};
 use crate::driver::{Step, interrupt};
 use crate::error::{Error, Result};
@@ -35,6 +35,12 @@ const IMPORT_EVERYTHING: [&str; 2] = [
 const WHOLE_PROGRAM: [&str; 2] = [
     "-plugin-opt=-amdgpu-internalize-symbols",
     "--lto-partitions=",
+];
+/// Any call that remains costs a kernel the SGPRs of the calling convention, and often a wave. The inliner
+/// takes far larger functions for a GPU than ThinLTO imports by default: 100 instructions, and fewer at each level.
+const IMPORT_LIMITS: [&str; 2] = [
+    "-plugin-opt=-import-instr-limit=300",
+    "-plugin-opt=-import-instr-evolution-factor=1",
 ];
 /// How often the part that is merged may grow before all is.
 const PARTIAL_TRIES: usize = 2;
@@ -69,7 +75,8 @@ struct Attempts<'a> {
     link: &'a DeviceLink,
     launch: &'a Launch<'a>,
     lld: Lld,
-    modules: Vec<ReadModule<'a>>,
+    modules: &'a [ReadModule<'a>],
+    lds_users: LdsUsers<'a>,
     /// Whether no function needs AGPRs for inline assembly, so that all may be told so.
     spares_agprs: bool,
 }
@@ -95,13 +102,42 @@ impl DeviceLink {
         self.has_met_modules = true;
     }
 
+    fn read_modules(&self) -> Result<Vec<ReadModule<'_>>> {
+        // A library that is named twice would otherwise define everything twice.
+        let mut seen = FxHashSet::default();
+        let distinct = self
+            .modules
+            .iter()
+            .filter(|module| seen.insert(&module.bytes[..]));
+        let modules = distinct.map(|module| {
+            let is_bitcode = container::identify(&module.bytes) == Some(Kind::Bitcode);
+            let read = || {
+                Bitcode::read(&module.bytes)
+                    .ok_or_else(|| Error::file(&module.label, "its device bitcode is damaged"))
+            };
+            Ok(ReadModule {
+                module,
+                bitcode: is_bitcode.then(read).transpose()?,
+            })
+        });
+        modules.collect()
+    }
+
+    /// Whether it has no input: no module, and no file among its words.
     pub fn is_empty(&self) -> bool {
         self.modules.is_empty()
+            && !self
+                .words
+                .iter()
+                .flatten()
+                .map(Path::new)
+                .any(|path| path.is_file() && Some(path) != self.output.as_deref())
     }
 }
 
 pub(super) fn link(link: &DeviceLink, launch: &Launch) -> Result<LinkedGpu, Stop> {
-    let attempts = Attempts::new(link, launch)?;
+    let modules = link.read_modules()?;
+    let attempts = Attempts::new(link, &modules, launch)?;
     let is_thin = |read: &ReadModule| {
         launch.mode != Mode::Lto && read.bitcode.as_ref().is_some_and(Bitcode::can_be_thin)
     };
@@ -121,7 +157,8 @@ pub(super) fn link(link: &DeviceLink, launch: &Launch) -> Result<LinkedGpu, Stop
         let may_be_cured = !obstacles.is_empty()
             || matches!(result, Err(Error::DoesNotLink(_) | Error::Linker(_)));
         if !may_be_cured || !thin.contains(&true) {
-            let (described, output) = result?;
+            let (mut described, output) = result?;
+            drop_harmless_warnings(&mut described);
             let note = reason.map(|reason: String| attempts.note(&described, &thin, &reason));
             return Ok(LinkedGpu {
                 described,
@@ -150,6 +187,17 @@ pub(super) fn link(link: &DeviceLink, launch: &Launch) -> Result<LinkedGpu, Stop
     }
 }
 
+/// lld warns of a trap for LDS in a copy of a function that was inlined everywhere, and that no kernel
+/// reaches. Where a kernel does reach one, there is a finding of kdlink's own.
+fn drop_harmless_warnings(described: &mut CodeObject) {
+    described.findings.retain_mut(|finding| {
+        if finding.rule == Rule::Linker {
+            finding.message = lto::without_trap_warnings(&finding.message);
+        }
+        !finding.message.is_empty()
+    });
+}
+
 /// The findings that compiling modules together may remove. A doubt about LDS is one too.
 fn obstacles(described: &CodeObject) -> Vec<&Finding> {
     let is_obstacle = |finding: &&Finding| match finding.rule {
@@ -161,25 +209,8 @@ fn obstacles(described: &CodeObject) -> Vec<&Finding> {
 }
 
 impl<'a> Attempts<'a> {
-    fn new(link: &'a DeviceLink, launch: &'a Launch) -> Result<Self> {
-        // A library that is named twice would otherwise define everything twice.
-        let mut seen = FxHashSet::default();
-        let distinct = link
-            .modules
-            .iter()
-            .filter(|module| seen.insert(&module.bytes[..]));
-        let modules = distinct.map(|module| {
-            let is_bitcode = container::identify(&module.bytes) == Some(Kind::Bitcode);
-            let read = || {
-                Bitcode::read(&module.bytes)
-                    .ok_or_else(|| Error::file(&module.label, "its device bitcode is damaged"))
-            };
-            Ok(ReadModule {
-                module,
-                bitcode: is_bitcode.then(read).transpose()?,
-            })
-        });
-        let modules = modules.collect::<Result<Vec<_>>>()?;
+    fn new(link: &'a DeviceLink, modules: &'a [ReadModule], launch: &'a Launch) -> Result<Self> {
+        let bitcodes = Vec::from_iter(modules.iter().filter_map(|read| read.bitcode.as_ref()));
         let is_overridden = std::env::var_os("KDLINK_LINKER").is_some_and(|name| !name.is_empty());
         let planned = Some(&*link.lld).filter(|_| !is_overridden);
         Ok(Self {
@@ -187,10 +218,8 @@ impl<'a> Attempts<'a> {
             launch,
             // The plan's may be missing, or be a kdlink that stands in for lld.
             lld: Lld::find(planned, None).or_else(|_| Lld::find(None, None))?,
-            spares_agprs: !modules
-                .iter()
-                .filter_map(|read| read.bitcode.as_ref())
-                .any(|bitcode| bitcode.names_agprs),
+            spares_agprs: !bitcodes.iter().any(|bitcode| bitcode.names_agprs),
+            lds_users: LdsUsers::among(&bitcodes),
             modules,
         })
     }
@@ -221,13 +250,26 @@ impl<'a> Attempts<'a> {
     fn run_lld(&self, thin: &[bool], folding: &[OsString]) -> Result<(CodeObject, LinkOutput)> {
         let scratch =
             tempfile::tempdir_in(self.launch.scratch).map_err(Error::at(self.launch.scratch))?;
-        let [before, after] = self.words(self.is_whole(thin))?;
+        let is_whole = self.is_whole(thin);
+        let [before, after] = self.words(is_whole)?;
+        // lld saves a module's temporaries beside it, and those of the output's folder are delivered.
+        let saves_temporaries = before
+            .iter()
+            .chain(&after)
+            .any(|word| word.to_string_lossy().contains("save-temps"));
+        let folder = scratch.path().join(if saves_temporaries {
+            OUTPUT_FOLDER
+        } else {
+            "modules"
+        });
+        std::fs::create_dir(&folder).map_err(Error::at(&folder))?;
         let mut command_line = CommandLine::default();
         command_line.extend(&["--gc-sections".into(), "--no-dependent-libraries".into()]);
+        command_line.extend(&IMPORT_LIMITS.map(OsString::from));
         command_line.extend(&before);
         command_line
             .arguments
-            .extend(self.write_modules(thin, scratch.path())?);
+            .extend(self.write_modules(thin, &folder)?);
         command_line.extend(&after);
         let gpu = command_line.processor.clone().unwrap_or_default();
         let name = OsString::from_iter([self.link.binary.as_os_str(), ".".as_ref(), gpu.as_ref()]);
@@ -246,23 +288,13 @@ impl<'a> Attempts<'a> {
             files: &OpenFiles::default(),
             output: name.as_ref(),
             keep_facts: false,
+            uses_lds: &|symbol| !is_whole && self.lds_users.contains(symbol),
             context: self.launch.context,
             scratch: &scratch,
         }
         .run();
-        let printed = match &result {
-            Ok((described, _)) => Some(
-                described
-                    .findings
-                    .iter()
-                    .find(|finding| finding.rule == Rule::Linker)
-                    .map_or("", |finding| &finding.message),
-            ),
-            Err(Error::DoesNotLink(message)) => Some(&**message),
-            Err(_) => None,
-        };
-        if let Some((cache, printed)) = cache.zip(printed) {
-            cache.seal(&Vec::from_iter(lto::functions_with_trapped_lds(printed)));
+        if let Some(cache) = cache.filter(|_| result.is_ok()) {
+            cache.seal();
         }
         result
     }
@@ -358,30 +390,20 @@ impl<'a> Attempts<'a> {
     fn modules_concerned(&self, obstacles: &[&Finding]) -> Vec<usize> {
         let mut definers: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
         for (index, read) in self.modules.iter().enumerate() {
-            for name in read
-                .bitcode
-                .iter()
-                .flat_map(|bitcode| &bitcode.defined_functions)
-            {
-                definers.entry(name).or_default().push(index);
+            for name in read.bitcode.iter().flat_map(Bitcode::defined_functions) {
+                definers.entry(stem(name)).or_default().push(index);
             }
         }
-        // ThinLTO gives a suffix to a static function that another module comes to call.
-        let modules_with = |name: &String| {
-            definers
-                .get(name.split(".llvm.").next().unwrap_or(name))
-                .into_iter()
-                .flatten()
-                .copied()
-        };
+        let modules_with = |name: &str| definers.get(stem(name)).into_iter().flatten().copied();
         let named = obstacles
             .iter()
-            .flat_map(|finding| finding.kernel.iter().chain(&finding.chain));
+            .flat_map(|finding| finding.kernel.iter().chain(&finding.chain))
+            .map(String::as_str);
         Reach::new(named.flat_map(modules_with), |index: usize| {
             let declared = self.modules[index]
                 .bitcode
                 .iter()
-                .flat_map(|bitcode| &bitcode.declared_functions);
+                .flat_map(Bitcode::declared_functions);
             declared.flat_map(modules_with)
         })
         .nodes

@@ -44,7 +44,7 @@ pub(super) struct HostInput {
     pub needs_registration: bool,
 }
 
-/// Each file is read once, however many steps name it.
+/// Each file is read once, however many steps name it. No step changes a file that an earlier one has read.
 #[derive(Default)]
 pub(super) struct HostInputs(RefCell<FxHashMap<PathBuf, Rc<HostInput>>>);
 
@@ -77,12 +77,12 @@ impl HostInput {
     }
 
     /// Those that run on `gpu`: built for its modes, or for any.
-    pub fn modules_for(&self, gpu: Target) -> impl Iterator<Item = DeviceModule> {
+    pub fn modules_for(&self, gpu: Target) -> impl Iterator<Item = &DeviceModule> {
         let fitting = self
             .modules
             .iter()
             .filter(move |(own, _)| own.merge(gpu) == Some(gpu));
-        fitting.map(|(_, module)| module.clone())
+        fitting.map(|(_, module)| module)
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -135,9 +135,9 @@ impl HostInput {
 
     /// A host object under `-flto`. The new driver hides device code in one of its constants.
     fn read_bitcode(&mut self, bytes: &[u8]) {
-        let variables = Bitcode::read(bytes).unwrap_or_default().variables;
-        for name in variables
-            .iter()
+        let bitcode = Bitcode::read(bytes).unwrap_or_default();
+        for name in bitcode
+            .variables()
             .filter(|name| !name.starts_with("__hip_fatbin_wrapper"))
         {
             self.fat_binary_ids

@@ -119,8 +119,10 @@ help: give kdlink the compiler itself, or name static libraries with -l";
                 self.host_halves
                     .extend(is_own_host_half.then(|| (output, path.clone())));
             } else if let Some(gpu) = amd_gpu(id) {
-                self.device_halves
-                    .insert(output, input.modules_for(parse_gpu(gpu)?).collect());
+                self.device_halves.insert(
+                    output,
+                    input.modules_for(parse_gpu(gpu)?).cloned().collect(),
+                );
             } else {
                 needs_bundler = true;
             }
@@ -168,7 +170,12 @@ help: give kdlink the compiler itself, or name static libraries with -l";
     }
 
     fn link_waiting(&mut self) -> Result<(), Stop> {
-        let links = std::mem::take(&mut self.waiting);
+        let (empty, links): (Vec<_>, Vec<_>) = std::mem::take(&mut self.waiting)
+            .into_iter()
+            .partition(DeviceLink::is_empty);
+        for path in empty.iter().filter_map(|link| link.output.as_deref()) {
+            file::replace(path, [], None)?;
+        }
         for (link, linked) in links.iter().zip(self.link_all(&links)?) {
             link.output
                 .as_deref()
@@ -214,7 +221,7 @@ help: give kdlink the compiler itself, or name static libraries with -l";
                 self.run(step)
             };
         }
-        self.require_code_for_some_gpu()?;
+
         self.link_waiting()?;
         let output = step.output().unwrap_or_default();
         self.fat_binary = Some(output.clone());
@@ -230,6 +237,13 @@ help: give kdlink the compiler itself, or name static libraries with -l";
                 None => return self.run(step),
             }
         }
+        // A GPU that no object has code for is left out.
+        entries.retain(|(_, bytes)| !bytes.is_empty());
+        let gpus = entries
+            .iter()
+            .map(|(gpu, _)| parse_gpu(gpu))
+            .collect::<Result<Vec<_>, _>>()?;
+        self.note_objects_left_out(&gpus)?;
         let entries = Vec::from_iter(entries.iter().map(|(gpu, bytes)| (&**gpu, &bytes[..])));
         Ok(fat_binary::write(
             &entries,
@@ -238,26 +252,28 @@ help: give kdlink the compiler itself, or name static libraries with -l";
         )?)
     }
 
-    /// The old driver links for the GPUs of the link's own flags, and says nothing if they get no code.
-    fn require_code_for_some_gpu(&self) -> Result<(), Error> {
+    /// The old driver links for the GPUs of the link's own flags, and says nothing of code for others.
+    fn note_objects_left_out(&mut self, gpus: &[Target]) -> Result<(), Error> {
         let inputs = self
             .inputs
             .of_link(&self.with_host_halves(self.last.clone()))?;
-        let given = inputs
-            .iter()
-            .find_map(|input| input.modules.first().filter(|_| !input.is_archive));
-        match given {
-            Some((gpu, module))
-                if !self.waiting.is_empty() && self.waiting.iter().all(DeviceLink::is_empty) =>
-            {
-                Err(Error::DoesNotLink(format!(
-                    "{} has device code for {gpu}, but no object has any for the GPUs of this link\n\
-                 help: link with the --offload-arch that it was compiled with",
-                    module.label
-                )))
+        let left_out = inputs.iter().filter(|input| {
+            gpus.iter()
+                .all(|&gpu| input.modules_for(gpu).next().is_none())
+        });
+        for (gpu, module) in left_out.filter_map(|input| input.modules.first()) {
+            let message = format!(
+                "{} has device code for {gpu}, and none for the GPUs of this link",
+                module.label
+            );
+            if gpus.is_empty() {
+                return Err(Error::DoesNotLink(
+                    message + "\nhelp: link with the --offload-arch that it was compiled with",
+                ));
             }
-            _ => Ok(()),
+            self.built.notes.push(message);
         }
+        Ok(())
     }
 
     fn embed_fat_binary(&mut self, step: &Step) -> Result<(), Stop> {
@@ -278,7 +294,6 @@ help: give kdlink the compiler itself, or name static libraries with -l";
     }
 
     fn wrapper(&mut self, step: &Step, line: &WrapperLine) -> Result<(), Stop> {
-        // Objects that this command has compiled did not exist when the inputs were first read.
         let inputs = self.inputs.of_link(&line.host_link)?;
         let other = inputs.iter().find(|input| input.has_other_code);
         if other.is_some() || line.host_link.has("-r") {
@@ -302,17 +317,26 @@ help: give kdlink the compiler itself, or name static libraries with -l";
             self.launch.scratch,
             gpus_to_link(&inputs, &line.named_gpus)?,
         );
+        if gpus.is_empty() {
+            return self.run(step);
+        }
         let placeholder = scratch.join("device-code.o");
         file::replace(&placeholder, [], None)?;
+        let result = self.result();
         let steps: Vec<Step> = gpus
             .par_iter()
-            .map(|gpu| line.device_link(&gpu.to_string(), &placeholder, scratch))
+            .map(|gpu| line.device_link(&gpu.to_string(), &placeholder, &result, scratch))
             .collect::<Result<_, _>>()?;
         let links = gpus.iter().zip(&steps).map(|(&gpu, step)| {
             let mut link = DeviceLink::new(step, self.result());
             for word in &step.arguments {
                 if *word == placeholder {
-                    link.add_modules(inputs.iter().flat_map(|input| input.modules_for(gpu)));
+                    link.add_modules(
+                        inputs
+                            .iter()
+                            .flat_map(|input| input.modules_for(gpu))
+                            .cloned(),
+                    );
                 } else {
                     link.add_word(word);
                 }

@@ -36,6 +36,8 @@ pub(crate) use run::Stop;
 
 /// Set where ccache may start kdlink. Every word of its prefix must be a program, so `cc` cannot be one.
 pub(crate) const BEHIND_CCACHE: &str = "KDLINK_BEHIND_CCACHE";
+/// With these the driver has a plan, and runs none of it.
+const RUN_NOTHING: [&str; 2] = ["-###", "-fdriver-only"];
 const OLDEST_CLANG: u32 = 19;
 const OLDEST_FOR_OBJECTS: u32 = 23;
 
@@ -80,6 +82,12 @@ pub(crate) fn cc(
 ) -> Result<Launched, Stop> {
     let mut original = Command::new(compiler);
     original.args(arguments);
+    if arguments
+        .iter()
+        .any(|word| RUN_NOTHING.iter().any(|flag| word == flag))
+    {
+        return Ok(Launched::PassThrough(original));
+    }
     if let Some(settings) = ccache_settings(compiler, arguments, mode) {
         original.envs(settings);
         return Ok(Launched::PassThrough(original));
@@ -91,10 +99,17 @@ pub(crate) fn cc(
         return Ok(Launched::PassThrough(original));
     };
     if !has_relocatable_code(&plan, &inputs)? {
-        plan.steps
+        let Some(link) = plan
+            .steps
             .last()
-            .map_or(Ok(()), |last| verify::refuse_plain_link(last, &inputs))?;
-        return Ok(Launched::PassThrough(original));
+            .filter(|last| verify::may_lose_device_code(last, &inputs))
+        else {
+            return Ok(Launched::PassThrough(original));
+        };
+        run::require_success(compiler, original.status().map_err(Error::at(compiler))?)
+            .and_then(|()| Ok(verify::refuse_unregistered(link)?))
+            .inspect_err(|_| run::remove_output(link))?;
+        return Ok(Launched::Done(Built::default()));
     }
     // As with any diagnostic, there is nobody to tell if this fails.
     let _ = std::io::stderr().write_all(&plan.diagnostics);
@@ -126,23 +141,40 @@ pub(crate) fn cc(
 }
 
 fn has_relocatable_code(plan: &DriverPlan, inputs: &HostInputs) -> Result<bool, Error> {
-    let has = |role| plan.steps.iter().any(|step| step.role() == role);
-    let is_relocatable = |step: &Step| step.has("-fgpu-rdc");
-    if has(Role::DeviceCompile)
-        || has(Role::DeviceLink) && (has(Role::Unbundle) || has(Role::EmbedFatBinary))
-    {
-        return Ok(true);
-    }
-    let Some(wrapper) = plan
+    let is_relocatable = |step: &Step| {
+        ["-fcuda-is-device", "-fgpu-rdc"]
+            .iter()
+            .all(|flag| step.has(flag))
+    };
+    let links_device_code = plan
         .steps
         .iter()
-        .find(|step| step.role() == Role::LinkerWrapper)
-    else {
-        return Ok(false);
-    };
-    let host_link = WrapperLine::read(wrapper, &plan.installed_in)?.host_link;
-    let read = inputs.of_link(&host_link)?;
-    Ok(plan.steps.iter().any(is_relocatable) || read.iter().any(|input| input.has_device_code()))
+        .any(|step| matches!(step.role(), Role::DeviceLink | Role::LinkerWrapper));
+    for step in &plan.steps {
+        let has_code = match step.role() {
+            Role::DeviceCompile => true,
+            _ if !links_device_code => false,
+            // A file that is missing is the run's to report.
+            Role::Unbundle => step.values_after("-input=").iter().any(|path| {
+                inputs
+                    .get(path.as_ref())
+                    .ok()
+                    .is_none_or(|input| input.has_device_code())
+            }),
+            Role::LinkerWrapper => {
+                let host_link = WrapperLine::read(step, &plan.installed_in)?.host_link;
+                inputs
+                    .of_link(&host_link)?
+                    .iter()
+                    .any(|input| input.has_device_code())
+            }
+            _ => is_relocatable(step),
+        };
+        if has_code {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn require_version(compiler: &Path, version: u32, mode: Mode) -> Result<(), Error> {

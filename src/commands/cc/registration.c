@@ -71,13 +71,10 @@ static void register_section(char *at, char *end) {
             at += sizeof(struct entry);
             continue;
         }
-        struct entry e = {.flags = old.flags, .address = old.address, .name = old.name, .size = old.size, .data = old.data};
-        if ((old.flags & KIND_MASK) == MANAGED) {
-            /* An old entry has no room for the second address, and points at a pair of them. */
-            e.managed_pointer = ((void **)old.address)[0];
-            e.address = ((void **)old.address)[1];
-        }
-        register_entry(e);
+        /* An old entry lacks a managed variable's second address, and clang 19 leaves it out too. */
+        if ((old.flags & KIND_MASK) != MANAGED)
+            register_entry((struct entry){.flags = old.flags, .address = old.address, .name = old.name,
+                                          .size = old.size, .data = old.data});
         at += sizeof old;
     }
 }

@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use object::{Object, ObjectSection};
+
 use super::host_input::HostInputs;
 use crate::commands::check;
 use crate::driver::{Role, Step};
@@ -46,30 +48,39 @@ pub(super) fn finished_binary(
 
 /// A link without offload flags takes the new driver's objects and says nothing, and then no kernel
 /// of theirs can be launched.
-pub(super) fn refuse_plain_link(last: &Step, inputs: &HostInputs) -> Result<()> {
+pub(super) fn may_lose_device_code(last: &Step, inputs: &HostInputs) -> bool {
+    let is_link =
+        last.role() == Role::Other && last.value_of("-o").is_some() && !last.has("-cc1as");
     let is_relocatable = last.has("-r") || last.has("--relocatable");
-    if last.role() != Role::Other
-        || last.value_of("-o").is_none()
-        || last.has("-cc1as")
-        || is_relocatable
-    {
+    is_link
+        && !is_relocatable
+        && inputs.of_link(last).is_ok_and(|inputs| {
+            inputs
+                .iter()
+                .any(|input| input.needs_registration && !input.modules.is_empty())
+        })
+}
+
+/// Only such a link's output tells whether it took those members of a library.
+pub(super) fn refuse_unregistered(link: &Step) -> Result<()> {
+    let Some(binary) = link.output().filter(|path| path.is_file()) else {
+        return Ok(());
+    };
+    let bytes = file::map(&binary)?;
+    let has_entries = |file: object::File| {
+        ["llvm_offload_entries", "hip_offloading_entries"]
+            .iter()
+            .any(|name| {
+                file.section_by_name(name)
+                    .is_some_and(|section| section.size() > 0)
+            })
+    };
+    if !object::File::parse(&bytes[..]).is_ok_and(has_entries) {
         return Ok(());
     }
-    let objects = last.arguments.iter().map(Path::new);
-    for path in objects
-        .filter(|path| path.extension().is_some_and(|ending| ending == "o") && path.is_file())
-    {
-        if inputs
-            .get(path)
-            .is_ok_and(|input| input.needs_registration && !input.modules.is_empty())
-            && last.output().as_deref() != Some(path)
-        {
-            return Err(Error::DoesNotLink(format!(
-                "{} has relocatable device code, which this link would leave out\n\
-                 help: link with -fgpu-rdc --hip-link, and the offload driver that compiled it",
-                path.display()
-            )));
-        }
-    }
-    Ok(())
+    Err(Error::DoesNotLink(format!(
+        "{} has the host half of relocatable device code, and this link leaves the device half out\n\
+         help: link with -fgpu-rdc --hip-link, and the offload driver that compiled it",
+        binary.display()
+    )))
 }

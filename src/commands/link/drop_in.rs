@@ -99,6 +99,7 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
         files: &files,
         output,
         keep_facts: own.link.keep_facts,
+        uses_lds: &|_| false,
         context: &Context::new(&own.options)?,
         scratch: &crate::lld::scratch_folder()?,
     };

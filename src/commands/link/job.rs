@@ -26,6 +26,9 @@ use crate::report::{CodeObject, Finding, Rule};
 use crate::target::Target;
 use crate::write::Extras;
 
+/// Where in its scratch folder a job has lld write.
+pub(in crate::commands) const OUTPUT_FOLDER: &str = "output";
+
 pub(in crate::commands) struct Job<'j> {
     pub lld: &'j Lld,
     pub command_line: &'j CommandLine,
@@ -33,6 +36,8 @@ pub(in crate::commands) struct Job<'j> {
     /// Only named in messages. The caller writes it.
     pub output: &'j Path,
     pub keep_facts: bool,
+    /// Whether a function that lld compiles is known, by its symbol, to use an LDS variable.
+    pub uses_lds: &'j dyn Fn(&str) -> bool,
     pub context: &'j Context<'j>,
     pub scratch: &'j TempDir,
 }
@@ -105,7 +110,7 @@ impl Job<'_> {
             .map_err(|error| Error::in_objects(error, self.output.display()))?;
         self.protect(placement.unread.iter().map(|input| Path::new(&input.name)))?;
 
-        let amend = &|program: &mut Program| lto::mark_trapped_lds(&first.warnings, program);
+        let amend = &|program: &mut Program| lto::mark_lds(&first.warnings, self.uses_lds, program);
         let code = MachineCode::Link {
             output: &output,
             placement,
@@ -267,7 +272,7 @@ impl Job<'_> {
     /// Where lld writes. It has the output's name, after which lld names other files.
     pub fn scratch_output(&self) -> PathBuf {
         let name = self.output.file_name().unwrap_or("a.out".as_ref());
-        self.scratch.path().join("output").join(name)
+        self.scratch.path().join(OUTPUT_FOLDER).join(name)
     }
 
     fn run_lld(&self, inputs: &Inputs, run: Run) -> Result<Linked> {

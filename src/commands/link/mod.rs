@@ -82,6 +82,7 @@ pub fn link(
             files: &files,
             output,
             keep_facts: link_options.keep_facts,
+            uses_lds: &|_| false,
             context: &context,
             scratch: &scratch,
         };

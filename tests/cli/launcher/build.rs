@@ -120,6 +120,44 @@ fn several_gpus_with_features_and_a_library_named_twice() {
 }
 
 #[test]
+fn links_and_gpus_without_device_code_are_no_error() {
+    with_project(|sandbox| {
+        sandbox.write("plain.cpp", "int main() {}");
+        for compiler in [OLD_DRIVER, NEW_DRIVER] {
+            quiet(cc(sandbox, compiler, "-Qunused-arguments -c plain.cpp"));
+            for input in ["plain.o", "plain.cpp"] {
+                quiet(cc(
+                    sandbox,
+                    compiler,
+                    &format!("-Qunused-arguments --hip-link -no-hip-rt {input}"),
+                ));
+            }
+            cc(sandbox, compiler, "-c near.hip -###")
+                .exits(0)
+                .says("-cc1");
+            assert!(!sandbox.path("near.o").exists());
+        }
+        source(sandbox, "other", "KERNEL void other() {}");
+        quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+        quiet(cc(
+            sandbox,
+            "clang++-22 --offload-arch=gfx942",
+            "-c other.hip",
+        ));
+        link(
+            sandbox,
+            OLD_DRIVER,
+            "--offload-arch=gfx1100 near.o far.o other.o",
+        )
+        .exits(0)
+        .says("other.o has device code for gfx942, and none");
+        assert_eq!(code_objects(sandbox).len(), 1);
+        assert_is_right(sandbox);
+        Some(())
+    });
+}
+
+#[test]
 fn objects_of_any_mode_or_none_link_together() {
     with_project(|sandbox| {
         for compiler in [OLD_DRIVER, NEW_DRIVER] {

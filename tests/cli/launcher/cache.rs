@@ -82,6 +82,24 @@ fn damage_costs_only_time() {
 }
 
 #[test]
+fn a_module_with_an_error_fails_every_link() {
+    with_project(|sandbox| {
+        source(
+            sandbox,
+            "far",
+            r#"CALLEE float far(float *p) { asm volatile("v_no_such_thing"); return *p; }"#,
+        );
+        quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+        for _ in 0..2 {
+            link(sandbox, OLD_DRIVER, "near.o far.o")
+                .exits(1)
+                .says("v_no_such_thing");
+        }
+        Some(())
+    });
+}
+
+#[test]
 fn links_may_run_at_once() {
     with_project(|sandbox| {
         quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));

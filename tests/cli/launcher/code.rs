@@ -138,6 +138,72 @@ fn lds_across_files_merges_the_files_concerned() {
     });
 }
 
+/// `own_user` gives `far` an address for `tile`, and `near` has another. On gfx8 nothing in the code shows that.
+#[test]
+fn lds_that_two_files_place_differently_is_merged() {
+    with_project(|sandbox| {
+        source(
+            sandbox,
+            "far",
+            "
+            __attribute__((shared)) volatile float tile[256];
+            CALLEE float far(float *p) { return tile[(int)*p]; }
+            KERNEL void own_user(float *p) { *p = far(p); }",
+        );
+        source(sandbox, "near", "
+            extern __attribute__((shared)) volatile float tile[256];
+            static __attribute__((shared)) volatile float first[512];
+            DEVICE float far(float *);
+            KERNEL void near(float *p) { first[(int)p[1]] = 1; tile[(int)p[2]] = 2; *p = far(p) + first[(int)p[3]]; }");
+        for gpu in ["gfx803", "gfx90a"] {
+            link(
+                sandbox,
+                &format!("clang++-22 --offload-arch={gpu}"),
+                "near.hip far.hip",
+            )
+            .exits(0)
+            .says("2 of 2 files as a whole");
+            assert_eq!(kernels(sandbox)["near"].get("lds"), 3072);
+        }
+        Some(())
+    });
+}
+
+/// `far` has no LDS instruction, and nobody warns of it.
+#[test]
+fn lds_whose_address_is_only_passed_on_is_merged() {
+    with_project(|sandbox| {
+        source(sandbox, "far", "
+            CALLEE float use(volatile float *p) { return p[0] = p[1]; }
+            CALLEE float far(float *p) { __attribute__((shared)) float tile[32]; return use(tile) + use(p); }
+            KERNEL void own_user(float *p) { *p = far(p); }");
+        source(sandbox, "near", "
+            DEVICE float far(float *);
+            KERNEL void near(float *p) { __attribute__((shared)) volatile float own[64]; own[(int)*p] = far(p); }");
+        for (compiler, flags) in [
+            (OLD_DRIVER, "-Xoffload-linker -w"),
+            (NEW_DRIVER, "-O0"),
+            ("clang++-19 --offload-arch=gfx803", ""),
+        ] {
+            link(sandbox, compiler, &format!("{flags} near.hip far.hip"))
+                .exits(0)
+                .says("as a whole");
+            assert_eq!(kernels(sandbox)["near"].get("lds"), 384, "{compiler}");
+        }
+        Some(())
+    });
+}
+
+#[test]
+fn lds_in_a_function_that_is_inlined_needs_no_merging_and_no_warning() {
+    with_project(|sandbox| {
+        source(sandbox, "far", &FAR_WITH_LDS.replace("CALLEE", "DEVICE"));
+        quiet(link(sandbox, OLD_DRIVER, "near.hip far.hip"));
+        assert_eq!(kernels(sandbox)["near"].get("lds"), 1024);
+        Some(())
+    });
+}
+
 #[test]
 fn a_symbol_that_only_lto_drops_does_not_stop_the_link() {
     with_project(|sandbox| {

@@ -86,12 +86,17 @@ fn a_plan_that_is_not_understood_is_refused() {
 fn device_code_that_would_be_lost_is_an_error() {
     with_project(|sandbox| {
         quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
-        Run::of(&mut launcher(
-            sandbox,
-            "clang++-22 -shared near.o far.o -o app.so",
-        ))
-        .exits(1)
-        .says("near.o has relocatable device code");
+        sandbox.tool("ar rcs libnear.a near.o")?;
+        let plain = |inputs: &str| {
+            Run::of(&mut launcher(
+                sandbox,
+                &format!("clang++-22 -shared {inputs} -o app.so"),
+            ))
+        };
+        quiet(plain("-L. -lnear"));
+        for inputs in ["near.o", "-u near -L. -lnear"] {
+            plain(inputs).exits(1).says("leaves the device half out");
+        }
         link(sandbox, OLD_DRIVER, "near.o far.o")
             .exits(1)
             .says("the other offload driver");
