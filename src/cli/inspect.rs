@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::report::Report;
 use crate::{Options, render};
 
+use super::baseline::BaselineFlags;
 use super::output::{self, Status};
 use super::shared::Shared;
 
@@ -30,6 +31,8 @@ pub struct Arguments {
     stack_limit: u32,
     #[command(flatten)]
     shared: Shared,
+    #[command(flatten)]
+    baseline: BaselineFlags,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -82,12 +85,17 @@ fn run(
     } = arguments;
     let mut options = arguments.shared.into_options();
     options.stack_limit = arguments.stack_limit;
-    let report = match format {
+    let baseline = arguments.baseline.read(&inputs, &options)?;
+    let mut report = match format {
         Format::Text | Format::Json => inspect(&inputs, &options),
         Format::Sarif | Format::Markdown | Format::Csv => crate::check(&inputs, &options),
         Format::Dot | Format::Html => crate::explain(&inputs, &options),
     }?;
+    let is_whole = options.targets.is_empty() && options.kernels.is_empty();
     drop(options);
+    arguments
+        .baseline
+        .apply(baseline, &mut report, is_whole, all)?;
     output::print(|out| match format {
         Format::Text => text(&report, all, out),
         Format::Json => render::json(&report, out),

@@ -1,5 +1,6 @@
 //! The `kdlink` program: it parses arguments, calls the library and prints.
 
+mod baseline;
 #[cfg(unix)]
 mod cc;
 mod diff;

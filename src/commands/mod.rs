@@ -1,5 +1,7 @@
 //! The commands: each runs the pipeline over its inputs, and is all that the program calls.
 
+#[cfg(feature = "cli")]
+pub(crate) mod baseline;
 pub mod bytes;
 #[cfg(all(feature = "cli", unix))]
 pub(crate) mod cc;

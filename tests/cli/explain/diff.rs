@@ -67,8 +67,8 @@ fn only_regressions_are_denied() {
         ("deeper", 1),
         ("unbounded", 1),
         ("better", 0),
-        ("fresh", 0),
-        ("gone", 0),
+        ("{better,fresh,gone}", 0),
+("fresh", 2),
         ("typo", 2),
     ] {
         sandbox

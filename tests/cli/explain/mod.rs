@@ -2,7 +2,9 @@
 
 mod budgets;
 mod diff;
+mod figures;
 mod formats;
+mod gate;
 mod page;
 mod wave;
 mod why;

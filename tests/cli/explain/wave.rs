@@ -123,7 +123,7 @@ fn a_descriptor_that_holds_the_module_maximum_needs_only_tighten() {
 }
 
 #[test]
-fn lds_and_the_padding_that_it_causes_must_both_go() {
+fn the_padding_that_lds_causes_goes_with_it() {
     with_tools(|sandbox| {
         let build = |bytes: u64| {
             let source = format!(
@@ -139,11 +139,11 @@ fn lds_and_the_padding_that_it_causes_must_both_go() {
         let advice = &before["why"]["occupancy"];
         assert_eq!(
             column(&advice["steps"], "resource"),
-            json!(["vgprs", "lds"])
+            json!(["lds"])
         );
-        assert_eq!(column(&advice["steps"], "tighten"), json!([false, false]));
-        let limit = advice["steps"][1]["limit"].as_u64().unwrap();
-        assert_eq!(build(limit)?["occupancy"], advice["next_waves"]);
+        assert_eq!(column(&advice["steps"], "tighten"), json!([false]));
+        let limit = advice["steps"][0]["limit"].as_u64().unwrap();
+assert_eq!(build(limit)?["occupancy"], advice["next_waves"]);
         assert_eq!(build(limit + 1)?["occupancy"], before["occupancy"]);
         Some(())
     });

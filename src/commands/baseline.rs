@@ -1,0 +1,270 @@
+//! A baseline: the budget findings and warnings that a code base has today, so that a gate fails only
+//! on new or worse ones. `docs/rules.md` has the format.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use crate::error::{Error, Result};
+use crate::input::file;
+use crate::names::{digest, printable, spellings, without_unit_hash};
+use crate::report::{CodeObject, Field, Finding, Kernel, Report, Rule, Severity};
+
+const HEADER: &str = "kdlink baseline";
+const VERSION: &str = "1";
+/// With these, 10,000 entries stay under 500 KB, and two of them collide once in five million files.
+const DIGEST_DIGITS: usize = 12;
+const LABEL_LENGTH: usize = 24;
+const NO_FIGURE: &str = "-";
+
+#[derive(Default)]
+pub(crate) struct Baseline(BTreeMap<Key, Entry>);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    target: String,
+    rule: String,
+    figure: String,
+    /// Of the kernel's symbol, or of the message of a finding that is about no kernel.
+    digest: String,
+}
+
+struct Entry {
+    amount: u64,
+    /// The start of the kernel's name, for people.
+    label: String,
+}
+
+impl Key {
+    fn is_worse(&self, amount: u64, than: u64) -> bool {
+        if self.figure == Field::Occupancy.name() {
+            amount < than
+        } else {
+            amount > than
+        }
+    }
+}
+
+impl Baseline {
+    pub fn of(report: &Report) -> Self {
+        let mut baseline = Self::default();
+        for object in &report.code_objects {
+            let kernels = by_symbol(&object.kernels);
+            let target = object.full_target();
+            for (key, entry) in object
+                .findings
+                .iter()
+                .flat_map(|finding| entries(finding, target, &kernels))
+            {
+                baseline.add(key, entry);
+            }
+        }
+        baseline
+    }
+
+    /// A library may have several copies of a kernel, and the worst stands for all.
+    fn add(&mut self, key: Key, entry: Entry) {
+        if self
+            .0
+            .get(&key)
+            .is_none_or(|known| key.is_worse(entry.amount, known.amount))
+        {
+            self.0.insert(key, entry);
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(Error::at(path))?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let lines = text
+            .lines()
+            .flat_map(|line| line.split('\r'))
+            .map(str::trim)
+            .zip(1..);
+        let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
+        match lines
+            .next()
+            .and_then(|(line, _)| line.strip_prefix(HEADER))
+            .map(str::trim)
+        {
+            Some(VERSION) => {}
+            Some(_) => {
+                return Err(Error::file(
+                    path.display(),
+                    format!("this kdlink reads only baselines of version {VERSION}"),
+                ));
+            }
+            None => {
+                return Err(Error::file(
+                    path.display(),
+                    "this is no baseline; --write-baseline makes one",
+                ));
+            }
+        }
+        let (mut baseline, mut section) = (Self::default(), None);
+        for (line, number) in lines {
+            let damaged = || {
+                Error::file(
+                    format_args!("{}:{number}", path.display()),
+                    "expected `[GPU RULE FIGURE]`, or below that `DIGEST AMOUNT NAME`",
+                )
+            };
+            if let Some(words) = line
+                .strip_prefix('[')
+                .and_then(|rest| rest.strip_suffix(']'))
+            {
+                let words = Vec::from_iter(words.split_whitespace().map(str::to_owned));
+                section = Some(<[String; 3]>::try_from(words).map_err(|_| damaged())?);
+                continue;
+            }
+            let [target, rule, figure] = section.clone().ok_or_else(damaged)?;
+            let mut words = line.split_whitespace();
+            let digest = words
+                .next()
+                .filter(|word| word.len() == DIGEST_DIGITS)
+                .ok_or_else(damaged)?
+                .to_owned();
+            let amount = words
+                .next()
+                .and_then(|word| word.parse().ok())
+                .ok_or_else(damaged)?;
+            let label = Vec::from_iter(words).join(" ");
+            baseline.add(
+                Key {
+                    target,
+                    rule,
+                    figure,
+                    digest,
+                },
+                Entry { amount, label },
+            );
+        }
+        Ok(baseline)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let mut sections = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, entry) in &self.0 {
+            let section = sections
+                .entry((&key.target, &key.rule, &key.figure))
+                .or_default();
+            section.insert((&entry.label, &key.digest, entry.amount));
+        }
+        // Writing to a string cannot fail.
+        let mut text = format!("{HEADER} {VERSION}\n");
+        for ((target, rule, figure), rows) in sections {
+            let _ = writeln!(text, "\n[{target} {rule} {figure}]");
+            for (label, digest, amount) in rows {
+                let _ = writeln!(text, "{digest} {amount} {label}");
+            }
+        }
+        file::replace(path, [text.as_bytes()], None)
+    }
+
+    /// Takes the findings that are no worse than recorded out of `report`, and gives their number.
+    pub fn excuse(&self, report: &mut Report) -> usize {
+        let mut excused = 0;
+        for object in &mut report.code_objects {
+            let target = object.full_target().to_owned();
+            let CodeObject {
+                kernels, findings, ..
+            } = object;
+            let kernels = by_symbol(kernels);
+            findings.retain(|finding| {
+                let entries = entries(finding, &target, &kernels);
+                let is_known = |(key, entry): &(Key, Entry)| {
+                    self.0
+                        .get(key)
+                        .is_some_and(|known| !key.is_worse(entry.amount, known.amount))
+                };
+                let is_excused = !entries.is_empty() && entries.iter().all(is_known);
+                excused += usize::from(is_excused);
+                !is_excused
+            });
+        }
+        excused
+    }
+
+    /// A line for each entry that `report` has no finding for.
+    pub fn outdated_by(&self, report: &Report) -> Vec<String> {
+        let today = Self::of(report);
+        let gone = self.0.iter().filter(|(key, _)| !today.0.contains_key(key));
+        let line = |(key, entry): (&Key, &Entry)| {
+            format!(
+                "[{} {} {}] {} {}",
+                key.target, key.rule, key.figure, key.digest, entry.label
+            )
+        };
+        gone.map(|pair| printable(&line(pair)).into_owned())
+            .collect()
+    }
+}
+
+fn by_symbol(kernels: &[Kernel]) -> FxHashMap<&str, &Kernel> {
+    kernels
+        .iter()
+        .map(|kernel| (&*kernel.name, kernel))
+        .collect()
+}
+
+/// What a baseline must have to excuse a finding. Nothing excuses one that gives none: a rule that can
+/// mean a wrong descriptor gives none, even where it is only a warning.
+fn entries(
+    finding: &Finding,
+    target: &str,
+    kernels: &FxHashMap<&str, &Kernel>,
+) -> Vec<(Key, Entry)> {
+    if finding.severity == Severity::Note
+        || finding.rule.severity() == Severity::Error && finding.rule != Rule::OverBudget
+    {
+        return Vec::new();
+    }
+    let mut figures = Vec::from_iter(finding.figures.iter().map(|excess| match excess.field {
+        Field::Occupancy => (excess.field.name(), excess.available),
+        _ => (excess.field.name(), excess.needed),
+    }));
+    // A finding about the fixed stack does not mention a dynamic one, which would be worse.
+    let kernel = finding
+        .kernel
+        .as_deref()
+        .and_then(|symbol| kernels.get(symbol));
+    if finding
+        .figures
+        .iter()
+        .any(|excess| excess.field == Field::Scratch)
+        && kernel
+            .is_some_and(|kernel| kernel.required.dynamic_stack || kernel.allocated.dynamic_stack)
+    {
+        figures.push((Field::DynamicStack.name(), 1));
+    }
+    if figures.is_empty() {
+        figures.push((NO_FIGURE, 1));
+    }
+
+    let subject = finding
+        .kernel
+        .as_deref()
+        .map_or(&*finding.message, without_unit_hash);
+    let name = spellings(subject).last().unwrap_or_default();
+    let label = String::from_iter(printable(&name).chars().take(LABEL_LENGTH));
+    let mut digest = digest(subject);
+    digest.truncate(DIGEST_DIGITS);
+    let entry = |(figure, amount): (&str, u64)| {
+        let key = Key {
+            target: target.to_owned(),
+            rule: finding.rule.name().to_owned(),
+            figure: figure.to_owned(),
+            digest: digest.clone(),
+        };
+        (
+            key,
+            Entry {
+                amount,
+                label: label.trim_end().to_owned(),
+            },
+        )
+    };
+    figures.into_iter().map(entry).collect()
+}
