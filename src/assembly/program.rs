@@ -198,7 +198,9 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             .flat_map(|name| self.scope.resolve(file, name))
         {
             match meaning {
-                Meaning::Function(taken) => self.program[taken].address_taken = true,
+                Meaning::Function(taken) => {
+                    self.program[taken].take_address(Some(UnitId(file as u32)))
+                }
                 Meaning::Data(file, items) if body.calls_indirectly => {
                     let table = items
                         .iter()
@@ -282,7 +284,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
     fn add_pointers(&mut self) {
         for (file, listing) in self.assembly.files.iter().enumerate() {
             for id in functions_in(self.scope, file, listing.items.iter()) {
-                self.program[id].address_taken = true;
+                self.program[id].take_address(Some(UnitId(file as u32)));
             }
             let stored = listing.items.iter().filter_map(|item| match item {
                 Statement::Datum(name) => name.map(|name| (file, name)),

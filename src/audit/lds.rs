@@ -8,19 +8,33 @@ use crate::program::LdsTrap;
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
-/// functions, nor for its own that are reached only by way of another object.
+/// functions, nor for its own that are reached only by way of another object, or of a pointer that
+/// only another object has.
 pub(super) fn foreign(case: Case) -> Option<Fault> {
     if !case.usage().open.baked_lds {
         return None;
     }
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
-    let is_at_home = |node| {
-        graph
-            .function(node)
-            .is_none_or(|id| program[id].unit == program[kernel].unit)
+    let is_seen = |from, to| {
+        graph.function(to).is_none_or(|id| {
+            let callee = &program[id];
+            let is_direct = || {
+                graph
+                    .function(from)
+                    .is_some_and(|caller| program[caller].calls.contains(&id))
+            };
+            callee.unit == program[kernel].unit
+                && (callee.unit.is_none()
+                    || callee.taken_at_home
+                    || !callee.address_taken
+                    || is_direct())
+        })
     };
     let seen = Reach::new([kernel.into()], |node| {
-        graph.edges.neighbors(node).filter(|&to| is_at_home(to))
+        graph
+            .edges
+            .neighbors(node)
+            .filter(move |&to| is_seen(node, to))
     });
     let chain = graph.chain_until(kernel.into(), |node| {
         !seen.contains(node)

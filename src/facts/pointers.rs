@@ -20,18 +20,24 @@ fn target_of(merger: &mut Merger, address: u64) -> Option<FunctionId> {
 }
 
 fn mark_taken(merger: &mut Merger) {
-    let stored = merger.image.pointers.iter().map(|pointer| pointer.to);
-    let computed = merger
-        .code
+    let image = merger.image;
+    let stored = image
+        .pointers
         .iter()
-        .flat_map(|code| code.takes_addresses.iter().copied());
+        .map(|pointer| (pointer.to, image.unit_of_data(pointer.at)));
+    let takers = merger.code.iter().zip(&merger.program.functions);
+    let computed = takers.flat_map(|(code, taker)| {
+        code.takes_addresses
+            .iter()
+            .map(|&address| (address, taker.unit))
+    });
     let taken: Vec<_> = stored.chain(computed).collect();
     let calls_pointers = merger
         .program
         .functions
         .iter()
         .any(|function| !function.indirect_calls.is_empty());
-    for address in taken {
+    for (address, unit) in taken {
         // An undefined symbol is added as a function only if some code calls through a pointer.
         // Otherwise nothing can reach it by its address.
         let target = if calls_pointers {
@@ -40,7 +46,7 @@ fn mark_taken(merger: &mut Merger) {
             merger.function_at(address)
         };
         if let Some(id) = target {
-            merger.program[id].address_taken = true;
+            merger.program[id].take_address(unit);
         }
     }
 }

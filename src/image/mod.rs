@@ -53,6 +53,8 @@ pub(crate) struct Image<'a> {
     pub imports: Vec<Import<'a>>,
     /// What each GOT slot holds.
     pub slots: FxHashMap<u64, u64>,
+    /// Which unit each piece of data came from, by address.
+    pub data_inputs: Vec<InputSection>,
     /// Addresses stored in data, by where they are stored.
     pub pointers: Vec<Pointer>,
     /// Values in data that a relocation makes the distance from somewhere to code.
@@ -156,6 +158,15 @@ pub(crate) struct InputSection {
     pub unit: UnitId,
 }
 
+impl InputSection {
+    fn holding(address: u64, sorted: &[Self]) -> Option<&Self> {
+        let index = sorted.partition_point(|input| input.range.end <= address);
+        sorted
+            .get(index)
+            .filter(|input| input.range.contains(&address))
+    }
+}
+
 type NotesBySymbol<'m, 'a> = FxHashMap<&'m str, Vec<NoteSite<'a>>>;
 
 impl<'a> Image<'a> {
@@ -171,6 +182,7 @@ impl<'a> Image<'a> {
             tables: Vec::new(),
             stack_sizes: FxHashMap::default(),
             inputs: Vec::new(),
+            data_inputs: Vec::new(),
             units: Vec::new(),
             distances: Vec::new(),
             bare_data: Vec::new(),
@@ -213,12 +225,11 @@ impl<'a> Image<'a> {
     }
 
     pub fn input_at(&self, address: u64) -> Option<&InputSection> {
-        let index = self
-            .inputs
-            .partition_point(|input| input.range.end <= address);
-        self.inputs
-            .get(index)
-            .filter(|input| input.range.contains(&address))
+        InputSection::holding(address, &self.inputs)
+    }
+
+    pub fn unit_of_data(&self, address: u64) -> Option<UnitId> {
+        Some(InputSection::holding(address, &self.data_inputs)?.unit)
     }
 
     pub fn is_partly_recorded(&self, address: u64) -> bool {

@@ -39,6 +39,7 @@ pub(crate) struct Placement<'a> {
 pub(crate) struct UnreadInput {
     pub name: String,
     pub code: Vec<Range<u64>>,
+    pub data: Vec<Range<u64>>,
     /// How many note sections it brought. Each compilation has one.
     pub notes: usize,
 }

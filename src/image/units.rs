@@ -1,6 +1,7 @@
-//! Which unit each piece of an image's code came from.
+//! Which unit each piece of an image's code and data came from.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +9,7 @@ use super::{Image, InputSection, Object, ObjectError, Placement, UnreadInput};
 use crate::elf::{SymbolHome, info};
 use crate::program::{Unit, UnitId};
 
-/// Fills in `Image::units` and `Image::inputs`.
+/// Fills in `Image::units`, `Image::inputs` and `Image::data_inputs`.
 pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), ObjectError> {
     let mut owners = BTreeMap::<(u64, u64), Vec<UnitId>>::new();
     let mut claim = |start: u64, end: u64, units: &[Unit]| {
@@ -19,6 +20,9 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
         for (section, &address) in placed.object.elf.sections.iter().zip(&placed.sections) {
             if let Some(start) = address.filter(|_| section.is_code() && section.size > 0) {
                 claim(start, start.saturating_add(section.size), &image.units);
+            } else if let Some(start) = address.filter(|_| section.is_loaded() && section.size > 0)
+            {
+                add_data(image, start..start.saturating_add(section.size));
             }
         }
         let (unit, has_printf_table) = of_object(placed.object)?;
@@ -35,8 +39,13 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
         for range in &input.code {
             claim(range.start, range.end, &image.units);
         }
+        input
+            .data
+            .iter()
+            .for_each(|range| add_data(image, range.clone()));
         image.units.push(of_unread(input));
     }
+    image.data_inputs.sort_by_key(|input| input.range.start);
 
     let mut shared = FxHashMap::default();
     image.partly_recorded.clear();
@@ -62,6 +71,12 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
         });
     }
     Ok(())
+}
+
+/// Gives `range` to the unit that is added next.
+fn add_data(image: &mut Image, range: Range<u64>) {
+    let unit = UnitId(image.units.len() as u32);
+    image.data_inputs.push(InputSection { range, unit });
 }
 
 /// The unit, and whether it has a printf table.

@@ -64,6 +64,7 @@ pub(crate) struct CommandLine {
     /// Whether `--icf` may fold sections, and whether the user asked to see which.
     pub folds: bool,
     pub prints_folds: bool,
+    pub has_partitions: bool,
     /// The scripts that `-T` and its like name.
     pub scripts: Vec<PathBuf>,
     /// The other files that options name for lld to read, and response files.
@@ -110,6 +111,7 @@ impl CommandLine {
                 ("end-lib", _) => in_lib = false,
                 ("b" | "format", format) => raw_data = format == "binary",
                 ("icf", level) => self.folds = level != "none",
+                ("lto-partitions", count) => self.has_partitions = count != "1",
                 ("print-icf-sections", _) => self.prints_folds = true,
                 ("no-print-icf-sections", _) => pass = Argument::FinalOnly,
                 ("m", emulation) => self.emulation = Some(emulation.to_owned()),

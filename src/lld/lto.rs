@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::program::{LdsTrap, Program};
+use crate::program::{LdsTrap, Program, Unit};
 
 const TRAP_WARNING: &str = "local memory global used by non-kernel function";
 
@@ -47,4 +47,21 @@ pub(crate) fn without_trap_warnings(warnings: &str) -> String {
         .lines()
         .filter(|line| !line.is_empty() && !line.ends_with(TRAP_WARNING));
     Vec::from_iter(others).join("\n")
+}
+
+/// With `--lto-partitions`, lld compiles one module in several pieces, after LDS has its addresses. If
+/// those are the whole program, it does not matter which piece takes a function's address.
+pub(crate) fn join_partitions(program: &mut Program) {
+    let is_partition = |unit: &Unit| {
+        unit.is_unread
+            && unit.name.rsplit(' ').next().is_some_and(|last| {
+                last == "code" || last.trim_end_matches(".o").parse::<u32>().is_ok()
+            })
+    };
+    if program.units.iter().all(is_partition) {
+        program
+            .functions
+            .iter_mut()
+            .for_each(|function| function.taken_at_home = true);
+    }
 }

@@ -78,14 +78,11 @@ impl<'m> LinkMap<'m> {
 
     /// The files with code that no object was taken for, in the order of their names.
     pub fn unread(&self, linked: &Elf) -> Vec<UnreadInput> {
-        let code: Vec<_> = linked
-            .sections
-            .iter()
-            .filter(|section| section.is_code())
-            .collect();
-        let is_code = |address: u64| {
-            code.iter()
-                .any(|section| (section.address..section.address + section.size).contains(&address))
+        let loaded = Vec::from_iter(linked.sections.iter().filter(|section| section.is_loaded()));
+        let section_at = |address: u64| {
+            loaded.iter().find(|section| {
+                (section.address..section.address.saturating_add(section.size)).contains(&address)
+            })
         };
         let mut inputs = BTreeMap::new();
         for (&(file, section, size), addresses) in
@@ -94,15 +91,23 @@ impl<'m> LinkMap<'m> {
             let input = inputs.entry(file).or_insert_with(|| UnreadInput {
                 name: file.to_owned(),
                 code: Vec::new(),
+                data: Vec::new(),
                 notes: 0,
             });
             if section == ".note" {
                 input.notes += addresses.len();
             } else if size > 0 {
-                let starts = addresses.iter().filter(|&&address| is_code(address));
-                input
-                    .code
-                    .extend(starts.map(|&address| address..address.saturating_add(size)));
+                for &address in addresses {
+                    let range = address..address.saturating_add(size);
+                    match section_at(address) {
+                        Some(output) if output.is_code() => input.code.push(range),
+                        // The map gives offsets for debug sections, which may look like addresses.
+                        Some(_) if !section.starts_with(".debug") && section != ".stack_sizes" => {
+                            input.data.push(range)
+                        }
+                        _ => {}
+                    }
+                }
             }
         }
         inputs

@@ -133,6 +133,8 @@ pub(crate) struct Function<'a> {
     pub recursion_depth: Option<u32>,
 
     pub address_taken: bool,
+    /// Whether its own unit takes its address. Only then did its compiler expect calls through a pointer.
+    pub taken_at_home: bool,
     pub exported: bool,
     /// Whether only code that was compiled with it can name it.
     pub is_static: bool,
@@ -292,6 +294,11 @@ impl Source {
 }
 
 impl Function<'_> {
+    pub fn take_address(&mut self, in_unit: Option<UnitId>) {
+        self.address_taken = true;
+        self.taken_at_home |= in_unit == self.unit;
+    }
+
     /// Adds calls that its compiler did not know of.
     pub fn add_calls(&mut self, callees: &[FunctionId]) {
         for list in [&mut self.calls, &mut self.added_calls] {

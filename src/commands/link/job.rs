@@ -110,7 +110,12 @@ impl Job<'_> {
             .map_err(|error| Error::in_objects(error, self.output.display()))?;
         self.protect(placement.unread.iter().map(|input| Path::new(&input.name)))?;
 
-        let amend = &|program: &mut Program| lto::mark_lds(&first.warnings, self.uses_lds, program);
+        let amend = &|program: &mut Program| {
+            lto::mark_lds(&first.warnings, self.uses_lds, program);
+            if self.command_line.has_partitions {
+                lto::join_partitions(program);
+            }
+        };
         let code = MachineCode::Link {
             output: &output,
             placement,

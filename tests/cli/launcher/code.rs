@@ -194,6 +194,36 @@ fn lds_whose_address_is_only_passed_on_is_merged() {
     });
 }
 
+/// `near`'s compiler does not know that anything points at `far`, unless the table is in its own file.
+#[test]
+fn lds_behind_a_pointer_that_another_file_takes_is_merged() {
+    with_project(|sandbox| {
+        let near = format!(
+            "{} KERNEL void near(float *p, float (**f)(float *)) {{ *p = (*f)(p); }} KERNEL void direct(float *p) {{ *p = far(p); }}",
+            FAR_WITH_LDS
+        );
+        let table = "DEVICE float far(float *); DEVICE float (*table[])(float *) = {far};";
+        source(sandbox, "near", &near);
+        source(sandbox, "far", table);
+        link(sandbox, OLD_DRIVER, "near.hip far.hip")
+            .exits(0)
+            .says("as a whole");
+        assert_eq!(kernels(sandbox)["near"].get("lds"), 1024);
+
+        source(sandbox, "near", &(near + table));
+        source(sandbox, "far", "KERNEL void other(float *p) { *p = 1; }");
+        for mode in ["thin", "lto"] {
+            quiet(link(
+                sandbox,
+                &format!("--mode {mode} {OLD_DRIVER}"),
+                "-g near.hip far.hip",
+            ));
+            assert_eq!(kernels(sandbox)["near"].get("lds"), 1024);
+        }
+        Some(())
+    });
+}
+
 #[test]
 fn lds_in_a_function_that_is_inlined_needs_no_merging_and_no_warning() {
     with_project(|sandbox| {
