@@ -155,7 +155,7 @@ fn markdown_keeps_a_name_in_its_cell_as_text() {
         );
         write_hostile_program(sandbox, 120);
         for (command, cells) in [
-            ("report hostile.yaml", 9),
+            ("report hostile.yaml", 10),
             ("diff old.json hostile.yaml", 4),
         ] {
             sandbox.write(
