@@ -68,7 +68,7 @@ fn only_regressions_are_denied() {
         ("unbounded", 1),
         ("better", 0),
         ("{better,fresh,gone}", 0),
-("fresh", 2),
+        ("fresh", 2),
         ("typo", 2),
     ] {
         sandbox

@@ -10,8 +10,12 @@ const KERNEL: &str = "__attribute__((amdgpu_kernel, visibility(\"protected\"))) 
 fn build(sandbox: &Sandbox, gpu: &str, name: &str, source: &str, flags: &str) -> Option<()> {
     let stem = name.split('.').next()?;
     sandbox.write(name, source);
-    let compiler = if name.ends_with(".hip") { Compiler::Clang23 } else { Compiler::Clang22 };
-sandbox.compile(compiler, gpu, name, flags)?;
+    let compiler = if name.ends_with(".hip") {
+        Compiler::Clang23
+    } else {
+        Compiler::Clang22
+    };
+    sandbox.compile(compiler, gpu, name, flags)?;
     sandbox.lld(&format!("{stem}.o -o {stem}"))
 }
 

@@ -137,13 +137,10 @@ fn the_padding_that_lds_causes_goes_with_it() {
         };
         let before = build(30_000)?;
         let advice = &before["why"]["occupancy"];
-        assert_eq!(
-            column(&advice["steps"], "resource"),
-            json!(["lds"])
-        );
+        assert_eq!(column(&advice["steps"], "resource"), json!(["lds"]));
         assert_eq!(column(&advice["steps"], "tighten"), json!([false]));
         let limit = advice["steps"][0]["limit"].as_u64().unwrap();
-assert_eq!(build(limit)?["occupancy"], advice["next_waves"]);
+        assert_eq!(build(limit)?["occupancy"], advice["next_waves"]);
         assert_eq!(build(limit + 1)?["occupancy"], before["occupancy"]);
         Some(())
     });
