@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::error::{AssemblyError, Result};
 use super::{Source, Span};
 use crate::elf::hidden::HiddenSet;
-use crate::elf::note::{NoteFigures, Spills, key};
+use crate::elf::note::{LDS_ARGUMENT_KIND, NoteFigures, Spills, key};
 use crate::yaml::{self, Node, Value};
 
 /// What the block says of one kernel, and where.
@@ -71,6 +71,7 @@ pub(super) fn read(source: &Source, block: &str) -> Result<MetadataBlock> {
                     count(key::SPILLED_VGPRS).ok().flatten(),
                     count(key::SPILLED_SGPRS).ok().flatten(),
                 ),
+                has_lds_argument: argument_kinds(kernel).any(|kind| kind == LDS_ARGUMENT_KIND),
                 dynamic_lds: hidden_arguments(kernel).meets(HiddenSet::DYNAMIC_LDS_SIZE),
             },
             hidden: hidden_arguments(kernel),
@@ -110,14 +111,15 @@ fn text<'n>(node: &'n Node) -> Option<&'n str> {
     }
 }
 
-fn hidden_arguments(kernel: &Node) -> HiddenSet {
-    let Some(Value::List(arguments)) = get(kernel, key::ARGUMENTS).map(|node| &node.value) else {
-        return HiddenSet::NONE;
-    };
-    let kinds = arguments
+fn argument_kinds<'n>(kernel: &'n Node) -> impl Iterator<Item = &'n str> {
+    let arguments = get(kernel, key::ARGUMENTS).map_or(&[][..], items);
+    arguments
         .iter()
-        .filter_map(|argument| get(argument, key::ARGUMENT_KIND).and_then(text));
-    kinds.fold(HiddenSet::NONE, |all, kind| {
+        .filter_map(|argument| get(argument, key::ARGUMENT_KIND).and_then(text))
+}
+
+fn hidden_arguments(kernel: &Node) -> HiddenSet {
+    argument_kinds(kernel).fold(HiddenSet::NONE, |all, kind| {
         all | HiddenSet::named(kind.as_bytes())
     })
 }

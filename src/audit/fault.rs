@@ -58,6 +58,7 @@ pub(crate) enum Problem {
     AssumedStack,
     ForeignLds(Culprit),
     LdsOfUnknownOrigin(Culprit),
+    LdsMissed(Culprit),
     PossibleLdsTrap(Culprit),
     DynamicLdsInTheWay(PlacedVariables),
     WaveMismatch {
@@ -250,6 +251,7 @@ impl Problem {
             Self::AssumedStack => Rule::AssumedStack,
             Self::ForeignLds(_)
             | Self::LdsOfUnknownOrigin(_)
+            | Self::LdsMissed(_)
             | Self::PossibleLdsTrap(_)
             | Self::DynamicLdsInTheWay(_) => Rule::LdsConflict,
             Self::WaveMismatch { .. } => Rule::WaveMismatch,

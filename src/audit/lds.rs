@@ -3,8 +3,8 @@
 use super::fault::Problem;
 use super::limits::lds_variables;
 use super::{Case, Fault};
-use crate::graph::Reach;
-use crate::program::LdsTrap;
+use crate::graph::{Node, Reach};
+use crate::program::{Function, LdsTrap};
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
@@ -15,35 +15,63 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
         return None;
     }
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
-    let is_seen = |from, to| {
-        graph.function(to).is_none_or(|id| {
-            let callee = &program[id];
-            let is_direct = || {
-                graph
-                    .function(from)
-                    .is_some_and(|caller| program[caller].calls.contains(&id))
-            };
-            callee.unit == program[kernel].unit
-                && (callee.unit.is_none()
-                    || callee.taken_at_home
-                    || !callee.address_taken
-                    || is_direct())
-        })
-    };
-    let seen = Reach::new([kernel.into()], |node| {
-        graph
-            .edges
-            .neighbors(node)
-            .filter(move |&to| is_seen(node, to))
+    let home = program[kernel].unit;
+    let seen = reach(case, |callee, is_direct| {
+        callee.unit == home && (home.is_none() || is_direct || callee.taken_at_home)
     });
+    // That a pointer leads to a function of its own object whose address nothing takes is only a guess.
+    let likely = reach(case, |callee, is_direct| is_direct || callee.address_taken);
     let chain = graph.chain_until(kernel.into(), |node| {
+        let function = graph.function(node).map(|id| &program[id]);
         !seen.contains(node)
-            && graph
-                .function(node)
-                .is_some_and(|id| program[id].has_baked_lds)
+            && function.is_some_and(|function| {
+                function.has_baked_lds && (function.unit != home || likely.contains(node))
+            })
     });
     let callee = graph.function(*chain.last()?)?;
     Some(case.fault(Problem::ForeignLds(case.culprit(callee))))
+}
+
+/// What the kernel reaches by the calls that `follows` accepts, given the callee and whether the call is direct.
+fn reach(case: Case, follows: impl Fn(&Function, bool) -> bool) -> Reach<Node> {
+    let (program, graph, follows) = (case.program, &case.solution.graph, &follows);
+    Reach::new([case.kernel.function.into()], |from| {
+        let calls = graph
+            .function(from)
+            .map_or(&[][..], |caller| &program[caller].calls);
+        graph.edges.neighbors(from).filter(move |&to| {
+            graph
+                .function(to)
+                .is_none_or(|id| follows(&program[id], calls.binary_search(&id).is_ok()))
+        })
+    })
+}
+
+/// A compiler may miss LDS in code that it has seen: LLVM 19 does below a virtual call or an alias. That
+/// shows where it has left a trap, or has given the kernel no LDS at all.
+pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
+    if !case.usage().open.baked_lds || foreign(case).is_some() {
+        return None;
+    }
+    let (program, before) = (case.program, &case.plan.before);
+    // Code object v4 does not record LDS that is sized at launch.
+    let has_none = case.plan.after.lds() == 0
+        && !before.notes.is_empty()
+        && !case.plan.need.dynamic_lds
+        && program.target.version != CodeObjectVersion::V4;
+    let likely = reach(case, |callee, is_direct| is_direct || callee.address_taken);
+    let mut callees = likely
+        .nodes
+        .iter()
+        .skip(1)
+        .filter_map(|&node| case.solution.graph.function(node));
+    let callee = callees.find(|&id| {
+        program[id].lds_trap == LdsTrap::Evident || has_none && program[id].has_baked_lds
+    })?;
+    Some(
+        case.fault(Problem::LdsMissed(case.culprit(callee)))
+            .doubted(),
+    )
 }
 
 /// Where nothing says what was compiled together, as in a file that someone else linked, a kernel

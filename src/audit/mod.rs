@@ -122,7 +122,11 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
     if purpose != Purpose::Correct && !faults.is_empty() {
         doubt_the_unproven(&mut faults, possible, proven, purpose);
     }
-    faults.extend(lds::unknown_origin(possible).or_else(|| lds::possible_trap(possible)));
+    faults.extend(
+        lds::unknown_origin(possible)
+            .or_else(|| lds::possible_trap(possible))
+            .or_else(|| lds::missed_by_compiler(possible)),
+    );
     faults.extend(callees::mismatches(possible, proven));
     if purpose == Purpose::Correct {
         faults.extend(allocation::not_tightened(possible));

@@ -29,6 +29,9 @@ pub(crate) const MERGED_MARK: (&[u8], u32) = (b"kdlink", 1);
 static DYNAMIC_LDS_ARGUMENT: LazyLock<Finder> =
     LazyLock::new(|| Finder::new("hidden_dynamic_lds_size"));
 
+pub(crate) const LDS_ARGUMENT_KIND: &str = "dynamic_shared_pointer";
+static LDS_ARGUMENT: LazyLock<Finder> = LazyLock::new(|| Finder::new(LDS_ARGUMENT_KIND));
+
 pub(crate) mod key {
     pub(crate) const KERNELS: &[u8] = b"amdhsa.kernels";
     pub(crate) const PRINTF: &[u8] = b"amdhsa.printf";
@@ -67,6 +70,8 @@ pub(crate) struct NoteFigures {
     pub workgroup_size: Option<u32>,
     /// Whether the kernel's compiler saw it use `extern __shared__`.
     pub dynamic_lds: bool,
+    /// Whether an argument is a `__local` pointer, whose LDS the launch gives.
+    pub has_lds_argument: bool,
     pub spills: Option<Spills>,
 }
 
@@ -298,7 +303,10 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
                 }
                 noted.workgroup_size = (size != 0).then_some(size);
             }
-            key::ARGUMENTS => noted.dynamic_lds = DYNAMIC_LDS_ARGUMENT.find(value).is_some(),
+            key::ARGUMENTS => {
+                noted.dynamic_lds = DYNAMIC_LDS_ARGUMENT.find(value).is_some();
+                noted.has_lds_argument = LDS_ARGUMENT.find(value).is_some();
+            }
             _ => {}
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::program::{LdsTrap, Program, Unit};
+use crate::program::{LdsTrap, Program, Unit, UnitId};
 
 const TRAP_WARNING: &str = "local memory global used by non-kernel function";
 
@@ -50,7 +50,7 @@ pub(crate) fn without_trap_warnings(warnings: &str) -> String {
 }
 
 /// With `--lto-partitions`, lld compiles one module in several pieces, after LDS has its addresses. If
-/// those are the whole program, it does not matter which piece takes a function's address.
+/// those are the whole program, they count as one unit.
 pub(crate) fn join_partitions(program: &mut Program) {
     let is_partition = |unit: &Unit| {
         unit.is_unread
@@ -59,9 +59,9 @@ pub(crate) fn join_partitions(program: &mut Program) {
             })
     };
     if program.units.iter().all(is_partition) {
-        program
-            .functions
-            .iter_mut()
-            .for_each(|function| function.taken_at_home = true);
+        for function in &mut program.functions {
+            function.unit = function.unit.and(Some(UnitId(0)));
+            function.taken_at_home = function.address_taken;
+        }
     }
 }

@@ -87,7 +87,10 @@ impl Need {
             uncovered_frame: stack.uncovered_frame,
             lds: share.lds,
             dynamic_lds: share.has_dynamic_lds(program)
-                || before.notes.iter().any(|note| note.dynamic_lds),
+                || before
+                    .notes
+                    .iter()
+                    .any(|note| note.dynamic_lds || note.has_lds_argument),
             named_barriers: share.named_barriers,
             hidden: HiddenNeed::new(program, kernel, usage, share),
         }

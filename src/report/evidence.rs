@@ -49,6 +49,7 @@ fn first_chain(problem: &Problem) -> Option<&CallChain> {
         }
         | ForeignLds(callee)
         | LdsOfUnknownOrigin(callee)
+        | LdsMissed(callee)
         | PossibleLdsTrap(callee)
         | WaveMismatch { callee, .. }
         | LacksMode { callee, .. }

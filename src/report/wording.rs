@@ -108,6 +108,10 @@ impl Message<'_> {
                 );
                 self.help("`kdlink link` on the separate objects can tell")
             }
+            Problem::LdsMissed(callee) => {
+                self.calls(callee, "which uses LDS that the kernel was not given");
+                self.help("clang 19 misses LDS below a call through a pointer or an alias; use a later one")
+            }
             Problem::PossibleLdsTrap(callee) => {
                 self.calls(
                     callee,

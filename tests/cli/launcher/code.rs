@@ -224,6 +224,28 @@ fn lds_behind_a_pointer_that_another_file_takes_is_merged() {
     });
 }
 
+/// lld's partitions each get a copy of `far`, and nothing says where the pointer leads.
+#[test]
+fn a_whole_compile_in_partitions_is_one_unit() {
+    with_project(|sandbox| {
+        source(
+            sandbox,
+            "far",
+            &format!("{FAR_WITH_LDS} KERNEL void direct(float *p) {{ *p = far(p); }}"),
+        );
+        source(
+            sandbox,
+            "near",
+            "DEVICE float far(float *); KERNEL void near(float *p, float (**f)(float *)) { *p = (*f)(p) + far(p); }",
+        );
+        link(sandbox, OLD_DRIVER, "near.hip far.hip")
+            .exits(0)
+            .never_says("[lds-conflict]");
+        assert_eq!(kernels(sandbox)["near"].get("lds"), 1024);
+        Some(())
+    });
+}
+
 #[test]
 fn lds_in_a_function_that_is_inlined_needs_no_merging_and_no_warning() {
     with_project(|sandbox| {
