@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use rustc_hash::FxHashSet;
+
 use super::fault::{Breach, CallChain, Problem};
 use super::{Case, Fault};
 use crate::manifest::{self, Manifest};
 use crate::names;
 use crate::plan::{Analysis, Policy, Resource};
 use crate::program::{FunctionId, Remark, Topic};
-use crate::target::Limiter;
+use crate::target::{Limiter, Target};
 
 /// Limits on a kernel's figures. Start from `Budget::default()`, which has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +39,8 @@ pub(crate) struct Budgets {
     entries: Vec<(manifest::BudgetEntry, AtomicBool)>,
     /// The kernels that a pattern turned down, for the message if it accepts none.
     others: Mutex<BTreeSet<String>>,
+    /// The GPUs of the programs seen. A budget for another GPU is not idle, but waits for another run.
+    gpus: Mutex<FxHashSet<Target>>,
 }
 
 impl Budgets {
@@ -49,6 +53,7 @@ impl Budgets {
             path: names::printable(&manifest.path).into_owned(),
             entries: entries.collect(),
             others: Mutex::default(),
+            gpus: Mutex::default(),
         }
     }
 
@@ -70,6 +75,9 @@ impl Budgets {
                     faults.extend(budget.judge(&origin, case));
                 }
             }
+        }
+        if let Ok(mut gpus) = self.gpus.lock() {
+            gpus.insert(analysis.program.target);
         }
         if self.idle().next().is_some()
             && let Ok(mut others) = self.others.lock()
@@ -137,7 +145,13 @@ impl Budgets {
             .entries
             .iter()
             .filter(|(_, matched)| !matched.load(Relaxed));
+        let has_met = |wanted: Target| {
+            self.gpus
+                .lock()
+                .is_ok_and(|gpus| gpus.iter().any(|gpu| gpu.matches(&wanted.to_string())))
+        };
         idle.map(|(entry, _)| entry)
+            .filter(move |entry| entry.target.is_none_or(has_met))
     }
 }
 

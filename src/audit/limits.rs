@@ -146,6 +146,7 @@ fn scratch(case: Case) -> Option<Fault> {
 
 fn lds_size(case: Case) -> Option<Fault> {
     let needed = case.plan.need.lds.max(case.plan.after.lds().into());
+    let needed = needed.saturating_add(case.kernel.real_launch().dynamic_lds.into());
     over_limit(case, Limit::Lds, needed, case.program.target.max_lds())
 }
 

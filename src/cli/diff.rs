@@ -39,7 +39,7 @@ enum Format {
     Markdown,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Denied {
     /// Lost occupancy, more scratch, or a new dynamic stack
     Regressions,
@@ -62,6 +62,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     if !arguments.deny.is_empty() && diff.paired() == 0 && diff.failures.is_empty() {
         anyhow::bail!(
             "the two builds have no kernel in common, so --deny has checked nothing\nhelp: kernels pair by processor and symbol"
+        );
+    }
+    if arguments.deny.contains(&Denied::Spills)
+        && !diff.has_spill_counts
+        && diff.failures.is_empty()
+    {
+        anyhow::bail!(
+            "no kernel has spill counts in both builds, so --deny spills has checked nothing\nhelp: save the report again, if an earlier version made it"
         );
     }
     let verdict = Status::wrong_if(arguments.deny.iter().any(|denied| match denied {

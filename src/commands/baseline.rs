@@ -19,15 +19,16 @@ const DIGEST_DIGITS: usize = 12;
 const LABEL_LENGTH: usize = 24;
 const NO_FIGURE: &str = "-";
 
+/// The entries of a key are in order, the worst first.
 #[derive(Default)]
-pub(crate) struct Baseline(BTreeMap<Key, Entry>);
+pub(crate) struct Baseline(BTreeMap<Key, Vec<Entry>>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     target: String,
     rule: String,
     figure: String,
-    /// Of the kernel's symbol, or of the message of a finding that is about no kernel.
+    /// Of the kernel's symbol, which is empty for a finding that is about no kernel.
     digest: String,
 }
 
@@ -35,6 +36,9 @@ struct Entry {
     amount: u64,
     /// The start of the kernel's name, for people.
     label: String,
+    /// Whether others of its key are different things, as `static` kernels of one name are. Otherwise they are
+    /// copies of one kernel, and the worst stands for all.
+    is_distinct: bool,
 }
 
 impl Key {
@@ -64,15 +68,25 @@ impl Baseline {
         baseline
     }
 
-    /// A library may have several copies of a kernel, and the worst stands for all.
     fn add(&mut self, key: Key, entry: Entry) {
-        if self
-            .0
-            .get(&key)
-            .is_none_or(|known| key.is_worse(entry.amount, known.amount))
-        {
-            self.0.insert(key, entry);
+        let known = self.0.entry(key.clone()).or_default();
+        let rank = known.partition_point(|other| !key.is_worse(entry.amount, other.amount));
+        let is_distinct = entry.is_distinct;
+        known.insert(rank, entry);
+        if !is_distinct {
+            known.truncate(1);
         }
+    }
+
+    /// Whether each of `today`'s entries for a key has one here that is as bad.
+    fn covers(&self, key: &Key, today: &[Entry]) -> bool {
+        self.0.get(key).is_some_and(|known| {
+            today.len() <= known.len()
+                && today
+                    .iter()
+                    .zip(known)
+                    .all(|(entry, known)| !key.is_worse(entry.amount, known.amount))
+        })
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -138,23 +152,32 @@ impl Baseline {
                     figure,
                     digest,
                 },
-                Entry { amount, label },
+                Entry {
+                    amount,
+                    label,
+                    is_distinct: true,
+                },
             );
         }
         Ok(baseline)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        let mut sections = BTreeMap::<_, BTreeSet<_>>::new();
-        for (key, entry) in &self.0 {
+        let mut sections = BTreeMap::<_, Vec<_>>::new();
+        for (key, entries) in &self.0 {
             let section = sections
                 .entry((&key.target, &key.rule, &key.figure))
                 .or_default();
-            section.insert((&entry.label, &key.digest, entry.amount));
+            section.extend(
+                entries
+                    .iter()
+                    .map(|entry| (&entry.label, &key.digest, entry.amount)),
+            );
         }
         // Writing to a string cannot fail.
         let mut text = format!("{HEADER} {VERSION}\n");
-        for ((target, rule, figure), rows) in sections {
+        for ((target, rule, figure), mut rows) in sections {
+            rows.sort();
             let _ = writeln!(text, "\n[{target} {rule} {figure}]");
             for (label, digest, amount) in rows {
                 let _ = writeln!(text, "{digest} {amount} {label}");
@@ -165,7 +188,12 @@ impl Baseline {
 
     /// Takes the findings that are no worse than recorded out of `report`, and gives their number.
     pub fn excuse(&self, report: &mut Report) -> usize {
-        let mut excused = 0;
+        let (today, mut excused) = (Self::of(report), 0);
+        let covered = today
+            .0
+            .iter()
+            .filter(|(key, entries)| self.covers(key, entries));
+        let covered = BTreeSet::from_iter(covered.map(|(key, _)| key));
         for object in &mut report.code_objects {
             let target = object.full_target().to_owned();
             let CodeObject {
@@ -175,9 +203,8 @@ impl Baseline {
             findings.retain(|finding| {
                 let entries = entries(finding, &target, &kernels);
                 let is_known = |(key, entry): &(Key, Entry)| {
-                    self.0
-                        .get(key)
-                        .is_some_and(|known| !key.is_worse(entry.amount, known.amount))
+                    covered.contains(key)
+                        || !entry.is_distinct && self.covers(key, std::slice::from_ref(entry))
                 };
                 let is_excused = !entries.is_empty() && entries.iter().all(is_known);
                 excused += usize::from(is_excused);
@@ -190,7 +217,11 @@ impl Baseline {
     /// A line for each entry that `report` has no finding for.
     pub fn outdated_by(&self, report: &Report) -> Vec<String> {
         let today = Self::of(report);
-        let gone = self.0.iter().filter(|(key, _)| !today.0.contains_key(key));
+        let gone = self
+            .0
+            .iter()
+            .filter(|(key, _)| !today.0.contains_key(key))
+            .flat_map(|(key, entries)| entries.iter().map(move |entry| (key, entry)));
         let line = |(key, entry): (&Key, &Entry)| {
             format!(
                 "[{} {} {}] {} {}",
@@ -243,10 +274,13 @@ fn entries(
         figures.push((NO_FIGURE, 1));
     }
 
-    let subject = finding
-        .kernel
-        .as_deref()
-        .map_or(&*finding.message, without_unit_hash);
+    let symbol = finding.kernel.as_deref().unwrap_or_default();
+    let subject = without_unit_hash(symbol);
+    // These are how C++ spells `static` and an anonymous namespace.
+    let is_distinct = symbol.is_empty()
+        || subject != symbol
+        || symbol.starts_with("_ZL")
+        || symbol.contains("_GLOBAL__N_");
     let name = spellings(subject).last().unwrap_or_default();
     let label = String::from_iter(printable(&name).chars().take(LABEL_LENGTH));
     let mut digest = digest(subject);
@@ -263,6 +297,7 @@ fn entries(
             Entry {
                 amount,
                 label: label.trim_end().to_owned(),
+                is_distinct,
             },
         )
     };

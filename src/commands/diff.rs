@@ -23,7 +23,7 @@ pub fn diff(old: &Path, new: &Path, options: &Options) -> Result<Diff> {
     let options = options.for_reading();
     let context = Context::new(&options)?;
     let (mut both, new) = (read(old, &context)?, read(new, &context)?);
-    let diff = explain::diff::between(&both, &new);
+    let diff = explain::diff::between(&both, &new).map_err(Error::Usage)?;
     both.code_objects.extend(new.code_objects);
     both.failures.extend(new.failures);
     let doubts = doubts(context.finish(both)?);

@@ -6,12 +6,13 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::hash::Hash;
+use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::audit::Rule;
 use crate::graph::Reach;
-use crate::names::without_unit_hash;
+use crate::names::{readable, without_unit_hash};
 use crate::report::{
     CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, PerFigure, Presence,
     Report, Resources, SCHEMA, Spills,
@@ -39,29 +40,24 @@ struct Side<'r> {
     kernel: &'r Kernel,
 }
 
-pub(crate) fn between(old: &Report, new: &Report) -> Diff {
+/// An error says why the two cannot be compared.
+pub(crate) fn between(old: &Report, new: &Report) -> Result<Diff, String> {
     let (old_builds, new_builds) = (builds(old), builds(new));
     let (mut removed, mut added) = (sides(&old_builds), sides(&new_builds));
 
-    // A library holds a template's kernel once for each code object that uses it, and the copies
-    // may differ. So pair those that are alike first, and then loosen the key.
-    let figures = |k: &Kernel| (k.occupancy, k.required, k.allocated, k.spills);
-    let mut pairs = pair(&mut removed, &mut added, |s| {
-        (s.key(), s.target(), figures(s.kernel))
-    });
-    pairs.extend(pair(&mut removed, &mut added, |s| (s.key(), s.target())));
-    pairs.extend(pair(&mut removed, &mut added, |s| {
-        (s.key(), figures(s.kernel))
-    }));
-    pairs.extend(pair(&mut removed, &mut added, Side::key));
-
-    // A static kernel's symbol changes with the compile flags.
-
-    pairs.extend(pair(&mut removed, &mut added, |s| {
-        (s.stem(), s.target(), figures(s.kernel))
-    }));
-    pairs.extend(pair(&mut removed, &mut added, |s| (s.stem(), s.target())));
-    pairs.extend(pair(&mut removed, &mut added, Side::stem));
+    let pairs = pair_all(&mut removed, &mut added);
+    if let Some((side, _)) = pairs.iter().find(|(old, new)| {
+        old.kernel.dynamic_lds.unwrap_or(0) != new.kernel.dynamic_lds.unwrap_or(0)
+    }) {
+        return Err(format!(
+            "the two sides give `{}` different LDS at launch, so their occupancy cannot be compared\n\
+help: save the report with the --dynamic-lds and --manifest that are given here",
+            readable(&side.kernel.name)
+        ));
+    }
+    let has_spill_counts = pairs
+        .iter()
+        .any(|(old, new)| old.kernel.spills.is_some() && new.kernel.spills.is_some());
 
     let paired = pairs.len();
     let mut kernels = Vec::from_iter(pairs.into_iter().filter_map(|(old, new)| changed(old, new)));
@@ -73,14 +69,50 @@ pub(crate) fn between(old: &Report, new: &Report) -> Diff {
             .map(|side| alone(side, Presence::Removed)),
     );
     kernels.sort_by_cached_key(badness);
-    Diff {
+    Ok(Diff {
         schema: SCHEMA,
+        has_spill_counts,
         kernels,
         unchanged,
         doubts: Report::default(),
         failures: [&old.failures[..], &new.failures].concat(),
         skipped: [&old.skipped[..], &new.skipped].concat(),
+    })
+}
+
+/// Takes the kernels that both sides have out of the two lists.
+///
+/// A library holds a template's kernel once for each code object that uses it, and the copies may differ.
+/// So those that are alike pair first, and then the key is loosened. What is left pairs by rank.
+fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'r>, Side<'r>)> {
+    let figures = |s: Side| {
+        (
+            s.kernel.occupancy,
+            s.kernel.required,
+            s.kernel.allocated,
+            s.kernel.spills,
+        )
+    };
+    let file = |s: Side<'r>| {
+        (
+            Path::new(&s.build.object.path).file_name(),
+            s.key(),
+            s.target(),
+        )
+    };
+    let mut pairs = pair(old, new, |s| (file(s), figures(s)));
+    for sides in [&mut *old, &mut *new] {
+        sides.sort_by_key(|s| Reverse((s.kernel.scratch(), s.kernel.required.vgprs)));
     }
+    pairs.extend(pair(old, new, file));
+    // A static kernel's symbol changes with the compile flags, and its stem does not.
+    for name in [Side::key, Side::stem] {
+        pairs.extend(pair(old, new, |s| (name(s), s.target(), figures(s))));
+        pairs.extend(pair(old, new, |s| (name(s), s.target())));
+        pairs.extend(pair(old, new, |s| (name(s), figures(s))));
+        pairs.extend(pair(old, new, name));
+    }
+    pairs
 }
 
 fn builds<'r>(report: &'r Report) -> Vec<Build<'r>> {
@@ -249,8 +281,30 @@ fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
         .collect()
 }
 
+/// Whether only one side counts whole work-groups, as a report of an earlier version does not, and nothing
+/// that decides occupancy has grown.
+fn only_counted_differently(old: &Kernel, new: &Kernel) -> bool {
+    let deciding = |k: &Kernel| {
+        [k.required, k.allocated]
+            .map(|of| [of.vgprs.into(), of.agprs.into(), of.sgprs.into(), of.lds])
+            .concat()
+    };
+    old.workgroup_size != new.workgroup_size
+        && old.max_workgroup_size == new.max_workgroup_size
+        && deciding(old)
+            .into_iter()
+            .zip(deciding(new))
+            .all(|(from, to)| to <= from)
+}
+
 fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
     let mut changes = differences(old.kernel, new.kernel);
+    if only_counted_differently(old.kernel, new.kernel) {
+        changes.retain(|change| change.kind != Field::Occupancy);
+    }
+    let lost_waves = changes
+        .iter()
+        .any(|change| change.kind == Field::Occupancy && change.to < change.from);
     let lost_callee = new.is_incomplete() && !old.is_incomplete();
     if lost_callee {
         // What looks like a gain is only what is no longer counted.
@@ -301,8 +355,11 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         name: after.name.clone(),
         target: new.target().to_owned(),
         status: Presence::Changed,
-        regression: after.occupancy < before.occupancy || more_stack || lost_callee,
-        spills_more: before.spills.is_some() && after.spilled() > before.spilled(),
+        regression: lost_waves || more_stack || lost_callee,
+        spills_more: before
+            .spills
+            .zip(after.spills)
+            .is_some_and(|(from, to)| to.vgprs > from.vgprs || to.total() > from.total()),
         changes,
     })
 }

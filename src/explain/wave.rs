@@ -24,7 +24,7 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
         (now.waves + 1..=target.max_waves()).find_map(|waves| next_demand(subject, demand, waves));
     // Registers that were padded for the sake of LDS come down with it.
     let need = &subject.plan.need;
-    let follow_lds = now.limiter == Limiter::Lds && !need.calls;
+    let follow_lds = now.limiter == Limiter::Lds;
     let (vgprs, sgprs) = if follow_lds {
         (target.total_vgprs(need.vgprs, need.agprs), need.sgprs)
     } else {
@@ -36,7 +36,11 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
                 .then(|| vector_step(subject, next.total_vgprs)),
             (next.total_sgprs < demand.total_sgprs.min(sgprs))
                 .then(|| scalar_step(subject, next.total_sgprs)),
-            (next.lds < demand.lds).then(|| lds_step(demand.lds, next.lds)),
+            (next.lds < demand.lds).then(|| {
+let is_padded = (vgprs..demand.total_vgprs).contains(&next.total_vgprs);
+let padding = is_padded.then(|| format!("the descriptor's {} VGPRs are padding, which goes with the LDS unless amdgpu_waves_per_eu asks for it", demand.total_vgprs));
+Step { notes: Vec::from_iter(padding), ..lds_step(demand.lds, next.lds) }
+}),
         ];
         steps.into_iter().flatten().collect()
     };

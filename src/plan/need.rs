@@ -41,7 +41,7 @@ pub(crate) struct Need {
     pub uncovered_frame: Option<FunctionId>,
     /// Where the link-time variables end. Zero if the kernel reaches none.
     pub lds: u64,
-    /// Whether it is known to use LDS that is sized at launch.
+    /// Whether it shows signs of LDS that is sized at launch.
     pub dynamic_lds: bool,
     pub named_barriers: u64,
     pub hidden: HiddenNeed,
@@ -90,7 +90,9 @@ impl Need {
                 || before
                     .notes
                     .iter()
-                    .any(|note| note.dynamic_lds || note.has_lds_argument),
+                    .any(|note| note.dynamic_lds || note.has_lds_argument)
+// A kernel without hidden arguments has no mark, but LDS of no fixed size can be nothing else.
+|| program[kernel.function].addresses_lds && before.largest_lds() == 0 && share.lds == 0,
             named_barriers: share.named_barriers,
             hidden: HiddenNeed::new(program, kernel, usage, share),
         }

@@ -59,24 +59,23 @@ fn result(object: &CodeObject, finding: &Finding) -> Value {
         "level": finding.severity,
         "message": message(&format!("{}\nin {}", finding.message, object.place_of(finding))),
         "locations": [{"physicalLocation": physical, "logicalLocations": Vec::from_iter(kernels)}],
-        "partialFingerprints": {"kdlink/v1": fingerprint(object, finding)},
+        "partialFingerprints": Value::from_iter(fingerprint(object, finding).map(|text| ("kdlink/v1", text))),
         "properties": {"target": object.full_target()},
     })
 }
 
 /// What stays the same when figures, lines or compile flags change.
-fn fingerprint(object: &CodeObject, finding: &Finding) -> String {
+fn fingerprint(object: &CodeObject, finding: &Finding) -> Option<String> {
     let fields = Vec::from_iter(finding.figures.iter().map(|excess| excess.field.name()));
     let fields = if finding.rule == Rule::OverBudget {
         fields.join(" ")
     } else {
         String::new()
     };
-    let subject = finding
-        .kernel
-        .as_deref()
-        .map_or(&*finding.message, without_unit_hash);
-    digest(&[finding.rule.name(), object.full_target(), subject, &fields].join("\n"))
+    let subject = without_unit_hash(finding.kernel.as_deref()?);
+    Some(digest(
+        &[finding.rule.name(), object.full_target(), subject, &fields].join("\n"),
+    ))
 }
 
 /// Even in plain text, SARIF reads braces as placeholders and `[text](target)` as a link.

@@ -14,6 +14,9 @@ pub struct Diff {
     pub kernels: Vec<KernelDiff>,
     /// How many kernels are the same in both.
     pub unchanged: usize,
+    /// Whether some kernel has spill counts in both.
+    #[serde(skip)]
+    pub has_spill_counts: bool,
     /// The findings of either side that put its figures in doubt. It lists no kernels.
     #[serde(rename = "findings", serialize_with = "with_paths")]
     pub doubts: Report,
@@ -37,7 +40,7 @@ pub struct KernelDiff {
     pub status: Presence,
     /// Whether it lost occupancy, or has more scratch, a new dynamic stack or a newly undefined callee.
     pub regression: bool,
-    /// Whether it spills more registers, of both kinds together.
+    /// Whether it spills more VGPRs, or more registers of both kinds together.
     pub spills_more: bool,
     /// The figures that differ. A build that lacks the kernel counts as all zeros.
     pub changes: Vec<Difference>,

@@ -105,7 +105,7 @@ pub struct Kernel {
     /// The threads in a work-group that the occupancy is for, where the kernel or the user fixes that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workgroup_size: Option<u32>,
-    /// Whether it is known to use LDS that is sized at launch, on top of the fixed LDS.
+    /// Whether it shows signs of LDS that is sized at launch, on top of the fixed LDS.
     #[serde(default)]
     pub uses_dynamic_lds: bool,
     /// The bytes of such LDS that the occupancy is for, where the user gave them.

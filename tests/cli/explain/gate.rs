@@ -63,6 +63,55 @@ fn a_baseline_is_small_and_fails_only_on_what_is_new_or_worse() {
 }
 
 #[test]
+fn static_kernels_of_one_name_are_compared_by_rank() {
+    let sandbox = Sandbox::new();
+    for (hash, frames, flag, code) in [
+        (1, [400, 100], "--write-baseline", 0),
+        (2, [80, 380], "--baseline", 0),
+        (3, [400, 300], "--baseline", 1),
+    ] {
+        let kernel = |index: usize| {
+            (
+                format!("_ZL4initv.intern.{hash}{index}"),
+                json!({"kernel": true, "frame": frames[index]}),
+            )
+        };
+        write_library(&sandbox, 0, Value::from_iter([0, 1].map(kernel)));
+        sandbox
+            .kdlink(&format!("check --max-scratch 0 library.yaml {flag} known"))
+            .exits(code);
+        if hash == 1 {
+            sandbox.write("first.yaml", sandbox.read("library.yaml"));
+        }
+        sandbox
+            .kdlink("diff --deny regressions first.yaml library.yaml")
+            .exits(code);
+    }
+}
+
+#[test]
+fn a_saved_report_is_compared_only_in_what_it_has() {
+    let sandbox = Sandbox::new();
+    write_library(&sandbox, 0, json!({"k": {"kernel": true, "vgprs": 80}}));
+    sandbox.write(
+        "saved.json",
+        sandbox.kdlink("report --format json library.yaml").stdout,
+    );
+    let diff = |flags: &str| sandbox.kdlink(&format!("diff saved.json library.yaml {flags}"));
+    diff("--deny regressions --workgroup-size 1024").exits(0);
+    diff("--dynamic-lds 32768")
+        .exits(2)
+        .says("different LDS at launch");
+    diff("--deny spills")
+        .exits(2)
+        .says("no kernel has spill counts");
+    sandbox
+        .kdlink("check library.yaml --dynamic-lds 70000")
+        .exits(1)
+        .says("[over-limit]");
+}
+
+#[test]
 fn fewer_waves_are_worse() {
     let sandbox = Sandbox::new();
     for (vgprs, flag, code) in [
@@ -151,9 +200,8 @@ fn a_budget_can_name_a_target_and_override_the_general_ones() {
     check(&exception.replace("2000", "1000"), "").exits(1);
     check("{max_scratch: 8}, {kernels: big, max_scratch: 2000}", "").exits(1);
     check("{max_scratch: 8, target: gfx942}", "").exits(1);
-    check("{max_scratch: 8, target: gfx90a}", "")
-        .exits(0)
-        .says("matches no kernel for gfx90a");
+    check("{max_scratch: 8, target: gfx90a}", "--deny warnings").exits(0);
+    check("{kernels: bug, target: gfx942}", "").says("matches no kernel for gfx942");
 }
 
 #[test]
