@@ -116,7 +116,9 @@ impl StackNeed {
         let uncovered_frame = usage
             .unseen
             .frame
-            .or(usage.open.frame.filter(|_| outgrows_allocation));
+            .or(usage.open.frame.filter(|_| outgrows_allocation))
+            // LLVM 19 counts nothing for a call through a weak alias, and sets the flag instead.
+            .or(usage.frame_behind_alias.filter(|_| before.dynamic_stack()));
         let open_ended = usage
             .recursion
             .or(usage.dynamic_alloca)

@@ -181,12 +181,16 @@ impl Solution {
             let has_added_callees =
                 !function.added_calls.is_empty() || function.declared_targets.is_some();
             function.frame.source == Some(Source::Manifest)
-|| !function.frame.exact && has_added_callees
-// LLVM 19 counts nothing for a call through a weak alias, and a linked file may not show which names were weak.
-|| !function.aliases.is_empty() && !function.is_kernel
+                || !function.frame.exact && has_added_callees
         };
         if self.is_cycle(component) || self.functions(component).any(is_uncounted) {
             usage.unseen.frame = usage.open.frame;
+        }
+        if self
+            .functions(component)
+            .any(|id| !program[id].aliases.is_empty() && !program[id].is_kernel)
+        {
+            usage.frame_behind_alias = usage.open.frame;
         }
         // LLVM cuts a cycle of several functions at one call, and may lose the registers behind it.
         // Hidden arguments and LDS stay covered, since it finds those by a search of the whole graph.
