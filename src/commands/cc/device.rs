@@ -1,30 +1,23 @@
-//! One GPU's link.
-//!
-//! Each module is first compiled by itself, which an edit repeats only for that module. Some programs
-//! cannot be made right so: a compiler gives LDS addresses, and fits callees to a launch bound, only
-//! within a module. Then the modules that the failing kernels reach are merged, and if that is not
-//! enough, all of them are. That last try is the link that the compiler would have made.
+//! One run of lld on one GPU's modules: its options, its inputs and its cache.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::Launch;
 use super::cache::Cache;
 use super::host_input::DeviceModule;
-use super::run::Stop;
-use super::{Launch, Mode};
-use crate::bitcode::{Bitcode, LdsUsers, Lto, major_version, stem};
+use crate::bitcode::{Bitcode, LdsUsers, Lto, major_version};
 use crate::commands::link::job::{Job, LinkOutput, OUTPUT_FOLDER};
 use crate::container::{self, Kind};
-use crate::driver::{Step, interrupt};
+use crate::driver::Step;
 use crate::error::{Error, Result};
-use crate::graph::Reach;
 use crate::input::OpenFiles;
 use crate::lld::command_line::{Argument, CommandLine};
+use crate::lld::response_file;
 use crate::lld::runner::Lld;
-use crate::lld::{lto, response_file};
-use crate::report::{CodeObject, Finding, Rule, Severity};
+use crate::report::CodeObject;
 
 /// With these, clang's own ThinLTO copies all that a kernel reaches into its module.
 const IMPORT_EVERYTHING: [&str; 2] = [
@@ -42,8 +35,6 @@ const IMPORT_LIMITS: [&str; 2] = [
     "-plugin-opt=-import-instr-limit=300",
     "-plugin-opt=-import-instr-evolution-factor=1",
 ];
-/// How often the part that is merged may grow before all is.
-const PARTIAL_TRIES: usize = 2;
 
 /// A run of lld from the compiler's plan, with the device code that goes into it.
 pub(super) struct DeviceLink {
@@ -58,20 +49,14 @@ pub(super) struct DeviceLink {
     binary: PathBuf,
 }
 
-pub(super) struct LinkedGpu {
-    pub described: CodeObject,
-    pub output: LinkOutput,
-    /// Why some modules were merged.
-    pub note: Option<String>,
-}
-
 /// A module with what its bitcode says. `None` for machine code.
-struct ReadModule<'m> {
+pub(super) struct ReadModule<'m> {
     module: &'m DeviceModule,
-    bitcode: Option<Bitcode>,
+    pub bitcode: Option<Bitcode>,
 }
 
-struct Attempts<'a> {
+/// What the runs for one GPU share.
+pub(super) struct Attempts<'a> {
     link: &'a DeviceLink,
     launch: &'a Launch<'a>,
     lld: Lld,
@@ -102,7 +87,7 @@ impl DeviceLink {
         self.has_met_modules = true;
     }
 
-    fn read_modules(&self) -> Result<Vec<ReadModule<'_>>> {
+    pub fn read_modules(&self) -> Result<Vec<ReadModule<'_>>> {
         // A library that is named twice would otherwise define everything twice.
         let mut seen = FxHashSet::default();
         let distinct = self
@@ -135,81 +120,12 @@ impl DeviceLink {
     }
 }
 
-pub(super) fn link(link: &DeviceLink, launch: &Launch) -> Result<LinkedGpu, Stop> {
-    let modules = link.read_modules()?;
-    let attempts = Attempts::new(link, &modules, launch)?;
-    let is_thin = |read: &ReadModule| {
-        launch.mode != Mode::Lto && read.bitcode.as_ref().is_some_and(Bitcode::can_be_thin)
-    };
-    let mut thin: Vec<bool> = attempts.modules.iter().map(is_thin).collect();
-    let (mut reason, mut tries) = (None, 0);
-    loop {
-        let result = attempts.run(&thin);
-        if interrupt::is_pending() {
-            return Err(Stop::Interrupted);
-        }
-        if result.is_err() {
-            attempts.require_recent_lld()?;
-        }
-        let obstacles = result
-            .as_ref()
-            .map_or(Vec::new(), |(described, _)| obstacles(described));
-        let may_be_cured = !obstacles.is_empty()
-            || matches!(result, Err(Error::DoesNotLink(_) | Error::Linker(_)));
-        if !may_be_cured || !thin.contains(&true) {
-            let (mut described, output) = result?;
-            drop_harmless_warnings(&mut described);
-            let note = reason.map(|reason: String| attempts.note(&described, &thin, &reason));
-            return Ok(LinkedGpu {
-                described,
-                output,
-                note,
-            });
-        }
-        reason = reason.or_else(|| {
-            let message = obstacles.first().map(|finding| finding.message.clone());
-            let message = message.or(result.as_ref().err().map(Error::to_string))?;
-            let errors = message.lines().find(|line| line.contains("error"));
-            Some(
-                errors
-                    .filter(|_| obstacles.is_empty())
-                    .or(message.lines().next())?
-                    .to_owned(),
-            )
-        });
-        let concerned = attempts.modules_concerned(&obstacles);
-        tries += 1;
-        if tries <= PARTIAL_TRIES && concerned.iter().any(|&index| thin[index]) {
-            concerned.into_iter().for_each(|index| thin[index] = false);
-        } else {
-            thin.fill(false);
-        }
-    }
-}
-
-/// lld warns of a trap for LDS in a copy of a function that was inlined everywhere, and that no kernel
-/// reaches. Where a kernel does reach one, there is a finding of kdlink's own.
-fn drop_harmless_warnings(described: &mut CodeObject) {
-    described.findings.retain_mut(|finding| {
-        if finding.rule == Rule::Linker {
-            finding.message = lto::without_trap_warnings(&finding.message);
-        }
-        !finding.message.is_empty()
-    });
-}
-
-/// The findings that compiling modules together may remove. A doubt about LDS is one too.
-fn obstacles(described: &CodeObject) -> Vec<&Finding> {
-    let is_obstacle = |finding: &&Finding| match finding.rule {
-        Rule::LdsConflict => true,
-        Rule::OverBudget => false,
-        rule => rule.severity() == Severity::Error && finding.severity == Severity::Error,
-    };
-    described.findings.iter().filter(is_obstacle).collect()
-}
-
 impl<'a> Attempts<'a> {
-    fn new(link: &'a DeviceLink, modules: &'a [ReadModule], launch: &'a Launch) -> Result<Self> {
+    pub fn new(
+        link: &'a DeviceLink,
+        modules: &'a [ReadModule],
+        launch: &'a Launch,
+    ) -> Result<Self> {
         let bitcodes = Vec::from_iter(modules.iter().filter_map(|read| read.bitcode.as_ref()));
         let is_overridden = std::env::var_os("KDLINK_LINKER").is_some_and(|name| !name.is_empty());
         let planned = Some(&*link.lld).filter(|_| !is_overridden);
@@ -224,30 +140,12 @@ impl<'a> Attempts<'a> {
         })
     }
 
-    /// `thin` says for each module whether it is compiled by itself.
-    ///
-    /// Functions of the device library are copied into every module that calls them, and lld folds the
-    /// copies. It then drops their frame sizes, which equal code does not prove equal. Where that leaves
-    /// a doubt, the copies are kept.
-    fn run(&self, thin: &[bool]) -> Result<(CodeObject, LinkOutput)> {
-        if self.is_whole(thin) {
-            return self.run_lld(thin, &[]);
-        }
-        let (described, output) = self.run_lld(thin, &["--icf=safe".into()])?;
-        let is_doubt =
-            |finding: &Finding| matches!(finding.rule, Rule::UnknownFrame | Rule::NotTightened);
-        if described.findings.iter().any(is_doubt) && obstacles(&described).is_empty() {
-            return self.run_lld(thin, &[]);
-        }
-        Ok((described, output))
-    }
-
-    fn is_whole(&self, thin: &[bool]) -> bool {
+    pub fn is_whole(&self, thin: &[bool]) -> bool {
         !thin.contains(&true) && self.modules.iter().all(|read| read.bitcode.is_some())
     }
 
-    /// `folding` are options that change no module's code.
-    fn run_lld(&self, thin: &[bool], folding: &[OsString]) -> Result<(CodeObject, LinkOutput)> {
+    /// `thin` says for each module whether it is compiled by itself. `folding` are options that change no module's code.
+    pub fn run_lld(&self, thin: &[bool], folding: &[OsString]) -> Result<(CodeObject, LinkOutput)> {
         let scratch =
             tempfile::tempdir_in(self.launch.scratch).map_err(Error::at(self.launch.scratch))?;
         let is_whole = self.is_whole(thin);
@@ -386,45 +284,8 @@ impl<'a> Attempts<'a> {
         Cache::open(options.chain([lld.as_os_str(), state.as_ref(), binary.as_os_str()]))
     }
 
-    /// The modules that define a function of these findings, and all that those modules name in turn.
-    fn modules_concerned(&self, obstacles: &[&Finding]) -> Vec<usize> {
-        let mut definers: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
-        for (index, read) in self.modules.iter().enumerate() {
-            for name in read.bitcode.iter().flat_map(Bitcode::defined_functions) {
-                definers.entry(stem(name)).or_default().push(index);
-            }
-        }
-        let modules_with = |name: &str| definers.get(stem(name)).into_iter().flatten().copied();
-        let named = obstacles
-            .iter()
-            .flat_map(|finding| finding.kernel.iter().chain(&finding.chain))
-            .map(String::as_str);
-        Reach::new(named.flat_map(modules_with), |index: usize| {
-            let declared = self.modules[index]
-                .bitcode
-                .iter()
-                .flat_map(Bitcode::declared_functions);
-            declared.flat_map(modules_with)
-        })
-        .nodes
-    }
-
-    fn note(&self, described: &CodeObject, thin: &[bool], reason: &str) -> String {
-        let merged = self
-            .modules
-            .iter()
-            .zip(thin)
-            .filter(|(read, is_thin)| read.bitcode.is_some() && !**is_thin);
-        format!(
-            "{}: compiled {} of {} files as a whole; file by file, {reason}",
-            described.target_id,
-            merged.count(),
-            thin.len()
-        )
-    }
-
     /// An lld that is too old fails in many ways, of which few say so.
-    fn require_recent_lld(&self) -> Result<()> {
+    pub fn require_recent_lld(&self) -> Result<()> {
         let producers = self
             .modules
             .iter()

@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::compile::Later;
-use super::device::{self, DeviceLink, LinkedGpu};
+use super::device::DeviceLink;
+use super::fallback::{self, LinkedGpu};
 use super::host_input::{DeviceModule, HostInput, HostInputs};
 use super::run::{self, Stop};
 use super::{Built, Launch, fat_binary, sections, verify};
@@ -189,10 +190,10 @@ help: give kdlink the compiler itself, or name static libraries with -l";
         let launch = self.launch;
         let linked: Vec<LinkedGpu> = match links {
             [] => return Ok(Vec::new()),
-            [only] => vec![device::link(only, launch)?],
+            [only] => vec![fallback::link(only, launch)?],
             _ => links
                 .par_iter()
-                .map(|link| device::link(link, launch))
+                .map(|link| fallback::link(link, launch))
                 .collect::<Result<_, _>>()?,
         };
         let (mut report, mut outputs) = (Report::default(), Vec::new());

@@ -6,7 +6,7 @@
 //! | `compile` | The compiler's own steps, side by side where make has a slot free |
 //! | `link` | The steps after those, for either offload driver |
 //! | `host_input`, `sections` | Reading device code out of host files, and putting it into them |
-//! | `device` | One GPU's link: ThinLTO, and more and more of it as a whole if that fails |
+//! | `fallback`, `device` | One GPU's link: ThinLTO, and more and more of it as a whole if that fails; one run of lld |
 //! | `cache` | lld's compiled modules, checked and pruned |
 //! | `fat_binary` | The host object that holds the result |
 //! | `run`, `verify` | Running one step; the look at the finished binary |
@@ -14,6 +14,7 @@
 mod cache;
 mod compile;
 mod device;
+mod fallback;
 mod fat_binary;
 mod host_input;
 mod link;
