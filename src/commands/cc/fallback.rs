@@ -106,19 +106,24 @@ fn obstacles(described: &CodeObject) -> Vec<&Finding> {
     described.findings.iter().filter(is_obstacle).collect()
 }
 
-/// `thin` says for each module whether it is compiled by itattempts.
-///
 /// Functions of the device library are copied into every module that calls them, and lld folds the
-/// copies. It then drops their frame sizes, which equal code does not prove equal. Where that leaves
-/// a doubt, the copies are kept.
+/// copies. Equal code proves neither equal frames nor the same LDS variables. Where folding may be what
+/// leaves a doubt, the copies are kept.
 fn run(attempts: &Attempts, thin: &[bool]) -> Result<(CodeObject, LinkOutput)> {
     if attempts.is_whole(thin) {
         return attempts.run_lld(thin, &[]);
     }
     let (described, output) = attempts.run_lld(thin, &["--icf=safe".into()])?;
-    let is_doubt =
-        |finding: &Finding| matches!(finding.rule, Rule::UnknownFrame | Rule::NotTightened);
-    if described.findings.iter().any(is_doubt) && obstacles(&described).is_empty() {
+    let has = |rule| {
+        described
+            .findings
+            .iter()
+            .any(|finding| finding.rule == rule)
+    };
+    let doubts_frames =
+        (has(Rule::UnknownFrame) || has(Rule::NotTightened)) && obstacles(&described).is_empty();
+    // With every module in the cache, another try costs less than merging any.
+    if doubts_frames || has(Rule::LdsConflict) && !thin.contains(&false) {
         return attempts.run_lld(thin, &[]);
     }
     Ok((described, output))

@@ -398,6 +398,31 @@ fn a_copy_with_a_larger_frame_is_not_folded_away() {
 }
 
 #[test]
+fn equal_code_for_different_lds_needs_no_merging() {
+    with_project(|sandbox| {
+        for (name, size) in [("near", 64), ("far", 1024)] {
+            source(
+                sandbox,
+                name,
+                &format!(
+                    "{} KERNEL void {name}(float *p) {{ *p = own(p); }}",
+                    FAR_WITH_LDS
+                        .replace("CALLEE float far", "static CALLEE float own")
+                        .replace("256", &size.to_string())
+                ),
+            );
+        }
+        quiet(link(sandbox, OLD_DRIVER, "near.hip far.hip"));
+        let kernels = kernels(sandbox);
+        assert_eq!(
+            (kernels["near"].get("lds"), kernels["far"].get("lds")),
+            (256, 4096)
+        );
+        Some(())
+    });
+}
+
+#[test]
 fn small_functions_are_inlined_across_files() {
     with_project(|sandbox| {
         source(
