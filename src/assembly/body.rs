@@ -207,6 +207,13 @@ fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
         [mask, _, _] if mnemonic.starts_with("v_cmp_") => mask,
         [_, _, _, mask] if mnemonic.starts_with("v_cndmask_") => mask,
         [_, carry, _, _, ..] if results(mnemonic) == 2 => carry,
+        // Wave64 code may move a constant into each half of EXEC, but combines masks whole.
+        ["exec_lo", _, _] if mnemonic.starts_with("s_") => return Some(Wave::W32),
+        ["exec", ..] if mnemonic.starts_with("s_") => return Some(Wave::W64),
+        // With buffer scratch, the stack pointer is shifted by the wave size to get a lane's address.
+        [_, "5", "s32"] | [_, "s32", "5"] if mnemonic.contains("_lshr") => return Some(Wave::W32),
+        [_, "6", "s32"] | [_, "s32", "6"] if mnemonic.contains("_lshr") => return Some(Wave::W64),
+        _ if mnemonic.starts_with("v_dual_") => return Some(Wave::W32),
         _ if mnemonic.ends_with("saveexec_b32") => return Some(Wave::W32),
         _ if mnemonic.ends_with("saveexec_b64") => return Some(Wave::W64),
         _ => return None,

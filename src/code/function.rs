@@ -13,7 +13,7 @@ use super::registers::{self, RETURN_ADDRESS};
 use super::skim::Skim;
 use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk};
-use super::{CodeFunction, Conduct, Obstacle, ceiling, lds};
+use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, wave};
 use crate::image::KernelSite;
 use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
 use crate::program::{Figure, Source};
@@ -106,7 +106,7 @@ impl<'i> FunctionReader<'i> {
             return scanned.unwrap_or_else(|| self.summarise(self.body(extent, plan), plan));
         }
         let mut body = self.body(extent, plan);
-        let proven = self.proven_wave(&body.scan);
+        let proven = self.proven_wave(&body);
         if proven.is_some() {
             let assumed = self.wave_to_decode(plan);
             plan.wave = proven;
@@ -127,11 +127,16 @@ impl<'i> FunctionReader<'i> {
             .unwrap_or_else(|| self.layout.image.target.default_wave())
     }
 
-    fn proven_wave(&self, scan: &Scan) -> Option<Wave> {
+    fn proven_wave(&self, body: &TracedBody) -> Option<Wave> {
         let target = self.layout.image.target;
-        scan.wave64()
-            .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 })
-            .filter(|_| target.supports(Wave::W32) && target.supports(Wave::W64))
+        if !target.supports(Wave::W32) || !target.supports(Wave::W64) {
+            return None;
+        }
+        let by_exec = body
+            .scan
+            .wave64()
+            .map(|wave64| if wave64 { Wave::W64 } else { Wave::W32 });
+        by_exec.or_else(|| wave::shown_by(&body.walk))
     }
 
     fn only_scan(

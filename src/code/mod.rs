@@ -11,6 +11,7 @@
 //! | `machine`, `state`, `value` | What one instruction does to those values |
 //! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
 //! | `conduct`, `lds`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
+//! | `wave` | The wave size that a stack shift or a lane mask shows |
 //! | `distances` | Finds the function pointers that data holds as distances |
 //! | `graph` | A function's blocks and edges, for other analyses |
 
@@ -33,6 +34,7 @@ mod tests;
 mod trace;
 mod value;
 mod walk;
+mod wave;
 
 pub(crate) use graph::{CallRole, ControlFlow, FlowInstruction};
 pub(crate) use survey::Survey;
