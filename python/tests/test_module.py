@@ -42,6 +42,9 @@ def assert_has_type(value, expected):
             assert_has_type(item, arguments[0])
     elif typing.get_origin(expected) is typing.Literal:
         assert value in arguments
+    elif type(None) in arguments and typing.is_typeddict(arguments[0]):
+        if value is not None:
+            assert_has_type(value, arguments[0])
     else:
         assert type(value) in (arguments if isinstance(expected, types.UnionType) else [expected])
 

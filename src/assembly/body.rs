@@ -28,6 +28,9 @@ pub(super) struct BodyFacts<'a> {
     pub calls_indirectly: bool,
     pub conduct: TextConduct,
     pub wave: Option<Wave>,
+    /// With buffer scratch, the stack pointer is shifted by the wave size to get a lane's address.
+    pub wave_by_stack: Option<Wave>,
+    copies_stack_to_frame_pointer: bool,
     /// How often the stack pointer is set or advanced by a constant.
     pub constant_stack_moves: usize,
     /// Whether it is set in any other way, but for a return to the frame pointer.
@@ -185,6 +188,17 @@ impl<'a> BodyFacts<'a> {
     fn observe(&mut self, mnemonic: &str, operands: &[&str], is_kernel: bool) {
         self.conduct.observe(mnemonic, operands);
         self.wave = self.wave.or_else(|| wave_of(mnemonic, operands));
+        self.copies_stack_to_frame_pointer |= mnemonic == "s_mov_b32" && operands == ["s33", "s32"];
+        if mnemonic.contains("_lshr")
+            && (operands.contains(&"s32")
+                || self.copies_stack_to_frame_pointer && operands.contains(&"s33"))
+        {
+            let shifts = [("5", Wave::W32), ("6", Wave::W64)].into_iter();
+            self.wave_by_stack = self.wave_by_stack.or(shifts
+                .filter(|(bits, _)| operands.contains(bits))
+                .map(|(_, wave)| wave)
+                .next());
+        }
         let is_number = |operand: &str| operand.starts_with(|c: char| c.is_ascii_digit());
         let adds = mnemonic.starts_with("s_add");
         match *operands {
@@ -210,9 +224,6 @@ fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
         // Wave64 code may move a constant into each half of EXEC, but combines masks whole.
         ["exec_lo", _, _] if mnemonic.starts_with("s_") => return Some(Wave::W32),
         ["exec", ..] if mnemonic.starts_with("s_") => return Some(Wave::W64),
-        // With buffer scratch, the stack pointer is shifted by the wave size to get a lane's address.
-        [_, "5", "s32"] | [_, "s32", "5"] if mnemonic.contains("_lshr") => return Some(Wave::W32),
-        [_, "6", "s32"] | [_, "s32", "6"] if mnemonic.contains("_lshr") => return Some(Wave::W64),
         _ if mnemonic.starts_with("v_dual_") => return Some(Wave::W32),
         _ if mnemonic.ends_with("saveexec_b32") => return Some(Wave::W32),
         _ if mnemonic.ends_with("saveexec_b64") => return Some(Wave::W64),

@@ -214,12 +214,15 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         }
         self.taken
             .extend(body.taken.iter().map(|&name| (file, name)));
+        let target = self.program.target;
         let function = &mut self.program[id];
         function
             .indirect_calls
             .extend(body.calls_indirectly.then_some(None));
         function.addresses_lds = body.conduct.lds.has_own_addresses();
-        function.wave = body.wave;
+        function.wave = body.wave.or(body
+            .wave_by_stack
+            .filter(|&wave| target.supports(wave) && !target.architected_flat_scratch()));
         body
     }
 

@@ -1,25 +1,37 @@
 //! The wave size of a callee that never changes EXEC, which is all that a scan looks for.
 
-use super::registers::STACK_POINTER;
+use super::registers::{FRAME_POINTER, STACK_POINTER};
 use super::walk::CodeWalk;
-use crate::isa::{File, Instruction, Register, Value};
+use crate::isa::{File, Instruction, Value};
 use crate::target::Wave;
 
 pub(super) fn shown_by(walk: &CodeWalk) -> Option<Wave> {
     let instructions = || walk.by_address().map(|step| &step.instruction);
     let is_scaled = !walk.layout.image.target.architected_flat_scratch();
+    let has_frame_pointer = instructions().any(|instruction| {
+        instruction.mnemonic() == "s_mov_b32"
+            && names(instruction, STACK_POINTER)
+            && names(instruction, FRAME_POINTER)
+    });
+    let names_stack = |instruction: &&Instruction| {
+        names(instruction, STACK_POINTER) || has_frame_pointer && names(instruction, FRAME_POINTER)
+    };
     let by_stack = instructions()
         .filter(|_| is_scaled)
+        .filter(names_stack)
         .find_map(by_stack_shift);
     by_stack.or_else(|| by_mask_in_vcc(instructions()))
 }
 
+fn names(instruction: &Instruction, sgpr: u16) -> bool {
+    instruction
+        .registers()
+        .any(|(register, _)| register.file == File::Sgpr && register.first == sgpr)
+}
+
 /// With buffer scratch, the stack pointer counts the bytes of a whole wave, and is shifted to get a lane's.
 fn by_stack_shift(instruction: &Instruction) -> Option<Wave> {
-    let is_stack_pointer = |(register, _): (Register, _)| {
-        register.file == File::Sgpr && register.first == STACK_POINTER
-    };
-    if !instruction.mnemonic().contains("_lshr") || !instruction.registers().any(is_stack_pointer) {
+    if !instruction.mnemonic().contains("_lshr") {
         return None;
     }
     instruction
