@@ -47,9 +47,9 @@ pub(crate) fn without_unit_hash(symbol: &str) -> &str {
         .unwrap_or(symbol)
 }
 
-/// 32 hexadecimal digits that stand for `text` in every version.
-pub(crate) fn digest(text: &str) -> String {
-    format!("{:032x}", u128::from_be_bytes(Md5::digest(text).into()))
+/// 32 hexadecimal digits that stand for `bytes` in every version.
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
 }
 
 /// `text` on one line, with the characters that would steer a terminal spelled out.

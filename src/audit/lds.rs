@@ -20,7 +20,7 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
         callee.unit == home && (home.is_none() || is_direct || callee.taken_at_home)
     });
     // That a pointer leads to a function of its own object whose address nothing takes is only a guess.
-    let likely = reach(case, |callee, is_direct| is_direct || callee.address_taken);
+    let likely = likely_reach(case);
     let chain = graph.chain_until(kernel.into(), |node| {
         let function = graph.function(node).map(|id| &program[id]);
         !seen.contains(node)
@@ -30,6 +30,11 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     });
     let callee = graph.function(*chain.last()?)?;
     Some(case.fault(Problem::ForeignLds(case.culprit(callee))))
+}
+
+/// What the kernel reaches directly, or through pointers that the program has.
+fn likely_reach(case: Case) -> Reach<Node> {
+    reach(case, |callee, is_direct| is_direct || callee.address_taken)
 }
 
 /// What the kernel reaches by the calls that `follows` accepts, given the callee and whether the call is direct.
@@ -59,7 +64,7 @@ pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
         && !before.notes.is_empty()
         && !case.plan.need.dynamic_lds
         && program.target.version != CodeObjectVersion::V4;
-    let likely = reach(case, |callee, is_direct| is_direct || callee.address_taken);
+    let likely = likely_reach(case);
     let mut callees = likely
         .nodes
         .iter()

@@ -14,8 +14,8 @@ use crate::audit::Rule;
 use crate::graph::Reach;
 use crate::names::{readable, without_unit_hash};
 use crate::report::{
-    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, PerFigure, Presence,
-    Report, Resources, SCHEMA, Spills,
+    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, Presence, Report,
+    Resources, SCHEMA, Spills, all_exact,
 };
 
 struct Build<'r> {
@@ -367,7 +367,7 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
 fn alone(side: Side, status: Presence) -> KernelDiff {
     let kernel = side.kernel;
     let nothing = &Kernel {
-        exact: PerFigure::default().map(|()| true),
+        exact: all_exact(),
         spills: Some(Spills::default()),
         ..Kernel::default()
     };

@@ -74,7 +74,7 @@ fn fingerprint(object: &CodeObject, finding: &Finding) -> Option<String> {
     };
     let subject = without_unit_hash(finding.kernel.as_deref()?);
     Some(digest(
-        &[finding.rule.name(), object.full_target(), subject, &fields].join("\n"),
+        [finding.rule.name(), object.full_target(), subject, &fields].join("\n"),
     ))
 }
 

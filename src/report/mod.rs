@@ -282,7 +282,7 @@ impl<T> PerFigure<T> {
 }
 
 /// A saved report that marks no lower bounds is compared by its figures.
-fn all_exact() -> PerFigure<bool> {
+pub(crate) fn all_exact() -> PerFigure<bool> {
     PerFigure::default().map(|()| true)
 }
 

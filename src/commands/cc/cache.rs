@@ -11,9 +11,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use md5::{Digest, Md5};
-
 use crate::input::file;
+use crate::names::digest;
 
 /// The version of this layout is the name of the folder that holds the links' folders.
 const LAYOUT: &str = "v1";
@@ -42,16 +41,13 @@ pub(super) struct Cache {
 impl Cache {
     /// `None` if there is no place for it, or if another link with the same `key` is running.
     pub fn open<'k>(key: impl IntoIterator<Item = &'k OsStr>) -> Option<Self> {
-        let mut hash = Md5::new();
+        let mut words = Vec::new();
         for word in key {
-            hash.update(word.len().to_le_bytes());
-            hash.update(word.as_encoded_bytes());
+            words.extend(word.len().to_le_bytes());
+            words.extend(word.as_encoded_bytes());
         }
         let root = root()?.join(LAYOUT);
-        let folder = root.join(format!(
-            "{:032x}",
-            u128::from_be_bytes(hash.finalize().into())
-        ));
+        let folder = root.join(digest(words));
         fs::create_dir_all(&folder).ok()?;
         let lock = lock(&folder)?;
         lock.set_modified(SystemTime::now()).ok()?;

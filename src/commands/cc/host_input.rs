@@ -41,7 +41,7 @@ pub(super) struct HostInput {
     /// for. These are the ends of those names.
     pub fat_binary_ids: Vec<String>,
     /// The new driver's objects only list their kernels and variables.
-    pub needs_registration: bool,
+    needs_registration: bool,
 }
 
 /// Each file is read once, however many steps name it. No step changes a file that an earlier one has read.
@@ -74,6 +74,10 @@ impl HostInputs {
 impl HostInput {
     pub fn has_device_code(&self) -> bool {
         !self.modules.is_empty() || self.has_other_code
+    }
+
+    pub fn has_code_of_new_driver(&self) -> bool {
+        self.needs_registration && !self.modules.is_empty()
     }
 
     /// Those that run on `gpu`: built for its modes, or for any.

@@ -32,8 +32,7 @@ struct Linker<'l> {
     device_halves: FxHashMap<OsString, Vec<DeviceModule>>,
     /// The links that have been met and not yet run, so that they can run together.
     waiting: Vec<DeviceLink>,
-    code_objects: Vec<Vec<u8>>,
-    /// The file that the bundler's step has made of them.
+    /// The file that holds the linked code objects, once there is one.
     fat_binary: Option<PathBuf>,
     built: Built,
 }
@@ -55,7 +54,6 @@ pub(super) fn run(
         host_halves: FxHashMap::default(),
         device_halves: FxHashMap::default(),
         waiting: Vec::new(),
-        code_objects: Vec::new(),
         fat_binary: None,
         built: Built::default(),
     };
@@ -209,13 +207,11 @@ help: give kdlink the compiler itself, or name static libraries with -l";
         outputs
             .iter()
             .try_for_each(|output| output.by_products.deliver(false))?;
-        let code_objects = Vec::from_iter(outputs.into_iter().map(|output| output.bytes));
-        self.code_objects.extend(code_objects.iter().cloned());
-        Ok(code_objects)
+        Ok(outputs.into_iter().map(|output| output.bytes).collect())
     }
 
     fn bundle(&mut self, step: &Step) -> Result<(), Stop> {
-        if self.waiting.is_empty() && self.code_objects.is_empty() {
+        if self.waiting.is_empty() && self.built.report.code_objects.is_empty() {
             return if sections::bundle(step)? {
                 Ok(())
             } else {
@@ -286,9 +282,7 @@ help: give kdlink the compiler itself, or name static libraries with -l";
         let inputs = self
             .inputs
             .of_link(&self.with_host_halves(self.last.clone()))?;
-        refuse_other_driver(&inputs, |input| {
-            input.needs_registration && !input.modules.is_empty()
-        })?;
+        refuse_other_driver(&inputs, HostInput::has_code_of_new_driver)?;
         let ids = inputs.iter().flat_map(|input| &input.fat_binary_ids);
         file::replace(source, [&fat_binary::assembly(fat_binary, ids)[..]], None)?;
         self.run(step)

@@ -54,11 +54,9 @@ pub(super) fn may_lose_device_code(last: &Step, inputs: &HostInputs) -> bool {
     let is_relocatable = last.has("-r") || last.has("--relocatable");
     is_link
         && !is_relocatable
-        && inputs.of_link(last).is_ok_and(|inputs| {
-            inputs
-                .iter()
-                .any(|input| input.needs_registration && !input.modules.is_empty())
-        })
+        && inputs
+            .of_link(last)
+            .is_ok_and(|inputs| inputs.iter().any(|input| input.has_code_of_new_driver()))
 }
 
 /// Only such a link's output tells whether it took those members of a library.
