@@ -64,6 +64,7 @@ class _OptionalInKernel(TypedDict, total=False):
     workgroup_size: int
     dynamic_lds: int
     unbounded_by: str
+    recurses: bool
     changes: list[Change]
 
 

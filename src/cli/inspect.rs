@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use crate::render::{Order, View};
 use crate::report::Report;
 use crate::{Options, render};
 
@@ -23,9 +24,12 @@ pub struct Arguments {
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Show every kernel and finding of a large input, not a summary
+    /// Show every kernel and finding of a large input, with whole names
     #[arg(long)]
     all: bool,
+    /// List the kernels in this order, worst first
+    #[arg(long, value_enum, value_name = "BY")]
+    sort: Option<Order>,
     /// The bytes that the runtime gives a kernel with a dynamic stack
     #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_limit)]
     stack_limit: u32,
@@ -57,24 +61,19 @@ pub fn check(arguments: Arguments) -> anyhow::Result<Status> {
     run(
         arguments,
         crate::check,
-        render::findings,
+        |view, report, out| render::findings(report, view.all, out),
         Report::has_errors,
     )
 }
 
 pub fn report(arguments: Arguments) -> anyhow::Result<Status> {
-    run(
-        arguments,
-        crate::report,
-        render::listing,
-        Report::has_denied,
-    )
+    run(arguments, crate::report, View::listing, Report::has_denied)
 }
 
 fn run(
     arguments: Arguments,
     inspect: fn(&[PathBuf], &Options) -> Result<Report, crate::Error>,
-    text: fn(&Report, bool, &mut dyn Write) -> io::Result<()>,
+    text: fn(&View, &Report, &mut dyn Write) -> io::Result<()>,
     fails: fn(&Report) -> bool,
 ) -> anyhow::Result<Status> {
     let Arguments {
@@ -96,12 +95,20 @@ fn run(
     arguments
         .baseline
         .apply(baseline, &mut report, is_whole, all)?;
+    if let Some(order) = arguments.sort {
+        order.sort(&mut report);
+    }
+    let view = View {
+        all,
+        order: arguments.sort,
+        width: output::terminal_width().unwrap_or(View::default().width),
+    };
     output::print(|out| match format {
-        Format::Text => text(&report, all, out),
+        Format::Text => text(&view, &report, out),
         Format::Json => render::json(&report, out),
         Format::Sarif => render::sarif(&report, out),
-        Format::Markdown => render::markdown(&report, all, out),
-        Format::Csv => render::csv(&report, out),
+        Format::Markdown => view.markdown(&report, out),
+        Format::Csv => view.csv(&report, out),
         Format::Dot => render::dot(&report, out),
         Format::Html => render::html(&report, out),
     })?;

@@ -57,6 +57,12 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
     }
 }
 
+/// `None` unless stdout is a terminal.
+pub fn terminal_width() -> Option<usize> {
+    let (_rows, columns) = console::Term::stdout().size_checked()?;
+    Some(columns.into())
+}
+
 /// Writes diagnostics. If that fails there is nobody left to tell.
 pub fn complain(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
     let _ = write(&mut BufWriter::new(anstream::stderr().lock()));

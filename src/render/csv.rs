@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::ptr;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::View;
 use crate::names::{demangled, printable};
-use crate::report::{Finding, Report, Severity};
+use crate::report::{CodeObject, Finding, Kernel, Report, Severity};
 
 const COLUMNS: [&str; 31] = [
     "path",
@@ -45,55 +47,62 @@ const COLUMNS: [&str; 31] = [
 
 /// The kernels as CSV, with a row of column names.
 pub fn csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{}", COLUMNS.join(","))?;
-    // All text is quoted, for the spreadsheets that would split a cell at a semicolon.
-    let mut writer = ::csv::WriterBuilder::new()
-        .has_headers(false)
-        .quote_style(::csv::QuoteStyle::NonNumeric)
-        .from_writer(out);
-    for object in &report.code_objects {
-        let optional = |value: &Option<String>| text(value.as_deref().unwrap_or_default());
-        let place = [
+    View::default().csv(report, out)
+}
+
+impl View {
+    /// The same as [`csv()`].
+    pub fn csv(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{}", COLUMNS.join(","))?;
+        // All text is quoted, for the spreadsheets that would split a cell at a semicolon.
+        let mut writer = ::csv::WriterBuilder::new()
+            .has_headers(false)
+            .quote_style(::csv::QuoteStyle::NonNumeric)
+            .from_writer(out);
+        let mut findings = FxHashMap::<_, Vec<_>>::default();
+        for (object, finding) in report
+            .findings()
+            .filter(|(_, finding)| finding.severity > Severity::Note)
+        {
+            let key = (ptr::from_ref(object), finding.kernel.as_deref());
+            findings.entry(key).or_default().push(finding);
+        }
+        let kernels = match self.order {
+            Some(order) => order.rank(report),
+            None => report.kernels().collect(),
+        };
+        for (object, kernel) in kernels {
+            let findings = findings.get(&(ptr::from_ref(object), Some(&*kernel.name)));
+            row(
+                &mut writer,
+                cells(object, kernel, findings.map_or(&[], Vec::as_slice)),
+            )?;
+        }
+        writer.flush()
+    }
+}
+
+fn cells(object: &CodeObject, kernel: &Kernel, findings: &[&Finding]) -> impl Serialize {
+    let optional = |value: &Option<String>| text(value.as_deref().unwrap_or_default());
+    (
+        [
             text(&object.path),
             optional(&object.origin),
             text(object.full_target()),
-        ];
-        let mut findings = FxHashMap::<_, Vec<_>>::default();
-        for finding in object
-            .findings
-            .iter()
-            .filter(|finding| finding.severity > Severity::Note)
-        {
-            findings
-                .entry(finding.kernel.as_deref().unwrap_or_default())
-                .or_default()
-                .push(finding);
-        }
-        for kernel in &object.kernels {
-            let names = [text(&kernel.name), text(&demangled(&kernel.name))];
-            let occupancy = (kernel.occupancy, text(&kernel.limited_by));
-            let set_by = [&kernel.set_by.vgprs, &kernel.set_by.scratch].map(optional);
-            row(
-                &mut writer,
-                (
-                    &place,
-                    names,
-                    occupancy,
-                    kernel.required,
-                    kernel.allocated,
-                    set_by,
-                    (
-                        kernel.spills.map(|spills| spills.vgprs),
-                        kernel.spills.map(|spills| spills.sgprs),
-                    ),
-                    kernel.exact,
-                    (kernel.uses_dynamic_lds, kernel.max_workgroup_size),
-                    verdict(findings.get(&*kernel.name).map_or(&[], Vec::as_slice)),
-                ),
-            )?;
-        }
-    }
-    writer.flush()
+        ],
+        [text(&kernel.name), text(&demangled(&kernel.name))],
+        (kernel.occupancy, text(&kernel.limited_by)),
+        kernel.required,
+        kernel.allocated,
+        [&kernel.set_by.vgprs, &kernel.set_by.scratch].map(optional),
+        (
+            kernel.spills.map(|spills| spills.vgprs),
+            kernel.spills.map(|spills| spills.sgprs),
+        ),
+        kernel.exact,
+        (kernel.uses_dynamic_lds, kernel.max_workgroup_size),
+        verdict(findings),
+    )
 }
 
 /// The worst severity among a kernel's errors and warnings, and their rules.

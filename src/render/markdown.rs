@@ -6,94 +6,107 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::abbreviated;
-use super::text::{kernel_row, summary, worst_first};
-use crate::names::{printable, readable};
+use super::fit::{Fitter, kernel_symbols};
+use super::text::summary;
+use super::{Order, View, abbreviated, row};
+use crate::names::printable;
 use crate::report::Report;
 
 /// These keep a report within the 65,536 characters of a comment, unless all is asked for.
 const SHOWN_KERNELS: usize = 50;
 const SHOWN_FINDINGS: usize = 20;
 const SHOWN_FAILURES: usize = 10;
+const NAME_IN_TABLE: usize = 100;
 const LONGEST_NAME: usize = 200;
 const LONGEST_MESSAGE: usize = 1200;
 const LONGEST_LINE: usize = 400;
 
 /// The findings and the kernels, worst first. Unless `all` is set, long lists are cut short.
 pub fn markdown(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<()> {
-    let limit = |most| if all { usize::MAX } else { most };
-    let rest = |count: usize, most, out: &mut dyn Write| match count.saturating_sub(limit(most)) {
-        0 => Ok(()),
-        more => writeln!(out, "\nand {more} more; `--all` shows them"),
-    };
-    writeln!(out, "### kdlink\n\n{}", summary(report))?;
-    for failure in report.failures.iter().take(limit(SHOWN_FAILURES)) {
+    View::showing(all).markdown(report, out)
+}
+
+impl View {
+    /// The same as [`markdown`].
+    pub fn markdown(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        let limit = |most| if self.all { usize::MAX } else { most };
+        let rest = |count: usize, most, out: &mut dyn Write| match count.saturating_sub(limit(most))
+        {
+            0 => Ok(()),
+            more => writeln!(out, "\nand {more} more; `--all` shows them"),
+        };
+        writeln!(out, "### kdlink\n\n{}", summary(report))?;
+        for failure in report.failures.iter().take(limit(SHOWN_FAILURES)) {
+            writeln!(
+                out,
+                "\n**not read**: {} {}",
+                code(&failure.path),
+                code(&failure.message)
+            )?;
+        }
+
+        rest(report.failures.len(), SHOWN_FAILURES, out)?;
+
+        let mut findings = Vec::from_iter(report.findings());
+        findings.sort_by_key(|(_, finding)| Reverse(finding.gravity()));
+        for (object, finding) in findings.iter().take(limit(SHOWN_FINDINGS)) {
+            let (severity, rule) = (finding.severity, finding.rule.name());
+            writeln!(
+                out,
+                "\n**{severity}** `{rule}` in {}\n",
+                code(&object.place_of(finding))
+            )?;
+            let lines = finding
+                .message
+                .lines()
+                .map(|line| abbreviated(&printable(line), limit(LONGEST_LINE)).into_owned());
+            let message = Vec::from_iter(lines).join("\n");
+            let message = abbreviated(&message, limit(LONGEST_MESSAGE));
+            let fence = fence(&message, 3);
+            writeln!(out, "{fence}text\n{message}")?;
+            writeln!(out, "{fence}")?;
+        }
+        rest(findings.len(), SHOWN_FINDINGS, out)?;
+
+        let kernels = self.order.unwrap_or(Order::Worst).rank(report);
+        let fitter = Fitter::new(self, kernel_symbols(report));
+        if kernels.is_empty() {
+            return Ok(());
+        }
         writeln!(
             out,
-            "\n**not read**: {} {}",
-            code(&failure.path),
-            code(&failure.message)
-        )?;
-    }
-
-    rest(report.failures.len(), SHOWN_FAILURES, out)?;
-
-    let mut findings = Vec::from_iter(report.findings());
-    findings.sort_by_key(|(_, finding)| Reverse(finding.gravity()));
-    for (object, finding) in findings.iter().take(limit(SHOWN_FINDINGS)) {
-        let (severity, rule) = (finding.severity, finding.rule.name());
-        writeln!(
-            out,
-            "\n**{severity}** `{rule}` in {}\n",
-            code(&object.place_of(finding))
-        )?;
-        let lines = finding
-            .message
-            .lines()
-            .map(|line| abbreviated(&printable(line), limit(LONGEST_LINE)).into_owned());
-        let message = Vec::from_iter(lines).join("\n");
-        let message = abbreviated(&message, limit(LONGEST_MESSAGE));
-        let fence = fence(&message, 3);
-        writeln!(out, "{fence}text\n{message}")?;
-        writeln!(out, "{fence}")?;
-    }
-    rest(findings.len(), SHOWN_FINDINGS, out)?;
-
-    let kernels = worst_first(report);
-    if kernels.is_empty() {
-        return Ok(());
-    }
-    writeln!(
-        out,
-        "\nFigures are required/allocated.\n\n\
+            "\nFigures are required/allocated.\n\n\
          | Kernel | Target | VGPRs | AGPRs | SGPRs | Scratch | LDS | Spills | Waves | Limited by |\n\
          | --- | --- | --: | --: | --: | --: | --: | --: | --: | --- |"
-    )?;
-    for (object, kernel) in kernels.iter().take(limit(SHOWN_KERNELS)) {
-        write!(
-            out,
-            "| {} | {} |",
-            code(&readable(&kernel.name)),
-            code(object.full_target())
         )?;
-        let [figures @ .., _name] = kernel_row(kernel, String::new());
-        for cell in figures {
-            let strong = if cell.style.is_plain() { "" } else { "**" };
-            write!(out, " {strong}{}{strong} |", cell.text)?;
+        for (object, kernel) in kernels.iter().take(limit(SHOWN_KERNELS)) {
+            write!(
+                out,
+                "| {} | {} |",
+                whole_code(&fitter.name(&kernel.name, NAME_IN_TABLE)),
+                code(object.full_target())
+            )?;
+            for cell in row::figures(kernel) {
+                let strong = if cell.style.is_plain() { "" } else { "**" };
+                write!(out, " {strong}{}{strong} |", cell.text)?;
+            }
+            writeln!(out)?;
         }
-        writeln!(out)?;
+        rest(kernels.len(), SHOWN_KERNELS, out)
     }
-    rest(kernels.len(), SHOWN_KERNELS, out)
 }
 
 /// `text` as a code span that also stays within a table's cell.
 pub(super) fn code(text: &str) -> String {
-    let text = abbreviated(&printable(text), LONGEST_NAME).into_owned();
+    whole_code(&abbreviated(&printable(text), LONGEST_NAME))
+}
+
+fn whole_code(text: &str) -> String {
     // Some parsers would take the backslash of a `\|` in the text as escaping ours.
     let text = if text.contains("\\|") {
         text.replace('\\', "\\\\")
     } else {
-        text
+        text.to_owned()
     };
     let fence = fence(&text, 1);
     let pad = if fence.len() > 1 || text.is_empty() {

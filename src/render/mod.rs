@@ -6,13 +6,18 @@
 mod csv;
 mod diff;
 mod dot;
+mod fit;
 mod html;
+mod listing;
 mod markdown;
+mod overview;
 mod pressure;
+mod row;
 mod sarif;
 mod symbols;
 mod table;
 mod text;
+mod view;
 mod why;
 
 use std::borrow::Cow;
@@ -24,11 +29,13 @@ pub use self::csv::csv;
 pub use diff::{diff, diff_markdown};
 pub use dot::dot;
 pub use html::html;
+pub use listing::listing;
 pub use markdown::markdown;
 pub use pressure::pressure;
 pub use sarif::sarif;
 pub use symbols::symbols;
-pub use text::{changes, diagnostics, extraction, findings, listing};
+pub use text::{changes, diagnostics, extraction, findings};
+pub use view::{Order, View};
 pub use why::why;
 
 /// Writes any result as JSON.

@@ -1,6 +1,7 @@
 //! Aligned columns. Names go last, so that a long one does not push the figures off the screen.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use anstyle::Style;
 
@@ -26,33 +27,103 @@ impl<T: ToString> From<T> for Cell {
     }
 }
 
+/// The least room for a name beside its figures. With less, it gets a line of its own.
+const NARROWEST_NAME: usize = 36;
+const GUTTER: usize = 2;
+
+/// A heading and rows, with the width of each column.
+pub(super) struct Table<const N: usize> {
+    aligns: [Align; N],
+    widths: [usize; N],
+    rows: Vec<[Cell; N]>,
+}
+
 pub(super) fn write<const N: usize>(
     out: &mut dyn Write,
     columns: [(&str, Align); N],
     rows: impl IntoIterator<Item = [Cell; N]>,
 ) -> io::Result<()> {
-    let heading = columns.map(|(title, _)| Cell {
-        text: title.to_owned(),
-        style: HEADING,
-    });
-    let rows: Vec<_> = std::iter::once(heading).chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let lengths = rows.iter().map(|row| row[column].text.chars().count());
-        // The last column needs no padding, and `format!` refuses a width beyond 16 bits.
-        if column + 1 == N {
-            0
-        } else {
+    let mut table = Table::new(columns, rows);
+    table.widths[N - 1] = 0;
+    let mut lines = table.rows.iter().map(|row| table.cells(row, 0..N));
+    lines.try_for_each(|line| writeln!(out, "{line}"))
+}
+
+impl<const N: usize> Table<N> {
+    pub fn new(columns: [(&str, Align); N], rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
+        let heading = columns.map(|(title, _)| Cell {
+            text: title.to_owned(),
+            style: HEADING,
+        });
+        let rows: Vec<_> = std::iter::once(heading).chain(rows).collect();
+        let widths = std::array::from_fn(|column| {
+            let lengths = rows.iter().map(|row| row[column].text.chars().count());
+            // `format!` refuses a width beyond 16 bits.
             lengths.max().unwrap_or(0).min(200)
+        });
+        let aligns = columns.map(|(_, align)| align);
+        Self {
+            aligns,
+            widths,
+            rows,
         }
-    });
-    for row in &rows {
-        for ((Cell { text, style }, (_, align)), width) in row.iter().zip(columns).zip(widths) {
-            match align {
-                Align::Left => write!(out, "  {style}{text:<width$}{style:#}")?,
-                Align::Right => write!(out, "  {style}{text:>width$}{style:#}")?,
+    }
+
+    /// Writes the table with one more column, whose lines `name` makes from a row's index and the room
+    /// that is left. Where that is too little, each name goes above its figures, and these are folded.
+    pub fn write_within(
+        &self,
+        width: usize,
+        title: &str,
+        name: impl Fn(usize, usize) -> Vec<String>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let indent = self.span(0..N) + GUTTER;
+        let room_beside = width
+            .checked_sub(indent)
+            .filter(|&room| room >= NARROWEST_NAME);
+        for (index, row) in self.rows.iter().enumerate() {
+            let lines = match index.checked_sub(1) {
+                Some(index) => name(index, room_beside.unwrap_or(width - GUTTER)),
+                None => vec![format!("{HEADING}{title}{HEADING:#}")],
+            };
+            if room_beside.is_some() {
+                let lines = lines.join(&format!("\n{:indent$}", ""));
+                writeln!(out, "{}  {lines}", self.cells(row, 0..N))?;
+            } else {
+                writeln!(out, "  {}", lines.join("\n  "))?;
+                self.write_folded(row, width, out)?;
             }
         }
-        writeln!(out)?;
+        Ok(())
     }
-    Ok(())
+
+    fn write_folded(&self, row: &[Cell; N], width: usize, out: &mut dyn Write) -> io::Result<()> {
+        let mut start = 0;
+        while start < N {
+            let fits = |&end: &usize| GUTTER + self.span(start..end) <= width;
+            let end = (start + 1..=N).rfind(fits).unwrap_or(start + 1);
+            writeln!(out, "  {}", self.cells(row, start..end))?;
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn span(&self, columns: Range<usize>) -> usize {
+        self.widths[columns]
+            .iter()
+            .map(|width| GUTTER + width)
+            .sum()
+    }
+
+    fn cells(&self, row: &[Cell; N], columns: Range<usize>) -> String {
+        let cell = |column: usize| {
+            let (Cell { text, style }, width) = (&row[column], self.widths[column]);
+            match self.aligns[column] {
+                Align::Left => format!("  {style}{text:<width$}{style:#}"),
+                Align::Right => format!("  {style}{text:>width$}{style:#}"),
+            }
+        };
+        columns.map(cell).collect()
+    }
 }

@@ -104,6 +104,7 @@ impl Kernel {
             exact: peaks.map(|peak| peak.exact),
             set_by: peaks.map(|peak| Some(program[peak.set_by?].name.to_string())),
             unbounded_by: unbounded_by.map(|id| program[id].name.to_string()),
+            recurses: usage.recursion.or(usage.cycle).is_some(),
             why: None,
             changes: if written {
                 changes::between(plan, program.target, launch)

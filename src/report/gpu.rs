@@ -19,6 +19,10 @@ impl Gpu {
     pub fn processor(self) -> &'static str {
         self.0.processor.name()
     }
+
+    pub(crate) fn max_waves(self) -> u32 {
+        self.0.max_waves()
+    }
 }
 
 impl FromStr for Gpu {

@@ -127,6 +127,9 @@ pub struct Kernel {
     /// The function that leaves its stack without a known bound.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unbounded_by: Option<String>,
+    /// Whether it may reach a cycle of calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recurses: bool,
     /// What `link` or `patch` changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
@@ -247,6 +250,12 @@ impl Report {
         self.code_objects
             .iter()
             .flat_map(|object| object.findings.iter().map(move |finding| (object, finding)))
+    }
+
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = (&CodeObject, &Kernel)> {
+        self.code_objects
+            .iter()
+            .flat_map(|object| object.kernels.iter().map(move |kernel| (object, kernel)))
     }
 
     /// Whether any finding is an error.

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::text::{summary, worst_first};
+use super::text::summary;
 use crate::names::printable;
 use crate::report::why::{Listed, Node, Occupancy, Pressure, Resource, Why};
 use crate::report::{CodeObject, Kernel, Report, Resources};
@@ -30,11 +30,13 @@ pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut pool = Pool::default();
     let objects = Vec::from_iter(report.code_objects.iter().map(|object| pool.object(object)));
     let mut plots = 0..MOST_PLOTS;
-    let kernels = Vec::from_iter(worst_first(report).into_iter().map(|(object, kernel)| {
-        let index = report.code_objects.element_offset(object);
-        let plot = deciding_pressure(object, kernel).filter(|_| plots.next().is_some());
-        pool.kernel(index, kernel, plot)
-    }));
+    let kernels = Vec::from_iter(super::Order::Worst.rank(report).into_iter().map(
+        |(object, kernel)| {
+            let index = report.code_objects.element_offset(object);
+            let plot = deciding_pressure(object, kernel).filter(|_| plots.next().is_some());
+            pool.kernel(index, kernel, plot)
+        },
+    ));
     let failures = report
         .failures
         .iter()

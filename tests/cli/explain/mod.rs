@@ -6,6 +6,7 @@ mod figures;
 mod formats;
 mod gate;
 mod page;
+mod triage;
 mod wave;
 mod why;
 

@@ -1,11 +1,16 @@
 //! Symbol names for people: demangled, and safe to print.
 
+mod pattern;
+mod short;
+
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use bstr::ByteSlice;
 use cpp_demangle::DemangleOptions;
 use md5::{Digest, Md5};
+
+pub(crate) use pattern::{Fit, Pattern};
+pub(crate) use short::ShortNames;
 
 /// Back-references let a short symbol expand without bound; past this it stays mangled.
 const LONGEST_DEMANGLED: usize = 1 << 16;
@@ -13,6 +18,11 @@ const LONGEST_DEMANGLED: usize = 1 << 16;
 /// The C++ or Rust name behind a symbol, or else the symbol.
 pub(crate) fn demangled(symbol: &str) -> Cow<'_, str> {
     demangle(symbol, &DemangleOptions::new())
+}
+
+/// The same without its parameters and return type.
+fn bare(symbol: &str) -> Cow<'_, str> {
+    demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
 }
 
 fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
@@ -92,9 +102,7 @@ impl Write for Bounded {
 /// parameters and return type.
 pub(crate) fn spellings(symbol: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let full = std::iter::once_with(|| demangled(symbol));
-    let bare = std::iter::once_with(|| {
-        demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
-    });
+    let bare = std::iter::once_with(|| bare(symbol));
     std::iter::once(symbol.into()).chain(full.chain(bare).filter(move |name| name != symbol))
 }
 
@@ -117,90 +125,4 @@ pub(crate) fn nearest<S: AsRef<str>>(
         })
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
         .map(|(_, name)| name)
-}
-
-/// A name or a glob that selects symbols by any of their [`spellings`].
-#[derive(Clone, Debug)]
-pub(crate) struct Pattern {
-    pub text: String,
-    /// `None` where the text can only be a name, as `operator[]` can.
-    glob: Option<Glob>,
-}
-
-/// How closely a [`Pattern`] fits a symbol. Where one function is meant, the closest fit wins, so
-/// that `f(int*)` and `operator*` are names before they are globs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fit {
-    Glob,
-    Demangled,
-    Symbol,
-}
-
-impl Pattern {
-    pub fn new(text: &str) -> Self {
-        let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(text));
-        Self {
-            text: text.to_owned(),
-            glob: glob.flatten(),
-        }
-    }
-
-    pub fn fit(&self, symbol: &str) -> Option<Fit> {
-        match spellings(symbol).position(|name| name == self.text) {
-            Some(0) => Some(Fit::Symbol),
-            Some(_) => Some(Fit::Demangled),
-            None => self.matches(symbol).then_some(Fit::Glob),
-        }
-    }
-
-    pub fn matches(&self, symbol: &str) -> bool {
-        spellings(symbol).any(|name| {
-            name == self.text || self.glob.as_ref().is_some_and(|glob| glob.matches(&name))
-        })
-    }
-}
-
-/// A glob for names. The library's globs are for paths, where a wildcard stops at a slash and a
-/// leading `!` negates. In a name such as `operator/`, both are ordinary characters.
-#[derive(Clone, Debug)]
-struct Glob(Vec<u8>);
-
-impl Glob {
-    fn new(text: &str) -> Option<Self> {
-        let escape: &[u8] = if text.starts_with('!') { b"\\" } else { b"" };
-        let glob = [escape, &without_slashes(text)].concat();
-        fast_glob::validate(&glob).is_ok().then_some(Self(glob))
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        fast_glob::glob_match(&self.0, without_slashes(name))
-    }
-}
-
-/// `text` with each slash replaced by a byte that UTF-8 never uses.
-fn without_slashes(text: &str) -> Cow<'_, [u8]> {
-    if text.contains('/') {
-        text.as_bytes().replace("/", [0xff]).into()
-    } else {
-        text.as_bytes().into()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Pattern;
-
-    #[test]
-    fn a_glob_is_not_a_path() {
-        for (glob, name, expected) in [
-            ("V::*", "V::operator/(V)", true),
-            ("*operator/*", "V::operator/(V)", true),
-            ("*operator/*", "V::operator+(V)", false),
-            ("!k*", "other", false),
-            ("{on,at}_[a-h]?t", "on_hit", true),
-            ("*[", "a[", false),
-        ] {
-            assert_eq!(Pattern::new(glob).matches(name), expected, "{glob} {name}");
-        }
-    }
 }

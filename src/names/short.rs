@@ -1,0 +1,341 @@
+//! Names that fit a column and still tell their symbols apart.
+//!
+//! Instances of a template share most of their text, and may differ only a thousand characters in. So
+//! a name is split into words, and all names are sorted. The words at which a name parts from the others
+//! are kept first, and each run of dropped words becomes `…`. What is cut depends on the other names
+//! and on the width, so a cut name ends in a tag made from its symbol alone, by which it is found again.
+
+use std::sync::OnceLock;
+
+use cpp_demangle::DemangleOptions;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{bare, demangle, digest, printable, readable};
+
+const GAP: char = '…';
+const TAG_DIGITS: usize = 6;
+/// A space, `@` and the digits.
+const TAG_WIDTH: usize = TAG_DIGITS + 2;
+const ANONYMOUS: &str = "(anonymous namespace)::";
+
+/// The names of symbols that are shown together.
+pub(crate) struct ShortNames<'s> {
+    index_of: FxHashMap<&'s str, usize>,
+    /// Sorted by `text`.
+    names: Vec<Name<'s>>,
+}
+
+struct Name<'s> {
+    symbol: &'s str,
+    /// Demangled, printable and without a return type.
+    text: String,
+    /// The bytes that `text` shares with that of each other name, ascending and without repeats.
+    forks: Vec<usize>,
+    whole: OnceLock<String>,
+}
+
+impl<'s> ShortNames<'s> {
+    pub fn new(symbols: impl IntoIterator<Item = &'s str>) -> Self {
+        let mut index_of: FxHashMap<_, _> = symbols.into_iter().map(|symbol| (symbol, 0)).collect();
+        let distinct = Vec::from_iter(index_of.keys().copied());
+        let mut names: Vec<_> = distinct.into_par_iter().map(Name::new).collect();
+        names.sort_unstable_by(|a, b| (&a.text, a.symbol).cmp(&(&b.text, b.symbol)));
+        find_forks(&mut names);
+        index_of.extend(names.iter().map(|name| name.symbol).zip(0..));
+        Self { index_of, names }
+    }
+
+    /// The demangled, printable name. A symbol that is not among these stays as it is.
+    pub fn whole<'a>(&'a self, symbol: &'a str) -> &'a str {
+        self.get(symbol).map_or(symbol, Name::whole)
+    }
+
+    /// What the instances of one template have in common: the name up to its arguments.
+    pub fn template<'a>(&'a self, symbol: &'a str) -> &'a str {
+        self.get(symbol)
+            .map_or(symbol, |name| &name.text[..own_name_end(&name.text)])
+    }
+
+    /// A printable name of at most `width` characters, if that is room for more than a tag.
+    pub fn short(&self, symbol: &str, width: usize) -> String {
+        match self.get(symbol) {
+            Some(name) => name.short(width),
+            None => Name::new(symbol).short(width),
+        }
+    }
+
+    fn get(&self, symbol: &str) -> Option<&Name<'s>> {
+        self.index_of.get(symbol).map(|&index| &self.names[index])
+    }
+}
+
+/// Whether `text` is a cut name of `symbol`, or only its tag.
+pub(super) fn stands_for(text: &str, symbol: &str) -> bool {
+    let Some((kept, digits)) = text.rsplit_once('@') else {
+        return false;
+    };
+    if digits.len() != TAG_DIGITS || digits != tag(symbol) {
+        return false;
+    }
+    let name = Name::new(symbol).text;
+    let mut pieces = kept.trim_end().split(GAP);
+    let after_last = pieces.try_fold(&*name, |rest, piece| Some(rest.split_once(piece)?.1));
+    after_last.is_some()
+}
+
+fn tag(symbol: &str) -> String {
+    digest(symbol)[..TAG_DIGITS].to_owned()
+}
+
+/// In sorted order, what a name shares with a distant one is the least that any two neighbours between
+/// them share. So a stack of those minima, taken from each end, has all of a name's forks.
+fn find_forks(names: &mut [Name]) {
+    let shared = |pair: &[Name]| {
+        let bytes = pair[0].text.bytes().zip(pair[1].text.bytes());
+        bytes.take_while(|(a, b)| a == b).count()
+    };
+    let shared: Vec<_> = names.windows(2).map(shared).collect();
+    let mut sweep = |steps: &mut dyn Iterator<Item = (usize, usize)>| {
+        let mut minima = Vec::new();
+        for (index, length) in steps {
+            minima.truncate(minima.partition_point(|&least| least < length));
+            minima.push(length);
+            names[index].forks.extend(&minima);
+        }
+    };
+    sweep(&mut (1..).zip(shared.iter().copied()));
+    sweep(&mut shared.iter().copied().enumerate().rev());
+    for name in names {
+        name.forks.sort_unstable();
+        name.forks.dedup();
+    }
+}
+
+/// Where the template arguments or the parameters begin.
+fn own_name_end(text: &str) -> usize {
+    let starts_arguments = |&at: &usize| !text[at..].starts_with(ANONYMOUS);
+    text.match_indices(['<', '('])
+        .map(|(at, _)| at)
+        .find(starts_arguments)
+        .unwrap_or(text.len())
+}
+
+fn width_of(text: &str) -> usize {
+    text.chars().count()
+}
+
+impl<'s> Name<'s> {
+    fn new(symbol: &'s str) -> Self {
+        let text = demangle(symbol, &DemangleOptions::new().no_return_type());
+        Self {
+            symbol,
+            text: printable(&text).into_owned(),
+            forks: Vec::new(),
+            whole: OnceLock::new(),
+        }
+    }
+
+    fn whole(&self) -> &str {
+        self.whole.get_or_init(|| readable(self.symbol))
+    }
+
+    /// Whether no other name starts with the first `length` bytes of this one and one more.
+    fn is_told_by(&self, length: usize) -> bool {
+        self.forks.last().is_none_or(|&last| last <= length)
+    }
+
+    fn short(&self, width: usize) -> String {
+        // Two static kernels of one name differ only in their symbols.
+        let has_twin = self.forks.last() == Some(&self.text.len());
+        if !has_twin && width_of(&self.text) <= width && width_of(self.whole()) <= width {
+            return self.whole().to_owned();
+        }
+        let parameters = self.text.match_indices('(').map(|(at, _)| at);
+        let mut ends = parameters.take_while(|&at| at <= width);
+        if !has_twin && ends.any(|at| self.is_told_by(at)) {
+            let bare = bare(self.symbol);
+            if self.text.starts_with(&*bare) && self.is_told_by(bare.len()) && bare.len() <= width {
+                return bare.into_owned();
+            }
+        }
+        let kept = self.cut(width.saturating_sub(TAG_WIDTH).max(1));
+        format!("{kept} @{}", tag(self.symbol))
+    }
+
+    fn cut(&self, room: usize) -> String {
+        let words = self.words(room);
+        let mut by_worth = Vec::from_iter(0..words.len());
+        by_worth.sort_by_key(|&index| words[index].worth);
+        let mut kept = vec![false; words.len()];
+        // With nothing kept, the text is one gap.
+        let mut used = 1;
+        let mut is_filling = true;
+        for index in by_worth {
+            let Word { text, worth } = words[index];
+            let neighbours = [index.checked_sub(1), Some(index + 1)];
+            let gaps = neighbours
+                .into_iter()
+                .filter(|&other| other.and_then(|other| kept.get(other)) == Some(&false))
+                .count();
+            let wanted = used + width_of(text) + gaps - 1;
+            // Filling stops at the first word that does not fit. Short ones from further on would be noise.
+            let is_filler = worth > Worth::Fork;
+            if wanted <= room && (is_filling || !is_filler) {
+                (kept[index], used) = (true, wanted);
+            } else if is_filler {
+                is_filling = false;
+            }
+        }
+        let mut cut = String::new();
+        for (word, is_kept) in words.iter().zip(kept) {
+            if is_kept {
+                cut += word.text;
+            } else if !cut.ends_with(GAP) {
+                cut.push(GAP);
+            }
+        }
+        cut
+    }
+
+    /// A word takes the punctuation after it. The function's own name is one word if it leaves some room.
+    /// Otherwise it is split at underscores, since hand-written kernels carry their arguments in it.
+    fn words(&self, room: usize) -> Vec<Word<'_>> {
+        let longest = room * 3 / 4;
+        let text = &*self.text;
+        let own_end = own_name_end(text);
+        let own_start = text[..own_end].rfind("::").map_or(0, |at| at + 2);
+        let own = own_start..own_end;
+        let mut starts = vec![0];
+        let mut previous = 'a';
+        for (at, c) in text.char_indices().skip(1) {
+            let length = at - starts[starts.len() - 1];
+            let splits_own = own.len() > longest && own.contains(&at);
+            let follows_punctuation =
+                !previous.is_alphanumeric() && (previous != '_' || splits_own);
+            let is_long = length >= if splits_own { longest / 2 } else { longest };
+            if (c.is_alphanumeric() || c == '_') && (follows_punctuation || is_long) {
+                starts.push(at);
+            }
+            previous = c;
+        }
+        let ends = starts.iter().skip(1).copied().chain([text.len()]);
+        let word = |(&start, end): (&usize, usize)| {
+            let next_fork = self
+                .forks
+                .get(self.forks.partition_point(|&fork| fork < start));
+            let is_own = start < own_end && end > own_start;
+            let worth = if is_own && start <= own_start {
+                Worth::Head
+            } else if start >= own_start && next_fork.is_some_and(|&fork| fork < end) {
+                Worth::Fork
+            } else if is_own {
+                Worth::Own
+            } else if start < own_start {
+                Worth::Scope
+            } else {
+                Worth::Argument
+            };
+            let text = &text[start..end];
+            Word { text, worth }
+        };
+        starts.iter().zip(ends).map(word).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Word<'t> {
+    text: &'t str,
+    worth: Worth,
+}
+
+/// The order in which words are kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    /// The start of the function's own name.
+    Head,
+    /// Some other name is the same up to this word.
+    Fork,
+    /// The rest of the function's own name.
+    Own,
+    Argument,
+    /// Its namespaces and classes.
+    Scope,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The symbol of `void ns::kernel<ARGUMENTS...>(float*)`.
+    fn instance(arguments: &[u32]) -> String {
+        let mangled: String = arguments.iter().map(|n| format!("Li{n}E")).collect();
+        format!("_ZN2ns6kernelI{mangled}EEvPf")
+    }
+
+    #[test]
+    fn a_name_loses_only_what_it_must() {
+        let symbols = [instance(&[1, 2]), instance(&[1, 3])];
+        let names = ShortNames::new(symbols.iter().map(String::as_str));
+        assert_eq!(
+            names.short(&symbols[0], 40),
+            "void ns::kernel<1, 2>(float*)"
+        );
+        assert_eq!(names.short(&symbols[0], 20), "ns::kernel<1, 2>");
+        assert_eq!(names.template(&symbols[1]), "ns::kernel");
+    }
+
+    #[test]
+    fn overloads_and_static_twins_stay_apart() {
+        let symbols = [
+            "_Z4blurPfS_S_S_i",
+            "_Z4blurPfS_S_S_d",
+            "_ZL1kv.intern.1a",
+            "_ZL1kv.intern.2b",
+        ];
+        let names = ShortNames::new(symbols);
+        let short = symbols.map(|symbol| names.short(symbol, 28));
+        assert!(
+            short[0].contains("int)") && short[1].contains("double)"),
+            "{short:?}"
+        );
+        assert!(
+            short[2].starts_with("k() @") && short[2] != short[3],
+            "{short:?}"
+        );
+    }
+
+    #[test]
+    fn cut_names_fit_differ_and_lead_back() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..20 {
+            let varied = [(); 3].map(|()| random.usize(..200));
+            let member = |digits: u32| {
+                let mut arguments = [7; 200];
+                for (place, &index) in varied.iter().enumerate() {
+                    arguments[index] = digits / 3_u32.pow(place as u32) % 3;
+                }
+                instance(&arguments)
+            };
+            let symbols = BTreeSet::from_iter((0..27).map(member));
+            let names = ShortNames::new(symbols.iter().map(String::as_str));
+            let width = random.usize(36..90);
+            let mut texts = BTreeSet::new();
+            for symbol in &symbols {
+                let short = names.short(symbol, width);
+                assert!(
+                    width_of(&short) <= width && short.contains("kernel<"),
+                    "{short}"
+                );
+                let meant = symbols.iter().filter(|other| stands_for(&short, other));
+                assert_eq!(Vec::from_iter(meant), [symbol]);
+                assert!(
+                    texts.insert(short.split_once('@').unwrap().0.to_owned()),
+                    "{short}"
+                );
+            }
+        }
+    }
+}
