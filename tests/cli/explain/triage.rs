@@ -90,7 +90,8 @@ fn every_short_name_of_a_full_list_is_its_own_and_leads_to_its_kernel() {
     assert_eq!(std::collections::BTreeSet::from_iter(untagged).len(), 122);
     for (name, kernel) in names.iter().step_by(30) {
         for wanted in [name, &name[name.find('@').unwrap()..]] {
-            let why = sandbox.kdlink_with(&["why", "--format=json", "gfx90a.yaml", wanted]);
+            let arguments = ["why", "--format=json", "gfx90a.yaml", wanted];
+            let why = Run::of(sandbox.kdlink_command().args(arguments));
             assert_eq!(
                 why.json()["code_objects"][0]["kernels"][0]["name"],
                 kernel["name"]
