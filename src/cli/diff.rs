@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::SelectionFlags;
+use super::shared::{SelectionFlags, with_piped};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -51,7 +51,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let diff = crate::diff(
         &arguments.old,
         &arguments.new,
-        &arguments.selection.into_options(),
+        &with_piped(
+            arguments.selection.into_options(),
+            [&arguments.old, &arguments.new],
+        )?,
     )?;
     output::complain(|out| render::diagnostics(&diff.doubts, false, out));
     output::print(|out| match arguments.format {

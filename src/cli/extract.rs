@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::{SelectionFlags, TextOrJson};
+use super::shared::{SelectionFlags, TextOrJson, with_piped};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kdlink extract librocrand.so
   kdlink extract --target gfx90a librocrand.so -o unpacked")]
 pub struct Arguments {
-    /// Bundles, host files, archives or folders
+    /// Bundles, host files, archives, wheels, folders or `-`
     #[arg(required = true, value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// Write the code objects into this folder, instead of only listing them
@@ -30,7 +30,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let found = crate::extract(
         &arguments.inputs,
         folder,
-        &arguments.selection.into_options(),
+        &with_piped(arguments.selection.into_options(), &arguments.inputs)?,
     )?;
     output::print(|out| match arguments.format {
         TextOrJson::Text => render::extraction(&found, out),

@@ -9,7 +9,7 @@ use crate::{Options, render};
 
 use super::baseline::BaselineFlags;
 use super::output::{self, Status};
-use super::shared::Shared;
+use super::shared::{Shared, with_piped};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -18,7 +18,7 @@ use super::shared::Shared;
   kdlink report --format json kernels.o libfilters.a
   kdlink report --format html libapp.so > report.html")]
 pub struct Arguments {
-    /// Code objects, objects, archives, bundles, host files, assembly, manifests or folders
+    /// Code objects, objects, archives, bundles, host files, wheels, assembly, manifests, folders or `-`
     #[arg(required = true, value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// The output format
@@ -82,7 +82,7 @@ fn run(
         all,
         ..
     } = arguments;
-    let mut options = arguments.shared.into_options();
+    let mut options = with_piped(arguments.shared.into_options(), &inputs)?;
     options.stack_limit = arguments.stack_limit;
     let baseline = arguments.baseline.read(&inputs, &options)?;
     let mut report = match format {

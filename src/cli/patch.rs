@@ -2,13 +2,17 @@
 
 use std::path::PathBuf;
 
+use crate::Options;
+use crate::commands::patch_replacing;
+
 use super::output::{self, Status, Summary};
-use super::shared::{Shared, TextOrJson};
+use super::shared::{Shared, TextOrJson, with_piped};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kdlink patch app.hsaco -o fixed.hsaco
-  kdlink patch --in-place --tighten libapp.so")]
+  kdlink patch --in-place --tighten libapp.so
+  kdlink patch --in-place libapp.so --replace unpacked/libapp.0.1-gfx942.hsaco")]
 pub struct Arguments {
     /// A linked code object, a bundle, or a host file that holds bundles
     #[arg(value_name = "FILE")]
@@ -19,6 +23,9 @@ pub struct Arguments {
     /// Replace the input, completely or not at all
     #[arg(long, conflicts_with = "output")]
     in_place: bool,
+    /// First put this code object in the place of the one that it was extracted as (repeatable)
+    #[arg(long, value_name = "FILE")]
+    replace: Vec<PathBuf>,
     /// Also lower figures, where every fact below a kernel is exact
     #[arg(long)]
     tighten: bool,
@@ -30,11 +37,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
-    let mut options = arguments.shared.into_options();
+    let is_piped = arguments.input.as_os_str() == Options::STANDARD_INPUT;
+    anyhow::ensure!(
+        !(is_piped && arguments.in_place),
+        "standard input cannot be patched in place; give -o"
+    );
+    let mut options = with_piped(arguments.shared.into_options(), [&arguments.input])?;
     options.tighten = arguments.tighten;
     let output = arguments.output.as_ref().unwrap_or(&arguments.input);
     let summary = Summary::beside(output);
-    let result = crate::patch(&arguments.input, output, &options);
+    let new = Vec::from_iter(arguments.replace.iter().map(PathBuf::as_path));
+    let result = patch_replacing(&arguments.input, &new, output, &options);
     drop(options);
     output::corrections(result, arguments.format, summary)
 }

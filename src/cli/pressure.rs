@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::{Reading, TextOrJson, files_and_name};
+use super::shared::{Reading, TextOrJson, files_and_name, with_piped};
 
 #[derive(clap::Args)]
 #[command(override_usage = "kdlink pressure [OPTIONS] <FILE>... <FUNCTION>")]
@@ -29,9 +29,13 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let (inputs, function) = files_and_name(&arguments.words, "function")?;
-    let mut pressure = crate::pressure(inputs, &function, &arguments.reading.into_options())?;
+    let mut pressure = crate::pressure(
+        inputs,
+        &function,
+        &with_piped(arguments.reading.into_options(), inputs)?,
+    )?;
     if arguments.summary {
-        pressure.profile.instructions.clear();
+        pressure.summarise();
     }
     output::complain(|out| render::diagnostics(&pressure.doubts, false, out));
     output::print(|out| match arguments.format {

@@ -1,10 +1,11 @@
 //! The flags that commands share, in three sets, each of which includes the one before.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use crate::Options;
+use anyhow::Context;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -148,4 +149,31 @@ impl Guards {
         options.budget.min_occupancy = self.min_occupancy;
         options
     }
+}
+
+/// Reads standard input if one of `inputs` is `-`. Commands may pass over their inputs more than once.
+pub fn with_piped<'p>(
+    mut options: Options,
+    inputs: impl IntoIterator<Item = &'p PathBuf>,
+) -> anyhow::Result<Options> {
+    /// All of it is held in memory.
+    const MOST_GIB: u64 = 4;
+    let is_piped = |path: &&PathBuf| path.as_os_str() == Options::STANDARD_INPUT;
+    match inputs.into_iter().filter(is_piped).count() {
+        0 => return Ok(options),
+        1 => {}
+        _ => anyhow::bail!("`-` stands for standard input, which can be read only once"),
+    }
+    let mut bytes = Vec::new();
+    let mut piped = io::stdin().lock().take((MOST_GIB << 30) + 1);
+    piped
+        .read_to_end(&mut bytes)
+        .context("cannot read standard input")?;
+    anyhow::ensure!(
+        piped.limit() > 0,
+        "standard input is past the limit of {MOST_GIB} GiB; save it to a file"
+    );
+    anyhow::ensure!(!bytes.is_empty(), "standard input is empty");
+    options.piped = Some(Arc::new(bytes));
+    Ok(options)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::render;
 
 use super::output::{self, Status};
-use super::shared::{Reading, files_and_name};
+use super::shared::{Reading, files_and_name, with_piped};
 
 #[derive(clap::Args)]
 #[command(override_usage = "kdlink why [OPTIONS] <FILE>... <KERNEL>")]
@@ -35,7 +35,11 @@ enum Format {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let (inputs, kernel) = files_and_name(&arguments.words, "kernel")?;
-    let report = crate::why(inputs, &kernel, &arguments.reading.into_options())?;
+    let report = crate::why(
+        inputs,
+        &kernel,
+        &with_piped(arguments.reading.into_options(), inputs)?,
+    )?;
     output::print(|out| match arguments.format {
         Format::Text => render::why(&report, out),
         Format::Json => render::json(&report, out),

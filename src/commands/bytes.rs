@@ -54,8 +54,12 @@ pub fn report(bytes: &[u8], options: &Options) -> Result<Report> {
 /// # Errors
 /// If any part is damaged, a kernel cannot be made right, or the result does not fit its host file.
 pub fn patch(bytes: &[u8], options: &Options) -> Result<Patched> {
-    let (report, edits) =
-        pipeline::correct(Input::Held(bytes).name(), bytes, &Context::new(options)?)?;
+    let (report, edits) = pipeline::correct(
+        Input::Held(bytes).name(),
+        bytes,
+        &[],
+        &Context::new(options)?,
+    )?;
     let bytes = Vec::from_iter(container::pieces(bytes, &edits)).concat();
     Ok(Patched { bytes, report })
 }

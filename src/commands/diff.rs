@@ -8,8 +8,6 @@ use serde::Deserialize;
 use crate::audit::{Rule, Severity};
 use crate::error::{Error, Result};
 use crate::explain;
-use crate::input::Input;
-use crate::input::file;
 use crate::pipeline::analyse;
 use crate::pipeline::{Context, Options};
 use crate::report::{Diff, Report, SCHEMA};
@@ -53,12 +51,13 @@ fn doubts(mut report: Report) -> Report {
 }
 
 fn read(path: &Path, context: &Context) -> Result<Report> {
-    if let Ok(bytes) = file::map(path)
+    let input = context.options.input(path);
+    if let Ok(bytes) = input.read()
         && let Some(json) = saved_report(&bytes)
     {
-        return parse(json, context).map_err(Error::at(path));
+        return parse(json, context).map_err(Error::at(input.name()));
     }
-    let gathered = analyse(&[Input::Path(path)], context, |loaded| {
+    let gathered = analyse(&[input], context, |loaded| {
         let mut object = context.describe(&loaded);
         object.list_functions(loaded.analysis);
         Ok(object)

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{TempDir, TempPath};
 
-use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::error::{Error, Result};
-use crate::input::Input;
 use crate::input::walk::{Found, each_code_object};
 use crate::pipeline::{Context, Options};
 use crate::report::SCHEMA;
@@ -29,7 +27,7 @@ pub fn extract(
     let context = Context::new(options)?;
     let staging = folder.map(Staging::new).transpose()?;
     let gathered = each_code_object(
-        &Input::paths(inputs),
+        &options.inputs(inputs),
         &context.targets,
         context.progress(),
         |found| select(&found, &context, staging.as_ref()),
@@ -60,12 +58,7 @@ struct Selected {
 }
 
 fn select(found: &Found, context: &Context, staging: Option<&Staging>) -> Result<Option<Selected>> {
-    let symbols = found
-        .elf
-        .linked_symbols()
-        .filter(|symbol| !symbol.is_function);
-    let kernels =
-        Vec::from_iter(symbols.filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX)));
+    let kernels = Vec::from_iter(found.elf.kernel_names());
     // Every kernel is asked for, so that each pattern that matches is marked as used.
     let wanted = kernels.iter().filter(|name| context.wants_kernel(name));
     if wanted.count() == 0 && !context.options.kernels.is_empty() {
@@ -153,6 +146,7 @@ fn file_name(found: &Found) -> (String, &'static str) {
         .file_stem()
         .unwrap_or_default()
         .to_string_lossy();
+    let input = input.trim_matches(['<', '>']);
     let input = &input[..input.floor_char_boundary(LONGEST_STEM)];
     let stem = if found.site.origin.is_whole_file() {
         format!("{input}.{}", found.elf.target.processor.name())

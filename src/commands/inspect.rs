@@ -16,7 +16,7 @@ use crate::report::{CodeObject, Report};
 /// # Errors
 /// If nothing could be read. Where only some inputs fail, they are in [`Report::failures`].
 pub fn report(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
-    inspect(&Input::paths(inputs), options, Detail::Functions)
+    inspect(&options.inputs(inputs), options, Detail::Functions)
 }
 
 /// The same as [`report()`] without the functions, which saves time and memory on a large input.
@@ -24,7 +24,7 @@ pub fn report(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> 
 /// # Errors
 /// As for [`report()`]. A program that is wrong is not an `Err`: see [`Report::has_errors`].
 pub fn check(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
-    inspect(&Input::paths(inputs), options, Detail::Kernels)
+    inspect(&options.inputs(inputs), options, Detail::Kernels)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -20,5 +20,7 @@ pub use flatten::{Destination, flatten};
 pub use inspect::{check, report};
 pub use link::{DropIn, LinkOptions, ld, link};
 pub use patch::patch;
+#[cfg(feature = "cli")]
+pub(crate) use patch::patch_replacing;
 pub use pressure::pressure;
 pub use why::{explain, why};

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::container;
 use crate::error::Result;
 use crate::input::file;
-use crate::pipeline::{self, Context, Options};
+use crate::pipeline::{self, Context, Options, Replacement};
 use crate::report::Report;
 
 /// Corrects a code object, bundle or host file and writes it to `output`, which may be `input`.
@@ -14,12 +14,29 @@ use crate::report::Report;
 /// If any part of the file is damaged, a kernel cannot be made right, or the result does not fit
 /// its host file. Then nothing is written.
 pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
+    patch_replacing(input, &[], output, options)
+}
+
+/// The same, after each of the code objects `new` has taken the place of the one that it was made from.
+pub(crate) fn patch_replacing(
+    input: &Path,
+    new: &[&Path],
+    output: &Path,
+    options: &Options,
+) -> Result<Report> {
     let context = Context::new(options)?;
     context.protect_manifest(output)?;
-    let bytes = file::map(input)?;
-    let (report, edits) = pipeline::correct(input, &bytes, &context)?;
-    if !edits.is_empty() || !file::is_same(input, output) {
-        file::replace(output, container::pieces(&bytes, &edits), Some(input))?;
+    file::protect(new.iter().copied(), output)?;
+    let input = options.input(input);
+    let bytes = input.read()?;
+    let replacements = Replacement::place(new, input, &context)?;
+    let (report, edits) = pipeline::correct(input.name(), &bytes, &replacements, &context)?;
+    if !edits.is_empty() || !file::is_same(input.name(), output) {
+        file::replace(
+            output,
+            container::pieces(&bytes, &edits),
+            Some(input.name()),
+        )?;
     }
     Ok(report)
 }

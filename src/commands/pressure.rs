@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
-use crate::input::Input;
+use crate::explain::lines;
 use crate::names::{self, Fit, Pattern};
 use crate::pipeline::{Context, Options};
 use crate::pipeline::{Loaded, analyse};
@@ -43,7 +43,7 @@ pub fn pressure(
     let (pattern, context) = (Pattern::new(name), Context::new(options)?);
     // The first match is nearly always the only one, so it is profiled while its program is open.
     let any_found = AtomicBool::new(false);
-    let mut gathered = analyse(&Input::paths(inputs), &context, |loaded| {
+    let mut gathered = analyse(&context.options.inputs(inputs), &context, |loaded| {
         let mut found = candidates(&loaded, &pattern);
         if let [only] = &mut found[..]
             && !any_found.swap(true, Relaxed)
@@ -63,7 +63,7 @@ pub fn pressure(
     }
     let chosen = choose(found, name, number)?;
     let pressure = chosen.pressure.unwrap_or_else(|| {
-        let again = analyse(&Input::paths(inputs), &context, |loaded| {
+        let again = analyse(&context.options.inputs(inputs), &context, |loaded| {
             let program = &loaded.analysis.program;
             let is_chosen = loaded.site.to_string() == chosen.place
                 && program.target.to_string() == chosen.target
@@ -130,7 +130,7 @@ fn choose(mut found: Vec<Candidate>, name: &str, number: Option<usize>) -> Resul
 }
 
 fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error {
-    let of_each = analyse(&Input::paths(inputs), context, |loaded| {
+    let of_each = analyse(&context.options.inputs(inputs), context, |loaded| {
         let defined = loaded
             .analysis
             .program
@@ -191,6 +191,9 @@ fn profile(loaded: &Loaded, id: FunctionId, context: &Context) -> Result<Pressur
             .map_or_else(|| loaded.site.to_string(), |unit| unit.name.clone()),
         target: target.to_owned(),
         greedy_vgprs: profile.greedy.vgprs,
+        lines: program[id].address.map_or_else(Vec::new, |start| {
+            lines::of_instructions(binary, start, &profile.instructions)
+        }),
         profile,
         doubts: doubts(loaded, id, context),
         failures: Vec::new(),

@@ -1,20 +1,24 @@
 //! `why`, for one kernel or for all of them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Mutex;
 
 use super::inspect::describe;
 use crate::error::{Error, Result};
 use crate::explain::{self, Depth};
-use crate::input::Input;
+use crate::image::Files;
+use crate::input::{Gathered, Input, Site};
 use crate::names::{self, Fit, Pattern};
-use crate::pipeline::analyse;
-use crate::pipeline::{Context, Options};
-use crate::report::Report;
+use crate::pipeline::{Context, Loaded, Options, analyse};
+use crate::render::Order;
+use crate::report::{Kernel, Report};
 
 /// How many of the kernels that an ambiguous name matches are listed.
 const LISTED_CANDIDATES: usize = 40;
+
+/// How many kernels of an overview get their register pressure.
+const PLOTTED: usize = 64;
 
 /// Explains one kernel, named by symbol, demangled name or glob, in each code object that has it.
 ///
@@ -30,7 +34,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
     let context = Context::new(&options)?;
     let pattern = Pattern::new(kernel);
     let matched = Mutex::new(BTreeSet::new());
-    let gathered = analyse(&Input::paths(inputs), &context, |loaded| {
+    let gathered = analyse(&options.inputs(inputs), &context, |loaded| {
         let mut object = describe(&context, &loaded);
         let symbols = || object.kernels.iter().map(|found| found.name.clone());
         // Once the name is known to be ambiguous, only a kernel that it spells out can be meant.
@@ -73,13 +77,87 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
 /// As for [`check`](crate::check).
 pub fn explain(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
     let options = options.for_reading();
-    let context = Context::new(&options)?;
-    let gathered = analyse(&Input::paths(inputs), &context, |loaded| {
+    let mut context = Context::new(&options)?;
+    let inputs = options.inputs(inputs);
+    let gathered = analyse(&inputs, &context, |loaded| {
         let mut object = describe(&context, &loaded);
         explain::explain(&mut object, loaded.analysis, loaded.binary, Depth::Overview);
-        Ok(object)
+        Ok((object, Place::of(loaded)))
     })?;
-    context.finish(gathered.into())
+    let (objects, sites): (Vec<_>, Vec<_>) = gathered.results.into_iter().unzip();
+    let gathered = Gathered {
+        results: objects,
+        failures: gathered.failures,
+        skipped: gathered.skipped,
+    };
+    let mut report = context.finish(gathered.into())?;
+    plot_the_worst(&mut report, &sites, &inputs, &mut context)?;
+    Ok(report)
+}
+
+/// Where a program with machine code is.
+struct Place {
+    site: Site,
+    /// Whether it can be read again without the other inputs.
+    stands_alone: bool,
+}
+
+impl Place {
+    fn of(loaded: Loaded) -> Option<Self> {
+        Some(Self {
+            stands_alone: matches!(loaded.binary?.files, Files::Linked(_)),
+            site: loaded.site,
+        })
+    }
+}
+
+/// Liveness costs far more than all else in an explanation, and which kernels deserve it is known only
+/// once all have been seen. So their programs are read again.
+fn plot_the_worst(
+    report: &mut Report,
+    sites: &[Option<Place>],
+    inputs: &[Input],
+    context: &mut Context,
+) -> Result<()> {
+    let needs_plot = |kernel: &Kernel| {
+        kernel.why.as_ref().is_some_and(|why| why.cuts_vgprs())
+            || kernel.spills.is_some_and(|spills| spills.vgprs > 0)
+    };
+    let places = Order::Worst
+        .rank(report)
+        .into_iter()
+        .filter_map(|(object, kernel)| {
+            let index = report.code_objects.element_offset(object)?;
+            let is_wanted = sites[index].is_some() && needs_plot(kernel);
+            is_wanted.then_some((index, object.kernels.element_offset(kernel)?))
+        });
+    let mut chosen = BTreeMap::<_, Vec<_>>::new();
+    for (object, kernel) in places.take(PLOTTED) {
+        chosen.entry(object).or_default().push(kernel);
+    }
+    if chosen.is_empty() {
+        return Ok(());
+    }
+    let wanted = chosen.keys().filter_map(|&index| sites[index].as_ref());
+    let places = wanted.map(|place| place.stands_alone.then(|| place.site.clone()));
+    context.targets.places = places.collect();
+    let objects = report.code_objects.iter_mut().zip(sites).enumerate();
+    let pending = Vec::from_iter(objects.filter_map(|(index, (object, site))| {
+        Some((
+            &site.as_ref()?.site,
+            chosen.get(&index)?,
+            Mutex::new(Some(object)),
+        ))
+    }));
+    analyse(inputs, context, |loaded| {
+        for (_, kernels, slot) in pending.iter().filter(|(site, ..)| **site == loaded.site) {
+            if let Some(object) = slot.lock().ok().and_then(|mut slot| slot.take()) {
+                explain::add_pressure(object, kernels, loaded.analysis, loaded.binary);
+            }
+        }
+        Ok(())
+    })
+    .map(drop)
 }
 
 fn ambiguous(name: &str, symbols: &BTreeSet<String>) -> Error {

@@ -74,6 +74,11 @@ pub(super) fn rebuild(
     Ok(new)
 }
 
+/// What HIP calls the entry for a target id.
+pub(super) fn entry_id(target: &str) -> String {
+    format!("hipv4-amdgcn-amd-amdhsa--{target}")
+}
+
 /// A HIP fat binary as clang makes it, from code objects and their target ids (`gfx90a:xnack+`).
 /// `others` are entries of any other kind, each with its whole id.
 pub(crate) fn write_bundle(
@@ -85,7 +90,7 @@ pub(crate) fn write_bundle(
     let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
     let devices = entries
         .iter()
-        .map(|&(target, code)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), code));
+        .map(|&(target, code)| (entry_id(target), code));
 
     let others = others.iter().map(|&(id, content)| (id.to_owned(), content));
 

@@ -3,7 +3,9 @@
 /// Damage in a container, or a change that it cannot take.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ContainerError {
-    #[error("not an AMD GPU code object, archive, offload bundle, offload binary or host file")]
+    #[error(
+        "not an AMD GPU code object, archive, offload bundle, offload binary, wheel or host file"
+    )]
     Unrecognised,
     #[error("{0} lies past the end of the data: the file is truncated or damaged")]
     OutOfBounds(&'static str),
@@ -33,6 +35,16 @@ pub(crate) enum ContainerError {
     WrongHash,
     #[error("the member of a thin archive is a file of its own")]
     ThinMember,
+    #[error("damaged zip file: {0}")]
+    Zip(String),
+    #[error("damaged kpack data: {0}")]
+    Kpack(String),
+    #[error("cannot unpack it: {0}")]
+    Unpack(String),
+    #[error("kdlink only audits what is in a wheel or a kpack archive; unpack or extract it first")]
+    Packed,
+    #[error("its GPU code is in kpack archives, which kdlink audits and does not write")]
+    Elsewhere,
     #[error("there is no entry {0} to replace")]
     NoSuchEntry(usize),
     #[error(

@@ -1,6 +1,6 @@
 //! The property that must hold for any bytes at all.
 
-use super::{ContainerError, archive_members, finish, parts, pieces};
+use super::{ContainerError, archive_members, finish, parts, parts_within, pieces};
 
 /// Reads `file`, grows each entry in reach, and checks that the result reads back that way.
 pub(crate) fn fuzz(file: &[u8]) {
@@ -14,6 +14,9 @@ pub(crate) fn fuzz(file: &[u8]) {
         return;
     }
     for part in &found {
+        if let Some(Ok(member)) = part.unpack() {
+            parts_within(&member, part.origin());
+        }
         let Ok(opened) = part.open() else {
             sound = false;
             continue;

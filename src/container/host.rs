@@ -18,13 +18,22 @@ const CONTAINER_SECTIONS: [&[u8]; 5] = [
     b".llvm.of",
 ];
 
+/// Where TheRock names the archives that it has moved a library's code to, in ELF and in PE.
+const KPACK_SECTIONS: [&[u8]; 2] = [b".rocm_kpack_ref", b".kpackrf"];
+
 const SECTION: &str = "the section";
 
 pub(super) struct HostSection {
-    /// The entry id if the section is one entry, as `-fgpu-rdc -c` writes them. Without one it
-    /// is a series of containers.
-    pub(super) id: Option<String>,
+    pub(super) holds: Holds,
     pub(super) range: Result<Range<usize>>,
+}
+
+pub(super) enum Holds {
+    /// Bundles or offload binaries, one after the other.
+    Series,
+    /// The one entry of this id, as `-fgpu-rdc -c` writes them.
+    Entry(String),
+    KpackReference,
 }
 
 /// Whether `bytes` is a PE or COFF file.
@@ -57,15 +66,18 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
         let name = section.name_bytes().map_err(ContainerError::Host)?;
         scanned += name.len() as u64;
         Limit::shared_names(bytes.len()).check(scanned)?;
-        if let Some(id) = name.strip_prefix(bundle::MAGIC) {
+        let holds = if let Some(id) = name.strip_prefix(bundle::MAGIC) {
             limits::NAME.check(id.len() as u64)?;
-            let id = Some(String::from_utf8_lossy(id).into_owned());
-            found.push(HostSection { id, range });
+            Holds::Entry(String::from_utf8_lossy(id).into_owned())
         } else if CONTAINER_SECTIONS.contains(&name) {
-            found.push(HostSection { id: None, range });
+            Holds::Series
+        } else if KPACK_SECTIONS.contains(&name) {
+            Holds::KpackReference
         } else {
             others.push(range);
-        }
+            continue;
+        };
+        found.push(HostSection { holds, range });
     }
     let ranges = found.iter_mut().map(|section| &mut section.range);
     reject_overlaps(ranges.chain(&mut others), 0, SECTION);

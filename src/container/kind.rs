@@ -1,6 +1,6 @@
 //! Tells what some bytes are from their content alone.
 
-use super::{bundle, compressed, host, offload};
+use super::{bundle, compressed, host, kpack, offload, zip};
 
 /// A kind of file that kdlink knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,10 @@ pub(crate) enum Kind {
     HostFile,
     /// LLVM bitcode.
     Bitcode,
+    /// A zip file, such as a Python wheel.
+    Zip,
+    /// One of TheRock's kpack archives.
+    Kpack,
 }
 
 /// What an entry holds.
@@ -61,6 +65,10 @@ pub(crate) fn identify(bytes: &[u8]) -> Option<Kind> {
         Some(Kind::OffloadBinary)
     } else if starts(BITCODE) || starts(WRAPPED_BITCODE) {
         Some(Kind::Bitcode)
+    } else if starts(zip::MAGIC) {
+        Some(Kind::Zip)
+    } else if starts(kpack::MAGIC) {
+        Some(Kind::Kpack)
     } else {
         host::is_windows_file(bytes).then_some(Kind::HostFile)
     }

@@ -15,18 +15,20 @@ pub(super) const STRINGS: Limit = Limit::new("the number of an entry's strings",
 pub(super) const NAME: Limit = Limit::new("the length of a name", 4096);
 pub(super) const DAMAGE: Limit = Limit::new("the number of damaged bundles", 100);
 pub(super) const EXPANDED: Limit = Limit::new("the bundle's expanded size", 16 << 30);
+pub(super) const UNPACKED: Limit = Limit::new("the member's unpacked size", 8 << 30);
+pub(super) const SEARCH_PATHS: Limit = Limit::new("the number of kpack search paths", 256);
 
 impl Limit {
     pub(super) const fn new(what: &'static str, most: u64) -> Self {
         Self { what, most }
     }
 
-    /// What all the compressed bundles of a file may expand to together. The constant part is
+    /// What all the compressed bundles or members of a file may expand to together. The constant part is
     /// for a small program with a large table of zeros.
     pub(super) fn total_expansion(file_size: usize) -> Self {
         let most = (file_size as u64).saturating_mul(1024);
         Self::new(
-            "the expanded size of the file's bundles",
+            "the expanded size of the file's contents",
             most.saturating_add(256 << 20),
         )
     }

@@ -25,6 +25,20 @@ impl Origin {
         self.members.is_empty() && self.bundle.is_none() && self.id.is_none()
     }
 
+    /// Whether `inner` is this part or lies in it.
+    pub(crate) fn holds(&self, inner: &Self) -> bool {
+        inner.members.starts_with(&self.members)
+            && (self.bundle.is_none() || self.bundle == inner.bundle)
+            && (self.id.is_none() || self.id == inner.id)
+    }
+
+    /// The way to a member of the archive that this leads to.
+    pub(super) fn within(&self, member: &str) -> Self {
+        let mut origin = self.clone();
+        origin.members.push(member.into());
+        origin
+    }
+
     /// The target id that the entry id names, such as `gfx90a:xnack+`.
     pub(crate) fn target_id(&self) -> Option<&str> {
         target_id(self.id.as_deref()?)

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use super::compressed::Compressed;
 use super::edit::difference;
+use super::packed::PackedFile;
 use super::table::EntryTable;
-use super::{ContainerError, Content, Edit, Origin, Result, bundle, offload};
+use super::{ContainerError, Content, Edit, KpackReference, Origin, Result, bundle, offload};
 
 /// A piece of a file that holds entries.
 #[derive(Debug)]
@@ -28,6 +29,8 @@ pub(super) enum PartBody<'a> {
     Compressed(Compressed<'a>),
     Offload(EntryTable),
     Thin,
+    Packed(PackedFile),
+    Reference(KpackReference),
     Damaged(ContainerError),
 }
 
@@ -57,6 +60,7 @@ impl Part<'_> {
     pub(crate) fn heap_size(&self) -> usize {
         match &self.body {
             PartBody::Compressed(header) => header.expanded_size,
+            PartBody::Packed(file) => file.size,
             _ => 0,
         }
     }
@@ -66,6 +70,29 @@ impl Part<'_> {
     pub(crate) fn thin_path(&self) -> Option<&Path> {
         let name = self.origin.members.last()?;
         matches!(self.body, PartBody::Thin).then(|| Path::new(&**name))
+    }
+
+    /// For a library whose code is in kpack archives, which to read instead of opening this part.
+    pub(crate) fn reference(&self) -> Option<&KpackReference> {
+        match &self.body {
+            PartBody::Reference(reference) => Some(reference),
+            _ => None,
+        }
+    }
+
+    /// For a member of a wheel or a kpack archive, the file to read instead of opening this part.
+    /// It is empty for a member of a wheel that cannot hold GPU code.
+    pub(crate) fn unpack(&self) -> Option<Result<Cow<'_, [u8]>>> {
+        let PartBody::Packed(file) = &self.body else {
+            return None;
+        };
+        let unpack = || {
+            if self.origin.id.is_none() && !file.may_hold_code(self.bytes)? {
+                return Ok(Cow::default());
+            }
+            file.unpack(self.bytes)
+        };
+        Some(unpack())
     }
 
     /// Decompresses the part if need be, and checks its hash.
@@ -80,6 +107,8 @@ impl Part<'_> {
                 (Cow::Owned(plain), Cow::Owned(table))
             }
             PartBody::Thin => return Err(ContainerError::ThinMember),
+            PartBody::Packed(_) => return Err(ContainerError::Packed),
+            PartBody::Reference(_) => return Err(ContainerError::Elsewhere),
             PartBody::Damaged(error) => return Err(error.clone()),
         };
         Ok(Opened {
@@ -178,7 +207,7 @@ impl Opened<'_> {
                 }
                 offload::rebuild(&self.bytes, table, &contents)?
             }
-            PartBody::Single(_) | PartBody::Thin | PartBody::Damaged(_) => contents.concat(),
+            _ => contents.concat(),
         };
         fit(new.len(), room)?;
         Ok(part.edits(new))

@@ -6,30 +6,40 @@
 use std::ops::Range;
 
 use super::compressed::{self, Compressed};
+use super::host::Holds;
 use super::limits::{self, Limit};
+use super::packed::PackedFile;
 use super::part::{Part, PartBody, Room};
 use super::table::EntryTable;
-use super::{ContainerError, Kind, Origin, Result, archive, bundle, host, identify, offload};
+use super::{
+    ContainerError, Kind, KpackReference, Origin, Result, archive, bundle, host, identify, kpack,
+    offload, zip,
+};
 
 /// The parts of a file, in order. A host file without GPU code has none.
 ///
 /// This fails only for a file that [`identify`] does not know.
 pub(crate) fn parts(file: &[u8]) -> Result<Vec<Part<'_>>> {
     identify(file).ok_or(ContainerError::Unrecognised)?;
+    Ok(parts_within(file, &Origin::default()))
+}
+
+/// The same for a file that was unpacked from `origin`.
+pub(crate) fn parts_within<'f>(file: &'f [u8], origin: &Origin) -> Vec<Part<'f>> {
     let mut walk = PartFinder {
         file,
         parts: Vec::new(),
         expansion: 0,
     };
-    walk.any(0..file.len(), &Origin::default());
-    Ok(walk.parts)
+    walk.any(0..file.len(), origin);
+    walk.parts
 }
 
 /// Ranges here count from the start of `file`, and are checked before they are passed on.
 struct PartFinder<'a> {
     file: &'a [u8],
     parts: Vec<Part<'a>>,
-    /// What the compressed bundles so far expand to.
+    /// What the compressed bundles and members so far expand to.
     expansion: u64,
 }
 
@@ -67,8 +77,13 @@ impl<'a> PartFinder<'a> {
             Some(Kind::Archive) => self.archive(range, origin),
             Some(Kind::HostFile) => self.host(range, origin),
             Some(Kind::Bundle | Kind::OffloadBinary) => self.series(range, origin, &mut 0, false),
-            Some(Kind::CodeObject | Kind::Bitcode) | None => {
-                self.single(origin, None, range, Room::Free);
+            // A zip file can hold itself, so one is opened only as a file of its own.
+            Some(Kind::Zip) if origin.is_whole_file() => self.zip(origin),
+            Some(Kind::Kpack) if range.len() == self.file.len() && origin.id.is_none() => {
+                self.kpack(origin)
+            }
+            Some(Kind::CodeObject | Kind::Bitcode | Kind::Zip | Kind::Kpack) | None => {
+                self.single(origin, origin.id.clone(), range, Room::Free);
                 Ok(())
             }
         };
@@ -81,8 +96,7 @@ impl<'a> PartFinder<'a> {
         limits::NESTING.check(origin.members.len() as u64 + 1)?;
         for member in archive::locate(&self.file[range.clone()])? {
             let member = member?;
-            let mut origin = origin.clone();
-            origin.members.push(member.name.into());
+            let origin = origin.within(&member.name);
             match member.data {
                 Some(Ok(data)) => self.any(shifted(data, range.start), &origin),
                 Some(Err(error)) => self.damaged(&origin, error),
@@ -95,21 +109,67 @@ impl<'a> PartFinder<'a> {
     fn host(&mut self, range: Range<usize>, origin: &Origin) -> Result<()> {
         let mut count = 0;
         for section in host::sections(&self.file[range.clone()])? {
-            match (
-                section.range.map(|data| shifted(data, range.start)),
-                section.id,
-            ) {
-                (Ok(data), None) => self.series(data, origin, &mut count, true)?,
-                (Ok(data), id) => self.single(origin, id, data, Room::Fixed { padding: 0 }),
-                (Err(error), id) => self.damaged(
-                    &Origin {
-                        id,
+            let data = section.range.map(|data| shifted(data, range.start));
+            match (data, section.holds) {
+                (Ok(data), Holds::Series) => self.series(data, origin, &mut count, true)?,
+                (Ok(data), Holds::Entry(id)) => {
+                    self.single(origin, Some(id), data, Room::Fixed { padding: 0 });
+                }
+                (Ok(data), Holds::KpackReference) => {
+                    let reference = KpackReference::read(&self.file[data])?;
+                    self.push(origin, 0..0, Room::Free, PartBody::Reference(reference));
+                }
+                (Err(error), Holds::Entry(id)) => {
+                    let origin = Origin {
+                        id: Some(id),
                         ..origin.clone()
-                    },
-                    error,
-                ),
+                    };
+                    self.damaged(&origin, error);
+                }
+                (Err(error), _) => self.damaged(origin, error),
             }
         }
+        Ok(())
+    }
+
+    fn zip(&mut self, origin: &Origin) -> Result<()> {
+        for member in zip::members(self.file)? {
+            self.packed(&origin.within(&member.name), member.range, member.file)?;
+        }
+        Ok(())
+    }
+
+    fn kpack(&mut self, origin: &Origin) -> Result<()> {
+        for entry in kpack::entries(self.file)? {
+            let origin = Origin {
+                id: Some(bundle::entry_id(&entry.target)),
+                ..origin.within(&entry.key)
+            };
+            self.packed(&origin, entry.range, entry.file)?;
+        }
+        Ok(())
+    }
+
+    fn packed(
+        &mut self,
+        origin: &Origin,
+        range: Result<Range<usize>>,
+        file: Result<PackedFile>,
+    ) -> Result<()> {
+        match (range, file) {
+            (Ok(range), Ok(file)) => {
+                self.expand_by(file.size)?;
+                self.push(origin, range, Room::Free, PartBody::Packed(file));
+            }
+            (Err(error), _) | (_, Err(error)) => self.damaged(origin, error),
+        }
+        Ok(())
+    }
+
+    fn expand_by(&mut self, size: usize) -> Result<()> {
+        let expansion = self.expansion + size as u64;
+        Limit::total_expansion(self.file.len()).check(expansion)?;
+        self.expansion = expansion;
         Ok(())
     }
 
@@ -188,9 +248,7 @@ impl<'a> PartFinder<'a> {
             Ok((PartBody::Bundle(table), size))
         } else if bytes.starts_with(compressed::MAGIC) {
             let header = Compressed::read(bytes)?;
-            let expansion = self.expansion + header.expanded_size as u64;
-            Limit::total_expansion(self.file.len()).check(expansion)?;
-            self.expansion = expansion;
+            self.expand_by(header.expanded_size)?;
             let size = header.end(bytes)?;
             Ok((PartBody::Compressed(header), size))
         } else if bytes.starts_with(offload::MAGIC) {

@@ -167,6 +167,12 @@ impl<'a> Elf<'a> {
             .chain(locals)
     }
 
+    /// The kernels that have a descriptor.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        let data = self.linked_symbols().filter(|symbol| !symbol.is_function);
+        data.filter_map(|symbol| symbol.name.strip_suffix(descriptor::SYMBOL_SUFFIX))
+    }
+
     pub fn comdats(&self) -> Result<Vec<Comdat<'_>>, ElfError> {
         let mut comdats = Vec::new();
         for section in &self.sections {

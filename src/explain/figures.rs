@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Subject;
-use crate::graph::Node;
 use crate::names;
 use crate::plan::ASSUMED_STACK;
 use crate::program::{Definition, Figure, Function, VariableKind};
 use crate::report::Kernel;
-use crate::report::why::{Link, Listed, Reason, Resource};
+use crate::report::hops::{CHAINED, HopChain};
+use crate::report::why::{Listed, Reason, Resource};
 use crate::solve::Peak;
 
 pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
@@ -68,12 +68,8 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         // Link-time variables are placed only when machine code is read. For assembly that may have
         // some, the figure leaves them out and is a lower bound.
         exact: subject.program[subject.kernel.function].address.is_some()
-            || subject
-                .program
-                .units
-                .iter()
-                .all(|unit| !unit.object_linking),
-        chain: Vec::new(),
+            || !subject.has_object_linking,
+        chain: chain(subject, Resource::Lds, false),
         notes: variables(subject),
     };
     let agprs = (subject.program.target.has_agprs() || need.agprs > 0).then_some(agprs);
@@ -103,31 +99,23 @@ fn registers(
     required: u32,
     allocated: u32,
 ) -> Reason {
-    let chain = peak.set_by.map(|id| subject.reach.chain(id.into()));
     Reason {
         resource,
         required: required.into(),
         allocated: allocated.into(),
         exact: peak.exact,
-        chain: links(subject, resource, &chain.unwrap_or_default()),
+        chain: chain(subject, resource, peak.set_by.is_some()),
         notes: Vec::from_iter(lower_bounds(subject, resource)),
     }
 }
 
-fn links(subject: &Subject, resource: Resource, chain: &[Node]) -> Vec<Link> {
-    let link = |&node: &Node| {
-        let function = subject.solution.graph.function(node);
-        let figure = function.map(|id| own(&subject.program[id], resource));
-        let node = subject.nodes.index(node);
-        Link {
-            node,
-            name: subject.nodes.list[node].name.clone(),
-            own: figure.map(|figure| figure.value),
-            exact: figure.is_none_or(|figure| figure.exact),
-            source: figure.and_then(|figure| Some(figure.source?.name())),
-        }
-    };
-    chain.iter().map(link).collect()
+fn chain(subject: &Subject, resource: Resource, is_used: bool) -> HopChain {
+    let figure = CHAINED.iter().position(|&chained| chained == resource);
+    let kernel = subject.nodes.index(subject.kernel.function);
+    HopChain {
+        stops: subject.stops.clone(),
+        start: figure.filter(|_| is_used).map(|figure| (figure, kernel)),
+    }
 }
 
 fn lower_bounds(subject: &Subject, resource: Resource) -> Option<String> {
@@ -152,18 +140,8 @@ fn lower_bounds(subject: &Subject, resource: Resource) -> Option<String> {
 
 fn stack(subject: &Subject, allocated: u64) -> Reason {
     let (usage, need) = (subject.usage(), &subject.plan.need);
-    let mut chain = Vec::new();
-    if usage.stack.bytes > 0 {
-        chain = subject
-            .solution
-            .deepest_chain(subject.kernel.function.into());
-    }
-    let chain = links(subject, Resource::Scratch, &chain);
-    let on_chain: u64 = chain
-        .iter()
-        .filter_map(|link| link.own)
-        .map(u64::from)
-        .sum();
+    let chain = chain(subject, Resource::Scratch, usage.stack.bytes > 0);
+    let on_chain = chain.first().map_or(0, |hop| hop.sum);
     let in_cycles = usage.stack.bytes.saturating_sub(on_chain);
     let unbounded = |reason: String| format!("the stack has no known bound: {reason}");
     let notes = [
@@ -209,11 +187,15 @@ fn variables(subject: &Subject) -> Vec<String> {
             VariableKind::Dynamic => "sized at launch".to_owned(),
             _ => format!("{} bytes", variable.size),
         };
-        format!(
-            "`{}`, {size} at {}: {}",
-            names::readable(&variable.name),
-            subject.analysis.layout.addresses[id.index()],
+        let user = if subject.is_brief {
+            subject.name(user)
+        } else {
             subject.chain_text(user)
+        };
+        format!(
+            "`{}`, {size} at {}: {user}",
+            names::readable(&variable.name),
+            subject.analysis.layout.addresses[id.index()]
         )
     });
     let placed = subject.plan.before.largest_lds();

@@ -15,7 +15,9 @@ use object::read::elf::{CompressionHeader, SectionHeader};
 use crate::elf::relocation::{Kind, Relocation};
 use crate::elf::{Elf, Section, SymbolHome};
 use crate::image::{Binary, Files, Placed};
+use crate::pressure::Point;
 use crate::report::Location;
+use crate::report::pressure::SourceLine;
 
 /// A compressed debug section is read no further than this.
 const LARGEST_SECTION: u64 = 1 << 30;
@@ -26,39 +28,73 @@ const PROBED_WORDS: u64 = 16;
 const DISCARDED: u64 = 1 << 62;
 
 type Dwarf<'d> = addr2line::Context<EndianSlice<'d, LittleEndian>>;
+/// A file and a line in it. Code that the compiler made up has none.
+type Line<'d> = Option<(&'d str, u32)>;
 
 /// The location of the function at each address.
 pub(crate) fn locate(binary: Option<Binary>, addresses: &[Option<u64>]) -> Vec<Option<Location>> {
     let mut locations = vec![None; addresses.len()];
-    let Some(Binary { image, files }) = binary else {
+    let Some(binary) = binary else {
         return locations;
     };
     let mut by_object = BTreeMap::<_, Vec<_>>::new();
     for (index, address) in addresses.iter().enumerate() {
         if let Some(address) = *address {
-            let object = image.input_at(address).map(|input| input.unit.index());
+            let object = object_at(binary, address);
             by_object.entry(object).or_default().push((index, address));
         }
     }
+    let here = std::env::current_dir().unwrap_or_default();
     for (object, wanted) in by_object {
-        match (files, object) {
-            (Files::Linked(elf), _) => look_up(elf, None, &wanted, &mut locations),
-            (Files::Objects(placement), Some(object)) => {
-                let placed = &placement.objects[object];
-                look_up(&placed.object.elf, Some(placed), &wanted, &mut locations)
+        with_dwarf(binary, object, |dwarf| {
+            for (index, address) in wanted {
+                locations[index] = (0..PROBED_WORDS).find_map(|word| {
+                    let (_, outermost) = lines_at(dwarf, address.checked_add(4 * word)?)?;
+                    location(outermost, &here)
+                });
             }
-            (Files::Objects(_), None) => None,
-        };
+        });
     }
     locations
 }
 
-fn look_up(
-    elf: &Elf,
-    placed: Option<&Placed>,
-    wanted: &[(usize, u64)],
-    locations: &mut [Option<Location>],
-) -> Option<()> {
+/// Where the source line changes among `points`, the instructions of the function at `start`.
+pub(crate) fn of_instructions(binary: Binary, start: u64, points: &[Point]) -> Vec<SourceLine> {
+    // In a relocatable object, a point's address is an offset into its section.
+    let section = binary.image.input_at(start);
+    let base = section.map_or(0, |section| section.range.start);
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut lines = Vec::new();
+    with_dwarf(binary, object_at(binary, start), |dwarf| {
+        let mut last = (None, None);
+        for point in points {
+            let found = lines_at(dwarf, point.address.wrapping_add(base)).unwrap_or_default();
+            if std::mem::replace(&mut last, found) != found {
+                let (innermost, outermost) = found;
+                lines.push(SourceLine {
+                    address: point.address,
+                    location: location(innermost, &here),
+                    inlined_at: location(outermost, &here).filter(|_| outermost != innermost),
+                });
+            }
+        }
+    });
+    lines
+}
+
+fn object_at(binary: Binary, address: u64) -> Option<usize> {
+    Some(binary.image.input_at(address)?.unit.index())
+}
+
+/// Calls `read` with the debug information of the linked file or of `object`, if it has any.
+fn with_dwarf(binary: Binary, object: Option<usize>, read: impl FnOnce(&Dwarf)) -> Option<()> {
+    let (elf, placed) = match binary.files {
+        Files::Linked(elf) => (elf, None),
+        Files::Objects(placement) => {
+            let placed = &placement.objects[object?];
+            (&placed.object.elf, Some(placed))
+        }
+    };
     elf.section_named(".debug_line")?;
     let relocations = match placed {
         Some(_) => elf.relocations_with_debug().ok()?,
@@ -78,12 +114,7 @@ fn look_up(
     });
     let sections = sections.ok()?;
     let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-    let dwarf = Dwarf::from_dwarf(dwarf).ok()?;
-    let here = std::env::current_dir().unwrap_or_default();
-    for &(index, address) in wanted {
-        locations[index] = (0..PROBED_WORDS)
-            .find_map(|word| line_at(&dwarf, address.checked_add(4 * word)?, &here));
-    }
+    read(&Dwarf::from_dwarf(dwarf).ok()?);
     Some(())
 }
 
@@ -123,20 +154,25 @@ fn relocate(section: &mut [u8], relocation: &Relocation, placed: &Placed) -> Opt
     Some(())
 }
 
-/// The line in the function itself, not in what was inlined there. A file below `here` is named
-/// from there.
-fn line_at(dwarf: &Dwarf, address: u64, here: &Path) -> Option<Location> {
+/// The line that the code at `address` was written on, and the line of the function itself that it
+/// was inlined into. Where nothing was inlined they are the same.
+fn lines_at<'d>(dwarf: &'d Dwarf, address: u64) -> Option<(Line<'d>, Line<'d>)> {
     let mut frames = dwarf.find_frames(address).skip_all_loads().ok()?;
-    let outermost = std::iter::from_fn(|| frames.next().ok()?)
-        .last()?
-        .location?;
-    let file = Path::new(outermost.file?);
+    let mut lines = std::iter::from_fn(|| frames.next().ok()?).map(|frame| {
+        let location = frame.location?;
+        Some((location.file?, location.line.filter(|&line| line > 0)?))
+    });
+    let innermost = lines.next()?;
+    Some((innermost, lines.last().unwrap_or(innermost)))
+}
+
+/// A file below `here` is named from there.
+fn location(line: Line, here: &Path) -> Option<Location> {
+    let (file, line) = line?;
+    let file = Path::new(file);
+    let file = file.strip_prefix(here).unwrap_or(file);
     Some(Location {
-        file: file
-            .strip_prefix(here)
-            .unwrap_or(file)
-            .display()
-            .to_string(),
-        line: outermost.line.filter(|&line| line > 0)?,
+        file: file.display().to_string(),
+        line,
     })
 }

@@ -7,22 +7,28 @@
 //! | --- | --- |
 //! | `nodes` | The part of the call graph that the explained kernels reach |
 //! | `lines` | Source files and lines, from DWARF |
-//! | `figures` | The chain of calls behind each figure |
+//! | `hops`, `figures` | The chains of calls, for all kernels at once; what is behind each figure |
 //! | `cycles` | What each cycle costs |
 //! | `pointers` | Where each indirect call may go, and what that costs |
 //! | `wave` | What it takes to fit one more wave |
 //! | `pressure` | Whether the functions that decide the VGPRs really need them |
+//! | `verdict`, `spills` | What to write in the source, for a wave or against spills |
 //! | `diff` | Why two builds differ |
 
 mod cycles;
 pub(crate) mod diff;
 mod figures;
+mod hops;
 pub(crate) mod lines;
 mod nodes;
 mod pointers;
 mod pressure;
-
+mod spills;
+mod verdict;
 mod wave;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
 
 use crate::graph::{Node, Reach};
 use crate::image::Binary;
@@ -30,6 +36,7 @@ use crate::names;
 use crate::plan::{Analysis, Plan, Policy, Share};
 use crate::program::{FunctionId, Kernel, Program};
 use crate::report::CodeObject;
+use crate::report::hops::Stop;
 use crate::report::why::{Listed, Why};
 use crate::solve::{Solution, Usage};
 use nodes::Nodes;
@@ -51,55 +58,136 @@ struct Subject<'s> {
     kernel: &'s Kernel<'s>,
     plan: &'s Plan,
     share: &'s Share,
+    stops: &'s Arc<Vec<Stop>>,
+    has_object_linking: bool,
     reach: Reach<Node>,
+    /// Whether `reach` has only the functions that decide its figures, and not the calls between.
+    is_brief: bool,
     depth: Depth,
 }
 
+/// Kernels may all share one large call graph. An overview follows this many calls for each function
+/// and call of a program, the worst kernels first, and explains the other kernels briefly.
+const VISITS_PER_ELEMENT: usize = 8;
+const LEAST_VISITS: usize = 20_000;
+
 /// Adds the call graph to `object`, which describes `analysis`, and the reasons to its kernels.
+/// An overview has no register pressure until [`add_pressure`] gives it some.
 pub(crate) fn explain(
     object: &mut CodeObject,
     analysis: &Analysis,
     binary: Option<Binary>,
     depth: Depth,
 ) {
-    let selected = || {
-        analysis
-            .kernels()
-            .zip(&analysis.layout.shares)
-            .filter(|((_, plan), _)| plan.policy != Policy::Keep)
+    let (program, solution) = (&analysis.program, &analysis.solution);
+    let nodes = Nodes::below(analysis, roots(analysis), binary);
+    let stops = Arc::new(hops::table(analysis, &nodes));
+    let has_object_linking = program.units.iter().any(|unit| unit.object_linking);
+    let edges = &solution.graph.edges;
+    let mut visits_left = match depth {
+        Depth::Full => usize::MAX,
+        Depth::Overview => {
+            LEAST_VISITS + VISITS_PER_ELEMENT * (edges.node_count() + edges.edge_count())
+        }
     };
-    let roots = selected().map(|((kernel, _), _)| kernel.function);
-    let mut nodes = Nodes::below(analysis, roots, binary);
-    for (described, ((kernel, plan), share)) in object.kernels.iter_mut().zip(selected()) {
+    let planned = analysis.kernels().zip(&analysis.layout.shares);
+    let selected = planned.filter(|((_, plan), _)| plan.policy != Policy::Keep);
+    let mut kernels = Vec::from_iter(object.kernels.iter_mut().zip(selected));
+    kernels.sort_by_key(|(kernel, _)| (kernel.occupancy, Reverse(kernel.allocated.scratch)));
+    for (described, ((kernel, plan), share)) in kernels {
+        let is_brief = visits_left == 0 && plan.need.calls;
+        let reach = if is_brief {
+            deciding_functions(solution, kernel.function)
+        } else {
+            Reach::new([kernel.function.into()], |node| {
+                let uses = solution
+                    .graph
+                    .function(node)
+                    .map_or(0, |id| program[id].variables.len());
+                visits_left = visits_left.saturating_sub(uses + edges.neighbors(node).count());
+                edges.neighbors(node)
+            })
+        };
         let subject = Subject {
             analysis,
-            program: &analysis.program,
-            solution: &analysis.solution,
+            program,
+            solution,
             nodes: &nodes,
             kernel,
             plan,
             share,
-            reach: analysis.solution.graph.reach([kernel.function]),
+            stops: &stops,
+            has_object_linking,
+            reach,
+            is_brief,
             depth,
         };
         described.why = Some(Box::new(Why {
             node: nodes.index(kernel.function),
             figures: figures::reasons(&subject, described),
-            cycles: cycles::on_the_way(&subject),
-            indirect_calls: pointers::on_the_way(&subject),
+            cycles: if is_brief {
+                Listed::default()
+            } else {
+                cycles::on_the_way(&subject)
+            },
+            indirect_calls: if is_brief {
+                Listed::default()
+            } else {
+                pointers::on_the_way(&subject)
+            },
             occupancy: wave::advise(&subject),
+            brief: is_brief,
         }));
     }
-    if let Some(Binary { image, .. }) = binary {
-        pressure::add(
-            &mut object.kernels,
-            &mut nodes,
-            &analysis.program,
-            image,
-            depth,
-        );
-    }
     object.graph = nodes.list;
+    let all = Vec::from_iter(0..object.kernels.len());
+    match depth {
+        Depth::Full => add_pressure(object, &all, analysis, binary),
+        Depth::Overview => verdict::add(object, &all, analysis),
+    }
+}
+
+/// Adds register pressure to the explanations of some kernels, given by their places in `object`.
+pub(crate) fn add_pressure(
+    object: &mut CodeObject,
+    chosen: &[usize],
+    analysis: &Analysis,
+    binary: Option<Binary>,
+) {
+    if let Some(Binary { image, .. }) = binary {
+        let graph = &analysis.solution.graph;
+        let reached = graph.reach(roots(analysis)).nodes.into_iter();
+        let functions =
+            Vec::from_iter(reached.map(|node| Some(&analysis.program[graph.function(node)?])));
+        pressure::add(object, chosen, &functions, image);
+    }
+    verdict::add(object, chosen, analysis);
+}
+
+fn roots(analysis: &Analysis) -> Vec<FunctionId> {
+    let selected = analysis
+        .kernels()
+        .filter(|(_, plan)| plan.policy != Policy::Keep);
+    selected.map(|(kernel, _)| kernel.function).collect()
+}
+
+fn deciding_functions(solution: &Solution, kernel: FunctionId) -> Reach<Node> {
+    let Usage {
+        vgprs,
+        agprs,
+        sgprs,
+        open,
+        ..
+    } = solution.usage(kernel);
+    let functions = [
+        Some(kernel),
+        vgprs.set_by,
+        agprs.set_by,
+        sgprs.set_by,
+        open.frame,
+        open.registers,
+    ];
+    Reach::new(functions.into_iter().flatten().map(Node::from), |_| [])
 }
 
 impl Subject<'_> {

@@ -18,15 +18,13 @@ pub(super) struct Nodes {
     pub list: Vec<Node>,
     /// For each of `list`; `None` for a pointer.
     pub functions: Vec<Option<FunctionId>>,
+    /// Likewise.
+    pub reached: Vec<graph::Node>,
     indices: FxHashMap<graph::Node, usize>,
 }
 
 impl Nodes {
-    pub fn below(
-        analysis: &Analysis,
-        roots: impl Iterator<Item = FunctionId>,
-        binary: Option<Binary>,
-    ) -> Self {
+    pub fn below(analysis: &Analysis, roots: Vec<FunctionId>, binary: Option<Binary>) -> Self {
         let (program, solution) = (&analysis.program, &analysis.solution);
         let graph = &solution.graph;
         let reached = graph.reach(roots).nodes;
@@ -71,8 +69,13 @@ impl Nodes {
         Self {
             list,
             functions,
+            reached,
             indices,
         }
+    }
+
+    pub fn contains(&self, node: graph::Node) -> bool {
+        self.indices.contains_key(&node)
     }
 
     /// The place in `list` of a node that one of the roots reaches.

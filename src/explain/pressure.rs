@@ -1,75 +1,46 @@
 //! Whether the functions that decide a kernel's VGPRs really need them.
-//!
-//! Liveness costs far more than anything else in an explanation, so an overview spends a fixed
-//! amount of it, on the kernels that have the most to gain.
 
-use std::cmp::Reverse;
-
-use super::Depth;
-use super::nodes::Nodes;
 use crate::image::Image;
 use crate::pressure::{Profile, Profiler};
-use crate::program::Program;
-use crate::report::Kernel;
+use crate::program::Function;
+use crate::report::CodeObject;
 use crate::report::why::{Cut, Pressure, Resource, Why};
 
 /// How many functions are profiled for each way of gaining a wave.
 const PROFILED_CUTS: usize = 16;
-/// An overview stops profiling a program after this many bytes of code. The first function is
-/// profiled whatever its size.
-const OVERVIEW_BYTES: u64 = 128 << 10;
-/// The same, where fewer VGPRs would gain no wave.
-const OVERVIEW_BYTES_OF_NO_GAIN: u64 = 32 << 10;
 /// The points of a plot.
 const STRETCHES: usize = 120;
 
-/// Gives the deciding functions' nodes their pressure, and the kernels a sentence about it.
+/// Gives the deciding functions' nodes their pressure, and the chosen kernels a sentence about it.
+/// `functions` has one for each node that is no pointer.
 pub(super) fn add(
-    kernels: &mut [Kernel],
-    nodes: &mut Nodes,
-    program: &Program,
+    object: &mut CodeObject,
+    chosen: &[usize],
+    functions: &[Option<&Function>],
     image: &Image,
-    depth: Depth,
 ) {
-    if kernels.is_empty() {
-        return;
-    }
     let Some(mut profiler) = Profiler::new(image) else {
         return;
     };
-    let mut kernels = Vec::from_iter(kernels);
-    kernels.sort_by_key(|kernel| {
-        (
-            kernel.occupancy,
-            Reverse((kernel.allocated.scratch, kernel.required.vgprs)),
-        )
-    });
-    let mut spent = 0u64;
-    for why in kernels.into_iter().filter_map(|kernel| kernel.why.as_mut()) {
-        let setter = why.vgprs_set_by();
-        let cut = Vec::from_iter(vgpr_cuts(why).map(|cut| cut.node));
-        let budget = match depth {
-            Depth::Full => u64::MAX,
-            Depth::Overview if cut.is_empty() => OVERVIEW_BYTES_OF_NO_GAIN,
-            Depth::Overview => OVERVIEW_BYTES,
+    let nodes = &mut object.graph;
+    for &index in chosen {
+        let Some(why) = &mut object.kernels[index].why else {
+            continue;
         };
-        for node in setter.into_iter().chain(cut) {
-            let Some(function) = nodes.functions[node].map(|id| &program[id]) else {
-                continue;
-            };
-            if nodes.list[node].pressure.is_none() && spent < budget {
-                spent = spent.saturating_add(function.code_size);
-                nodes.list[node].pressure = profiler.profile(function).map(summarise);
+        let setter = why.vgprs_set_by();
+        for node in setter.into_iter().chain(cuts(why).map(|cut| cut.node)) {
+            if let (Some(Some(function)), None) = (functions.get(node), &nodes[node].pressure) {
+                nodes[node].pressure = profiler.profile(function).map(summarise);
             }
         }
 
-        let sentence = |node: usize| nodes.list[node].pressure.as_ref().map(describe);
+        let sentence = |node: usize| nodes[node].pressure.as_ref().map(describe);
         let gain = match why.occupancy.steps.len() {
             1 => "gains a wave",
             _ => "gains a wave, with the other steps",
         };
         let mut unsaid = setter;
-        for cut in vgpr_cuts(why) {
+        for cut in cuts(why).filter(|cut| cut.resource == Resource::Vgprs) {
             cut.pressure = sentence(cut.node).map(|text| format!("{text}; {} {gain}", cut.to));
             unsaid = unsaid.filter(|&node| node != cut.node);
         }
@@ -77,23 +48,19 @@ pub(super) fn add(
             let name = if node == why.node {
                 "the kernel".to_owned()
             } else {
-                format!("`{}`", nodes.list[node].label())
+                format!("`{}`", nodes[node].label())
             };
             why.figures[0].notes.insert(0, format!("{name} {text}"));
         }
     }
 }
 
-fn vgpr_cuts(why: &mut Why) -> impl Iterator<Item = &mut Cut> {
+fn cuts(why: &mut Why) -> impl Iterator<Item = &mut Cut> {
     why.occupancy
         .steps
         .iter_mut()
         .flat_map(|step| &mut step.ways)
-        .flat_map(|way| {
-            let cuts = way.items.iter_mut();
-            cuts.filter(|cut| cut.resource == Resource::Vgprs)
-                .take(PROFILED_CUTS)
-        })
+        .flat_map(|way| way.items.iter_mut().take(PROFILED_CUTS))
 }
 
 fn summarise(profile: Profile) -> Pressure {
@@ -105,10 +72,13 @@ fn summarise(profile: Profile) -> Pressure {
             .iter()
             .fold(0, |most, point| most.max(point.peak.vgprs))
     };
+    let packed = profile.greedy.min(profile.allocated);
     Pressure {
         allocated: profile.allocated.vgprs,
         peak: profile.peak.vgprs,
-        packed: profile.greedy.vgprs,
+        packed: packed.vgprs,
+        peak_of_each: profile.peak,
+        packed_of_each: packed,
         instructions: points.len(),
         profile: (0..stretches).map(peak_of).collect(),
         approximate: !profile.caveats.is_empty(),
@@ -127,5 +97,10 @@ fn describe(pressure: &Pressure) -> String {
     } else {
         ""
     };
-    format!("allocates {allocated}, at most {peak} live, would pack into {packed}{doubt}")
+    let packing = if packed < allocated {
+        format!("would pack into {packed}")
+    } else {
+        "would pack no tighter".to_owned()
+    };
+    format!("allocates {allocated}, at most {peak} live, {packing}{doubt}")
 }

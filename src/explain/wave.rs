@@ -36,11 +36,7 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
                 .then(|| vector_step(subject, next.total_vgprs)),
             (next.total_sgprs < demand.total_sgprs.min(sgprs))
                 .then(|| scalar_step(subject, next.total_sgprs)),
-            (next.lds < demand.lds).then(|| {
-let is_padded = (vgprs..demand.total_vgprs).contains(&next.total_vgprs);
-let padding = is_padded.then(|| format!("the descriptor's {} VGPRs are padding, which goes with the LDS unless amdgpu_waves_per_eu asks for it", demand.total_vgprs));
-Step { notes: Vec::from_iter(padding), ..lds_step(demand.lds, next.lds) }
-}),
+            (next.lds < demand.lds).then(|| lds_step(demand, next, vgprs)),
         ];
         steps.into_iter().flatten().collect()
     };
@@ -84,6 +80,7 @@ Step { notes: Vec::from_iter(padding), ..lds_step(demand.lds, next.lds) }
         next_waves,
         message,
         steps,
+        verdict: None,
     }
 }
 
@@ -260,11 +257,9 @@ fn register_step(
     // For an indirect call a compiler writes the module maximum. That may equal today's need, but
     // it may not come down when the callees shrink, so the descriptor must be tightened too.
     let graph = &subject.solution.graph;
-    let pointers = subject
-        .reach
-        .nodes
-        .iter()
-        .any(|&node| graph.function(node).is_none());
+    let mut reached = subject.reach.nodes.iter();
+    let pointers = reached.any(|&node| graph.function(node).is_none())
+        || subject.is_brief && graph.has_indirect_calls();
     let held = pointers && counts.before > limit.max(counts.kernel);
     let tighten = subject.plan.need.calls && (padded || held);
 
@@ -307,7 +302,16 @@ fn register_step(
     }
 }
 
-fn lds_step(lds: u32, limit: u32) -> Step {
+fn lds_step(demand: Demand, next: Demand, unpadded_vgprs: u32) -> Step {
+    let (lds, limit) = (demand.lds, next.lds);
+    let is_padded = (unpadded_vgprs..demand.total_vgprs).contains(&next.total_vgprs);
+    let padding = is_padded.then(|| {
+        format!(
+            "the descriptor's {} VGPRs are padding, which goes with the LDS unless \
+             amdgpu_waves_per_eu asks for it",
+            demand.total_vgprs
+        )
+    });
     Step {
         resource: Resource::Lds,
         allocated: lds,
@@ -319,7 +323,7 @@ fn lds_step(lds: u32, limit: u32) -> Step {
             lds - limit
         ),
         ways: Vec::new(),
-        notes: Vec::new(),
+        notes: Vec::from_iter(padding),
     }
 }
 

@@ -4,12 +4,14 @@
 //! | --- | --- |
 //! | `walk` | The one walk of folders and containers |
 //! | `objects`, `text` | Relocatable objects and their archives; assembly and manifests |
+//! | `kpack` | The archives that a library has its code in |
 //! | `selection` | Which GPUs are wanted, and the one grouping by target |
 //! | `gathered`, `progress` | What a walk has found, and how far it is |
 //! | `file` | Mapping and replacing files |
 
 pub(crate) mod file;
 mod gathered;
+mod kpack;
 mod objects;
 mod progress;
 mod selection;
@@ -22,7 +24,7 @@ use std::path::Path;
 use memmap2::Mmap;
 
 pub(crate) use gathered::Gathered;
-pub(crate) use objects::{ObjectFile, OpenFiles, objects_of};
+pub(crate) use objects::{ObjectFile, OpenFiles};
 pub(crate) use progress::{Progress, ProgressCallback};
 pub(crate) use selection::{Declined, Selection, by_target};
 pub(crate) use walk::Site;
@@ -34,6 +36,8 @@ use crate::error::Result;
 pub(crate) enum Input<'i> {
     Path(&'i Path),
     Held(&'i [u8]),
+    /// What came from standard input.
+    Piped(&'i [u8]),
 }
 
 pub(crate) enum Contents<'i> {
@@ -42,22 +46,19 @@ pub(crate) enum Contents<'i> {
 }
 
 impl<'i> Input<'i> {
-    pub fn paths(paths: &'i [impl AsRef<Path>]) -> Vec<Self> {
-        paths.iter().map(|path| Self::Path(path.as_ref())).collect()
-    }
-
     /// What reports and messages call it.
     pub fn name(self) -> &'i Path {
         match self {
             Self::Path(path) => path,
             Self::Held(_) => Path::new("<bytes>"),
+            Self::Piped(_) => Path::new("<stdin>"),
         }
     }
 
     pub fn read(self) -> Result<Contents<'i>> {
         Ok(match self {
             Self::Path(path) => Contents::Mapped(file::map(path)?),
-            Self::Held(bytes) => Contents::Held(bytes),
+            Self::Held(bytes) | Self::Piped(bytes) => Contents::Held(bytes),
         })
     }
 }

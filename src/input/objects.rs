@@ -128,14 +128,3 @@ impl<'a> ObjectMember<'a> {
         })
     }
 }
-
-/// Every object of `files`, in order.
-pub(crate) fn objects_of<'f>(files: &'f [ObjectFile]) -> Result<Vec<Object<'f>>> {
-    let mut objects = Vec::new();
-    for file in files {
-        for member in file.members()? {
-            objects.push(member.parse()?);
-        }
-    }
-    Ok(objects)
-}

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::Site;
 use crate::error::{Error, Result};
 use crate::names;
 use crate::target::Target;
@@ -13,6 +14,8 @@ pub(crate) struct Selection<'s> {
     pub filters: &'s [String],
     has_matched: AtomicBool,
     declined: Declined,
+    /// For a second walk of programs that stand alone: only the parts that hold these are opened.
+    pub places: Option<Vec<Site>>,
 }
 
 /// The names that a filter turned down, for the message if it accepts none.
@@ -28,6 +31,7 @@ impl<'s> Selection<'s> {
             filters,
             has_matched: filters.is_empty().into(),
             declined: Declined::default(),
+            places: None,
         })
     }
 
@@ -47,7 +51,7 @@ impl<'s> Selection<'s> {
     }
 
     /// Whether an entry whose id names `processor` can be passed over unread.
-    pub fn rules_out(&self, processor: &str) -> bool {
+    fn rules_out(&self, processor: &str) -> bool {
         let names_it = |filter: &String| {
             Target::parse(filter).is_ok_and(|target| target.processor.name() == processor)
         };
@@ -56,6 +60,18 @@ impl<'s> Selection<'s> {
             self.declined.add(processor);
         }
         ruled_out
+    }
+
+    /// Whether what lies at `site` can be passed over unread.
+    pub fn passes_over(&self, site: &Site) -> bool {
+        let holds = |place: &Site| place.path == site.path && site.origin.holds(&place.origin);
+        site.origin
+            .processor()
+            .is_some_and(|name| self.rules_out(name))
+            || self
+                .places
+                .as_ref()
+                .is_some_and(|places| !places.iter().any(holds))
     }
 
     pub fn require_a_match(&self) -> Result<()> {

@@ -3,14 +3,16 @@
 //! Files are mapped and bundles are decompressed only while a thread works on them, so memory is
 //! bounded by what is in flight. One damaged code object does not stop the rest.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::{Gathered, Input, Progress, ProgressCallback, Selection};
-use crate::container::{self, Content, Kind, Opened, Origin, Part};
+use super::{Gathered, Input, Progress, ProgressCallback, Selection, kpack};
+use crate::container::{self, Content, Kind, KpackReference, Opened, Origin, Part};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::report::Unread;
@@ -18,7 +20,7 @@ use crate::report::Unread;
 const NO_CODE: &str = "there is no AMD GPU code in it";
 
 /// Where a code object is.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Site {
     pub path: String,
     pub origin: Origin,
@@ -36,28 +38,37 @@ pub(crate) struct Held<'h> {
 pub(crate) struct Found<'f> {
     pub site: Site,
     pub elf: Elf<'f>,
+    pub mention: Mention,
 }
 
 /// How the walk came by a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mention {
+pub(crate) enum Mention {
     /// The user named it, so it should hold code.
     Named,
     /// It may be anything.
     InFolder,
-    InThinArchive,
+    /// In a wheel or a kpack archive, which is as a folder is.
+    Packed,
+    InThinArchive {
+        /// Whether the user named the archive.
+        is_named: bool,
+    },
 }
 
 /// An input that is no folder.
 enum Leaf<'l> {
     File(PathBuf, Mention),
-    Bytes(&'l [u8]),
+    Bytes(Input<'l>),
 }
 
 struct Walk<'w, V> {
     selection: &'w Selection<'w>,
     visit: V,
     progress: Progress<'w>,
+    leaves: &'w [Leaf<'w>],
+    /// Their canonical paths, once something asks.
+    files: OnceLock<HashSet<PathBuf>>,
 }
 
 pub(crate) fn each_code_object<T: Send>(
@@ -73,12 +84,14 @@ pub(crate) fn each_code_object<T: Send>(
         selection,
         visit,
         progress,
+        leaves: &leaves,
+        files: OnceLock::new(),
     };
     gathered.extend(gather(&leaves, |leaf| match leaf {
         Leaf::File(path, mention) => walk.input(Input::Path(path), *mention),
-        Leaf::Bytes(bytes) => walk.input(Input::Held(bytes), Mention::Named),
+        Leaf::Bytes(input) => walk.input(*input, Mention::Named),
     }));
-    if gathered.is_empty() && selection.is_everything() {
+    if gathered.is_empty() && selection.is_everything() && selection.places.is_none() {
         gathered
             .failures
             .extend(inputs.iter().map(|input| no_code(input.name())));
@@ -107,13 +120,10 @@ pub(crate) fn each_entry<'p, T: Send>(
         .open()
         .map_err(|cause| Error::file(Site::new(path, part.origin()), cause))?;
     let gathered = gather(&Vec::from_iter(opened.entries()), |entry| {
-        if selection
-            .zip(entry.origin.processor())
-            .is_some_and(|(selection, name)| selection.rules_out(name))
-        {
+        let site = Site::new(path, &entry.origin);
+        if selection.is_some_and(|selection| selection.passes_over(&site)) {
             return Gathered::default();
         }
-        let site = Site::new(path, &entry.origin);
         match entry.bytes.clone() {
             Ok(bytes) => visit(Held {
                 site,
@@ -147,8 +157,8 @@ fn list_leaves<'i>(inputs: &[Input<'i>], failures: &mut Vec<Error>) -> Vec<Leaf<
     for &input in inputs {
         let root = match input {
             Input::Path(root) => root,
-            Input::Held(bytes) => {
-                leaves.push(Leaf::Bytes(bytes));
+            Input::Held(_) | Input::Piped(_) => {
+                leaves.push(Leaf::Bytes(input));
                 continue;
             }
         };
@@ -179,7 +189,7 @@ impl Leaf<'_> {
     fn size(&self) -> u64 {
         match self {
             Self::File(path, _) => path.metadata().map_or(0, |found| found.len()),
-            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Bytes(input) => input.read().map_or(0, |bytes| bytes.len() as u64),
         }
     }
 }
@@ -201,26 +211,107 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
         if parts.is_empty() && mention == Mention::Named {
             return Err(no_code(path));
         }
-        let has_neighbours = matches!(input, Input::Path(_)) && mention != Mention::InThinArchive;
-        Ok(gather(&parts, |part| {
-            let gathered = match part.thin_path().filter(|_| has_neighbours) {
-                Some(member) => self.input(
-                    Input::Path(&path.with_file_name("").join(member)),
-                    Mention::InThinArchive,
-                ),
-                None => self.part(path, part),
-            };
+        let found = gather(&parts, |part| {
+            let gathered = self.part(input, part, mention);
             self.progress.advance(part.size());
             gathered
-        }))
+        });
+        // A wheel has parts whether or not it has GPU code.
+        let is_unfiltered = self.selection.is_everything() && self.selection.places.is_none();
+        let is_wheel = container::identify(&bytes) == Some(Kind::Zip);
+        if is_wheel && found.is_empty() && is_unfiltered && mention == Mention::Named {
+            return Err(no_code(path));
+        }
+        Ok(found)
     }
 
-    fn part(&self, path: &Path, part: &Part) -> Gathered<T> {
+    fn part(&self, input: Input, part: &Part, mention: Mention) -> Gathered<T> {
+        let path = input.name();
+        let has_neighbours = matches!(input, Input::Path(_))
+            && matches!(mention, Mention::Named | Mention::InFolder);
+        if let Some(member) = part.thin_path().filter(|_| has_neighbours) {
+            let member = path.with_file_name("").join(member);
+            let is_named = mention == Mention::Named;
+            return self.input(Input::Path(&member), Mention::InThinArchive { is_named });
+        }
+        let site = Site::new(path, part.origin());
+        if let Some(reference) = part.reference() {
+            return self.referred_to(site, has_neighbours.then_some(path), reference, mention);
+        }
+        if self.selection.passes_over(&site) {
+            return Gathered::default();
+        }
+        match part.unpack() {
+            Some(Err(cause)) => return Err(Error::file(site, cause)).into(),
+            Some(Ok(member)) if member.is_empty() => return Gathered::default(),
+            Some(Ok(member)) => {
+                let parts = container::parts_within(&member, part.origin());
+                return gather(&parts, |part| self.part(input, part, Mention::Packed));
+            }
+            None => {}
+        }
         let visit = |held: Held| {
-            held.as_code_object(self.selection, |found| (self.visit)(found).map(Some).into())
+            held.as_code_object(self.selection, |found| {
+                (self.visit)(Found { mention, ..found }).map(Some).into()
+            })
         };
         each_entry(path, part, Some(self.selection), visit)
             .map_or_else(|error| Err(error).into(), |(_, gathered)| gathered)
+    }
+
+    /// Reads a library's own entries in the kpack archives that it names.
+    fn referred_to(
+        &self,
+        site: Site,
+        library: Option<&Path>,
+        reference: &KpackReference,
+        mention: Mention,
+    ) -> Gathered<T> {
+        let mut archives = library.map_or(Vec::new(), |path| kpack::archives(path, reference));
+        let has_none = archives.is_empty();
+        // An archive that is an input is read whole, and once.
+        let files = self.files.get_or_init(|| {
+            let paths = self.leaves.iter().filter_map(|leaf| match leaf {
+                Leaf::File(path, _) => path.canonicalize().ok(),
+                Leaf::Bytes(_) => None,
+            });
+            paths.collect()
+        });
+        let listed = archives.len();
+        archives.retain(|archive| !files.contains(archive));
+        let (mut gathered, mut has_entries) = (Gathered::default(), archives.len() < listed);
+        for archive in &archives {
+            let input = Input::Path(archive);
+            let read = input.read().and_then(|bytes| {
+                let mut parts = parts(archive, &bytes)?;
+                parts.retain(|part| {
+                    part.origin()
+                        .members
+                        .first()
+                        .is_none_or(|key| reference.owns(key))
+                });
+                has_entries |= !parts.is_empty();
+                Ok(gather(&parts, |part| {
+                    self.part(input, part, Mention::Packed)
+                }))
+            });
+            gathered.extend(read.unwrap_or_else(|error| Err(error).into()));
+        }
+        if has_entries || !gathered.is_empty() {
+            return gathered;
+        }
+        let paths = crate::names::printable(&reference.paths.join(" or ")).into_owned();
+        let problem = match library {
+            None => "; name that file too",
+            Some(_) if has_none => ", which is not there",
+            Some(_) => ", which has no entry for it",
+        };
+        let why = format!("a library whose GPU code is in {paths}{problem}");
+        if mention == Mention::Named {
+            Err(Error::file(site, format!("this is {why}"))).into()
+        } else {
+            Gathered::skipping(site.unread(&why))
+        }
     }
 }
 
@@ -239,6 +330,7 @@ impl Held<'_> {
                     Ok(elf) if selection.wants(elf.target) => visit(Found {
                         site: self.site.clone(),
                         elf,
+                        mention: Mention::Named,
                     }),
                     Ok(_) => Gathered::default(),
                     Err(cause) => Err(Error::file(&self.site, cause)).into(),

@@ -65,6 +65,11 @@ impl<'s> ShortNames<'s> {
         }
     }
 
+    /// What a cut name ends in. It finds the symbol by itself too.
+    pub fn tag(symbol: &str) -> String {
+        format!("@{}", tag(symbol))
+    }
+
     fn get(&self, symbol: &str) -> Option<&Name<'s>> {
         self.index_of.get(symbol).map(|&index| &self.names[index])
     }
@@ -160,7 +165,7 @@ impl<'s> Name<'s> {
             }
         }
         let kept = self.cut(width.saturating_sub(TAG_WIDTH).max(1));
-        format!("{kept} @{}", tag(self.symbol))
+        format!("{kept} {}", ShortNames::tag(self.symbol))
     }
 
     fn cut(&self, room: usize) -> String {

@@ -1,9 +1,12 @@
 //! Turns inputs into programs, and solves them.
 //!
 //! Relocatable objects and archives that are named together are one program for each target, as they
-//! would be to a linker, and so are assembly files. Everything else holds programs that stand alone: a
-//! linked file, each entry of a bundle, each file in a folder.
+//! would be to a linker, whether or not they are bundled. So are assembly files. Everything else holds
+//! programs that stand alone: a linked file, each linked entry of a bundle, each file in a folder.
 
+use rayon::iter::Either;
+
+use super::objects::{self, Bundled};
 use super::{Context, own_entries};
 use crate::assembly::{Assembly, Listing, is_assembly};
 use crate::audit::Purpose;
@@ -12,7 +15,7 @@ use crate::elf::note::Metadata;
 use crate::error::{Error, Result};
 use crate::image::{Binary, Files, Image, Object, Placement, resolve};
 use crate::input::walk::{self, Found};
-use crate::input::{Gathered, Input, ObjectFile, Site, by_target, objects_of, text};
+use crate::input::{Gathered, Input, ObjectFile, Site, text};
 use crate::manifest::{Manifest, is_manifest};
 use crate::plan::{Analysis, Policy};
 use crate::program::Program;
@@ -48,7 +51,7 @@ pub(crate) enum MachineCode<'m> {
     },
 }
 
-type Visit<'v, T> = &'v (dyn Fn(Loaded) -> Result<T> + Sync);
+pub(super) type Visit<'v, T> = &'v (dyn Fn(Loaded) -> Result<T> + Sync);
 
 /// The inputs of a command, by how they are read.
 #[derive(Default)]
@@ -66,18 +69,36 @@ pub(crate) fn analyse<T: Send>(
     visit: impl Fn(Loaded) -> Result<T> + Sync,
 ) -> Result<Gathered<T>> {
     let sorted = Sorted::new(inputs);
-    let mut gathered = objects_together(&sorted.object_files, context, &visit)?;
+    let walked = walk::each_code_object(
+        &sorted.others,
+        &context.targets,
+        context.progress(),
+        |found| match Bundled::of(&found) {
+            Some(object) => Ok(Either::Left(object)),
+            None => code_object_alone(found, context, &visit).map(Either::Right),
+        },
+    );
+    let (mut bundled, mut alone) = (Vec::new(), Vec::new());
+    for result in walked.results {
+        result.either(|object| bundled.push(object), |result| alone.push(result));
+    }
+    let is_whole = walked.failures.is_empty() && walked.skipped.is_empty();
+    let named = objects::Named {
+        inputs,
+        files: &sorted.object_files,
+        bundled: &bundled,
+        is_whole: is_whole || bundled.is_empty(),
+    };
+    let mut gathered = named.analyse(context, &visit)?;
     gathered.extend(assembly_together(&sorted.assembly, context, &visit)?);
     for manifest in sorted.manifests {
         gathered.push(manifest_alone(manifest, context, &visit));
     }
-    let alone = |found: Found| code_object_alone(found, context, &visit);
-    gathered.extend(walk::each_code_object(
-        &sorted.others,
-        &context.targets,
-        context.progress(),
-        alone,
-    ));
+    gathered.extend(Gathered {
+        results: alone,
+        failures: walked.failures,
+        skipped: walked.skipped,
+    });
     gathered.into_result()
 }
 
@@ -199,61 +220,8 @@ impl<'i> Sorted<'i> {
     }
 }
 
-fn objects_together<T>(
-    files: &[ObjectFile],
-    context: &Context,
-    visit: Visit<T>,
-) -> Result<Gathered<T>> {
-    let objects = objects_of(files)?
-        .into_iter()
-        .map(|object| (object.elf.target, object));
-    let wanted = objects.filter(|&(target, _)| context.targets.wants(target));
-    let mut gathered = Gathered::default();
-    for (target, mut objects) in by_target(wanted, Target::merge) {
-        let read = |objects: &[Object], purpose| {
-            let site = Site::file(&objects[0].name);
-            analyse_machine_code(
-                site,
-                MachineCode::Objects(objects, target),
-                purpose,
-                context,
-                visit,
-            )
-            .map(Some)
-        };
-        // With nothing to pull members in, it is the whole library that is meant.
-        let is_library = objects.iter().all(|object| object.lazy);
-        objects
-            .iter_mut()
-            .for_each(|object| object.lazy &= !is_library);
-        match read(
-            &objects,
-            if is_library {
-                Purpose::CheckPart
-            } else {
-                Purpose::Check
-            },
-        ) {
-            // They define the same names, so they are variants and not parts of one program.
-            Err(Error::DoesNotLink(_)) if objects.len() > 1 => {
-                for object in objects {
-                    gathered.push(read(
-                        &[Object {
-                            lazy: false,
-                            ..object
-                        }],
-                        Purpose::CheckPart,
-                    ));
-                }
-            }
-            result => gathered.push(result),
-        }
-    }
-    Ok(gathered)
-}
-
 fn code_object_alone<T>(
-    Found { site, elf }: Found,
+    Found { site, elf, .. }: Found,
     context: &Context,
     visit: Visit<T>,
 ) -> Result<T> {

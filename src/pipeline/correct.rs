@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Context, Loaded, MachineCode, analyse_machine_code};
+use super::{Context, Loaded, MachineCode, Replacement, analyse_machine_code};
 use crate::audit::Purpose;
 use crate::container::{self, ContainerError, Edit, Part};
 use crate::elf::Elf;
@@ -22,14 +22,19 @@ pub(crate) enum Correction {
 }
 
 /// The report, and the edits that make `bytes` right. `name` is for messages.
-pub(crate) fn correct(name: &Path, bytes: &[u8], context: &Context) -> Result<(Report, Vec<Edit>)> {
+pub(crate) fn correct(
+    name: &Path,
+    bytes: &[u8],
+    replacements: &[Replacement],
+    context: &Context,
+) -> Result<(Report, Vec<Edit>)> {
     let parts = walk::parts(name, bytes)?;
     let progress = Progress::new(
         context.progress(),
         parts.iter().map(|part| part.size() as u64).sum(),
     );
     let correct_one = |part: &Part| {
-        let result = correct_part(name, part, context, Growth::Loaded);
+        let result = correct_part(name, part, replacements, context, Growth::Loaded);
         progress.advance(part.size());
         result
     };
@@ -39,8 +44,13 @@ pub(crate) fn correct(name: &Path, bytes: &[u8], context: &Context) -> Result<(R
         gathered.extend(objects);
         edits.extend(part_edits);
     }
-    let report = context.approve(gathered.into_result()?.into())?;
-    if report.code_objects.is_empty() {
+    // A relocatable object that is put back has no descriptors to correct yet.
+    let needs_code = replacements.is_empty();
+    if needs_code {
+        gathered = gathered.into_result()?;
+    }
+    let report = context.approve(gathered.into())?;
+    if needs_code && report.code_objects.is_empty() {
         return Err(walk::no_code(name));
     }
     Ok((
@@ -92,18 +102,34 @@ pub(crate) fn correct_code_object(
 fn correct_part(
     name: &Path,
     part: &Part,
+    replacements: &[Replacement],
     context: &Context,
     growth: Growth,
 ) -> Result<(Gathered<CodeObject>, Vec<Edit>)> {
     let visit = |held: Held| {
+        let new = replacements
+            .iter()
+            .find(|new| new.origin == held.site.origin);
+        let (index, new) = (held.index, new.map(|new| &*new.bytes));
+        let held = Held {
+            bytes: new.unwrap_or(held.bytes),
+            ..held
+        };
         held.as_code_object(&context.targets, |found| {
-            if found.elf.relocatable {
-                let why = "a relocatable object, not yet linked; `kdlink link` takes those";
-                return Gathered::skipping(found.site.unread(why));
-            }
-            correct_found(found, context, growth)
-                .map(|outcome| Some((held.index, outcome)))
-                .into()
+            let corrected = match (found.elf.relocatable, new) {
+                (true, None) => {
+                    let why = "a relocatable object, not yet linked; `kdlink link` takes those";
+                    return Gathered::skipping(found.site.unread(why));
+                }
+                (true, Some(_)) => Ok((None, Correction::Unchanged)),
+                (false, _) => correct_found(found, context, growth)
+                    .map(|(object, correction)| (Some(object), correction)),
+            };
+            let outcome = corrected.map(|(object, correction)| match correction {
+                Correction::Changed(bytes) => Some((index, object, Some(bytes))),
+                _ => Some((index, object, new.map(<[u8]>::to_vec))),
+            });
+            outcome.into()
         })
     };
     let (opened, entries) = walk::each_entry(name, part, Some(&context.targets), visit)?;
@@ -111,30 +137,26 @@ fn correct_part(
         results, skipped, ..
     } = entries.all_or_first_failure()?;
 
-    let (mut gathered, mut replacements) = (
-        Gathered {
-            skipped,
-            ..Gathered::default()
-        },
-        Vec::new(),
-    );
-    for (index, (object, correction)) in results {
-        gathered.results.push(object);
-        if let Correction::Changed(bytes) = correction {
-            replacements.push((index, bytes));
-        }
+    let mut gathered = Gathered {
+        skipped,
+        ..Gathered::default()
+    };
+    let mut changed = Vec::new();
+    for (index, object, bytes) in results {
+        gathered.results.extend(object);
+        changed.extend(bytes.map(|bytes| (index, bytes)));
     }
-    match opened.replace(&replacements) {
+    match opened.replace(&changed) {
         Ok(edits) => Ok((gathered, edits)),
         Err(ContainerError::NoRoom { .. }) if growth == Growth::Loaded => {
-            correct_part(name, part, context, Growth::Compact)
+            correct_part(name, part, replacements, context, Growth::Compact)
         }
         Err(cause) => Err(Error::file(Site::new(name, part.origin()), cause)),
     }
 }
 
 fn correct_found(
-    Found { site, elf }: Found,
+    Found { site, elf, .. }: Found,
     context: &Context,
     growth: Growth,
 ) -> Result<(CodeObject, Correction)> {

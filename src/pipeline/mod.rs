@@ -8,10 +8,13 @@ mod analyse;
 mod context;
 mod correct;
 mod levels;
+mod objects;
 mod options;
 mod own_entries;
+mod replacement;
 
 pub(crate) use analyse::{Loaded, MachineCode, analyse, analyse_assembly, analyse_machine_code};
 pub(crate) use context::Context;
 pub(crate) use correct::{Correction, correct, correct_code_object};
 pub use options::{Budget, Options};
+pub(crate) use replacement::Replacement;

@@ -1,10 +1,11 @@
 //! The options that commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::audit::Rule;
 pub use crate::audit::budget::Budget;
+use crate::input::Input;
 use crate::report::Gpu;
 
 /// The options that commands share. Start from `Options::default()` and set fields.
@@ -35,6 +36,8 @@ pub struct Options {
     pub allow: Vec<String>,
     /// Called from any thread with the bytes of input done so far, and the bytes in all.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    /// What the program has read from standard input, for the path `-`.
+    pub(crate) piped: Option<Arc<Vec<u8>>>,
 }
 
 impl Default for Options {
@@ -52,11 +55,14 @@ impl Default for Options {
             deny: Vec::new(),
             allow: Vec::new(),
             progress: None,
+            piped: None,
         }
     }
 }
 
 impl Options {
+    pub(crate) const STANDARD_INPUT: &str = "-";
+
     /// Adds a GPU to [`Options::targets`].
     #[must_use]
     pub fn with_target(mut self, gpu: Gpu) -> Self {
@@ -76,6 +82,17 @@ impl Options {
     pub fn allowing(mut self, rule: Rule) -> Self {
         self.allow.push(rule.name().to_owned());
         self
+    }
+
+    pub(crate) fn input<'i>(&'i self, path: &'i Path) -> Input<'i> {
+        match &self.piped {
+            Some(bytes) if path.as_os_str() == Self::STANDARD_INPUT => Input::Piped(bytes),
+            _ => Input::Path(path),
+        }
+    }
+
+    pub(crate) fn inputs<'i>(&'i self, paths: &'i [impl AsRef<Path>]) -> Vec<Input<'i>> {
+        paths.iter().map(|path| self.input(path.as_ref())).collect()
     }
 
     /// For a command that writes nothing, and so judges descriptors as they are.

@@ -15,6 +15,15 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// The smaller count of each file.
+    pub(crate) fn min(self, other: Self) -> Self {
+        Self {
+            vgprs: self.vgprs.min(other.vgprs),
+            agprs: self.agprs.min(other.agprs),
+            sgprs: self.sgprs.min(other.sgprs),
+        }
+    }
+
     /// The larger count of each file.
     pub(crate) fn max(self, other: Self) -> Self {
         Self {

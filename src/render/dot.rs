@@ -106,20 +106,27 @@ fn figures(node: &Node) -> String {
 }
 
 fn edges(number: usize, object: &CodeObject, out: &mut dyn Write) -> io::Result<()> {
-    let deciding = |resources: &[Resource]| -> BTreeSet<_> {
-        object
+    let deciding = |resources: &[Resource]| {
+        let mut calls = BTreeSet::new();
+        let reasons = object
             .kernels
             .iter()
             .filter_map(|kernel| kernel.why.as_ref())
-            .flat_map(|why| &why.figures)
-            .filter(|reason| resources.contains(&reason.resource))
-            .flat_map(|reason| {
-                reason
-                    .chain
-                    .windows(2)
-                    .map(|call| (call[0].node, call[1].node))
-            })
-            .collect()
+            .flat_map(|why| &why.figures);
+        for reason in reasons.filter(|reason| resources.contains(&reason.resource)) {
+            let nodes = || reason.chain.links().map(|link| link.node);
+            // Chains that meet go on together.
+            for (caller, callee) in nodes().zip(nodes().skip(1)) {
+                if !calls.insert((caller, callee, reason.resource.title())) {
+                    break;
+                }
+            }
+        }
+        BTreeSet::from_iter(
+            calls
+                .into_iter()
+                .map(|(caller, callee, _)| (caller, callee)),
+        )
     };
     let registers = deciding(&[Resource::Vgprs, Resource::Agprs]);
     let stack = deciding(&[Resource::Scratch]);

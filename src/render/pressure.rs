@@ -8,9 +8,10 @@ use super::table::Align::{Left, Right};
 use super::table::{self, Cell, HEADING};
 use crate::names::{printable, readable};
 use crate::pressure::{Chain, ChainState, Counts, Profile};
-use crate::report::pressure::Pressure;
+use crate::report::pressure::{Pressure, SourceLine};
 
 const MAXIMUM: Style = AnsiColor::Yellow.on_default().bold();
+const SOURCE: Style = AnsiColor::Cyan.on_default();
 
 /// A register file: its name in the JSON and in text, and how to get its count.
 type RegisterFile = (&'static str, &'static str, fn(Counts) -> u32);
@@ -25,7 +26,7 @@ const FILES: [RegisterFile; 3] = [
 pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
     let profile = &pressure.profile;
     if !profile.instructions.is_empty() {
-        listing(profile, out)?;
+        listing(profile, &pressure.lines, out)?;
         writeln!(out)?;
     }
     writeln!(
@@ -36,6 +37,7 @@ pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
         printable(&pressure.path)
     )?;
     figures(profile, out)?;
+    peak_lines(pressure, out)?;
     chains(profile, out)?;
     profile
         .caveats
@@ -49,7 +51,7 @@ fn files(profile: &Profile) -> Vec<RegisterFile> {
 }
 
 /// Written line by line: a function can have a million instructions.
-fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+fn listing(profile: &Profile, sources: &[SourceLine], out: &mut dyn Write) -> io::Result<()> {
     let files = files(profile);
     write!(out, "{HEADING}{:10}", "")?;
     files
@@ -61,7 +63,12 @@ fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         .try_for_each(|_| write!(out, "  before peak"))?;
     writeln!(out, "  instruction{HEADING:#}")?;
     let mut line = Vec::new();
+    let mut sources = sources.iter().peekable();
+    let indent = 10 + 13 * files.len();
     for point in &profile.instructions {
+        if let Some(source) = sources.next_if(|source| source.address == point.address) {
+            writeln!(out, "{:indent$}  {SOURCE}; {}{SOURCE:#}", "", place(source))?;
+        }
         line.clear();
         push_number::<16>(&mut line, point.address, 10);
         for (_, _, count) in &files {
@@ -82,6 +89,25 @@ fn listing(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             }
         }
         writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn place(source: &SourceLine) -> String {
+    let text = match (&source.location, &source.inlined_at) {
+        (Some(line), Some(caller)) => format!("{line}, inlined at {caller}"),
+        (Some(line), None) | (None, Some(line)) => line.to_string(),
+        (None, None) => "no source line".to_owned(),
+    };
+    printable(&text).into_owned()
+}
+
+fn peak_lines(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
+    for (key, name, _) in files(&pressure.profile) {
+        let peak = pressure.profile.maxima.iter().find(|peak| peak.file == key);
+        if let Some(source) = peak.and_then(|peak| pressure.line_at(peak.address)) {
+            writeln!(out, "  peak of {name}: {}", place(source))?;
+        }
     }
     Ok(())
 }

@@ -74,7 +74,7 @@ impl Order {
     }
 
     /// The kernels of all code objects as one sorted list.
-    pub(super) fn rank(self, report: &Report) -> Vec<(&CodeObject, &Kernel)> {
+    pub(crate) fn rank(self, report: &Report) -> Vec<(&CodeObject, &Kernel)> {
         let mut keyed = Vec::new();
         for object in &report.code_objects {
             let wrong = with_errors(object);

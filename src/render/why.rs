@@ -7,7 +7,8 @@ use anstyle::Style;
 use super::table::HEADING;
 use super::text::{ERROR, bound, diagnostic};
 use crate::names::{printable, readable};
-use crate::report::why::{Link, Listed, Node, Occupancy, Reason, Resource};
+use crate::report::hops::Link;
+use crate::report::why::{Listed, Node, Occupancy, Reason, Resource};
 use crate::report::{CodeObject, Kernel, Report, Rule};
 
 const ASIDE: Style = Style::new().dimmed();
@@ -105,11 +106,11 @@ fn figure(graph: &[Node], kernel: &Kernel, reason: &Reason, out: &mut dyn Write)
         dynamic(kernel.required.dynamic_stack),
         dynamic(kernel.allocated.dynamic_stack),
     )?;
-    let hidden = SHOWN_LINKS..reason.chain.len().saturating_sub(SHOWN_LINKS);
-    for (index, step) in reason.chain.iter().enumerate() {
+    let hidden = SHOWN_LINKS..reason.chain.links().count().saturating_sub(SHOWN_LINKS);
+    for (index, step) in reason.chain.links().enumerate() {
         if !hidden.contains(&index) {
             let arrow = if index == 0 { "" } else { "-> " };
-            link(&graph[step.node], step, arrow, out)?;
+            link(&graph[step.node], &step, arrow, out)?;
         } else if index == hidden.start {
             writeln!(out, "{:10}-> ({} more)", "", hidden.len())?;
         }
@@ -195,5 +196,12 @@ fn occupancy(
             .iter()
             .try_for_each(|note| writeln!(out, "    {note}"))?;
     }
-    Ok(())
+    let Some(verdict) = &occupancy.verdict else {
+        return Ok(());
+    };
+    writeln!(out, "\n{HEADING}verdict{HEADING:#}: {}", verdict.message)?;
+    verdict
+        .notes
+        .iter()
+        .try_for_each(|note| writeln!(out, "  {note}"))
 }

@@ -10,6 +10,7 @@ mod field;
 mod finding;
 pub(crate) mod flattened;
 mod gpu;
+pub(crate) mod hops;
 pub(crate) mod pressure;
 pub(crate) mod why;
 mod wording;

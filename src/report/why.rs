@@ -4,7 +4,9 @@
 
 use serde::Serialize;
 
+use super::hops::HopChain;
 use super::{Location, Own, PerFigure};
+use crate::pressure::Counts;
 
 /// A function, or the set of functions that a pointer may lead to.
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +43,13 @@ pub(crate) enum NodeKind {
 pub(crate) struct Pressure {
     pub allocated: u32,
     pub peak: u32,
+    /// Never above `allocated`: the compiler's own packing shows that so many do.
     pub packed: u32,
+    /// `peak` and `packed`, for every register file.
+    #[serde(skip)]
+    pub peak_of_each: Counts,
+    #[serde(skip)]
+    pub packed_of_each: Counts,
     pub instructions: usize,
     /// The peak within each of some equal stretches of the code.
     pub profile: Vec<u32>,
@@ -58,6 +66,9 @@ pub(crate) struct Why {
     pub cycles: Listed<Cycle>,
     pub indirect_calls: Listed<IndirectCall>,
     pub occupancy: Occupancy,
+    /// Whether only the functions that decide its figures were looked at, so that lists lack others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
 }
 
 /// The first items of a list that may be long.
@@ -85,19 +96,8 @@ pub(crate) struct Reason {
     pub allocated: u64,
     pub exact: bool,
     /// From the kernel to the function that sets the figure; for scratch, the deepest path.
-    pub chain: Vec<Link>,
+    pub chain: HopChain,
     pub notes: Vec<String>,
-}
-
-/// One node of a chain, with its own figure.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Link {
-    pub node: usize,
-    pub name: String,
-    /// `None` for a pointer.
-    pub own: Option<u32>,
-    pub exact: bool,
-    pub source: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -138,6 +138,65 @@ pub(crate) struct Occupancy {
     pub message: String,
     /// One for each resource that is in the way. All of them are needed.
     pub steps: Vec<Step>,
+    /// `None` if nothing gains a wave and no VGPR spills.
+    pub verdict: Option<Verdict>,
+}
+
+/// What to do, and what is likely to come of it.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Verdict {
+    pub kind: VerdictKind,
+    /// What to write on the kernel.
+    pub source: Option<String>,
+    /// The waves per SIMD once it is done. Where waves are given up, the fewest that may be left.
+    pub waves: u32,
+    /// The smaller work-group size that `source` declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workgroup_size: Option<u32>,
+    /// Where waves are given up, whether the registers gained should hold all that spills.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ends_spills: Option<bool>,
+    /// Compiler flags for the files of callees that `source` does not reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callee_flags: Option<String>,
+    pub message: String,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum VerdictKind {
+    /// `source` alone gains the wave, most likely with no spill.
+    Fits,
+    /// The values would fit, but something stands between that and a promise.
+    MayFit,
+    WillProbablySpill,
+    /// There is no estimate to judge by.
+    Unknown,
+    /// Only the descriptor is in the way.
+    Tighten,
+    ShrinkLds,
+    /// It spills at the cap that its launch bound sets.
+    LowerLaunchBound,
+    /// It spills at a lower cap, which its source asks for.
+    LowerWaves,
+    /// It spills with every register that a wave can have.
+    OutOfRegisters,
+}
+
+impl Verdict {
+    pub fn new(kind: VerdictKind, waves: u32, message: String) -> Self {
+        Self {
+            kind,
+            source: None,
+            waves,
+            workgroup_size: None,
+            ends_spills: None,
+            callee_flags: None,
+            message,
+            notes: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -170,9 +229,25 @@ pub(crate) struct Cut {
 }
 
 impl Why {
+    /// Whether the VGPRs of some function are in the way of a wave.
+    pub fn cuts_vgprs(&self) -> bool {
+        let ways = self.occupancy.steps.iter().flat_map(|step| &step.ways);
+        ways.flat_map(|way| &way.items)
+            .any(|cut| cut.resource == Resource::Vgprs)
+    }
+
     /// The node of the function that sets the kernel's VGPRs.
     pub fn vgprs_set_by(&self) -> Option<usize> {
-        Some(self.figures.first()?.chain.last()?.node)
+        Some(self.figures.first()?.chain.first()?.last)
+    }
+}
+
+impl<T> Default for Listed<T> {
+    fn default() -> Self {
+        Self {
+            items: Vec::new(),
+            left_out: 0,
+        }
     }
 }
 

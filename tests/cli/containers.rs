@@ -5,14 +5,14 @@ use goblin::elf::Elf;
 use crate::readback;
 use crate::sandbox::{Compiler, Sandbox, with_tools};
 
-const GPUS: [&str; 2] = ["gfx942", "gfx1100"];
+pub const GPUS: [&str; 2] = ["gfx942", "gfx1100"];
 
 fn entry_id(gpu: &str) -> String {
     format!("hipv4-amdgcn-amd-amdhsa--{gpu}")
 }
 
 /// For each GPU: `GPU/kernel.o`, `GPU/heavy.o`, and `GPU/stock` as lld alone links them.
-fn build(sandbox: &Sandbox) -> Option<()> {
+pub fn build(sandbox: &Sandbox) -> Option<()> {
     for gpu in GPUS {
         let kernel = "void f(void); __attribute__((amdgpu_kernel)) void k(void) { f(); }";
         let heavy = r#"void f(void) { __asm__ volatile("v_mov_b32 v99, 0" ::: "v99"); }"#;
@@ -26,7 +26,7 @@ fn build(sandbox: &Sandbox) -> Option<()> {
 }
 
 /// Bundles each GPU's `file` as clang does.
-fn bundle(sandbox: &Sandbox, file: &str, output: &str, flags: &str) -> Option<()> {
+pub fn bundle(sandbox: &Sandbox, file: &str, output: &str, flags: &str) -> Option<()> {
     let [a, b] = GPUS;
     let targets = format!(
         "host-x86_64-unknown-linux-gnu,{},{}",
@@ -42,7 +42,7 @@ fn bundle(sandbox: &Sandbox, file: &str, output: &str, flags: &str) -> Option<()
 }
 
 /// Each GPU's VGPR count, as LLVM's bundler and comgr find it.
-fn vgprs_in(sandbox: &Sandbox, bundle: &str) -> Option<Vec<String>> {
+pub fn vgprs_in(sandbox: &Sandbox, bundle: &str) -> Option<Vec<String>> {
     let count = |gpu| {
         let files = format!("--input={bundle} --output=unbundled");
         sandbox.tool(&format!(
@@ -59,7 +59,7 @@ fn vgprs_in(sandbox: &Sandbox, bundle: &str) -> Option<Vec<String>> {
     GPUS.into_iter().map(count).collect()
 }
 
-fn embed(sandbox: &Sandbox, bundle: &str, host: &str) -> Option<()> {
+pub fn embed(sandbox: &Sandbox, bundle: &str, host: &str) -> Option<()> {
     let source = format!(
         r#"__asm__(".section .hip_fatbin,\"a\"\n.p2align 12\n.incbin \"{bundle}\"\n.text");
            int main(void) {{ return 0; }}"#

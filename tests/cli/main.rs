@@ -11,6 +11,7 @@ mod lds;
 mod link;
 mod machine_code;
 mod manifest;
+mod packages;
 mod pressure;
 mod random_programs;
 #[path = "../support/readback.rs"]

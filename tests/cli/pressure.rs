@@ -482,3 +482,54 @@ fn a_name_must_mean_one_function() {
         Some(())
     });
 }
+
+#[test]
+fn source_lines_come_from_dwarf() {
+    with_tools(|sandbox| {
+        sandbox.write(
+            "f.c",
+            "int before(int *p) { return p[0]; }\n\
+             static float root(float x) {\n\
+                 return __builtin_amdgcn_sqrtf(x);\n\
+             }\n\
+             void f(float *p) {\n\
+                 float x = __builtin_amdgcn_sinf(p[0]);\n\
+                 p[1] = root(x);\n\
+             }",
+        );
+        for flags in ["-g", "-gline-tables-only -ffunction-sections"] {
+            sandbox.compile(Compiler::Clang22, "gfx942", "f.c", flags)?;
+            sandbox.lld("f.o -o f.hsaco")?;
+            for file in ["f.o", "f.hsaco"] {
+                let listing = sandbox
+                    .kdlink(&format!("pressure {file} f"))
+                    .exits(0)
+                    .stdout;
+                let source_of = |mnemonic| {
+                    let above = listing.split_once(mnemonic).unwrap().0;
+                    above.rsplit_once("; ").unwrap().1.lines().next().unwrap()
+                };
+                assert_eq!(source_of("v_sin_f32"), "f.c:6", "{listing}");
+                assert_eq!(source_of("v_sqrt_f32"), "f.c:3, inlined at f.c:7");
+
+                let found = sandbox
+                    .kdlink(&format!("pressure --format json {file} f"))
+                    .json();
+                let mut lines = found["lines"].as_array().unwrap().iter();
+                let inlined = lines.find(|line| line["inlined_at"]["line"] == 7).unwrap();
+                assert_eq!(inlined["location"], json!({"file": "f.c", "line": 3}));
+                sandbox
+                    .kdlink(&format!("pressure --summary {file} f"))
+                    .says("peak of VGPRs: f.c:")
+                    .never_says("v_sin_f32");
+            }
+        }
+        sandbox.compile(Compiler::Clang22, "gfx942", "f.c", "")?;
+        sandbox
+            .kdlink("pressure f.o f")
+            .exits(0)
+            .never_says("f.c")
+            .never_says("source line");
+        Some(())
+    });
+}

@@ -3,7 +3,9 @@
 
 /** Axes from zero to the last of each list of ticks. */
 function chart(label, height, xTicks, yTicks) {
-  const [width, left, right, top, bottom] = [620, 30, 16, 18, 34];
+  // A chart is drawn at about the size that it is shown, so that its numbers stay legible.
+  const width = Math.max(280, byId("detail").clientWidth - 30);
+  const [left, right, top, bottom] = [30, 22, 18, 34];
   const x = (value) => left + ((width - left - right) * value) / (xTicks.at(-1) || 1);
   const y = (value) => height - bottom - ((height - top - bottom) * value) / (yTicks.at(-1) || 1);
   let labelled = -Infinity;
@@ -15,7 +17,7 @@ function chart(label, height, xTicks, yTicks) {
     ]),
     spaced.map((tick) => svg("text", { x: x(tick), y: y(0) + 14, "text-anchor": "middle" }, count(tick))),
     svg("text", { x: width / 2, y: height - 4, "text-anchor": "middle" }, label));
-  return { element, x, y, add: (...children) => fill(element, {}, children) };
+  return { element, width, x, y, add: (...children) => fill(element, {}, children) };
 }
 
 /** A line that holds each value up to its end. */
@@ -44,7 +46,7 @@ function occupancyChart(kernel, advice) {
   addStairs(plot, stairs.map(([end, waves]) => [end, Math.min(waves, otherwise)]));
 
   const mark = (kind, at, waves, text, rise) => {
-    const flip = x(at) > 480;
+    const flip = x(at) > plot.width - 140;
     plot.add(
       svg("line", { class: kind, x1: x(at), x2: x(at), y1: y(0), y2: y(waves) }),
       svg("circle", { class: kind, cx: x(at), cy: y(waves), r: 5.5 }),

@@ -8,25 +8,29 @@ const card = (title, aside, ...children) =>
 const bullets = (items) => items.length > 0 && html("ul", {}, items.map((item) => html("li", {}, item)));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
-function showDetail(kernel) {
+function showDetail(kernel, filter) {
   const failures = data.failures.length > 0 && card("Not read", "", bullets(data.failures.slice(0, SHOWN_FINDINGS)));
-  const cards = kernel ? kernelCards(kernel) : card("No kernel is selected");
+  const cards = kernel ? kernelCards(kernel, filter) : card("No kernel is selected");
   byId("detail").replaceChildren();
   fill(byId("detail"), {}, [failures, cards]).scrollTop = 0;
 }
 
-function kernelCards(kernel) {
-  const { object } = kernel;
+function kernelCards(kernel, filter) {
+  const { object, name } = kernel;
+  const callees = matchingCallees(kernel, filter);
   const why = whyOf(kernel);
   const findings = [...kernel.findings, ...(object.findingsOf.get(null) ?? [])];
   const swatch = (colour, text) => html("span", { class: "swatch", style: `--colour:var(--${colour})` }, text);
   return [
     card(null, null,
-      html("h2", { class: "name" }, withoutParameters(kernel.name)),
+      html("h2", { class: "name" }, name.short),
       html("p", { class: "faint" }, [object.place, kernel.launch, why?.root.place].filter(Boolean).join(" · ")),
-      kernel.symbol !== kernel.name && html("details", { class: "faint" }, html("summary", {}, "Signature and symbol"),
-        [kernel.name, kernel.symbol].map((name) => html("p", {}, html("code", {}, name))))),
+      callees.map((callee) => html("p", {}, faint("The filter finds its callee "), functionName(callee))),
+      name.symbol !== name.short && html("details", { class: "faint" }, html("summary", {}, "Whole name and symbol"),
+        [...new Set([name.whole, name.symbol])].map((text) => html("p", {}, html("code", {}, text))))),
     why && [
+      why.isBrief && card("In brief", "", html("p", {},
+        "So many kernels share this call graph that only the functions which decide its figures are named. For the rest, run ", commandFor(kernel))),
       card("Required against allocated", "open a row for its call chain", why.figures.map((figure) => figureRow(kernel, why, figure))),
       card("Occupancy", `${kernel.waves} of ${why.advice.maxWaves} waves per SIMD`, occupancyChart(kernel, why.advice), adviceText(why.advice)),
       why.root.calls.length > 0 && card("Call graph",
@@ -50,7 +54,7 @@ function figureRow(kernel, why, { resource, title, exact, chain, notes }) {
   const links = chain.map(({ node, own, exact, source }, index) =>
     html("p", { class: "link" },
       html("b", {}, own !== null && bound(own, exact)), index > 0 && "→ ",
-      html("code", { title: node.name }, shorten(node.name, 90)), " ",
+      functionName(node.name), " ",
       faint([node.place, source && `from ${source}`].filter(Boolean).join(" · "))));
   return html("details", { class: "figure" },
     html("summary", {},
@@ -59,11 +63,11 @@ function figureRow(kernel, why, { resource, title, exact, chain, notes }) {
       html("span", { class: required > allocated ? "number error" : "number" },
         html("b", {}, bound(count(required), exact), dynamic(kernel.required)),
         faint(` / ${count(allocated)}`, dynamic(kernel.allocated))),
-      heaviest && (heaviest.id === why.root.id ? faint("the kernel itself") : html("code", { title: heaviest.name }, heaviest.name))),
+      heaviest && (heaviest.id === why.root.id ? faint("the kernel itself") : functionName(heaviest.name))),
     html("div", {}, links, notes.map((note) => html("p", {}, sentence(note))), !links.length && !notes.length && faint("Nothing uses any.")));
 }
 
-function adviceText({ message, steps }) {
+function adviceText({ message, steps, verdict }) {
   const cuts = (way) => bullets(way.map(([cut, pressure]) => [sentence(cut), pressure.map((line) => html("p", { class: "faint" }, line))]));
   return [
     html("p", {}, capitalised(message)),
@@ -72,13 +76,21 @@ function adviceText({ message, steps }) {
       step.ways.map((way, index) => [step.ways.length > 1 && html("p", { class: "faint" }, index ? "or" : "either"), cuts(way)]),
       step.notes.map((note) => html("p", { class: "faint" }, sentence(note))),
     ])),
+    verdict && [html("p", { id: "verdict" }, html("b", {}, "Verdict: "), sentence(verdict[0])), bullets(verdict[1].map(sentence))],
   ];
 }
 
-function pressureCard({ pressure }, why) {
-  if (!pressure) return null;
-  const { node } = why.figures[0].chain.at(-1);
-  const name = node.id === why.root.id ? "the kernel" : html("code", {}, shorten(withoutParameters(node.name), 40));
-  return card("Register pressure", ["in ", name, `: at most ${pressure.peak} live, would pack into ${pressure.packed}`],
-    pressureChart(pressure, why.advice));
+/** A kernel whose VGPRs cost it nothing gets no plot, and needs no word about that. */
+function pressureCard(kernel, why) {
+  const node = why.figures[0].chain.at(-1)?.node;
+  const { pressure } = node ?? {};
+  if (pressure) {
+    const name = node.id === why.root.id ? "the kernel" : functionName(node.name);
+    return card("Register pressure", ["in ", name, `: at most ${pressure.peak} live`], pressureChart(pressure, why.advice));
+  }
+  if (!node || !(why.advice.goal || spilled(kernel))) return null;
+  return card("Register pressure", "not plotted", html("p", {},
+    "A page plots only its worst kernels, and only from machine code. For this one, run ", commandFor(kernel)));
 }
+
+const commandFor = ({ object, name }) => html("code", {}, `kdlink why --format html --target ${object.target} FILE ${name.tag}`);

@@ -1,156 +1,97 @@
 
 // The table of kernels. Only the rows on the screen exist, so its size does not matter.
+//
+// Nothing in a row is cut. Each column is as wide as its widest text, and where a row is too narrow
+// for all of them, the name and then the figures take more lines. Every row has the same height.
 
-const ROW_HEIGHT = 28;
 const table = byId("table");
-const view = { kernels, selected: null, column: null, descending: false, facets: new Set() };
+const list = { kernels: [], selected: null, rowHeight: 0 };
 
-const hasFinding = (kernel, severity) => kernel.findings.some((finding) => finding.severity === severity);
-const adviceOf = (kernel) => (kernel.why ? pool[kernel.why[3]] : null);
-
-function figureColumn(title, resource, width) {
-  const cell = ({ required, allocated, exact, hasDynamicLds }) => {
-    const plus = (side) => ((resource === "scratch" && side.dynamic) || (resource === "lds" && hasDynamicLds) ? "+" : "");
-    const [needs, has] = [bound(required[resource], exact[resource] !== false) + plus(required), allocated[resource] + plus(allocated)];
-    if (needs === "0" && has === "0") return faint("–");
-    return html("span", { class: required[resource] > allocated[resource] ? "error" : null }, needs, needs !== has && faint(` / ${has}`));
-  };
-  const unused = kernels.every(({ required }) => !required[resource]) && resource === "agprs";
-  // Where the need is only a lower bound, the descriptor has the figure.
-  const key = ({ required, allocated, exact }) => Math.max(required[resource], exact[resource] === false ? allocated[resource] : 0);
-  return unused ? [] : { title, width, number: true, key, cell };
+/** `cell` gives the attributes and the children of a column's cell. */
+function rowCells(cell) {
+  const [name, ...figures] = columns.map((column) => {
+    const [attributes, ...children] = cell(column);
+    const style = column.width ? `width:${column.width}px` : null;
+    return html("div", { class: column.number ? "number" : null, style, ...attributes }, children);
+  });
+  return [name, html("div", { class: "figures", role: "none" }, figures)];
 }
 
-const spilled = ({ spills }) => (spills ? spills.vgprs + spills.sgprs : 0);
-
-function spillsCell(kernel) {
-  if (!spilled(kernel)) return faint(kernel.spills ? "–" : "?");
-  return html("span", { title: `${kernel.spills.vgprs} VGPRs and ${kernel.spills.sgprs} SGPRs, in the kernel itself` }, spilled(kernel));
+/** Lays out a row that nobody sees, for the sake of what `read` says about it. */
+function probe(cell, read) {
+  const row = html("div", { class: "row probe" }, rowCells(cell));
+  byId("rows").append(row);
+  const result = read(row);
+  row.remove();
+  return result;
 }
 
-function nameCell(kernel) {
-  const severity = ["error", "warning"].find((severity) => hasFinding(kernel, severity));
-  const mark = severity && html("span", { class: severity, title: severity }, severity === "error" ? "● " : "▲ ");
-  return html("span", { class: "name", title: kernel.name }, mark, shorten(withoutParameters(kernel.name), 200));
+function measureColumns() {
+  // All digits are equally wide, which leaves few texts to measure.
+  const shapes = (column) => new Set([...new Set(kernels.map(column.text))].map((text) => text.replace(/\d/g, "0")));
+  const cell = (column) => [{}, column.text && [html("b", {}, `${column.title} ↓`), [...shapes(column)].map((text) => html("div", {}, text))]];
+  probe(cell, (row) => [...row.lastChild.children].forEach((cell, index) => {
+    columns[index + 1].width = Math.ceil(cell.getBoundingClientRect().width) + 1;
+  }));
+  // Two more characters are for the mark of a finding.
+  list.nameLength = kernels.reduce((most, { name }) => Math.max(most, name.short.length), 8) + 2;
+  table.style.setProperty("--name-length", list.nameLength);
 }
 
-function wavesCell(kernel) {
-  const most = adviceOf(kernel)?.maxWaves ?? kernel.waves;
-  return html("div", { class: "waves" }, html("b", {}, kernel.waves), bar(kernel.waves, most, most));
+function measureRows() {
+  const cell = (column) => [{}, column.text ? "0" : html("span", { class: "name" }, "0".repeat(list.nameLength))];
+  list.rowHeight = probe(cell, (row) => Math.ceil(row.getBoundingClientRect().height));
+  byId("rows").style.height = `${list.kernels.length * list.rowHeight}px`;
 }
 
-const targets = [...new Set(objects.map((object) => object.target))].sort(new Intl.Collator("en", { numeric: true }).compare);
-const columns = [
-  { title: "Kernel", key: (kernel) => kernel.name, cell: nameCell },
-  targets.length > 1 ? { title: "Target", width: 52, key: (kernel) => targets.indexOf(kernel.object.target), cell: ({ object }) => html("span", { class: "faint", title: object.target }, object.target) } : [],
-  figureColumn("VGPRs", "vgprs", 62),
-  figureColumn("AGPRs", "agprs", 58),
-  figureColumn("SGPRs", "sgprs", 62),
-  figureColumn("Scratch", "scratch", 66),
-  figureColumn("LDS", "lds", 44),
-  kernels.some(spilled) ? { title: "Spills", width: 44, number: true, key: spilled, cell: spillsCell } : [],
-  { title: "Waves", width: 52, key: (kernel) => kernel.waves, cell: wavesCell },
-  { title: "Limited by", width: 66, key: (kernel) => kernel.limiter, cell: (kernel) => faint(kernel.limiter) },
-].flat();
-
-const CLOSE_TO_A_WAVE = 8;
-const facets = {
-  "errors": (kernel) => hasFinding(kernel, "error"),
-  "warnings": (kernel) => hasFinding(kernel, "warning"),
-  "use scratch": ({ required, allocated }) => required.scratch > 0 || allocated.scratch > 0 || required.dynamic,
-  "spill": (kernel) => spilled(kernel) > 0,
-  "make calls": (kernel) => kernel.why && nodeOf(kernel.object, kernel.why[0]).calls.length > 0,
-  "limited by VGPRs": (kernel) => kernel.limiter === "VGPRs",
-  "limited by LDS": (kernel) => kernel.limiter === "LDS",
-  [`within ${CLOSE_TO_A_WAVE} VGPRs of a wave`]: (kernel) => {
-    const steps = adviceOf(kernel)?.steps ?? [];
-    return steps.length === 1 && steps[0].resource === "vgprs" && adviceOf(kernel).registers - steps[0].limit <= CLOSE_TO_A_WAVE;
-  },
-};
+/** The first row that is wholly on the screen, and how many fit. */
+function rowsInView() {
+  const first = Math.ceil((table.scrollTop - 1) / list.rowHeight);
+  const end = Math.floor((table.scrollTop + 1 + table.clientHeight - byId("head").offsetHeight) / list.rowHeight);
+  return { first: Math.max(0, first), size: Math.max(1, end - first) };
+}
 
 function drawRows() {
-  const first = Math.max(0, Math.floor(table.scrollTop / ROW_HEIGHT) - 5);
-  const visible = view.kernels.slice(first, first + Math.ceil(table.clientHeight / ROW_HEIGHT) + 10);
-  byId("rows").replaceChildren(...visible.map((kernel, index) =>
+  const { first, size } = rowsInView();
+  const start = Math.max(0, first - 5);
+  const rows = list.kernels.slice(start, first + size + 5).map((kernel, offset) =>
     html("div", {
-      class: "row", role: "row", style: `top:${(first + index) * ROW_HEIGHT}px`,
-      "aria-rowindex": first + index + 2, "aria-selected": kernel === view.selected, click: () => select(kernel),
-    }, columns.map((column) => html("div", { role: "gridcell", class: column.number ? "number" : null }, column.cell(kernel))))));
-  if (!visible.length) byId("rows").append(html("p", { class: "empty" }, "No kernel matches."));
+      class: "row", role: "row", style: `top:${(start + offset) * list.rowHeight}px;height:${list.rowHeight}px`,
+      id: kernel === list.selected ? "selected" : null,
+      "aria-rowindex": start + offset + 2, "aria-selected": kernel === list.selected,
+    }, rowCells((column) => [{ role: "gridcell" }, column.cell(kernel)])));
+  byId("rows").replaceChildren(...rows);
+  if (!list.kernels.length) byId("rows").append(html("p", { class: "empty" }, "No kernel matches."));
 }
 
-function select(kernel) {
-  view.selected = kernel;
-  if (kernel) history.replaceState(null, "", `#${kernel.id}`);
-  showDetail(kernel);
-  drawRows();
-}
-
-function reveal(kernel) {
-  const top = view.kernels.indexOf(kernel) * ROW_HEIGHT;
-  table.scrollTop = Math.min(top, Math.max(table.scrollTop, top + 2 * ROW_HEIGHT - table.clientHeight));
-  select(kernel);
-}
-
-/** Applies the filters and the order. */
-function update() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const target = byId("target").value;
-  const tests = [...view.facets].map((name) => facets[name]);
-  const mentions = (kernel, word) => (kernel.text ??= `${kernel.name} ${kernel.symbol}`.toLowerCase()).includes(word);
-  view.kernels = kernels.filter((kernel) =>
-    (!target || kernel.object.target === target) && tests.every((test) => test(kernel)) && words.every((word) => mentions(kernel, word)));
-  if (view.column) {
-    const [{ key }, sign] = [view.column, view.descending ? -1 : 1];
-    view.kernels.sort((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
-  }
-  byId("count").textContent = `${count(view.kernels.length)} of ${count(kernels.length)}`;
-  byId("rows").style.height = `${view.kernels.length * ROW_HEIGHT}px`;
-  table.setAttribute("aria-rowcount", view.kernels.length + 1);
+function showList(kernels) {
+  list.kernels = kernels;
+  table.setAttribute("aria-rowcount", kernels.length + 1);
+  measureRows();
   table.scrollTop = 0;
-  select(view.kernels.includes(view.selected) ? view.selected : view.kernels[0]);
 }
 
-function heading(column) {
-  const cell = html("div", { role: "columnheader", class: column.number ? "number" : null });
-  const click = () => {
-    view.descending = view.column === column ? !view.descending : Boolean(column.number);
-    view.column = column;
-    for (const other of byId("head").children) other.removeAttribute("aria-sort");
-    cell.setAttribute("aria-sort", view.descending ? "descending" : "ascending");
-    update();
-  };
-  return fill(cell, {}, [html("button", { click }, column.title)]);
+/** Scrolls no further than it takes to show the selected row. */
+function revealSelected() {
+  const index = list.kernels.indexOf(list.selected);
+  if (index < 0) return;
+  const top = index * list.rowHeight;
+  const room = table.clientHeight - byId("head").offsetHeight;
+  table.scrollTop = Math.min(top, Math.max(table.scrollTop, top + list.rowHeight - room));
 }
 
-function facetButton([name, test]) {
-  const total = kernels.filter(test).length;
-  const click = ({ currentTarget }) => {
-    if (!view.facets.delete(name)) view.facets.add(name);
-    currentTarget.setAttribute("aria-pressed", view.facets.has(name));
-    update();
-  };
-  return total > 0 && html("button", { "aria-pressed": false, click }, name, " ", faint(count(total)));
+function kernelAt(element) {
+  const row = element.closest("[aria-rowindex]");
+  return row && list.kernels[row.getAttribute("aria-rowindex") - 2];
 }
 
-function onKey(event) {
-  const page = Math.floor(table.clientHeight / ROW_HEIGHT) - 1;
-  const move = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page }[event.key];
-  if (event.key === "/" && event.target !== byId("filter")) byId("filter").focus();
-  else if (move && view.kernels.length && [document.body, table, byId("filter")].includes(event.target)) {
-    reveal(view.kernels[Math.max(0, Math.min(view.kernels.length - 1, view.kernels.indexOf(view.selected) + move))]);
-  } else return;
-  event.preventDefault();
+/** The kernel that a key moves to. From a selection that is out of sight, it starts at what is in sight. */
+function kernelAfter(key) {
+  const { first, size } = rowsInView();
+  const last = list.kernels.length - 1;
+  const at = list.kernels.indexOf(list.selected);
+  const isInView = at >= first && at < first + size;
+  const [above, below] = isInView ? [at, at] : [first - 1, first + size];
+  const to = { ArrowDown: above + 1, ArrowUp: below - 1, PageDown: above + size, PageUp: below - size, Home: 0, End: last }[key];
+  return to === undefined ? undefined : list.kernels[Math.max(0, Math.min(last, to))];
 }
-
-const linked = kernels[location.hash.slice(1)];
-table.style.setProperty("--columns", columns.slice(1).map((column) => `${column.width}px`).join(" "));
-fill(byId("head"), {}, columns.map(heading));
-fill(byId("facets"), {}, Object.entries(facets).map(facetButton));
-fill(byId("target"), { change: update }, targets.map((target) => html("option", {}, target))).hidden = targets.length < 2;
-fill(byId("filter"), { input: update }, []);
-fill(table, { scroll: drawRows }, []);
-addEventListener("resize", drawRows);
-addEventListener("keydown", onKey);
-update();
-if (linked?.id) reveal(linked);

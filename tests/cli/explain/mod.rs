@@ -1,11 +1,13 @@
 //! `why`, `diff`, budgets and the output formats.
 
+mod advice;
 mod budgets;
 mod diff;
 mod figures;
 mod formats;
 mod gate;
 mod page;
+mod seeded_kernels;
 mod triage;
 mod wave;
 mod why;

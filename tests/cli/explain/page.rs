@@ -1,22 +1,39 @@
-//! The HTML report in a real browser. The steps are in `page.js`.
+//! The HTML report in real browsers. The steps are in `page.js`.
 
 use serde_json::{Value, json};
 
 use super::{SAMPLE, node, write_hostile_program, write_program};
-use crate::sandbox::with_tools;
+use crate::sandbox::{Sandbox, with_tools};
 use crate::tools;
 
-#[test]
-fn the_page_sorts_filters_selects_and_keeps_names_as_text() {
+/// Kernels whose names differ only far from both ends, over one callee with a long name.
+fn write_templates(sandbox: &Sandbox, target: &str) {
+    let (namespace, filler) = (
+        "a_namespace_with_a_long_name",
+        "20a_long_argument_type".repeat(5),
+    );
+    let callee = format!("_ZN28{namespace}13shared_helperI{filler}EEvv");
+    let kernels = (0..97).map(|index| {
+        let name = format!("_ZN28{namespace}4gemmI{filler}Li{index}E{filler}EEvv");
+        let calls = Vec::from_iter((index < 3).then_some(&callee));
+        let figures = json!({"kernel": true, "workgroup_size": 256, "vgprs": 100 + index, "frame": 1000 * index, "calls": calls});
+        (name, figures)
+    });
+    let mut functions = Value::Object(kernels.collect());
+    functions[&callee] = json!({"vgprs": 200, "frame": 116_400});
+    write_program(sandbox, &format!("{target}.yaml"), target, functions);
+}
+
+fn use_the_pages(browser: &str, program: &str) {
     with_tools(|sandbox| {
-        let chromium = tools::find("chromium")?;
+        let program = tools::find(program)?;
         sandbox.add_sample();
         write_hostile_program(sandbox, 120);
+        write_templates(sandbox, "gfx942");
+        write_templates(sandbox, "gfx1100");
         let kernels = (0..20_000).map(|index| {
-            (
-                format!("k{index}"),
-                json!({"kernel": true, "workgroup_size": 256, "vgprs": 1 + index % 250}),
-            )
+            let figures = json!({"kernel": true, "workgroup_size": 256, "vgprs": 1 + index % 250});
+            (format!("k{index}"), figures)
         });
         write_program(
             sandbox,
@@ -28,13 +45,27 @@ fn the_page_sorts_filters_selects_and_keeps_names_as_text() {
             ("sample", SAMPLE),
             ("hostile", "hostile.yaml"),
             ("many", "many.yaml"),
+            ("templates", "gfx942.yaml gfx1100.yaml"),
+            ("fewer", "gfx1100.yaml"),
         ] {
-            let run = sandbox
-                .kdlink(&format!("report --format html {inputs}"))
-                .exits(0);
-            sandbox.write(&format!("{page}.html"), run.stdout);
+            let run = sandbox.kdlink(&format!("report --format html {inputs}"));
+            sandbox.write(&format!("{page}.html"), run.exits(0).stdout);
         }
-        tools::run(node(sandbox, "page.js", "playwright-core")?.arg(chromium));
+        tools::run(
+            node(sandbox, "page.js", "puppeteer-core")?
+                .arg(browser)
+                .arg(program),
+        );
         Some(())
     });
+}
+
+#[test]
+fn the_page_works_in_chromium() {
+    use_the_pages("chrome", "chromium");
+}
+
+#[test]
+fn the_page_works_in_firefox() {
+    use_the_pages("firefox", "firefox-esr");
 }

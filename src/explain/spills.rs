@@ -1,0 +1,176 @@
+//! What caps the registers of a kernel that spills, and what lifting the cap costs.
+//!
+//! A compiler gives a kernel no more VGPRs than let its largest work-group launch, or than
+//! `amdgpu_waves_per_eu` leaves. The attribute is not recorded, but a kernel that spills has used all
+//! that it was given, so its count tells which cap it met.
+
+use crate::plan::Plan;
+use crate::program::{Function, Kernel};
+use crate::report::why::{Verdict, VerdictKind};
+use crate::target::{Demand, Launch, Target};
+
+/// Alignment and reserved registers can leave a kernel that spills this far below its cap.
+const UNUSED_AT_A_CAP: u32 = 3;
+
+pub(super) struct Spiller<'s> {
+    pub target: Target,
+    pub kernel: &'s Kernel<'s>,
+    pub function: &'s Function<'s>,
+    pub plan: &'s Plan,
+}
+
+impl Spiller<'_> {
+    /// `None` if the kernel spills no VGPR, or does so below every cap, as around a call.
+    pub fn verdict(&self) -> Option<Verdict> {
+        let spilled = Some(self.kernel.spills()?.vgprs).filter(|&count| count > 0)?;
+        let (target, launch) = (self.target, self.kernel.launch);
+        let most = target.addressable_total_vgprs(launch.wave);
+        let bound = target.vgprs_for_launch(launch);
+        let mut caps = (1..=target.max_waves())
+            .filter_map(|waves| target.vgprs_for_waves(waves, launch.wave))
+            .filter(|&cap| cap <= bound);
+        let cap = caps.find(|&cap| self.is_at(cap))?;
+        let wanted = cap.saturating_add(self.spilled_at_once(spilled));
+        Some(if cap == most {
+            let message = format!(
+                "it spills {spilled} VGPRs with all {most} registers that a wave can have; no \
+                 attribute helps, so it must keep fewer values live"
+            );
+            Verdict::new(VerdictKind::OutOfRegisters, self.waves_now(), message)
+        } else if cap == bound {
+            self.lower_bound(spilled, cap, wanted)
+        } else {
+            self.lower_waves(spilled, cap, wanted)
+        })
+    }
+
+    fn is_at(&self, cap: u32) -> bool {
+        let (vgprs, agprs) = (self.function.vgprs.value, self.function.agprs.value);
+        let fills =
+            |count: u32, cap: u32| (cap.saturating_sub(UNUSED_AT_A_CAP)..=cap).contains(&count);
+        // Where AGPRs may be needed, a compiler sets half of a shared file aside for them.
+        let may_be_halved =
+            self.target.unified_register_file() && (agprs > 0 || self.plan.need.calls);
+        fills(self.target.total_vgprs(vgprs, agprs), cap)
+            || (may_be_halved && fills(vgprs, cap / 2))
+    }
+
+    /// The note counts a slot again each time that it is stored to, so the frame can be the closer bound.
+    fn spilled_at_once(&self, spilled: u32) -> u32 {
+        let Function { frame, agprs, .. } = self.function;
+        if frame.exact {
+            spilled.min((frame.value / 4).saturating_add(agprs.value))
+        } else {
+            spilled
+        }
+    }
+
+    fn lower_bound(&self, spilled: u32, cap: u32, wanted: u32) -> Verdict {
+        let (target, launch) = (self.target, self.kernel.launch);
+        let most = target.addressable_total_vgprs(launch.wave);
+        let threads = target.largest_workgroup(wanted.min(most), launch);
+        let bounded = |launch: Launch| Launch {
+            max_workgroup_size: threads.min(launch.max_workgroup_size),
+            ..launch
+        };
+        let lifted = target.vgprs_for_launch(bounded(launch));
+        let source = format!("__launch_bounds__({threads})");
+        let cause = format!(
+            "it spills {spilled} VGPRs at the {cap} that groups of {} threads leave it",
+            launch.max_workgroup_size
+        );
+        let real = self.kernel.real_launch();
+        let mut verdict = Verdict {
+            workgroup_size: Some(threads),
+            ..self.lift(
+                VerdictKind::LowerLaunchBound,
+                &cause,
+                source,
+                (wanted, lifted),
+                bounded(real),
+            )
+        };
+        verdict.notes.push(format!(
+            "outside HIP, write `__attribute__((amdgpu_flat_work_group_size(1, {threads})))`"
+        ));
+        if launch.fixed_size {
+            verdict.notes.push(format!(
+                "its reqd_work_group_size must come down to {threads} threads too"
+            ));
+        } else if real.max_workgroup_size > threads {
+            verdict.notes.push(format!(
+                "no launch may then have more than {threads} threads in a group"
+            ));
+        }
+        verdict
+    }
+
+    fn lower_waves(&self, spilled: u32, cap: u32, wanted: u32) -> Verdict {
+        let (target, launch) = (self.target, self.kernel.launch);
+        // A compiler ignores a request for fewer waves than the launch bound takes.
+        let bound = target.vgprs_for_launch(launch);
+        let (waves, lifted) = (1..=target.max_waves())
+            .filter_map(|waves| Some((waves, target.vgprs_for_waves(waves, launch.wave)?)))
+            .rfind(|&(_, vgprs)| vgprs >= wanted.min(bound))
+            .unwrap_or((1, bound));
+        let cause = format!("it spills {spilled} VGPRs at a cap of {cap} that its source asks for");
+        let real = self.kernel.real_launch();
+        let mut verdict = self.lift(
+            VerdictKind::LowerWaves,
+            &cause,
+            super::verdict::attribute(waves),
+            (wanted, lifted),
+            real,
+        );
+        verdict.notes.push(
+            "it replaces the kernel's amdgpu_waves_per_eu, amdgpu_num_vgpr or second argument of \
+             __launch_bounds__"
+                .to_owned(),
+        );
+        verdict
+    }
+
+    /// The verdict for a line of `source` that lets the kernel have `lifted` VGPRs.
+    fn lift(
+        &self,
+        kind: VerdictKind,
+        cause: &str,
+        source: String,
+        (wanted, lifted): (u32, u32),
+        launch: Launch,
+    ) -> Verdict {
+        let demand = Demand {
+            total_vgprs: lifted,
+            ..self.plan.after.demand()
+        };
+        let (now, waves) = (
+            self.waves_now(),
+            self.target.occupancy(demand, launch).waves,
+        );
+        let cost = if waves < now {
+            format!("may cost {} of its {now} waves", now - waves)
+        } else {
+            "costs no wave".to_owned()
+        };
+        let ends_spills = wanted <= lifted;
+        let outlook = if ends_spills {
+            "that should end the spills"
+        } else {
+            "some spills may remain"
+        };
+        Verdict {
+            ends_spills: Some(ends_spills),
+            notes: vec![format!(
+                "it allows {lifted} registers and {cost}; {outlook}"
+            )],
+            source: Some(source.clone()),
+            ..Verdict::new(kind, waves, format!("{cause}: `{source}`"))
+        }
+    }
+
+    fn waves_now(&self) -> u32 {
+        self.plan
+            .occupancy(self.target, self.kernel.real_launch())
+            .waves
+    }
+}

@@ -1,0 +1,258 @@
+//! Whether one more wave is worth asking a compiler for, and the line of source that asks.
+//!
+//! `amdgpu_waves_per_eu(N)` caps a kernel's VGPRs and SGPRs at what N waves leave, so it gains the
+//! wave at any price. The repacking estimate tells whether the price is a spill.
+
+use super::spills::Spiller;
+use crate::plan::{Analysis, Plan, Policy};
+use crate::pressure::Counts;
+use crate::program::Kernel;
+use crate::report::CodeObject;
+use crate::report::why::{Node, Occupancy, Pressure, Resource, Step, Verdict, VerdictKind};
+use crate::target::Demand;
+
+/// What the estimates say of one step, or of several. The worst of them decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outlook {
+    Packs,
+    /// No more values are live than the limit, but the estimate does not get them into it.
+    Tight,
+    Unknown,
+    Spills,
+}
+
+struct Case<'c> {
+    analysis: &'c Analysis<'c>,
+    nodes: &'c [Node],
+    /// The kernel's node.
+    own: usize,
+    /// Whether the steps may leave out functions that must shrink too.
+    is_brief: bool,
+    kernel: &'c Kernel<'c>,
+    plan: &'c Plan,
+}
+
+/// Ends the advice of the chosen kernels, by what pressure the nodes have.
+pub(super) fn add(object: &mut CodeObject, chosen: &[usize], analysis: &Analysis) {
+    let selected = Vec::from_iter(
+        analysis
+            .kernels()
+            .filter(|(_, plan)| plan.policy != Policy::Keep),
+    );
+    for &index in chosen {
+        let (Some(why), Some(&(kernel, plan))) =
+            (&mut object.kernels[index].why, selected.get(index))
+        else {
+            continue;
+        };
+        let spiller = Spiller {
+            target: analysis.program.target,
+            kernel,
+            function: &analysis.program[kernel.function],
+            plan,
+        };
+        let case = Case {
+            analysis,
+            nodes: &object.graph,
+            own: why.node,
+            is_brief: why.brief,
+            kernel,
+            plan,
+        };
+        let occupancy = &mut why.occupancy;
+        occupancy.verdict = spiller
+            .verdict()
+            .inspect(|_| withdraw_cuts(occupancy))
+            .or_else(|| case.verdict(occupancy));
+    }
+}
+
+pub(super) fn attribute(waves: u32) -> String {
+    format!("__attribute__((amdgpu_waves_per_eu({waves})))")
+}
+
+/// A kernel that spills for want of registers must not be told to do with fewer.
+fn withdraw_cuts(occupancy: &mut Occupancy) {
+    for step in &mut occupancy.steps {
+        if step.resource == Resource::Vgprs && step.required > step.limit {
+            step.ways.clear();
+            step.notes = vec!["it spills already, and would spill more with fewer".to_owned()];
+        }
+    }
+}
+
+impl Case<'_> {
+    fn verdict(&self, occupancy: &Occupancy) -> Option<Verdict> {
+        let waves = occupancy.next_waves?;
+        let (lds, registers): (Vec<_>, Vec<_>) = occupancy
+            .steps
+            .iter()
+            .partition(|step| step.resource == Resource::Lds);
+        let bytes = lds
+            .first()
+            .map_or(self.plan.after.demand().lds, |step| step.limit);
+        let for_registers =
+            (!registers.is_empty()).then(|| self.for_registers(&registers, bytes, waves));
+        let Some(lds) = lds.first() else {
+            return for_registers;
+        };
+        let message = format!(
+            "no attribute gains a wave until its LDS is cut to {} bytes",
+            lds.limit
+        );
+        let mut verdict = Verdict::new(VerdictKind::ShrinkLds, waves, message);
+        if let Some(then) = for_registers {
+            verdict.notes.push(format!("after that, {}", then.message));
+            verdict.notes.extend(then.notes);
+            (verdict.source, verdict.callee_flags) = (then.source, then.callee_flags);
+        }
+        Some(verdict)
+    }
+
+    /// For a kernel that has, or will have, `lds` bytes of LDS.
+    fn for_registers(&self, steps: &[&Step], lds: u32, waves: u32) -> Verdict {
+        if steps
+            .iter()
+            .all(|step| step.tighten && step.required <= step.limit)
+        {
+            let message = "no source need change: link or patch with `--tighten`".to_owned();
+            return Verdict::new(VerdictKind::Tighten, waves, message);
+        }
+        let outlook = steps.iter().map(|step| self.outlook(step)).max();
+        let doubts = self.doubts(lds, waves);
+        let (kind, headline, reason) = match outlook.unwrap_or(Outlook::Unknown) {
+            Outlook::Packs if doubts.is_empty() => (VerdictKind::Fits, "fits:", None),
+            Outlook::Packs => (VerdictKind::MayFit, "may fit:", None),
+            Outlook::Tight => (
+                VerdictKind::WillProbablySpill,
+                "will probably spill with",
+                Some("the live values are few enough, but repacking alone does not get there"),
+            ),
+            Outlook::Spills => (
+                VerdictKind::WillProbablySpill,
+                "will probably spill with",
+                Some(
+                    "more values are live at once than there would be registers; change the code first",
+                ),
+            ),
+            Outlook::Unknown => (
+                VerdictKind::Unknown,
+                "nothing tells whether it would spill with",
+                None,
+            ),
+        };
+        let source = attribute(waves);
+        let mut verdict = Verdict::new(kind, waves, format!("{headline} `{source}`"));
+        verdict.source = Some(source);
+        verdict.notes.extend(reason.map(str::to_owned));
+        if kind == VerdictKind::MayFit {
+            verdict.notes.extend(doubts.into_iter().map(str::to_owned));
+        }
+        if matches!(kind, VerdictKind::Fits | VerdictKind::MayFit) {
+            verdict.notes.push(
+                "it must replace any amdgpu_waves_per_eu or second argument of __launch_bounds__"
+                    .to_owned(),
+            );
+        }
+        self.reach_callees(steps, &mut verdict);
+        verdict
+    }
+
+    fn outlook(&self, step: &Step) -> Outlook {
+        let spills = self.kernel.spills().unwrap_or_default();
+        let spilled = match step.resource {
+            Resource::Sgprs => spills.sgprs,
+            _ => spills.vgprs,
+        };
+        let of_cuts = cut_nodes(step).map(|node| match &self.nodes[node].pressure {
+            _ if node == self.own && spilled > 0 => Outlook::Spills,
+            Some(pressure) => self.outlook_of(pressure, step),
+            None => Outlook::Unknown,
+        });
+        let left_out = self.is_brief || step.ways.iter().any(|way| way.left_out > 0);
+        of_cuts
+            .chain(left_out.then_some(Outlook::Unknown))
+            .max()
+            .unwrap_or(Outlook::Packs)
+    }
+
+    fn outlook_of(&self, pressure: &Pressure, step: &Step) -> Outlook {
+        let target = self.analysis.program.target;
+        let fits = |counts: Counts| {
+            let total = match step.resource {
+                // A compiler reserves VCC and the like before it knows whether they are used.
+                Resource::Sgprs => counts.sgprs.saturating_add(target.extra_sgprs(true, true)),
+                _ => target.total_vgprs(counts.vgprs, counts.agprs),
+            };
+            total <= step.limit
+        };
+        if !fits(pressure.peak_of_each) {
+            Outlook::Spills
+        } else if !fits(pressure.packed_of_each) {
+            Outlook::Tight
+        } else if pressure.approximate {
+            Outlook::Unknown
+        } else {
+            Outlook::Packs
+        }
+    }
+
+    /// Why registers that would pack are still no promise.
+    fn doubts(&self, lds: u32, waves: u32) -> Vec<&'static str> {
+        let target = self.analysis.program.target;
+        let lds_alone = Demand {
+            lds,
+            ..Demand::default()
+        };
+        let doubts = [
+            (
+                self.plan.need.calls,
+                "the estimate leaves out that calls tie values to certain registers",
+            ),
+            (
+                self.plan.need.dynamic_lds && self.kernel.expected.dynamic_lds.is_none(),
+                "the LDS that its launch adds may allow fewer waves; give it with --dynamic-lds",
+            ),
+            (
+                self.kernel.spills().is_none(),
+                "its note has no spill counts, so it may not come from a compiler",
+            ),
+            (
+                target.occupancy(lds_alone, self.kernel.launch).waves < waves,
+                "a compiler ignores the request while the kernel's LDS and launch bound seem to allow fewer waves",
+            ),
+        ];
+        Vec::from_iter(
+            doubts
+                .into_iter()
+                .filter_map(|(holds, doubt)| holds.then_some(doubt)),
+        )
+    }
+
+    /// Only kernels take the attribute. A compiler hands it down to a callee if it sees every call.
+    fn reach_callees(&self, steps: &[&Step], verdict: &mut Verdict) {
+        let mut cut = steps.iter().flat_map(|step| cut_nodes(step));
+        if cut.all(|node| node == self.own) {
+            return;
+        }
+        let flags = format!(
+            "-Xclang -default-function-attr -Xclang amdgpu-waves-per-eu={}",
+            verdict.waves
+        );
+        verdict.notes.extend([
+            "it reaches a callee only if that is static or linked by LTO, is never called through a \
+             pointer, and all its kernels have the line"
+                .to_owned(),
+            format!("otherwise compile the callee's file with `{flags}`, which caps every function in it"),
+        ]);
+        verdict.callee_flags = Some(flags);
+    }
+}
+
+/// The functions that are above the limit of a step, in any of its ways.
+fn cut_nodes(step: &Step) -> impl Iterator<Item = usize> {
+    step.ways
+        .iter()
+        .flat_map(|way| &way.items)
+        .map(|cut| cut.node)
+}

@@ -1,0 +1,47 @@
+//! Finds the kpack archives that a library refers to, where the runtime would look for them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::container::KpackReference;
+
+/// The archives that are installed, for any GPU, each by its canonical path.
+pub(super) fn archives(library: &Path, reference: &KpackReference) -> Vec<PathBuf> {
+    // The runtime starts from the file that is mapped, not from a link to it.
+    let Ok(library) = fs::canonicalize(library) else {
+        return Vec::new();
+    };
+    let patterns = reference.paths.iter();
+    let candidates = patterns.flat_map(|pattern| matches(&library.with_file_name(pattern)));
+    let files = candidates.filter(|path| path.is_file());
+    let mut found = Vec::from_iter(files.filter_map(|path| fs::canonicalize(path).ok()));
+    found.sort();
+    found.dedup();
+    found
+}
+
+/// The paths that `pattern` may stand for. The runtime replaces only its first placeholder.
+fn matches(pattern: &Path) -> Vec<PathBuf> {
+    let mut folder = PathBuf::new();
+    let mut components = pattern.iter();
+    while let Some(component) = components.next() {
+        let text = component.to_string_lossy();
+        let Some((before, after)) = text.split_once(KpackReference::ANY_GPU) else {
+            folder.push(component);
+            continue;
+        };
+        let fits = |name: &str| {
+            let rest = name.strip_prefix(before);
+            rest.is_some_and(|rest| rest.ends_with(after))
+        };
+        let listed = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let fitting = listed.filter(|entry| fits(&entry.file_name().to_string_lossy()));
+        let completed = fitting.map(|entry| {
+            let mut path = entry.path();
+            path.extend(components.clone());
+            path
+        });
+        return completed.collect();
+    }
+    vec![folder]
+}

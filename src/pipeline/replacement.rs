@@ -1,0 +1,98 @@
+//! Where in a file a code object belongs that was extracted from it and then changed.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::Context;
+use crate::container::Origin;
+use crate::elf::Elf;
+use crate::error::{Error, Result};
+use crate::input::walk::{Found, each_code_object};
+use crate::input::{Contents, Input};
+use crate::names::readable;
+
+pub(crate) struct Replacement<'r> {
+    pub origin: Origin,
+    pub bytes: Contents<'r>,
+}
+
+/// An entry of the same GPU as the new code object.
+struct Candidate {
+    origin: Origin,
+    /// Whether the new file has the name that `extract` gives this entry.
+    is_named: bool,
+    kernels: usize,
+    /// A kernel that the host may launch, and that the new code object does not have.
+    lost: Option<String>,
+}
+
+impl<'r> Replacement<'r> {
+    /// Finds a different entry of `file` for each of `paths`.
+    pub fn place(paths: &[&'r Path], file: Input, context: &Context) -> Result<Vec<Self>> {
+        let mut placed: Vec<Self> = Vec::new();
+        for &path in paths {
+            let bytes = Input::Path(path).read()?;
+            let new = Elf::parse(&bytes).map_err(Error::at(path))?;
+            let origin = choose(candidates(path, &new, file, context)?).map_err(|problem| {
+                let (file, gpu) = (file.name().display(), new.target);
+                Error::file(
+                    path.display(),
+                    format!("cannot put this {gpu} code into {file}: {problem}"),
+                )
+            })?;
+            if placed.iter().any(|other| other.origin == origin) {
+                return Err(Error::file(
+                    path.display(),
+                    format!("another file replaces {origin} too"),
+                ));
+            }
+            placed.push(Self { origin, bytes });
+        }
+        Ok(placed)
+    }
+}
+
+fn candidates(path: &Path, new: &Elf, file: Input, context: &Context) -> Result<Vec<Candidate>> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let kernels = BTreeSet::from_iter(new.kernel_names());
+    let judge = |Found { site, elf, .. }: Found| {
+        let is_alike =
+            elf.target.to_string() == new.target.to_string() && elf.relocatable == new.relocatable;
+        Ok(is_alike.then(|| Candidate {
+            is_named: name.contains(&format!(".{}.", site.origin.file_name())),
+            kernels: elf.kernel_names().count(),
+            lost: elf
+                .kernel_names()
+                .find(|old| !kernels.contains(old))
+                .map(readable),
+            origin: site.origin,
+        }))
+    };
+    let found = each_code_object(&[file], &context.targets, None, judge).all_or_first_failure()?;
+    Ok(found.results.into_iter().flatten().collect())
+}
+
+fn choose(mut candidates: Vec<Candidate>) -> Result<Origin, String> {
+    if candidates.iter().any(|it| it.is_named) {
+        candidates.retain(|it| it.is_named);
+    } else if candidates.len() > 1 {
+        candidates.retain(|it| it.lost.is_none() && it.kernels > 0);
+    }
+    match &candidates[..] {
+        [] => {
+            Err("no code object there has its target and only kernels that it has too".to_owned())
+        }
+        [
+            Candidate {
+                lost: Some(kernel), ..
+            },
+        ] => Err(format!(
+            "it lacks the kernel `{kernel}`, which the old one has"
+        )),
+        [only] => Ok(only.origin.clone()),
+        several => Err(format!(
+            "it could replace any of {}; give it the name that `kdlink extract` gave it",
+            several.len()
+        )),
+    }
+}

@@ -1,0 +1,87 @@
+//! The chains of calls behind kernels' figures.
+//!
+//! From any one function, the chain behind a figure goes on the same way whichever kernel called it.
+//! So a program has one table of next steps, and a chain is only a place to start in it.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use super::why::Resource;
+
+/// The resources that have chains, in the order of [`Stop::hops`].
+pub(crate) const CHAINED: [Resource; 4] = [
+    Resource::Vgprs,
+    Resource::Agprs,
+    Resource::Sgprs,
+    Resource::Scratch,
+];
+
+/// A node of the explained call graph, under the same number.
+#[derive(Debug)]
+pub(crate) struct Stop {
+    pub name: String,
+    pub hops: [Hop; CHAINED.len()],
+}
+
+/// A node's part in the chain behind one figure.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Hop {
+    /// `None` for a pointer.
+    pub own: Option<u32>,
+    pub exact: bool,
+    pub source: Option<&'static str>,
+    pub next: Option<usize>,
+    /// Where the chain ends.
+    pub last: usize,
+    /// The sum of `own` from here to there.
+    pub sum: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HopChain {
+    pub stops: Arc<Vec<Stop>>,
+    /// An index into [`CHAINED`], and the first node. `None` for a chain with no links.
+    pub start: Option<(usize, usize)>,
+}
+
+/// One node of a chain, with its own figure.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Link<'c> {
+    pub node: usize,
+    pub name: &'c str,
+    pub own: Option<u32>,
+    pub exact: bool,
+    pub source: Option<&'static str>,
+}
+
+impl HopChain {
+    pub fn first(&self) -> Option<&Hop> {
+        self.start
+            .map(|(figure, node)| &self.stops[node].hops[figure])
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = Link<'_>> {
+        let next =
+            |&(figure, node): &(usize, usize)| Some((figure, self.stops[node].hops[figure].next?));
+        std::iter::successors(self.start, next).map(|(figure, node)| {
+            let Stop { name, hops } = &self.stops[node];
+            let Hop {
+                own, exact, source, ..
+            } = hops[figure];
+            Link {
+                node,
+                name,
+                own,
+                exact,
+                source,
+            }
+        })
+    }
+}
+
+impl Serialize for HopChain {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.links())
+    }
+}
