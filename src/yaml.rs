@@ -73,9 +73,15 @@ impl From<ScanError> for YamlError {
     }
 }
 
+/// YAML stops at 1,024 characters, and the symbols of templates are longer.
+const LONGEST_KEY: usize = 1 << 16;
+
 /// The one document in `text`. An empty text is [`Value::Null`].
 pub(crate) fn parse(text: &str) -> Result<Node<'_>> {
-    let options = granit_parser::options! { flow_nesting_limit: MAX_NESTING };
+    let options = granit_parser::options! {
+        flow_nesting_limit: MAX_NESTING,
+        simple_key_max_lookahead: LONGEST_KEY,
+    };
     let mut reader = Reader {
         parser: Parser::new_from_str_with_options(text, options),
         anchors: FxHashMap::default(),

@@ -150,7 +150,7 @@ fn denormals_set_by(mnemonic: &str, operands: &[&str]) -> Option<u32> {
 }
 
 /// Whether a function has a trap that stands for an LDS variable. Such a trap is followed by the
-/// code that wanted the address, or comes after the return. `is_target` says whether anything
+/// code that wanted the address or by the return, or comes after the return. `is_target` says whether anything
 /// branches to the label at an index.
 pub(super) fn trap_for_variable(items: &[Statement], is_target: impl Fn(usize) -> bool) -> LdsTrap {
     let (mut found, mut after_trap, mut after_return) = (LdsTrap::None, false, false);
@@ -167,7 +167,7 @@ pub(super) fn trap_for_variable(items: &[Statement], is_target: impl Fn(usize) -
         if after_return && is_abort || after_trap && uses_lds() {
             return LdsTrap::Evident;
         }
-        if after_trap && (is_call(mnemonic) || mnemonic.starts_with("flat_")) {
+        if after_trap && (is_call(mnemonic) || is_jump(mnemonic) || mnemonic.starts_with("flat_")) {
             found = LdsTrap::Possible;
         }
         after_return = is_jump(mnemonic);

@@ -304,7 +304,7 @@ impl<'i> FunctionReader<'i> {
                 .collect(),
             chosen_calls: jumps
                 .clone()
-                .filter(|jump| jump.callees.len() > 1 || jump.indirect)
+                .filter(|jump| jump.callees.len() > 1 || jump.indirect || jump.may_be_null)
                 .flat_map(|jump| &jump.callees)
                 .copied()
                 .collect(),

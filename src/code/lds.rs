@@ -62,7 +62,7 @@ pub(super) fn converts_pointer(instruction: &Instruction) -> bool {
 
 /// Whether the function has a trap that stands for an LDS variable. A compiler puts one in place of
 /// the variable's address if no kernel of the module reaches the function. Such a trap is followed
-/// by the code that wanted the address, or comes after the return. A trap that the program asks for
+/// by the code that wanted the address or by the return, or comes after the return. A trap that the program asks for
 /// looks different: in optimised code it ends its block.
 pub(super) fn trap_for_variable(walk: &CodeWalk) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
@@ -75,7 +75,7 @@ pub(super) fn trap_for_variable(walk: &CodeWalk) -> LdsTrap {
         if after_trap && instruction.addresses_lds() {
             return LdsTrap::Evident;
         }
-        if after_trap && matches!(instruction.op(), Op::SwapPc | Op::Flat) {
+        if after_trap && matches!(instruction.op(), Op::SwapPc | Op::SetPc | Op::Flat) {
             found = LdsTrap::Possible;
         }
         after_trap = is_abort(instruction) || after_trap && instruction.flow() == Flow::Next;

@@ -33,6 +33,8 @@ pub(super) struct Jump {
     /// Whether it may go to any of [`Trace::continuations`].
     pub open: bool,
     pub indirect: bool,
+    /// Whether null is among its targets, which shows a pointer in the source.
+    pub may_be_null: bool,
     pub returns: bool,
     /// The first of an SGPR pair other than the return address, which it jumps through as the
     /// caller left it. That is a return if callers link through that pair.
@@ -256,6 +258,7 @@ impl Tracer<'_, '_> {
         jump.targets.extend(local);
         jump.callees.extend(&callees);
         jump.indirect |= indirect;
+        jump.may_be_null |= targets.may_be_null;
         if callees.is_empty() && !indirect {
             return false;
         }
@@ -350,6 +353,7 @@ impl Tracer<'_, '_> {
         let jump = self.record(step);
         jump.targets.extend(local);
         jump.callees.extend(callees);
+        jump.may_be_null |= targets.may_be_null;
         jump.indirect |= targets.unknown && !explained;
         jump.returns |= lost_return || targets.entry == Some(RETURN_ADDRESS.first);
         if let Some(sgpr) = targets.entry.filter(|&sgpr| sgpr != RETURN_ADDRESS.first) {

@@ -11,10 +11,16 @@ use crate::report::CodeObject;
 use crate::report::why::{Node, Occupancy, Pressure, Resource, Step, Verdict, VerdictKind};
 use crate::target::Demand;
 
+/// LLVM's allocator leaves holes between tuples that the estimate does not. Of seeded kernels that
+/// packed into their limit, half spilled, and almost none with a spare VGPR for so many in tuples.
+const TUPLE_VGPRS_PER_SPARE: u32 = 3;
+
 /// What the estimates say of one step, or of several. The worst of them decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Outlook {
     Packs,
+    /// It packs, but without the room that a compiler needs to place its tuples.
+    Barely,
     /// No more values are live than the limit, but the estimate does not get them into it.
     Tight,
     Unknown,
@@ -123,6 +129,13 @@ impl Case<'_> {
         let (kind, headline, reason) = match outlook.unwrap_or(Outlook::Unknown) {
             Outlook::Packs if doubts.is_empty() => (VerdictKind::Fits, "fits:", None),
             Outlook::Packs => (VerdictKind::MayFit, "may fit:", None),
+            Outlook::Barely => (
+                VerdictKind::MayFit,
+                "may fit:",
+                Some(
+                    "it packs with little to spare for its 64-bit and vector values; about half of such kernels spill",
+                ),
+            ),
             Outlook::Tight => (
                 VerdictKind::WillProbablySpill,
                 "will probably spill with",
@@ -186,12 +199,16 @@ impl Case<'_> {
             };
             total <= step.limit
         };
+        let mut with_spare = pressure.packed_of_each;
+        with_spare.vgprs += pressure.tuple_vgprs.div_ceil(TUPLE_VGPRS_PER_SPARE);
         if !fits(pressure.peak_of_each) {
             Outlook::Spills
         } else if !fits(pressure.packed_of_each) {
             Outlook::Tight
         } else if pressure.approximate {
             Outlook::Unknown
+        } else if !fits(with_spare) {
+            Outlook::Barely
         } else {
             Outlook::Packs
         }

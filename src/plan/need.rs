@@ -112,13 +112,19 @@ struct StackNeed {
 
 impl StackNeed {
     fn new(target: Target, wave: Wave, usage: &Usage, before: &Allocation) -> Self {
-        let outgrows_allocation = usage.stack.bytes > before.scratch().into();
+        // A compiler's frame has a slot to spare. So a flag and not a byte more than the lower bound
+        // is what kdlink itself writes for a doubt.
+        let outgrows_allocation = usage
+            .stack
+            .bytes
+            .saturating_add(before.dynamic_stack().into())
+            > before.scratch().into();
         let uncovered_frame = usage
             .unseen
             .frame
             .or(usage.open.frame.filter(|_| outgrows_allocation))
-            // LLVM 19 counts nothing for a call through a weak alias, and sets the flag instead.
-            .or(usage.frame_behind_alias.filter(|_| before.dynamic_stack()));
+            // LLVM 19 counts nothing for a call through a weak alias or a cast, and sets the flag instead.
+            .or(usage.maybe_skipped_frame.filter(|_| before.dynamic_stack()));
         let open_ended = usage
             .recursion
             .or(usage.dynamic_alloca)

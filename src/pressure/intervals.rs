@@ -113,6 +113,23 @@ impl Intervals {
             firsts,
         }
     }
+
+    /// The most VGPRs that hold parts of tuples at one time.
+    pub fn peak_of_tuples(&self) -> u32 {
+        let tuples = self
+            .all
+            .iter()
+            .filter(|it| it.file == File::Vgpr && it.width > 1);
+        let pieces = tuples.flat_map(|interval| &interval.pieces);
+        let mut changes =
+            Vec::from_iter(pieces.flat_map(|it| [(it.time.start, 1), (it.time.end, -1)]));
+        changes.sort_unstable();
+        let counts = changes.into_iter().scan(0u32, |count, (_, change)| {
+            *count = count.saturating_add_signed(change);
+            Some(*count)
+        });
+        counts.max().unwrap_or(0)
+    }
 }
 
 fn alignment(tuple: Range<Index>, target: Target) -> usize {

@@ -81,6 +81,7 @@ impl<'i> Profiler<'i> {
         let intervals = Intervals::new(&code, &values, self.image.target);
         let greedy = greedy::estimate(&intervals.all);
 
+        let tuple_vgprs = intervals.peak_of_tuples();
         let (kept, dropped): (Vec<_>, Vec<_>) = chains::find(&code, &values)
             .into_iter()
             .partition(|(chain, _)| chain.state != ChainState::Incompatible);
@@ -106,6 +107,7 @@ impl<'i> Profiler<'i> {
             peak,
             greedy,
             hinted,
+            tuple_vgprs,
             maxima: maxima(&code, &ends, &track.points, peak),
             mfma_chains,
             dropped_mfma_chains: dropped.into_iter().map(|(chain, _)| chain).collect(),

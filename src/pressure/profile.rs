@@ -46,6 +46,9 @@ pub struct Profile {
     pub greedy: Counts,
     /// The same, with each matrix chain hinted to one place.
     pub hinted: Counts,
+    /// The most VGPRs that hold parts of tuples at one time.
+    #[serde(skip)]
+    pub(crate) tuple_vgprs: u32,
     /// Where each file that is used first reaches its peak.
     pub maxima: Vec<Maximum>,
     /// The MFMA and WMMA chains that fit one register class.

@@ -82,7 +82,7 @@ impl<R: Copy + Eq + Hash> FlatLds<R> {
         self.has_own_address |= reads_base && !is_copy && !is_test;
         self.tests_a_pointer |= reads_base && is_test;
 
-        let result = if is_copy {
+        let mut result = if is_copy {
             last
         } else {
             (is_choice && reads_null).then_some(Holds::ConvertedPointer)
@@ -98,6 +98,8 @@ impl<R: Copy + Eq + Hash> FlatLds<R> {
                 Some(holds) => self.registers.insert(register, holds),
                 None => self.registers.remove(&register),
             };
+            // The shift leaves zero in the high half.
+            result = result.filter(|_| mnemonic != "s_lshr_b64");
         }
     }
 

@@ -161,6 +161,11 @@ impl Solution {
             if !self.compiler_saw(program, from, to) {
                 callee.unseen = callee.open;
             }
+            // LLVM writes a callee before its callers, unless it does not know of the call.
+            let address = |node| program[self.graph.function(node)?].address;
+            if address(from).is_some() && address(from) < address(to) {
+                callee.maybe_skipped_frame = callee.open.frame;
+            }
             below.join(&callee, program);
         }
         if self.is_cycle(component) {
@@ -190,7 +195,7 @@ impl Solution {
             .functions(component)
             .any(|id| !program[id].aliases.is_empty() && !program[id].is_kernel)
         {
-            usage.frame_behind_alias = usage.open.frame;
+            usage.maybe_skipped_frame = usage.open.frame;
         }
         // LLVM cuts a cycle of several functions at one call, and may lose the registers behind it.
         // Hidden arguments and LDS stay covered, since it finds those by a search of the whole graph.

@@ -26,8 +26,9 @@ pub(crate) struct Usage {
     pub dynamic_alloca: Option<FunctionId>,
     /// A function about which nothing is known.
     pub unknown: Option<FunctionId>,
-    /// A function whose frame is only a lower bound, at or below one that has several names.
-    pub frame_behind_alias: Option<FunctionId>,
+    /// A function whose frame is only a lower bound, below a call that LLVM 19 may have taken for one
+    /// to an unknown function.
+    pub maybe_skipped_frame: Option<FunctionId>,
     pub wave32: Option<FunctionId>,
     pub wave64: Option<FunctionId>,
     /// What machine code leaves open about any of the functions.
@@ -96,7 +97,7 @@ impl Usage {
         recursion: None,
         dynamic_alloca: None,
         unknown: None,
-        frame_behind_alias: None,
+        maybe_skipped_frame: None,
         wave32: None,
         wave64: None,
         open: Open::NOTHING,
@@ -133,7 +134,7 @@ impl Usage {
             recursion: None,
             dynamic_alloca: function.dynamic_alloca.then_some(id),
             unknown: (!known).then_some(id),
-            frame_behind_alias: None,
+            maybe_skipped_frame: None,
             wave32: (function.wave == Some(Wave::W32)).then_some(id),
             wave64: (function.wave == Some(Wave::W64)).then_some(id),
             open: if known {
@@ -160,7 +161,7 @@ impl Usage {
             (&mut self.recursion, other.recursion),
             (&mut self.dynamic_alloca, other.dynamic_alloca),
             (&mut self.unknown, other.unknown),
-            (&mut self.frame_behind_alias, other.frame_behind_alias),
+            (&mut self.maybe_skipped_frame, other.maybe_skipped_frame),
             (&mut self.wave32, other.wave32),
             (&mut self.wave64, other.wave64),
         ] {

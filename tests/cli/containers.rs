@@ -347,7 +347,7 @@ fn a_large_report_is_a_summary() {
         assert!(
             lines
                 .iter()
-                .find(|line| line.contains(" in many.o"))
+                .find(|line| line.split(' ').any(|word| word.starts_with("k1")))
                 .unwrap()
                 .contains("k123")
         );

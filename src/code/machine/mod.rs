@@ -71,6 +71,7 @@ pub(super) struct Targets {
     pub entry: Option<u16>,
     pub inside: bool,
     pub unknown: bool,
+    pub may_be_null: bool,
 }
 
 impl<'l> Machine<'l> {
@@ -271,7 +272,7 @@ impl<'l> Machine<'l> {
                 Atom::Inside => targets.inside = true,
                 // Null is ignored where the pointer has other values, since code tests such a
                 // pointer before it calls it.
-                Atom::Number(0) if lows.len() > 1 => {}
+                Atom::Number(0) if lows.len() > 1 => targets.may_be_null = true,
                 _ => targets.unknown = true,
             }
         }

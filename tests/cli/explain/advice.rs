@@ -32,6 +32,7 @@ struct Remarks {
 /// A kernel before and after its verdict was followed.
 #[derive(Debug)]
 struct Trial {
+    #[expect(dead_code, reason = "a failure prints it")]
     label: String,
     verdict: Value,
     before: Remarks,
@@ -135,15 +136,7 @@ impl Batch {
             .iter()
             .zip(explained)
             .map(|(Seeded { name, .. }, mut found)| Trial {
-                label: format!(
-                    "{} {} {:?} {name} {} {} {}",
-                    self.compiler,
-                    self.gpu,
-                    self.threads,
-                    found["required"],
-                    found["why"]["occupancy"]["steps"][0]["ways"][0]["items"][0]["pressure"],
-                    named(&reported, name)["required"]
-                ),
+                label: format!("{name} by {} for {}", self.compiler, self.gpu),
                 verdict: found["why"]["occupancy"]["verdict"].take(),
                 before: before[name],
                 after: after[name],
@@ -169,64 +162,80 @@ impl Trial {
     }
 }
 
-fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Option<Vec<Trial>> {
-    let batches =
-        seeds.map(|seed| Batch::new(seed, 16, &[256, 256, 512, 1024], 32..112).follow(kinds));
-    Some(
-        batches
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .collect(),
-    )
+/// The trials of some seeds, on two threads.
+fn trials(
+    seeds: Range<u64>,
+    follow: impl Fn(u64) -> Option<Vec<Trial>> + Sync,
+) -> Option<Vec<Trial>> {
+    let half = |first| Vec::from_iter(seeds.clone().skip(first).step_by(2).map(&follow));
+    let (even, odd) = std::thread::scope(|scope| {
+        let odd = scope.spawn(|| half(1));
+        (half(0), odd.join().unwrap())
+    });
+    let batches: Option<Vec<_>> = even.into_iter().chain(odd).collect();
+    Some(batches?.into_iter().flatten().collect())
 }
 
-fn against_spills(seeds: Range<u64>) -> Option<Vec<Trial>> {
-    let batches = seeds.map(|seed| {
-        Batch::new(seed, 3, &[768, 1024, 1024], 110..260)
-            .follow(&["lower-launch-bound", "lower-waves"])
-    });
-    Some(
-        batches
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .collect(),
-    )
+fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Option<Vec<Trial>> {
+    trials(seeds, |seed| {
+        Batch::new(seed, 16, &[256, 256, 512, 1024], 32..112).follow(kinds)
+    })
 }
 
 #[test]
-#[ignore = "takes minutes"]
-fn explore() {
-    let range = std::env::var("SEEDS").unwrap();
-    let [a, b, what] = Vec::from_iter(range.split(' ').map(|n| n.parse::<u64>().unwrap()))[..]
-    else {
-        panic!()
+fn what_fits_gains_its_wave_and_seldom_spills() {
+    let Some(trials) = for_a_wave(0..32, &["fits"]) else {
+        return;
     };
-    for seed in a..b {
-        let trials = if what == 0 {
-            for_a_wave(
-                seed..seed + 1,
-                &["fits", "may-fit", "will-probably-spill", "unknown"],
-            )
-        } else {
-            against_spills(seed..seed + 1)
-        };
-        for t in trials.unwrap() {
-            println!(
-                "{} gained={} has={} newspill={} ends={} seed={seed} {} {} {:?} {:?} {}->{}",
-                t.verdict["kind"],
-                t.gained_its_wave(),
-                t.has_its_waves(),
-                t.has_new_spills(),
-                t.verdict["ends_spills"],
-                t.verdict["source"],
-                t.label,
-                t.before,
-                t.after,
-                t.launched_before,
-                t.launched_after
-            );
-        }
+    assert!(trials.len() >= 10, "only {} kernels fit", trials.len());
+    for trial in &trials {
+        assert!(trial.gained_its_wave(), "{trial:#?}");
     }
+    let spilling = Vec::from_iter(trials.iter().filter(|trial| trial.has_new_spills()));
+    assert!(
+        10 * spilling.len() <= trials.len(),
+        "of {}: {spilling:#?}",
+        trials.len()
+    );
+}
+
+#[test]
+fn a_lower_launch_bound_ends_the_spills_where_it_says_so() {
+    let follow =
+        |seed| Batch::new(seed, 3, &[768, 1024, 1024], 110..260).follow(&["lower-launch-bound"]);
+    let Some(trials) = trials(0..8, follow) else {
+        return;
+    };
+    let (ending, easing): (Vec<_>, Vec<_>) = trials
+        .iter()
+        .partition(|trial| trial.verdict["ends_spills"] == true);
+    assert!(!ending.is_empty() && !easing.is_empty());
+    for trial in &trials {
+        assert!(
+            trial.has_its_waves() && trial.after.spilled_vgprs < trial.before.spilled_vgprs,
+            "{trial:#?}"
+        );
+    }
+    for trial in ending {
+        assert_eq!(trial.after.spilled_vgprs, 0, "{trial:#?}");
+    }
+}
+
+/// The figures of `docs/why.md`.
+#[test]
+#[ignore = "takes minutes"]
+fn how_often_each_verdict_spills() {
+    let kinds = ["fits", "may-fit", "will-probably-spill"];
+    let trials = for_a_wave(1000..1160, &kinds).unwrap();
+    let shares = kinds.map(|kind| {
+        let given = Vec::from_iter(trials.iter().filter(|trial| trial.verdict["kind"] == kind));
+        let count = |holds: fn(&Trial) -> bool| given.iter().filter(|trial| holds(trial)).count();
+        let (gained, spilled) = (count(Trial::gained_its_wave), count(Trial::has_new_spills));
+        println!(
+            "{kind}: {} kernels, {gained} gained the wave, {spilled} spilled",
+            given.len()
+        );
+        spilled as f64 / given.len() as f64
+    });
+    assert!(shares.is_sorted() && shares[0] <= 0.1, "{shares:?}");
 }

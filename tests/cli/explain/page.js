@@ -176,7 +176,7 @@ async function followsTheKeys(page) {
       const problems = [];
       page.on("pageerror", (error) => problems.push(error.message));
       page.on("console", (message) => problems.push(message.text()));
-      page.on("request", (request) => /^file:.*\.html(#|$)/.test(request.url()) || problems.push(request.url()));
+      page.on("request", (request) => /^data:|^file:.*\.html(#|$)/.test(request.url()) || problems.push(request.url()));
       await steps(page).finally(() => assert.deepEqual(problems, []));
       await page.close();
     }

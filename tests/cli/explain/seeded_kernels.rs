@@ -40,8 +40,10 @@ pub struct Seeded {
 impl Seeded {
     /// A kernel that carries about so many `registers` round a loop, and needs more inside it.
     pub fn new(name: String, bound: u64, registers: u32, gpu: &str, random: &mut Rng) -> Self {
+        // Most kernels compute in 32 bits, and the others mix all widths.
+        let types = &TYPES[..if random.u32(..3) == 0 { TYPES.len() } else { 2 }];
         let palette =
-            Vec::from_iter((0..random.usize(1..=4)).map(|_| TYPES[random.usize(..TYPES.len())]));
+            Vec::from_iter((0..random.usize(1..=4)).map(|_| types[random.usize(..types.len())]));
         let (mut values, mut taken) = (Vec::new(), 0);
         while taken < registers {
             let (name, width) = palette[random.usize(..palette.len())];

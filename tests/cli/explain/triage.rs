@@ -18,7 +18,7 @@ fn write_library(sandbox: &Sandbox, gpu: &str) {
         let vgprs = if number % 10 == 7 { 200 } else { 20 };
         let frame = if number % 3 == 0 { 16 + 4 * number } else { 0 };
         let kernel =
-            json!({"kernel": true, "vgprs": vgprs, "frame": frame, "max_workgroup_size": 256});
+            json!({"kernel": true, "vgprs": vgprs, "frame": frame, "workgroup_size": 256});
         functions.insert(instance("gemm", number), kernel);
     }
     let visit = instance("visit", 0);
