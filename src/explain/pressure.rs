@@ -79,7 +79,7 @@ fn summarise(profile: Profile) -> Pressure {
         packed: packed.vgprs,
         peak_of_each: profile.peak,
         packed_of_each: packed,
-        tuple_vgprs: profile.tuple_vgprs,
+        spare_vgprs: profile.spare_vgprs,
         instructions: points.len(),
         profile: (0..stretches).map(peak_of).collect(),
         approximate: !profile.caveats.is_empty(),

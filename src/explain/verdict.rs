@@ -11,15 +11,15 @@ use crate::report::CodeObject;
 use crate::report::why::{Node, Occupancy, Pressure, Resource, Step, Verdict, VerdictKind};
 use crate::target::Demand;
 
-/// LLVM's allocator leaves holes between tuples that the estimate does not. Of seeded kernels that
-/// packed into their limit, half spilled, and almost none with a spare VGPR for so many in tuples.
-const TUPLE_VGPRS_PER_SPARE: u32 = 3;
+/// A compiler that misses a wave by no more than so many VGPRs was, as a rule, aiming for it. Of seeded
+/// kernels that packed with room to spare, four in ten of these spilled, and hardly any of the others.
+const NEAR_MISS: u32 = 3;
 
 /// What the estimates say of one step, or of several. The worst of them decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Outlook {
     Packs,
-    /// It packs, but without the room that a compiler needs to place its tuples.
+    /// It packs, but without the spare room that a compiler needs, or its compiler has tried already.
     Barely,
     /// No more values are live than the limit, but the estimate does not get them into it.
     Tight,
@@ -132,9 +132,7 @@ impl Case<'_> {
             Outlook::Barely => (
                 VerdictKind::MayFit,
                 "may fit:",
-                Some(
-                    "it packs with little to spare for its 64-bit and vector values; about half of such kernels spill",
-                ),
+                Some("it packs, but so near the limit a compiler often spills a little"),
             ),
             Outlook::Tight => (
                 VerdictKind::WillProbablySpill,
@@ -200,14 +198,16 @@ impl Case<'_> {
             total <= step.limit
         };
         let mut with_spare = pressure.packed_of_each;
-        with_spare.vgprs += pressure.tuple_vgprs.div_ceil(TUPLE_VGPRS_PER_SPARE);
+        with_spare.vgprs += pressure.spare_vgprs;
+        let is_near_miss =
+            step.resource == Resource::Vgprs && step.required <= step.limit + NEAR_MISS;
         if !fits(pressure.peak_of_each) {
             Outlook::Spills
         } else if !fits(pressure.packed_of_each) {
             Outlook::Tight
         } else if pressure.approximate {
             Outlook::Unknown
-        } else if !fits(with_spare) {
+        } else if !fits(with_spare) || is_near_miss {
             Outlook::Barely
         } else {
             Outlook::Packs

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Counts;
-use super::intervals::Interval;
+use super::code::Code;
+use super::intervals::{Interval, Intervals};
+use crate::isa::Op;
 
 /// The times at which one register is taken.
 #[derive(Clone, Default)]
@@ -80,4 +82,21 @@ pub(super) fn estimate(intervals: &[Interval]) -> Counts {
         }
     }
     counts
+}
+
+/// The VGPRs beyond the estimate that LLVM needs to be safe from spills. It leaves holes between
+/// tuples, and wins registers back mostly by splitting live ranges at branches. The ratios come from
+/// recompiled kernels: half of those that merely packed into their limit spilled.
+pub(super) fn spare_vgprs(code: &Code, intervals: &Intervals, estimate: Counts) -> u32 {
+    const TUPLE_VGPRS_PER_SPARE: u32 = 3;
+    const VGPRS_PER_SPARE_WITH_FEW_BRANCHES: u32 = 16;
+    const FEW_BRANCHES: usize = 3;
+    let instructions = code.flow.instructions.iter();
+    let branches = instructions.filter(|at| at.instruction.op() == Op::BranchIf);
+    let for_straight_code = if branches.count() <= FEW_BRANCHES {
+        estimate.vgprs.div_ceil(VGPRS_PER_SPARE_WITH_FEW_BRANCHES)
+    } else {
+        0
+    };
+    intervals.peak_of_tuples().div_ceil(TUPLE_VGPRS_PER_SPARE) + for_straight_code
 }

@@ -81,7 +81,7 @@ impl<'i> Profiler<'i> {
         let intervals = Intervals::new(&code, &values, self.image.target);
         let greedy = greedy::estimate(&intervals.all);
 
-        let tuple_vgprs = intervals.peak_of_tuples();
+        let spare_vgprs = greedy::spare_vgprs(&code, &intervals, greedy);
         let (kept, dropped): (Vec<_>, Vec<_>) = chains::find(&code, &values)
             .into_iter()
             .partition(|(chain, _)| chain.state != ChainState::Incompatible);
@@ -107,7 +107,7 @@ impl<'i> Profiler<'i> {
             peak,
             greedy,
             hinted,
-            tuple_vgprs,
+            spare_vgprs,
             maxima: maxima(&code, &ends, &track.points, peak),
             mfma_chains,
             dropped_mfma_chains: dropped.into_iter().map(|(chain, _)| chain).collect(),

@@ -46,9 +46,9 @@ pub struct Profile {
     pub greedy: Counts,
     /// The same, with each matrix chain hinted to one place.
     pub hinted: Counts,
-    /// The most VGPRs that hold parts of tuples at one time.
+    /// The VGPRs beyond `greedy` that a compiler is likely to need.
     #[serde(skip)]
-    pub(crate) tuple_vgprs: u32,
+    pub(crate) spare_vgprs: u32,
     /// Where each file that is used first reaches its peak.
     pub maxima: Vec<Maximum>,
     /// The MFMA and WMMA chains that fit one register class.

@@ -50,9 +50,9 @@ pub(crate) struct Pressure {
     pub peak_of_each: Counts,
     #[serde(skip)]
     pub packed_of_each: Counts,
-    /// The most VGPRs that hold parts of tuples at one time.
+    /// The VGPRs beyond `packed` that a compiler is likely to need.
     #[serde(skip)]
-    pub tuple_vgprs: u32,
+    pub spare_vgprs: u32,
     pub instructions: usize,
     /// The peak within each of some equal stretches of the code.
     pub profile: Vec<u32>,

@@ -17,8 +17,7 @@ fn write_library(sandbox: &Sandbox, gpu: &str) {
     for number in 0..120 {
         let vgprs = if number % 10 == 7 { 200 } else { 20 };
         let frame = if number % 3 == 0 { 16 + 4 * number } else { 0 };
-        let kernel =
-            json!({"kernel": true, "vgprs": vgprs, "frame": frame, "workgroup_size": 256});
+        let kernel = json!({"kernel": true, "vgprs": vgprs, "frame": frame, "workgroup_size": 256});
         functions.insert(instance("gemm", number), kernel);
     }
     let visit = instance("visit", 0);
@@ -145,6 +144,9 @@ fn rows_fit_the_terminal() {
         let inner = format!("stty cols {columns} rows 50; NO_COLOR=1 '{kdlink}' report {files}");
         let output = script.args(["-qec", &inner, "/dev/null"]).output().unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
-        assert!((columns - 20..=columns).contains(&widest(&text)), "{text}");
+        assert!(
+            (columns - 20..=columns).contains(&widest(&text)),
+            "{text}"
+        );
     }
 }
