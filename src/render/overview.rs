@@ -82,13 +82,12 @@ fn tallies(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             tally.spill.into(),
             tally.use_scratch.into(),
             tally.recurse.into(),
-            tally.have_few_waves.into(),
-            format!("{} or fewer", tally.few).into(),
+            format!("{} (<={})", tally.have_few_waves, tally.few).into(),
         ]
     });
     let [a, b, c, d, e] =
         ["kernels", "spill", "scratch", "recurse", "few waves"].map(|title| (title, Right));
-    table::write(out, [("GPU", Left), a, b, c, d, e, ("few is", Left)], rows)
+    table::write(out, [("GPU", Left), a, b, c, d, e], rows)
 }
 
 /// The instances of one template, on all GPUs.

@@ -144,9 +144,6 @@ fn rows_fit_the_terminal() {
         let inner = format!("stty cols {columns} rows 50; NO_COLOR=1 '{kdlink}' report {files}");
         let output = script.args(["-qec", &inner, "/dev/null"]).output().unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
-        assert!(
-            (columns - 20..=columns).contains(&widest(&text)),
-            "{text}"
-        );
+        assert!((columns - 20..=columns).contains(&widest(&text)), "{text}");
     }
 }
