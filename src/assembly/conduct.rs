@@ -167,7 +167,12 @@ pub(super) fn trap_for_variable(items: &[Statement], is_target: impl Fn(usize) -
         if after_return && is_abort || after_trap && uses_lds() {
             return LdsTrap::Evident;
         }
-        if after_trap && (is_call(mnemonic) || is_jump(mnemonic) || mnemonic.starts_with("flat_")) {
+        if after_trap
+            && (is_call(mnemonic)
+                || is_jump(mnemonic)
+                || mnemonic.starts_with("flat_")
+                || LdsTrap::is_shown_by(mnemonic))
+        {
             found = LdsTrap::Possible;
         }
         after_return = is_jump(mnemonic);

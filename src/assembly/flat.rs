@@ -27,12 +27,13 @@ pub(crate) struct Constant<'a> {
 }
 
 impl<'a> Assembly<'a> {
-    /// For each file, the symbols that have a value, in its order. `solved` may be left out where
-    /// there are no calls and there is no manifest.
-    pub fn constants(
+    /// Passes each symbol that has a value to `visit` with its file, in order. `solved` may be left out
+    /// where there are no calls and there is no manifest.
+    pub fn for_each_constant(
         &self,
         solved: Option<(&Links, &Program, &Solution)>,
-    ) -> Result<Vec<Vec<Constant<'a>>>> {
+        mut visit: impl FnMut(usize, Constant<'a>),
+    ) -> Result<()> {
         let mut fixed = self.module_maxima(solved.map(|(_, program, _)| program));
         let mut own_parts = FxHashMap::default();
         let mut lower_bounds: FxHashSet<_> =
@@ -53,8 +54,7 @@ impl<'a> Assembly<'a> {
             .transpose()?;
         let solved = again.as_ref().unwrap_or(&self.written);
 
-        let of_file = |file: usize| {
-            let listing = self.files[file];
+        for (file, listing) in self.files.iter().enumerate() {
             let own = self.symbol(file, 0)..self.symbol(file, listing.assignments.len());
             let constant = |(index, assignment): (usize, &super::listing::Assignment<'a>)| {
                 let symbol = self.symbol(file, index);
@@ -75,9 +75,11 @@ impl<'a> Assembly<'a> {
                 })
             };
             let assignments = listing.assignments.iter().enumerate();
-            assignments.filter_map(constant).collect()
-        };
-        Ok((0..self.files.len()).map(of_file).collect())
+            assignments
+                .filter_map(constant)
+                .for_each(|constant| visit(file, constant));
+        }
+        Ok(())
     }
 
     /// Whether a function's symbols take the solver's figures. With no code, they normally keep the

@@ -76,6 +76,10 @@ impl<'a> Assembly<'a> {
         symbols::join(files, target)
     }
 
+    pub fn into_files(self) -> Vec<&'a Listing<'a>> {
+        self.files
+    }
+
     /// Whether there is more to it than symbols: code, or stack that recurses.
     pub fn has_calls(&self) -> bool {
         let has_code = |file: &&Listing| !file.items.is_empty() || !file.descriptors.is_empty();

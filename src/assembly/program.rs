@@ -16,7 +16,7 @@ use crate::names::{printable, readable};
 use crate::program::modes::ScratchEvidence;
 use crate::program::{
     CompilationId, Definition, Figure, Function, FunctionId, LdsTrap, Modes, Program, Source,
-    Topic, Unit, UnitId, modes,
+    TableId, Topic, Unit, UnitId, modes,
 };
 use crate::target::Target;
 
@@ -112,6 +112,8 @@ struct ProgramBuilder<'r, 'a> {
     undefined: FxHashMap<&'a str, FunctionId>,
     /// The names whose addresses instructions take, each with its file.
     taken: Vec<(usize, &'a str)>,
+    /// By their first statement.
+    tables: FxHashMap<*const Statement<'a>, TableId>,
 }
 
 impl<'r, 'a> ProgramBuilder<'r, 'a> {
@@ -155,6 +157,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             owners,
             undefined: FxHashMap::default(),
             taken: Vec::new(),
+            tables: FxHashMap::default(),
         }
     }
 
@@ -206,8 +209,11 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
                         .iter()
                         .skip(1)
                         .take_while(|it| matches!(it, Statement::Datum(_)));
-                    let targets = functions_in(self.scope, file, table);
-                    self.program[id].table_targets.extend(targets);
+                    let table = *self.tables.entry(items.as_ptr()).or_insert_with(|| {
+                        self.program
+                            .add_table(Vec::from_iter(functions_in(self.scope, file, table)))
+                    });
+                    self.program[id].tables.push(table);
                 }
                 _ => {}
             }

@@ -35,6 +35,7 @@ pub(super) fn join<'a>(
         }
     }
     resolver.require_defined()?;
+    drop((resolver.scopes, resolver.shared));
     for (quantity, terms) in resolver.helpers {
         system.define(quantity, terms);
     }

@@ -19,8 +19,11 @@ fn flatten(bytes: &[u8]) -> Option<usize> {
     let assembly = Assembly::new(vec![&listing], Some(target)).ok()?;
     let (program, links) = assembly.to_program(target).ok()?;
     let solution = Solution::new(&program, CallGraph::possible(&program));
-    let constants = assembly.constants(Some((&links, &program, &solution)));
-    Some(constants.ok()?[0].len())
+    let mut count = 0;
+    assembly
+        .for_each_constant(Some((&links, &program, &solution)), |_, _| count += 1)
+        .ok()?;
+    Some(count)
 }
 
 #[test]

@@ -23,8 +23,8 @@ pub(crate) type Span = Range<usize>;
 
 pub(crate) struct Source {
     pub name: String,
-    /// Without a byte-order mark, which the assembler would refuse.
-    pub original: Vec<u8>,
+    /// `None` where it is the same as `text`.
+    original: Option<Vec<u8>>,
     pub(super) text: String,
     line_ends: OnceLock<Vec<usize>>,
 }
@@ -35,18 +35,27 @@ impl Source {
             let cause = format!("assembly may have at most {} GiB", MAX_BYTES >> 30);
             return Err(AssemblyError::unreadable(name, cause));
         }
-        let original = without_mark(bytes).to_vec();
-        let mut text = String::with_capacity(original.len());
-        for chunk in blank_comments(original.clone()).utf8_chunks() {
-            text.push_str(chunk.valid());
-            text.extend(chunk.invalid().iter().map(|_| '?'));
-        }
+        let original = without_mark(bytes);
+        let text = String::from_utf8(blank_comments(original.to_vec())).unwrap_or_else(|error| {
+            let mut text = String::with_capacity(original.len());
+            for chunk in error.as_bytes().utf8_chunks() {
+                text.push_str(chunk.valid());
+                text.extend(chunk.invalid().iter().map(|_| '?'));
+            }
+            text
+        });
+        let original = (text.as_bytes() != original).then(|| original.to_vec());
         Ok(Self {
             name,
             original,
             text,
             line_ends: OnceLock::new(),
         })
+    }
+
+    /// The file without a byte-order mark, which the assembler would refuse.
+    pub fn original(&self) -> &[u8] {
+        self.original.as_deref().unwrap_or(self.text.as_bytes())
     }
 
     pub(super) fn statements(&self) -> impl Iterator<Item = &str> {
@@ -84,12 +93,12 @@ impl Source {
     }
 
     pub fn is_marked_at_least(&self, value: &Span) -> bool {
-        self.original[value.end..].starts_with(AT_LEAST_COMMENT.as_bytes())
+        self.original()[value.end..].starts_with(AT_LEAST_COMMENT.as_bytes())
     }
 
     /// The [`OWN_COMMENT`] that follows a value: its length, and its figure.
     pub fn own_comment(&self, value: &Span) -> Option<(usize, u32)> {
-        let rest = self.original[value.end..].strip_prefix(OWN_COMMENT.as_bytes())?;
+        let rest = self.original()[value.end..].strip_prefix(OWN_COMMENT.as_bytes())?;
         let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let own = str::from_utf8(&rest[..digits]).ok()?.parse().ok()?;
         Some((OWN_COMMENT.len() + digits, own))
@@ -127,6 +136,10 @@ fn blank_comments(mut bytes: Vec<u8>) -> Vec<u8> {
 fn blank_line(line: &mut [u8], mut in_comment: bool) -> bool {
     if !in_comment && line.trim_ascii_start().starts_with(b"#") {
         line.fill(b' ');
+    }
+    let has_no_comment = !in_comment && memchr::memchr2(b';', b'/', line).is_none();
+    if has_no_comment {
+        return false;
     }
     let (mut at, mut in_string) = (0, false);
     while at < line.len() {

@@ -1,16 +1,16 @@
 //! Budgets: what a team asks of its kernels beyond being right.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
+use super::chain::Searches;
 use super::fault::{Breach, CallChain, Problem};
 use super::{Case, Fault};
 use crate::manifest::{self, Manifest};
-use crate::names;
+use crate::names::{self, PatternSet};
 use crate::plan::{Analysis, Policy, Resource};
 use crate::program::{FunctionId, Remark, Topic};
 use crate::target::{Limiter, Target};
@@ -37,6 +37,8 @@ pub struct Budget {
 pub(crate) struct Budgets {
     path: String,
     entries: Vec<(manifest::BudgetEntry, AtomicBool)>,
+    /// One for each of `entries`.
+    patterns: PatternSet,
     /// The kernels that a pattern turned down, for the message if it accepts none.
     others: Mutex<BTreeSet<String>>,
     /// The GPUs of the programs seen. A budget for another GPU is not idle, but waits for another run.
@@ -52,14 +54,31 @@ impl Budgets {
         Self {
             path: names::printable(&manifest.path).into_owned(),
             entries: entries.collect(),
+            patterns: PatternSet::new(manifest.budgets.iter().map(|entry| entry.kernels.clone())),
             others: Mutex::default(),
             gpus: Mutex::default(),
         }
     }
 
     pub fn enforce(&self, analysis: &Analysis) -> Vec<Fault> {
-        let (mut faults, effort) = (Vec::new(), Cell::new(usize::MAX));
-        for (entry, matched) in &self.entries {
+        if self.entries.is_empty() {
+            return Vec::new();
+        }
+        let searches = Searches::new(analysis);
+        let mut judged = Vec::new();
+        for case in Case::all(analysis, &searches) {
+            let applying = self.applying_to(case);
+            let is_overridden = self.has_override(&applying);
+            for index in applying {
+                let (entry, matched) = &self.entries[index];
+                matched.store(true, Relaxed);
+                judged.extend((entry.overrides || !is_overridden).then_some((index, case)));
+            }
+        }
+        judged.sort_by_key(|&(index, _)| index);
+        let mut faults = Vec::new();
+        for (index, case) in judged {
+            let (entry, _) = &self.entries[index];
             let budget = Budget {
                 max_vgprs: entry.max_vgprs,
                 max_sgprs: entry.max_sgprs,
@@ -68,13 +87,7 @@ impl Budgets {
                 max_spills: entry.max_spills,
                 min_occupancy: entry.min_occupancy,
             };
-            let origin = format!("{}:{}", self.path, entry.line);
-            for case in Case::all(analysis, &effort).filter(|&case| applies(entry, case)) {
-                matched.store(true, Relaxed);
-                if entry.overrides || !self.is_overridden(case) {
-                    faults.extend(budget.judge(&origin, case));
-                }
-            }
+            faults.extend(budget.judge(&format!("{}:{}", self.path, entry.line), case));
         }
         if let Ok(mut gpus) = self.gpus.lock() {
             gpus.insert(analysis.program.target);
@@ -93,18 +106,29 @@ impl Budgets {
 
     /// Holds every selected kernel to a budget that the caller asked for by flags.
     pub fn enforce_general(&self, budget: Budget, analysis: &Analysis) -> Vec<Fault> {
-        let effort = Cell::new(usize::MAX);
-        let cases = Case::all(analysis, &effort)
-            .filter(|&case| budget != Budget::default() && !self.is_overridden(case));
+        if budget == Budget::default() {
+            return Vec::new();
+        }
+        let searches = Searches::new(analysis);
+        let cases = Case::all(analysis, &searches)
+            .filter(|&case| !self.has_override(&self.applying_to(case)));
         cases
             .flat_map(|case| budget.judge("the command line", case))
             .collect()
     }
 
-    fn is_overridden(&self, case: Case) -> bool {
-        self.entries
-            .iter()
-            .any(|(entry, _)| entry.overrides && applies(entry, case))
+    /// Indices into `entries`.
+    fn applying_to(&self, case: Case) -> Vec<usize> {
+        let mut matching = self.patterns.matching(&case.kernel.name);
+        matching.retain(|&index| {
+            let wanted = self.entries[index].0.target;
+            wanted.is_none_or(|gpu| case.program.target.matches(&gpu.to_string()))
+        });
+        matching
+    }
+
+    fn has_override(&self, entries: &[usize]) -> bool {
+        entries.iter().any(|&index| self.entries[index].0.overrides)
     }
 
     /// A warning for each budget that guards nothing, once every program has been seen.
@@ -114,12 +138,13 @@ impl Budgets {
             .lock()
             .map(|others| others.clone())
             .unwrap_or_default();
-        let warning = |entry: &manifest::BudgetEntry| {
+        let warning = |(index, entry): (usize, &manifest::BudgetEntry)| {
             let pattern = &entry.kernels.text;
-            let nearest = names::nearest(
-                pattern,
-                others.iter().flat_map(|name| names::spellings(name)),
-            );
+            let candidates = others
+                .iter()
+                .take_while(|_| index < names::MOST_SUGGESTIONS);
+            let nearest =
+                names::nearest(pattern, candidates.flat_map(|name| names::spellings(name)));
             let hint =
                 nearest.map(|name| format!("; the nearest is `{}`", names::printable(&name)));
             let message = format!(
@@ -137,7 +162,7 @@ impl Budgets {
                 message,
             }
         };
-        self.idle().map(warning).collect()
+        self.idle().enumerate().map(warning).collect()
     }
 
     fn idle(&self) -> impl Iterator<Item = &manifest::BudgetEntry> {
@@ -153,13 +178,6 @@ impl Budgets {
         idle.map(|(entry, _)| entry)
             .filter(move |entry| entry.target.is_none_or(has_met))
     }
-}
-
-fn applies(entry: &manifest::BudgetEntry, case: Case) -> bool {
-    entry
-        .target
-        .is_none_or(|gpu| case.program.target.matches(&gpu.to_string()))
-        && entry.kernels.matches(&case.kernel.name)
 }
 
 /// A limit that is broken, with the chains to the functions that are responsible.

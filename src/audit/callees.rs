@@ -1,6 +1,7 @@
 //! What a kernel owes its callees besides sizes: their wave size, kind of scratch access, execution
 //! modes and hidden arguments.
 
+use super::chain::Sought;
 use super::fault::{HiddenTrouble, Problem};
 use super::{Case, Fault};
 use crate::elf::hidden::HiddenSet;
@@ -38,7 +39,7 @@ fn scratch_access(case: Case) -> Option<Fault> {
 fn lacking(case: Case, among: Modes) -> impl Iterator<Item = Fault> {
     let lacking = case.usage().assumes.without(case.kernel.modes) & among;
     lacking.described().filter_map(move |(mode, ..)| {
-        let callee = case.nearest(|function| function.assumes.meets(mode))?;
+        let callee = case.nearest(Sought::Assuming(mode))?;
         Some(case.fault(Problem::LacksMode { mode, callee }))
     })
 }

@@ -1,16 +1,81 @@
 //! Finds the chains of calls that a fault shows.
 
+use std::cell::{Cell, RefCell};
+
+use petgraph::Direction::Incoming;
+use rustc_hash::FxHashMap;
+
 use super::Case;
 use super::fault::{Blame, CallChain, Counted, Culprit};
 use crate::elf::hidden::HiddenSet;
-use crate::graph::{CallGraph, Node};
-use crate::program::{Function, FunctionId};
+use crate::graph::{CallGraph, Node, Reach};
+use crate::plan::Analysis;
+use crate::program::{CompilationId, Function, FunctionId, LdsTrap, Modes, UnitId, VariableId};
 use crate::solve::Peak;
 
-/// Each chain is a search of the graph. So that many kernels over a deep graph do not take
-/// quadratic time, chains show only their ends once this many nodes have been visited.
-pub(super) fn effort_for(graph: &CallGraph) -> usize {
-    (1 << 18) + 64 * graph.edges.node_count()
+/// Each chain is a search of the graph. So that many kernels over a large graph do not take quadratic
+/// time, chains show only their ends once the effort is spent, and searches are then shared.
+pub(super) struct Searches {
+    /// How many more nodes and calls may be visited.
+    effort: Cell<usize>,
+    /// By graph and by what is sought: for each node, the nearest such function.
+    nearest: RefCell<FxHashMap<(*const CallGraph, Sought), NearestTo>>,
+    pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
+    pub(super) has_declared_depths: bool,
+}
+
+type NearestTo = FxHashMap<Node, FunctionId>;
+
+/// A graph, and a kernel's unit, edges and direct calls. Kernels that agree in these reach the same.
+pub(super) type KernelView = (*const CallGraph, Option<UnitId>, Vec<Node>, Vec<FunctionId>);
+
+/// A kind of function that a fault points to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Sought {
+    Assuming(Modes),
+    Reading(HiddenSet),
+    MaybeReading,
+    BakedLdsOf(Option<UnitId>),
+    /// What would show that a compiler missed some LDS.
+    MissedLds {
+        kernel_has_none: bool,
+    },
+    /// A trap for LDS that a kernel of this compilation and unit did not see, and is not refused for.
+    UnseenTrap(Option<CompilationId>, Option<UnitId>),
+    User(VariableId),
+}
+
+impl Sought {
+    pub(super) fn is(self, function: &Function) -> bool {
+        match self {
+            Self::Assuming(mode) => function.assumes.meets(mode),
+            Self::Reading(arguments) => function.hidden_reads.evident.meets(arguments),
+            Self::MaybeReading => function.hidden_reads.may_read_any,
+            Self::BakedLdsOf(unit) => function.has_baked_lds && function.unit == unit,
+            Self::MissedLds { kernel_has_none } => {
+                function.lds_trap == LdsTrap::Evident || kernel_has_none && function.has_baked_lds
+            }
+            Self::UnseenTrap(compilation, unit) => {
+                let is_foreign =
+                    function.compilation.is_none() || function.compilation != compilation;
+                let is_refused = function.has_baked_lds && function.unit != unit;
+                function.lds_trap != LdsTrap::None && is_foreign && !is_refused
+            }
+            Self::User(variable) => function.variables.contains(&variable),
+        }
+    }
+}
+
+impl Searches {
+    pub(super) fn new(analysis: &Analysis) -> Self {
+        let mut functions = analysis.program.functions.iter();
+        Self {
+            effort: Cell::new((1 << 18) + 64 * analysis.solution.graph.edges.node_count()),
+            nearest: RefCell::default(),
+            foreign_lds: RefCell::default(),
+            has_declared_depths: functions.any(|function| function.recursion_depth.is_some()),
+        }
+    }
 }
 
 impl CallChain {
@@ -21,15 +86,18 @@ impl CallChain {
 
 impl Case<'_> {
     pub(super) fn chain_to(&self, function: FunctionId) -> CallChain {
-        if self.effort.get() == 0 {
+        if self.searches.effort.get() == 0 {
             return self.ends_of_chain(Some(function));
         }
+        CallChain::along(&self.solution.graph, &self.search(|id| id == function))
+    }
+
+    fn search(&self, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<Node> {
         let graph = &self.solution.graph;
-        let chain = graph.chain_until(self.kernel.function.into(), |node| {
-            self.spend(1);
-            node == function.into()
-        });
-        CallChain::along(graph, &chain)
+        let next = |node| graph.edges.neighbors(node).inspect(|_| self.spend(1));
+        Reach::chain_until(self.kernel.function.into(), next, |node| {
+            graph.function(node).is_some_and(&is_wanted)
+        })
     }
 
     pub(super) fn culprit(&self, function: FunctionId) -> Culprit {
@@ -39,25 +107,48 @@ impl Case<'_> {
         }
     }
 
-    /// The nearest function below the kernel that is `wanted`.
-    pub(super) fn nearest(&self, wanted: impl Fn(&Function) -> bool) -> Option<Culprit> {
+    /// The nearest such function below the kernel.
+    pub(super) fn nearest(&self, sought: Sought) -> Option<Culprit> {
         let graph = &self.solution.graph;
-        let is_wanted = |node| {
-            graph
-                .function(node)
-                .is_some_and(|id| wanted(&self.program[id]))
-        };
-        let chain = graph.chain_until(self.kernel.function.into(), is_wanted);
+        if self.searches.effort.get() == 0 {
+            let mut known = self.searches.nearest.borrow_mut();
+            let nearest = known
+                .entry((graph, sought))
+                .or_insert_with(|| self.nearest_to_all(sought));
+            return Some(self.culprit(*nearest.get(&self.kernel.function.into())?));
+        }
+        let chain = self.search(|id| sought.is(&self.program[id]));
         Some(Culprit {
             function: graph.function(*chain.last()?)?,
             chain: CallChain::along(graph, &chain),
         })
     }
 
+    fn nearest_to_all(&self, sought: Sought) -> NearestTo {
+        let graph = &self.solution.graph;
+        let found = self
+            .program
+            .iter()
+            .filter(|(_, function)| sought.is(function));
+        let callers = Reach::new(found.map(|(id, _)| id.into()), |node| {
+            graph.edges.neighbors_directed(node, Incoming)
+        });
+        let mut nearest = NearestTo::default();
+        for &node in &callers.nodes {
+            let inherited = callers.before(node).map(|callee| nearest[&callee]);
+            nearest.extend(
+                inherited
+                    .or(graph.function(node))
+                    .map(|function| (node, function)),
+            );
+        }
+        nearest
+    }
+
     /// A function that reads one of these hidden arguments, or else one that may.
     pub(super) fn reader_of(&self, arguments: HiddenSet) -> Option<Culprit> {
-        self.nearest(|function| function.hidden_reads.evident.meets(arguments))
-            .or_else(|| self.nearest(|function| function.hidden_reads.may_read_any))
+        self.nearest(Sought::Reading(arguments))
+            .or_else(|| self.nearest(Sought::MaybeReading))
     }
 
     pub(super) fn blame(&self, peak: Peak, of: Counted) -> Option<Blame> {
@@ -69,7 +160,7 @@ impl Case<'_> {
     }
 
     pub(super) fn blame_stack(&self) -> Blame {
-        let chain = if self.effort.get() == 0 {
+        let chain = if self.searches.effort.get() == 0 {
             self.ends_of_chain(self.usage().stack.largest_frame.set_by)
         } else {
             let chain = self.solution.deepest_chain(self.kernel.function.into());
@@ -92,6 +183,8 @@ impl Case<'_> {
     }
 
     fn spend(&self, nodes: usize) {
-        self.effort.set(self.effort.get().saturating_sub(nodes));
+        self.searches
+            .effort
+            .set(self.searches.effort.get().saturating_sub(nodes));
     }
 }

@@ -1,19 +1,31 @@
 //! LDS addresses that a compiler chose for its own kernels, and that other kernels meet.
 
+use super::chain::Sought;
 use super::fault::Problem;
 use super::limits::lds_variables;
 use super::{Case, Fault};
 use crate::graph::{Node, Reach};
-use crate::program::{Function, LdsTrap};
+use crate::program::{Function, FunctionId};
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
 /// functions, nor for its own that are reached only by way of another object, or of a pointer that
 /// only another object has.
 pub(super) fn foreign(case: Case) -> Option<Fault> {
-    if !case.usage().open.baked_lds {
+    if !case.usage().open.baked_lds || case.program.units.is_empty() {
         return None;
     }
+    let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
+    let Function { unit, calls, .. } = &program[kernel];
+    let edges = graph.edges.neighbors(kernel.into()).collect();
+    let mut known = case.searches.foreign_lds.borrow_mut();
+    let found = known
+        .entry((graph, *unit, edges, calls.clone()))
+        .or_insert_with(|| unseen_user(case));
+    Some(case.fault(Problem::ForeignLds(case.culprit((*found)?))))
+}
+
+fn unseen_user(case: Case) -> Option<FunctionId> {
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
     let home = program[kernel].unit;
     let seen = reach(case, |callee, is_direct| {
@@ -28,8 +40,7 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
                 function.has_baked_lds && (function.unit != home || likely.contains(node))
             })
     });
-    let callee = graph.function(*chain.last()?)?;
-    Some(case.fault(Problem::ForeignLds(case.culprit(callee))))
+    graph.function(*chain.last()?)
 }
 
 /// What the kernel reaches directly, or through pointers that the program has.
@@ -64,15 +75,17 @@ pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
         && !before.notes.is_empty()
         && !case.plan.need.dynamic_lds
         && program.target.version != CodeObjectVersion::V4;
+    let sought = Sought::MissedLds {
+        kernel_has_none: has_none,
+    };
+    case.nearest(sought)?;
     let likely = likely_reach(case);
     let mut callees = likely
         .nodes
         .iter()
         .skip(1)
         .filter_map(|&node| case.solution.graph.function(node));
-    let callee = callees.find(|&id| {
-        program[id].lds_trap == LdsTrap::Evident || has_none && program[id].has_baked_lds
-    })?;
+    let callee = callees.find(|&id| sought.is(&program[id]))?;
     Some(
         case.fault(Problem::LdsMissed(case.culprit(callee)))
             .doubted(),
@@ -93,7 +106,7 @@ pub(super) fn unknown_origin(case: Case) -> Option<Fault> {
     {
         return None;
     }
-    let callee = case.nearest(|function| function.has_baked_lds && function.unit == kernel.unit)?;
+    let callee = case.nearest(Sought::BakedLdsOf(kernel.unit))?;
     Some(case.fault(Problem::LdsOfUnknownOrigin(callee)).doubted())
 }
 
@@ -103,12 +116,7 @@ pub(super) fn possible_trap(case: Case) -> Option<Fault> {
         return None;
     }
     let kernel = &case.program[case.kernel.function];
-    let callee = case.nearest(|function| {
-        let is_foreign =
-            function.compilation.is_none() || function.compilation != kernel.compilation;
-        let is_refused = function.has_baked_lds && function.unit != kernel.unit;
-        function.lds_trap != LdsTrap::None && is_foreign && !is_refused
-    })?;
+    let callee = case.nearest(Sought::UnseenTrap(kernel.compilation, kernel.unit))?;
     Some(case.fault(Problem::PossibleLdsTrap(callee)).doubted())
 }
 
@@ -118,7 +126,11 @@ pub(super) fn own_dynamic(case: Case) -> Option<Fault> {
     if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
         return None;
     }
-    let is_recorded = before.notes.iter().any(|note| note.dynamic_lds);
+    // OpenCL has no such LDS. Its `__local` arguments leave the same mark, but the launch places those.
+    let is_recorded = before
+        .notes
+        .iter()
+        .any(|note| note.dynamic_lds && !note.has_lds_argument);
     // Code object v4 does not record it, but LDS that has no fixed size can be nothing else.
     let may_be_unrecorded =
         case.program.target.version == CodeObjectVersion::V4 && case.program[kernel].addresses_lds;

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
+use super::chain::Sought;
 use super::fault::{
     Blame, CallChain, Counted, LaunchBound, Limit, Overrun, PlacedVariables, Problem,
 };
 use super::{Case, Fault, callees, lds};
+use crate::graph::Callee;
 use crate::program::{VariableId, VariableKind};
 
 /// How many variables an error lists, largest first.
@@ -165,11 +167,11 @@ pub(super) fn lds_variables(case: Case) -> PlacedVariables {
 
 fn list_variables(case: Case, is_wanted: fn(VariableKind) -> bool) -> PlacedVariables {
     let variable = |id: VariableId| &case.program.variables[id.index()];
-    let mut ids = case.share.variables.clone();
+    let mut ids = case.share.variables.to_vec();
     ids.retain(|&id| is_wanted(variable(id).kind));
     ids.sort_by_key(|&id| Reverse(variable(id).size));
     let place = |&id: &VariableId| {
-        let user = case.nearest(|function| function.variables.contains(&id));
+        let user = case.nearest(Sought::User(id));
         (
             id,
             case.layout.addresses[id.index()],
@@ -183,15 +185,13 @@ fn list_variables(case: Case, is_wanted: fn(VariableKind) -> bool) -> PlacedVari
 }
 
 fn undefined(case: Case) -> Option<Fault> {
-    let (callee, graph) = (case.usage().unknown?, &case.solution.graph);
-    let chain = graph.chain(case.kernel.function.into(), callee.into());
-    let caller = chain
-        .iter()
-        .rev()
-        .skip(1)
-        .find_map(|&node| graph.function(node));
-    Some(case.fault(Problem::UndefinedCallee {
-        callee: case.culprit(callee),
-        caller,
-    }))
+    let callee = case.culprit(case.usage().unknown?);
+    let caller = match &callee.chain {
+        CallChain::Whole(links) => links.iter().rev().skip(1).find_map(|link| match *link {
+            Callee::Function(id) => Some(id),
+            Callee::Set(_) => None,
+        }),
+        CallChain::Ends { .. } => None,
+    };
+    Some(case.fault(Problem::UndefinedCallee { callee, caller }))
 }

@@ -15,8 +15,6 @@ mod notes;
 mod rule;
 mod stack;
 
-use std::cell::Cell;
-
 pub(crate) use fault::Fault;
 pub use rule::{Rule, Severity};
 
@@ -24,6 +22,7 @@ use crate::graph::CallGraph;
 use crate::plan::{Analysis, Layout, Plan, Policy, Share};
 use crate::program::{Kernel, Program, Topic};
 use crate::solve::{Solution, Usage};
+use chain::Searches;
 use fault::Problem;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,8 +46,7 @@ struct Case<'c> {
     kernel: &'c Kernel<'c>,
     share: &'c Share,
     plan: &'c Plan,
-    /// How many more nodes the searches for call chains may visit.
-    effort: &'c Cell<usize>,
+    searches: &'c Searches,
 }
 
 /// An analysis in which an audit found nothing that forbids writing it. The writers take no other,
@@ -77,10 +75,10 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
     let program = &analysis.program;
     let has_guesses = analysis.solution.graph.has_indirect_calls();
     let evident = has_guesses.then(|| Solution::new(program, CallGraph::evident(program)));
-    let effort = Cell::new(chain::effort_for(&analysis.solution.graph));
+    let searches = Searches::new(analysis);
 
     let mut faults = Vec::new();
-    for possible in Case::all(analysis, &effort).filter(|case| case.plan.policy != Policy::Keep) {
+    for possible in Case::all(analysis, &searches).filter(|case| case.plan.policy != Policy::Keep) {
         let Case {
             kernel,
             share,
@@ -179,7 +177,7 @@ fn doubt_the_unproven(faults: &mut [Fault], possible: Case, proven: Case, purpos
 
 impl<'c> Case<'c> {
     /// Each kernel, under every call that may happen.
-    fn all(analysis: &'c Analysis<'c>, effort: &'c Cell<usize>) -> impl Iterator<Item = Self> {
+    fn all(analysis: &'c Analysis<'c>, searches: &'c Searches) -> impl Iterator<Item = Self> {
         let Analysis {
             program,
             solution,
@@ -195,7 +193,7 @@ impl<'c> Case<'c> {
             kernel,
             share,
             plan,
-            effort,
+            searches,
         })
     }
 

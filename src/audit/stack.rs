@@ -97,7 +97,11 @@ pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
 
 /// A depth that leaves the stack unbounded is not what its author meant.
 fn partial_depth(case: Case) -> Option<Problem> {
-    let cycle = case.solution.components.of(case.usage().recursion?.into());
+    let member = case
+        .usage()
+        .recursion
+        .filter(|_| case.searches.has_declared_depths)?;
+    let cycle = case.solution.components.of(member.into());
     let declared = case
         .solution
         .functions(cycle)

@@ -42,6 +42,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         !(is_piped && arguments.in_place),
         "standard input cannot be patched in place; give -o"
     );
+    let is_dash = arguments.output.as_ref() == Some(&arguments.input);
+    anyhow::ensure!(
+        !(is_piped && is_dash),
+        "for standard output, give `-o /dev/stdout`"
+    );
     let mut options = with_piped(arguments.shared.into_options(), [&arguments.input])?;
     options.tighten = arguments.tighten;
     let output = arguments.output.as_ref().unwrap_or(&arguments.input);
@@ -49,5 +54,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let new = Vec::from_iter(arguments.replace.iter().map(PathBuf::as_path));
     let result = patch_replacing(&arguments.input, &new, output, &options);
     drop(options);
+    let result = result.map(|(report, places)| {
+        output::complain(|out| {
+            let mut pairs = new.iter().zip(places);
+            pairs.try_for_each(|(new, place)| {
+                writeln!(out, "note: {} replaces {place}", new.display())
+            })
+        });
+        report
+    });
     output::corrections(result, arguments.format, summary)
 }

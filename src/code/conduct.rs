@@ -57,13 +57,14 @@ impl Conduct {
             return conduct;
         }
         let mut restored_denormals = None;
+        let mut modes = ByMnemonic::new(Modes::bearing_on);
         for instruction in walk.by_address().map(|step| &step.instruction) {
             let mnemonic = instruction.mnemonic();
             conduct.traps |= instruction.op() == Op::Trap;
             conduct.hidden_reads.interrupts_host |=
                 mnemonic == "s_sendmsg" && instruction.value(Slot::Imm) == Some(INTERRUPT);
             if is_compiled_callee {
-                conduct.depends_on = conduct.depends_on | Modes::bearing_on(mnemonic);
+                conduct.depends_on = conduct.depends_on | modes.of(mnemonic);
                 restored_denormals = denormals_set_by(instruction).or(restored_denormals);
             }
         }
@@ -76,7 +77,7 @@ impl Conduct {
             .values()
             .any(|event| matches!(event, StackEvent::Set(_) | StackEvent::Grown));
         conduct.calls_unawares = trace.calls_by_convention && !raises_stack;
-        conduct.lds_trap = lds::trap_for_variable(walk);
+        conduct.lds_trap = lds::trap_for_variable(walk, conduct.traps);
         // A division turns denormals on for a moment, and then restores the mode that it was
         // compiled for. So if the last setting is "off", the function was compiled with them off.
         if restored_denormals == Some(0) {
@@ -90,17 +91,41 @@ impl Conduct {
     }
 }
 
+/// Remembers what follows from the spelling of recent mnemonics, which are told apart by their addresses.
+struct ByMnemonic<T> {
+    compute: fn(&str) -> T,
+    recent: [Option<(*const u8, T)>; 61],
+}
+
+impl<T: Copy> ByMnemonic<T> {
+    fn new(compute: fn(&str) -> T) -> Self {
+        Self {
+            compute,
+            recent: [None; _],
+        }
+    }
+
+    fn of(&mut self, mnemonic: &'static str) -> T {
+        let slot = &mut self.recent[mnemonic.as_ptr().addr() % self.recent.len()];
+        match *slot {
+            Some((known, value)) if known == mnemonic.as_ptr() => value,
+            _ => slot.insert((mnemonic.as_ptr(), (self.compute)(mnemonic))).1,
+        }
+    }
+}
+
 /// Which way of reaching scratch the function was compiled for, if its code shows that.
 fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     if walk.layout.image.target.architected_flat_scratch() {
         return Modes::NONE;
     }
+    let mut is_shift = ByMnemonic::new(|mnemonic| mnemonic.contains("_lsh"));
     let mut shifts = walk
         .by_address()
         .map(|step| &step.instruction)
         .filter(|instruction| {
             let mut values = instruction.operands().map(|operand| operand.value);
-            instruction.mnemonic().contains("_lsh")
+            is_shift.of(instruction.mnemonic())
                 && values.any(|value| matches!(value, Value::Integer(5 | 6)))
         })
         .peekable();
@@ -114,7 +139,8 @@ fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
         has_buffer_access: scan.uses.any(Uses::BUFFER),
         uses_scratch_buffer: trace.seen.uses_scratch_buffer,
         uses_stack: trace.seen.reads_stack_pointer,
-        has_alloca: events.any(|&event| event == StackEvent::Grown),
+        has_alloca: events
+            .any(|&event| matches!(event, StackEvent::Grown | StackEvent::Overwritten)),
         shifts_by_wave_size: shifts.peek().is_some(),
         scales_stack_pointer: shifts
             .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack)),

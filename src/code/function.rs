@@ -100,10 +100,12 @@ impl<'i> FunctionReader<'i> {
             // A scan does not show how a kernel uses the addresses of named barriers.
             let may_scan = !self.layout.image.has_link_time_variables
                 || self.layout.image.target.max_named_barriers() == 0;
-            let scanned = may_scan
-                .then(|| self.only_scan(extent, kernel, plan))
-                .flatten();
-            return scanned.unwrap_or_else(|| self.summarise(self.body(extent, plan), plan));
+            let decoder = self.layout.decoder(kernel.launch.wave);
+            let whole =
+                may_scan.then(|| decoder.scan(self.layout.code(extent.start..extent.limit)));
+            let scanned = whole.and_then(|scan| self.only_scan(extent, kernel, plan, scan));
+            return scanned
+                .unwrap_or_else(|| self.summarise(self.body_after(whole, extent, plan), plan));
         }
         let mut body = self.body(extent, plan);
         let proven = self.proven_wave(&body);
@@ -144,10 +146,10 @@ impl<'i> FunctionReader<'i> {
         extent: Extent,
         kernel: &KernelSite,
         plan: ReadingPlan,
+        scan: Scan,
     ) -> Option<FunctionReading> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
-        let scan = decoder.scan(code);
         let target = self.layout.image.target;
         // Data after the last instruction would be counted too, so an excess is checked by a walk.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
@@ -180,10 +182,27 @@ impl<'i> FunctionReader<'i> {
     }
 
     pub fn body<'l>(&'l self, extent: Extent<'l>, plan: ReadingPlan) -> TracedBody<'l> {
+        self.body_after(None, extent, plan)
+    }
+
+    /// `whole` is a scan of the extent, which serves again if the walk reaches just that code.
+    fn body_after<'l>(
+        &'l self,
+        whole: Option<Scan>,
+        extent: Extent<'l>,
+        plan: ReadingPlan,
+    ) -> TracedBody<'l> {
         let wave = self.wave_to_decode(plan);
         let decoder = self.layout.decoder(wave);
         let mut walk = CodeWalk::new(&self.layout, decoder, extent, plan.bounds);
-        let mut scan = self.scan(&walk, decoder);
+        let is_reached = |scan: &Scan| {
+            let code = extent.start..extent.start + scan.code_size as u64;
+            scan.unknown_at.is_none() && matches!(&walk.ranges()[..], [only] if *only == code)
+        };
+        let mut scan = match whole.filter(is_reached) {
+            Some(whole) => registers::combine(Scan::default(), whole),
+            None => self.scan(&walk, decoder),
+        };
         let mut trace = Trace::default();
         if self.needs_trace(extent, scan.uses) {
             let steps = walk.steps.len();

@@ -64,7 +64,7 @@ pub(super) fn converts_pointer(instruction: &Instruction) -> bool {
 /// the variable's address if no kernel of the module reaches the function. Such a trap is followed
 /// by the code that wanted the address or by the return, or comes after the return. A trap that the program asks for
 /// looks different: in optimised code it ends its block.
-pub(super) fn trap_for_variable(walk: &CodeWalk) -> LdsTrap {
+pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
     };
@@ -75,10 +75,22 @@ pub(super) fn trap_for_variable(walk: &CodeWalk) -> LdsTrap {
         if after_trap && instruction.addresses_lds() {
             return LdsTrap::Evident;
         }
-        if after_trap && matches!(instruction.op(), Op::SwapPc | Op::SetPc | Op::Flat) {
+        let goes_on = || {
+            matches!(instruction.op(), Op::SwapPc | Op::SetPc | Op::Flat)
+                || LdsTrap::is_shown_by(instruction.mnemonic())
+        };
+        if after_trap && goes_on() {
             found = LdsTrap::Possible;
         }
-        after_trap = is_abort(instruction) || after_trap && instruction.flow() == Flow::Next;
+        // From gfx11, the trap may stand apart, and a branch that is always taken leads to it.
+        let leads_to_abort = || match instruction.flow() {
+            Flow::BranchIf(by) if instruction.mnemonic() == "s_cbranch_execnz" => walk
+                .index(step.relative(by))
+                .is_some_and(|at| is_abort(&walk.steps[at].instruction)),
+            _ => false,
+        };
+        let starts = is_abort(instruction) || has_trap && leads_to_abort();
+        after_trap = starts || after_trap && instruction.flow() == Flow::Next;
         last = Some(step);
     }
     let returns = last.filter(|last| last.instruction.flow() == Flow::SetPc);

@@ -53,13 +53,14 @@ pub(super) fn sgprs_written_by_compiled(decoder: Decoder, code: &[u8]) -> u32 {
 }
 
 fn low_sgprs_written(instruction: &Instruction) -> u32 {
-    let written = instruction
-        .registers()
-        .filter(|(register, operand)| register.file == File::Sgpr && operand.access.writes());
-    let bits = written
-        .flat_map(|(register, _)| register.indices())
-        .filter_map(|number| 1u32.checked_shl(number.into()));
-    bits.fold(0, |all, bit| all | bit)
+    let mut written = 0;
+    instruction.for_each_register(|register, access| {
+        if register.file == File::Sgpr && access.writes() {
+            let run = !u32::MAX.unbounded_shl(register.count.into());
+            written |= run.unbounded_shl(register.first.into());
+        }
+    });
+    written
 }
 
 /// What two pieces of code use together.

@@ -28,14 +28,10 @@ impl Skim {
         // By opcode, what was decoded for it. Only a branch's distance differs from word to word.
         let mut flows = [None; 128];
         let mut turns = Vec::new();
-        for (at, word) in words.iter().enumerate() {
+        for at in control_words(words) {
+            let word = &words[at];
             let bits = u32::from_le_bytes(*word);
             let known = &mut flows[(bits >> 16) as usize % 128];
-            // Most SOPP words are waits, which are skipped too. `|` instead of `||` lets the two
-            // tests compile to one branch.
-            if (bits >> 23 != SOPP) | matches!(known, Some(Flow::Next)) {
-                continue;
-            }
             if known.is_none() {
                 *known = decoder.decode(word).ok().map(|found| found.flow());
             }
@@ -76,4 +72,20 @@ impl Skim {
             .zip(earliest)
             .all(|(start, reached)| start == reached)
     }
+}
+
+/// The places of the SOPP words. Each group is tested without a branch.
+fn control_words(words: &[[u8; 4]]) -> impl Iterator<Item = usize> {
+    const GROUP: usize = 32;
+    words.chunks(GROUP).enumerate().flat_map(|(group, words)| {
+        let mut found = 0u32;
+        for (index, word) in words.iter().enumerate() {
+            found |= u32::from(u32::from_le_bytes(*word) >> 23 == SOPP) << index;
+        }
+        std::iter::from_fn(move || {
+            let index = (found != 0).then(|| found.trailing_zeros() as usize)?;
+            found &= found - 1;
+            Some(group * GROUP + index)
+        })
+    })
 }

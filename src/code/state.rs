@@ -19,6 +19,7 @@ pub(super) const SCC: usize = M0 + 1;
 const MAX_LANES: usize = 256;
 
 /// Where a register's words are in [`MachineState::scalars`]. Empty for one that is not followed.
+#[inline]
 pub(super) fn scalar_indices(register: Register) -> Range<usize> {
     let (base, count) = match register.file {
         File::Sgpr => (0, SGPRS),
@@ -48,6 +49,13 @@ impl VectorPlace {
             Self::Vgpr(number) | Self::Agpr(number) => 1 << (number % 64),
             Self::Slot { .. } => 0,
         }
+    }
+
+    /// The [`Self::bit`] of each part of a vector register.
+    #[inline]
+    pub fn bits_of(register: Register) -> u64 {
+        let run = !u64::MAX.unbounded_shl(register.count.into());
+        run.rotate_left(register.first.into())
     }
 
     pub fn all_of(register: Register) -> impl Iterator<Item = Self> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::machine::{Machine, Observations};
+use super::machine::{Footprint, Machine, Observations};
 use super::registers::{
     FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
 };
@@ -61,6 +61,8 @@ struct Tracer<'w, 'l> {
     walk: &'w mut CodeWalk<'l>,
     machine: Machine<'l>,
     trace: Trace,
+    /// By step, for those that the walk had when the last block was begun.
+    footprints: Vec<Footprint>,
     /// The state at each target, by step.
     states: FxHashMap<usize, MachineState>,
     stored_weight: usize,
@@ -87,6 +89,7 @@ pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
     let mut tracer = Tracer {
         machine,
         trace: Trace::default(),
+        footprints: Vec::new(),
         states: FxHashMap::default(),
         stored_weight: 0,
         queue: BTreeSet::new(),
@@ -138,24 +141,31 @@ impl Tracer<'_, '_> {
     fn run(&mut self, mut index: usize) {
         let mut state = self.states[&index].clone();
         self.machine.unread = 0;
+        let new = self.walk.steps[self.footprints.len()..].iter();
+        self.footprints
+            .extend(new.map(|step| Footprint::of(&step.instruction)));
         loop {
-            let step = self.walk.steps[index];
+            let step = &self.walk.steps[index];
+            let end = step.end();
             self.trace.work += 1;
-            if !self.execute(index, &step, &mut state) {
+            if matches!(step.instruction.flow(), Flow::Next | Flow::Trap) {
+                self.machine
+                    .execute(step, self.footprints[index], &mut state);
+            } else if !self.transfer(&{ *step }, &mut state) {
                 return;
             }
             index += 1;
             if self.walk.steps.get(index).is_none_or(|next| next.is_target) {
-                return self.flow(step.end(), &state);
+                return self.flow(end, &state);
             }
         }
     }
 
     /// Returns whether control goes on to the next instruction.
-    fn execute(&mut self, index: usize, step: &WalkStep, state: &mut MachineState) -> bool {
+    fn transfer(&mut self, step: &WalkStep, state: &mut MachineState) -> bool {
         let instruction = &step.instruction;
         match instruction.flow() {
-            Flow::Next | Flow::Trap => self.machine.execute(index, step, state),
+            Flow::Next | Flow::Trap => {}
             Flow::Branch(by) => {
                 self.flow(step.relative(by), state);
                 return false;

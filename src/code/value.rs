@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::registers::RETURN_ADDRESS;
 
@@ -66,6 +66,8 @@ pub(super) struct Words {
     territory: Range<u64>,
     sets: Vec<AtomSet>,
     ids: FxHashMap<AtomSet, Word>,
+    /// The sets of one atom, which are nearly all, are kept here instead.
+    singles: FxHashMap<Atom, Word>,
     scratch: Vec<Atom>,
     /// The addresses that `Atom::Many` stands for.
     pub many: Vec<u64>,
@@ -99,6 +101,7 @@ impl Words {
             territory,
             sets: Vec::new(),
             ids: FxHashMap::default(),
+            singles: FxHashMap::with_capacity_and_hasher(64, FxBuildHasher),
             scratch: Vec::new(),
             many: Vec::new(),
         };
@@ -184,14 +187,24 @@ impl Words {
     }
 
     fn intern(&mut self, atoms: &[Atom]) -> Word {
-        let mut set = AtomSet {
+        let add = || {
+            self.sets.push(AtomSet::of(atoms));
+            Word(self.sets.len() as u32 - 1)
+        };
+        match *atoms {
+            [only] => *self.singles.entry(only).or_insert_with(add),
+            _ => *self.ids.entry(AtomSet::of(atoms)).or_insert_with(add),
+        }
+    }
+}
+
+impl AtomSet {
+    fn of(atoms: &[Atom]) -> Self {
+        let mut set = Self {
             atoms: [Atom::Unknown; MAX_ATOMS],
             length: atoms.len() as u8,
         };
         set.atoms[..atoms.len()].copy_from_slice(atoms);
-        *self.ids.entry(set).or_insert_with(|| {
-            self.sets.push(set);
-            Word(self.sets.len() as u32 - 1)
-        })
+        set
     }
 }

@@ -66,12 +66,14 @@ impl<'l> CodeWalk<'l> {
         extent: Extent<'l>,
         bounds: Bounds,
     ) -> Self {
+        // Instructions take about six bytes. An extent without a size may be mostly something else.
+        let expected_steps = (extent.limit - extent.start).min(1 << 18) as usize / 5;
         let mut walk = Self {
             layout,
             decoder,
             extent,
             bounds,
-            steps: Vec::new(),
+            steps: Vec::with_capacity(expected_steps),
             runs: BTreeMap::new(),
             pending: Vec::new(),
             split: Vec::new(),

@@ -1,11 +1,11 @@
 //! `flatten`: resource symbol expressions to constants, over all files of a program.
 
-use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::assembly::{Assembly, Constant, Links, Listing};
+use crate::assembly::{Assembly, Links, Listing};
 use crate::audit::Cleared;
 use crate::error::{Error, Result};
 use crate::input::file;
@@ -76,7 +76,19 @@ pub fn flatten(
     let parts = solved
         .as_ref()
         .map(|(links, it)| (links, &it.program, &it.solution));
-    let constants = assembly.constants(parts)?;
+    let (mut values, mut constants) = (Vec::new(), Vec::new());
+    constants.resize_with(assembly.files.len(), Vec::new);
+    assembly.for_each_constant(parts, |file, constant| {
+        values.push(Value {
+            name: constant.name,
+            value: constant.value,
+            file: file as u32,
+            listing: Listed::No,
+        });
+        if !outputs.is_empty() {
+            constants[file].push(constant);
+        }
+    })?;
     if !outputs.is_empty() {
         let texts = rewrite(
             &assembly,
@@ -89,9 +101,11 @@ pub fn flatten(
             destination,
         )?;
     }
+    // On a large input, the list takes as much memory as the system of symbols does.
+    let files = assembly.into_files();
     Ok(Flattened {
         schema: SCHEMA,
-        symbols: list(&assembly, &constants),
+        symbols: list(&files, values),
         report,
     })
 }
@@ -208,50 +222,80 @@ fn describe<'c, 'a>(
     (object, cleared)
 }
 
+struct Value<'a> {
+    name: &'a str,
+    value: i64,
+    file: u32,
+    listing: Listed,
+}
+
+#[derive(Clone, Copy)]
+enum Listed {
+    No,
+    ByName,
+    /// Files give the name different values.
+    ByFileAndName,
+}
+
 /// Each name once, with the last value that its file gives it.
-fn list(assembly: &Assembly, constants: &[Vec<Constant>]) -> Vec<(String, i64)> {
-    struct Listed<'a> {
-        name: &'a str,
-        file: usize,
-        value: i64,
-        /// The entry of the first file that has this name.
-        first: usize,
-    }
-    let count = constants.iter().map(Vec::len).sum();
-    let mut listed: Vec<Listed> = Vec::with_capacity(count);
-    let mut latest = FxHashMap::with_capacity_and_hasher(count, Default::default());
-    for (file, constants) in constants.iter().enumerate() {
-        for &Constant { name, value, .. } in constants {
-            let first = match latest.entry(name) {
-                Entry::Vacant(entry) => *entry.insert(listed.len()),
-                Entry::Occupied(entry) if listed[*entry.get()].file == file => {
-                    listed[*entry.get()].value = value;
-                    continue;
-                }
-                Entry::Occupied(mut entry) => listed[entry.insert(listed.len())].first,
+fn list(files: &[&Listing], mut values: Vec<Value>) -> Vec<(String, i64)> {
+    // Sorting by hash brings equal names together in a fraction of the memory that a map takes.
+    let hashes = values
+        .iter()
+        .map(|it| FxBuildHasher.hash_one(it.name) as u32);
+    let mut order = Vec::from_iter(hashes.zip(0u32..));
+    order.sort_unstable();
+    for same_hash in order.chunk_by_mut(|a, b| a.0 == b.0) {
+        same_hash.sort_by_key(|&(_, index)| values[index as usize].name);
+        let mut rest = &*same_hash;
+        while let Some(&(_, first)) = rest.first() {
+            let is_same = |&(_, index): &(u32, u32)| {
+                index == first || values[index as usize].name == values[first as usize].name
             };
-            listed.push(Listed {
-                name,
-                file,
-                value,
-                first,
-            });
+            let namesakes;
+            (namesakes, rest) = rest.split_at(rest.partition_point(is_same));
+            choose_listed(
+                namesakes.iter().map(|&(_, index)| index as usize),
+                &mut values,
+            );
         }
     }
-    let mut differs = vec![false; listed.len()];
-    for symbol in &listed {
-        differs[symbol.first] |= symbol.value != listed[symbol.first].value;
-    }
-    let named = |(index, symbol): (usize, &Listed)| {
-        let name = if differs[symbol.first] {
-            format!(
-                "{}:{}",
-                assembly.files[symbol.file].source.name, symbol.name
-            )
-        } else {
-            (symbol.first == index).then_some(symbol.name)?.to_owned()
-        };
-        Some((name, symbol.value))
+    drop(order);
+    let named = |Value {
+                     name,
+                     value,
+                     file,
+                     listing,
+                 }| match listing {
+        Listed::No => None,
+        Listed::ByName => Some((name.to_owned(), value)),
+        Listed::ByFileAndName => Some((
+            format!("{}:{name}", files[file as usize].source.name),
+            value,
+        )),
     };
-    listed.iter().enumerate().filter_map(named).collect()
+    values.into_iter().filter_map(named).collect()
+}
+
+/// Of the assignments to one name, each file's first stands for them all, or else the very first does.
+fn choose_listed(namesakes: impl Iterator<Item = usize>, values: &mut [Value]) {
+    let mut of_files: Vec<usize> = Vec::new();
+    for index in namesakes {
+        match of_files.last() {
+            Some(&first) if values[first].file == values[index].file => {
+                values[first].value = values[index].value
+            }
+            _ => of_files.push(index),
+        }
+    }
+    if of_files
+        .windows(2)
+        .any(|pair| values[pair[0]].value != values[pair[1]].value)
+    {
+        of_files
+            .into_iter()
+            .for_each(|index| values[index].listing = Listed::ByFileAndName);
+    } else if let Some(&first) = of_files.first() {
+        values[first].listing = Listed::ByName;
+    }
 }

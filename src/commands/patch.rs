@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::container;
 use crate::error::Result;
-use crate::input::file;
+use crate::input::{Site, file};
 use crate::pipeline::{self, Context, Options, Replacement};
 use crate::report::Report;
 
@@ -14,16 +14,17 @@ use crate::report::Report;
 /// If any part of the file is damaged, a kernel cannot be made right, or the result does not fit
 /// its host file. Then nothing is written.
 pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
-    patch_replacing(input, &[], output, options)
+    patch_replacing(input, &[], output, options).map(|(report, _)| report)
 }
 
 /// The same, after each of the code objects `new` has taken the place of the one that it was made from.
+/// It also names those places.
 pub(crate) fn patch_replacing(
     input: &Path,
     new: &[&Path],
     output: &Path,
     options: &Options,
-) -> Result<Report> {
+) -> Result<(Report, Vec<String>)> {
     let context = Context::new(options)?;
     context.protect_manifest(output)?;
     file::protect(new.iter().copied(), output)?;
@@ -38,5 +39,8 @@ pub(crate) fn patch_replacing(
             Some(input.name()),
         )?;
     }
-    Ok(report)
+    let places = replacements
+        .iter()
+        .map(|new| Site::new(input.name(), &new.origin).to_string());
+    Ok((report, places.collect()))
 }

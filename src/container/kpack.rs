@@ -24,7 +24,7 @@ const DEEPEST: usize = 32;
 pub(crate) struct KpackReference {
     /// The library's name in the archives.
     #[serde(rename = "kernel_name")]
-    library: String,
+    pub(crate) library: String,
     /// From the library's folder. [`Self::ANY_GPU`] in one stands for a target.
     #[serde(rename = "kpack_search_paths")]
     pub(crate) paths: Vec<String>,
@@ -70,8 +70,11 @@ impl KpackReference {
 
     /// Whether an archive's entry of this name is the library's.
     pub(crate) fn owns(&self, key: &str) -> bool {
-        let rest = key.strip_prefix(&self.library);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
+        Self::library_of(key) == self.library
+    }
+
+    pub(crate) fn library_of(key: &str) -> &str {
+        key.rsplit_once('#').map_or(key, |(library, _)| library)
     }
 }
 

@@ -80,6 +80,16 @@ impl Part<'_> {
         }
     }
 
+    /// For an entry of a kpack archive, its library and bundle.
+    pub(crate) fn kpack_key(&self) -> Option<&str> {
+        let is_entry = matches!(self.body, PartBody::Packed(_)) && self.origin.id.is_some();
+        self.origin
+            .members
+            .last()
+            .filter(|_| is_entry)
+            .map(|key| &**key)
+    }
+
     /// For a member of a wheel or a kpack archive, the file to read instead of opening this part.
     /// It is empty for a member of a wheel that cannot hold GPU code.
     pub(crate) fn unpack(&self) -> Option<Result<Cow<'_, [u8]>>> {

@@ -71,7 +71,7 @@ impl HiddenArgument {
 }
 
 /// A set of hidden arguments.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct HiddenSet(u32);
 
 impl HiddenSet {

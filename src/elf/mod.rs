@@ -235,6 +235,12 @@ impl Section<'_> {
 }
 
 impl Symbol<'_> {
+    /// Whether it is global, and yet its object's own. LLVM packs a file's `static` LDS variables into one
+    /// symbol, and adds a hash of the file's strong definitions. A file of templates has none to hash.
+    pub fn is_unhashed_lds(&self) -> bool {
+        self.place == SymbolHome::Lds && self.name == "__amdgpu_lds.__internal"
+    }
+
     pub fn is_exported(&self) -> bool {
         self.binding != Binding::Local && !self.is_hidden
     }

@@ -53,6 +53,11 @@ fn describe(
 
     let (assumed, fallback, help) = match set {
         TargetSet::Declared(_) => ("the functions that the manifest lists", false, None),
+        TargetSet::Table(_) => (
+            "the functions that were cast to go into its table",
+            false,
+            None,
+        ),
         TargetSet::Typed(_) | TargetSet::Untyped => (
             "the address-taken functions of its type, and those with no type on record",
             false,

@@ -7,21 +7,52 @@
 use crate::plan::Plan;
 use crate::program::{Function, Kernel};
 use crate::report::why::{Verdict, VerdictKind};
+use crate::solve::Usage;
 use crate::target::{Demand, Launch, Target};
 
 /// Alignment and reserved registers can leave a kernel that spills this far below its cap.
 const UNUSED_AT_A_CAP: u32 = 3;
+/// A callee at a cap with less stack than this may only be saving registers for its caller.
+const LEAST_SPILLED_BYTES: u64 = 32;
 
 pub(super) struct Spiller<'s> {
     pub target: Target,
     pub kernel: &'s Kernel<'s>,
     pub function: &'s Function<'s>,
     pub plan: &'s Plan,
+    pub usage: &'s Usage,
+    /// The most VGPRs that are live in the kernel itself, where that is known.
+    pub live_vgprs: Option<u32>,
 }
 
 impl Spiller<'_> {
-    /// `None` if the kernel spills no VGPR, or does so below every cap, as around a call.
+    /// `None` if nothing seems to spill at a cap. Code also spills below every cap, as around a call.
     pub fn verdict(&self) -> Option<Verdict> {
+        self.of_callee().or_else(|| self.of_kernel())
+    }
+
+    /// No note counts a callee's spills, but one that has a stack and fills the cap is likely to have some.
+    fn of_callee(&self) -> Option<Verdict> {
+        let (target, launch, usage) = (self.target, self.kernel.launch, self.usage);
+        let cap = target.vgprs_for_launch(launch);
+        let stack = usage
+            .stack
+            .bytes
+            .saturating_sub(self.function.frame.value.into());
+        let is_capped = self.is_at(cap, usage.vgprs.value, usage.agprs.value, true);
+        if !(is_capped && stack >= LEAST_SPILLED_BYTES)
+            || cap == target.addressable_total_vgprs(launch.wave)
+        {
+            return None;
+        }
+        let cause = format!("its callees have {stack} bytes of stack, and probably spill VGPRs");
+        let wanted = cap.saturating_add((stack / 4).try_into().unwrap_or(u32::MAX));
+        let mut verdict = self.lower_bound(&cause, cap, wanted);
+        verdict.notes.push("it reaches a callee only if that is static or linked by LTO, and all its kernels have the line".to_owned());
+        Some(verdict)
+    }
+
+    fn of_kernel(&self) -> Option<Verdict> {
         let spilled = Some(self.kernel.spills()?.vgprs).filter(|&count| count > 0)?;
         let (target, launch) = (self.target, self.kernel.launch);
         let most = target.addressable_total_vgprs(launch.wave);
@@ -29,7 +60,10 @@ impl Spiller<'_> {
         let mut caps = (1..=target.max_waves())
             .filter_map(|waves| target.vgprs_for_waves(waves, launch.wave))
             .filter(|&cap| cap <= bound);
-        let cap = caps.find(|&cap| self.is_at(cap))?;
+        let (vgprs, agprs) = (self.function.vgprs.value, self.function.agprs.value);
+        // Unoptimised code spills with most of its registers free.
+        let is_pressed = self.live_vgprs.is_none_or(|live| 4 * live >= 3 * vgprs);
+        let cap = caps.find(|&cap| is_pressed && self.is_at(cap, vgprs, agprs, cap == bound))?;
         let wanted = cap.saturating_add(self.spilled_at_once(spilled));
         Some(if cap == most {
             let message = format!(
@@ -38,19 +72,19 @@ impl Spiller<'_> {
             );
             Verdict::new(VerdictKind::OutOfRegisters, self.waves_now(), message)
         } else if cap == bound {
-            self.lower_bound(spilled, cap, wanted)
+            self.lower_bound(&format!("it spills {spilled} VGPRs"), cap, wanted)
         } else {
             self.lower_waves(spilled, cap, wanted)
         })
     }
 
-    fn is_at(&self, cap: u32) -> bool {
-        let (vgprs, agprs) = (self.function.vgprs.value, self.function.agprs.value);
+    /// Half of a cap is too weak a sign of one that is not known to exist, unless AGPRs are in use.
+    fn is_at(&self, cap: u32, vgprs: u32, agprs: u32, is_known: bool) -> bool {
         let fills =
             |count: u32, cap: u32| (cap.saturating_sub(UNUSED_AT_A_CAP)..=cap).contains(&count);
         // Where AGPRs may be needed, a compiler sets half of a shared file aside for them.
         let may_be_halved =
-            self.target.unified_register_file() && (agprs > 0 || self.plan.need.calls);
+            self.target.unified_register_file() && (agprs > 0 || is_known && self.plan.need.calls);
         fills(self.target.total_vgprs(vgprs, agprs), cap)
             || (may_be_halved && fills(vgprs, cap / 2))
     }
@@ -65,7 +99,7 @@ impl Spiller<'_> {
         }
     }
 
-    fn lower_bound(&self, spilled: u32, cap: u32, wanted: u32) -> Verdict {
+    fn lower_bound(&self, spills: &str, cap: u32, wanted: u32) -> Verdict {
         let (target, launch) = (self.target, self.kernel.launch);
         let most = target.addressable_total_vgprs(launch.wave);
         let threads = target.largest_workgroup(wanted.min(most), launch);
@@ -76,7 +110,7 @@ impl Spiller<'_> {
         let lifted = target.vgprs_for_launch(bounded(launch));
         let source = format!("__launch_bounds__({threads})");
         let cause = format!(
-            "it spills {spilled} VGPRs at the {cap} that groups of {} threads leave it",
+            "{spills} at the {cap} that groups of {} threads leave it",
             launch.max_workgroup_size
         );
         let real = self.kernel.real_launch();
@@ -93,6 +127,7 @@ impl Spiller<'_> {
         verdict.notes.push(format!(
             "outside HIP, write `__attribute__((amdgpu_flat_work_group_size(1, {threads})))`"
         ));
+        verdict.notes.push("an amdgpu_waves_per_eu or a second argument of __launch_bounds__ keeps the cap, and must go too".to_owned());
         if launch.fixed_size {
             verdict.notes.push(format!(
                 "its reqd_work_group_size must come down to {threads} threads too"
@@ -113,7 +148,8 @@ impl Spiller<'_> {
             .filter_map(|waves| Some((waves, target.vgprs_for_waves(waves, launch.wave)?)))
             .rfind(|&(_, vgprs)| vgprs >= wanted.min(bound))
             .unwrap_or((1, bound));
-        let cause = format!("it spills {spilled} VGPRs at a cap of {cap} that its source asks for");
+        let cause =
+            format!("it spills {spilled} VGPRs at a cap of {cap} that its source seems to ask for");
         let real = self.kernel.real_launch();
         let mut verdict = self.lift(
             VerdictKind::LowerWaves,

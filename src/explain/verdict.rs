@@ -55,6 +55,8 @@ pub(super) fn add(object: &mut CodeObject, chosen: &[usize], analysis: &Analysis
             target: analysis.program.target,
             kernel,
             function: &analysis.program[kernel.function],
+            usage: analysis.solution.usage(kernel.function),
+            live_vgprs: object.graph[why.node].pressure.as_ref().map(|it| it.peak),
             plan,
         };
         let case = Case {
@@ -180,7 +182,10 @@ impl Case<'_> {
             Some(pressure) => self.outlook_of(pressure, step),
             None => Outlook::Unknown,
         });
-        let left_out = self.is_brief || step.ways.iter().any(|way| way.left_out > 0);
+        // An overview that had no pressure yet may have withdrawn the cuts.
+        let is_withdrawn = step.ways.is_empty() && step.required > step.limit;
+        let left_out =
+            is_withdrawn || self.is_brief || step.ways.iter().any(|way| way.left_out > 0);
         of_cuts
             .chain(left_out.then_some(Outlook::Unknown))
             .max()
@@ -199,6 +204,9 @@ impl Case<'_> {
         };
         let mut with_spare = pressure.packed_of_each;
         with_spare.vgprs += pressure.spare_vgprs;
+        if with_spare.agprs > 0 {
+            with_spare.agprs += pressure.spare_vgprs;
+        }
         let is_near_miss =
             step.resource == Resource::Vgprs && step.required <= step.limit + NEAR_MISS;
         if !fits(pressure.peak_of_each) {
@@ -224,7 +232,7 @@ impl Case<'_> {
         let doubts = [
             (
                 self.plan.need.calls,
-                "the estimate leaves out that calls tie values to certain registers",
+                "the estimate leaves out that calls tie values to certain registers, and that clang 19 gives code with calls only half of a file shared with AGPRs",
             ),
             (
                 self.plan.need.dynamic_lds && self.kernel.expected.dynamic_lds.is_none(),

@@ -18,7 +18,7 @@ pub(crate) struct System {
 
 struct Equation {
     /// Where its terms end. They start where those of the one before end.
-    end: usize,
+    end: u32,
     quantity: Option<Quantity>,
 }
 
@@ -39,7 +39,7 @@ impl System {
         terms: impl IntoIterator<Item = Term>,
     ) -> SymbolId {
         self.terms.extend(terms);
-        let end = self.terms.len();
+        let end = self.terms.len() as u32;
         self.equations.push(Equation { end, quantity });
         SymbolId(self.equations.len() as u32 - 1)
     }
@@ -47,7 +47,7 @@ impl System {
     pub fn terms(&self, symbol: SymbolId) -> &[Term] {
         let before = symbol.index().checked_sub(1);
         let start = before.map_or(0, |before| self.equations[before].end);
-        &self.terms[start..self.equations[symbol.index()].end]
+        &self.terms[start as usize..self.equations[symbol.index()].end as usize]
     }
 
     pub fn quantity(&self, symbol: SymbolId) -> Option<Quantity> {
@@ -66,18 +66,9 @@ impl System {
         of_kernel: impl Fn(SymbolId) -> bool,
         fixed: &FxHashMap<SymbolId, i64>,
     ) -> Solved {
-        let mut edges = Edges::with_capacity(self.equations.len(), self.equations.len());
-        for _ in self.symbols() {
-            edges.add_node(());
-        }
-        for symbol in self.symbols() {
-            for used in symbols(self.terms(symbol)) {
-                edges.add_edge(symbol.0.into(), used.0.into(), ());
-            }
-        }
         let mut pass = Pass {
             system: self,
-            components: Components::new(&edges),
+            components: Components::new(&self.uses()),
             evaluator: Evaluator::new(target),
             maxima: [0; Quantity::ALL.len()],
             solved: Solved {
@@ -86,7 +77,7 @@ impl System {
                 cyclic: vec![false; self.equations.len()],
             },
         };
-        pass.run(&edges, fixed);
+        pass.run(fixed);
         // A symbol that falls back on a module maximum also counts towards it. To break that
         // circle, the maxima are taken from a first pass that does not use them.
         if !pass.solved.inexact.is_empty() {
@@ -97,10 +88,23 @@ impl System {
                     *maximum = value.max(*maximum);
                 }
             }
-            pass.run(&edges, fixed);
+            pass.run(fixed);
         }
         pass.solved.inexact.sort();
         pass.solved
+    }
+
+    fn uses(&self) -> Edges {
+        let mut edges = Edges::with_capacity(self.equations.len(), self.equations.len());
+        for _ in self.symbols() {
+            edges.add_node(());
+        }
+        for symbol in self.symbols() {
+            for used in symbols(self.terms(symbol)) {
+                edges.add_edge(symbol.0.into(), used.0.into(), ());
+            }
+        }
+        edges
     }
 }
 
@@ -113,7 +117,7 @@ struct Pass<'s> {
 }
 
 impl Pass<'_> {
-    fn run(&mut self, edges: &Edges, fixed: &FxHashMap<SymbolId, i64>) {
+    fn run(&mut self, fixed: &FxHashMap<SymbolId, i64>) {
         self.solved.inexact.clear();
         let mut members = Vec::new();
         for component in self.components.callees_first() {
@@ -121,7 +125,8 @@ impl Pass<'_> {
             members.clear();
             members.extend(self.components.members(component).iter().map(symbol));
             members.sort_unstable();
-            let cyclic = self.components.is_cycle(edges, component);
+            let cyclic = members.len() > 1
+                || symbols(self.system.terms(members[0])).any(|used| used == members[0]);
             let value = match members.iter().filter_map(|member| fixed.get(member)).max() {
                 Some(&value) => Ok(value),
                 None if cyclic => self.settle_cycle(component, &members),

@@ -102,7 +102,7 @@ impl<'i, 'a> Merger<'i, 'a> {
         for function in &mut self.program.functions {
             distinct(&mut function.calls);
             distinct(&mut function.indirect_calls);
-            distinct(&mut function.table_targets);
+            distinct(&mut function.tables);
             distinct(&mut function.types);
             distinct(&mut function.variables);
         }

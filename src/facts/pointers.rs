@@ -1,5 +1,7 @@
 //! Which functions have their address taken, and which of them a caller evidently has in a table.
 
+use rustc_hash::FxHashMap;
+
 use super::binary::Merger;
 use crate::image::may_name_a_function;
 use crate::program::FunctionId;
@@ -53,19 +55,23 @@ fn mark_taken(merger: &mut Merger) {
 
 fn add_tables(merger: &mut Merger) {
     let image = merger.image;
+    let mut known = FxHashMap::default();
     for index in 0..merger.code.len() {
         let code = &merger.code[index];
-        if code.calls_indirectly {
-            let stored = code
-                .data_references
-                .iter()
-                .flat_map(|&data| image.table_at(data));
-            let addresses: Vec<_> = stored.map(|pointer| pointer.to).collect();
-            let targets = addresses
-                .into_iter()
-                .filter_map(|address| target_of(merger, address))
-                .collect();
-            merger.program.functions[index].table_targets = targets;
+        let references = code
+            .data_references
+            .iter()
+            .filter(|_| code.calls_indirectly);
+        for table in Vec::from_iter(references.map(|&data| image.table_at(data))) {
+            let Some(first) = table.first() else { continue };
+            let id = *known.entry((first.at, table.len())).or_insert_with(|| {
+                let targets = table
+                    .iter()
+                    .filter_map(|pointer| target_of(merger, pointer.to));
+                let targets = targets.collect();
+                merger.program.add_table(targets)
+            });
+            merger.program.functions[index].tables.push(id);
         }
     }
 }

@@ -13,7 +13,6 @@ use crate::names::readable;
 use crate::program::{BARRIER_SIZE, Topic, UnitId, Variable, VariableId, VariableKind};
 
 const NAMED_BARRIER_PREFIX: &str = "__amdgpu_named_barrier";
-
 /// What makes two symbols the same variable: the name, and for a local one its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct VariableKey<'a> {
@@ -25,7 +24,8 @@ impl<'a> VariableKey<'a> {
     fn of(symbol: &'a Symbol, unit: UnitId) -> Self {
         Self {
             name: &symbol.name,
-            local_to: (symbol.binding == Binding::Local).then_some(unit),
+            local_to: (symbol.binding == Binding::Local || symbol.is_unhashed_lds())
+                .then_some(unit),
         }
     }
 }

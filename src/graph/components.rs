@@ -1,5 +1,7 @@
 //! Strongly connected components: the cycles of a graph, each shrunk to a point.
 
+use petgraph::visit::{Dfs, DfsPostOrder, Reversed, Visitable};
+
 use super::{Edges, Node};
 
 /// Components are numbered callees first: an edge never leads to a higher number.
@@ -27,12 +29,26 @@ impl Components {
             bounds: vec![0],
             of_node: vec![ComponentId(0); edges.node_count()],
         };
-        // Unlike petgraph's Tarjan, its Kosaraju does not recurse.
-        for (id, members) in (0..).zip(petgraph::algo::kosaraju_scc(edges)) {
-            for member in &members {
-                components.of_node[member.index()] = ComponentId(id);
+        // Kosaraju's method. petgraph's Tarjan recurses, and its Kosaraju allocates for each component.
+        let mut finished = Vec::with_capacity(edges.node_count());
+        let mut upward = DfsPostOrder::empty(edges);
+        for node in edges.node_indices() {
+            if !upward.discovered.contains(node.index()) {
+                upward.move_to(node);
+                finished.extend(std::iter::from_fn(|| upward.next(Reversed(edges))));
             }
-            components.nodes.extend(members);
+        }
+        let mut downward = Dfs::from_parts(upward.stack, edges.visit_map());
+        for node in finished.into_iter().rev() {
+            if downward.discovered.contains(node.index()) {
+                continue;
+            }
+            downward.move_to(node);
+            while let Some(member) = downward.next(edges) {
+                components.of_node[member.index()] =
+                    ComponentId(components.bounds.len() as u32 - 1);
+                components.nodes.push(member);
+            }
             components.bounds.push(components.nodes.len() as u32);
         }
         components

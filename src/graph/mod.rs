@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use components::{ComponentId, Components};
 pub(crate) use reach::Reach;
 
-use crate::program::{Definition, Function, FunctionId, Program, TypeId};
+use crate::program::{Definition, Function, FunctionId, Program, TableId, TypeId};
 
 pub(crate) type Node = petgraph::graph::NodeIndex<u32>;
 pub(crate) type Edges = DiGraph<(), (), u32>;
@@ -22,6 +22,8 @@ pub(crate) type Edges = DiGraph<(), (), u32>;
 pub(crate) enum TargetSet {
     /// The manifest's list for this caller.
     Declared(FunctionId),
+    /// Some functions of a table that the caller itself refers to.
+    Table(TableId),
     /// The functions whose address is taken as this type, and `Untyped`.
     Typed(TypeId),
     /// The functions whose address is taken with no type on record.
@@ -58,6 +60,7 @@ impl CallGraph {
             .functions
             .iter()
             .flat_map(|function| &function.indirect_calls);
+        let mut tables = FxHashMap::default();
         let called_types: FxHashSet<_> = calls.flatten().collect();
         for (caller, function) in program.iter() {
             if function.declared_targets.is_some() {
@@ -70,14 +73,16 @@ impl CallGraph {
                 graph.edges.add_edge(caller.into(), set, ());
             }
             // A function in the caller's table whose type nothing calls was cast to go there.
-            for &target in &function.table_targets {
-                let types = &program[target].types;
-                if is_callable(&program[target])
-                    && !types.is_empty()
-                    && !types.iter().any(|id| called_types.contains(id))
-                {
-                    graph.edges.add_edge(caller.into(), target.into(), ());
-                }
+            let was_cast = |types: &[TypeId]| {
+                !types.is_empty() && !types.iter().any(|id| called_types.contains(id))
+            };
+            for &table in &function.tables {
+                let set = *tables
+                    .entry(table)
+                    .or_insert_with(|| graph.add_table(program, table, was_cast));
+                graph
+                    .edges
+                    .extend_with_edges(set.map(|set| (Node::from(caller), set)));
             }
         }
         graph
@@ -88,6 +93,7 @@ impl CallGraph {
     pub fn evident(program: &Program) -> Self {
         let mut graph = Self::direct(program);
         let sets = SetBuilder::new(program);
+        let mut tables = FxHashMap::default();
         for (caller, function) in program.iter() {
             let mut add = |callee: FunctionId| {
                 graph.edges.add_edge(caller.into(), callee.into(), ());
@@ -99,17 +105,41 @@ impl CallGraph {
             for &call in &function.indirect_calls {
                 sets.only_target(call).into_iter().for_each(&mut add);
             }
-            for &target in &function.table_targets {
-                let types = &program[target].types;
-                let fits = |call: &Option<TypeId>| {
-                    call.is_none_or(|id| types.is_empty() || types.contains(&id))
-                };
-                if is_callable(&program[target]) && function.indirect_calls.iter().any(fits) {
-                    add(target);
-                }
+            let calls = &function.indirect_calls;
+            let fits = |types: &[TypeId]| {
+                calls
+                    .iter()
+                    .any(|call| call.is_none_or(|id| types.is_empty() || types.contains(&id)))
+            };
+            for &table in &function.tables {
+                let set = *tables
+                    .entry((table, calls))
+                    .or_insert_with(|| graph.add_table(program, table, fits));
+                graph
+                    .edges
+                    .extend_with_edges(set.map(|set| (Node::from(caller), set)));
             }
         }
         graph
+    }
+
+    /// A node for the functions of a table whose types are wanted, if there are any.
+    fn add_table(
+        &mut self,
+        program: &Program,
+        table: TableId,
+        is_wanted: impl Fn(&[TypeId]) -> bool,
+    ) -> Option<Node> {
+        let members = program.tables[table.0].iter();
+        let mut wanted = members
+            .filter(|&&id| is_callable(&program[id]) && is_wanted(&program[id].types))
+            .peekable();
+        wanted.peek()?;
+        let node = self.edges.add_node(());
+        self.sets.push(TargetSet::Table(table));
+        self.edges
+            .extend_with_edges(wanted.map(|&id| (node, Node::from(id))));
+        Some(node)
     }
 
     fn direct(program: &Program) -> Self {
@@ -251,6 +281,7 @@ impl<'p> SetBuilder<'p> {
                 .declared_targets
                 .clone()
                 .unwrap_or_default(),
+            TargetSet::Table(table) => self.program.tables[table.0].clone(),
             TargetSet::Typed(id) => self.of_type(id).to_vec(),
             TargetSet::Untyped => self.untyped.clone(),
             TargetSet::AddressTakenOrExported => self.address_taken_or_exported.clone(),

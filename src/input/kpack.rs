@@ -1,9 +1,54 @@
 //! Finds the kpack archives that a library refers to, where the runtime would look for them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::Site;
 use crate::container::KpackReference;
+use crate::error::Error;
+use crate::names::printable;
+
+/// Whether each library that refers to archives has met its entries, in any of the inputs.
+#[derive(Default)]
+pub(super) struct Ledger {
+    expected: Vec<(Site, KpackReference)>,
+    libraries_met: HashSet<String>,
+}
+
+impl Ledger {
+    pub fn expect(&mut self, library: Site, reference: &KpackReference) {
+        self.expected.push((library, reference.clone()));
+    }
+
+    pub fn expects_of(&self, file: &Path) -> bool {
+        self.expected
+            .iter()
+            .any(|(site, _)| Path::new(&site.path) == file)
+    }
+
+    pub fn met(&mut self, key: &str) {
+        self.libraries_met
+            .insert(KpackReference::library_of(key).to_owned());
+    }
+
+    pub fn failures(mut self) -> Vec<Error> {
+        self.expected
+            .retain(|(_, reference)| !self.libraries_met.contains(&reference.library));
+        self.expected.sort_by_key(|(site, _)| site.to_string());
+        let failure = |(site, reference): (Site, KpackReference)| {
+            let paths = reference.paths.join(" or ");
+            Error::file(
+                site,
+                format!(
+                    "its GPU code is in {}, and was not found there; name its kpack archives too",
+                    printable(&paths)
+                ),
+            )
+        };
+        self.expected.into_iter().map(failure).collect()
+    }
+}
 
 /// The archives that are installed, for any GPU, each by its canonical path.
 pub(super) fn archives(library: &Path, reference: &KpackReference) -> Vec<PathBuf> {

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
@@ -69,6 +69,7 @@ struct Walk<'w, V> {
     leaves: &'w [Leaf<'w>],
     /// Their canonical paths, once something asks.
     files: OnceLock<HashSet<PathBuf>>,
+    ledger: Mutex<kpack::Ledger>,
 }
 
 pub(crate) fn each_code_object<T: Send>(
@@ -86,11 +87,18 @@ pub(crate) fn each_code_object<T: Send>(
         progress,
         leaves: &leaves,
         files: OnceLock::new(),
+        ledger: Mutex::default(),
     };
     gathered.extend(gather(&leaves, |leaf| match leaf {
         Leaf::File(path, mention) => walk.input(Input::Path(path), *mention),
         Leaf::Bytes(input) => walk.input(*input, Mention::Named),
     }));
+    gathered.failures.extend(
+        walk.ledger
+            .into_inner()
+            .into_iter()
+            .flat_map(kpack::Ledger::failures),
+    );
     if gathered.is_empty() && selection.is_everything() && selection.places.is_none() {
         gathered
             .failures
@@ -219,7 +227,12 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
         // A wheel has parts whether or not it has GPU code.
         let is_unfiltered = self.selection.is_everything() && self.selection.places.is_none();
         let is_wheel = container::identify(&bytes) == Some(Kind::Zip);
-        if is_wheel && found.is_empty() && is_unfiltered && mention == Mention::Named {
+        let refers = || {
+            self.ledger
+                .lock()
+                .is_ok_and(|ledger| ledger.expects_of(path))
+        };
+        if is_wheel && found.is_empty() && is_unfiltered && mention == Mention::Named && !refers() {
             return Err(no_code(path));
         }
         Ok(found)
@@ -236,7 +249,12 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
         }
         let site = Site::new(path, part.origin());
         if let Some(reference) = part.reference() {
-            return self.referred_to(site, has_neighbours.then_some(path), reference, mention);
+            return self.referred_to(site, has_neighbours.then_some(path), reference);
+        }
+        if let Some(key) = part.kpack_key()
+            && let Ok(mut ledger) = self.ledger.lock()
+        {
+            ledger.met(key);
         }
         if self.selection.passes_over(&site) {
             return Gathered::default();
@@ -265,10 +283,11 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
         site: Site,
         library: Option<&Path>,
         reference: &KpackReference,
-        mention: Mention,
     ) -> Gathered<T> {
         let mut archives = library.map_or(Vec::new(), |path| kpack::archives(path, reference));
-        let has_none = archives.is_empty();
+        if let Ok(mut ledger) = self.ledger.lock() {
+            ledger.expect(site, reference);
+        }
         // An archive that is an input is read whole, and once.
         let files = self.files.get_or_init(|| {
             let paths = self.leaves.iter().filter_map(|leaf| match leaf {
@@ -277,9 +296,8 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
             });
             paths.collect()
         });
-        let listed = archives.len();
         archives.retain(|archive| !files.contains(archive));
-        let (mut gathered, mut has_entries) = (Gathered::default(), archives.len() < listed);
+        let mut gathered = Gathered::default();
         for archive in &archives {
             let input = Input::Path(archive);
             let read = input.read().and_then(|bytes| {
@@ -290,28 +308,13 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
                         .first()
                         .is_none_or(|key| reference.owns(key))
                 });
-                has_entries |= !parts.is_empty();
                 Ok(gather(&parts, |part| {
                     self.part(input, part, Mention::Packed)
                 }))
             });
             gathered.extend(read.unwrap_or_else(|error| Err(error).into()));
         }
-        if has_entries || !gathered.is_empty() {
-            return gathered;
-        }
-        let paths = crate::names::printable(&reference.paths.join(" or ")).into_owned();
-        let problem = match library {
-            None => "; name that file too",
-            Some(_) if has_none => ", which is not there",
-            Some(_) => ", which has no entry for it",
-        };
-        let why = format!("a library whose GPU code is in {paths}{problem}");
-        if mention == Mention::Named {
-            Err(Error::file(site, format!("this is {why}"))).into()
-        } else {
-            Gathered::skipping(site.unread(&why))
-        }
+        gathered
     }
 }
 

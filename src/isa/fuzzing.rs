@@ -1,6 +1,6 @@
 //! What must hold for any bytes at all.
 
-use super::{DecodeError, Decoder, File, Scan, Slot, tables};
+use super::{DecodeError, Decoder, File, Instruction, Scan, Slot, tables};
 
 /// The source codes that announce a DPP8, SDWA or DPP word.
 const EXTENSION_MARKERS: [u8; 4] = [0xe9, 0xea, 0xf9, 0xfa];
@@ -49,6 +49,9 @@ pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
             }
             continue;
         }
+        let plain = Instruction::decode(decoder.table, &code[offset..scan.code_size]);
+        let identity = |it: Instruction| (std::ptr::from_ref(it.row()), it.len());
+        assert_eq!(instruction.map(identity), plain.map(identity));
         let Ok(instruction) = instruction else {
             assert_eq!(scan.unknown_at, Some(offset));
             break;

@@ -91,16 +91,36 @@ impl Instruction {
         })
     }
 
+    /// For a caller that has shown all operands to be valid in this row.
+    #[inline]
+    pub(super) fn known(
+        table: &'static Table,
+        row: &'static Row,
+        window: &Window,
+        length: u8,
+    ) -> Self {
+        Self {
+            table,
+            row,
+            window: *window,
+            length,
+            msb: VgprMsb::default(),
+        }
+    }
+
     /// The length in bytes, with any literal.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.length.into()
     }
 
     /// LLVM's name, without `_e32`, `_e64`, `_sdwa` or `_dpp`. A VOPD pair is `x::y`.
+    #[inline]
     pub(crate) fn mnemonic(&self) -> &'static str {
         self.row.mnemonic
     }
 
+    #[inline]
     pub(crate) fn op(&self) -> Op {
         self.row.op
     }
@@ -118,6 +138,21 @@ impl Instruction {
     pub(crate) fn registers(&self) -> impl Iterator<Item = (Register, Operand)> {
         self.operands()
             .filter_map(|operand| Some((operand.register()?, operand)))
+    }
+
+    /// The same as [`Self::registers`], for a loop over all instructions of a function.
+    #[inline(always)]
+    pub(crate) fn for_each_register(&self, mut visit: impl FnMut(Register, Access)) {
+        for field in &self.row.form.fields {
+            if let Some(Operand {
+                value: Value::Register(register),
+                access,
+                ..
+            }) = self.resolve(field)
+            {
+                visit(register, access);
+            }
+        }
     }
 
     pub(crate) fn operand(&self, slot: Slot) -> Option<Operand> {
@@ -175,8 +210,16 @@ impl Instruction {
             .or_else(|| self.operand(Slot::Src2))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn flow(&self) -> Flow {
+        if self.op().may_transfer_control() {
+            self.transfer()
+        } else {
+            Flow::Next
+        }
+    }
+
+    fn transfer(&self) -> Flow {
         let displacement = || self.integer(Slot::Imm) * 4;
         match self.op() {
             Op::Branch => Flow::Branch(displacement()),
@@ -199,12 +242,14 @@ impl Instruction {
     }
 
     /// The same instruction, with its VGPRs numbered as they are under `msb`.
+    #[inline]
     pub(crate) fn with_vgpr_msb(self, msb: VgprMsb) -> Self {
         Self { msb, ..self }
     }
 
     /// The state for the instruction at the next address. Where this one does not fall through,
     /// that is zero, as compilers leave it at every jump.
+    #[inline]
     pub(crate) fn next_vgpr_msb(&self) -> VgprMsb {
         if self.op() == Op::SetVgprMsb {
             VgprMsb(self.integer(Slot::Imm) as u8)

@@ -67,8 +67,12 @@ impl Decoder {
     }
 
     /// The instruction that `code` starts with.
+    #[inline(always)]
     pub(crate) fn decode(self, code: &[u8]) -> Result<Instruction, DecodeError> {
-        Instruction::decode(self.table, code)
+        match self.scanner().decode_usual(code) {
+            Some(instruction) => Ok(instruction),
+            None => Instruction::decode(self.table, code),
+        }
     }
 
     /// The instructions of `code` with their offsets, in address order, each under the
@@ -97,6 +101,7 @@ impl Decoder {
         self.scanner().scan(code)
     }
 
+    #[inline]
     fn scanner(self) -> &'static Scanner {
         self.scanner.get_or_init(|| Scanner::new(self.table))
     }

@@ -88,6 +88,26 @@ ops! {
     Dual,
 }
 
+impl Op {
+    #[inline(always)]
+    pub(super) fn may_transfer_control(self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Branch
+                | BranchIf
+                | Call
+                | SwapPc
+                | SetPc
+                | AddPc
+                | OtherJump
+                | EndProgram
+                | Trap
+                | CodeEnd
+        )
+    }
+}
+
 /// Where execution goes after an instruction. A displacement is in bytes from the instruction's end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flow {

@@ -20,6 +20,7 @@ const PROBE_ORIGINS: [[usize; 4]; 2] = [[0, 0, 0, 4], [4; 4]];
 
 /// A table row, laid out for scanning.
 struct Recipe {
+    row: &'static Row,
     mask: u128,
     value: u128,
     length: u8,
@@ -30,7 +31,7 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn new(row: &Row, lookups: &mut Lookups) -> Self {
+    fn new(row: &'static Row, lookups: &mut Lookups) -> Self {
         let mut probes = [[None; 4]; 2];
         let mut uses = Uses::of_row(row);
         let mut fields: Vec<_> = row.form.fields.iter().collect();
@@ -55,6 +56,7 @@ impl Recipe {
             }
         }
         Self {
+            row,
             mask: row.form.mask,
             value: row.value,
             length: row.form.length,
@@ -113,6 +115,32 @@ impl Scanner {
             let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
             rows.map(|row| Recipe::new(row, &mut lookups)).collect()
         })
+    }
+
+    /// The first recipe whose opcode matches.
+    #[inline(always)]
+    fn recipe(&self, bits: u128) -> Option<&Recipe> {
+        let key = self.table.group(bits as u32).key(bits as u32);
+        let candidates = match self.recipes[key].get() {
+            Some(known) => known,
+            None => self.prepare(key),
+        };
+        candidates
+            .iter()
+            .find(|recipe| bits & recipe.mask == recipe.value)
+    }
+
+    /// What the ordinary decoder gives, for an instruction whose operands the lookups vouch for.
+    #[inline(always)]
+    pub(super) fn decode_usual(&self, code: &[u8]) -> Option<Instruction> {
+        let window = code.first_chunk()?;
+        let recipe = self.recipe(instruction::leading_bits(window))?;
+        let mut effects = Effect::default();
+        recipe.for_each_effect(window, |effect| effects |= effect);
+        let uses = recipe.uses | effects.uses();
+        let length = recipe.length + 4 * u8::from(uses.any(Uses::LITERAL));
+        (!uses.any(Uses::UNUSUAL))
+            .then(|| Instruction::known(self.table, recipe.row, window, length))
     }
 
     pub(super) fn scan(&self, code: &[u8]) -> Scan {
@@ -191,13 +219,7 @@ impl Scanner {
             let bits = instruction::leading_bits(window);
             let word = bits as u32;
             let group = self.table.group(word);
-            let key = group.key(word);
-            let candidates = match self.recipes[key].get() {
-                Some(known) => known,
-                None => self.prepare(key),
-            };
-            let matches = |recipe: &&Recipe| bits & recipe.mask == recipe.value;
-            let Some(recipe) = candidates.iter().find(matches).filter(|_| word != 0) else {
+            let Some(recipe) = self.recipe(bits).filter(|_| word != 0) else {
                 break;
             };
 

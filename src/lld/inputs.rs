@@ -137,12 +137,8 @@ impl<'a> Inputs<'a> {
             let own = object.elf.target;
             let (so_far, first) = agreed.unwrap_or((own, &object.name));
             let merged = so_far.merge(own).ok_or_else(|| {
-                let describe = |target: Target| if so_far.version == own.version {
-target.to_string()
-} else {
-format!("{target}, code object v{}", target.version.number())
-};
-                Error::DoesNotLink(format!(
+                let describe = |target| name_apart(target, so_far.version != own.version);
+Error::DoesNotLink(format!(
                     "{} is for {}, but {first} is for {}\n\
                      help: compile them alike; or link one GPU with --target, or each with --bundle",
                     object.name,
@@ -213,7 +209,13 @@ format!("{target}, code object v{}", target.version.number())
                 for (raw, symbol) in table.iter_mut().zip(&elf.symbols) {
                     if symbol.place == SymbolHome::Lds {
                         raw.st_shndx.set(LE, elf::SHN_ABS);
-                        raw.st_value.set(LE, address(symbol));
+                        // lld keeps one symbol of a name, so then the relocations carry the address.
+                        let value = if symbol.is_unhashed_lds() {
+                            0
+                        } else {
+                            address(symbol)
+                        };
+                        raw.st_value.set(LE, value);
                         // Weak, since every user defines it; hidden, so that nothing can preempt it.
                         raw.st_other = elf::SymbolOther(elf::STV_HIDDEN.0);
                         if symbol.binding != Binding::Local {
@@ -224,6 +226,14 @@ format!("{target}, code object v{}", target.version.number())
             } else if section.header.sh_type(LE) == elf::SHT_RELA {
                 for raw in slice_from_all_bytes_mut::<Rela64<LE>>(data).unwrap_or_default() {
                     let index = raw.r_sym(LE, false);
+                    if let Some(own) = elf
+                        .symbols
+                        .get(index as usize)
+                        .filter(|it| it.is_unhashed_lds())
+                    {
+                        raw.r_addend
+                            .set(LE, raw.r_addend.get(LE).wrapping_add_unsigned(address(own)));
+                    }
                     if raw.r_type(LE, false).0 == relocation::Kind::ABS32_LO.0
                         && elf
                             .symbols
@@ -246,4 +256,12 @@ format!("{target}, code object v{}", target.version.number())
 
 fn member_name(position: usize) -> String {
     format!("{position}.o")
+}
+
+fn name_apart(target: Target, versions_differ: bool) -> String {
+    if versions_differ {
+        format!("{target}, code object v{}", target.version.number())
+    } else {
+        target.to_string()
+    }
 }

@@ -11,11 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 
 use super::{Manifest, NameId, Unmatched};
-use crate::names::{self, printable};
+use crate::names::{self, PatternSet, printable};
 use crate::program::{FunctionId, Program, Remark, Topic};
-
-/// Looking for a near name costs a pass over all of them, so only this many get one.
-const SUGGESTED: usize = 20;
 
 /// The functions of one program, for each of `Manifest::names`.
 pub(super) struct SelectedFunctions {
@@ -40,17 +37,19 @@ impl SelectedFunctions {
                 })
             })
             .collect();
+        let patterns = PatternSet::new(globs.iter().map(|&(_, glob)| glob.clone()));
         let mut lists = vec![Vec::new(); by_text.len()];
         let mut globbed_lists = lists.clone();
         let add =
             |list: &mut Vec<FunctionId>, id| list.extend((list.last() != Some(&id)).then_some(id));
-        for (id, function) in program.iter() {
+        // With no names, nothing need be demangled.
+        for (id, function) in program.iter().filter(|_| !by_text.is_empty()) {
             for symbol in std::iter::once(&function.name).chain(&function.aliases) {
                 for &list in names::spellings(symbol).filter_map(|name| by_text.get(&*name)) {
                     add(&mut lists[list], id);
                 }
-                for &(list, _) in globs.iter().filter(|(_, glob)| glob.matches(symbol)) {
-                    add(&mut globbed_lists[list], id);
+                for glob in patterns.matching(symbol) {
+                    add(&mut globbed_lists[globs[glob].0], id);
                 }
             }
         }
@@ -136,7 +135,11 @@ impl Matches {
             .zip(&self.matched)
             .filter(|(_, matched)| !matched.load(Relaxed));
         let remark = |(index, (name, _)): (usize, (&super::Name, _))| {
-            let candidates = if index < SUGGESTED { &*spellings } else { &[] };
+            let candidates = if index < names::MOST_SUGGESTIONS {
+                &*spellings
+            } else {
+                &[]
+            };
             let message = match manifest.target.filter(|_| spellings.is_empty()) {
                 Some(target) => format!(
                     "the manifest is for {target}, so nothing matches `{}`",

@@ -1,6 +1,7 @@
 //! Symbol names for people: demangled, and safe to print.
 
 mod pattern;
+mod patterns;
 mod short;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use cpp_demangle::DemangleOptions;
 use md5::{Digest, Md5};
 
 pub(crate) use pattern::{Fit, Pattern};
+pub(crate) use patterns::PatternSet;
 pub(crate) use short::ShortNames;
 
 /// Back-references let a short symbol expand without bound; past this it stays mangled.
@@ -105,6 +107,9 @@ pub(crate) fn spellings(symbol: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let bare = std::iter::once_with(|| bare(symbol));
     std::iter::once(symbol.into()).chain(full.chain(bare).filter(move |name| name != symbol))
 }
+
+/// Looking for a near name costs a pass over all of them, so only this many mistakes get one.
+pub(crate) const MOST_SUGGESTIONS: usize = 20;
 
 /// The candidate that is most like `wanted`.
 pub(crate) fn nearest<S: AsRef<str>>(

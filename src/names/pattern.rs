@@ -40,11 +40,10 @@ impl Pattern {
             return Some(Fit::Demangled);
         }
         let fit = |name: Cow<str>| {
-            let is_matched = || self.glob.as_ref().is_some_and(|glob| glob.matches(&name));
             if name == self.text {
                 Some(Fit::Demangled)
             } else {
-                is_matched().then_some(Fit::Glob)
+                self.globs(&name).then_some(Fit::Glob)
             }
         };
         spellings(symbol).filter_map(fit).max()
@@ -52,9 +51,12 @@ impl Pattern {
 
     pub fn matches(&self, symbol: &str) -> bool {
         short::stands_for(&self.text, symbol)
-            || spellings(symbol).any(|name| {
-                name == self.text || self.glob.as_ref().is_some_and(|glob| glob.matches(&name))
-            })
+            || spellings(symbol).any(|name| name == self.text || self.globs(&name))
+    }
+
+    /// Whether it is a glob that matches this one spelling.
+    pub(super) fn globs(&self, name: &str) -> bool {
+        self.glob.as_ref().is_some_and(|glob| glob.matches(name))
     }
 }
 

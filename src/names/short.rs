@@ -28,7 +28,7 @@ pub(crate) struct ShortNames<'s> {
 
 struct Name<'s> {
     symbol: &'s str,
-    /// Demangled, printable and without a return type.
+    /// Demangled, printable, and without a return type or the casts of numbers.
     text: String,
     /// The bytes that `text` shares with that of each other name, ascending and without repeats.
     forks: Vec<usize>,
@@ -126,6 +126,27 @@ fn own_name_end(text: &str) -> usize {
         .unwrap_or(text.len())
 }
 
+/// `f<(unsigned int)8, (Kind)3>` as `f<8, 3>`.
+fn without_casts(mut rest: &str) -> String {
+    let mut kept = String::with_capacity(rest.len());
+    while let Some((before, after)) = rest.split_once('(') {
+        kept += before;
+        let starts_argument = kept.ends_with('<') || kept.ends_with(", ");
+        let type_end = after.find(['(', ')']).filter(|_| starts_argument);
+        let value = type_end.and_then(|end| after[end..].strip_prefix(')'));
+        rest = match value
+            .filter(|value| value.starts_with(|c: char| c.is_ascii_digit() || c == '-'))
+        {
+            Some(value) => value,
+            None => {
+                kept.push('(');
+                after
+            }
+        };
+    }
+    kept + rest
+}
+
 fn width_of(text: &str) -> usize {
     text.chars().count()
 }
@@ -135,7 +156,7 @@ impl<'s> Name<'s> {
         let text = demangle(symbol, &DemangleOptions::new().no_return_type());
         Self {
             symbol,
-            text: printable(&text).into_owned(),
+            text: without_casts(&printable(&text)),
             forks: Vec::new(),
             whole: OnceLock::new(),
         }
@@ -290,6 +311,16 @@ mod tests {
         );
         assert_eq!(names.short(&symbols[0], 20), "ns::kernel<1, 2>");
         assert_eq!(names.template(&symbols[1]), "ns::kernel");
+    }
+
+    #[test]
+    fn casts_go_before_the_numbers_do() {
+        assert_eq!(
+            without_casts(
+                "f<(unsigned int)8, (ns::Kind)-3, void (*)(int)>(int, (anonymous namespace)::A)"
+            ),
+            "f<8, -3, void (*)(int)>(int, (anonymous namespace)::A)"
+        );
     }
 
     #[test]

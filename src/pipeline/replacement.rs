@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Context;
 use crate::container::Origin;
-use crate::elf::Elf;
+use crate::elf::{Elf, SymbolHome};
 use crate::error::{Error, Result};
 use crate::input::walk::{Found, each_code_object};
 use crate::input::{Contents, Input};
@@ -22,7 +22,7 @@ struct Candidate {
     /// Whether the new file has the name that `extract` gives this entry.
     is_named: bool,
     kernels: usize,
-    /// A kernel that the host may launch, and that the new code object does not have.
+    /// A kernel or variable that the host may look up, and that the new code object does not have.
     lost: Option<String>,
 }
 
@@ -54,22 +54,35 @@ impl<'r> Replacement<'r> {
 
 fn candidates(path: &Path, new: &Elf, file: Input, context: &Context) -> Result<Vec<Candidate>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let kernels = BTreeSet::from_iter(new.kernel_names());
+    let exported = BTreeSet::from_iter(exports(new));
     let judge = |Found { site, elf, .. }: Found| {
         let is_alike =
             elf.target.to_string() == new.target.to_string() && elf.relocatable == new.relocatable;
         Ok(is_alike.then(|| Candidate {
             is_named: name.contains(&format!(".{}.", site.origin.file_name())),
             kernels: elf.kernel_names().count(),
-            lost: elf
-                .kernel_names()
-                .find(|old| !kernels.contains(old))
+            lost: exports(&elf)
+                .find(|old| !exported.contains(old))
                 .map(readable),
             origin: site.origin,
         }))
     };
     let found = each_code_object(&[file], &context.targets, None, judge).all_or_first_failure()?;
     Ok(found.results.into_iter().flatten().collect())
+}
+
+/// What host code registers by name. HIP's mark of a compilation changes with every edit, and is not.
+fn exports<'e>(elf: &'e Elf) -> impl Iterator<Item = &'e str> {
+    let data = elf.linked_symbols().filter(|symbol| {
+        !symbol.is_function
+            && symbol.is_exported()
+            && matches!(symbol.place, SymbolHome::Section(_))
+            && symbol.size > 0
+    });
+    let variables = data.map(|symbol| &*symbol.name);
+    let variables =
+        variables.filter(|name| !name.starts_with("__hip_cuid_") && !name.starts_with("__oclc_"));
+    elf.kernel_names().chain(variables)
 }
 
 fn choose(mut candidates: Vec<Candidate>) -> Result<Origin, String> {
@@ -79,16 +92,15 @@ fn choose(mut candidates: Vec<Candidate>) -> Result<Origin, String> {
         candidates.retain(|it| it.lost.is_none() && it.kernels > 0);
     }
     match &candidates[..] {
-        [] => {
-            Err("no code object there has its target and only kernels that it has too".to_owned())
-        }
+        [] => Err(
+            "no code object there has its target and only kernels and variables that it has too"
+                .to_owned(),
+        ),
         [
             Candidate {
-                lost: Some(kernel), ..
+                lost: Some(name), ..
             },
-        ] => Err(format!(
-            "it lacks the kernel `{kernel}`, which the old one has"
-        )),
+        ] => Err(format!("it lacks `{name}`, which the old one has")),
         [only] => Ok(only.origin.clone()),
         several => Err(format!(
             "it could replace any of {}; give it the name that `kdlink extract` gave it",

@@ -7,13 +7,14 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::Arc;
 
-use petgraph::Direction;
 use petgraph::unionfind::UnionFind;
 
 use super::Allocation;
-use crate::graph::{CallGraph, Node, Reach};
+use super::users::{UserSet, Users};
 use crate::program::{BARRIER_SIZE, Program, Variable, VariableId, VariableKind};
+use crate::solve::Solution;
 
 /// The bits that mark an address as that of a work-group's named barrier.
 const BARRIER_ADDRESS: u64 = 0x80_2000;
@@ -28,7 +29,8 @@ pub(crate) struct Layout {
 /// A kernel's part of the layout.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Share {
-    pub variables: Vec<VariableId>,
+    pub variables: Arc<[VariableId]>,
+    pub has_dynamic_lds: bool,
     /// The fixed size, after which dynamic LDS starts. Zero if it reaches no LDS variable.
     pub lds: u64,
     pub named_barriers: u64,
@@ -40,132 +42,117 @@ struct Placeable<'p> {
     name: &'p str,
     size: u64,
     align: u64,
-    /// The kernels that reach it.
+    /// The classes of kernels that reach it, and how many kernels those have.
     users: &'p [usize],
+    kernels: u64,
 }
 
 struct Packing {
     /// Each item's variable and address.
     addresses: Vec<(usize, u64)>,
-    /// Where each kernel's last item ends.
+    /// Where each class's last item ends.
     ends: Vec<u64>,
 }
 
-impl Share {
-    pub fn has_dynamic_lds(&self, program: &Program) -> bool {
-        self.variables
-            .iter()
-            .any(|id| program.variables[id.index()].kind == VariableKind::Dynamic)
-    }
-}
-
 impl Layout {
-    pub(super) fn new(program: &Program, graph: &CallGraph) -> Self {
-        let mut layout = Self {
-            addresses: vec![0; program.variables.len()],
-            shares: vec![Share::default(); program.kernels.len()],
-        };
+    pub(super) fn new(program: &Program, solution: &Solution) -> Self {
+        let mut addresses = vec![0; program.variables.len()];
         if program.variables.is_empty() {
-            return layout;
+            let shares = vec![Share::default(); program.kernels.len()];
+            return Self { addresses, shares };
         }
-        let users = users_of_variables(program, graph);
-        for (variable, users) in (0..).map(VariableId).zip(&users) {
-            for &kernel in users {
-                layout.shares[kernel].variables.push(variable);
-            }
+        // What the compiler placed by itself starts at 0, and stays.
+        let compiled = Vec::from_iter(program.kernels.iter().map(|kernel| {
+            let own = Allocation::of(kernel, program.target);
+            (
+                u64::from(own.largest_lds()),
+                u64::from(own.granted.named_barriers),
+            )
+        }));
+        let users = Users::new(program, solution, &compiled);
+        let classes = users.class_of.iter().max().map_or(0, |last| last + 1);
+        let [mut lds, mut barriers, mut sizes] = [(); 3].map(|()| vec![0; classes]);
+        for (&class, &own) in users.class_of.iter().zip(&compiled) {
+            (lds[class], barriers[class]) = own;
+            sizes[class] += 1;
         }
         let items = |kind, unit: u64| -> Vec<Placeable> {
-            program
-                .variables
-                .iter()
-                .zip(&users)
-                .enumerate()
-                .filter(|(_, (variable, _))| variable.kind == kind)
-                .map(|(index, (variable, users))| Placeable::new(index, variable, users, unit))
+            let variables = program.variables.iter().enumerate();
+            variables
+                .filter(|(_, variable)| variable.kind == kind)
+                .map(|(index, variable)| Placeable::new(index, variable, users.of(index), unit))
                 .collect()
         };
-
-        // What the compiler placed by itself starts at 0, and stays.
-        let compiled = program
-            .kernels
-            .iter()
-            .map(|kernel| Allocation::of(kernel, program.target));
-        let (lds, barriers): (Vec<u64>, Vec<u64>) = compiled
-            .map(|own| {
-                (
-                    u64::from(own.largest_lds()),
-                    u64::from(own.granted.named_barriers),
-                )
-            })
-            .unzip();
-
         let dynamic = items(VariableKind::Dynamic, 1);
-        let packing = best_packing(items(VariableKind::Fixed, 1), &dynamic, &lds);
-        for (variable, address) in packing.addresses {
-            layout.addresses[variable] = address;
-            for &kernel in &users[variable] {
-                layout.shares[kernel].lds = packing.ends[kernel];
-            }
+        let lds = best_packing(items(VariableKind::Fixed, 1), &dynamic, &lds, &sizes);
+        let named = items(VariableKind::NamedBarrier, BARRIER_SIZE.into());
+        let barriers = best_packing(named, &[], &barriers, &sizes);
+        for &(variable, address) in &lds.addresses {
+            addresses[variable] = address;
         }
-        let packing = best_packing(
-            items(VariableKind::NamedBarrier, BARRIER_SIZE.into()),
-            &[],
-            &barriers,
-        );
-        for (variable, index) in packing.addresses {
+        for &(variable, index) in &barriers.addresses {
             // Id 0 means no barrier.
-            layout.addresses[variable] = BARRIER_ADDRESS | ((index + 1) * u64::from(BARRIER_SIZE));
-            for &kernel in &users[variable] {
-                layout.shares[kernel].named_barriers = packing.ends[kernel];
-            }
+            addresses[variable] = BARRIER_ADDRESS | ((index + 1) * u64::from(BARRIER_SIZE));
         }
-        layout
+
+        let mut variables = vec![Vec::new(); classes];
+        for id in (0..program.variables.len() as u32).map(VariableId) {
+            let reaching = users.of(id.index()).classes.iter();
+            reaching.for_each(|&class| variables[class].push(id));
+        }
+        let of_classes = Vec::from_iter(variables.into_iter().enumerate().map(|(class, ids)| {
+            let has = |kind| {
+                ids.iter()
+                    .any(|id| program.variables[id.index()].kind == kind)
+            };
+            let has_dynamic_lds = has(VariableKind::Dynamic);
+            let has_lds = has_dynamic_lds || has(VariableKind::Fixed);
+            Share {
+                has_dynamic_lds,
+                lds: if has_lds { lds.ends[class] } else { 0 },
+                named_barriers: if has(VariableKind::NamedBarrier) {
+                    barriers.ends[class]
+                } else {
+                    0
+                },
+                variables: ids.into(),
+            }
+        }));
+        let shares = users
+            .class_of
+            .iter()
+            .map(|&class| of_classes[class].clone());
+        Self {
+            addresses,
+            shares: shares.collect(),
+        }
     }
 }
 
 impl<'p> Placeable<'p> {
-    fn new(index: usize, variable: &'p Variable, users: &'p [usize], unit: u64) -> Self {
+    fn new(index: usize, variable: &'p Variable, users: &'p UserSet, unit: u64) -> Self {
         Self {
             variable: index,
             name: &variable.name,
             size: u64::from(variable.size).div_ceil(unit),
             align: u64::from(variable.align).div_ceil(unit),
-            users,
+            users: &users.classes,
+            kernels: users.kernels as u64,
         }
     }
 }
 
-/// For each variable, the indices of the kernels that reach it.
-fn users_of_variables(program: &Program, graph: &CallGraph) -> Vec<Vec<usize>> {
-    let mut kernels_of = vec![Vec::new(); graph.edges.node_count()];
-    for (index, kernel) in program.kernels.iter().enumerate() {
-        kernels_of[kernel.function.index()].push(index);
-    }
-    let mut direct = vec![Vec::<Node>::new(); program.variables.len()];
-    for (id, function) in program.iter() {
-        for variable in &function.variables {
-            direct[variable.index()].push(id.into());
-        }
-    }
-    let users = |functions: Vec<Node>| {
-        let callers = Reach::new(functions, |node| {
-            graph.edges.neighbors_directed(node, Direction::Incoming)
-        });
-        callers
-            .nodes
-            .iter()
-            .flat_map(|node| &kernels_of[node.index()])
-            .copied()
-            .collect()
-    };
-    direct.into_iter().map(users).collect()
-}
-
-fn best_packing(mut fixed: Vec<Placeable>, dynamic: &[Placeable], reserved: &[u64]) -> Packing {
+/// `reserved` and `sizes` say for each class where its room starts, and how many kernels it has.
+fn best_packing(
+    mut fixed: Vec<Placeable>,
+    dynamic: &[Placeable],
+    reserved: &[u64],
+    sizes: &[u64],
+) -> Packing {
     let orders: [fn(&Placeable) -> [u64; 3]; 3] = [
-        |item| [item.users.len() as u64, item.align, item.size],
-        |item| [item.align, item.users.len() as u64, item.size],
-        |item| [item.users.len() as u64, item.align, u64::MAX - item.size],
+        |item| [item.kernels, item.align, item.size],
+        |item| [item.align, item.kernels, item.size],
+        |item| [item.kernels, item.align, u64::MAX - item.size],
     ];
     let [first, second, third] = orders.map(|order| {
         fixed.sort_by_key(|item| (Reverse(order(item)), item.name));
@@ -177,7 +164,12 @@ fn best_packing(mut fixed: Vec<Placeable>, dynamic: &[Placeable], reserved: &[u6
     let cost = |packing: &Packing| {
         (
             packing.ends.iter().copied().max(),
-            packing.ends.iter().sum::<u64>(),
+            packing
+                .ends
+                .iter()
+                .zip(sizes)
+                .map(|(end, size)| end * size)
+                .sum::<u64>(),
         )
     };
     std::cmp::min_by_key(std::cmp::min_by_key(first, second, cost), third, cost)

@@ -5,7 +5,7 @@
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `layout` | Addresses for LDS variables, and ids for named barriers |
+//! | `users`, `layout` | The kernels of each LDS variable; its address, or a named barrier's id |
 //! | `need` | What a kernel requires |
 //! | `registers` | Its register counts, where some are only lower bounds |
 //! | `hidden` | The hidden arguments that it must declare |
@@ -18,6 +18,7 @@ mod layout;
 mod need;
 mod registers;
 mod shortfall;
+mod users;
 
 pub(crate) use allocation::Allocation;
 pub(crate) use hidden::HiddenNeed;
@@ -59,7 +60,7 @@ pub(crate) enum Policy {
 impl<'a> Analysis<'a> {
     pub fn new(program: Program<'a>, policy: impl Fn(&Kernel) -> Policy) -> Self {
         let solution = Solution::new(&program, CallGraph::possible(&program));
-        let layout = Layout::new(&program, &solution.graph);
+        let layout = Layout::new(&program, &solution);
         let plans = program
             .kernels
             .iter()

@@ -64,6 +64,9 @@ impl Need {
             (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
         let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
+        // A kernel without hidden arguments has no mark, but LDS of no fixed size can be nothing else.
+        let has_unmarked_lds =
+            program[kernel.function].addresses_lds && before.largest_lds() == 0 && share.lds == 0;
         Self {
             calls: program[kernel.function].calls_anything(),
             wave,
@@ -86,13 +89,12 @@ impl Need {
             dynamic_stack: stack.dynamic_stack,
             uncovered_frame: stack.uncovered_frame,
             lds: share.lds,
-            dynamic_lds: share.has_dynamic_lds(program)
+            dynamic_lds: share.has_dynamic_lds
                 || before
                     .notes
                     .iter()
                     .any(|note| note.dynamic_lds || note.has_lds_argument)
-// A kernel without hidden arguments has no mark, but LDS of no fixed size can be nothing else.
-|| program[kernel.function].addresses_lds && before.largest_lds() == 0 && share.lds == 0,
+                || has_unmarked_lds,
             named_barriers: share.named_barriers,
             hidden: HiddenNeed::new(program, kernel, usage, share),
         }

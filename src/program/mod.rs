@@ -55,6 +55,8 @@ pub(crate) struct Program<'a> {
     pub target: Target,
     pub functions: Vec<Function<'a>>,
     pub kernels: Vec<Kernel<'a>>,
+    /// The functions in each table of pointers that some function calls through.
+    pub tables: Vec<Vec<FunctionId>>,
     pub units: Vec<Unit>,
     /// The compiler's names for function types.
     pub types: Vec<Cow<'a, str>>,
@@ -127,8 +129,8 @@ pub(crate) struct Function<'a> {
     pub indirect_calls: Vec<Option<TypeId>>,
     /// The manifest's list of all that its indirect calls reach.
     pub declared_targets: Option<Vec<FunctionId>>,
-    /// The functions in the pointer tables that its own code refers to.
-    pub table_targets: Vec<FunctionId>,
+    /// The pointer tables that its own code refers to.
+    pub tables: Vec<TableId>,
     /// The manifest's bound on how many frames of its cycle are on the stack at once.
     pub recursion_depth: Option<u32>,
 
@@ -142,6 +144,10 @@ pub(crate) struct Function<'a> {
     pub types: Vec<TypeId>,
 }
 
+/// An index into [`Program::tables`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TableId(pub usize);
+
 /// Whether a function's compiler, which saw no kernel for it, made a trap of a use of an LDS variable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum LdsTrap {
@@ -150,6 +156,19 @@ pub(crate) enum LdsTrap {
     /// A trap of the program's own looks the same in unoptimised code.
     Possible,
     Evident,
+}
+
+impl LdsTrap {
+    /// Whether this instruction, in the block of a trap and after it, shows that the source goes on there.
+    /// After a trap that the source asks for, a compiler only copies registers and sets lane masks.
+    pub fn is_shown_by(mnemonic: &str) -> bool {
+        let is_copy = ["mov", "lane", "nop"]
+            .iter()
+            .any(|word| mnemonic.contains(word));
+        mnemonic.starts_with("v_") && !is_copy
+            || mnemonic.starts_with("global_")
+            || mnemonic.starts_with("s_cmp")
+    }
 }
 
 /// What code does with the hidden arguments of the kernel that runs it.
@@ -319,6 +338,7 @@ impl<'a> Program<'a> {
             target,
             functions: Vec::new(),
             kernels: Vec::new(),
+            tables: Vec::new(),
             units: Vec::new(),
             types: Vec::new(),
             variables: Vec::new(),
@@ -348,6 +368,13 @@ impl<'a> Program<'a> {
             && self[caller].compilation == self[callee].compilation;
         (together || self[callee].is_static)
             && self[caller].added_calls.binary_search(&callee).is_err()
+    }
+
+    pub fn add_table(&mut self, mut targets: Vec<FunctionId>) -> TableId {
+        targets.sort_unstable();
+        targets.dedup();
+        self.tables.push(targets);
+        TableId(self.tables.len() - 1)
     }
 
     pub fn unit_of(&self, function: FunctionId) -> Option<&Unit> {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CompilationId, Program};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Modes(u16);
 
 /// The settings of a descriptor that bear on its callees.

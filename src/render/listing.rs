@@ -11,6 +11,7 @@ use crate::report::{CodeObject, Function, Report};
 
 /// With more kernels than this, a listing shows a summary and the worst of them.
 const LISTED_KERNELS: usize = 200;
+const LISTED_WITHOUT_KERNELS: usize = 4;
 
 /// Kernels, functions, cycles and findings. Unless `all` is set, a large report is summarised.
 pub fn listing(report: &Report, all: bool, out: &mut dyn Write) -> io::Result<()> {
@@ -21,7 +22,13 @@ impl View {
     /// The same as [`listing`]. A full list is in the order of the report, which [`Order::sort`] changes.
     pub fn listing(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let is_summary = !self.all && kernel_count(report) > LISTED_KERNELS;
-        let listed = report.code_objects.iter().filter(|_| !is_summary);
+        // Among many code objects, those in which `--kernel` selects nothing would bury the others.
+        let has_many = !self.all
+            && report.code_objects.len() > LISTED_WITHOUT_KERNELS
+            && kernel_count(report) > 0;
+        let is_listed =
+            |object: &&CodeObject| !(is_summary || has_many && object.kernels.is_empty());
+        let listed = report.code_objects.iter().filter(is_listed);
         let functions = listed.clone().flat_map(|object| &object.functions);
         let symbols = kernel_symbols(report).chain(functions.map(|function| &*function.name));
         let fitter = Fitter::new(self, symbols);

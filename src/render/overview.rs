@@ -25,13 +25,18 @@ pub(super) fn write(
     writeln!(out, "{HEADING}{}{HEADING:#}\n", paragraph(&summary(report)))?;
     tallies(report, out)?;
 
-    let groups = groups(report, order, fitter);
+    let ranked = order.rank(report);
+    let mut groups = group(&ranked, |symbol| fitter.template(symbol));
+    let mut what = "template";
+    if groups.len() == 1 {
+        (groups, what) = (group(&ranked, |symbol| symbol), "instance");
+    }
     let shown = &groups[..groups.len().min(WORST_GROUPS)];
     let introduction = format!(
-        "The first {} of {} by {}, each by its first instance. \
+        "The first {} of {} by {}, each by the first of its kernels in that order. \
          --sort changes the order, and --all lists every kernel.",
         shown.len(),
-        counted(groups.len(), "template"),
+        counted(groups.len(), what),
         order.title()
     );
     writeln!(out, "\n{}", paragraph(&introduction))?;
@@ -98,13 +103,14 @@ struct Group<'r> {
     gpus: FxHashSet<&'r str>,
 }
 
-fn groups<'r>(report: &'r Report, order: Order, fitter: &Fitter) -> Vec<Group<'r>> {
+fn group<'r: 'k, 'k>(
+    ranked: &[(&'r CodeObject, &'r Kernel)],
+    key: impl Fn(&'k str) -> &'k str,
+) -> Vec<Group<'r>> {
     let mut groups = Vec::new();
     let mut index_of = FxHashMap::default();
-    for (object, kernel) in order.rank(report) {
-        let index = *index_of
-            .entry(fitter.template(&kernel.name))
-            .or_insert(groups.len());
+    for &(object, kernel) in ranked {
+        let index = *index_of.entry(key(&kernel.name)).or_insert(groups.len());
         if index == groups.len() {
             groups.push(Group {
                 first: kernel,

@@ -49,6 +49,7 @@ pub(super) fn in_words(program: &Program, chain: &CallChain) -> String {
 pub(crate) fn describe_set(program: &Program, set: TargetSet) -> String {
     match set {
         TargetSet::Declared(_) => "pointer: the manifest's list".to_owned(),
+        TargetSet::Table(_) => "pointer: a table that it refers to".to_owned(),
         TargetSet::Typed(id) => {
             format!("pointer of type {}", printable(&program.types[id.index()]))
         }

@@ -34,8 +34,7 @@ impl Solution {
     /// The members that only a guess about a pointer puts on a cycle with a declared depth. Whoever
     /// declared it did not count them, so each may be on the stack once more.
     pub(super) fn bystanders(&self, program: &Program, component: ComponentId) -> Vec<FunctionId> {
-        let is_guess =
-            |callee| matches!(callee, Callee::Set(set) if !matches!(set, TargetSet::Declared(_)));
+        let is_guess = |callee| matches!(callee, Callee::Set(set) if !matches!(set, TargetSet::Declared(_) | TargetSet::Table(_)));
         let (certain, nodes) = self.part_of(component, |callee| !is_guess(callee));
         let cycles = Components::new(&certain);
         let cycle_of = |id: FunctionId| cycles.of(nodes[&id.into()]);

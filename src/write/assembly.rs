@@ -70,7 +70,7 @@ impl<'s> Rewrite<'s> {
             let value = corrected.iter().find(|(it, _)| it == directive);
             let value = value.map_or(*written, |&(_, value)| value);
             let keeps_frame = *directive == Directive::Scratch && unrecorded && frame.value < value;
-            let text = &self.source.original[span.clone()];
+            let text = &self.source.original()[span.clone()];
             if value != *written || !text.iter().all(u8::is_ascii_alphanumeric) || is_name(text) {
                 self.set(
                     span,
@@ -98,7 +98,7 @@ impl<'s> Rewrite<'s> {
     }
 
     fn correct_note(&mut self, places: &[(Span, Span)], before: &NoteFigures, after: &NoteFigures) {
-        let original = &self.source.original;
+        let original = &self.source.original();
         let place = |key: &[u8]| places.iter().find(|(at, _)| original[at.clone()] == *key);
         for (key, value) in values(after) {
             if values(before).contains(&(key, value)) {
@@ -130,7 +130,7 @@ impl<'s> Rewrite<'s> {
             None => 0,
         };
         let span = span.start..span.end + stale;
-        let rest = &self.source.original[span.end..];
+        let rest = &self.source.original()[span.end..];
         // A line comment must not swallow the start of a block comment.
         let text = match comment {
             Some(comment) if rest.trim_ascii_start().starts_with(b"/*") => {
@@ -144,7 +144,7 @@ impl<'s> Rewrite<'s> {
 
     /// Puts `line` at `offset`, and what was there on a new line in the same column.
     fn insert_line(&mut self, offset: usize, line: &str) {
-        let before = &self.source.original[..offset];
+        let before = &self.source.original()[..offset];
         let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
         let line_end = if before[..start].ends_with(b"\r\n") {
             "\r\n"
@@ -159,7 +159,7 @@ impl<'s> Rewrite<'s> {
 
     fn finish(mut self) -> Vec<u8> {
         self.edits.sort_by_key(|(span, _)| span.start);
-        let original = &self.source.original;
+        let original = &self.source.original();
         let (mut file, mut done) = (Vec::with_capacity(original.len()), 0);
         for (span, text) in self.edits {
             // Entries that share a value through a YAML alias give edits that overlap.

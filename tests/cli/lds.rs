@@ -256,3 +256,40 @@ fn named_barriers_get_ids_above_the_kernels_own() {
         Some(())
     });
 }
+
+#[test]
+fn files_of_nothing_but_templates_keep_their_static_variables_apart() {
+    with_tools(|sandbox| {
+        let user = "static __attribute__((address_space(3), loader_uninitialized)) int tile[64];
+            template <class T> T NAME(T x) { return (T)(unsigned long)&tile[x] + tile[x]++; }
+            template int NAME(int);
+            template unsigned NAME(unsigned);";
+        sandbox.write(
+            "k.cpp",
+            "template <class T> T a(T); template <class T> T b(T);
+            __attribute__((amdgpu_kernel)) void k(int *p) { *p = a(*p) + b(p[1]); }",
+        );
+        sandbox.compile(Compiler::ObjectLinking, "gfx942", "k.cpp", "")?;
+        for name in ["a", "b"] {
+            sandbox.write(&format!("{name}.cpp"), user.replace("NAME", name));
+            sandbox.compile(
+                Compiler::ObjectLinking,
+                "gfx942",
+                &format!("{name}.cpp"),
+                "",
+            )?;
+        }
+        sandbox
+            .kdlink("link k.o a.o b.o -o out")
+            .exits(0)
+            .says("LDS 0 -> 512");
+        let moved = ["_Z1aIiET_S0_", "_Z1bIiET_S0_"].map(|symbol| {
+            let listing = sandbox.tool(&format!(
+                "llvm-objdump-22 --disassemble-symbols={symbol} out"
+            ))?;
+            Some(listing.contains("0x100 ") || listing.contains("0x100,"))
+        });
+        assert_ne!(moved[0]?, moved[1]?, "one of the two lies at 256");
+        Some(())
+    });
+}

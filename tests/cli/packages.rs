@@ -228,7 +228,11 @@ fn a_library_finds_its_kpack_archives_or_names_them() {
             .kdlink("check root/lib/libapp.so")
             .exits(2)
             .says(paths[0])
-            .says("not there");
+            .says("not found");
+        sandbox
+            .kdlink("check root")
+            .exits(2)
+            .never_says("nothing wrong");
 
         for (gpu, compress) in GPUS.into_iter().zip([true, false]) {
             let code = sandbox.read(&format!("{gpu}/stock"));
@@ -252,6 +256,8 @@ fn a_library_finds_its_kpack_archives_or_names_them() {
         assert_eq!(found("root/lib"), own);
         assert_eq!(found("root/lib/libapp.so --target gfx942"), own[1..]);
         assert_eq!(found("root/.kpack/app_gfx942.kpack").len(), 2);
+        sandbox.write("moved.so", sandbox.read("root/lib/libapp.so"));
+        assert_eq!(found("moved.so root/.kpack").len(), 4);
         assert_eq!(found("root").len(), 4, "nothing is read twice");
         sandbox
             .kdlink("patch root/lib/libapp.so -o new")
@@ -327,7 +333,7 @@ fn puts_a_changed_code_object_back_and_corrects_it() {
         sandbox
             .kdlink("patch fat --replace gfx942/new -o bad")
             .exits(2)
-            .says("lacks the kernel `k`");
+            .says("lacks `k`");
         sandbox
             .kdlink("patch gfx942/stock --replace gfx1100/new -o bad")
             .exits(2)

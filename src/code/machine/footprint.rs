@@ -4,10 +4,10 @@
 //! again on each trip round a loop takes a few bit operations.
 
 use super::super::state::{VectorPlace, scalar_indices};
-use crate::isa::{Access, Instruction};
+use crate::isa::{Access, File, Instruction};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Footprint {
+pub(in crate::code) struct Footprint {
     /// A bit for each of a state's scalars.
     pub reads: u128,
     pub writes: u128,
@@ -18,13 +18,16 @@ pub(super) struct Footprint {
 impl Footprint {
     pub fn of(instruction: &Instruction) -> Self {
         let mut footprint = Self::default();
-        for (register, operand) in instruction.registers() {
+        instruction.for_each_register(|register, access| {
+            if matches!(register.file, File::Vgpr | File::Agpr) {
+                footprint.vectors |= VectorPlace::bits_of(register);
+                return;
+            }
             let scalars = scalar_indices(register);
             let bits = (1 << scalars.end) - (1 << scalars.start);
-            footprint.reads |= if reads(operand.access) { bits } else { 0 };
-            footprint.writes |= if operand.access.writes() { bits } else { 0 };
-            VectorPlace::all_of(register).for_each(|place| footprint.vectors |= place.bit());
-        }
+            footprint.reads |= if reads(access) { bits } else { 0 };
+            footprint.writes |= if access.writes() { bits } else { 0 };
+        });
         footprint
     }
 }

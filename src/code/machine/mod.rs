@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use self::footprint::{Footprint, members, reads};
+pub(super) use self::footprint::Footprint;
+use self::footprint::{members, reads};
 use super::frame::StackEvent;
 use super::layout::{CodeLayout, Extent};
 use super::registers::{FRAME_POINTER, HIDDEN_ARGUMENTS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
@@ -26,8 +27,6 @@ pub(super) struct Machine<'l> {
     layout: &'l CodeLayout<'l>,
     extent: Extent<'l>,
     wave: Wave,
-    /// By step, once it has been interpreted.
-    footprints: Vec<Option<Footprint>>,
     pub words: Words,
     pub seen: Observations,
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
@@ -80,7 +79,6 @@ impl<'l> Machine<'l> {
             layout,
             extent,
             wave,
-            footprints: Vec::new(),
             words: Words::new(extent.territory()),
             seen: Observations::default(),
             unread: 0,
@@ -110,14 +108,22 @@ impl<'l> Machine<'l> {
         )
     }
 
-    /// `index` is the step's place in its walk.
-    pub fn execute(&mut self, index: usize, step: &WalkStep, state: &mut MachineState) {
+    #[inline]
+    pub fn execute(&mut self, step: &WalkStep, footprint: Footprint, state: &mut MachineState) {
+        // Most instructions are vector arithmetic on registers that hold no address.
+        let is_idle = matches!(
+            step.instruction.op(),
+            Op::Other | Op::Dual | Op::Matrix | Op::Nop | Op::VMov | Op::AccMov
+        ) && footprint.reads | footprint.writes == 0
+            && !state.may_have_lanes(footprint.vectors);
+        if !is_idle {
+            self.interpret(step, footprint, state);
+        }
+    }
+
+    fn interpret(&mut self, step: &WalkStep, footprint: Footprint, state: &mut MachineState) {
         let instruction = &step.instruction;
         let stack_pointer = state.scalars[usize::from(STACK_POINTER)];
-        if self.footprints.len() <= index {
-            self.footprints.resize(index + 1, None);
-        }
-        let footprint = *self.footprints[index].get_or_insert_with(|| Footprint::of(instruction));
         let followed = match instruction.op() {
             Op::GetPc => {
                 let address = self.words.address(step.end());

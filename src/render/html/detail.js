@@ -49,7 +49,7 @@ function kernelCards(kernel, filter) {
 
 function figureRow(kernel, why, { resource, title, exact, chain, notes }) {
   const [required, allocated] = [kernel.required[resource], kernel.allocated[resource]];
-  const dynamic = (side) => (resource === "scratch" && side.dynamic ? "+" : "");
+  const dynamic = (side) => ((resource === "scratch" && side.dynamic) || (resource === "lds" && kernel.hasDynamicLds) ? "+" : "");
   const heaviest = chain.reduce((most, link) => (link.own > most.own ? link : most), chain[0])?.node;
   const links = chain.map(({ node, own, exact, source }, index) =>
     html("p", { class: "link" },

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::seeded_kernels::{PRELUDE, Seeded};
-use crate::sandbox::{Run, Sandbox, named};
+use crate::sandbox::{Compiler, Run, Sandbox, named, with_tools};
 
 const COMPILERS: [&str; 2] = ["clang-19", "clang-22"];
 const GPUS: [&str; 4] = ["gfx90a", "gfx942", "gfx1030", "gfx1100"];
@@ -238,4 +238,38 @@ fn how_often_each_verdict_spills() {
         spilled as f64 / given.len() as f64
     });
     assert!(shares.is_sorted() && shares[0] <= 0.1, "{shares:?}");
+}
+
+#[test]
+fn a_callee_at_the_cap_gets_a_launch_bound_and_unoptimised_code_gets_none() {
+    with_tools(|sandbox| {
+        let values = Vec::from_iter((0..140).map(|index| format!("a{index}")));
+        let each = |line: &dyn Fn(usize, &str) -> String| {
+            String::from_iter(
+                values
+                    .iter()
+                    .enumerate()
+                    .map(|(index, name)| line(index, name)),
+            )
+        };
+        let source = format!(
+            "static __attribute__((noinline)) void f(float *p, int n) {{ {} while (n--) {{ {} }} {} }}
+             __attribute__((amdgpu_kernel, amdgpu_flat_work_group_size(1, BOUND))) void k(float *p, int n) {{ f(p, n); }}",
+            each(&|index, name| format!("float {name} = p[{index}];")),
+            each(&|index, name| format!("{name} = {name} * a{} + n;", (index + 7) % 140)),
+            each(&|index, name| format!("p[{index}] = {name};")),
+        );
+        sandbox.write("k.c", source);
+        let verdict = |flags: &str| {
+            sandbox.compile(Compiler::Clang22, "gfx942", "k.c", flags)?;
+            let mut report = sandbox.kdlink("why --format json k.o k").json();
+            Some(report["code_objects"][0]["kernels"][0]["why"]["occupancy"]["verdict"].take())
+        };
+        let capped = verdict("-DBOUND=1024")?;
+        assert_eq!(capped["kind"], "lower-launch-bound");
+        verdict(&format!("-DBOUND={}", capped["workgroup_size"]))?;
+        sandbox.kdlink("check k.o --max-scratch 0").exits(0);
+        assert_ne!(verdict("-DBOUND=1024 -O0")?["kind"], "lower-waves");
+        Some(())
+    });
 }

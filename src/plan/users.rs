@@ -1,0 +1,111 @@
+//! Which kernels reach each LDS variable.
+//!
+//! Many variables have the same users, and many kernels use the same variables. Each is worked out once.
+
+use petgraph::Direction::Incoming;
+use rustc_hash::FxHashMap;
+
+use crate::graph::{ComponentId, Reach};
+use crate::program::Program;
+use crate::solve::Solution;
+
+pub(super) struct Users {
+    /// For each kernel. Those of one class reach the same variables, and have the same key.
+    pub class_of: Vec<usize>,
+    /// For each variable, an index into `sets`.
+    set_of: Vec<usize>,
+    sets: Vec<UserSet>,
+}
+
+pub(super) struct UserSet {
+    pub classes: Vec<usize>,
+    pub kernels: usize,
+}
+
+impl Users {
+    /// Kernels with different `keys` are kept in different classes. Classes are numbered from 0 without gaps.
+    pub fn new(program: &Program, solution: &Solution, keys: &[(u64, u64)]) -> Self {
+        let (set_of, sets) = kernels_of_variables(program, solution);
+        let mut memberships = vec![Vec::new(); keys.len()];
+        for (set, kernels) in sets.iter().enumerate() {
+            kernels
+                .iter()
+                .for_each(|&kernel| memberships[kernel].push(set));
+        }
+        let mut numbers = FxHashMap::default();
+        let class_of = Vec::from_iter(keys.iter().zip(memberships).map(|traits| {
+            let next = numbers.len();
+            *numbers.entry(traits).or_insert(next)
+        }));
+        let in_classes = |kernels: Vec<usize>| {
+            let mut classes = Vec::from_iter(kernels.iter().map(|&kernel| class_of[kernel]));
+            classes.sort_unstable();
+            classes.dedup();
+            UserSet {
+                classes,
+                kernels: kernels.len(),
+            }
+        };
+        let sets = sets.into_iter().map(in_classes).collect();
+        Self {
+            class_of,
+            set_of,
+            sets,
+        }
+    }
+
+    pub fn of(&self, variable: usize) -> &UserSet {
+        &self.sets[self.set_of[variable]]
+    }
+}
+
+/// For each variable the index of a set, and the sets of kernels.
+fn kernels_of_variables(program: &Program, solution: &Solution) -> (Vec<usize>, Vec<Vec<usize>>) {
+    let (edges, components) = (&solution.graph.edges, &solution.components);
+    let mut kernels_of = vec![Vec::new(); edges.node_count()];
+    for (index, kernel) in program.kernels.iter().enumerate() {
+        kernels_of[kernel.function.index()].push(index);
+    }
+    // Where all calls to a component come by way of one other, the same kernels reach both.
+    let mut gates = Vec::from_iter(components.callees_first());
+    for component in gates.clone().into_iter().rev() {
+        let members = components.members(component).iter();
+        let callers = members
+            .clone()
+            .flat_map(|&node| edges.neighbors_directed(node, Incoming));
+        let outside = callers
+            .map(|node| components.of(node))
+            .filter(|&it| it != component);
+        let mut above = outside.map(|caller| gates[caller.index()]);
+        let only = above
+            .next()
+            .filter(|&first| above.all(|other| other == first));
+        let has_no_kernel = members
+            .clone()
+            .all(|node| kernels_of[node.index()].is_empty());
+        gates[component.index()] = only.filter(|_| has_no_kernel).unwrap_or(component);
+    }
+    let mut gates_of = vec![Vec::<ComponentId>::new(); program.variables.len()];
+    for (id, function) in program.iter() {
+        for variable in &function.variables {
+            gates_of[variable.index()].push(gates[components.of(id.into()).index()]);
+        }
+    }
+
+    let (mut known, mut sets) = (FxHashMap::default(), Vec::new());
+    let set_of = Vec::from_iter(gates_of.into_iter().map(|mut gates| {
+        gates.sort_unstable();
+        gates.dedup();
+        *known.entry(gates).or_insert_with_key(|gates| {
+            let starts = gates.iter().map(|&gate| components.members(gate)[0]);
+            let callers = Reach::new(starts, |node| edges.neighbors_directed(node, Incoming));
+            let kernels = callers
+                .nodes
+                .iter()
+                .flat_map(|node| &kernels_of[node.index()]);
+            sets.push(kernels.copied().collect());
+            sets.len() - 1
+        })
+    }));
+    (set_of, sets)
+}
