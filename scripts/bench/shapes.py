@@ -37,6 +37,12 @@ def functions(count: int, body: Callable[[int], str]) -> list[str]:
     return [*declared(count), *(f"{OUTLINED} f{i}(int *p) {{ {body(i)} }}" for i in range(count)), last]
 
 
+def in_files(lines: list[str], count: int) -> list[list[str]]:
+    """The definitions of `functions`, a few to a file. clang recurses along a chain of calls, and runs out of stack."""
+    declarations, definitions = lines[: count + 1], lines[count + 1 :]
+    return [declarations + definitions[start : start + 250] for start in range(0, len(definitions), 250)]
+
+
 def table(n: int) -> Program:
     """kernels that call through one table of as many functions"""
     entries = f"int (*const table[])(int *) = {{{', '.join(f'f{i}' for i in range(n + 1))}}};"
@@ -82,26 +88,29 @@ def facts(n: int) -> Program:
 
 def lds_chain(n: int) -> Program:
     """a chain of functions with an LDS variable each"""
-    variables = [f"{LDS} v{i};" for i in range(n)]
     callees = functions(n, lambda i: f"v{i} = *p; return f{i + 1}(p) + v{i};")
-    return Program([[*declared(0), *kernels(1, lambda _: "f0(p)")], variables + callees])
+    files = [
+        [f"{LDS} v{i};" for i in range(250 * number, 250 * number + 250)] + lines
+        for number, lines in enumerate(in_files(callees, n))
+    ]
+    return Program([[*declared(0), *kernels(1, lambda _: "f0(p)")], *files])
 
 
 def shared_lds(n: int) -> Program:
     """kernels over one such chain"""
-    return Program([[*declared(0), *kernels(n, lambda i: f"f0(p + {i})")], lds_chain(n).files[1]])
+    return Program([[*declared(0), *kernels(n, lambda i: f"f0(p + {i})")], *lds_chain(n).files[1:]])
 
 
 def many_cycles(n: int) -> Program:
     """kernels over a chain of as many cycles"""
     callees = functions(n, lambda i: f"return (p[1] ? f{i}(p + 1) * f{i}(p + 2) : 0) + f{i + 1}(p) * {i + 2};")
-    return Program([[*declared(0), *kernels(n, lambda i: f"f0(p + {i})")], callees])
+    return Program([[*declared(0), *kernels(n, lambda i: f"f0(p + {i})")], *in_files(callees, n)])
 
 
 def one_cycle(n: int) -> Program:
     """kernels that enter one cycle of as many functions"""
     callees = functions(n, lambda i: f"return p[{i}] ? f{(i + 1) % n}(p) * {i + 2} : f{n}(p) + 1;")
-    return Program([[*declared(n), *kernels(n, lambda i: f"f{i}(p)")], callees])
+    return Program([[*declared(n), *kernels(n, lambda i: f"f{i}(p)")], *in_files(callees, n)])
 
 
 def many_objects(n: int) -> Program:
@@ -121,7 +130,8 @@ def huge_function(n: int) -> Program:
     """branches with a call each, in the loop of one function"""
     steps = " ".join(f"if (p[{i}]) p[{i + 1}] = f{i % 9}(p + {i});" for i in range(n))
     huge = f"{OUTLINED} huge(int *p) {{ while (*p) {{ {steps} }} return p[1]; }}"
-    return Program([[*declared(8), huge, *kernels(1, lambda _: "huge(p)")], functions(8, lambda i: f"return p[{i}];")])
+    kernel = f"__attribute__((amdgpu_flat_work_group_size(1, 64))) {KERNEL} k0(int *p) {{ *p = huge(p); }}"
+    return Program([[*declared(8), huge, kernel], functions(8, lambda i: f"return p[{i}];")])
 
 
 def long_names(n: int) -> Program:

@@ -18,6 +18,7 @@
 //! | `program` | The functions, with their own figures and their calls |
 //! | `kernel` | What `.amdhsa_*` directives grant |
 //! | `flat` | The symbols' values once the program is solved |
+//! | `values` | Those values as a list of names |
 //! | `error` | Why files could not be read as a program |
 
 mod body;
@@ -34,6 +35,7 @@ mod symbols;
 #[cfg(any(test, fuzzing))]
 mod tests;
 mod text;
+mod values;
 
 pub(crate) use error::AssemblyError;
 pub(crate) use flat::Constant;
@@ -42,6 +44,7 @@ pub(crate) use listing::{Listing, is_assembly};
 #[cfg(fuzzing)]
 pub(crate) use tests::fuzz;
 pub(crate) use text::{AT_LEAST_COMMENT, OWN_COMMENT, Source, Span};
+pub(crate) use values::Values;
 
 use crate::expression::{Solved, SymbolId, System};
 use crate::program::{Program, Remark};

@@ -10,7 +10,9 @@ use super::listing::Statement;
 use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
-use crate::expression::{Evaluator, Join, Operator, Quantity, Shape, SymbolId, Term, symbols};
+use crate::expression::{
+    Evaluator, Join, Number, Operator, Quantity, Shape, SymbolId, Term, symbols,
+};
 use crate::image::{colliding_formats, is_linker_defined, may_name_a_function};
 use crate::names::{printable, readable};
 use crate::program::modes::ScratchEvidence;
@@ -476,16 +478,16 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
     fn stated_part(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
         let (source, assignment) = self.assembly.assignment(symbol)?;
         match *self.assembly.system.terms(symbol) {
-            [Term::Number(total)] => {
+            [Term::Number(Number(total))] => {
                 let (_, own) = source.own_comment(&source.span(assignment.expression))?;
                 Some(total.min(own.into()))
             }
             [
-                Term::Number(frame @ 0..),
+                Term::Number(frame),
                 ref below @ ..,
                 Term::Apply(Operator::Max, count),
                 Term::Apply(Operator::Add, _),
-            ] if guessed && below.len() == count as usize => Some(frame),
+            ] if guessed && frame.0 >= 0 && below.len() == count as usize => Some(frame.0),
             _ => None,
         }
     }

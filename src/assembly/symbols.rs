@@ -4,7 +4,10 @@
 //! latest assignment before it in its file, or else a later one there, or else, unless it starts
 //! with `.L`, the largest of those in the other files.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Assembly;
 use super::error::{AssemblyError, Result};
@@ -31,7 +34,7 @@ pub(super) fn join<'a>(
             terms.clear();
             resolver.parse(file, assignment, &mut terms)?;
             let symbol = system.define(assignment.quantity(), terms.iter().copied());
-            resolver.assigned(file, assignment, symbol);
+            resolver.assigned(file, symbol);
         }
     }
     resolver.require_defined()?;
@@ -157,11 +160,45 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
         .collect()
 }
 
+/// The assignment that each name of one file means. The table has only their indices, so that it stays
+/// in the cache for a million names.
+struct NameScope<'a> {
+    assignments: &'a [Assignment<'a>],
+    latest: HashTable<u32>,
+}
+
+impl<'a> NameScope<'a> {
+    fn new(assignments: &'a [Assignment<'a>]) -> Self {
+        let latest = HashTable::with_capacity(assignments.len());
+        let mut scope = Self {
+            assignments,
+            latest,
+        };
+        (0..assignments.len() as u32).for_each(|index| scope.assign(index));
+        scope
+    }
+
+    fn assign(&mut self, index: u32) {
+        let name = |index: &u32| self.assignments[*index as usize].name;
+        let hash = |index: &u32| FxBuildHasher.hash_one(name(index));
+        self.latest
+            .entry(hash(&index), |other| name(other) == name(&index), hash)
+            .insert(index);
+    }
+
+    fn get(&self, name: &str) -> Option<u32> {
+        let is_it = |index: &u32| self.assignments[*index as usize].name == name;
+        self.latest
+            .find(FxBuildHasher.hash_one(name), is_it)
+            .copied()
+    }
+}
+
 struct NameResolver<'r, 'a> {
     files: &'r [&'a Listing<'a>],
     starts: Vec<u32>,
     /// For each file, the assignment that each name means at this point.
-    scopes: Vec<FxHashMap<&'a str, SymbolId>>,
+    scopes: Vec<NameScope<'a>>,
     /// Each file's last assignment to each name that other files see. Filled when first needed.
     shared: Option<FxHashMap<&'a str, Vec<SymbolId>>>,
     imported: FxHashMap<&'a str, SymbolId>,
@@ -177,18 +214,13 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         let (mut starts, mut scopes, mut next) = (Vec::new(), Vec::new(), 0u32);
         for file in files {
             starts.push(next);
-            let symbols = file
-                .assignments
-                .iter()
-                .zip((next..).map(SymbolId))
-                .map(|(assignment, symbol)| (assignment.name, symbol));
+            scopes.push(NameScope::new(&file.assignments));
             next = next
                 .checked_add(file.assignments.len() as u32)
                 .filter(|&total| total < u32::MAX / 2)
                 .ok_or_else(|| {
                     AssemblyError::unreadable(&file.source.name, "there are too many symbols")
                 })?;
-            scopes.push(symbols.collect());
         }
         Ok(Self {
             files,
@@ -230,11 +262,11 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         )
     }
 
-    fn assigned(&mut self, file: usize, assignment: &Assignment<'a>, symbol: SymbolId) {
+    fn assigned(&mut self, file: usize, symbol: SymbolId) {
         // A scope starts with each name's last assignment, so it needs updating only in a file that
         // assigns some name twice.
-        if self.scopes[file].len() < self.files[file].assignments.len() {
-            self.scopes[file].insert(assignment.name, symbol);
+        if self.scopes[file].latest.len() < self.files[file].assignments.len() {
+            self.scopes[file].assign(symbol.0 - self.starts[file]);
         }
     }
 
@@ -244,8 +276,8 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         if name == "." || built_in.iter().any(|prefix| name.starts_with(prefix)) {
             return opaque;
         }
-        if let Some(&symbol) = self.scopes[file].get(name) {
-            return symbol;
+        if let Some(index) = self.scopes[file].get(name) {
+            return SymbolId(self.starts[file] + index);
         }
         if self.files[file].labels.contains_key(name) {
             return opaque;
@@ -297,7 +329,7 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         let (quantity, None) = Quantity::of_symbol(name)? else {
             return None;
         };
-        let mut terms = vec![Term::Number(0)];
+        let mut terms = vec![Term::number(0)];
         for (file, &start) in self.files.iter().zip(&self.starts) {
             let kernels: FxHashSet<_> = file
                 .descriptors
@@ -325,7 +357,7 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         self.undefined.retain(|&(_, name)| seen.insert(name));
         let describe = |&(file, name): &(usize, &str)| {
             let listing = self.files[file];
-            let private = self.scopes.iter().any(|scope| scope.contains_key(name));
+            let private = self.scopes.iter().any(|scope| scope.get(name).is_some());
             let known = listing
                 .assignments
                 .iter()

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Case;
 use super::fault::{Blame, CallChain, Counted, Culprit};
 use crate::elf::hidden::HiddenSet;
-use crate::graph::{CallGraph, Node, Reach};
+use crate::graph::{CallGraph, Callee, Node, Reach, TargetSet};
 use crate::plan::Analysis;
 use crate::program::{CompilationId, Function, FunctionId, LdsTrap, Modes, UnitId, VariableId};
 use crate::solve::Peak;
@@ -80,7 +80,13 @@ impl Searches {
 
 impl CallChain {
     pub(crate) fn along(graph: &CallGraph, nodes: &[Node]) -> Self {
-        Self::Whole(nodes.iter().map(|&node| graph.callee(node)).collect())
+        // A call through the caller's own table is as evident as a direct one.
+        let links = nodes.iter().map(|&node| graph.callee(node));
+        Self::Whole(
+            links
+                .filter(|link| !matches!(link, Callee::Set(TargetSet::Table(_))))
+                .collect(),
+        )
     }
 }
 

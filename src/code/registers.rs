@@ -34,7 +34,7 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
             },
             _ => break,
         }
-        written |= low_sgprs_written(&instruction);
+        written |= low_sgprs_written(decoder, &instruction);
         if !flow.falls_through() && furthest_target < end {
             return written;
         }
@@ -48,19 +48,12 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
 pub(super) fn sgprs_written_by_compiled(decoder: Decoder, code: &[u8]) -> u32 {
     let written = decoder
         .instructions(code)
-        .map(|(_, decoded)| decoded.map_or(u32::MAX, |it| low_sgprs_written(&it)));
+        .map(|(_, decoded)| decoded.map_or(u32::MAX, |it| low_sgprs_written(decoder, &it)));
     written.fold(0, |all, some| all | some)
 }
 
-fn low_sgprs_written(instruction: &Instruction) -> u32 {
-    let mut written = 0;
-    instruction.for_each_register(|register, access| {
-        if register.file == File::Sgpr && access.writes() {
-            let run = !u32::MAX.unbounded_shl(register.count.into());
-            written |= run.unbounded_shl(register.first.into());
-        }
-    });
-    written
+fn low_sgprs_written(decoder: Decoder, instruction: &Instruction) -> u32 {
+    decoder.footprint(instruction).writes as u32
 }
 
 /// What two pieces of code use together.

@@ -8,30 +8,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::value::{Atom, Word, Words};
-use crate::isa::{File, Register};
+use crate::isa::{File, Register, SCC, SGPRS};
 
-const SGPRS: usize = 106;
-const VCC: usize = SGPRS;
-const TTMP: usize = VCC + 2;
-const M0: usize = TTMP + 16;
-pub(super) const SCC: usize = M0 + 1;
 /// Far more than a compiler spills; it bounds the cost of a state.
 const MAX_LANES: usize = 256;
-
-/// Where a register's words are in [`MachineState::scalars`]. Empty for one that is not followed.
-#[inline]
-pub(super) fn scalar_indices(register: Register) -> Range<usize> {
-    let (base, count) = match register.file {
-        File::Sgpr => (0, SGPRS),
-        File::Vcc => (VCC, 2),
-        File::Ttmp => (TTMP, 16),
-        File::M0 => (M0, 1),
-        File::Scc => (SCC, 1),
-        _ => return 0..0,
-    };
-    let index = |number: u16| base + usize::from(number).min(count);
-    index(register.first)..index(register.end())
-}
 
 /// Something that has a 32-bit value for each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,20 +22,13 @@ pub(super) enum VectorPlace {
 }
 
 impl VectorPlace {
-    /// A mask with one bit set, chosen by the register's number. It lets a state tell quickly that
+    /// Its bit in a footprint. It lets a state tell quickly that
     /// a register holds no lanes.
     pub fn bit(self) -> u64 {
         match self {
             Self::Vgpr(number) | Self::Agpr(number) => 1 << (number % 64),
             Self::Slot { .. } => 0,
         }
-    }
-
-    /// The [`Self::bit`] of each part of a vector register.
-    #[inline]
-    pub fn bits_of(register: Register) -> u64 {
-        let run = !u64::MAX.unbounded_shl(register.count.into());
-        run.rotate_left(register.first.into())
     }
 
     pub fn all_of(register: Register) -> impl Iterator<Item = Self> {
@@ -77,6 +50,7 @@ struct KnownLane {
 
 #[derive(Clone)]
 pub(super) struct MachineState {
+    /// By [`scalar_indices`](crate::isa::scalar_indices).
     pub scalars: [Word; SCC + 1],
     /// Shared between states until one of them changes it.
     lanes: Rc<Vec<KnownLane>>,

@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::machine::{Footprint, Machine, Observations};
+use super::machine::{Machine, Observations};
 use super::registers::{
     FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
 };
 use super::state::MachineState;
 use super::value::{Atom, Word};
 use super::walk::{CodeWalk, WalkStep};
-use crate::isa::{File, Flow, Op, Slot};
+use crate::isa::{File, Flow, Footprint, Op, Slot};
 use crate::target::Wave;
 
 /// How often an instruction is interpreted, on average, before the trace gives up.
@@ -143,7 +143,7 @@ impl Tracer<'_, '_> {
         self.machine.unread = 0;
         let new = self.walk.steps[self.footprints.len()..].iter();
         self.footprints
-            .extend(new.map(|step| Footprint::of(&step.instruction)));
+            .extend(new.map(|step| self.walk.decoder.footprint(&step.instruction)));
         loop {
             let step = &self.walk.steps[index];
             let end = step.end();

@@ -1,11 +1,10 @@
 //! `flatten`: resource symbol expressions to constants, over all files of a program.
 
-use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
-use crate::assembly::{Assembly, Links, Listing};
+use crate::assembly::{Assembly, Links, Listing, Values};
 use crate::audit::Cleared;
 use crate::error::{Error, Result};
 use crate::input::file;
@@ -76,15 +75,10 @@ pub fn flatten(
     let parts = solved
         .as_ref()
         .map(|(links, it)| (links, &it.program, &it.solution));
-    let (mut values, mut constants) = (Vec::new(), Vec::new());
+    let (mut values, mut constants) = (Values::default(), Vec::new());
     constants.resize_with(assembly.files.len(), Vec::new);
     assembly.for_each_constant(parts, |file, constant| {
-        values.push(Value {
-            name: constant.name,
-            value: constant.value,
-            file: file as u32,
-            listing: Listed::No,
-        });
+        values.push(file, constant.name, constant.value);
         if !outputs.is_empty() {
             constants[file].push(constant);
         }
@@ -105,7 +99,7 @@ pub fn flatten(
     let files = assembly.into_files();
     Ok(Flattened {
         schema: SCHEMA,
-        symbols: list(&files, values),
+        symbols: values.list(&files),
         report,
     })
 }
@@ -220,82 +214,4 @@ fn describe<'c, 'a>(
         ..object
     };
     (object, cleared)
-}
-
-struct Value<'a> {
-    name: &'a str,
-    value: i64,
-    file: u32,
-    listing: Listed,
-}
-
-#[derive(Clone, Copy)]
-enum Listed {
-    No,
-    ByName,
-    /// Files give the name different values.
-    ByFileAndName,
-}
-
-/// Each name once, with the last value that its file gives it.
-fn list(files: &[&Listing], mut values: Vec<Value>) -> Vec<(String, i64)> {
-    // Sorting by hash brings equal names together in a fraction of the memory that a map takes.
-    let hashes = values
-        .iter()
-        .map(|it| FxBuildHasher.hash_one(it.name) as u32);
-    let mut order = Vec::from_iter(hashes.zip(0u32..));
-    order.sort_unstable();
-    for same_hash in order.chunk_by_mut(|a, b| a.0 == b.0) {
-        same_hash.sort_by_key(|&(_, index)| values[index as usize].name);
-        let mut rest = &*same_hash;
-        while let Some(&(_, first)) = rest.first() {
-            let is_same = |&(_, index): &(u32, u32)| {
-                index == first || values[index as usize].name == values[first as usize].name
-            };
-            let namesakes;
-            (namesakes, rest) = rest.split_at(rest.partition_point(is_same));
-            choose_listed(
-                namesakes.iter().map(|&(_, index)| index as usize),
-                &mut values,
-            );
-        }
-    }
-    drop(order);
-    let named = |Value {
-                     name,
-                     value,
-                     file,
-                     listing,
-                 }| match listing {
-        Listed::No => None,
-        Listed::ByName => Some((name.to_owned(), value)),
-        Listed::ByFileAndName => Some((
-            format!("{}:{name}", files[file as usize].source.name),
-            value,
-        )),
-    };
-    values.into_iter().filter_map(named).collect()
-}
-
-/// Of the assignments to one name, each file's first stands for them all, or else the very first does.
-fn choose_listed(namesakes: impl Iterator<Item = usize>, values: &mut [Value]) {
-    let mut of_files: Vec<usize> = Vec::new();
-    for index in namesakes {
-        match of_files.last() {
-            Some(&first) if values[first].file == values[index].file => {
-                values[first].value = values[index].value
-            }
-            _ => of_files.push(index),
-        }
-    }
-    if of_files
-        .windows(2)
-        .any(|pair| values[pair[0]].value != values[pair[1]].value)
-    {
-        of_files
-            .into_iter()
-            .for_each(|index| values[index].listing = Listed::ByFileAndName);
-    } else if let Some(&first) = of_files.first() {
-        values[first].listing = Listed::ByName;
-    }
 }

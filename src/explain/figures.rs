@@ -13,6 +13,9 @@ use crate::report::hops::{CHAINED, HopChain};
 use crate::report::why::{Listed, Reason, Resource};
 use crate::solve::Peak;
 
+/// The largest LDS variables are shown with a chain of calls, and the others with their user alone.
+const CHAINED_VARIABLES: usize = 256;
+
 pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
     let (required, allocated) = (described.required, described.allocated);
     let (usage, need) = (subject.usage(), &subject.plan.need);
@@ -181,13 +184,18 @@ fn variables(subject: &Subject) -> Vec<String> {
     let mut users = Vec::from_iter(users);
     users.retain(|(id, _)| program.variables[id.index()].kind != VariableKind::NamedBarrier);
     users.sort_by_key(|&(id, _)| (Reverse(program.variables[id.index()].size), id));
+    let mut chains = 0..if subject.is_brief {
+        0
+    } else {
+        CHAINED_VARIABLES
+    };
     let listed = Listed::of(users, subject.most(), |(id, user)| {
         let variable = &program.variables[id.index()];
         let size = match variable.kind {
             VariableKind::Dynamic => "sized at launch".to_owned(),
             _ => format!("{} bytes", variable.size),
         };
-        let user = if subject.is_brief {
+        let user = if chains.next().is_none() {
             subject.name(user)
         } else {
             subject.chain_text(user)

@@ -1,7 +1,7 @@
 //! Terms to a number, as LLVM's assembler computes it: in 64 bits that wrap, with -1 for a true
 //! comparison and a logical `>>`.
 
-use super::{Operator, SymbolId, Term};
+use super::{Number, Operator, SymbolId, Term};
 use crate::target::{Setting, Target};
 
 /// Why an expression has no value.
@@ -38,7 +38,7 @@ impl Evaluator {
         self.stack.clear();
         for &term in terms {
             let value = match term {
-                Term::Number(number) => number,
+                Term::Number(Number(number)) => number,
                 Term::Symbol(symbol) => value_of(symbol)?,
                 Term::Apply(operator, count) => {
                     let first = self.stack.len() - count as usize;

@@ -36,10 +36,21 @@ impl SymbolId {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Term {
-    Number(i64),
+    Number(Number),
     Symbol(SymbolId),
     /// Takes so many operands.
     Apply(Operator, u32),
+}
+
+/// Aligned so that a term takes 12 bytes and not 16. Terms are most of the memory of a large input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Number(pub i64);
+
+impl Term {
+    pub fn number(value: i64) -> Self {
+        Self::Number(Number(value))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -144,7 +144,7 @@ impl<'t> Parser<'t, '_> {
             } else if self.take("!") {
                 self.open.push(prefix(Operator::Not));
             } else if !self.take("+") {
-                break Term::Number(self.number()?);
+                break Term::number(self.number()?);
             }
         };
         self.terms.push(term);

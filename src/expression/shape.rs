@@ -5,7 +5,7 @@
 //! from these can a function's own needs be read.
 
 use super::evaluate::apply;
-use super::{Evaluator, NoValue, Operator, SymbolId, Term};
+use super::{Evaluator, NoValue, Number, Operator, SymbolId, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
@@ -113,7 +113,7 @@ impl Evaluator {
         let mut stack = Vec::new();
         for &term in terms {
             let shape = match term {
-                Term::Number(number) => Shape::Known(number),
+                Term::Number(Number(number)) => Shape::Known(number),
                 Term::Symbol(symbol) => value_of(symbol).transpose()?.map_or(OPEN, Shape::Known),
                 Term::Apply(operator, count) => {
                     let first = stack.len() - count as usize;

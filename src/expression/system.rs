@@ -95,7 +95,7 @@ impl System {
     }
 
     fn uses(&self) -> Edges {
-        let mut edges = Edges::with_capacity(self.equations.len(), self.equations.len());
+        let mut edges = Edges::with_capacity(self.equations.len(), symbols(&self.terms).count());
         for _ in self.symbols() {
             edges.add_node(());
         }

@@ -192,7 +192,7 @@ fn cycles_of_max_and_or_take_their_least_fixed_point() {
         let mut system = System::default();
         let mut uses = Vec::new();
         for (user, &own) in expected.iter().enumerate() {
-            let mut terms = vec![Term::Number(own)];
+            let mut terms = vec![Term::number(own)];
             for used in (0..rng.u8(..3)).map(|_| SymbolId(rng.u32(..count))) {
                 terms.extend([Term::Symbol(used), Term::Apply(join, 2)]);
                 uses.push((user, used.index()));

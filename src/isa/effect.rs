@@ -38,7 +38,8 @@ impl Effect {
                     | Uses::S32.when(register.indices().contains(&32));
                 Self(sgprs | only(uses).0)
             }
-            (File::Vcc, ..) => only(Uses::VCC),
+            (File::Vcc, first, _) => only(Uses::VCC | Uses::UNTOLD_SCALAR.when(first != 0)),
+            (File::Ttmp | File::M0 | File::Scc, ..) => only(Uses::UNTOLD_SCALAR),
             _ if field.slot == Slot::Implicit => Self::default(),
             (File::FlatScratch, ..) => only(Uses::FLAT_SCRATCH),
             (File::XnackMask, ..) => only(Uses::XNACK_MASK),
@@ -51,6 +52,13 @@ impl Effect {
 
     pub(super) fn uses(self) -> Uses {
         Uses((self.0 as u16).into())
+    }
+
+    /// Where its vector registers end, and where its SGPRs do. Zero if it has none.
+    #[inline(always)]
+    pub(super) fn ends(self) -> (u32, u32) {
+        let [vgprs, agprs, sgprs] = LANES.map(|lane| (self.0 >> lane & LANE_MAX) as u32);
+        (vgprs | agprs, sgprs)
     }
 
     /// For a union of [`Ends::excess`]: whether any of them went past the ends.
@@ -136,7 +144,7 @@ impl Probe {
 /// Makes probes, and shares a lookup between the fields that have the same effects.
 /// Lookups are never freed: a scanner lasts as long as the process.
 pub(super) struct Lookups {
-    codes: &'static Codes,
+    pub(super) codes: &'static Codes,
     made: FxHashMap<(FieldKind, [u8; 4], [bool; 4]), &'static Lookup>,
 }
 

@@ -1,6 +1,6 @@
 //! What must hold for any bytes at all.
 
-use super::{DecodeError, Decoder, File, Instruction, Scan, Slot, tables};
+use super::{DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, tables};
 
 /// The source codes that announce a DPP8, SDWA or DPP word.
 const EXTENSION_MARKERS: [u8; 4] = [0xe9, 0xea, 0xf9, 0xfa];
@@ -56,6 +56,11 @@ pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
             assert_eq!(scan.unknown_at, Some(offset));
             break;
         };
+        assert_eq!(
+            decoder.footprint(&instruction),
+            Footprint::of(&instruction),
+            "{instruction}"
+        );
         for (register, _) in instruction.registers() {
             let count = match register.file {
                 File::Vgpr => &mut vgprs,

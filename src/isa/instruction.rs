@@ -140,21 +140,6 @@ impl Instruction {
             .filter_map(|operand| Some((operand.register()?, operand)))
     }
 
-    /// The same as [`Self::registers`], for a loop over all instructions of a function.
-    #[inline(always)]
-    pub(crate) fn for_each_register(&self, mut visit: impl FnMut(Register, Access)) {
-        for field in &self.row.form.fields {
-            if let Some(Operand {
-                value: Value::Register(register),
-                access,
-                ..
-            }) = self.resolve(field)
-            {
-                visit(register, access);
-            }
-        }
-    }
-
     pub(crate) fn operand(&self, slot: Slot) -> Option<Operand> {
         self.resolve(
             self.row
@@ -258,6 +243,10 @@ impl Instruction {
         } else {
             VgprMsb::default()
         }
+    }
+
+    pub(super) fn bytes(&self) -> &Window {
+        &self.window
     }
 
     pub(super) fn row(&self) -> &'static Row {

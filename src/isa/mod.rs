@@ -9,6 +9,7 @@
 
 mod effect;
 mod field;
+mod footprint;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
 mod instruction;
@@ -23,6 +24,7 @@ mod usage;
 
 use std::sync::OnceLock;
 
+pub(crate) use footprint::{Footprint, SCC, SGPRS, scalar_indices};
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};
@@ -94,6 +96,14 @@ impl Decoder {
             }
             Some((at, decoded))
         })
+    }
+
+    /// The registers that one of this decoder's instructions names.
+    #[inline]
+    pub(crate) fn footprint(self, instruction: &Instruction) -> Footprint {
+        self.scanner()
+            .footprint_if_usual(instruction)
+            .unwrap_or_else(|| Footprint::of(instruction))
     }
 
     /// What one function's code uses.

@@ -59,6 +59,11 @@ pub(crate) enum Access {
 }
 
 impl Access {
+    /// Whether the old value flows into the result, rather than just staying where it is.
+    pub(crate) fn flows_in(self) -> bool {
+        matches!(self, Self::Read | Self::ReadWrite)
+    }
+
     pub(crate) fn writes(self) -> bool {
         self != Self::Read
     }

@@ -10,8 +10,10 @@ use std::sync::{Mutex, PoisonError};
 
 use super::effect::{Effect, Ends, Lookups, Probe};
 use super::field::{FieldKind, Width, Window};
+use super::footprint::{FieldShape, Footprint};
 use super::instruction::{self, Instruction, VgprMsb};
 use super::op::Flow;
+use super::operand::Value;
 use super::table::{self, Lazy, Row, Table};
 use super::usage::{Scan, Uses};
 
@@ -28,12 +30,23 @@ struct Recipe {
     needs_second_four: bool,
     /// What the opcode and its fixed operands add.
     uses: Uses,
+    /// What only footprints need lies apart, to keep a scan's memory small.
+    shapes: Box<Shapes>,
+}
+
+#[derive(Default)]
+struct Shapes {
+    /// Of the fixed operands.
+    fixed: Footprint,
+    /// One for each probe.
+    probed: [FieldShape; 8],
 }
 
 impl Recipe {
     fn new(row: &'static Row, lookups: &mut Lookups) -> Self {
         let mut probes = [[None; 4]; 2];
         let mut uses = Uses::of_row(row);
+        let mut shapes = Box::<Shapes>::default();
         let mut fields: Vec<_> = row.form.fields.iter().collect();
         fields.sort_unstable_by_key(|field| field.shift);
         for field in fields {
@@ -42,12 +55,18 @@ impl Recipe {
                 (_, Width::Lookup { .. }) => uses |= Uses::UNUSUAL,
                 (_, Width::Fixed(count)) if field.bits == 0 => {
                     uses |= lookups.effect(field, 0, count).uses();
+                    if let Some(Value::Register(register)) = field.value(0, count, lookups.codes) {
+                        shapes.fixed.add(register, field.access);
+                    }
                 }
                 (_, Width::Fixed(count)) => {
                     let origins = PROBE_ORIGINS.as_flattened();
                     let places = probes.as_flattened_mut().iter_mut().zip(origins);
-                    let mut free = places.filter(|(probe, _)| probe.is_none());
-                    let placed = free.any(|(probe, &origin)| {
+                    let mut free = places
+                        .zip(&mut shapes.probed)
+                        .filter(|((probe, _), _)| probe.is_none());
+                    let placed = free.any(|((probe, &origin), shape)| {
+                        *shape = FieldShape::new(count, field.access);
                         *probe = lookups.probe(field, count, origin);
                         probe.is_some()
                     });
@@ -63,6 +82,7 @@ impl Recipe {
             probes: probes.map(|four| four.map(Option::unwrap_or_default)),
             needs_second_four: probes[1][0].is_some(),
             uses,
+            shapes,
         }
     }
 
@@ -143,6 +163,27 @@ impl Scanner {
             .then(|| Instruction::known(self.table, recipe.row, window, length))
     }
 
+    #[inline(always)]
+    pub(super) fn footprint_if_usual(&self, instruction: &Instruction) -> Option<Footprint> {
+        let window = instruction.bytes();
+        let recipe = self.recipe(instruction::leading_bits(window))?;
+        let (mut footprint, mut effects) = (recipe.shapes.fixed, Effect::default());
+        let mut shapes = recipe.shapes.probed.iter();
+        recipe.for_each_effect(window, |effect| {
+            let ((vector_end, sgpr_end), shape) = (effect.ends(), shapes.next());
+            footprint.add_by_ends(
+                shape.copied().unwrap_or_default(),
+                vector_end,
+                sgpr_end,
+                effect.uses().any(Uses::VCC),
+            );
+            effects |= effect;
+        });
+        let is_told = !recipe.uses.any(Uses::UNUSUAL)
+            && !effects.uses().any(Uses::UNUSUAL | Uses::UNTOLD_SCALAR);
+        (is_told && std::ptr::eq(recipe.row, instruction.row())).then_some(footprint)
+    }
+
     pub(super) fn scan(&self, code: &[u8]) -> Scan {
         self.sum_up::<true>(code)
     }
@@ -190,7 +231,7 @@ impl Scanner {
             vgprs,
             agprs,
             sgprs,
-            uses: Uses(sum.uses.0 & !(Uses::LITERAL | Uses::UNUSUAL).0),
+            uses: Uses(sum.uses.0 & !(Uses::LITERAL | Uses::UNUSUAL | Uses::UNTOLD_SCALAR).0),
             code_size: offset.max(end),
             unknown_at,
         }

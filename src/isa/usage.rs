@@ -62,6 +62,8 @@ impl Uses {
     pub(super) const UNUSUAL: Self = Self(1 << 10);
     /// Reads `src_shared_base`, which turns an LDS address into a flat pointer.
     pub(crate) const SHARED_BASE: Self = Self(1 << 11);
+    /// A scalar register that has a place in a footprint, and whose effect does not tell which.
+    pub(super) const UNTOLD_SCALAR: Self = Self(1 << 12);
 
     // What follows from an opcode.
     pub(crate) const GET_PC: Self = Self(1 << 16);

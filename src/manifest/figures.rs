@@ -122,7 +122,7 @@ fn solve(
                 Quantity::Stack => Operator::Add,
                 _ => Operator::Max,
             };
-            let terms = largest(own.chain([Term::Number(measured.into())]))
+            let terms = largest(own.chain([Term::number(measured.into())]))
                 .into_iter()
                 .chain(largest(callees))
                 .chain([Term::Apply(join, 2)]);
@@ -187,7 +187,7 @@ fn require_known(
 
 /// `max(0, operands...)`.
 fn largest(operands: impl Iterator<Item = Term>) -> Vec<Term> {
-    let mut terms: Vec<_> = operands.chain([Term::Number(0)]).collect();
+    let mut terms: Vec<_> = operands.chain([Term::number(0)]).collect();
     terms.push(Term::Apply(Operator::Max, terms.len() as u32));
     terms
 }

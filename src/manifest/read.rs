@@ -154,7 +154,7 @@ impl Manifest {
         let (mut terms, mut symbols) = (Vec::new(), Vec::new());
         match text.parse() {
             // To the assembler, a leading zero would make it octal.
-            Ok(number) => terms.push(Term::Number(number)),
+            Ok(number) => terms.push(Term::number(number)),
             Err(_) => expression::parse(text, &mut terms, |name| {
                 symbols.push(name);
                 SymbolId(symbols.len() as u32 - 1)

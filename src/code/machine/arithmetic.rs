@@ -3,10 +3,10 @@
 //! Before gfx1250 an address is added to in two steps. The first leaves its result in SCC along
 //! with the carry, so the second knows the whole address whatever lies between the two.
 
-use super::super::state::{MachineState, SCC};
+use super::super::state::MachineState;
 use super::super::value::{Atom, Word};
 use super::Machine;
-use crate::isa::{Instruction, Op, Slot};
+use crate::isa::{Instruction, Op, SCC, Slot};
 
 /// Whether an instruction adds its offset or subtracts it.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,12 +2,12 @@
 
 use super::super::frame::{Addressing, StackEvent};
 use super::super::registers::{SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
-use super::super::state::{MachineState, VectorPlace, scalar_indices};
+use super::super::state::{MachineState, VectorPlace};
 use super::super::value::{Atom, Word};
 use super::super::walk::WalkStep;
 use super::{Machine, is_stack_pointer};
 use crate::elf::hidden::HiddenSet;
-use crate::isa::{Access, Instruction, Op, Slot, Value};
+use crate::isa::{Access, Instruction, Op, Slot, Value, scalar_indices};
 
 impl Machine<'_> {
     pub(super) fn write_lane(

@@ -4,22 +4,21 @@
 //! results unknown, and an address that it reads has *escaped*: it may now be anywhere.
 
 mod arithmetic;
-mod footprint;
 mod memory;
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-pub(super) use self::footprint::Footprint;
-use self::footprint::{members, reads};
 use super::frame::StackEvent;
 use super::layout::{CodeLayout, Extent};
 use super::registers::{FRAME_POINTER, HIDDEN_ARGUMENTS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
-use super::state::{MachineState, SCC, VectorPlace, scalar_indices};
+use super::state::{MachineState, VectorPlace};
 use super::value::{Atom, Word, Words};
 use super::walk::WalkStep;
-use crate::isa::{Access, File, Instruction, Op, Register, Slot, Value};
+use crate::isa::{
+    Access, File, Footprint, Instruction, Op, Register, SCC, Slot, Value, scalar_indices,
+};
 use crate::program::HiddenReads;
 use crate::target::Wave;
 
@@ -178,7 +177,7 @@ impl<'l> Machine<'l> {
                     .filter(move |(_, operand)| wanted(operand.access))
                     .flat_map(|(register, _)| VectorPlace::all_of(register))
             };
-            for place in places(reads) {
+            for place in places(Access::flows_in) {
                 state.lanes_of(place).for_each(|word| self.escape(word));
             }
             places(Access::writes).for_each(|place| state.clear(place));
@@ -349,4 +348,12 @@ fn is_stack_or_frame_pointer(index: usize) -> bool {
 
 fn is_stack_pointer(register: Register) -> bool {
     register.file == File::Sgpr && register.indices().contains(&STACK_POINTER)
+}
+
+fn members(mut bits: u128) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
 }

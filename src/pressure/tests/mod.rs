@@ -19,7 +19,7 @@ fn each_function<T: Send>(
 ) -> Vec<T> {
     let options = Options::default();
     let gathered = analyse(
-        &[Input::Path(path.as_ref())],
+        &[Input::Path(path)],
         &Context::new(&options).unwrap(),
         |loaded| {
             let Some(mut profiler) = Profiler::new(loaded.binary.unwrap().image) else {

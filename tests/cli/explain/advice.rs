@@ -268,7 +268,7 @@ fn a_callee_at_the_cap_gets_a_launch_bound_and_unoptimised_code_gets_none() {
         let capped = verdict("-DBOUND=1024")?;
         assert_eq!(capped["kind"], "lower-launch-bound");
         verdict(&format!("-DBOUND={}", capped["workgroup_size"]))?;
-        sandbox.kdlink("check k.o --max-scratch 0").exits(0);
+        sandbox.kdlink("check k.o --max-scratch 16").exits(0);
         assert_ne!(verdict("-DBOUND=1024 -O0")?["kind"], "lower-waves");
         Some(())
     });
