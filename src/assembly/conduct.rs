@@ -6,7 +6,7 @@ use super::body::{
 };
 use super::listing::Statement;
 use super::text::split_word;
-use crate::program::flat_lds::{FlatLds, LdsSource};
+use crate::program::flat_lds::{FlatLds, LdsSource, Outcome};
 use crate::program::modes::ScratchEvidence;
 use crate::program::{LdsTrap, Modes};
 
@@ -37,7 +37,19 @@ pub(super) struct TextConduct {
 
 impl TextConduct {
     pub fn observe(&mut self, mnemonic: &str, operands: &[&str]) {
-        self.observe_lds(mnemonic, operands);
+        let halves = match operands.iter().position(|operand| operand.contains("::")) {
+            Some(at) => split_dual(mnemonic, operands, at),
+            None => vec![(mnemonic, operands.to_vec())],
+        };
+        let outcomes = Vec::from_iter(
+            halves
+                .iter()
+                .map(|(mnemonic, operands)| self.read_lds(mnemonic, operands)),
+        );
+        for (outcome, written) in outcomes {
+            self.lds
+                .write(outcome, written.iter().flat_map(each_register));
+        }
         self.observe_scratch(mnemonic, operands);
         self.depends_on = self.depends_on | Modes::bearing_on(mnemonic);
         self.restored_denormals = denormals_set_by(mnemonic, operands).or(self.restored_denormals);
@@ -47,17 +59,12 @@ impl TextConduct {
         );
     }
 
-    fn observe_lds(&mut self, mnemonic: &str, operands: &[&str]) {
-        let each = |operand: &&str| {
-            let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
-            // No real operand has more than 32 registers, so a longer range in the text is cut.
-            named
-                .into_iter()
-                .flatten()
-                .flat_map(|(file, (first, last))| {
-                    (first..=last).take(32).map(move |number| (file, number))
-                })
-        };
+    /// Also gives the operands that are written.
+    fn read_lds<'o>(
+        &mut self,
+        mnemonic: &str,
+        operands: &'o [&'o str],
+    ) -> (Outcome, &'o [&'o str]) {
         let is_lds = addresses_lds(mnemonic, operands);
         let is_ds = mnemonic.starts_with("ds_");
         let returns = ["_rtn", "_read", "_load"];
@@ -70,7 +77,7 @@ impl TextConduct {
         if is_lds {
             // A transfer between memory and LDS is never the result of a test of a flat pointer, so
             // its address counts as the function's own.
-            let address = read.iter().take(1).flat_map(each).next();
+            let address = read.iter().take(1).flat_map(each_register).next();
             self.lds.access(address.filter(|_| is_ds));
         }
         let constants = read.iter().filter_map(|&operand| match operand {
@@ -80,11 +87,10 @@ impl TextConduct {
         });
         let sources = read
             .iter()
-            .flat_map(each)
+            .flat_map(each_register)
             .map(LdsSource::Register)
             .chain(constants);
-        self.lds
-            .execute(mnemonic, sources, written.iter().flat_map(each));
+        (self.lds.read(mnemonic, sources), written)
     }
 
     fn observe_scratch(&mut self, mnemonic: &str, operands: &[&str]) {
@@ -111,6 +117,29 @@ impl TextConduct {
             .filter_map(|operand| registers(operand, 's'))
             .any(|(first, _)| first <= 3);
     }
+}
+
+/// The two operations of `x a, b :: y c, d`, where operand `at` holds the `::`.
+fn split_dual<'t>(
+    mnemonic: &'t str,
+    operands: &[&'t str],
+    at: usize,
+) -> Vec<(&'t str, Vec<&'t str>)> {
+    let (last, rest) = operands[at].split_once("::").unwrap_or_default();
+    let (second, first) = split_word(rest.trim_ascii());
+    vec![
+        (mnemonic, [&operands[..at], &[last.trim_ascii()]].concat()),
+        (second, [&[first], &operands[at + 1..]].concat()),
+    ]
+}
+
+fn each_register(operand: &&str) -> impl Iterator<Item = (char, u32)> + use<> {
+    let named = ['v', 's'].map(|file| Some((file, registers(operand, file)?)));
+    // No real operand has more than 32 registers, so a longer range in the text is cut.
+    let numbers = |(file, (first, last)): (char, (u32, u32))| {
+        (first..=last).take(32).map(move |number| (file, number))
+    };
+    named.into_iter().flatten().flat_map(numbers)
 }
 
 /// Whether an instruction reads or writes LDS by an LDS address. Besides `ds_*`, those are the
@@ -154,6 +183,8 @@ fn denormals_set_by(mnemonic: &str, operands: &[&str]) -> Option<u32> {
 /// branches to the label at an index.
 pub(super) fn trap_for_variable(items: &[Statement], is_target: impl Fn(usize) -> bool) -> LdsTrap {
     let (mut found, mut after_trap, mut after_return) = (LdsTrap::None, false, false);
+    // A compiler may copy the return to the end of a trap that is only sometimes reached.
+    let mut may_be_skipped = false;
     for (index, item) in items.iter().enumerate() {
         let Statement::Instruction(instruction) = *item else {
             if is_target(index) {
@@ -169,12 +200,13 @@ pub(super) fn trap_for_variable(items: &[Statement], is_target: impl Fn(usize) -
         }
         if after_trap
             && (is_call(mnemonic)
-                || is_jump(mnemonic)
+                || is_jump(mnemonic) && !may_be_skipped
                 || mnemonic.starts_with("flat_")
                 || LdsTrap::is_shown_by(mnemonic))
         {
             found = LdsTrap::Possible;
         }
+        may_be_skipped |= mnemonic.starts_with("s_cbranch");
         after_return = is_jump(mnemonic);
         let leaves = after_return
             || is_call(mnemonic)

@@ -131,9 +131,11 @@ pub(super) fn own_dynamic(case: Case) -> Option<Fault> {
         .notes
         .iter()
         .any(|note| note.dynamic_lds && !note.has_lds_argument);
-    // Code object v4 does not record it, but LDS that has no fixed size can be nothing else.
-    let may_be_unrecorded =
-        case.program.target.version == CodeObjectVersion::V4 && case.program[kernel].addresses_lds;
+    // Neither code object v4 nor GlobalISel records it, but LDS that has no fixed size can be nothing else.
+    let has_argument = before.notes.iter().any(|note| note.has_lds_argument);
+    let may_be_unrecorded = case.program[kernel].addresses_lds
+        && (case.program.target.version == CodeObjectVersion::V4
+            || before.lds() == 0 && !has_argument);
     if !is_recorded && !may_be_unrecorded {
         return None;
     }

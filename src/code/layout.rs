@@ -183,7 +183,14 @@ impl<'i> CodeLayout<'i> {
     /// Whether the code at `address` opens as every compiled callee does: by waiting for all that
     /// its caller left in flight.
     pub fn has_prologue(&self, decoder: Decoder, address: u64) -> bool {
-        let first = decoder.decode(self.code(address..u64::MAX));
+        let code = self.code(address..u64::MAX);
+        // Under expert scheduling, the mode is set before that.
+        let first = match decoder.decode(code) {
+            Ok(mode) if mode.mnemonic() == "s_setreg_imm32_b32" => {
+                decoder.decode(&code[mode.len()..])
+            }
+            other => other,
+        };
         first.is_ok_and(|first| {
             matches!(first.mnemonic(), "s_waitcnt" | "s_wait_loadcnt_dscnt")
                 && first.value(Slot::Imm) == Some(Value::Integer(0))

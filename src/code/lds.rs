@@ -20,32 +20,46 @@ pub(super) fn has_own_addresses(walk: &CodeWalk) -> bool {
                     .map(|address| (address.file, address.first)),
             );
         }
-        let read = instruction
-            .operands()
-            .filter(|operand| operand.access == Access::Read);
-        let sources = read.flat_map(|operand| {
-            let constant = match operand.value {
-                Value::SHARED_BASE => Some(LdsSource::ApertureBase),
-                NULL => Some(LdsSource::MinusOne),
-                _ => None,
-            };
-            operand
-                .register()
-                .into_iter()
-                .flat_map(each)
-                .map(LdsSource::Register)
-                .chain(constant)
+        let mnemonic = instruction.mnemonic();
+        let (first, second) = mnemonic
+            .split_once("::")
+            .map_or((mnemonic, None), |(x, y)| (x, Some(y)));
+        let outcomes = [(Some(first), false), (second, true)].map(|(mnemonic, is_second)| {
+            Some((
+                lds.read(mnemonic?, sources(instruction, is_second)),
+                is_second,
+            ))
         });
-        let written = instruction
-            .registers()
-            .filter(|(_, operand)| operand.access.writes());
-        lds.execute(
-            instruction.mnemonic(),
-            sources,
-            written.flat_map(|(register, _)| each(register)),
-        );
+        for (outcome, is_second) in outcomes.into_iter().flatten() {
+            let written = instruction.registers().filter(|(_, operand)| {
+                operand.access.writes() && is_in_second_half(operand.slot) == is_second
+            });
+            lds.write(outcome, written.flat_map(|(register, _)| each(register)));
+        }
     }
     lds.has_own_addresses()
+}
+
+fn is_in_second_half(slot: Slot) -> bool {
+    matches!(slot, Slot::YDst | Slot::YSrc0 | Slot::YSrc1 | Slot::YSrc2)
+}
+
+fn sources(
+    instruction: &Instruction,
+    of_second_half: bool,
+) -> impl Iterator<Item = LdsSource<(File, u16)>> {
+    let read = instruction.operands().filter(move |operand| {
+        operand.access == Access::Read && is_in_second_half(operand.slot) == of_second_half
+    });
+    read.flat_map(|operand| {
+        let constant = match operand.value {
+            Value::SHARED_BASE => Some(LdsSource::ApertureBase),
+            NULL => Some(LdsSource::MinusOne),
+            _ => None,
+        };
+        let registers = operand.register().into_iter().flat_map(each);
+        registers.map(LdsSource::Register).chain(constant)
+    })
 }
 
 fn each(register: Register) -> impl Iterator<Item = (File, u16)> {
@@ -69,6 +83,8 @@ pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
     };
     let (mut found, mut after_trap, mut last) = (LdsTrap::None, false, None);
+    // A compiler may copy the return to the end of a trap that is only sometimes reached.
+    let mut may_be_skipped = false;
     for step in walk.by_address() {
         let instruction = &step.instruction;
         after_trap &= !step.is_target;
@@ -76,7 +92,8 @@ pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
             return LdsTrap::Evident;
         }
         let goes_on = || {
-            matches!(instruction.op(), Op::SwapPc | Op::SetPc | Op::Flat)
+            matches!(instruction.op(), Op::SwapPc | Op::Flat)
+                || instruction.op() == Op::SetPc && !may_be_skipped
                 || LdsTrap::is_shown_by(instruction.mnemonic())
         };
         if after_trap && goes_on() {
@@ -90,6 +107,10 @@ pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
             _ => false,
         };
         let starts = is_abort(instruction) || has_trap && leads_to_abort();
+        // A prologue saves the lane mask too, but only a condition narrows it.
+        let narrows_lanes =
+            instruction.op() == Op::SaveExec && instruction.mnemonic().starts_with("s_and");
+        may_be_skipped |= instruction.op() == Op::BranchIf && !starts || narrows_lanes;
         after_trap = starts || after_trap && instruction.flow() == Flow::Next;
         last = Some(step);
     }

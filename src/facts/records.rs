@@ -145,6 +145,15 @@ impl<'a> Merger<'_, 'a> {
             .zip(&self.code)
         {
             let unit = function.unit.map(|id| &self.image.units[id.index()]);
+            // `ld.lld -r` may have merged plain code into an object that has records.
+            if tally.records == 0
+                && !function.is_kernel
+                && unit.is_some_and(|unit| unit.object_linking)
+            {
+                function.lds_trap = code.conduct.lds_trap;
+                function.has_baked_lds =
+                    code.addresses_lds || function.lds_trap == LdsTrap::Evident;
+            }
             let has_plain_twin = tally.records > 0 && unit.is_some_and(|unit| !unit.object_linking);
             if tally.records > 0 && tally.complete == tally.records && !has_plain_twin {
                 function.indirect_calls.retain(Option::is_some);

@@ -25,6 +25,14 @@ pub(crate) enum LdsSource<R> {
     MinusOne,
 }
 
+/// What an operation leaves in its results.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome {
+    holds: Option<Holds>,
+    copies_base_to_lanes: bool,
+    clears_high_half: bool,
+}
+
 pub(crate) struct FlatLds<R> {
     registers: FxHashMap<R, Holds>,
     /// The VGPRs that the base was copied to, and that no instruction has read since. Such a copy is half of
@@ -48,19 +56,15 @@ impl<R> Default for FlatLds<R> {
 }
 
 impl<R: Copy + Eq + Hash> FlatLds<R> {
-    /// Notes an LDS instruction, by the register that has its address. Call it before `execute`.
+    /// Notes an LDS instruction, by the register that has its address. Call it before `read`.
     pub fn access(&mut self, address: Option<R>) {
         let holds = address.and_then(|register| self.registers.get(&register));
         self.follows_a_pointer = true;
         self.has_own_address |= holds != Some(&Holds::ConvertedPointer);
     }
 
-    pub fn execute(
-        &mut self,
-        mnemonic: &str,
-        sources: impl Iterator<Item = LdsSource<R>>,
-        results: impl Iterator<Item = R>,
-    ) {
+    /// Reads an operation's sources. Both halves of a dual instruction read before either writes.
+    pub fn read(&mut self, mnemonic: &str, sources: impl Iterator<Item = LdsSource<R>>) -> Outcome {
         let (mut reads_base, mut reads_null, mut last) = (false, false, None);
         for source in sources {
             let holds = match source {
@@ -82,24 +86,30 @@ impl<R: Copy + Eq + Hash> FlatLds<R> {
         self.has_own_address |= reads_base && !is_copy && !is_test;
         self.tests_a_pointer |= reads_base && is_test;
 
-        let mut result = if is_copy {
+        let holds = if is_copy {
             last
         } else {
             (is_choice && reads_null).then_some(Holds::ConvertedPointer)
         };
-        let copies_base_to_lanes =
-            result == Some(Holds::ApertureBase) && mnemonic.starts_with("v_");
+        Outcome {
+            holds,
+            copies_base_to_lanes: holds == Some(Holds::ApertureBase) && mnemonic.starts_with("v_"),
+            clears_high_half: mnemonic == "s_lshr_b64",
+        }
+    }
+
+    pub fn write(&mut self, outcome: Outcome, results: impl Iterator<Item = R>) {
+        let mut result = outcome.holds;
         for register in results {
             self.has_own_address |= self.unread_copies.remove(&register);
-            if copies_base_to_lanes {
+            if outcome.copies_base_to_lanes {
                 self.unread_copies.insert(register);
             }
             match result {
                 Some(holds) => self.registers.insert(register, holds),
                 None => self.registers.remove(&register),
             };
-            // The shift leaves zero in the high half.
-            result = result.filter(|_| mnemonic != "s_lshr_b64");
+            result = result.filter(|_| !outcome.clears_high_half);
         }
     }
 
