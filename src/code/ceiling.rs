@@ -36,7 +36,7 @@ pub(super) fn of(walk: &CodeWalk) -> [u32; 3] {
     // The loop below goes by address, not by control flow. So if indexing is on at any jump, it is
     // assumed to be on everywhere, which can only raise the ceiling.
     let mode_travels = walk.by_address().any(|step| {
-        mode = mode_after(walk, step, mode);
+        mode = mode_after(walk, &step, mode);
         mode != Indexed::NONE && step.instruction.flow() != Flow::Next
     });
 
@@ -47,7 +47,7 @@ pub(super) fn of(walk: &CodeWalk) -> [u32; 3] {
         mode = if mode_travels {
             Indexed::ALL
         } else {
-            mode_after(walk, step, mode)
+            mode_after(walk, &step, mode)
         };
         let (vector, scalar) = match instruction.op() {
             Op::RelativeVgpr => (indexed_by_opcode(instruction), Indexed::NONE),

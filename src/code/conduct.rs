@@ -57,20 +57,17 @@ impl Conduct {
             return conduct;
         }
         let mut restored_denormals = None;
-        let mut modes = ByMnemonic::new(Modes::bearing_on);
-        for instruction in walk.by_address().map(|step| &step.instruction) {
+        for instruction in walk.notable().map(|step| &step.instruction) {
             let mnemonic = instruction.mnemonic();
             conduct.traps |= instruction.op() == Op::Trap;
             conduct.hidden_reads.interrupts_host |=
                 mnemonic == "s_sendmsg" && instruction.value(Slot::Imm) == Some(INTERRUPT);
-            if is_compiled_callee {
-                conduct.depends_on = conduct.depends_on | modes.of(mnemonic);
-                restored_denormals = denormals_set_by(instruction).or(restored_denormals);
-            }
+            restored_denormals = denormals_set_by(instruction).or(restored_denormals);
         }
         if !is_compiled_callee {
             return conduct;
         }
+        conduct.depends_on = Modes::bearing_on_code(body.scan.uses);
         let raises_stack = trace
             .seen
             .stack
@@ -91,41 +88,22 @@ impl Conduct {
     }
 }
 
-/// Remembers what follows from the spelling of recent mnemonics, which are told apart by their addresses.
-struct ByMnemonic<T> {
-    compute: fn(&str) -> T,
-    recent: [Option<(*const u8, T)>; 61],
-}
-
-impl<T: Copy> ByMnemonic<T> {
-    fn new(compute: fn(&str) -> T) -> Self {
-        Self {
-            compute,
-            recent: [None; _],
-        }
-    }
-
-    fn of(&mut self, mnemonic: &'static str) -> T {
-        let slot = &mut self.recent[mnemonic.as_ptr().addr() % self.recent.len()];
-        match *slot {
-            Some((known, value)) if known == mnemonic.as_ptr() => value,
-            _ => slot.insert((mnemonic.as_ptr(), (self.compute)(mnemonic))).1,
-        }
-    }
-}
-
 /// Which way of reaching scratch the function was compiled for, if its code shows that.
 fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     if walk.layout.image.target.architected_flat_scratch() {
         return Modes::NONE;
     }
-    let mut is_shift = ByMnemonic::new(|mnemonic| mnemonic.contains("_lsh"));
+    // The search for shifts is slow, and tells nothing where an access shows the way.
+    let needs_shifts = trace.seen.reads_stack_pointer
+        && !scan.uses.any(Uses::SCRATCH)
+        && !trace.seen.uses_scratch_buffer;
     let mut shifts = walk
         .by_address()
-        .map(|step| &step.instruction)
+        .take_while(|_| needs_shifts)
+        .map(|step| step.instruction)
         .filter(|instruction| {
             let mut values = instruction.operands().map(|operand| operand.value);
-            is_shift.of(instruction.mnemonic())
+            instruction.mnemonic().contains("_lsh")
                 && values.any(|value| matches!(value, Value::Integer(5 | 6)))
         })
         .peekable();
@@ -180,21 +158,26 @@ fn indirect_sites(TracedBody { walk, trace, .. }: &TracedBody) -> IndirectSites 
 /// one lane's pointer, narrows EXEC to the lanes that have the same one, calls it, and branches
 /// back while lanes are left.
 fn is_in_lane_loop(walk: &CodeWalk, call: usize) -> bool {
-    let is_plain = |step: &&WalkStep| step.instruction.flow() == Flow::Next;
+    let goes_on = |step: &WalkStep| step.instruction.flow() == Flow::Next;
+    let backwards = |step| walk.unfold(step).collect::<Vec<_>>().into_iter().rev();
     let before = walk.steps[..call]
         .iter()
         .rev()
+        .flat_map(backwards)
         .take(LONGEST_LANE_LOOP)
-        .take_while(is_plain);
-    let narrows = |step: &&WalkStep| {
+        .take_while(goes_on);
+    let narrows = |step: &WalkStep| {
         step.instruction.op() == Op::SaveExec || step.instruction.mnemonic().starts_with("v_cmpx")
     };
-    let mut after = walk.steps[call + 1..].iter().take(LONGEST_LANE_LOOP);
+    let after = walk.steps[call + 1..]
+        .iter()
+        .flat_map(|step| walk.unfold(step));
+    let mut after = after.take(LONGEST_LANE_LOOP);
     let takes_a_lane = before
         .skip_while(|step| !narrows(step))
         .any(|step| step.instruction.op() == Op::ReadFirstLane);
     takes_a_lane
-        && after.find(|step| !is_plain(step)).is_some_and(|step| {
+        && after.find(|step| !goes_on(step)).is_some_and(|step| {
             step.instruction.mnemonic() == "s_cbranch_execnz"
                 && matches!(step.instruction.flow(), Flow::BranchIf(..0))
         })

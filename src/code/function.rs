@@ -3,6 +3,7 @@
 //! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
 //!    register nor touches scratch, is only scanned. That is nearly all shipped code.
 //! 2. Any other function is walked, so that only what can run is counted.
+//!    Plain instructions are summed up on the way, where the function is regular enough.
 //! 3. If it jumps through a register or touches the stack, values are traced over that walk.
 
 use std::collections::BTreeMap;
@@ -10,10 +11,10 @@ use std::collections::BTreeMap;
 use super::frame::{Addressing, Frame, FrameContext, has_scratch_buffer};
 use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
-use super::skim::Skim;
+
 use super::trace::{self, Trace};
-use super::walk::{Bounds, CodeWalk};
-use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, wave};
+use super::walk::{Bounds, CodeWalk, Detail};
+use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, wave};
 use crate::image::KernelSite;
 use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
 use crate::program::{Figure, Source};
@@ -36,6 +37,8 @@ pub(super) struct FunctionReader<'i> {
     pub addressing: Option<Addressing>,
     /// Whether there may be any function but kernels. If not, no address is worth following.
     pub may_have_callees: bool,
+    /// The least with which to walk. Tests hold one against the other.
+    pub detail: Detail,
 }
 
 /// A function, and what the reading of others needs to know of it.
@@ -105,15 +108,15 @@ impl<'i> FunctionReader<'i> {
                 may_scan.then(|| decoder.scan(self.layout.code(extent.start..extent.limit)));
             let scanned = whole.and_then(|scan| self.only_scan(extent, kernel, plan, scan));
             return scanned
-                .unwrap_or_else(|| self.summarise(self.body_after(whole, extent, plan), plan));
+                .unwrap_or_else(|| self.summarise(self.quick_body(whole, extent, plan), plan));
         }
-        let mut body = self.body(extent, plan);
+        let mut body = self.quick_body(None, extent, plan);
         let proven = self.proven_wave(&body);
         if proven.is_some() {
             let assumed = self.wave_to_decode(plan);
             plan.wave = proven;
             if proven != Some(assumed) {
-                body = self.body(extent, plan);
+                body = self.quick_body(None, extent, plan);
             }
         }
         let mut reading = self.summarise(body, plan);
@@ -163,8 +166,11 @@ impl<'i> FunctionReader<'i> {
         {
             return None;
         }
-        let skim = Skim::of(decoder, code.get(..scan.code_size)?)?;
-        (extent.is_whole() || skim.is_all_reachable()).then(|| {
+        let is_all_reachable = || {
+            code.get(..scan.code_size)
+                .is_some_and(|code| skim::is_all_reachable(decoder, code))
+        };
+        (scan.is_closed && (extent.is_whole() || is_all_reachable())).then(|| {
             let mut reading = self.report(extent, plan, &scan, &Trace::default(), true);
             reading.set_end(extent, extent.start + scan.code_size as u64);
             reading.work = code.len() / SCANNED_BYTES_PER_WORK;
@@ -182,7 +188,28 @@ impl<'i> FunctionReader<'i> {
     }
 
     pub fn body<'l>(&'l self, extent: Extent<'l>, plan: ReadingPlan) -> TracedBody<'l> {
-        self.body_after(None, extent, plan)
+        self.body_after(None, extent, plan, Detail::Every)
+    }
+
+    /// Sums up plain instructions, unless the function has anything that needs a closer look.
+    fn quick_body<'l>(
+        &'l self,
+        whole: Option<Scan>,
+        extent: Extent<'l>,
+        plan: ReadingPlan,
+    ) -> TracedBody<'l> {
+        if self.detail == Detail::Notable
+            && extent.is_whole()
+            && matches!(plan.bounds, Bounds::Extent)
+        {
+            let whole =
+                whole.unwrap_or_else(|| self.layout.scan(self.wave_to_decode(plan), extent));
+            let body = self.body_after(Some(whole), extent, plan, Detail::Notable);
+            if body.walk.unknown.is_none() && body.walk.exits.is_empty() && !body.trace.gave_up {
+                return body;
+            }
+        }
+        self.body_after(whole, extent, plan, Detail::Every)
     }
 
     /// `whole` is a scan of the extent, which serves again if the walk reaches just that code.
@@ -191,10 +218,11 @@ impl<'i> FunctionReader<'i> {
         whole: Option<Scan>,
         extent: Extent<'l>,
         plan: ReadingPlan,
+        detail: Detail,
     ) -> TracedBody<'l> {
         let wave = self.wave_to_decode(plan);
         let decoder = self.layout.decoder(wave);
-        let mut walk = CodeWalk::new(&self.layout, decoder, extent, plan.bounds);
+        let mut walk = CodeWalk::new(&self.layout, decoder, extent, plan.bounds, detail);
         let is_reached = |scan: &Scan| {
             let code = extent.start..extent.start + scan.code_size as u64;
             scan.unknown_at.is_none() && matches!(&walk.ranges()[..], [only] if *only == code)
@@ -227,7 +255,7 @@ impl<'i> FunctionReader<'i> {
     fn summarise(&self, body: TracedBody, plan: ReadingPlan) -> FunctionReading {
         let TracedBody { walk, trace, scan } = &body;
         let extent = walk.extent;
-        let runs_on = self.runs_on(&body);
+        let runs_on = !walk.exits.is_empty() && self.runs_on(&body);
         let mut exits = walk.exits.clone();
         exits.retain(|&exit| exit != extent.limit || runs_on);
         let (tails, leaks): (Vec<_>, _) = exits.iter().partition(|&&to| walk.is_tail_branch(to));
@@ -262,6 +290,7 @@ impl<'i> FunctionReader<'i> {
         let own = own.filter(|&end| end <= extent.territory().end).max();
         reading.set_end(extent, own.unwrap_or(0).max(extent.start));
         reading.add_links(walk, trace);
+        let plain: usize = walk.steps.iter().map(|step| step.plain.length).sum();
         let rescanned = if trace.seen.table_bases.is_empty() {
             0
         } else {
@@ -270,7 +299,7 @@ impl<'i> FunctionReader<'i> {
         FunctionReading {
             leaks,
             runs_on,
-            work: walk.steps.len() + trace.work + rescanned / SCANNED_BYTES_PER_WORK,
+            work: walk.steps.len() + trace.work + (plain + rescanned) / SCANNED_BYTES_PER_WORK,
             ..reading
         }
     }

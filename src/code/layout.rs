@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use super::registers::{FIRST_SAVED_SGPR, sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
 use crate::image::{Image, KernelSite};
-use crate::isa::{Decoder, Flow, Isa, Op, Slot, Value};
+use crate::isa::{Decoder, Flow, Isa, Op, Scan, Slot, Value};
 use crate::target::Wave;
 
 /// How far into a kernel with preloaded arguments the hardware may start it.
@@ -33,6 +33,8 @@ struct Start<'i> {
     /// Where the next kernel or sized function starts.
     horizon: u64,
     clobbers: OnceLock<u32>,
+    /// The first scan of a callee, with the wave size and limit that it was for.
+    scan: OnceLock<((Wave, u64), Scan)>,
 }
 
 /// One function's place in the code.
@@ -208,16 +210,31 @@ impl<'i> CodeLayout<'i> {
         }
     }
 
+    /// A scan of all of `extent`. A callee's serves both its own reading and those of its callers.
+    pub fn scan(&self, wave: Wave, extent: Extent) -> Scan {
+        let scan = || {
+            self.decoder(wave)
+                .scan(self.code(extent.start..extent.limit))
+        };
+        let wanted = (wave, extent.limit);
+        let start = self.starts.get(&extent.start);
+        match start.map(|start| *start.scan.get_or_init(|| (wanted, scan()))) {
+            Some((made_for, known)) if made_for == wanted => known,
+            _ => scan(),
+        }
+    }
+
     /// Which of the caller-saved SGPRs a call to `callee` may change, one bit each.
     /// `None` if no function is known to start there.
-    pub fn clobbers(&self, decoder: Decoder, callee: u64) -> Option<u32> {
+    pub fn clobbers(&self, wave: Wave, callee: u64) -> Option<u32> {
+        let decoder = self.decoder(wave);
         let written = self.starts.get(&callee)?.clobbers.get_or_init(|| {
             match self
                 .extent_at(callee)
                 .filter(|extent| extent.declared_end.is_some())
             {
                 Some(extent) if self.has_prologue(decoder, callee) => {
-                    sgprs_written_by_compiled(decoder, self.code(callee..extent.limit))
+                    sgprs_written_by_compiled(self.scan(wave, extent))
                 }
                 Some(extent) => sgprs_written(decoder, self.code(callee..extent.limit)),
                 None => sgprs_written(

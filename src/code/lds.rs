@@ -1,6 +1,6 @@
 //! What a callee's LDS instructions say of where its addresses come from.
 
-use super::walk::CodeWalk;
+use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{Access, File, Flow, Instruction, Op, Register, Slot, Value};
 use crate::program::LdsTrap;
 use crate::program::flat_lds::{FlatLds, LdsSource};
@@ -12,7 +12,8 @@ const NULL: Value = Value::Integer(-1);
 
 pub(super) fn has_own_addresses(walk: &CodeWalk) -> bool {
     let mut lds = FlatLds::default();
-    for instruction in walk.by_address().map(|step| &step.instruction) {
+    for WalkStep { instruction, .. } in walk.by_address() {
+        let instruction = &instruction;
         if instruction.addresses_lds() {
             lds.access(
                 instruction
@@ -82,10 +83,10 @@ pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
     };
-    let (mut found, mut after_trap, mut last) = (LdsTrap::None, false, None);
+    let (mut found, mut after_trap) = (LdsTrap::None, false);
     // A compiler may copy the return to the end of a trap that is only sometimes reached.
     let mut may_be_skipped = false;
-    for step in walk.by_address() {
+    for step in walk.by_address().take_while(|_| has_trap) {
         let instruction = &step.instruction;
         after_trap &= !step.is_target;
         if after_trap && instruction.addresses_lds() {
@@ -106,15 +107,17 @@ pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
                 .is_some_and(|at| is_abort(&walk.steps[at].instruction)),
             _ => false,
         };
-        let starts = is_abort(instruction) || has_trap && leads_to_abort();
+        let starts = is_abort(instruction) || leads_to_abort();
         // A prologue saves the lane mask too, but only a condition narrows it.
         let narrows_lanes =
             instruction.op() == Op::SaveExec && instruction.mnemonic().starts_with("s_and");
         may_be_skipped |= instruction.op() == Op::BranchIf && !starts || narrows_lanes;
         after_trap = starts || after_trap && instruction.flow() == Flow::Next;
-        last = Some(step);
     }
-    let returns = last.filter(|last| last.instruction.flow() == Flow::SetPc);
+    let returns = walk
+        .notable()
+        .last()
+        .filter(|last| last.instruction.flow() == Flow::SetPc);
     let follows_return = returns
         .zip(walk.extent.declared_end)
         .is_some_and(|(last, end)| {

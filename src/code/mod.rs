@@ -5,7 +5,7 @@
 //! | `survey` | Reads every function, and finds more from what they call |
 //! | `layout` | Cuts the code into one extent for each function |
 //! | `function` | Reads one function, by the cheapest means that will do |
-//! | `skim` | Shows that a scan of a kernel will do |
+//! | `skim` | Finds the branches without decoding the rest |
 //! | `walk` | Decodes what control flow can reach |
 //! | `trace` | Follows values over the walk, to learn where jumps go |
 //! | `machine`, `state`, `value` | What one instruction does to those values |
@@ -122,6 +122,22 @@ fn undecoded(image: &Image) -> Vec<CodeFunction> {
     functions
 }
 
+/// Reads `image`, and holds the result against a reading of one instruction at a time.
+#[cfg(any(test, fuzzing))]
+fn read_both_ways(image: &Image) -> CodeFacts {
+    let quick = read(image);
+    let full = Survey::in_detail(image, walk::Detail::Every).map(Survey::into_code);
+    // The two count their work differently, and so may not give up on the same code.
+    let is_settled = |function: &CodeFunction| function.obstacle != Some(Obstacle::Unsettled);
+    if let Some(full) = full.filter(|full| full.functions.iter().all(is_settled)) {
+        assert_eq!(
+            format!("{:#?}", quick.functions),
+            format!("{:#?}", full.functions)
+        );
+    }
+    quick
+}
+
 /// Reads a linked file's code and every function's graph, which must not panic.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn fuzz(bytes: &[u8]) {
@@ -132,7 +148,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         return;
     };
     if let Some(survey) = Survey::of(&image) {
-        for function in read(&image).functions {
+        for function in read_both_ways(&image).functions {
             survey.control_flow(function.address);
         }
     }

@@ -1,6 +1,6 @@
 //! The registers that the calling convention gives a role, and the counting of all of them.
 
-use crate::isa::{Decoder, File, Flow, Instruction, Register, Scan, Slot};
+use crate::isa::{Decoder, File, Flow, Register, Scan, Slot};
 use crate::program::{Figure, Source};
 
 /// The third word of the scratch buffer's descriptor in `s[0:3]`, which no prologue changes.
@@ -34,7 +34,7 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
             },
             _ => break,
         }
-        written |= low_sgprs_written(decoder, &instruction);
+        written |= instruction.footprint().writes as u32;
         if !flow.falls_through() && furthest_target < end {
             return written;
         }
@@ -45,15 +45,8 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
 /// Like [`sgprs_written`], for a compiled callee. Only its own writes are counted, not those of the
 /// functions that it calls. That is safe because it returns no result in an SGPR: its caller reads
 /// one after the call only if the compiler knew that nothing below changes it.
-pub(super) fn sgprs_written_by_compiled(decoder: Decoder, code: &[u8]) -> u32 {
-    let written = decoder
-        .instructions(code)
-        .map(|(_, decoded)| decoded.map_or(u32::MAX, |it| low_sgprs_written(decoder, &it)));
-    written.fold(0, |all, some| all | some)
-}
-
-fn low_sgprs_written(decoder: Decoder, instruction: &Instruction) -> u32 {
-    decoder.footprint(instruction).writes as u32
+pub(super) fn sgprs_written_by_compiled(scan: Scan) -> u32 {
+    scan.unknown_at.map_or(scan.low_sgprs_written, |_| u32::MAX)
 }
 
 /// What two pieces of code use together.

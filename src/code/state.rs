@@ -51,7 +51,9 @@ struct KnownLane {
 #[derive(Clone)]
 pub(super) struct MachineState {
     /// By [`scalar_indices`](crate::isa::scalar_indices).
-    pub scalars: [Word; SCC + 1],
+    scalars: [Word; SCC + 1],
+    /// A bit for each of them that is not unknown.
+    known: u128,
     /// Shared between states until one of them changes it.
     lanes: Rc<Vec<KnownLane>>,
     /// The [`VectorPlace::bit`] of each place that has had lanes.
@@ -62,6 +64,7 @@ impl MachineState {
     pub fn unknown() -> Self {
         Self {
             scalars: [Word::UNKNOWN; _],
+            known: 0,
             lanes: Rc::default(),
             occupied: 0,
         }
@@ -71,9 +74,30 @@ impl MachineState {
     pub fn with(words: &mut Words, known: impl Iterator<Item = (u16, Atom)>) -> Self {
         let mut state = Self::unknown();
         for (sgpr, atom) in known.filter(|&(sgpr, _)| usize::from(sgpr) < SGPRS) {
-            state.scalars[usize::from(sgpr)] = words.of(atom);
+            state.set(sgpr.into(), words.of(atom));
         }
         state
+    }
+
+    pub fn get(&self, scalar: usize) -> Word {
+        self.scalars[scalar]
+    }
+
+    pub fn sgpr(&self, number: u16) -> Word {
+        self.get(number.into())
+    }
+
+    pub fn set(&mut self, scalar: usize, word: Word) {
+        let before = std::mem::replace(&mut self.scalars[scalar], word);
+        if (before == Word::UNKNOWN) != (word == Word::UNKNOWN) {
+            self.known ^= 1 << scalar;
+        }
+    }
+
+    /// Those of the `scalars`, one bit each, that are not unknown.
+    #[inline(always)]
+    pub fn known_among(&self, scalars: u128) -> impl Iterator<Item = usize> + use<> {
+        members(self.known & scalars)
     }
 
     pub fn may_have_lanes(&self, places: u64) -> bool {
@@ -138,10 +162,10 @@ impl MachineState {
                 changed |= std::mem::replace(own, joined) != joined;
             }
         };
-        if self.scalars != other.scalars {
-            for (own, &other) in self.scalars.iter_mut().zip(&other.scalars) {
-                widen(own, other);
-            }
+        for scalar in members(self.known | other.known) {
+            let mut own = self.get(scalar);
+            widen(&mut own, other.get(scalar));
+            self.set(scalar, own);
         }
         self.occupied |= other.occupied;
         if self.lanes != other.lanes {
@@ -173,4 +197,13 @@ impl MachineState {
         let start = self.lanes.partition_point(|lane| lane.at.0 < place);
         start..start + self.lanes[start..].partition_point(|lane| lane.at.0 == place)
     }
+}
+
+#[inline(always)]
+fn members(mut bits: u128) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
 }

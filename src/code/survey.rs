@@ -14,7 +14,7 @@ use super::frame::Addressing;
 use super::function::{FunctionReader, FunctionReading, ReadingPlan};
 use super::graph::{CallRole, ControlFlow};
 use super::layout::CodeLayout;
-use super::walk::Bounds;
+use super::walk::{Bounds, Detail};
 use super::{CodeFacts, distances};
 use crate::graph::Reach;
 use crate::image::{Image, Pointer};
@@ -39,7 +39,12 @@ pub(crate) struct Survey<'i> {
 impl<'i> Survey<'i> {
     /// `None` if the target has no decoder.
     pub fn of(image: &'i Image<'i>) -> Option<Self> {
+        Self::in_detail(image, Detail::Notable)
+    }
+
+    pub(super) fn in_detail(image: &'i Image<'i>, detail: Detail) -> Option<Self> {
         let mut survey = Self::unread(image)?;
+        survey.reader.detail = detail;
         survey.read_all();
         survey.inherit_waves();
         survey.settle_calls();
@@ -90,6 +95,7 @@ impl<'i> Survey<'i> {
                 layout,
                 stored,
                 addressing,
+                detail: Detail::Every,
             },
             readings: BTreeMap::new(),
             relative_pointers: Vec::new(),

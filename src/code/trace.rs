@@ -15,13 +15,14 @@ use super::registers::{
 use super::state::MachineState;
 use super::value::{Atom, Word};
 use super::walk::{CodeWalk, WalkStep};
-use crate::isa::{File, Flow, Footprint, Op, Slot};
+use crate::isa::{File, Flow, Op, Slot};
 use crate::target::Wave;
 
+const CALLER_SAVED: u128 = (1 << FIRST_SAVED_SGPR) - 1;
 /// How often an instruction is interpreted, on average, before the trace gives up.
 const VISITS: usize = 64;
-/// Keeps one function's states under about 256 MB.
-const MAX_STORED_WEIGHT: usize = 1 << 19;
+/// Keeps one function's states under about 300 MB.
+const MAX_STORED_WEIGHT: usize = 1 << 18;
 
 /// Where a call or a jump through a register goes.
 #[derive(Default)]
@@ -61,8 +62,6 @@ struct Tracer<'w, 'l> {
     walk: &'w mut CodeWalk<'l>,
     machine: Machine<'l>,
     trace: Trace,
-    /// By step, for those that the walk had when the last block was begun.
-    footprints: Vec<Footprint>,
     /// The state at each target, by step.
     states: FxHashMap<usize, MachineState>,
     stored_weight: usize,
@@ -89,7 +88,7 @@ pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
     let mut tracer = Tracer {
         machine,
         trace: Trace::default(),
-        footprints: Vec::new(),
+
         states: FxHashMap::default(),
         stored_weight: 0,
         queue: BTreeSet::new(),
@@ -141,16 +140,19 @@ impl Tracer<'_, '_> {
     fn run(&mut self, mut index: usize) {
         let mut state = self.states[&index].clone();
         self.machine.unread = 0;
-        let new = self.walk.steps[self.footprints.len()..].iter();
-        self.footprints
-            .extend(new.map(|step| self.walk.decoder.footprint(&step.instruction)));
         loop {
             let step = &self.walk.steps[index];
-            let end = step.end();
+            let end = step.next();
             self.trace.work += 1;
             if matches!(step.instruction.flow(), Flow::Next | Flow::Trap) {
-                self.machine
-                    .execute(step, self.footprints[index], &mut state);
+                self.machine.execute(step, &mut state);
+                if step.plain.length > 0
+                    && !self.machine.pass_over(&step.plain.footprint, &mut state)
+                {
+                    for plain in self.walk.unfold(step).skip(1) {
+                        self.machine.execute(&plain, &mut state);
+                    }
+                }
             } else if !self.transfer(&{ *step }, &mut state) {
                 return;
             }
@@ -294,12 +296,13 @@ impl Tracer<'_, '_> {
 
     fn pass_arguments(&mut self, state: &MachineState) {
         let unread = std::mem::take(&mut self.machine.unread);
-        for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| unread >> sgpr & 1 != 0) {
-            let word = state.scalars[usize::from(sgpr)];
+        for sgpr in state.known_among(unread & CALLER_SAVED) {
+            let word = state.get(sgpr);
             let atoms = self.machine.words.atoms(word);
             // Passing the hidden arguments on in their usual SGPRs is no escape, because the
             // callee's own code is read to see which of them it uses.
-            let is_passed_on = sgpr == HIDDEN_ARGUMENTS && **atoms == [Atom::HiddenArguments];
+            let is_passed_on =
+                sgpr == usize::from(HIDDEN_ARGUMENTS) && *atoms == [Atom::HiddenArguments];
             if !is_passed_on && !atoms.iter().any(|atom| atom.is_return_address()) {
                 self.machine.escape(word);
             }
@@ -309,24 +312,23 @@ impl Tracer<'_, '_> {
     /// Forgets the SGPRs that a call may overwrite with its results. `callees` is `None` for a call
     /// that may go anywhere.
     fn clobber(&mut self, callees: Option<&Vec<u64>>, state: &mut MachineState) {
-        let CodeWalk {
-            layout, decoder, ..
-        } = *self.walk;
+        let layout = self.walk.layout;
         let of_callee = |&callee: &u64| {
-            layout.clobbers(decoder, callee).unwrap_or_else(|| {
-                let will_be_found = layout.is_instruction(callee);
-                self.trace.provisional |= will_be_found;
-                if will_be_found { 0 } else { u32::MAX }
-            })
+            layout
+                .clobbers(self.machine.wave, callee)
+                .unwrap_or_else(|| {
+                    let will_be_found = layout.is_instruction(callee);
+                    self.trace.provisional |= will_be_found;
+                    if will_be_found { 0 } else { u32::MAX }
+                })
         };
         let written = callees.map_or(u32::MAX, |callees| {
             callees.iter().map(of_callee).fold(0, |all, one| all | one)
         });
-        for sgpr in (0..FIRST_SAVED_SGPR).filter(|sgpr| written >> sgpr & 1 != 0) {
-            let word = &mut state.scalars[usize::from(sgpr)];
+        for sgpr in state.known_among(u128::from(written) & CALLER_SAVED) {
             // The scratch descriptor is reserved, so every callee leaves it alone.
-            if self.machine.words.only(*word) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
-                *word = Word::UNKNOWN;
+            if self.machine.words.only(state.get(sgpr)) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
+                state.set(sgpr, Word::UNKNOWN);
             }
         }
     }
@@ -396,9 +398,7 @@ impl Tracer<'_, '_> {
     }
 
     fn stack_pointer(&self, state: &MachineState) -> Atom {
-        self.machine
-            .words
-            .only(state.scalars[usize::from(STACK_POINTER)])
+        self.machine.words.only(state.sgpr(STACK_POINTER))
     }
 
     fn jump_openly(&mut self, step: &WalkStep, state: &MachineState) {

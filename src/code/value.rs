@@ -55,11 +55,48 @@ impl Atom {
     }
 }
 
+/// The index of an interned set. A single number, which is the most common, stands for itself instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Word(u32);
+pub(super) struct Word(u64);
 
 impl Word {
     pub const UNKNOWN: Self = Self(0);
+    const IS_NUMBER: u64 = 1 << 32;
+
+    pub fn number(number: u32) -> Self {
+        Self(Self::IS_NUMBER | u64::from(number))
+    }
+
+    fn as_number(self) -> Option<u32> {
+        (self.0 >= Self::IS_NUMBER).then_some(self.0 as u32)
+    }
+
+    pub fn is_number_or_unknown(self) -> bool {
+        self == Self::UNKNOWN || self.as_number().is_some()
+    }
+}
+
+/// The atoms of a word, in order.
+pub(super) enum Atoms<'w> {
+    Number(Atom),
+    Interned(&'w AtomSet),
+}
+
+impl std::ops::Deref for Atoms<'_> {
+    type Target = [Atom];
+
+    fn deref(&self) -> &[Atom] {
+        match self {
+            Self::Number(atom) => std::slice::from_ref(atom),
+            Self::Interned(set) => set,
+        }
+    }
+}
+
+impl Atoms<'_> {
+    pub fn to_set(&self) -> AtomSet {
+        AtomSet::of(self)
+    }
 }
 
 pub(super) struct Words {
@@ -99,30 +136,34 @@ impl Words {
     pub fn new(territory: Range<u64>) -> Self {
         let mut words = Self {
             territory,
-            sets: Vec::new(),
+            sets: Vec::with_capacity(28),
             ids: FxHashMap::default(),
-            singles: FxHashMap::with_capacity_and_hasher(64, FxBuildHasher),
+            singles: FxHashMap::with_capacity_and_hasher(28, FxBuildHasher),
             scratch: Vec::new(),
             many: Vec::new(),
         };
-        words.of(Atom::Unknown);
+        words.intern(&[Atom::Unknown]);
         words
     }
 
-    pub fn atoms(&self, word: Word) -> &AtomSet {
-        &self.sets[word.0 as usize]
+    #[inline(always)]
+    pub fn atoms(&self, word: Word) -> Atoms<'_> {
+        match word.as_number() {
+            Some(number) => Atoms::Number(Atom::Number(number)),
+            None => Atoms::Interned(&self.sets[word.0 as usize]),
+        }
     }
 
     /// The word's atom if it has just one, else `Unknown`.
     pub fn only(&self, word: Word) -> Atom {
-        match **self.atoms(word) {
+        match *self.atoms(word) {
             [atom] => atom,
             _ => Atom::Unknown,
         }
     }
 
     pub fn holds_address(&self, word: Word) -> bool {
-        word != Word::UNKNOWN && self.atoms(word).iter().any(|atom| atom.is_address())
+        !word.is_number_or_unknown() && self.atoms(word).iter().any(|atom| atom.is_address())
     }
 
     /// Whether the atom is half of an address within the function.
@@ -135,8 +176,13 @@ impl Words {
         }
     }
 
+    #[inline]
     pub fn of(&mut self, atom: Atom) -> Word {
-        self.intern(&[atom])
+        match atom {
+            Atom::Unknown => Word::UNKNOWN,
+            Atom::Number(number) => Word::number(number),
+            _ => self.intern(&[atom]),
+        }
     }
 
     /// The two halves of an address.
@@ -189,7 +235,7 @@ impl Words {
     fn intern(&mut self, atoms: &[Atom]) -> Word {
         let add = || {
             self.sets.push(AtomSet::of(atoms));
-            Word(self.sets.len() as u32 - 1)
+            Word(self.sets.len() as u64 - 1)
         };
         match *atoms {
             [only] => *self.singles.entry(only).or_insert_with(add),

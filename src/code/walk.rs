@@ -2,12 +2,19 @@
 //!
 //! A walk follows branches by itself. The targets of jumps through a register are added to it as
 //! they are worked out. Each instruction is decoded once, however it is reached.
+//!
+//! Most instructions are [`Plain`], and a walk may sum those up in the step before them. It cannot then
+//! start a block among them, and reports such a target as `unknown`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::layout::{CodeLayout, Extent};
-use crate::isa::{Decoder, Flow, Instruction, VgprMsb};
+use super::skim;
+use crate::isa::{Decoder, Flow, Instruction, Plain, VgprMsb};
+
+/// In bytes. It bounds the cost of looking into a run.
+const LONGEST_PLAIN_RUN: u64 = 512;
 
 #[derive(Clone, Copy)]
 pub(super) struct WalkStep {
@@ -16,6 +23,8 @@ pub(super) struct WalkStep {
     /// Whether something other than the step before it leads here.
     pub is_target: bool,
     msb: VgprMsb,
+    /// The instructions after it that have no step of their own.
+    pub plain: Plain,
 }
 
 impl WalkStep {
@@ -23,11 +32,24 @@ impl WalkStep {
         self.relative(0)
     }
 
+    /// Where its plain instructions end.
+    pub fn next(&self) -> u64 {
+        self.relative(self.plain.length as i64)
+    }
+
     /// Where a branch by `displacement` goes.
     pub fn relative(&self, displacement: i64) -> u64 {
         let end = self.address.wrapping_add(self.instruction.len() as u64);
         end.wrapping_add_signed(displacement)
     }
+}
+
+/// Which instructions get a step of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    Every,
+    /// Those that are not plain, and those that a branch leads to.
+    Notable,
 }
 
 /// Where a walk may go.
@@ -45,6 +67,8 @@ pub(super) struct CodeWalk<'l> {
     pub decoder: Decoder,
     pub extent: Extent<'l>,
     bounds: Bounds,
+    /// Where a plain run must end, in order. None lies past the last.
+    breaks: Vec<u64>,
     /// In runs of consecutive instructions. Each run starts with a target.
     pub steps: Vec<WalkStep>,
     runs: BTreeMap<u64, Range<usize>>,
@@ -65,14 +89,20 @@ impl<'l> CodeWalk<'l> {
         decoder: Decoder,
         extent: Extent<'l>,
         bounds: Bounds,
+        detail: Detail,
     ) -> Self {
         // Instructions take about six bytes. An extent without a size may be mostly something else.
-        let expected_steps = (extent.limit - extent.start).min(1 << 18) as usize / 5;
+        let bytes = (extent.limit - extent.start).min(1 << 18) as usize;
+        let (expected_steps, breaks) = match detail {
+            Detail::Every => (bytes / 5, Vec::new()),
+            Detail::Notable => (bytes / 16, breaks(layout, decoder, extent)),
+        };
         let mut walk = Self {
             layout,
             decoder,
             extent,
             bounds,
+            breaks,
             steps: Vec::with_capacity(expected_steps),
             runs: BTreeMap::new(),
             pending: Vec::new(),
@@ -105,15 +135,46 @@ impl<'l> CodeWalk<'l> {
         found.ok().map(|offset| run.start + offset)
     }
 
-    pub fn by_address(&self) -> impl Iterator<Item = &WalkStep> {
+    /// The steps by address. They hold every instruction that is not plain.
+    pub fn notable(&self) -> impl Iterator<Item = &WalkStep> {
         self.runs.values().flat_map(|run| &self.steps[run.clone()])
+    }
+
+    /// A step for every instruction.
+    pub fn by_address(&self) -> impl Iterator<Item = WalkStep> {
+        self.notable().flat_map(|step| self.unfold(step))
+    }
+
+    /// A step for its instruction, and one for each of its plain ones.
+    pub fn unfold(&self, step: &WalkStep) -> impl Iterator<Item = WalkStep> + use<'l> {
+        let head = WalkStep {
+            plain: Plain::default(),
+            ..*step
+        };
+        let code = match step.plain.length {
+            0 => &[],
+            _ => self.layout.code(step.end()..u64::MAX),
+        };
+        let (decoder, end) = (self.decoder, step.next());
+        std::iter::successors(Some(head), move |last| {
+            let address = Some(last.end()).filter(|&address| address != end)?;
+            let instruction = decoder
+                .decode(&code[(address - head.end()) as usize..])
+                .ok()?;
+            Some(WalkStep {
+                address,
+                instruction,
+                is_target: false,
+                ..head
+            })
+        })
     }
 
     /// The code that was reached, by address, with neighbouring runs joined.
     pub fn ranges(&self) -> Vec<Range<u64>> {
         let mut ranges: Vec<Range<u64>> = Vec::new();
         for (&start, run) in &self.runs {
-            let end = self.steps[run.end - 1].end();
+            let end = self.steps[run.end - 1].next();
             match ranges.last_mut() {
                 Some(last) if last.end == start => last.end = end,
                 _ => ranges.push(start..end),
@@ -125,7 +186,7 @@ impl<'l> CodeWalk<'l> {
     /// The end of the run that holds `address`.
     pub fn end_of_run(&self, address: u64) -> Option<u64> {
         let (_, run) = self.runs.range(..=address).next_back()?;
-        Some(self.steps[run.end - 1].end()).filter(|&end| address < end)
+        Some(self.steps[run.end - 1].next()).filter(|&end| address < end)
     }
 
     /// Whether a branch to `address` is a tail call: it goes to an import, or from one callee with
@@ -173,36 +234,56 @@ impl<'l> CodeWalk<'l> {
         let mut code = self.layout.code(start..u64::MAX);
         let first = self.steps.len();
         let mut address = start;
+        let mut breaks = &self.breaks[self.breaks.partition_point(|&at| at <= start)..];
+        let mut is_stuck = false;
         // Zeros decode, but they are a linker's padding.
         while !code.is_empty() && !code.starts_with(&[0; 4]) {
             let Ok(instruction) = self.decoder.decode(code) else {
-                self.give_up_at(address);
+                is_stuck = true;
                 break;
             };
             let flow = instruction.flow();
             if flow == Flow::CodeEnd {
                 break;
             }
-            let step = WalkStep {
+            let step = self.steps.push_mut(WalkStep {
                 address,
                 instruction: instruction.with_vgpr_msb(msb),
                 is_target: address == start,
                 msb,
-            };
-            self.steps.push(step);
+                plain: Plain::default(),
+            });
             if let Flow::Branch(by) | Flow::BranchIf(by) = flow {
                 self.pending.push((step.relative(by), msb));
             }
+            msb = step.instruction.next_vgpr_msb();
+            code = code.get(instruction.len()..).unwrap_or_default();
+            while breaks.first().is_some_and(|&passed| passed <= address) {
+                breaks = &breaks[1..];
+            }
+            if flow == Flow::Next
+                && step.msb == VgprMsb::default()
+                && msb == step.msb
+                && let Some(&next_break) = breaks.first()
+            {
+                let room = next_break.min(stop).saturating_sub(step.end());
+                step.plain = self
+                    .decoder
+                    .plain(code, room.min(LONGEST_PLAIN_RUN) as usize);
+                code = &code[step.plain.length..];
+            }
+
             if !flow.falls_through() {
                 break;
             }
-            msb = step.instruction.next_vgpr_msb();
-            code = code.get(instruction.len()..).unwrap_or_default();
-            address = step.end();
+            address = step.next();
             if address >= stop || address < start {
                 self.pending.push((address, msb));
                 break;
             }
+        }
+        if is_stuck {
+            self.give_up_at(address);
         }
         if self.steps.len() > first {
             self.runs.insert(start, first..self.steps.len());
@@ -212,4 +293,16 @@ impl<'l> CodeWalk<'l> {
     fn give_up_at(&mut self, address: u64) {
         self.unknown = Some(self.unknown.map_or(address, |known| known.min(address)));
     }
+}
+
+/// Where a block may start within `extent`, and its limit.
+fn breaks(layout: &CodeLayout, decoder: Decoder, extent: Extent) -> Vec<u64> {
+    let code = layout.code(extent.start..extent.limit);
+    let targets = skim::turns(decoder, code).filter_map(|turn| turn.target);
+    let addresses = targets.map(|word| extent.start.wrapping_add((word as u64).wrapping_mul(4)));
+    let mut breaks: Vec<_> = addresses.chain(extent.entries()).collect();
+    breaks.retain(|&address| address < extent.limit);
+    breaks.sort_unstable();
+    breaks.push(extent.limit);
+    breaks
 }

@@ -6,14 +6,14 @@ use crate::isa::{File, Instruction, Value};
 use crate::target::Wave;
 
 pub(super) fn shown_by(walk: &CodeWalk) -> Option<Wave> {
-    let instructions = || walk.by_address().map(|step| &step.instruction);
+    let instructions = || walk.by_address().map(|step| step.instruction);
     let is_scaled = !walk.layout.image.target.architected_flat_scratch();
     let has_frame_pointer = instructions().any(|instruction| {
         instruction.mnemonic() == "s_mov_b32"
-            && names(instruction, STACK_POINTER)
-            && names(instruction, FRAME_POINTER)
+            && names(&instruction, STACK_POINTER)
+            && names(&instruction, FRAME_POINTER)
     });
-    let names_stack = |instruction: &&Instruction| {
+    let names_stack = |instruction: &Instruction| {
         names(instruction, STACK_POINTER) || has_frame_pointer && names(instruction, FRAME_POINTER)
     };
     let by_stack = instructions()
@@ -30,7 +30,7 @@ fn names(instruction: &Instruction, sgpr: u16) -> bool {
 }
 
 /// With buffer scratch, the stack pointer counts the bytes of a whole wave, and is shifted to get a lane's.
-fn by_stack_shift(instruction: &Instruction) -> Option<Wave> {
+fn by_stack_shift(instruction: Instruction) -> Option<Wave> {
     if !instruction.mnemonic().contains("_lshr") {
         return None;
     }
@@ -45,7 +45,7 @@ fn by_stack_shift(instruction: &Instruction) -> Option<Wave> {
 
 /// The width of a scalar result in VCC that a vector instruction next takes as its lane mask. Code that
 /// names the high half by itself may be making a wide mask in two steps, and shows nothing.
-fn by_mask_in_vcc<'i>(instructions: impl Iterator<Item = &'i Instruction>) -> Option<Wave> {
+fn by_mask_in_vcc(instructions: impl Iterator<Item = Instruction>) -> Option<Wave> {
     let (mut written, mut shown) = (None, None);
     for instruction in instructions {
         let mnemonic = instruction.mnemonic();

@@ -3,34 +3,39 @@
 use rustc_hash::FxHashMap;
 
 use super::field::{Codes, FieldKind, OperandField, Window};
+use super::footprint::Place;
 use super::operand::{File, Slot, Value};
 use super::usage::Uses;
 
-/// Where the lanes for VGPRs, AGPRs and SGPRs start. The low 16 bits hold `Uses`.
-const LANES: [u32; 3] = [16, 32, 48];
-const LANE_MAX: u64 = 0x7fff;
+/// Where the lanes for VGPRs, AGPRs and SGPRs start, and the most that each holds. One more bit lies above each.
+const LANES: [(u32, u64); 3] = [(32, 0x7fff), (48, 0x7fff), (24, 0x7f)];
+/// Where the [`Place`] starts. The 16 bits below it hold `Uses`.
+const PLACE: u32 = 16;
+const FULL_LANES: u64 = full(LANES[0]) | full(LANES[1]) | full(LANES[2]);
+const CARRIES: u64 = FULL_LANES << 1 & !FULL_LANES;
 
-const fn in_each_lane(value: u64) -> u64 {
-    value << LANES[0] | value << LANES[1] | value << LANES[2]
+const fn full((start, most): (u32, u64)) -> u64 {
+    most << start
 }
 
-/// The end of an operand's registers, in the lane of their file, and its `Uses`.
+/// The end of an operand's registers, in the lane of their file, their place, and the operand's `Uses`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effect(u64);
 
 impl Effect {
     /// `value` is `None` for bits that name no valid operand.
     pub(super) fn of(field: &OperandField, value: Option<Value>) -> Self {
-        let only = |uses: Uses| Self(uses.0.into());
+        let only = Self::only;
         let register = match value {
             Some(Value::Register(register)) => register,
             Some(Value::Literal32(_)) => return only(Uses::LITERAL),
-            Some(Value::Literal64(_)) | None => return only(Uses::UNUSUAL),
+            Some(Value::Literal64(_)) => return only(Uses::UNUSUAL),
+            None => return only(Uses::INVALID),
             Some(Value::SHARED_BASE) => return only(Uses::SHARED_BASE),
             Some(_) => return Self::default(),
         };
-        let [vgprs, agprs, sgprs] = LANES.map(|lane| u64::from(register.end()) << lane);
-        match (register.file, register.first, register.count) {
+        let [vgprs, agprs, sgprs] = LANES.map(|(start, _)| u64::from(register.end()) << start);
+        let effect = match (register.file, register.first, register.count) {
             (File::Vgpr, ..) => Self(vgprs),
             (File::Agpr, ..) => Self(agprs),
             (File::Sgpr, ..) => {
@@ -38,8 +43,7 @@ impl Effect {
                     | Uses::S32.when(register.indices().contains(&32));
                 Self(sgprs | only(uses).0)
             }
-            (File::Vcc, first, _) => only(Uses::VCC | Uses::UNTOLD_SCALAR.when(first != 0)),
-            (File::Ttmp | File::M0 | File::Scc, ..) => only(Uses::UNTOLD_SCALAR),
+            (File::Vcc, ..) => only(Uses::VCC),
             _ if field.slot == Slot::Implicit => Self::default(),
             (File::FlatScratch, ..) => only(Uses::FLAT_SCRATCH),
             (File::XnackMask, ..) => only(Uses::XNACK_MASK),
@@ -47,23 +51,35 @@ impl Effect {
             (File::Exec, 0, _) => only(Uses::WAVE64.when(is_scalar_result(field))),
             (File::Exec, ..) => only(Uses::EXEC_HI),
             _ => Self::default(),
-        }
+        };
+        Self(effect.0 | u64::from(Place::of(register).0) << PLACE)
     }
 
+    #[inline(always)]
+    pub(super) fn union([a, b, c, d]: [Self; 4]) -> Self {
+        Self(a.0 | b.0 | c.0 | d.0)
+    }
+
+    /// Leaves out the uses that follow from an opcode.
+    #[inline(always)]
+    pub(super) const fn only(uses: Uses) -> Self {
+        Self(uses.0 as u16 as u64)
+    }
+
+    #[inline(always)]
     pub(super) fn uses(self) -> Uses {
         Uses((self.0 as u16).into())
     }
 
-    /// Where its vector registers end, and where its SGPRs do. Zero if it has none.
     #[inline(always)]
-    pub(super) fn ends(self) -> (u32, u32) {
-        let [vgprs, agprs, sgprs] = LANES.map(|lane| (self.0 >> lane & LANE_MAX) as u32);
-        (vgprs | agprs, sgprs)
+    pub(super) fn place(self) -> Place {
+        Place((self.0 >> PLACE) as u8)
     }
 
-    /// For a union of [`Ends::excess`]: whether any of them went past the ends.
-    pub(super) fn exceeds(self) -> bool {
-        self.0 & in_each_lane(LANE_MAX + 1) != 0
+    /// For a union of [`Ends::excess`]: whether any of them went past the ends, or has one of `uses`.
+    #[inline(always)]
+    pub(super) fn exceeds_or(self, uses: Uses) -> bool {
+        self.0 & (CARRIES | Self::only(uses).0) != 0
     }
 }
 
@@ -79,14 +95,14 @@ fn is_scalar_result(field: &OperandField) -> bool {
     field.access.writes() && field.shift == 16
 }
 
-/// The highest ends so far. Each lane holds the room left below `LANE_MAX`, so that adding an
+/// The highest ends so far. Each lane holds the room that is left in it, so that adding an
 /// effect carries into the lane's top bit exactly when the effect ends higher.
 #[derive(Clone, Copy)]
 pub(super) struct Ends(u64);
 
 impl Default for Ends {
     fn default() -> Self {
-        Self(in_each_lane(LANE_MAX))
+        Self(FULL_LANES)
     }
 }
 
@@ -96,14 +112,14 @@ impl Ends {
     }
 
     pub(super) fn raise(&mut self, effect: Effect) {
-        let room = in_each_lane(LANE_MAX) - (effect.0 & in_each_lane(LANE_MAX));
-        let least = |lane: u32| (self.0 & LANE_MAX << lane).min(room & LANE_MAX << lane);
+        let room = FULL_LANES - (effect.0 & FULL_LANES);
+        let least = |lane| (self.0 & full(lane)).min(room & full(lane));
         self.0 = LANES.map(least).iter().sum();
     }
 
     /// VGPRs, AGPRs and SGPRs.
     pub(super) fn counts(self) -> [u32; 3] {
-        LANES.map(|lane| (!self.0 >> lane & LANE_MAX) as u32)
+        LANES.map(|(start, most)| (!self.0 >> start & most) as u32)
     }
 }
 
@@ -144,7 +160,7 @@ impl Probe {
 /// Makes probes, and shares a lookup between the fields that have the same effects.
 /// Lookups are never freed: a scanner lasts as long as the process.
 pub(super) struct Lookups {
-    pub(super) codes: &'static Codes,
+    codes: &'static Codes,
     made: FxHashMap<(FieldKind, [u8; 4], [bool; 4]), &'static Lookup>,
 }
 
@@ -155,18 +171,17 @@ impl Lookups {
     }
 
     pub(super) fn effect(&self, field: &OperandField, raw: u32, count: u8) -> Effect {
-        Effect::of(field, field.value(raw, count, self.codes))
+        match field.value(raw, count, self.codes) {
+            // A place stands for as many registers as its field has.
+            Some(Value::Register(register)) if register.count != u16::from(count) => {
+                Effect::only(Uses::UNUSUAL)
+            }
+            value => Effect::of(field, value),
+        }
     }
 
-    /// `None` if the field is not within the 64 bits from byte `origin`.
-    pub(super) fn probe(
-        &mut self,
-        field: &OperandField,
-        count: u8,
-        origin: usize,
-    ) -> Option<Probe> {
-        let start = usize::from(field.shift).checked_sub(8 * origin)?;
-        let above = 64usize.checked_sub(start + usize::from(field.bits))?;
+    /// The field must lie within the 64 bits from byte `origin`.
+    pub(super) fn probe(&mut self, field: &OperandField, count: u8, origin: usize) -> Probe {
         let is_scalar = !matches!(field.kind, FieldKind::Vgpr | FieldKind::Agpr);
         let roles = [
             field.access.writes(),
@@ -185,7 +200,7 @@ impl Lookups {
             self.made.insert(key, lookup);
             lookup
         });
-        let multiplier = 1 << above;
-        Some(Probe { multiplier, lookup })
+        let multiplier = 1 << (64 + 8 * origin - usize::from(field.shift + field.bits));
+        Probe { multiplier, lookup }
     }
 }

@@ -3,9 +3,10 @@
 //! Most instructions touch nothing that an analysis follows. With these, finding that out takes a few
 //! bit operations.
 
-use std::ops::Range;
+use std::ops::{BitOrAssign, Range};
+use std::sync::OnceLock;
 
-use super::{Access, File, Instruction, Register};
+use super::operand::{Access, File, Register};
 
 pub(crate) const SGPRS: usize = 106;
 const VCC: usize = SGPRS;
@@ -39,65 +40,89 @@ pub(crate) fn scalar_indices(register: Register) -> Range<usize> {
 }
 
 impl Footprint {
-    /// Through the ordinary decoder.
-    pub(super) fn of(instruction: &Instruction) -> Self {
-        let mut footprint = Self::default();
-        for (register, operand) in instruction.registers() {
-            footprint.add(register, operand.access);
-        }
-        footprint
+    /// Adds what comes after it. What that reads of this one's results is not read from outside.
+    #[inline(always)]
+    pub(super) fn append(&mut self, mut next: Self) {
+        next.reads &= !self.writes;
+        *self |= next;
     }
 
     pub(super) fn add(&mut self, register: Register, access: Access) {
-        if matches!(register.file, File::Vgpr | File::Agpr) {
-            self.vectors |= run(register.count).rotate_left(register.first.into());
-        }
-        let scalars = scalar_indices(register);
-        let bits = (1 << scalars.end) - (1 << scalars.start);
-        self.reads |= if access.flows_in() { bits } else { 0 };
-        self.writes |= if access.writes() { bits } else { 0 };
+        *self |= Place::of(register).footprint(register.count.into(), access);
     }
+}
 
-    /// The same for a field of known shape, from the ends of its registers. It does not branch, since
-    /// what kind of register a field names cannot be predicted.
+impl BitOrAssign for Footprint {
     #[inline(always)]
-    pub(super) fn add_by_ends(
-        &mut self,
-        shape: FieldShape,
-        vector_end: u32,
-        sgpr_end: u32,
-        is_vcc: bool,
-    ) {
-        let when = |condition: bool| u64::from(condition).wrapping_neg() & shape.run;
-        let first = |end: u32| end.wrapping_sub(shape.count);
-        self.vectors |= when(vector_end != 0).rotate_left(first(vector_end));
-        let scalars = u128::from(when(sgpr_end != 0)).wrapping_shl(first(sgpr_end))
-            | u128::from(when(is_vcc)) << VCC;
-        self.reads |= scalars & u128::from(shape.flows_in).wrapping_neg();
-        self.writes |= scalars & u128::from(shape.writes).wrapping_neg();
+    fn bitor_assign(&mut self, other: Self) {
+        self.reads |= other.reads;
+        self.writes |= other.writes;
+        self.vectors |= other.vectors;
     }
 }
 
-/// How many registers a field names, and what the instruction does with them.
+/// Where in a footprint an operand's registers start. The default is nowhere.
 #[derive(Clone, Copy, Default)]
-pub(super) struct FieldShape {
-    run: u64,
-    count: u32,
-    flows_in: bool,
-    writes: bool,
-}
+pub(super) struct Place(pub(super) u8);
 
-impl FieldShape {
-    pub(super) fn new(count: u8, access: Access) -> Self {
-        Self {
-            run: run(count.into()),
-            count: count.into(),
-            flows_in: access.flows_in(),
-            writes: access.writes(),
+const FIRST_SCALAR_PLACE: u8 = 1;
+const FIRST_VECTOR_PLACE: u8 = 128;
+/// More registers than any operand has.
+const WIDTHS: usize = 36;
+
+impl Place {
+    pub(super) fn of(register: Register) -> Self {
+        if matches!(register.file, File::Vgpr | File::Agpr) {
+            return Self(FIRST_VECTOR_PLACE + (register.first % 64) as u8);
+        }
+        let first = scalar_indices(register).next();
+        Self(first.map_or(0, |first| FIRST_SCALAR_PLACE + first as u8))
+    }
+
+    /// A bit for its SGPR, if that is one of the first 32.
+    #[inline(always)]
+    pub(super) fn low_sgpr(self) -> u32 {
+        static BITS: [u32; 256] = {
+            let (mut bits, mut sgpr) = ([0; _], 0);
+            while sgpr < 32 {
+                bits[FIRST_SCALAR_PLACE as usize + sgpr] = 1 << sgpr;
+                sgpr += 1;
+            }
+            bits
+        };
+        BITS[usize::from(self.0)]
+    }
+
+    fn footprint(self, count: u32, access: Access) -> Footprint {
+        let run = !u64::MAX.unbounded_shl(count);
+        let (scalars, vectors) = match self.0 {
+            0 => (0, 0),
+            FIRST_VECTOR_PLACE.. => (0, run.rotate_left(self.0.into())),
+            place => (u128::from(run) << (place - FIRST_SCALAR_PLACE), 0),
+        };
+        Footprint {
+            reads: if access.flows_in() { scalars } else { 0 },
+            writes: if access.writes() { scalars } else { 0 },
+            vectors,
         }
     }
 }
 
-fn run(count: u16) -> u64 {
-    !u64::MAX.unbounded_shl(count.into())
+/// The footprint of an operand of one width and access, for each place.
+#[derive(Clone, Copy)]
+pub(super) struct ByPlace(&'static [Footprint; 256]);
+
+impl ByPlace {
+    pub(super) fn new(count: u8, access: Access) -> Self {
+        type Lazy = OnceLock<Box<[Footprint; 256]>>;
+        static MADE: [[Lazy; 4]; WIDTHS] = [const { [const { OnceLock::new() }; _] }; _];
+        let at = |place| Place(place as u8).footprint(count.into(), access);
+        let made = &MADE[usize::from(count)][access as usize];
+        Self(made.get_or_init(|| Box::new(std::array::from_fn(at))))
+    }
+
+    #[inline(always)]
+    pub(super) fn at(self, place: Place) -> Footprint {
+        self.0[usize::from(place.0)]
+    }
 }

@@ -35,6 +35,19 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         assert!(instruction.to_string().starts_with(instruction.mnemonic()));
     }
     assert!(scan.code_size <= code.len());
+    check_plain(decoder, code);
+}
+
+/// Holds the plain run that `code` starts with against one instruction at a time.
+fn check_plain(decoder: Decoder, code: &[u8]) {
+    let plain = decoder.plain(code, code.len());
+    let mut footprint = Footprint::default();
+    for (_, instruction) in decoder.instructions(&code[..plain.length]) {
+        let instruction = instruction.expect("a run is of whole instructions");
+        assert!(instruction.is_plain());
+        footprint.append(instruction.footprint_of_operands());
+    }
+    assert_eq!(plain.footprint, footprint);
 }
 
 /// Scans `code`, and holds the result against one instruction at a time.
@@ -57,8 +70,8 @@ pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
             break;
         };
         assert_eq!(
-            decoder.footprint(&instruction),
-            Footprint::of(&instruction),
+            instruction.footprint(),
+            instruction.footprint_of_operands(),
             "{instruction}"
         );
         for (register, _) in instruction.registers() {

@@ -4,9 +4,12 @@ use std::fmt;
 
 use super::DecodeError;
 use super::field::{OperandField, Window};
+use super::footprint::Footprint;
 use super::op::{Flow, Op};
 use super::operand::{Access, File, Operand, Register, Slot, Value};
+use super::recipe::{Places, Recipe};
 use super::table::{Form, Row, Table};
+use super::usage::Uses;
 
 /// The state that gfx1250's `s_set_vgpr_msb` sets: bits 8 and 9 of the VGPR numbers in each of
 /// four groups of operands. It is zero at a function's entry.
@@ -29,8 +32,10 @@ impl VgprMsb {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Instruction {
-    table: &'static Table,
     row: &'static Row,
+    /// If it was decoded by a recipe, that also gives its footprint, from `places`.
+    recipe: Option<&'static Recipe>,
+    places: Places,
     window: Window,
     length: u8,
     msb: VgprMsb,
@@ -83,29 +88,54 @@ impl Instruction {
         }
         let (row, length) = found.ok_or(DecodeError::Unknown)?;
         Ok(Self {
-            table,
             row,
+            recipe: None,
+            places: Places::default(),
             window,
             length,
             msb: VgprMsb::default(),
         })
     }
 
-    /// For a caller that has shown all operands to be valid in this row.
-    #[inline]
-    pub(super) fn known(
-        table: &'static Table,
-        row: &'static Row,
+    /// For a caller that has shown all operands to be valid in this recipe's row.
+    #[inline(always)]
+    pub(super) fn by_recipe(
+        recipe: &'static Recipe,
+        places: Places,
         window: &Window,
         length: u8,
-    ) -> Self {
-        Self {
-            table,
-            row,
+    ) -> Option<Self> {
+        Some(Self {
+            row: recipe.row?,
+            recipe: Some(recipe),
+            places,
             window: *window,
             length,
             msb: VgprMsb::default(),
+        })
+    }
+
+    /// Whether it could be part of a [`Plain`](super::Plain) run.
+    #[inline(always)]
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.row.uses.any(Uses::NOTABLE)
+    }
+
+    /// The registers that it names.
+    #[inline(always)]
+    pub(crate) fn footprint(&self) -> Footprint {
+        match self.recipe {
+            Some(recipe) => recipe.footprint(self.places),
+            None => self.footprint_of_operands(),
         }
+    }
+
+    pub(super) fn footprint_of_operands(&self) -> Footprint {
+        let mut footprint = Footprint::default();
+        for (register, operand) in self.registers() {
+            footprint.add(register, operand.access);
+        }
+        footprint
     }
 
     /// The length in bytes, with any literal.
@@ -141,17 +171,11 @@ impl Instruction {
     }
 
     pub(crate) fn operand(&self, slot: Slot) -> Option<Operand> {
-        self.resolve(
-            self.row
-                .form
-                .fields
-                .iter()
-                .find(|field| field.slot == slot)?,
-        )
+        self.resolve(self.row.form.field(slot)?)
     }
 
     pub(crate) fn value(&self, slot: Slot) -> Option<Value> {
-        self.operand(slot).map(|operand| operand.value)
+        Some(self.resolve(self.row.form.field(slot)?)?.value)
     }
 
     pub(crate) fn register(&self, slot: Slot) -> Option<Register> {
@@ -245,10 +269,6 @@ impl Instruction {
         }
     }
 
-    pub(super) fn bytes(&self) -> &Window {
-        &self.window
-    }
-
     pub(super) fn row(&self) -> &'static Row {
         self.row
     }
@@ -269,7 +289,7 @@ impl Instruction {
     #[inline(always)]
     pub(super) fn resolve(&self, field: &OperandField) -> Option<Operand> {
         let count = field.count(&self.window).filter(|&count| count > 0)?;
-        let mut value = field.value(field.raw(&self.window), count, &self.table.codes)?;
+        let mut value = field.value(field.raw(&self.window), count, self.row.codes)?;
         let mut half = None;
         match &mut value {
             Value::Literal32(bits) => *bits = self.literal() as u32,

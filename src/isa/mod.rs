@@ -15,6 +15,8 @@ mod fuzzing;
 mod instruction;
 mod op;
 mod operand;
+mod plain;
+mod recipe;
 mod scan;
 mod table;
 mod tables;
@@ -30,6 +32,7 @@ pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
 pub(crate) use operand::{Access, File, Register, Slot, Value};
+pub(crate) use plain::Plain;
 pub(crate) use tables::Isa;
 pub(crate) use usage::{Scan, Uses};
 
@@ -71,6 +74,14 @@ impl Decoder {
     /// The instruction that `code` starts with.
     #[inline(always)]
     pub(crate) fn decode(self, code: &[u8]) -> Result<Instruction, DecodeError> {
+        match self.scanner().decode_regular(code) {
+            Some(instruction) => Ok(instruction),
+            None => self.decode_otherwise(code),
+        }
+    }
+
+    #[inline(never)]
+    fn decode_otherwise(self, code: &[u8]) -> Result<Instruction, DecodeError> {
         match self.scanner().decode_usual(code) {
             Some(instruction) => Ok(instruction),
             None => Instruction::decode(self.table, code),
@@ -98,12 +109,10 @@ impl Decoder {
         })
     }
 
-    /// The registers that one of this decoder's instructions names.
+    /// Some of the plain instructions that `code` starts with, all of which start before `end`.
     #[inline]
-    pub(crate) fn footprint(self, instruction: &Instruction) -> Footprint {
-        self.scanner()
-            .footprint_if_usual(instruction)
-            .unwrap_or_else(|| Footprint::of(instruction))
+    pub(crate) fn plain(self, code: &[u8], end: usize) -> Plain {
+        self.scanner().plain(code, end)
     }
 
     /// What one function's code uses.

@@ -114,6 +114,10 @@ pub(crate) enum Slot {
     Implicit,
 }
 
+impl Slot {
+    pub(super) const COUNT: usize = Self::Implicit as usize + 1;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Value {
     Register(Register),

@@ -1,115 +1,25 @@
 //! Sums up a function without building its instructions.
 //!
-//! What one operand adds to the sum depends only on its field's bits, so it is worked out ahead
-//! for every value of every kind of field ([`super::effect`]). An instruction then costs four
-//! lookups and one test of whether they bring any news. Whatever is unusual goes through the
-//! ordinary decoder.
+//! An instruction costs the four lookups of its [`Recipe`], and one test of whether they bring any news.
+//! Whatever is unusual goes through the ordinary decoder.
 
 use std::hint::cold_path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::effect::{Effect, Ends, Lookups, Probe};
-use super::field::{FieldKind, Width, Window};
-use super::footprint::{FieldShape, Footprint};
+use super::effect::{Effect, Ends, Lookups};
+use super::field::Window;
+use super::footprint::Footprint;
 use super::instruction::{self, Instruction, VgprMsb};
-use super::op::Flow;
-use super::operand::Value;
-use super::table::{self, Lazy, Row, Table};
+use super::op::{Flow, Op};
+use super::plain::Plain;
+use super::recipe::{Places, Recipe};
+use super::table::Table;
 use super::usage::{Scan, Uses};
-
-/// The byte from which each probe sees 64 bits. Only a few forms need the second four.
-const PROBE_ORIGINS: [[usize; 4]; 2] = [[0, 0, 0, 4], [4; 4]];
-
-/// A table row, laid out for scanning.
-struct Recipe {
-    row: &'static Row,
-    mask: u128,
-    value: u128,
-    length: u8,
-    probes: [[Probe; 4]; 2],
-    needs_second_four: bool,
-    /// What the opcode and its fixed operands add.
-    uses: Uses,
-    /// What only footprints need lies apart, to keep a scan's memory small.
-    shapes: Box<Shapes>,
-}
-
-#[derive(Default)]
-struct Shapes {
-    /// Of the fixed operands.
-    fixed: Footprint,
-    /// One for each probe.
-    probed: [FieldShape; 8],
-}
-
-impl Recipe {
-    fn new(row: &'static Row, lookups: &mut Lookups) -> Self {
-        let mut probes = [[None; 4]; 2];
-        let mut uses = Uses::of_row(row);
-        let mut shapes = Box::<Shapes>::default();
-        let mut fields: Vec<_> = row.form.fields.iter().collect();
-        fields.sort_unstable_by_key(|field| field.shift);
-        for field in fields {
-            match (field.kind, field.width) {
-                (FieldKind::Signed | FieldKind::Unsigned, _) => {}
-                (_, Width::Lookup { .. }) => uses |= Uses::UNUSUAL,
-                (_, Width::Fixed(count)) if field.bits == 0 => {
-                    uses |= lookups.effect(field, 0, count).uses();
-                    if let Some(Value::Register(register)) = field.value(0, count, lookups.codes) {
-                        shapes.fixed.add(register, field.access);
-                    }
-                }
-                (_, Width::Fixed(count)) => {
-                    let origins = PROBE_ORIGINS.as_flattened();
-                    let places = probes.as_flattened_mut().iter_mut().zip(origins);
-                    let mut free = places
-                        .zip(&mut shapes.probed)
-                        .filter(|((probe, _), _)| probe.is_none());
-                    let placed = free.any(|((probe, &origin), shape)| {
-                        *shape = FieldShape::new(count, field.access);
-                        *probe = lookups.probe(field, count, origin);
-                        probe.is_some()
-                    });
-                    uses |= Uses::UNUSUAL.when(!placed);
-                }
-            }
-        }
-        Self {
-            row,
-            mask: row.form.mask,
-            value: row.value,
-            length: row.form.length,
-            probes: probes.map(|four| four.map(Option::unwrap_or_default)),
-            needs_second_four: probes[1][0].is_some(),
-            uses,
-            shapes,
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn raise(&self, mut ends: Ends, window: &Window) -> Ends {
-        self.for_each_effect(window, |effect| ends.raise(effect));
-        ends
-    }
-
-    #[inline(always)]
-    fn for_each_effect(&self, window: &Window, mut visit: impl FnMut(Effect)) {
-        for (probe, origin) in self.probes[0].iter().zip(PROBE_ORIGINS[0]) {
-            visit(probe.effect(window, origin));
-        }
-        if self.needs_second_four {
-            for (probe, origin) in self.probes[1].iter().zip(PROBE_ORIGINS[1]) {
-                visit(probe.effect(window, origin));
-            }
-        }
-    }
-}
 
 pub(super) struct Scanner {
     table: &'static Table,
-    /// For the table's rows, by key.
-    recipes: Vec<Lazy<Recipe>>,
+    /// By key, the recipe for its first row. Recipes are never freed: a scanner lasts as long as the process.
+    recipes: Box<[OnceLock<&'static Recipe>]>,
     lookups: Mutex<Lookups>,
 }
 
@@ -117,71 +27,201 @@ pub(super) struct Scanner {
 struct Sum {
     ends: Ends,
     uses: Uses,
+    low_sgprs_written: u32,
+    /// The furthest offset to which a branch goes. One before the code counts as further than any.
+    furthest_target: usize,
+    /// Where the last branch or end that does not fall through ends.
+    last_stop: usize,
+}
+
+impl Sum {
+    /// `end` is the offset after the instruction, and `displacement` that of a branch.
+    fn turn(&mut self, op: Op, end: usize, displacement: i64) {
+        if op != Op::EndProgram {
+            let target = end.wrapping_add_signed(displacement as isize);
+            self.furthest_target = self.furthest_target.max(target);
+        }
+        if op != Op::BranchIf {
+            self.last_stop = end;
+        }
+    }
+
+    fn add(&mut self, instruction: &Instruction, offset: usize) {
+        let uses = instruction.row().uses;
+        self.uses |= uses;
+        self.low_sgprs_written |= instruction.footprint().writes as u32;
+        for field in &instruction.row().form.fields {
+            if let Some(operand) = instruction.resolve(field) {
+                let effect = Effect::of(field, Some(operand.value));
+                self.ends.raise(effect);
+                self.uses |= effect.uses();
+            }
+        }
+        if uses.any(Uses::TURN) {
+            let displacement = match instruction.flow() {
+                Flow::Branch(by) | Flow::BranchIf(by) => by,
+                _ => 0,
+            };
+            self.turn(instruction.op(), offset + instruction.len(), displacement);
+        }
+    }
+}
+
+/// An instruction whose operands the lookups vouch for.
+struct Usual {
+    recipe: &'static Recipe,
+    places: Places,
+    uses: Uses,
+    length: u8,
+}
+
+impl Usual {
+    #[inline(always)]
+    fn instruction(self, window: &Window) -> Option<Instruction> {
+        Instruction::by_recipe(self.recipe, self.places, window, self.length)
+    }
 }
 
 impl Scanner {
     pub(super) fn new(table: &'static Table) -> Self {
         Self {
             table,
-            recipes: table::lazy_lists(table.key_count()),
+            recipes: (0..table.key_count()).map(|_| OnceLock::new()).collect(),
             lookups: Mutex::new(Lookups::new(&table.codes)),
         }
     }
 
     #[cold]
-    fn prepare(&self, key: usize) -> &[Recipe] {
-        self.recipes[key].get_or_init(|| {
-            let rows = self.table.rows(key).iter();
+    #[inline(never)]
+    fn prepare(
+        &self,
+        word: u32,
+        index: usize,
+        slot: &OnceLock<&'static Recipe>,
+    ) -> &'static Recipe {
+        slot.get_or_init(|| {
+            let group = self.table.group(word);
+            let rows = self.table.rows(group.key(word));
             let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
-            rows.map(|row| Recipe::new(row, &mut lookups)).collect()
+            Box::leak(Box::new(Recipe::new(
+                rows,
+                index,
+                group.usual_length,
+                &mut lookups,
+            )))
         })
     }
 
-    /// The first recipe whose opcode matches.
     #[inline(always)]
-    fn recipe(&self, bits: u128) -> Option<&Recipe> {
-        let key = self.table.group(bits as u32).key(bits as u32);
-        let candidates = match self.recipes[key].get() {
-            Some(known) => known,
-            None => self.prepare(key),
-        };
-        candidates
-            .iter()
-            .find(|recipe| bits & recipe.mask == recipe.value)
+    fn made(&self, word: u32, index: usize, slot: &OnceLock<&'static Recipe>) -> &'static Recipe {
+        slot.get()
+            .copied()
+            .unwrap_or_else(|| self.prepare(word, index, slot))
     }
 
-    /// What the ordinary decoder gives, for an instruction whose operands the lookups vouch for.
+    /// The usual length, and the first recipe whose opcode matches in its first 64 bits. For one that is
+    /// not irregular, that is all of it. `None` for a zero word, or if the recipe is yet to be made.
+    ///
+    /// The loops that use this call nothing, so that their values stay in registers.
     #[inline(always)]
-    pub(super) fn decode_usual(&self, code: &[u8]) -> Option<Instruction> {
+    fn likely(&self, window: &Window) -> Option<(u8, &'static Recipe)> {
+        let bits = instruction::leading_bits(window) as u64;
+        let word = Some(bits as u32).filter(|&word| word != 0)?;
+        let group = self.table.group(word);
+        let mut recipe = *self.recipes.get(group.key(word))?.get()?;
+        while bits & recipe.mask as u64 != recipe.value as u64 {
+            recipe = recipe.next.1.get()?;
+        }
+        Some((group.usual_length, recipe))
+    }
+
+    /// Like [`Self::usual`], for an instruction that is not irregular and whose recipe is made.
+    #[inline(always)]
+    fn regular(&self, window: &Window) -> Option<Usual> {
+        let (mut length, recipe) = self.likely(window)?;
+        let effects = recipe.four_effects::<0>(window);
+        let uses = recipe.uses | Effect::union(effects).uses();
+        // The next address must not wait for the lookups, so the usual length is assumed.
+        if uses.any(Uses::UNUSUAL | Uses::INVALID | Uses::IRREGULAR | Uses::LITERAL) {
+            cold_path();
+            if uses.any(Uses::UNUSUAL | Uses::INVALID | Uses::IRREGULAR) {
+                return None;
+            }
+            length += 4;
+        }
+        let mut places = Places::default();
+        places[..4].copy_from_slice(&effects.map(Effect::place));
+        Some(Usual {
+            recipe,
+            places,
+            uses,
+            length,
+        })
+    }
+
+    #[inline(never)]
+    fn usual(&self, window: &Window) -> Option<Usual> {
+        let bits = instruction::leading_bits(window);
+        let word = bits as u32;
+        let mut recipe = self.made(word, 0, &self.recipes[self.table.group(word).key(word)]);
+        loop {
+            if bits & recipe.mask == recipe.value {
+                let (mut uses, mut places) = (recipe.uses, Places::default());
+                recipe.for_each_effect(window, |nth, effect| {
+                    uses |= effect.uses();
+                    places[nth] = effect.place();
+                });
+                if !uses.any(Uses::INVALID) {
+                    let length = recipe.length + 4 * u8::from(uses.any(Uses::LITERAL));
+                    return (!uses.any(Uses::UNUSUAL)).then_some(Usual {
+                        recipe,
+                        places,
+                        uses,
+                        length,
+                    });
+                }
+            }
+            recipe = self.made(word, recipe.next.0, &recipe.next.1);
+        }
+    }
+
+    /// The leading instructions of `code` that are plain and regular, and start before `end`.
+    #[inline(never)]
+    pub(super) fn plain(&self, code: &[u8], end: usize) -> Plain {
+        let code = starting_before(code, end);
+        let (mut rest, mut footprint) = (code, Footprint::default());
+        while let Some(window) = rest.first_chunk()
+            && let Some(Usual {
+                recipe,
+                places,
+                uses,
+                length,
+            }) = self.regular(window)
+            && !uses.any(Uses::NOTABLE)
+            && let Some(own) = recipe.regular_footprint(places)
+        {
+            footprint.append(own);
+            rest = &rest[usize::from(length) % size_of::<Window>()..];
+        }
+        Plain {
+            length: code.len() - rest.len(),
+            footprint,
+        }
+    }
+
+    /// What the ordinary decoder gives, for a regular instruction.
+    #[inline(always)]
+    pub(super) fn decode_regular(&self, code: &[u8]) -> Option<Instruction> {
         let window = code.first_chunk()?;
-        let recipe = self.recipe(instruction::leading_bits(window))?;
-        let mut effects = Effect::default();
-        recipe.for_each_effect(window, |effect| effects |= effect);
-        let uses = recipe.uses | effects.uses();
-        let length = recipe.length + 4 * u8::from(uses.any(Uses::LITERAL));
-        (!uses.any(Uses::UNUSUAL))
-            .then(|| Instruction::known(self.table, recipe.row, window, length))
+        self.regular(window)?.instruction(window)
     }
 
-    #[inline(always)]
-    pub(super) fn footprint_if_usual(&self, instruction: &Instruction) -> Option<Footprint> {
-        let window = instruction.bytes();
-        let recipe = self.recipe(instruction::leading_bits(window))?;
-        let (mut footprint, mut effects) = (recipe.shapes.fixed, Effect::default());
-        let mut shapes = recipe.shapes.probed.iter();
-        recipe.for_each_effect(window, |effect| {
-            let ((vector_end, sgpr_end), shape) = (effect.ends(), shapes.next());
-            footprint.add_by_ends(
-                shape.copied().unwrap_or_default(),
-                vector_end,
-                sgpr_end,
-                effect.uses().any(Uses::VCC),
-            );
-            effects |= effect;
-        });
-        let is_told = !recipe.uses.any(Uses::UNUSUAL)
-            && !effects.uses().any(Uses::UNUSUAL | Uses::UNTOLD_SCALAR);
-        (is_told && std::ptr::eq(recipe.row, instruction.row())).then_some(footprint)
+    /// The same by all that the lookups can do.
+    pub(super) fn decode_usual(&self, code: &[u8]) -> Option<Instruction> {
+        let window = &instruction::window(code);
+        self.usual(window)?
+            .instruction(window)
+            .filter(|instruction| instruction.len() <= code.len())
     }
 
     pub(super) fn scan(&self, code: &[u8]) -> Scan {
@@ -201,23 +241,34 @@ impl Scanner {
         let mut offset = 0;
         let mut unknown_at = None;
         while offset < end {
-            if FAST && msb == VgprMsb::default() {
-                offset = self.add_usual(code, offset, end, &mut sum);
+            let may_look_up = FAST && msb == VgprMsb::default();
+            if may_look_up {
+                offset = self.add_regular(code, offset, end, &mut sum);
                 if offset >= end {
                     break;
                 }
             }
+            let rest = &code[offset..];
             // Zeros fill gaps. As an instruction they are illegal on every processor.
-            if code[offset..].starts_with(&[0; 4]) {
-                offset += 4;
+            if rest.starts_with(&[0; 4]) {
+                offset += 4 * rest
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .take_while(|&&word| word == [0; 4])
+                    .count();
                 continue;
             }
-            let Ok(instruction) = Instruction::decode(self.table, &code[offset..]) else {
+            if may_look_up && let Some(length) = self.add_usual(rest, offset, &mut sum) {
+                offset += length;
+                continue;
+            }
+            let Ok(instruction) = Instruction::decode(self.table, rest) else {
                 unknown_at = Some(offset);
                 break;
             };
             let instruction = instruction.with_vgpr_msb(msb);
-            self.add(&instruction, &mut sum);
+            sum.add(&instruction, offset);
             let stays = matches!(
                 instruction.flow(),
                 Flow::Next | Flow::Trap | Flow::EndProgram
@@ -227,66 +278,80 @@ impl Scanner {
             offset += instruction.len();
         }
         let [vgprs, agprs, sgprs] = sum.ends.counts();
+        let code_size = offset.max(end);
         Scan {
             vgprs,
             agprs,
             sgprs,
-            uses: Uses(sum.uses.0 & !(Uses::LITERAL | Uses::UNUSUAL | Uses::UNTOLD_SCALAR).0),
-            code_size: offset.max(end),
+            uses: Uses(sum.uses.0 & !(Uses::SIGNALS | Uses::NOTABLE).0),
+            low_sgprs_written: sum.low_sgprs_written,
+            code_size,
             unknown_at,
+            is_closed: sum.furthest_target < code_size && sum.last_stop == code_size,
         }
     }
 
-    fn add(&self, instruction: &Instruction, sum: &mut Sum) {
-        sum.uses |= Uses::of_row(instruction.row());
-        for field in &instruction.row().form.fields {
-            if let Some(operand) = instruction.resolve(field) {
-                let effect = Effect::of(field, Some(operand.value));
-                sum.ends.raise(effect);
-                sum.uses |= effect.uses();
-            }
+    /// Adds one instruction that the lookups vouch for, and returns its length.
+    fn add_usual(&self, code: &[u8], offset: usize, sum: &mut Sum) -> Option<usize> {
+        let window = &instruction::window(code);
+        let usual = self.usual(window)?;
+        let length = Some(usize::from(usual.length)).filter(|&length| length <= code.len())?;
+        sum.uses |= usual.uses;
+        let mut news = Effect::default();
+        usual
+            .recipe
+            .for_each_effect(window, |_, effect| news |= sum.ends.excess(effect));
+        if news.exceeds_or(Uses::default()) {
+            usual
+                .recipe
+                .for_each_effect(window, |_, effect| sum.ends.raise(effect));
         }
+        sum.low_sgprs_written |= usual.recipe.low_sgprs_in(usual.places);
+        if usual.uses.any(Uses::TURN) {
+            sum.turn(usual.recipe.row?.op, offset + length, displacement(window));
+        }
+        Some(length)
     }
 
-    /// The hot loop. Returns the offset of the first instruction that it leaves to the decoder.
+    /// The hot loop. Returns the offset of the first instruction that it does not deal with.
     #[inline(never)]
-    fn add_usual(&self, code: &[u8], mut offset: usize, end: usize, sum: &mut Sum) -> usize {
-        let Sum { mut ends, mut uses } = *sum;
-        let end = end.min(code.len().saturating_sub(size_of::<Window>()));
-        while offset < end {
-            let Some(window) = code[offset..].first_chunk() else {
-                break;
-            };
-            let bits = instruction::leading_bits(window);
-            let word = bits as u32;
-            let group = self.table.group(word);
-            let Some(recipe) = self.recipe(bits).filter(|_| word != 0) else {
-                break;
-            };
-
-            let mut news = Effect::default();
-            recipe.for_each_effect(window, |effect| news |= ends.excess(effect));
-            let new_uses = recipe.uses | news.uses();
-            if new_uses.any(Uses::UNUSUAL) {
-                break;
-            }
-            uses |= new_uses;
-            if news.exceeds() {
-                ends = recipe.raise(ends, window);
-            }
-
+    fn add_regular(&self, code: &[u8], offset: usize, end: usize, sum: &mut Sum) -> usize {
+        let code = starting_before(code, end);
+        let mut rest = &code[offset..];
+        let (ends, mut uses, mut effects, mut written) = (sum.ends, sum.uses, Effect::default(), 0);
+        while let Some(window) = rest.first_chunk()
+            && let Some((mut length, recipe)) = self.likely(window)
+        {
+            let found = recipe.four_effects::<0>(window);
+            let mut news = Effect::union(found.map(|effect| ends.excess(effect)));
+            news |= Effect::only(recipe.uses);
             // The next address must not wait for the lookups, so the usual length is assumed.
-            let usual_length = group.usual_length;
-            offset += usize::from(usual_length);
-            if new_uses.any(Uses::LITERAL) || recipe.length != usual_length {
+            if news.exceeds_or(Uses::SIGNALS) {
                 cold_path();
-                let literal = 4 * usize::from(new_uses.any(Uses::LITERAL));
-                offset += usize::from(recipe.length - usual_length) + literal;
+                if news.exceeds_or(Uses::UNUSUAL | Uses::INVALID | Uses::IRREGULAR | Uses::TURN) {
+                    break;
+                }
+                length += 4;
             }
+            uses |= recipe.uses;
+            effects |= news;
+            written |= recipe.low_sgprs_written(found[0].place());
+            rest = &rest[usize::from(length) % size_of::<Window>()..];
         }
-        *sum = Sum { ends, uses };
-        offset
+        sum.uses = uses | effects.uses();
+        sum.low_sgprs_written |= written;
+        code.len() - rest.len()
     }
+}
+
+/// Cuts `code` so that just the instructions that start before `end` have a whole window, or fewer if it ends first.
+fn starting_before(code: &[u8], end: usize) -> &[u8] {
+    &code[..code.len().min(end.saturating_add(size_of::<Window>() - 1))]
+}
+
+/// Every branch has its distance, in words, in its first 16 bits.
+fn displacement(window: &Window) -> i64 {
+    4 * i64::from(i16::from_le_bytes([window[0], window[1]]))
 }
 
 /// Where the last word that is not padding ends. The last instruction may reach further.

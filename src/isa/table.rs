@@ -20,13 +20,15 @@ use std::sync::OnceLock;
 
 use super::field::{self, Codes, OperandField, ScalarCode};
 use super::op::Op;
-use super::operand::{File, Value};
+use super::operand::{File, Slot, Value};
+use super::usage::Uses;
 
 /// The tests read every line of every table.
 pub(super) const WELL_FORMED: &str = "the built-in tables are well formed";
 
 /// The format of the instructions that share their top nine bits.
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 pub(super) struct FormatGroup {
     first_key: u16,
     mask: u16,
@@ -37,7 +39,8 @@ pub(super) struct FormatGroup {
 
 impl FormatGroup {
     /// Numbers the opcodes that the first word can tell apart. Key 0 has no instruction.
-    pub(super) fn key(self, word: u32) -> usize {
+    #[inline(always)]
+    pub(super) fn key(&self, word: u32) -> usize {
         usize::from(self.first_key) + (word >> self.shift & u32::from(self.mask)) as usize
     }
 }
@@ -53,21 +56,25 @@ pub(super) struct Form {
     /// Bits that, when set, change a source or the result on its way.
     pub(super) modifiers: u128,
     pub(super) fields: Vec<OperandField>,
+    /// By slot, the index of its first field, or one past any.
+    by_slot: [u8; Slot::COUNT],
 }
 
 /// One form of one opcode.
 pub(super) struct Row {
     pub(super) value: u128,
     pub(super) form: &'static Form,
+    pub(super) codes: &'static Codes,
     pub(super) mnemonic: &'static str,
     pub(super) op: Op,
     pub(super) access_size: u8,
+    pub(super) uses: Uses,
 }
 
 /// A list that is worked out when it is first needed.
-pub(super) type Lazy<T> = OnceLock<Box<[T]>>;
+type Lazy<T> = OnceLock<Box<[T]>>;
 
-pub(super) fn lazy_lists<T>(count: usize) -> Vec<Lazy<T>> {
+fn lazy_lists<T>(count: usize) -> Vec<Lazy<T>> {
     std::iter::repeat_with(OnceLock::new).take(count).collect()
 }
 
@@ -205,8 +212,9 @@ impl Table {
         Some(())
     }
 
-    pub(super) fn group(&self, word: u32) -> FormatGroup {
-        self.groups[(word >> 23) as usize]
+    #[inline(always)]
+    pub(super) fn group(&self, word: u32) -> &FormatGroup {
+        &self.groups[(word >> 23) as usize]
     }
 
     pub(super) fn key_count(&self) -> usize {
@@ -236,12 +244,15 @@ impl Table {
                 .shapes
                 .get(shape)?
                 .get_or_init(|| self.parse_shape(shape).expect(WELL_FORMED));
+            let of_name = Uses::of_opcode(op, mnemonic);
             rows.extend(forms.iter().map(|form| Row {
                 value: bits | form.value,
                 form,
+                codes: &self.codes,
                 mnemonic,
                 op,
                 access_size,
+                uses: of_name | Uses::of_form(op, form),
             }));
         }
         Some(rows.into())
@@ -262,6 +273,11 @@ impl Table {
 }
 
 impl Form {
+    #[inline(always)]
+    pub(super) fn field(&self, slot: Slot) -> Option<&OperandField> {
+        self.fields.get(usize::from(self.by_slot[slot as usize]))
+    }
+
     fn parse(line: &'static str, mask_width: u8) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
         let length = words.nth(2)?.parse().ok()?;
@@ -276,7 +292,11 @@ impl Form {
             open_ended: false,
             modifiers: 0,
             fields: fields.collect::<Option<_>>()?,
+            by_slot: [u8::MAX; _],
         };
+        for (index, field) in form.fields.iter().enumerate().rev() {
+            form.by_slot[field.slot as usize] = index as u8;
+        }
         for name in traits {
             match name {
                 "wave32" | "wave64" | "-" => {}

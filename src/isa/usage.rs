@@ -2,7 +2,8 @@
 
 use super::field::Width;
 use super::op::Op;
-use super::table::Row;
+use super::plain;
+use super::table::Form;
 
 /// What a function's code uses. No count exceeds what its instructions name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,10 +14,14 @@ pub(crate) struct Scan {
     /// Likewise for the numbered SGPRs, which leave out VCC, flat scratch and the XNACK mask.
     pub(crate) sgprs: u32,
     pub(crate) uses: Uses,
+    /// A bit for each of `s0` to `s31`.
+    pub(crate) low_sgprs_written: u32,
     /// The bytes of code, without the padding after it.
     pub(crate) code_size: usize,
     /// Where the scan had to stop, at an unknown or cut-off encoding.
     pub(crate) unknown_at: Option<usize>,
+    /// Whether no branch points outside the code, and no path runs off its end.
+    pub(crate) is_closed: bool,
 }
 
 impl Scan {
@@ -62,8 +67,19 @@ impl Uses {
     pub(super) const UNUSUAL: Self = Self(1 << 10);
     /// Reads `src_shared_base`, which turns an LDS address into a flat pointer.
     pub(crate) const SHARED_BASE: Self = Self(1 << 11);
-    /// A scalar register that has a place in a footprint, and whose effect does not tell which.
-    pub(super) const UNTOLD_SCALAR: Self = Self(1 << 12);
+    /// Bits that name no operand of this form. The instruction may have a later one.
+    pub(super) const INVALID: Self = Self(1 << 12);
+    /// It has more than four fields to look up, two scalar results, another length than most of its format, or
+    /// an opcode past bit 64.
+    pub(super) const IRREGULAR: Self = Self(1 << 13);
+    /// A branch, or the end of the program.
+    pub(super) const TURN: Self = Self(1 << 14);
+    /// It is not [plain](super::Plain).
+    pub(super) const NOTABLE: Self = Self(1 << 15);
+    /// What takes a scan off its usual path. Like `NOTABLE`, these are no part of its result.
+    pub(super) const SIGNALS: Self = Self(
+        Self::LITERAL.0 | Self::UNUSUAL.0 | Self::INVALID.0 | Self::IRREGULAR.0 | Self::TURN.0,
+    );
 
     // What follows from an opcode.
     pub(crate) const GET_PC: Self = Self(1 << 16);
@@ -86,6 +102,19 @@ impl Uses {
     /// An open-ended image address, or a jump that carries an `s_set_vgpr_msb` state along.
     pub(super) const UNTOLD_VGPRS: Self = Self(1 << 27);
     pub(crate) const MATRIX: Self = Self(1 << 28);
+    pub(crate) const FLOAT_32: Self = Self(1 << 29);
+    pub(crate) const FLOAT_16_OR_64: Self = Self(1 << 30);
+
+    /// The floating-point types that a mnemonic names.
+    pub(crate) fn of_float_types(mnemonic: &str) -> Self {
+        let words = mnemonic
+            .as_bytes()
+            .split(|byte| matches!(byte, b'_' | b':'));
+        words.fold(Self(0), |all, word| {
+            all | Self::FLOAT_32.when(word == b"f32")
+                | Self::FLOAT_16_OR_64.when(word == b"f16" || word == b"f64")
+        })
+    }
 
     /// Whether the two sets have a member in common.
     pub(crate) fn any(self, of: Self) -> bool {
@@ -96,15 +125,18 @@ impl Uses {
         if condition { self } else { Self(0) }
     }
 
-    pub(super) fn of_row(row: &Row) -> Self {
-        let form = row.form;
+    pub(super) fn of_opcode(op: Op, mnemonic: &str) -> Self {
+        Self::of_float_types(mnemonic) | Self::NOTABLE.when(!plain::is_plain(op, mnemonic))
+    }
+
+    pub(super) fn of_form(op: Op, form: &Form) -> Self {
         let is_64_bit = || {
             matches!(
                 form.fields.first().map(|dst| dst.width),
                 Some(Width::Fixed(2))
             )
         };
-        let own = match row.op {
+        let own = match op {
             Op::GetPc => Self::GET_PC,
             Op::SwapPc => Self::SWAP_PC,
             Op::SetPc => Self::SET_PC,
@@ -119,6 +151,7 @@ impl Uses {
             Op::SaveExec if is_64_bit() => Self::WAVE64,
             Op::SaveExec | Op::Dual => Self::WAVE32,
             Op::SetVgprMsb => Self::UNUSUAL,
+            Op::Branch | Op::BranchIf | Op::EndProgram => Self::TURN,
             _ => Self(0),
         };
         own | Self::LDS.when(form.addresses_lds) | Self::UNTOLD_VGPRS.when(form.open_ended)

@@ -5,6 +5,8 @@
 
 use std::ops::{BitAnd, BitOr};
 
+use crate::isa::Uses;
+
 use rustc_hash::FxHashMap;
 
 use super::{CompilationId, Program};
@@ -131,16 +133,19 @@ impl Modes {
 
     /// The modes that change what an instruction computes.
     pub fn bearing_on(mnemonic: &str) -> Self {
+        Self::bearing_on_code(Uses::of_float_types(mnemonic))
+    }
+
+    pub fn bearing_on_code(uses: Uses) -> Self {
         let any_float = Self::IEEE_ON | Self::IEEE_OFF | Self::CLAMP_ON | Self::CLAMP_OFF;
-        let of_operand_type = |word| match word {
-            "f32" => any_float | Self::FLUSH_32 | Self::KEEP_32,
-            "f16" | "f64" => any_float | Self::FLUSH_16_64 | Self::KEEP_16_64,
-            _ => Self::NONE,
-        };
-        mnemonic
-            .split(['_', ':'])
-            .map(of_operand_type)
-            .fold(Self::NONE, BitOr::bitor)
+        let of_types = [
+            (Uses::FLOAT_32, Self::FLUSH_32 | Self::KEEP_32),
+            (Uses::FLOAT_16_OR_64, Self::FLUSH_16_64 | Self::KEEP_16_64),
+        ];
+        let used = of_types.into_iter().filter(|&(types, _)| uses.any(types));
+        used.fold(Self::NONE, |all, (_, denormals)| {
+            all | any_float | denormals
+        })
     }
 
     pub fn without(self, other: Self) -> Self {

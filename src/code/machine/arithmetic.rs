@@ -67,7 +67,7 @@ impl Machine<'_> {
             _ => self.add_low(base[0], offset[0], sign)?,
         };
         self.write(instruction, state, [result, Word::UNKNOWN])?;
-        state.scalars[SCC] = self.words.of(scc);
+        state.set(SCC, self.words.of(scc));
         Some(())
     }
 
@@ -99,7 +99,7 @@ impl Machine<'_> {
         sign: Sign,
         state: &mut MachineState,
     ) -> Option<Word> {
-        let atoms = [base, offset, state.scalars[SCC]].map(|word| self.words.only(word));
+        let atoms = [base, offset, state.get(SCC)].map(|word| self.words.only(word));
         let [
             Atom::High(from),
             Atom::Number(by),
@@ -118,8 +118,10 @@ impl Machine<'_> {
         let [low_word, high_word] = self.complete(u64::from(high) << 32 | u64::from(low));
         if low_word == Word::UNKNOWN {
             let stale = self.words.of(Atom::Low(low));
-            for word in state.scalars.iter_mut().filter(|word| **word == stale) {
-                *word = Word::UNKNOWN;
+            for index in state.known_among(u128::MAX) {
+                if state.get(index) == stale {
+                    state.set(index, Word::UNKNOWN);
+                }
             }
         }
         Some(high_word)
@@ -180,13 +182,13 @@ impl Machine<'_> {
         match instruction.mnemonic() {
             "s_cmp_ge_i32" => {
                 let holds = number(Slot::Src0)? >= number(Slot::Src1)?;
-                state.scalars[SCC] = self.words.of(Atom::Number(holds.into()));
+                state.set(SCC, self.words.of(Atom::Number(holds.into())));
                 Some(())
             }
             "s_abs_i32" => {
                 let magnitude = Atom::Number(number(Slot::Src0)?.unsigned_abs());
                 let magnitude = self.words.of(magnitude);
-                state.scalars[SCC] = Word::UNKNOWN;
+                state.set(SCC, Word::UNKNOWN);
                 self.write(instruction, state, [magnitude, Word::UNKNOWN])
             }
             _ => None,

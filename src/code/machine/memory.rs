@@ -75,7 +75,7 @@ impl Machine<'_> {
         let bytes = start..start.saturating_add(load.access_size()?);
         let read = HiddenSet::within(bytes, self.layout.image.target.version);
         self.seen.hidden_reads.evident = self.seen.hidden_reads.evident | read;
-        state.scalars[scalar_indices(load.register(Slot::Dst)?)].fill(Word::UNKNOWN);
+        scalar_indices(load.register(Slot::Dst)?).for_each(|index| state.set(index, Word::UNKNOWN));
         Some(())
     }
 
@@ -106,7 +106,7 @@ impl Machine<'_> {
         let slots = &self.layout.image.slots;
         let contents = sources.addresses.iter().filter_map(|at| slots.get(at));
         self.seen.escaped.extend(contents);
-        state.scalars[scalar_indices(load.register(Slot::Dst)?)].fill(Word::UNKNOWN);
+        scalar_indices(load.register(Slot::Dst)?).for_each(|index| state.set(index, Word::UNKNOWN));
         Some(())
     }
 
@@ -119,8 +119,8 @@ impl Machine<'_> {
         };
         self.seen.stack.remove(&step.address);
         if addressing == Addressing::Buffer {
-            let descriptor = scalar_indices(access.register(Slot::Rsrc)?);
-            let word = *state.scalars[descriptor].get(usize::from(SCRATCH_DESCRIPTOR_WORD))?;
+            let mut descriptor = scalar_indices(access.register(Slot::Rsrc)?);
+            let word = state.get(descriptor.nth(SCRATCH_DESCRIPTOR_WORD.into())?);
             if self.words.only(word) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
                 return None;
             }
@@ -145,7 +145,7 @@ impl Machine<'_> {
             _ => return None,
         };
         let size = access.access_size()?;
-        let level = self.words.only(state.scalars[usize::from(STACK_POINTER)]);
+        let level = self.words.only(state.sgpr(STACK_POINTER));
         let event = StackEvent::Access {
             addressing,
             base,
@@ -212,7 +212,7 @@ impl Machine<'_> {
         state: &MachineState,
     ) {
         let instruction = &step.instruction;
-        let after = state.scalars[usize::from(STACK_POINTER)];
+        let after = state.sgpr(STACK_POINTER);
         let names = |slot| instruction.register(slot).is_some_and(is_stack_pointer);
         if before == after && after != Word::UNKNOWN {
             return;

@@ -25,7 +25,7 @@ use crate::target::Wave;
 pub(super) struct Machine<'l> {
     layout: &'l CodeLayout<'l>,
     extent: Extent<'l>,
-    wave: Wave,
+    pub wave: Wave,
     pub words: Words,
     pub seen: Observations,
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
@@ -108,21 +108,38 @@ impl<'l> Machine<'l> {
     }
 
     #[inline]
-    pub fn execute(&mut self, step: &WalkStep, footprint: Footprint, state: &mut MachineState) {
-        // Most instructions are vector arithmetic on registers that hold no address.
-        let is_idle = matches!(
-            step.instruction.op(),
-            Op::Other | Op::Dual | Op::Matrix | Op::Nop | Op::VMov | Op::AccMov
-        ) && footprint.reads | footprint.writes == 0
-            && !state.may_have_lanes(footprint.vectors);
-        if !is_idle {
+    pub fn execute(&mut self, step: &WalkStep, state: &mut MachineState) {
+        let footprint = step.instruction.footprint();
+        if !(step.instruction.is_plain() && self.pass_over(&footprint, state)) {
             self.interpret(step, footprint, state);
+        }
+    }
+
+    /// Interprets plain instructions by their footprint alone. Returns `false`, and does nothing, if that
+    /// does not tell enough.
+    #[inline(always)]
+    pub fn pass_over(&mut self, footprint: &Footprint, state: &mut MachineState) -> bool {
+        if footprint.writes >> STACK_POINTER & 1 != 0 || state.may_have_lanes(footprint.vectors) {
+            return false;
+        }
+        self.forget_scalars(footprint, state);
+        true
+    }
+
+    #[inline(always)]
+    fn forget_scalars(&mut self, footprint: &Footprint, state: &mut MachineState) {
+        for index in state.known_among(footprint.reads) {
+            let word = self.read_scalar(index, state);
+            self.escape(word);
+        }
+        for index in state.known_among(footprint.writes) {
+            state.set(index, Word::UNKNOWN);
         }
     }
 
     fn interpret(&mut self, step: &WalkStep, footprint: Footprint, state: &mut MachineState) {
         let instruction = &step.instruction;
-        let stack_pointer = state.scalars[usize::from(STACK_POINTER)];
+        let stack_pointer = state.sgpr(STACK_POINTER);
         let followed = match instruction.op() {
             Op::GetPc => {
                 let address = self.words.address(step.end());
@@ -161,15 +178,7 @@ impl<'l> Machine<'l> {
         footprint: Footprint,
         state: &mut MachineState,
     ) {
-        for index in members(footprint.reads) {
-            if state.scalars[index] != Word::UNKNOWN {
-                let word = self.read_scalar(index, state);
-                self.escape(word);
-            }
-        }
-        for index in members(footprint.writes) {
-            state.scalars[index] = Word::UNKNOWN;
-        }
+        self.forget_scalars(&footprint, state);
         if state.may_have_lanes(footprint.vectors) {
             let places = |wanted: fn(Access) -> bool| {
                 let registers = instruction.registers();
@@ -185,6 +194,9 @@ impl<'l> Machine<'l> {
     }
 
     pub fn escape(&mut self, word: Word) {
+        if word.is_number_or_unknown() {
+            return;
+        }
         for &atom in self.words.atoms(word).iter() {
             self.seen.return_address_left |= atom.is_return_address();
             self.seen.local_address_left |= self.words.is_local(atom);
@@ -212,8 +224,7 @@ impl<'l> Machine<'l> {
             }
             Some(value) => {
                 if let Some(bits) = value.as_u64() {
-                    let numbers = [bits as u32, (bits >> 32) as u32];
-                    halves = numbers.map(|number| self.words.of(Atom::Number(number)));
+                    halves = [bits as u32, (bits >> 32) as u32].map(Word::number);
                 }
             }
             None => {}
@@ -222,7 +233,7 @@ impl<'l> Machine<'l> {
     }
 
     fn read_scalar(&mut self, index: usize, state: &MachineState) -> Word {
-        let word = state.scalars[index];
+        let word = state.get(index);
         self.unread &= !(1 << index);
         if is_stack_or_frame_pointer(index) && self.words.only(word) == Atom::Stack(0) {
             self.seen.reads_stack_pointer = true;
@@ -242,7 +253,7 @@ impl<'l> Machine<'l> {
             return None;
         }
         for (index, word) in indices.zip(halves) {
-            state.scalars[index] = word;
+            state.set(index, word);
             self.unread |= 1 << index;
         }
         Some(())
@@ -251,7 +262,10 @@ impl<'l> Machine<'l> {
     /// Pairs the halves of each address that two words may hold.
     pub fn targets(&mut self, [low, high]: [Word; 2]) -> Targets {
         let mut targets = Targets::default();
-        let (lows, highs) = (*self.words.atoms(low), *self.words.atoms(high));
+        let (lows, highs) = (
+            self.words.atoms(low).to_set(),
+            self.words.atoms(high).to_set(),
+        );
         for &atom in lows.iter() {
             match atom {
                 Atom::Low(low) => {
@@ -333,7 +347,7 @@ impl<'l> Machine<'l> {
 
     /// Whether SCC is known to be set, or known to be clear.
     pub fn condition(&self, state: &MachineState) -> Option<bool> {
-        match self.words.only(state.scalars[SCC]) {
+        match self.words.only(state.get(SCC)) {
             Atom::Number(bit) => Some(bit != 0),
             _ => None,
         }
@@ -348,12 +362,4 @@ fn is_stack_or_frame_pointer(index: usize) -> bool {
 
 fn is_stack_pointer(register: Register) -> bool {
     register.file == File::Sgpr && register.indices().contains(&STACK_POINTER)
-}
-
-fn members(mut bits: u128) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
-        bits &= bits - 1;
-        Some(lowest)
-    })
 }

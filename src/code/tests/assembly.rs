@@ -99,7 +99,7 @@ fn summary(image: &Image, function: &CodeFunction) -> String {
 fn expect_on(processor: &str, source: &str, expected: &[&str]) {
     let mut found = None;
     with_image(processor, source, |image| {
-        let functions = code::read(image).functions;
+        let functions = code::read_both_ways(image).functions;
         found = Some(Vec::from_iter(functions.iter().map(|f| summary(image, f))));
     });
     if let Some(found) = found {
@@ -257,7 +257,7 @@ fn more_callees_than_a_set_holds_are_all_taken() {
     let source =
         format!("kernel k; {choices} 1:; s_swappc_b64 s[30:31], s[4:5]; s_endpgm; {callees}");
     with_image("gfx900", &source, |image| {
-        let kernel = &code::read(image).functions[0];
+        let kernel = &code::read_both_ways(image).functions[0];
         assert!(kernel.calls_indirectly);
         assert_eq!(kernel.takes_addresses.len(), 10);
     });
@@ -384,7 +384,7 @@ fn symbols_that_all_run_into_each_other_are_covered_within_the_budget() {
         "gfx900",
         &format!("{chain} v_mov_b32 v9, 0; s_endpgm"),
         |image| {
-            let functions = code::read(image).functions;
+            let functions = code::read_both_ways(image).functions;
             let chained = functions.iter().filter(|f| !f.calls.is_empty()).count();
             assert!(chained > 0, "the budget was not reached");
             for pair in functions.windows(2) {
@@ -401,7 +401,7 @@ fn the_graph_resolves_long_branches_and_marks_calls() {
         out:; s_cbranch_scc0 tail; s_setpc_b64 s[40:41]
         tail:; address 4, g; s_setpc_b64 s[4:5]; sized f; leaf g, 0";
     with_image("gfx900", source, |image| {
-        let [f, g] = [0, 1].map(|index| code::read(image).functions[index].address);
+        let [f, g] = [0, 1].map(|index| code::read_both_ways(image).functions[index].address);
         let graph = Survey::of(image).unwrap().control_flow(f).unwrap();
         let edges: Vec<_> = graph
             .blocks

@@ -82,7 +82,7 @@ fn check_object(bytes: &[u8]) -> Faults {
     let mut placement = resolve(&objects).unwrap().unwrap();
     let mut image = Image::of_objects(&mut placement, objects[0].elf.target).unwrap();
     let stack_sizes = std::mem::take(&mut image.stack_sizes);
-    let functions = code::read(&image).functions;
+    let functions = code::read_both_ways(&image).functions;
     let placed = &placement.objects[0];
     assert!(functions.len() > 25 && stack_sizes.len() > 25);
 
@@ -232,7 +232,9 @@ fn a_stripped_file_reads_like_the_whole_one() {
         let images = elves
             .each_ref()
             .map(|elf| Image::of_linked(elf, &[]).unwrap());
-        let [whole, stripped] = images.each_ref().map(|image| code::read(image).functions);
+        let [whole, stripped] = images
+            .each_ref()
+            .map(|image| code::read_both_ways(image).functions);
         assert!(images[1].symbols.len() < 10 && stripped.len() > 20);
         for function in &stripped {
             let truth = at(&whole, function.address);

@@ -24,7 +24,7 @@ fn counts_the_ends_of_tuples_but_no_special_register() {
         counts(scan) == [12, 8, 16] && !scan.vgprs_are_lower_bound()
     });
     check("gfx942", source, |scan| {
-        scan.uses == Uses::VCC | Uses::MATRIX
+        scan.uses == Uses::VCC | Uses::MATRIX | Uses::FLOAT_32 && scan.low_sgprs_written == 0xff00
     });
     check("gfx900", "s_mov_b32 flat_scratch_lo, 0", |scan| {
         scan.uses == Uses::FLAT_SCRATCH
@@ -56,6 +56,21 @@ fn padding_does_not_count() {
     check("gfx1100", "s_endpgm; .fill 40, 4, 0xbf9f0000", |scan| {
         scan.code_size == 4
     });
+}
+
+#[test]
+fn code_is_closed_if_no_path_leaves_it() {
+    for (source, is_closed) in [
+        ("s_cbranch_scc1 1; s_nop 0; s_endpgm", true),
+        ("s_nop 0; s_branch -2", true),
+        ("s_cbranch_scc1 1; s_endpgm", false),
+        ("s_cbranch_scc1 -2; s_endpgm", false),
+        ("s_endpgm; s_cbranch_scc1 -2", false),
+        // The literal looks like `s_endpgm`.
+        ("s_mov_b32 s0, 0xbf810000", false),
+    ] {
+        check("gfx900", source, |scan| scan.is_closed == is_closed);
+    }
 }
 
 #[test]
