@@ -28,7 +28,10 @@
 
 mod assembly;
 mod audit;
-#[cfg(all(feature = "cli", unix))]
+#[cfg_attr(
+    not(all(feature = "cli", unix)),
+    allow(dead_code, unused_imports, reason = "most is for `kdlink cc`")
+)]
 mod bitcode;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -276,6 +276,7 @@ pub(crate) fn rule_of(topic: Topic) -> Rule {
         Topic::NoteConflict | Topic::UnmergedNotes | Topic::NotesToMerge => Rule::NoteConflict,
         Topic::MissingKernel => Rule::HiddenKernel,
         Topic::UnknownEncoding => Rule::BarrierEncoding,
+        Topic::SplitLds => Rule::LdsConflict,
         Topic::Manifest => Rule::Manifest,
         Topic::Expression => Rule::Expression,
     }

@@ -105,7 +105,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
         .filter(|remark| !is_mended(remark.topic));
     faults.extend(remarks.map(|remark| {
         let fault = Fault::new(None, Problem::Remark(remark.clone()));
-        if remark.topic == Topic::NotesToMerge {
+        if matches!(remark.topic, Topic::NotesToMerge | Topic::SplitLds) {
             fault.doubted()
         } else {
             fault

@@ -29,10 +29,8 @@ enum Node<'b> {
 
 impl<'b> LdsUsers<'b> {
     pub fn among(modules: &[&'b Bitcode]) -> Self {
-        let variables = modules
-            .iter()
-            .flat_map(|module| module.names(SymbolKind::LdsVariable));
-        let variables = Vec::from_iter(variables.map(|name| Node::Symbol(stem(name))));
+        let variables = modules.iter().flat_map(|module| module.lds_variables());
+        let variables = Vec::from_iter(variables.map(|(name, _)| Node::Symbol(stem(name))));
         if variables.is_empty() {
             return Self::default();
         }
@@ -76,6 +74,29 @@ impl<'b> LdsUsers<'b> {
     pub fn contains(&self, symbol: &str) -> bool {
         self.0.contains(stem(symbol))
     }
+}
+
+/// Each LDS variable that one of `modules` declares without a size and another gives one, with the indices of
+/// the two. A compiler that sees only the first takes it for dynamic LDS, and makes no room for it.
+pub(crate) fn sized_elsewhere<'b>(
+    modules: impl Iterator<Item = (usize, &'b Bitcode)>,
+) -> Vec<(&'b str, [usize; 2])> {
+    let named = modules.flat_map(|(index, module)| {
+        module
+            .lds_variables()
+            .map(move |variable| (index, variable))
+    });
+    let (sized, without_size): (Vec<_>, Vec<_>) = named.partition(|&(_, (_, has_size))| has_size);
+    let mut sizers = FxHashMap::<_, Vec<_>>::default();
+    for (index, (name, _)) in sized {
+        sizers.entry(name).or_default().push(index);
+    }
+    let mut pairs = Vec::new();
+    for (declarer, (name, _)) in without_size {
+        let sizers = sizers.get(name).into_iter().flatten();
+        pairs.extend(sizers.map(|&sizer| (name, [declarer, sizer])));
+    }
+    pairs
 }
 
 /// Without what LLVM appends to a function that it renames or clones, such as `.llvm.123`.

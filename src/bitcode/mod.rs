@@ -1,4 +1,4 @@
-//! The little that `kdlink cc` reads and changes in LLVM bitcode. No change moves a bit.
+//! The little that kdlink reads and changes in LLVM bitcode. No change moves a bit.
 //!
 //! **The kind of summary.** lld compiles a module by itself if it has a ThinLTO summary, and merges
 //! it with the others if it has a full-LTO one. The two blocks differ only in their id. Objects are
@@ -13,7 +13,7 @@
 mod lds;
 mod stream;
 
-pub(crate) use lds::{LdsUsers, stem};
+pub(crate) use lds::{LdsUsers, sized_elsewhere, stem};
 
 use stream::{Block, Entry, Nested, Record, SharedAbbreviations};
 
@@ -24,10 +24,14 @@ const CONSTANTS: u64 = 11;
 const FUNCTION_BODY: u64 = 12;
 const IDENTIFICATION: u64 = 13;
 const METADATA: u64 = 15;
+const TYPES: u64 = 17;
 const THIN_SUMMARY: u64 = 20;
 const STRINGS: u64 = 23;
 const FULL_SUMMARY: u64 = 24;
 const PRODUCER_RECORD: u64 = 1;
+const TYPE_COUNT_RECORD: u64 = 1;
+const ARRAY_RECORD: u64 = 11;
+const STRUCT_NAME_RECORD: u64 = 19;
 const VARIABLE_RECORD: u64 = 7;
 const FUNCTION_RECORD: u64 = 8;
 const ALIAS_RECORD: u64 = 14;
@@ -67,7 +71,11 @@ pub(crate) struct Bitcode {
     symbols: Vec<Symbol>,
     /// By a symbol's number, those that it calls or names. `None` if there is no summary.
     references: Option<Vec<(usize, Vec<usize>)>>,
+    /// The numbers of the array types that have no elements.
+    empty_arrays: Vec<usize>,
     modules: usize,
+    /// Whether its summary makes lld compile it by itself.
+    pub is_thin: bool,
     has_hash: bool,
     summary_bit: Option<usize>,
     split_flag_byte: Option<usize>,
@@ -86,6 +94,8 @@ enum SymbolKind {
     DeclaredFunction,
     Variable,
     LdsVariable,
+    /// `extern __shared__ T name[]`: dynamic LDS, unless the program defines it somewhere.
+    UnsizedLds,
     Alias,
 }
 
@@ -125,6 +135,12 @@ impl Bitcode {
     /// Defined or not.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.names(SymbolKind::Variable)
+    }
+
+    /// Defined or not, each with whether it has a size.
+    pub fn lds_variables(&self) -> impl Iterator<Item = (&str, bool)> {
+        let sized = self.names(SymbolKind::LdsVariable).map(|name| (name, true));
+        sized.chain(self.names(SymbolKind::UnsizedLds).map(|name| (name, false)))
     }
 
     fn names(&self, kind: SymbolKind) -> impl Iterator<Item = &str> {
@@ -189,10 +205,23 @@ impl Bitcode {
         match block.id {
             THIN_SUMMARY | FULL_SUMMARY => {
                 self.summary_bit = Some(block.id_bit);
+                self.is_thin = block.id == THIN_SUMMARY;
                 let references = self.references.insert(Vec::new());
                 block
                     .enter(shared)
                     .each_record(|record| references.extend(lds::references(&record)))?;
+            }
+            TYPES => {
+                let mut number = 0;
+                block.enter(shared).each_record(|record| {
+                    if record.code == ARRAY_RECORD && record.fields.first() == Some(&0) {
+                        self.empty_arrays.push(number);
+                    }
+                    number += usize::from(!matches!(
+                        record.code,
+                        TYPE_COUNT_RECORD | STRUCT_NAME_RECORD
+                    ));
+                })?;
             }
             ATTRIBUTE_GROUPS => block
                 .enter(shared)
@@ -248,7 +277,12 @@ impl Bitcode {
         let field = |index: usize| usize::try_from(*symbol.fields.get(index)?).ok();
         let name = strings.get(field(0)?..)?.get(..field(1)?)?;
         let kind = match symbol.code {
-            VARIABLE_RECORD if field(3)? >> 2 == LDS_ADDRESS_SPACE => SymbolKind::LdsVariable,
+            VARIABLE_RECORD if field(3)? >> 2 == LDS_ADDRESS_SPACE => {
+                match self.empty_arrays.binary_search(&field(2)?) {
+                    Ok(_) => SymbolKind::UnsizedLds,
+                    Err(_) => SymbolKind::LdsVariable,
+                }
+            }
             VARIABLE_RECORD => SymbolKind::Variable,
             ALIAS_RECORD => SymbolKind::Alias,
             _ if field(4)? == 0 => SymbolKind::DefinedFunction,

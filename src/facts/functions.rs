@@ -130,7 +130,7 @@ impl Merger<'_, '_> {
         }
     }
 
-    /// Reads the hidden arguments of the kernels that call something or whose object was not read.
+    /// Reads the hidden arguments of the kernels that call something, use link-time LDS or whose object was not read.
     /// The rest are skipped for speed: most kernels call nothing, and lists of arguments are most
     /// of a note.
     pub(super) fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
@@ -140,11 +140,10 @@ impl Merger<'_, '_> {
                 .program
                 .unit_of(kernel.function)
                 .is_some_and(|unit| unit.is_unread);
-            if let Some(entry) = kernel
-                .notes
-                .last()
-                .filter(|_| is_unread || self.program[kernel.function].calls_anything())
-            {
+            let function = &self.program[kernel.function];
+            if let Some(entry) = kernel.notes.last().filter(|_| {
+                is_unread || function.calls_anything() || !function.variables.is_empty()
+            }) {
                 self.program.kernels[index].hidden =
                     Some(note::hidden_block(entry.bytes, self.image.target.version)?);
             }

@@ -3,18 +3,19 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
+use std::hash::BuildHasher;
 use std::path::Path;
 use std::rc::Rc;
 
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, Sym64};
-use object::pod::slice_from_all_bytes_mut;
+use object::pod::{slice_from_all_bytes, slice_from_all_bytes_mut};
 use object::read::elf::SectionHeader;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::container::{self, Kind};
 use crate::elf::relocation;
-use crate::elf::{Binding, Elf, Symbol, SymbolHome};
+use crate::elf::{Binding, Symbol, SymbolHome};
 use crate::error::{Error, Result};
 use crate::image::Object;
 use crate::input::ObjectFile;
@@ -27,7 +28,8 @@ pub(crate) struct Inputs<'a> {
     pub linker_names: Vec<String>,
     /// What lld is given for each file.
     pub paths: Vec<OsString>,
-    pub has_bitcode: bool,
+    /// The label and bytes of each file or member of bitcode.
+    pub bitcode: Vec<(String, &'a [u8])>,
     /// Names that some object gives to an LDS variable.
     lds_names: FxHashSet<String>,
     copies: Vec<CopiedFile<'a>>,
@@ -49,7 +51,7 @@ impl<'a> Inputs<'a> {
             objects: Vec::new(),
             linker_names: Vec::new(),
             paths: Vec::new(),
-            has_bitcode: false,
+            bitcode: Vec::new(),
             lds_names: FxHashSet::default(),
             copies: Vec::new(),
             renamed: Vec::new(),
@@ -59,7 +61,9 @@ impl<'a> Inputs<'a> {
             let mut members = Vec::new();
             for member in file.members()? {
                 let kind = container::identify(member.bytes);
-                inputs.has_bitcode |= kind == Some(Kind::Bitcode);
+                if kind == Some(Kind::Bitcode) {
+                    inputs.bitcode.push((member.label.clone(), member.bytes));
+                }
                 let object = (kind == Some(Kind::CodeObject))
                     .then(|| member.parse())
                     .transpose()?;
@@ -160,9 +164,7 @@ Error::DoesNotLink(format!(
                 .enumerate()
                 .map(|(position, &(bytes, object))| {
                     let prepared = object.map(|index| {
-                        self.with_lds_addresses(&self.objects[index].elf, |symbol| {
-                            address(index, symbol)
-                        })
+                        self.with_lds_addresses(index, |symbol| address(index, symbol))
                     });
                     (
                         member_name(position),
@@ -197,7 +199,8 @@ Error::DoesNotLink(format!(
 
     /// lld knows neither `SHN_AMDGPU_LDS` nor `R_AMDGPU_ABS32_LO`. It does know an absolute symbol
     /// and `R_AMDGPU_ABS32`, which come to the same for an address below 4 GB.
-    fn with_lds_addresses(&self, elf: &Elf, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
+    fn with_lds_addresses(&self, object: usize, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
+        let elf = &self.objects[object].elf;
         let mut copy = elf.bytes.to_vec();
         for section in &elf.sections {
             let data = copy
@@ -250,7 +253,39 @@ Error::DoesNotLink(format!(
                 }
             }
         }
+        self.keep_users_apart(object, &mut copy);
         copy
+    }
+
+    /// `--icf` folds code whose relocations lead to equal addresses, and LDS addresses differ between lld's
+    /// two runs. So the bytes that such a relocation will overwrite are made to say which variable it is.
+    fn keep_users_apart(&self, object: usize, copy: &mut [u8]) {
+        let elf = &self.objects[object].elf;
+        let tables = elf
+            .sections
+            .iter()
+            .filter(|section| section.header.sh_type(LE) == elf::SHT_RELA);
+        for table in tables {
+            let Some(section) = elf.sections.get(table.header.sh_info(LE) as usize) else {
+                continue;
+            };
+            for raw in slice_from_all_bytes::<Rela64<LE>>(table.data).unwrap_or_default() {
+                let symbol = elf.symbols.get(raw.r_sym(LE, false) as usize);
+                let offset = usize::try_from(raw.r_offset.get(LE)).unwrap_or(usize::MAX);
+                if let Some(symbol) = symbol.filter(|symbol| self.is_lds(symbol))
+                    && raw.r_type(LE, false).0 == relocation::Kind::ABS32_LO.0
+                    && offset.saturating_add(4) <= section.data.len()
+                    && let Some(site) = copy
+                        .get_mut(section.offset + offset..)
+                        .and_then(<[u8]>::first_chunk_mut)
+                {
+                    let is_own = symbol.binding == Binding::Local || symbol.is_unhashed_lds();
+                    let identity =
+                        FxBuildHasher.hash_one((&*symbol.name, is_own.then_some(object)));
+                    *site = (identity as u32).to_le_bytes();
+                }
+            }
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //! | `response_file`, `syntax`, `command_line` | From words to the files and options that matter |
 //! | `destination` | Whether a link is for an AMD GPU |
 //! | `inputs` | The copies of inputs that lld cannot take as they are |
+//! | `split_lds` | The LDS variables that inputs cannot share |
 //! | `runner` | Finding and running it |
 //! | `map`, `lto` | Where it put each section, and what it compiled itself |
 
@@ -15,6 +16,7 @@ pub(crate) mod lto;
 pub(crate) mod map;
 pub(crate) mod response_file;
 pub(crate) mod runner;
+pub(crate) mod split_lds;
 pub(crate) mod syntax;
 
 use crate::error::{Error, Result};

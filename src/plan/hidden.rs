@@ -64,6 +64,10 @@ impl HiddenNeed {
             // ThinLTO may inline a printf into a module that has no table, and so declares no buffer.
             wanted = wanted | HiddenSet::PRINTF.when(block.room_for.meets(HiddenSet::PRINTF));
         }
+        // Under object linking, a compiler leaves this one out even for the code that it sees.
+        wanted = wanted
+            | HiddenSet::DYNAMIC_LDS_SIZE
+                .when(reaches_dynamic_lds && block.room_for.meets(HiddenSet::DYNAMIC_LDS_SIZE));
         let wanted = wanted | evident;
         let undeclarable = wanted.without(block.room_for | block.declared);
         Self {

@@ -270,6 +270,8 @@ pub(crate) enum Topic {
     MissingKernel,
     /// The objects cannot be corrected without knowing an encoding that kdlink does not.
     UnknownEncoding,
+    /// Inputs that are compiled apart name the same LDS variable.
+    SplitLds,
     Manifest,
     Expression,
 }

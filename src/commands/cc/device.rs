@@ -144,7 +144,8 @@ impl<'a> Attempts<'a> {
         !thin.contains(&true) && self.modules.iter().all(|read| read.bitcode.is_some())
     }
 
-    /// `thin` says for each module whether it is compiled by itself. `folding` are options that change no module's code.
+    /// `thin` says for each module whether it is compiled by itself. `folding` are options that change no module's code,
+    /// and give way to the user's own `--icf`.
     pub fn run_lld(&self, thin: &[bool], folding: &[OsString]) -> Result<(CodeObject, LinkOutput)> {
         let scratch =
             tempfile::tempdir_in(self.launch.scratch).map_err(Error::at(self.launch.scratch))?;
@@ -179,7 +180,14 @@ impl<'a> Attempts<'a> {
         if let Some(cache) = &cache {
             command_line.extend(&cache.lld_options(thin.len()));
         }
-        command_line.extend(folding);
+        let mut given = before.iter().chain(&after);
+        if !given.any(|word| {
+            word.to_string_lossy()
+                .trim_start_matches('-')
+                .starts_with("icf")
+        }) {
+            command_line.extend(folding);
+        }
         let result = Job {
             lld: &self.lld,
             command_line: &command_line,

@@ -10,12 +10,13 @@ use rustc_hash::FxHashMap;
 use super::device::{Attempts, DeviceLink, ReadModule};
 use super::run::Stop;
 use super::{Launch, Mode};
-use crate::bitcode::{Bitcode, stem};
+use crate::bitcode::{Bitcode, sized_elsewhere, stem};
 use crate::commands::link::job::LinkOutput;
 use crate::driver::interrupt;
 use crate::error::{Error, Result};
 use crate::graph::Reach;
 use crate::lld::lto;
+use crate::names::readable;
 use crate::report::{CodeObject, Finding, Rule, Severity};
 
 /// How often the part that is merged may grow before all is.
@@ -35,7 +36,7 @@ pub(super) fn link(link: &DeviceLink, launch: &Launch) -> Result<LinkedGpu, Stop
         launch.mode != Mode::Lto && read.bitcode.as_ref().is_some_and(Bitcode::can_be_thin)
     };
     let mut thin: Vec<bool> = modules.iter().map(is_thin).collect();
-    let (mut reason, mut tries) = (None, 0);
+    let (mut reason, mut tries) = (merge_for_lds_sizes(&modules, &mut thin), 0);
     loop {
         let result = run(&attempts, &thin);
         if interrupt::is_pending() {
@@ -83,6 +84,24 @@ pub(super) fn link(link: &DeviceLink, launch: &Launch) -> Result<LinkedGpu, Stop
             thin.fill(false);
         }
     }
+}
+
+/// Merges the modules that must see each other to know an LDS variable's size, and says why if there are any.
+fn merge_for_lds_sizes(modules: &[ReadModule], thin: &mut [bool]) -> Option<String> {
+    let bitcodes = modules.iter().enumerate();
+    let mut reason = None;
+    for (name, pair) in
+        sized_elsewhere(bitcodes.filter_map(|(index, read)| Some((index, read.bitcode.as_ref()?))))
+    {
+        for index in pair {
+            if std::mem::take(&mut thin[index]) {
+                reason.get_or_insert_with(|| {
+                    format!("the LDS variable `{}` would have no size", readable(name))
+                });
+            }
+        }
+    }
+    reason
 }
 
 /// lld warns of a trap for LDS in a copy of a function that was inlined everywhere, and that no kernel

@@ -13,7 +13,7 @@ pub(super) fn explain(job: &Job, inputs: &Inputs, message: String) -> Error {
         .target()
         .ok()
         .flatten()
-        .filter(|_| !inputs.has_bitcode)
+        .filter(|_| inputs.bitcode.is_empty())
     else {
         return Error::DoesNotLink(message);
     };

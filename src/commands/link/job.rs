@@ -17,11 +17,11 @@ use crate::image::{Files, ObjectError, Placed, Placement};
 use crate::input::{ObjectFile, OpenFiles, Site, file};
 use crate::lld::command_line::{Argument, CommandLine, Product};
 use crate::lld::inputs::Inputs;
-use crate::lld::lto;
 use crate::lld::map::{self, LinkMap};
 use crate::lld::runner::Lld;
+use crate::lld::{lto, split_lds};
 use crate::pipeline::{self, Context, Correction, Loaded, MachineCode};
-use crate::program::{Program, UnitId};
+use crate::program::{Program, Topic, UnitId};
 use crate::report::{CodeObject, Finding, Rule};
 use crate::target::Target;
 use crate::write::Extras;
@@ -112,6 +112,9 @@ impl Job<'_> {
 
         let amend = &|program: &mut Program| {
             lto::mark_lds(&first.warnings, self.uses_lds, program);
+            for message in split_lds::describe(inputs) {
+                program.remark(Topic::SplitLds, message);
+            }
             if self.command_line.has_partitions {
                 lto::join_partitions(program);
             }
@@ -285,7 +288,7 @@ impl Job<'_> {
         std::fs::create_dir_all(output.with_file_name("")).map_err(Error::at(scratch))?;
         let mut paths = inputs.paths.iter();
         let mut arguments: Vec<OsString> = vec!["-o".into(), output.clone().into()];
-        if inputs.has_bitcode {
+        if !inputs.bitcode.is_empty() {
             // Code that lld compiles has no `.amdgpu.info`, and this is how it tells its frames.
             arguments.push("-plugin-opt=-stack-size-section".into());
         }

@@ -26,7 +26,7 @@ pub(super) fn vet(job: &Job) -> Result<()> {
         .or_else(|| rival_definitions(&inputs.objects));
     if let (None, Some(target)) = (&loss, inputs.target()?) {
         loss = job.inspect(&inputs, target, |loaded| {
-            baked_lds(&loaded.analysis.program, inputs.has_bitcode)
+            baked_lds(&loaded.analysis.program, !inputs.bitcode.is_empty())
         })?;
     }
     loss.map_or(Ok(()), |loss| {
@@ -93,7 +93,7 @@ fn mixed_modes(inputs: &Inputs) -> Option<String> {
         .filter(has_code)
         .find(|object| !has_info(object))
         .map(|object| &*object.name)
-        .or(inputs.has_bitcode.then_some("the bitcode"))?;
+        .or((!inputs.bitcode.is_empty()).then_some("the bitcode"))?;
     Some(format!(
         "{with} was compiled for object linking, and {without} was not"
     ))

@@ -169,6 +169,38 @@ fn lds_that_two_files_place_differently_is_merged() {
     });
 }
 
+/// No call crosses a file, and `near` by itself takes `tile` for dynamic LDS.
+#[test]
+fn lds_whose_size_another_file_has_is_merged() {
+    with_project(|sandbox| {
+        let user = |name| format!("KERNEL void {name}(float *p) {{ *p = tile[(int)*p]; }}");
+        source(
+            sandbox,
+            "far",
+            &format!(
+                "__attribute__((shared)) volatile float tile[256]; {}",
+                user("far")
+            ),
+        );
+        source(
+            sandbox,
+            "near",
+            &format!(
+                "extern __attribute__((shared)) volatile float tile[]; {}",
+                user("near")
+            ),
+        );
+        sandbox.tool(&format!("{OLD_DRIVER} {FLAGS} -c far.hip"))?;
+        for inputs in ["-O0 near.hip far.hip", "near.hip -x none far.o"] {
+            link(sandbox, OLD_DRIVER, inputs)
+                .exits(0)
+                .says("`tile` would have no size");
+            assert_eq!(kernels(sandbox)["near"].get("lds"), 1024, "{inputs}");
+        }
+        Some(())
+    });
+}
+
 /// `far` has no LDS instruction, and nobody warns of it.
 #[test]
 fn lds_whose_address_is_only_passed_on_is_merged() {

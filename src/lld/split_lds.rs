@@ -1,0 +1,68 @@
+//! LDS variables that a link would make two of. Code that lld compiles chooses its own addresses, and leaves
+//! no symbol by which to share a variable, so this is told from the inputs.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::inputs::Inputs;
+use crate::bitcode::{Bitcode, sized_elsewhere};
+use crate::elf::SymbolHome;
+use crate::names::readable;
+
+/// How the name of a function's own variable starts. Two copies of that do no harm where the function is copied too.
+const LOCAL_PREFIX: &str = "_ZZ";
+
+/// A message for each such variable.
+pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
+    // Damaged bitcode is lld's to report.
+    let modules = inputs
+        .bitcode
+        .iter()
+        .filter_map(|(label, bytes)| Some((label, Bitcode::read(bytes)?)));
+    let (labels, modules): (Vec<_>, Vec<_>) = modules.unzip();
+    if modules.is_empty() {
+        return Vec::new();
+    }
+    let mut split = BTreeMap::new();
+    for (name, pair) in sized_elsewhere(modules.iter().enumerate()) {
+        if pair.iter().any(|&index| modules[index].is_thin) {
+            split.entry(name).or_insert(pair.map(|index| labels[index]));
+        }
+    }
+    let mut in_objects = FxHashMap::default();
+    for object in &inputs.objects {
+        for symbol in object
+            .elf
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.place == SymbolHome::Lds)
+        {
+            let known = in_objects
+                .entry(&*symbol.name)
+                .or_insert((&object.name, false));
+            if symbol.size > 0 {
+                *known = (&object.name, true);
+            }
+        }
+    }
+    for (module, &label) in modules.iter().zip(&labels) {
+        for (name, has_size) in module.lds_variables() {
+            if let Some(&(object, has_size_there)) = in_objects.get(name)
+                && (has_size || has_size_there)
+                && !name.starts_with(LOCAL_PREFIX)
+            {
+                split.entry(name).or_insert([label, object]);
+            }
+        }
+    }
+    let describe = |(name, [one, other]): (_, [&String; 2])| {
+        format!(
+            "{one} and {other} share the LDS variable `{}`, but are compiled apart, so each has its own, and \
+             one that does not know its size makes no room for it\n\
+             help: compile both for object linking, or both for full LTO",
+            readable(name)
+        )
+    };
+    split.into_iter().map(describe).collect()
+}
