@@ -35,16 +35,12 @@ def kdlink() -> str:
     return str(ROOT / "target/release/kdlink")
 
 
-def compile_all(folder: Path, sources: dict[str, str]) -> list[str]:
-    """Compiles C files for object linking, unless the folder has them from an earlier run. Gives the objects."""
-    flags = [
-        "--target=amdgcn-amd-amdhsa",
-        "-mcpu=gfx942",
-        "-nogpulib",
-        "-O2",
-        "-mllvm",
-        "-amdgpu-enable-object-linking",
-    ]
+OBJECT_LINKING = ("-mllvm", "-amdgpu-enable-object-linking")
+
+
+def compile_all(folder: Path, sources: dict[str, str], options: Sequence[str] = OBJECT_LINKING) -> list[str]:
+    """Compiles C files, unless the folder has them from an earlier run. Gives the objects."""
+    flags = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib", "-O2", *options]
 
     def compile_one(name: str) -> str:
         source, output = folder / f"{name}.c", folder / f"{name}.o"

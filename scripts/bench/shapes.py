@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import Command, compile_all, costs, measure, tool
+from harness import OBJECT_LINKING, Command, compile_all, costs, measure, tool
 
 GROWTH = 8
 MOST_GROWTH = 12
@@ -21,6 +21,7 @@ class Program:
 
     files: list[list[str]]
     manifest: dict[str, object] = field(default_factory=dict)
+    options: tuple[str, ...] = OBJECT_LINKING
 
 
 def kernels(count: int, call: Callable[[int], str]) -> list[str]:
@@ -72,7 +73,7 @@ def fan(n: int) -> Program:
 
 def budgets(n: int) -> Program:
     """kernels with a budget each, by name or by glob"""
-    limits = [{"kernels": f"k{i}" if i % 2 else f"k{i}_*", "max_vgprs": 1 + i % 64} for i in range(n)]
+    limits = [{"kernels": f"k{i}" if i % 2 else f"*k{i}_*", "max_vgprs": 1 + i % 64} for i in range(n)]
     named = [f"{KERNEL} k{i}{'' if i % 2 else '_of_a_family'}(int *p) {{ *p = {i}; }}" for i in range(1, n)]
     return Program([[*kernels(1, str), *named]], {"budgets": limits[1:]})
 
@@ -99,6 +100,20 @@ def lds_chain(n: int) -> Program:
 def shared_lds(n: int) -> Program:
     """kernels over one such chain"""
     return Program([[*declared(0), *kernels(n, lambda i: f"f0(p + {i})")], *lds_chain(n).files[1:]])
+
+
+def entered_lds(n: int) -> Program:
+    """kernels that each enter such a chain at another place"""
+    return Program([[*declared(n), *kernels(n, lambda i: f"f{i}(p)")], *lds_chain(n).files[1:]])
+
+
+def compiled_lds(n: int) -> Program:
+    """kernels that call as many functions in one plain object, over one with LDS and many callees"""
+    leaves = [f"{OUTLINED} leaf{i}(int *p) {{ return p[{i}]; }}" for i in range(n)]
+    calls = " ".join(f"v += leaf{i}(p);" for i in range(n))
+    hub = f"volatile {LDS} v; {OUTLINED} hub(int *p) {{ {calls} return v; }}"
+    callers = functions(n, lambda i: f"return hub(p) + {i + 1};")
+    return Program([[*leaves, hub, *callers, *kernels(n, lambda i: f"f{i}(p)")]], options=())
 
 
 def many_cycles(n: int) -> Program:
@@ -150,6 +165,8 @@ SHAPES = {
     facts: 500,
     lds_chain: 1000,
     shared_lds: 300,
+    entered_lds: 300,
+    compiled_lds: 200,
     many_cycles: 300,
     one_cycle: 300,
     many_objects: 60,
@@ -160,7 +177,7 @@ SHAPES = {
 
 def commands(program: str, folder: Path, shape: Program) -> dict[str, Command]:
     sources = {f"part{index}": "\n".join(lines) for index, lines in enumerate(shape.files)}
-    objects = [folder / name for name in compile_all(folder, sources)]
+    objects = [folder / name for name in compile_all(folder, sources, shape.options)]
     (folder / "manifest.json").write_text(json.dumps({"version": 1, **shape.manifest}))
     options: Command = ["--manifest", folder / "manifest.json"]
     linked = folder / "linked"

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Case;
 use super::fault::{Blame, CallChain, Counted, Culprit};
+use super::lds::LdsOrigin;
 use crate::elf::hidden::HiddenSet;
 use crate::graph::{CallGraph, Callee, Node, Reach, TargetSet};
 use crate::plan::Analysis;
@@ -21,6 +22,8 @@ pub(super) struct Searches {
     /// By graph and by what is sought: for each node, the nearest such function.
     nearest: RefCell<FxHashMap<(*const CallGraph, Sought), NearestTo>>,
     pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
+    /// By graph and by component.
+    pub(super) lds_origins: RefCell<FxHashMap<*const CallGraph, Vec<LdsOrigin>>>,
     pub(super) has_declared_depths: bool,
 }
 
@@ -73,6 +76,7 @@ impl Searches {
             effort: Cell::new((1 << 18) + 64 * analysis.solution.graph.edges.node_count()),
             nearest: RefCell::default(),
             foreign_lds: RefCell::default(),
+            lds_origins: RefCell::default(),
             has_declared_depths: functions.any(|function| function.recursion_depth.is_some()),
         }
     }

@@ -5,7 +5,7 @@ use super::fault::Problem;
 use super::limits::lds_variables;
 use super::{Case, Fault};
 use crate::graph::{Node, Reach};
-use crate::program::{Function, FunctionId};
+use crate::program::{Function, FunctionId, UnitId};
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
@@ -17,6 +17,14 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     }
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
     let Function { unit, calls, .. } = &program[kernel];
+    let mut origins = case.searches.lds_origins.borrow_mut();
+    let origins = origins
+        .entry(graph)
+        .or_insert_with(|| LdsOrigin::of_components(case));
+    let own = LdsOrigin::One(*unit);
+    if origins[case.solution.components.of(kernel.into()).index()].join(own) == own {
+        return None;
+    }
     let edges = graph.edges.neighbors(kernel.into()).collect();
     let mut known = case.searches.foreign_lds.borrow_mut();
     let found = known
@@ -25,11 +33,77 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     Some(case.fault(Problem::ForeignLds(case.culprit((*found)?))))
 }
 
+/// Whose functions lie on the ways to the LDS addresses below some caller. It spares a search for each kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LdsOrigin {
+    Nowhere,
+    /// Those of this unit, by calls that its compiler saw.
+    One(Option<UnitId>),
+    Other,
+}
+
+impl LdsOrigin {
+    fn join(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nowhere, only) | (only, Self::Nowhere) => only,
+            _ if self == other => self,
+            _ => Self::Other,
+        }
+    }
+
+    fn of_components(
+        Case {
+            program, solution, ..
+        }: Case,
+    ) -> Vec<Self> {
+        let (graph, components) = (&solution.graph, &solution.components);
+        let mut origins = Vec::new();
+        for component in components.callees_first() {
+            let mut origin = Self::Nowhere;
+            for &from in components.members(component) {
+                let calls = graph
+                    .function(from)
+                    .map_or(&[][..], |caller| &program[caller].calls);
+                for to in graph
+                    .edges
+                    .neighbors(from)
+                    .filter(|&to| solution.usage(to).open.baked_lds)
+                {
+                    let below = origins.get(components.of(to).index());
+                    let step = graph.function(to).map(|id| match &program[id] {
+                        callee
+                            if is_seen_by(
+                                callee.unit,
+                                callee,
+                                calls.binary_search(&id).is_ok(),
+                            ) =>
+                        {
+                            Self::One(callee.unit)
+                        }
+                        _ => Self::Other,
+                    });
+                    origin = below
+                        .copied()
+                        .into_iter()
+                        .chain(step)
+                        .fold(origin, Self::join);
+                }
+            }
+            origins.push(origin);
+        }
+        origins
+    }
+}
+
+fn is_seen_by(home: Option<UnitId>, callee: &Function, is_direct: bool) -> bool {
+    callee.unit == home && (home.is_none() || is_direct || callee.taken_at_home)
+}
+
 fn unseen_user(case: Case) -> Option<FunctionId> {
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
     let home = program[kernel].unit;
     let seen = reach(case, |callee, is_direct| {
-        callee.unit == home && (home.is_none() || is_direct || callee.taken_at_home)
+        is_seen_by(home, callee, is_direct)
     });
     // That a pointer leads to a function of its own object whose address nothing takes is only a guess.
     let likely = likely_reach(case);

@@ -4,11 +4,11 @@
 //! note, and lld keeps code and notes in the order of its inputs. So a function belongs with the
 //! kernel before it, with the kernel after it, or to a compilation between them that has no kernel.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::binary::Merger;
 use crate::graph::{CallGraph, Node, Reach};
-use crate::program::{Function, FunctionId, Kernel, Modes, Program};
+use crate::program::{FunctionId, Kernel, Modes, Program};
 use crate::solve::Solution;
 
 impl Merger<'_, '_> {
@@ -27,8 +27,9 @@ impl Merger<'_, '_> {
             return;
         };
         let solution = Solution::new(program, CallGraph::possible(program));
+        let owners = order.possible_owners(program, &solution);
         let compilations: Vec<_> = (0..order.notes)
-            .map(|note| Compilation::new(program, &solution, &order, note))
+            .map(|note| Compilation::new(&solution, order.kernels_of(program, note), &owners, note))
             .collect();
         let functions = (0..).map(FunctionId).zip(&mut self.program.functions);
         for ((id, function), code) in functions.zip(&self.code) {
@@ -36,7 +37,8 @@ impl Merger<'_, '_> {
                 continue;
             }
             let around = compilations.get(order.notes_around(code.address));
-            let candidates = around.unwrap_or_default().iter();
+            // Of three, the middle one has no kernel, and so agrees on nothing.
+            let candidates = around.unwrap_or_default().iter().take(3);
             let agreed = candidates
                 .filter(|compilation| function.is_static || !compilation.missed(id.into()))
                 .map(|compilation| compilation.modes)
@@ -79,6 +81,28 @@ impl LinkOrder {
         first..=after.first().map_or(self.notes - 1, |&(_, note)| note)
     }
 
+    /// By component, the notes of the compilations that may own all that it reaches. There are none if it
+    /// reaches a pointer or an `alloca`.
+    fn possible_owners(&self, program: &Program, solution: &Solution) -> Vec<Range<usize>> {
+        let (graph, components) = (&solution.graph, &solution.components);
+        let own = |node| {
+            let function = &program[graph.function(node)?];
+            let notes = self.notes_around(function.address.filter(|_| !function.dynamic_alloca)?);
+            Some(*notes.start()..notes.end() + 1)
+        };
+        let mut owners: Vec<Range<usize>> = Vec::new();
+        for component in components.callees_first() {
+            let members = components.members(component).iter().copied();
+            let callees = members.clone().flat_map(|node| graph.edges.neighbors(node));
+            let below =
+                callees.filter_map(|callee| owners.get(components.of(callee).index()).cloned());
+            let all = members.map(|node| own(node).unwrap_or(0..0)).chain(below);
+            let common = all.fold(0..self.notes, |a, b| a.start.max(b.start)..a.end.min(b.end));
+            owners.push(common);
+        }
+        owners
+    }
+
     fn kernels_of<'p, 'a>(&self, program: &'p Program<'a>, note: usize) -> &'p [Kernel<'a>] {
         let start_of = |note| self.kernels.partition_point(|&(_, other)| other < note);
         &program.kernels[start_of(note)..start_of(note + 1)]
@@ -94,17 +118,10 @@ struct Compilation {
 }
 
 impl Compilation {
-    fn new(program: &Program, solution: &Solution, order: &LinkOrder, note: usize) -> Self {
-        let kernels = order.kernels_of(program, note);
-        let may_be_own = |function: &Function| {
-            let around = function.address.map(|address| order.notes_around(address));
-            !function.dynamic_alloca && around.is_some_and(|notes| notes.contains(&note))
-        };
+    fn new(solution: &Solution, kernels: &[Kernel], owners: &[Range<usize>], note: usize) -> Self {
         // A pointer, an `alloca` or a callee that lies further off would explain the flag too.
         let is_unexplained = |&kernel: &FunctionId| {
-            let reach = solution.graph.reach([kernel]);
-            let mut functions = reach.nodes.iter().map(|&it| solution.graph.function(it));
-            functions.all(|id| id.is_some_and(|id| may_be_own(&program[id])))
+            owners[solution.components.of(kernel.into()).index()].contains(&note)
         };
         let callers = kernels
             .iter()

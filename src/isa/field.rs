@@ -208,7 +208,12 @@ impl OperandField {
                     count
                 };
                 // A misaligned tuple of numbered registers is read as the aligned one below it.
-                let first = index - index % count.next_power_of_two().min(4);
+                let first = index
+                    & match count {
+                        0 | 1 => !0,
+                        2 => !1,
+                        _ => !3,
+                    };
                 let is_numbered = file == File::Sgpr || file == File::Ttmp && count != 3;
                 let register = Register {
                     file,

@@ -54,6 +54,10 @@ impl Pattern {
             || spellings(symbol).any(|name| name == self.text || self.globs(&name))
     }
 
+    pub(super) fn is_glob(&self) -> bool {
+        self.glob.is_some()
+    }
+
     /// Whether it is a glob that matches this one spelling.
     pub(super) fn globs(&self, name: &str) -> bool {
         self.glob.as_ref().is_some_and(|glob| glob.matches(name))

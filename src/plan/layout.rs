@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use petgraph::unionfind::UnionFind;
+use rustc_hash::FxHashSet;
 
 use super::Allocation;
 use super::users::{UserSet, Users};
@@ -47,6 +48,7 @@ struct Placeable<'p> {
     kernels: u64,
 }
 
+#[derive(Default)]
 struct Packing {
     /// Each item's variable and address.
     addresses: Vec<(usize, u64)>,
@@ -154,12 +156,17 @@ fn best_packing(
         |item| [item.align, item.kernels, item.size],
         |item| [item.kernels, item.align, u64::MAX - item.size],
     ];
-    let [first, second, third] = orders.map(|order| {
+    // Where the variables are alike, so are the orders.
+    let mut tried = FxHashSet::default();
+    let pack = |order: fn(&Placeable) -> [u64; 3]| {
         fixed.sort_by_key(|item| (Reverse(order(item)), item.name));
-        let mut packing = first_fit(&fixed, reserved);
-        place_dynamic(dynamic, &mut packing);
-        packing
-    });
+        let sequence = Vec::from_iter(fixed.iter().map(|item| item.variable));
+        tried.insert(sequence).then(|| {
+            let mut packing = first_fit(&fixed, reserved);
+            place_dynamic(dynamic, &mut packing);
+            packing
+        })
+    };
     // The largest kernel decides whether the program fits at all.
     let cost = |packing: &Packing| {
         (
@@ -172,7 +179,11 @@ fn best_packing(
                 .sum::<u64>(),
         )
     };
-    std::cmp::min_by_key(std::cmp::min_by_key(first, second, cost), third, cost)
+    orders
+        .into_iter()
+        .filter_map(pack)
+        .min_by_key(cost)
+        .unwrap_or_default()
 }
 
 fn first_fit(items: &[Placeable], reserved: &[u64]) -> Packing {
