@@ -105,7 +105,9 @@ impl TextConduct {
 
         let scratch = &mut self.scratch;
         scratch.has_scratch_instruction |= mnemonic.starts_with("scratch_");
-        scratch.has_flat_access |= mnemonic.starts_with("flat_");
+        scratch.makes_flat_pointer |= operands
+            .iter()
+            .any(|operand| operand.ends_with("private_base"));
         scratch.has_buffer_access |= is_buffer;
         scratch.uses_scratch_buffer |=
             is_buffer && operands.contains(&"s[0:3]") && (reads_stack || !self.has_lost_descriptor);

@@ -93,14 +93,16 @@ fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     if walk.layout.image.target.architected_flat_scratch() {
         return Modes::NONE;
     }
-    // The search for shifts is slow, and tells nothing where an access shows the way.
-    let needs_shifts = trace.seen.reads_stack_pointer
+    // These searches are slow, and tell nothing where an access shows the way.
+    let is_open = trace.seen.reads_stack_pointer
         && !scan.uses.any(Uses::SCRATCH)
         && !trace.seen.uses_scratch_buffer;
-    let mut shifts = walk
-        .by_address()
-        .take_while(|_| needs_shifts)
-        .map(|step| step.instruction)
+    let instructions = || {
+        walk.by_address()
+            .take_while(|_| is_open)
+            .map(|step| step.instruction)
+    };
+    let mut shifts = instructions()
         .filter(|instruction| {
             let mut values = instruction.operands().map(|operand| operand.value);
             instruction.mnemonic().contains("_lsh")
@@ -113,7 +115,11 @@ fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     let mut events = trace.seen.stack.values();
     let evidence = ScratchEvidence {
         has_scratch_instruction: scan.uses.any(Uses::SCRATCH),
-        has_flat_access: scan.uses.any(Uses::FLAT),
+        makes_flat_pointer: instructions().any(|instruction| {
+            instruction
+                .operands()
+                .any(|operand| operand.value == Value::PRIVATE_BASE)
+        }),
         has_buffer_access: scan.uses.any(Uses::BUFFER),
         uses_scratch_buffer: trace.seen.uses_scratch_buffer,
         uses_stack: trace.seen.reads_stack_pointer,

@@ -42,8 +42,9 @@ pub(crate) fn fuzz(bytes: &[u8]) {
 fn check_plain(decoder: Decoder, code: &[u8]) {
     let plain = decoder.plain(code, code.len());
     let mut footprint = Footprint::default();
-    for (_, instruction) in decoder.instructions(&code[..plain.length]) {
-        let instruction = instruction.expect("a run is of whole instructions");
+    let instructions = decoder.instructions(code);
+    for (_, instruction) in instructions.take_while(|&(offset, _)| offset < plain.length) {
+        let instruction = instruction.expect("a run is of known instructions");
         assert!(instruction.is_plain());
         footprint.append(instruction.footprint_of_operands());
     }

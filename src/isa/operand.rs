@@ -143,6 +143,8 @@ impl Value {
 
     /// `src_shared_base`, the start of the flat addresses that lead to LDS.
     pub(crate) const SHARED_BASE: Self = Self::Status(235);
+    /// `src_private_base`, the same for scratch.
+    pub(crate) const PRIVATE_BASE: Self = Self::Status(237);
 
     /// A constant's bits, as a 32-bit operand sees them.
     pub(crate) fn as_u32(self) -> Option<u32> {

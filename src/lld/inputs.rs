@@ -32,6 +32,8 @@ pub(crate) struct Inputs<'a> {
     pub bitcode: Vec<(String, &'a [u8])>,
     /// Names that some object gives to an LDS variable.
     lds_names: FxHashSet<String>,
+    /// The symbols that no copy defines.
+    withheld: FxHashSet<String>,
     copies: Vec<CopiedFile<'a>>,
     /// lld's name for each member of a copy, and the user's.
     renamed: Vec<(String, String)>,
@@ -46,13 +48,18 @@ struct CopiedFile<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn read(files: &'a [Rc<ObjectFile>], scratch: &Path) -> Result<Self> {
+    pub fn read(
+        files: &'a [Rc<ObjectFile>],
+        scratch: &Path,
+        withheld: FxHashSet<String>,
+    ) -> Result<Self> {
         let mut inputs = Self {
             objects: Vec::new(),
             linker_names: Vec::new(),
             paths: Vec::new(),
             bitcode: Vec::new(),
             lds_names: FxHashSet::default(),
+            withheld,
             copies: Vec::new(),
             renamed: Vec::new(),
         };
@@ -99,7 +106,7 @@ impl<'a> Inputs<'a> {
                         .elf
                         .symbols
                         .iter()
-                        .any(|symbol| inputs.is_lds(symbol))
+                        .any(|symbol| inputs.is_lds(symbol) || inputs.is_withheld(symbol))
                 });
             let path = if copied {
                 scratch.join(format!("input-{index}.copy"))
@@ -163,9 +170,8 @@ Error::DoesNotLink(format!(
                 .iter()
                 .enumerate()
                 .map(|(position, &(bytes, object))| {
-                    let prepared = object.map(|index| {
-                        self.with_lds_addresses(index, |symbol| address(index, symbol))
-                    });
+                    let prepared = object
+                        .map(|index| self.copy_for_lld(index, |symbol| address(index, symbol)));
                     (
                         member_name(position),
                         prepared.map_or(bytes.into(), Cow::from),
@@ -192,6 +198,12 @@ Error::DoesNotLink(format!(
             })
     }
 
+    fn is_withheld(&self, symbol: &Symbol) -> bool {
+        !self.withheld.is_empty()
+            && symbol.binding != Binding::Local
+            && self.withheld.contains(&*symbol.name)
+    }
+
     fn is_lds(&self, symbol: &Symbol) -> bool {
         symbol.place == SymbolHome::Lds
             || symbol.place == SymbolHome::Undefined && self.lds_names.contains(&*symbol.name)
@@ -199,7 +211,7 @@ Error::DoesNotLink(format!(
 
     /// lld knows neither `SHN_AMDGPU_LDS` nor `R_AMDGPU_ABS32_LO`. It does know an absolute symbol
     /// and `R_AMDGPU_ABS32`, which come to the same for an address below 4 GB.
-    fn with_lds_addresses(&self, object: usize, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
+    fn copy_for_lld(&self, object: usize, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
         let elf = &self.objects[object].elf;
         let mut copy = elf.bytes.to_vec();
         for section in &elf.sections {
@@ -210,7 +222,9 @@ Error::DoesNotLink(format!(
             if section.header.sh_type(LE) == elf::SHT_SYMTAB {
                 let table = slice_from_all_bytes_mut::<Sym64<LE>>(data).unwrap_or_default();
                 for (raw, symbol) in table.iter_mut().zip(&elf.symbols) {
-                    if symbol.place == SymbolHome::Lds {
+                    if self.is_withheld(symbol) {
+                        raw.st_shndx.set(LE, elf::SHN_UNDEF);
+                    } else if symbol.place == SymbolHome::Lds {
                         raw.st_shndx.set(LE, elf::SHN_ABS);
                         // lld keeps one symbol of a name, so then the relocations carry the address.
                         let value = if symbol.is_unhashed_lds() {

@@ -2,6 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::elf::Binding;
+use crate::elf::descriptor::SYMBOL_SUFFIX;
+use crate::image::Placement;
 use crate::program::{LdsTrap, Program, Unit, UnitId};
 
 const TRAP_WARNING: &str = "local memory global used by non-kernel function";
@@ -16,6 +19,33 @@ pub(crate) fn unit_name(file: &str) -> Option<String> {
         "o" => "link-time compiled code".to_owned(),
         _ => format!("link-time compiled code of {input}"),
     })
+}
+
+/// The symbols of the descriptors that lld took from an object, for code that it compiled. Bitcode has a symbol for
+/// a kernel and none for its descriptor. So where its copy of a template wins, an object's descriptor still does.
+pub(crate) fn stale_descriptors(placement: &Placement) -> FxHashSet<String> {
+    let mut compiled = Vec::from_iter(placement.unread.iter().flat_map(|input| &input.code));
+    compiled.sort_by_key(|range| range.start);
+    let is_compiled = |address: &u64| {
+        let after = compiled.partition_point(|range| range.start <= *address);
+        compiled[..after]
+            .last()
+            .is_some_and(|range| range.contains(address))
+    };
+    let mut stale = FxHashSet::default();
+    for placed in &placement.objects {
+        for symbol in &placed.object.elf.symbols {
+            if let Some(kernel) = symbol.name.strip_suffix(SYMBOL_SUFFIX)
+                && symbol.binding == Binding::Weak
+                && let Some(own) = placed.own_address(symbol)
+                && placement.globals.get(&*symbol.name) == Some(&own)
+                && placement.globals.get(kernel).is_some_and(is_compiled)
+            {
+                stale.insert(symbol.name.to_string());
+            }
+        }
+    }
+    stale
 }
 
 /// The compiler only warns when it makes a trap of an LDS access, as `... in function NAME TYPE: ...`.

@@ -30,7 +30,8 @@ pub(crate) struct Settings {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ScratchEvidence {
     pub has_scratch_instruction: bool,
-    pub has_flat_access: bool,
+    /// Whether it reads `src_private_base`, which turns an address on the stack into a flat pointer.
+    pub makes_flat_pointer: bool,
     pub has_buffer_access: bool,
     /// Whether such an access is through the descriptor that it was given in `s[0:3]`.
     pub uses_scratch_buffer: bool,
@@ -53,7 +54,10 @@ impl ScratchEvidence {
             Modes::FLAT_SCRATCH
         } else if self.uses_scratch_buffer || self.uses_stack && self.scales_stack_pointer {
             Modes::BUFFER_SCRATCH
-        } else if self.uses_stack && has_no_shift && self.has_flat_access && !self.has_buffer_access
+        } else if self.uses_stack
+            && has_no_shift
+            && self.makes_flat_pointer
+            && !self.has_buffer_access
         {
             Modes::FLAT_SCRATCH
         } else {

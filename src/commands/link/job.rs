@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
@@ -68,10 +68,18 @@ impl Job<'_> {
     /// The description of the code object and, unless that has errors, its bytes.
     pub fn run(&self) -> Result<(CodeObject, LinkOutput)> {
         let files = self.open_for_writing()?;
-        let inputs = self.read_inputs(&files)?;
-        inputs.target()?;
-        inputs.write_copies(|_, _| 0)?;
-        let first = self.run_lld(&inputs, Run::First)?;
+        let link = |withheld| {
+            let inputs = self.read_inputs(&files, withheld)?;
+            inputs.target()?;
+            inputs.write_copies(|_, _| 0)?;
+            let first = self.run_lld(&inputs, Run::First)?;
+            Ok::<_, Error>((inputs, first))
+        };
+        let (mut inputs, mut first) = link(FxHashSet::default())?;
+        let stale = self.stale_descriptors(&inputs, &first)?;
+        if !stale.is_empty() {
+            (inputs, first) = link(stale)?;
+        }
         let (mut described, made) = self.correct(&inputs, &first)?;
         if !first.warnings.is_empty() {
             described
@@ -97,14 +105,26 @@ impl Job<'_> {
         Ok(files)
     }
 
+    fn stale_descriptors(&self, inputs: &Inputs, first: &Linked) -> Result<FxHashSet<String>> {
+        if inputs.bitcode.is_empty() || inputs.objects.is_empty() {
+            return Ok(FxHashSet::default());
+        }
+        let (map_text, folds) = (self.read_map()?, String::from_utf8_lossy(&first.stdout));
+        let output = self.parse_output(inputs, &first.bytes)?;
+        let (placement, _) = place(inputs, LinkMap::parse(&map_text, &folds), &output)
+            .map_err(|error| Error::in_objects(error, self.output.display()))?;
+        Ok(lto::stale_descriptors(&placement))
+    }
+
+    fn read_map(&self) -> Result<String> {
+        let path = self.scratch.path().join(by_products::MAP);
+        let bytes = std::fs::read(&path).map_err(Error::at(&path))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     /// Analyses what the first run made, and corrects that or the second run's.
     fn correct(&self, inputs: &Inputs, first: &Linked) -> Result<(CodeObject, LinkOutput)> {
-        let map_path = self.scratch.path().join(by_products::MAP);
-        let map_text = std::fs::read(&map_path).map_err(Error::at(&map_path))?;
-        let (map_text, folds) = (
-            String::from_utf8_lossy(&map_text),
-            String::from_utf8_lossy(&first.stdout),
-        );
+        let (map_text, folds) = (self.read_map()?, String::from_utf8_lossy(&first.stdout));
         let output = self.parse_output(inputs, &first.bytes)?;
         let (placement, units) = place(inputs, LinkMap::parse(&map_text, &folds), &output)
             .map_err(|error| Error::in_objects(error, self.output.display()))?;
@@ -242,8 +262,13 @@ impl Job<'_> {
             .collect()
     }
 
-    pub fn read_inputs<'f>(&self, files: &'f [Rc<ObjectFile>]) -> Result<Inputs<'f>> {
-        let mut inputs = Inputs::read(files, self.scratch.path())?;
+    /// lld is not shown the objects' definitions of the `withheld` symbols.
+    pub fn read_inputs<'f>(
+        &self,
+        files: &'f [Rc<ObjectFile>],
+        withheld: FxHashSet<String>,
+    ) -> Result<Inputs<'f>> {
+        let mut inputs = Inputs::read(files, self.scratch.path(), withheld)?;
         let mut lazy = FxHashMap::default();
         for file in files {
             if let Some(&decided) = self.command_line.lazy.get(&file.label) {

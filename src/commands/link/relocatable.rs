@@ -3,9 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::job::Job;
+use crate::bitcode::Bitcode;
 use crate::container;
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::elf::{Binding, SymbolHome, info};
@@ -19,11 +20,12 @@ use crate::program::Program;
 /// Refuses a merge that would lose or falsify a fact.
 pub(super) fn vet(job: &Job) -> Result<()> {
     let files = job.open_inputs()?;
-    let inputs = job.read_inputs(&files)?;
+    let inputs = job.read_inputs(&files, Default::default())?;
     let mut loss = named_by_script(job)
         .or_else(|| inputs.objects.iter().find_map(damaged_by_lld))
         .or_else(|| mixed_modes(&inputs))
-        .or_else(|| rival_definitions(&inputs.objects));
+        .or_else(|| rival_definitions(&inputs.objects))
+        .or_else(|| kernel_in_bitcode_too(&inputs));
     if let (None, Some(target)) = (&loss, inputs.target()?) {
         loss = job.inspect(&inputs, target, |loaded| {
             baked_lds(&loaded.analysis.program, !inputs.bitcode.is_empty())
@@ -58,6 +60,31 @@ fn named_by_script(job: &Job) -> Option<String> {
         "kdlink does not read the objects that {} names",
         script.display()
     ))
+}
+
+/// lld may keep the code of the one and the descriptor of the other.
+fn kernel_in_bitcode_too(inputs: &Inputs) -> Option<String> {
+    let modules = Vec::from_iter(
+        inputs
+            .bitcode
+            .iter()
+            .filter_map(|(_, bytes)| Bitcode::read(bytes)),
+    );
+    let defined = FxHashSet::from_iter(modules.iter().flat_map(Bitcode::defined_functions));
+    inputs.objects.iter().find_map(|object| {
+        let weak = object
+            .elf
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.binding == Binding::Weak);
+        let mut kernels = weak.filter_map(|symbol| symbol.name.strip_suffix(SYMBOL_SUFFIX));
+        let kernel = kernels.find(|kernel| defined.contains(kernel))?;
+        Some(format!(
+            "both {} and the bitcode define the kernel `{}`",
+            object.name,
+            readable(kernel)
+        ))
+    })
 }
 
 fn has_info(object: &Object) -> bool {
