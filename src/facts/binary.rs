@@ -41,6 +41,7 @@ pub(crate) fn read_objects<'a>(
     if !variables.list.is_empty() {
         merger.add_variable_references(placement, &variables);
     }
+    merger.add_wrapped_calls(placement);
     merger.program.variables = variables.list;
     Ok(merger.finish()?)
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::binary::{Merger, distinct};
 use crate::elf::{ElfError, note};
+use crate::image::Placement;
 use crate::program::{
     CompilationId, Definition, ExpectedLaunch, Function, Kernel, LdsTrap, modes_of,
 };
@@ -127,6 +128,34 @@ impl Merger<'_, '_> {
             distinct(&mut added);
             self.program.functions[index].added_calls = added;
             self.program.functions[index].calls = calls;
+        }
+    }
+
+    /// `--wrap` may lead a call back into its caller's own object, whose compiler saw only an undefined symbol.
+    pub(super) fn add_wrapped_calls(&mut self, placement: &Placement) {
+        let mut wrapped = FxHashSet::default();
+        for placed in &placement.objects {
+            let symbols = || placed.object.elf.symbols.iter();
+            let real = symbols().filter_map(|symbol| symbol.name.strip_prefix("__real_"));
+            let real = FxHashSet::from_iter(real);
+            let targets = symbols().filter(|symbol| {
+                symbol.name.starts_with("__wrap_") || real.contains(&*symbol.name)
+            });
+            wrapped
+                .extend(targets.filter_map(|symbol| self.function_at(placed.own_address(symbol)?)));
+        }
+        for function in self
+            .program
+            .functions
+            .iter_mut()
+            .filter(|_| !wrapped.is_empty())
+        {
+            let calls = function
+                .calls
+                .iter()
+                .filter(|callee| wrapped.contains(callee));
+            function.added_calls.extend(calls);
+            distinct(&mut function.added_calls);
         }
     }
 

@@ -177,6 +177,10 @@ impl HostInput {
                             },
                         ));
                     }
+                    None if id.starts_with("hip-amdgcn-") => {
+                        let cause = "its device code names no GPU\nhelp: compile it with the clang-offload-bundler of its own compiler";
+                        return Err(Error::file(&site, cause));
+                    }
                     None => self.has_other_code = true,
                 }
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compile::Later;
 use super::device::DeviceLink;
@@ -30,6 +30,10 @@ struct Linker<'l> {
     /// or the device code.
     host_halves: FxHashMap<OsString, PathBuf>,
     device_halves: FxHashMap<OsString, Vec<DeviceModule>>,
+    /// The files that the plan has taken device code from.
+    unbundled: FxHashSet<PathBuf>,
+    /// A library of the host's link that is not among those.
+    bypassed: Option<PathBuf>,
     /// The links that have been met and not yet run, so that they can run together.
     waiting: Vec<DeviceLink>,
     /// The file that holds the linked code objects, once there is one.
@@ -53,6 +57,8 @@ pub(super) fn run(
         last: last.unwrap_or_default(),
         host_halves: FxHashMap::default(),
         device_halves: FxHashMap::default(),
+        unbundled: FxHashSet::default(),
+        bypassed: None,
         waiting: Vec::new(),
         fat_binary: None,
         built: Built::default(),
@@ -90,7 +96,10 @@ impl Linker<'_> {
 
     fn run(&mut self, step: &Step) -> Result<(), Stop> {
         self.link_waiting()?;
-        run::plainly(step, self.launch.scratch)
+        match (run::plainly(step, self.launch.scratch), &self.bypassed) {
+            (Err(Stop::StepFailed(_)), Some(library)) => Err(bypassed(library).into()),
+            (result, _) => result,
+        }
     }
 
     fn with_host_halves(&self, mut step: Step) -> Step {
@@ -110,6 +119,7 @@ help: give kdlink the compiler itself, or name static libraries with -l";
             return Err(Error::file(path.display(), cause).into());
         }
         let input = self.inputs.get(&path)?;
+        self.unbundled.extend(path.canonicalize());
         // Under `-flto` the host's half is bitcode in a bundle, which no linker takes as it is.
         let mut needs_bundler = container::identify(&file::map(&path)?) == Some(Kind::Bundle);
         let is_own_host_half = !needs_bundler;
@@ -283,9 +293,22 @@ help: give kdlink the compiler itself, or name static libraries with -l";
             .inputs
             .of_link(&self.with_host_halves(self.last.clone()))?;
         refuse_other_driver(&inputs, HostInput::has_code_of_new_driver)?;
-        let ids = inputs.iter().flat_map(|input| &input.fat_binary_ids);
+        let (left_out, linked): (Vec<_>, Vec<_>) = inputs.iter().partition(|input| {
+            let is_unbundled = |path| self.unbundled.contains(&path);
+            !input.modules.is_empty() && !input.path.canonicalize().is_ok_and(is_unbundled)
+        });
+        // Without its names for the fat binary, a library fails the host's link just if a member with device code is needed.
+        let has_own_names = |input: &HostInput| {
+            input.is_archive && !input.fat_binary_ids.iter().any(String::is_empty)
+        };
+        if let Some(input) = left_out.iter().find(|input| !has_own_names(input)) {
+            return Err(bypassed(&input.path).into());
+        }
+        let ids = linked.iter().flat_map(|input| &input.fat_binary_ids);
         file::replace(source, [&fat_binary::assembly(fat_binary, ids)[..]], None)?;
-        self.run(step)
+        self.run(step)?;
+        self.bypassed = left_out.first().map(|input| input.path.clone());
+        Ok(())
     }
 
     fn wrapper(&mut self, step: &Step, line: &WrapperLine) -> Result<(), Stop> {
@@ -382,6 +405,15 @@ help: give kdlink the compiler itself, or name static libraries with -l";
             }
         }
     }
+}
+
+/// The old driver does not look into what it is told to pass on to the host's linker.
+fn bypassed(input: &Path) -> Error {
+    Error::DoesNotLink(format!(
+        "{} goes only to the host's linker, so its device code is left out\n\
+         help: name it by itself or with -l, and not within -Wl, or -Xlinker",
+        input.display()
+    ))
 }
 
 /// The target id in a bundle's entry id, if that is of HIP code for an AMD GPU.

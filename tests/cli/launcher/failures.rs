@@ -110,6 +110,16 @@ fn device_code_that_would_be_lost_is_an_error() {
             .says("lacks the device code that kdlink linked");
 
         quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+        sandbox.tool("ar rcs libold.a near.o")?;
+        quiet(link(sandbox, OLD_DRIVER, "far.o -Wl,libold.a"));
+        for inputs in [
+            "-Wl,--whole-archive,libold.a,--no-whole-archive",
+            "-Wl,near.o",
+        ] {
+            link(sandbox, OLD_DRIVER, &format!("far.o {inputs}"))
+                .exits(1)
+                .says("goes only to the host's linker");
+        }
         link(sandbox, NEW_DRIVER, "near.o far.o")
             .exits(1)
             .says("the other offload driver");
