@@ -177,10 +177,7 @@ impl Job<'_> {
     }
 
     fn parse_output<'b>(&self, inputs: &Inputs, bytes: &'b [u8]) -> Result<Elf<'b>> {
-        if inputs.bitcode.is_empty()
-            && inputs.objects.iter().all(|object| object.lazy)
-            && Elf::identify(bytes).is_err()
-        {
+        if inputs.objects.iter().all(|object| object.lazy) && Elf::identify(bytes).is_err() {
             let message = "nothing was linked, since no object refers to a member of these archives\n\
                            help: add `-- -u SYMBOL`, or give lld --whole-archive through `kdlink ld`";
             return Err(Error::DoesNotLink(message.to_owned()));
