@@ -51,48 +51,42 @@ impl LdsOrigin {
         }
     }
 
-    fn of_components(
-        Case {
-            program, solution, ..
-        }: Case,
-    ) -> Vec<Self> {
-        let (graph, components) = (&solution.graph, &solution.components);
+    fn of_components(case: Case) -> Vec<Self> {
+        let (solution, components) = (case.solution, &case.solution.components);
         let mut origins = Vec::new();
         for component in components.callees_first() {
             let mut origin = Self::Nowhere;
             for &from in components.members(component) {
-                let calls = graph
-                    .function(from)
-                    .map_or(&[][..], |caller| &program[caller].calls);
-                for to in graph
-                    .edges
-                    .neighbors(from)
-                    .filter(|&to| solution.usage(to).open.baked_lds)
-                {
-                    let below = origins.get(components.of(to).index());
-                    let step = graph.function(to).map(|id| match &program[id] {
-                        callee
-                            if is_seen_by(
-                                callee.unit,
-                                callee,
-                                calls.binary_search(&id).is_ok(),
-                            ) =>
-                        {
-                            Self::One(callee.unit)
-                        }
-                        _ => Self::Other,
-                    });
-                    origin = below
-                        .copied()
-                        .into_iter()
-                        .chain(step)
-                        .fold(origin, Self::join);
+                let callees = solution.graph.edges.neighbors(from);
+                for to in callees.filter(|&to| solution.usage(to).open.baked_lds) {
+                    // A member of the same component has no entry yet, and is visited here.
+                    let below = origins.get(components.of(to).index()).copied();
+                    origin = origin
+                        .join(Self::of_call(case, from, to))
+                        .join(below.unwrap_or(Self::Nowhere));
                 }
             }
             origins.push(origin);
         }
         origins
     }
+
+    fn of_call(case: Case, from: Node, to: Node) -> Self {
+        let Some(id) = case.solution.graph.function(to) else {
+            return Self::Nowhere;
+        };
+        let callee = &case.program[id];
+        if is_seen_by(callee.unit, callee, is_direct(case, from, id)) {
+            Self::One(callee.unit)
+        } else {
+            Self::Other
+        }
+    }
+}
+
+fn is_direct(case: Case, from: Node, callee: FunctionId) -> bool {
+    let caller = case.solution.graph.function(from);
+    caller.is_some_and(|caller| case.program[caller].calls.binary_search(&callee).is_ok())
 }
 
 fn is_seen_by(home: Option<UnitId>, callee: &Function, is_direct: bool) -> bool {
@@ -126,13 +120,10 @@ fn likely_reach(case: Case) -> Reach<Node> {
 fn reach(case: Case, follows: impl Fn(&Function, bool) -> bool) -> Reach<Node> {
     let (program, graph, follows) = (case.program, &case.solution.graph, &follows);
     Reach::new([case.kernel.function.into()], |from| {
-        let calls = graph
-            .function(from)
-            .map_or(&[][..], |caller| &program[caller].calls);
         graph.edges.neighbors(from).filter(move |&to| {
             graph
                 .function(to)
-                .is_none_or(|id| follows(&program[id], calls.binary_search(&id).is_ok()))
+                .is_none_or(|id| follows(&program[id], is_direct(case, from, id)))
         })
     })
 }

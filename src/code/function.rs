@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 use super::frame::{Addressing, Frame, FrameContext, has_scratch_buffer};
 use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
-
 use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk, Detail};
 use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, wave};

@@ -61,6 +61,7 @@ impl ControlFlow {
         // Each block's first instruction, the addresses that follow it, and whether it ends open.
         let mut outlines: Vec<(usize, Vec<u64>, bool)> = Vec::new();
         let mut ended = true;
+        // The walk is in full detail, so these are all its instructions.
         for step in walk.notable() {
             let jump = trace.jumps.get(&step.address);
             let (role, callees) = match (step.instruction.flow(), jump) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::registers::{FIRST_SAVED_SGPR, sgprs_written, sgprs_written_by_compiled};
+use super::registers::{sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
 use crate::image::{Image, KernelSite};
 use crate::isa::{Decoder, Flow, Isa, Op, Scan, Slot, Value};
@@ -224,11 +224,11 @@ impl<'i> CodeLayout<'i> {
         }
     }
 
-    /// Which of the caller-saved SGPRs a call to `callee` may change, one bit each.
+    /// Which of `s0` to `s31` a call to `callee` may write, one bit each.
     /// `None` if no function is known to start there.
     pub fn clobbers(&self, wave: Wave, callee: u64) -> Option<u32> {
-        let decoder = self.decoder(wave);
         let written = self.starts.get(&callee)?.clobbers.get_or_init(|| {
+            let decoder = self.decoder(wave);
             match self
                 .extent_at(callee)
                 .filter(|extent| extent.declared_end.is_some())
@@ -243,6 +243,6 @@ impl<'i> CodeLayout<'i> {
                 ),
             }
         });
-        Some(written & ((1 << FIRST_SAVED_SGPR) - 1))
+        Some(*written)
     }
 }

@@ -43,8 +43,7 @@ impl<'i> Survey<'i> {
     }
 
     pub(super) fn in_detail(image: &'i Image<'i>, detail: Detail) -> Option<Self> {
-        let mut survey = Self::unread(image)?;
-        survey.reader.detail = detail;
+        let mut survey = Self::unread(image, detail)?;
         survey.read_all();
         survey.inherit_waves();
         survey.settle_calls();
@@ -54,7 +53,7 @@ impl<'i> Survey<'i> {
     /// [`Self::control_flow`] without reading the rest of the image, for a kernel that has a size
     /// and never leaves it. `None` for any other function.
     pub fn of_lone_kernel(image: &'i Image<'i>, address: u64) -> Option<ControlFlow> {
-        let reader = Self::unread(image)?.reader;
+        let reader = Self::unread(image, Detail::Every)?.reader;
         let extent = reader.layout.extent_at(address).filter(|e| e.is_whole())?;
         let wave = extent.kernel?.launch.wave;
         let plan = ReadingPlan {
@@ -70,7 +69,7 @@ impl<'i> Survey<'i> {
         (stays && body.walk.exits.is_empty() && !body.trace.provisional).then_some(flow)
     }
 
-    fn unread(image: &'i Image<'i>) -> Option<Self> {
+    fn unread(image: &'i Image<'i>, detail: Detail) -> Option<Self> {
         let mut layout = CodeLayout::new(image, image.target.processor.isa()?);
         let mut stored: Vec<_> = image.pointers.iter().map(|pointer| pointer.to).collect();
         stored.retain(|&address| layout.is_instruction(address));
@@ -95,7 +94,7 @@ impl<'i> Survey<'i> {
                 layout,
                 stored,
                 addressing,
-                detail: Detail::Every,
+                detail,
             },
             readings: BTreeMap::new(),
             relative_pointers: Vec::new(),

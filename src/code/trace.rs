@@ -88,7 +88,6 @@ pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
     let mut tracer = Tracer {
         machine,
         trace: Trace::default(),
-
         states: FxHashMap::default(),
         stored_weight: 0,
         queue: BTreeSet::new(),

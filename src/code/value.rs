@@ -11,6 +11,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::registers::RETURN_ADDRESS;
 
 const MAX_ATOMS: usize = 8;
+/// Room for the sets of most functions.
+const USUAL_SETS: usize = 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Atom {
@@ -136,9 +138,9 @@ impl Words {
     pub fn new(territory: Range<u64>) -> Self {
         let mut words = Self {
             territory,
-            sets: Vec::with_capacity(28),
+            sets: Vec::with_capacity(USUAL_SETS),
             ids: FxHashMap::default(),
-            singles: FxHashMap::with_capacity_and_hasher(28, FxBuildHasher),
+            singles: FxHashMap::with_capacity_and_hasher(USUAL_SETS, FxBuildHasher),
             scratch: Vec::new(),
             many: Vec::new(),
         };

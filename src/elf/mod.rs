@@ -241,6 +241,11 @@ impl Symbol<'_> {
         self.place == SymbolHome::Lds && self.name == "__amdgpu_lds.__internal"
     }
 
+    /// Whether the same name in another object would be another LDS variable.
+    pub fn is_own_lds(&self) -> bool {
+        self.binding == Binding::Local || self.is_unhashed_lds()
+    }
+
     pub fn is_exported(&self) -> bool {
         self.binding != Binding::Local && !self.is_hidden
     }

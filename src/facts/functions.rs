@@ -144,12 +144,10 @@ impl Merger<'_, '_> {
             wrapped
                 .extend(targets.filter_map(|symbol| self.function_at(placed.own_address(symbol)?)));
         }
-        for function in self
-            .program
-            .functions
-            .iter_mut()
-            .filter(|_| !wrapped.is_empty())
-        {
+        if wrapped.is_empty() {
+            return;
+        }
+        for function in &mut self.program.functions {
             let calls = function
                 .calls
                 .iter()

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::{Merger, distinct};
 use crate::code::BarrierUse;
-use crate::elf::{Binding, Symbol, SymbolHome};
+use crate::elf::{Symbol, SymbolHome};
 use crate::image::{Placed, Placement};
 use crate::names::readable;
 use crate::program::{BARRIER_SIZE, Topic, UnitId, Variable, VariableId, VariableKind};
@@ -24,8 +24,7 @@ impl<'a> VariableKey<'a> {
     fn of(symbol: &'a Symbol, unit: UnitId) -> Self {
         Self {
             name: &symbol.name,
-            local_to: (symbol.binding == Binding::Local || symbol.is_unhashed_lds())
-                .then_some(unit),
+            local_to: symbol.is_own_lds().then_some(unit),
         }
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Recipe {
     probes: [Probe; ORIGINS.len()],
     /// `None` for the recipe that ends a key's chain. It matches anything, and is unusual.
     pub(super) row: Option<&'static Row>,
-    /// For the key's next row, which is this one.
+    /// The index of the key's next row, and the recipe for that.
     pub(super) next: (usize, OnceLock<&'static Recipe>),
     shapes: OnceLock<Shapes>,
 }
@@ -115,10 +115,12 @@ impl Recipe {
             .map(|probed| probed.filter(|(field, _)| may_write_sgprs(field)));
         let has_later_result = results[1..].iter().any(Option::is_some);
         let mut uses = row.uses
-            | Uses::IRREGULAR.when(has_later_result)
             | Uses::UNUSUAL.when(fields.is_unusual)
             | Uses::IRREGULAR.when(
-                needs_second_four || row.form.length != usual_length || row.form.mask >> 64 != 0,
+                needs_second_four
+                    || has_later_result
+                    || row.form.length != usual_length
+                    || row.form.mask >> 64 != 0,
             );
         for &(field, count) in &fields.fixed {
             uses |= lookups.effect(field, 0, count).uses();

@@ -64,6 +64,8 @@ pub(crate) struct CommandLine {
     /// Whether `--icf` may fold sections, and whether the user asked to see which.
     pub folds: bool,
     pub prints_folds: bool,
+    /// Whether there is any `--icf`, even one that turns folding off.
+    pub chooses_folding: bool,
     pub has_partitions: bool,
     /// The scripts that `-T` and its like name.
     pub scripts: Vec<PathBuf>,
@@ -110,7 +112,7 @@ impl CommandLine {
                 ("start-lib", _) => in_lib = true,
                 ("end-lib", _) => in_lib = false,
                 ("b" | "format", format) => raw_data = format == "binary",
-                ("icf", level) => self.folds = level != "none",
+                ("icf", level) => (self.folds, self.chooses_folding) = (level != "none", true),
                 ("lto-partitions", count) => self.has_partitions = count != "1",
                 ("print-icf-sections", _) => self.prints_folds = true,
                 ("no-print-icf-sections", _) => pass = Argument::FinalOnly,

@@ -9,13 +9,14 @@ use std::rc::Rc;
 
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, Sym64};
-use object::pod::{slice_from_all_bytes, slice_from_all_bytes_mut};
+use object::pod::slice_from_all_bytes_mut;
 use object::read::elf::SectionHeader;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use crate::bitcode::Bitcode;
 use crate::container::{self, Kind};
 use crate::elf::relocation;
-use crate::elf::{Binding, Symbol, SymbolHome};
+use crate::elf::{Binding, Elf, Symbol, SymbolHome};
 use crate::error::{Error, Result};
 use crate::image::Object;
 use crate::input::ObjectFile;
@@ -141,6 +142,13 @@ impl<'a> Inputs<'a> {
         Ok(inputs)
     }
 
+    /// Each module of bitcode, with its label. Damaged ones are left out, being lld's to report.
+    pub fn read_bitcode(&self) -> impl Iterator<Item = (&String, Bitcode)> {
+        self.bitcode
+            .iter()
+            .filter_map(|(label, bytes)| Some((label, Bitcode::read(bytes)?)))
+    }
+
     /// The target of the objects that are certain to be linked, if there are any.
     pub fn target(&self) -> Result<Option<Target>> {
         let mut agreed: Option<(Target, &str)> = None;
@@ -214,6 +222,7 @@ Error::DoesNotLink(format!(
     fn copy_for_lld(&self, object: usize, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
         let elf = &self.objects[object].elf;
         let mut copy = elf.bytes.to_vec();
+        let mut sites = Vec::new();
         for section in &elf.sections {
             let data = copy
                 .get_mut(section.offset..)
@@ -251,11 +260,9 @@ Error::DoesNotLink(format!(
                         raw.r_addend
                             .set(LE, raw.r_addend.get(LE).wrapping_add_unsigned(address(own)));
                     }
+                    let symbol = elf.symbols.get(index as usize);
                     if raw.r_type(LE, false).0 == relocation::Kind::ABS32_LO.0
-                        && elf
-                            .symbols
-                            .get(index as usize)
-                            .is_some_and(|symbol| self.is_lds(symbol))
+                        && let Some(symbol) = symbol.filter(|symbol| self.is_lds(symbol))
                     {
                         raw.set_r_info(
                             LE,
@@ -263,44 +270,36 @@ Error::DoesNotLink(format!(
                             index,
                             elf::RelocationType(relocation::Kind::ABS32.0),
                         );
+                        sites.push((section.header.sh_info(LE), raw.r_offset.get(LE), symbol));
                     }
                 }
             }
         }
-        self.keep_users_apart(object, &mut copy);
-        copy
-    }
-
-    /// `--icf` folds code whose relocations lead to equal addresses, and LDS addresses differ between lld's
-    /// two runs. So the bytes that such a relocation will overwrite are made to say which variable it is.
-    fn keep_users_apart(&self, object: usize, copy: &mut [u8]) {
-        let elf = &self.objects[object].elf;
-        let tables = elf
-            .sections
-            .iter()
-            .filter(|section| section.header.sh_type(LE) == elf::SHT_RELA);
-        for table in tables {
-            let Some(section) = elf.sections.get(table.header.sh_info(LE) as usize) else {
-                continue;
-            };
-            for raw in slice_from_all_bytes::<Rela64<LE>>(table.data).unwrap_or_default() {
-                let symbol = elf.symbols.get(raw.r_sym(LE, false) as usize);
-                let offset = usize::try_from(raw.r_offset.get(LE)).unwrap_or(usize::MAX);
-                if let Some(symbol) = symbol.filter(|symbol| self.is_lds(symbol))
-                    && raw.r_type(LE, false).0 == relocation::Kind::ABS32_LO.0
-                    && offset.saturating_add(4) <= section.data.len()
-                    && let Some(site) = copy
-                        .get_mut(section.offset + offset..)
-                        .and_then(<[u8]>::first_chunk_mut)
-                {
-                    let is_own = symbol.binding == Binding::Local || symbol.is_unhashed_lds();
-                    let identity =
-                        FxBuildHasher.hash_one((&*symbol.name, is_own.then_some(object)));
-                    *site = (identity as u32).to_le_bytes();
-                }
+        // `--icf` folds code whose relocations lead to equal addresses, and LDS addresses differ between lld's
+        // two runs. So the bytes that such a relocation will overwrite are made to say which variable it is.
+        for (section, offset, symbol) in sites {
+            if let Some(site) = word_at(elf, &mut copy, section, offset) {
+                let identity = (&*symbol.name, symbol.is_own_lds().then_some(object));
+                *site = (FxBuildHasher.hash_one(identity) as u32).to_le_bytes();
             }
         }
+        copy
     }
+}
+
+/// Four bytes of one of `elf`'s sections, in a `copy` of it.
+fn word_at<'c>(
+    elf: &Elf,
+    copy: &'c mut [u8],
+    section: u32,
+    offset: u64,
+) -> Option<&'c mut [u8; 4]> {
+    let section = elf.sections.get(section as usize)?;
+    let data = copy
+        .get_mut(section.offset..)?
+        .get_mut(..section.data.len())?;
+    data.get_mut(usize::try_from(offset).ok()?..)?
+        .first_chunk_mut()
 }
 
 fn member_name(position: usize) -> String {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
-use crate::bitcode::{Bitcode, sized_elsewhere};
+use crate::bitcode::sized_elsewhere;
 use crate::elf::SymbolHome;
 use crate::names::readable;
 
@@ -15,12 +15,7 @@ const LOCAL_PREFIX: &str = "_ZZ";
 
 /// A message for each such variable.
 pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
-    // Damaged bitcode is lld's to report.
-    let modules = inputs
-        .bitcode
-        .iter()
-        .filter_map(|(label, bytes)| Some((label, Bitcode::read(bytes)?)));
-    let (labels, modules): (Vec<_>, Vec<_>) = modules.unzip();
+    let (labels, modules): (Vec<_>, Vec<_>) = inputs.read_bitcode().unzip();
     if modules.is_empty() {
         return Vec::new();
     }

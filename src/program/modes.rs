@@ -5,11 +5,10 @@
 
 use std::ops::{BitAnd, BitOr};
 
-use crate::isa::Uses;
-
 use rustc_hash::FxHashMap;
 
 use super::{CompilationId, Program};
+use crate::isa::Uses;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Modes(u16);

@@ -180,12 +180,7 @@ impl<'a> Attempts<'a> {
         if let Some(cache) = &cache {
             command_line.extend(&cache.lld_options(thin.len()));
         }
-        let mut given = before.iter().chain(&after);
-        if !given.any(|word| {
-            word.to_string_lossy()
-                .trim_start_matches('-')
-                .starts_with("icf")
-        }) {
+        if !command_line.chooses_folding {
             command_line.extend(folding);
         }
         let result = Job {

@@ -54,6 +54,9 @@ struct Linked {
     bytes: Vec<u8>,
     warnings: String,
     stdout: Vec<u8>,
+    /// The link map, and what lld printed of its folding. Empty for the second run.
+    map: String,
+    folds: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,25 +112,26 @@ impl Job<'_> {
         if inputs.bitcode.is_empty() || inputs.objects.is_empty() {
             return Ok(FxHashSet::default());
         }
-        let (map_text, folds) = (self.read_map()?, String::from_utf8_lossy(&first.stdout));
         let output = self.parse_output(inputs, &first.bytes)?;
-        let (placement, _) = place(inputs, LinkMap::parse(&map_text, &folds), &output)
-            .map_err(|error| Error::in_objects(error, self.output.display()))?;
-        Ok(lto::stale_descriptors(&placement))
+        Ok(lto::stale_descriptors(
+            &self.place(inputs, first, &output)?.0,
+        ))
     }
 
-    fn read_map(&self) -> Result<String> {
-        let path = self.scratch.path().join(by_products::MAP);
-        let bytes = std::fs::read(&path).map_err(Error::at(&path))?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    fn place<'a>(
+        &self,
+        inputs: &'a Inputs<'a>,
+        first: &'a Linked,
+        output: &'a Elf<'a>,
+    ) -> Result<(Placement<'a>, Vec<Option<UnitId>>)> {
+        place(inputs, LinkMap::parse(&first.map, &first.folds), output)
+            .map_err(|error| Error::in_objects(error, self.output.display()))
     }
 
     /// Analyses what the first run made, and corrects that or the second run's.
     fn correct(&self, inputs: &Inputs, first: &Linked) -> Result<(CodeObject, LinkOutput)> {
-        let (map_text, folds) = (self.read_map()?, String::from_utf8_lossy(&first.stdout));
         let output = self.parse_output(inputs, &first.bytes)?;
-        let (placement, units) = place(inputs, LinkMap::parse(&map_text, &folds), &output)
-            .map_err(|error| Error::in_objects(error, self.output.display()))?;
+        let (placement, units) = self.place(inputs, first, &output)?;
         self.protect(placement.unread.iter().map(|input| Path::new(&input.name)))?;
 
         let amend = &|program: &mut Program| {
@@ -348,7 +352,16 @@ impl Job<'_> {
         }
         let bytes = std::fs::read(&output)
             .map_err(|cause| Error::Linker(format!("the linker wrote no output: {cause}")))?;
+        let (mut map, mut folds) = Default::default();
+        if run == Run::First {
+            let path = scratch.join(by_products::MAP);
+            let text = std::fs::read(&path).map_err(Error::at(&path))?;
+            [map, folds] =
+                [&text, &result.stdout].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        }
         Ok(Linked {
+            map,
+            folds,
             bytes,
             warnings: message,
             stdout: result.stdout,

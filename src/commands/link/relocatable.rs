@@ -64,12 +64,7 @@ fn named_by_script(job: &Job) -> Option<String> {
 
 /// lld may keep the code of the one and the descriptor of the other.
 fn kernel_in_bitcode_too(inputs: &Inputs) -> Option<String> {
-    let modules = Vec::from_iter(
-        inputs
-            .bitcode
-            .iter()
-            .filter_map(|(_, bytes)| Bitcode::read(bytes)),
-    );
+    let modules = Vec::from_iter(inputs.read_bitcode().map(|(_, module)| module));
     let defined = FxHashSet::from_iter(modules.iter().flat_map(Bitcode::defined_functions));
     inputs.objects.iter().find_map(|object| {
         let weak = object
