@@ -69,9 +69,7 @@ impl Conduct {
         }
         conduct.depends_on = Modes::bearing_on_code(body.scan.uses);
         let raises_stack = trace
-            .seen
-            .stack
-            .values()
+            .stack_events()
             .any(|event| matches!(event, StackEvent::Set(_) | StackEvent::Grown));
         conduct.calls_unawares = trace.calls_by_convention && !raises_stack;
         conduct.lds_trap = lds::trap_for_variable(walk, conduct.traps);
@@ -112,7 +110,7 @@ fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
     let is_stack = |(register, _): (Register, _)| {
         register.file == File::Sgpr && [STACK_POINTER, FRAME_POINTER].contains(&register.first)
     };
-    let mut events = trace.seen.stack.values();
+    let mut events = trace.stack_events();
     let evidence = ScratchEvidence {
         has_scratch_instruction: scan.uses.any(Uses::SCRATCH),
         makes_flat_pointer: instructions().any(|instruction| {
@@ -124,7 +122,7 @@ fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
         uses_scratch_buffer: trace.seen.uses_scratch_buffer,
         uses_stack: trace.seen.reads_stack_pointer,
         has_alloca: events
-            .any(|&event| matches!(event, StackEvent::Grown | StackEvent::Overwritten)),
+            .any(|event| matches!(event, StackEvent::Grown | StackEvent::Overwritten)),
         shifts_by_wave_size: shifts.peek().is_some(),
         scales_stack_pointer: shifts
             .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack)),
@@ -165,11 +163,9 @@ fn indirect_sites(TracedBody { walk, trace, .. }: &TracedBody) -> IndirectSites 
 /// back while lanes are left.
 fn is_in_lane_loop(walk: &CodeWalk, call: usize) -> bool {
     let goes_on = |step: &WalkStep| step.instruction.flow() == Flow::Next;
-    let backwards = |step| walk.unfold(step).collect::<Vec<_>>().into_iter().rev();
-    let before = walk.steps[..call]
-        .iter()
-        .rev()
-        .flat_map(backwards)
+    let before = walk
+        .backwards_from(walk.steps[call].address)
+        .skip(1)
         .take(LONGEST_LANE_LOOP)
         .take_while(goes_on);
     let narrows = |step: &WalkStep| {

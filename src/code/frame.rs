@@ -112,10 +112,10 @@ impl Frame {
         let unit = StackUnit::of(context);
         let alloca_start = alloca_start(trace, context, unit);
         let reaches = || {
-            let events = trace.seen.stack.iter();
+            let events = trace.stack.iter();
             events
-                .filter(|&(_, &event)| !is_in_alloca(event, alloca_start, trace))
-                .map(|(&address, &event)| (address, reach(event, unit.wave)))
+                .filter(|&&(_, event)| !is_in_alloca(event, alloca_start, trace))
+                .map(|&(address, event)| (address, reach(event, unit.wave)))
         };
         let accessed = reaches().map(|(_, bytes)| bytes).max().unwrap_or(0);
         let traced = match context.kernel {
@@ -244,17 +244,13 @@ impl TracedFrame {
     }
 }
 
-fn events(trace: &Trace) -> impl Iterator<Item = StackEvent> {
-    trace.seen.stack.values().copied()
-}
-
 fn has_event(trace: &Trace, wanted: StackEvent) -> bool {
-    events(trace).any(|event| event == wanted)
+    trace.stack_events().any(|event| event == wanted)
 }
 
 /// The values to which the stack pointer is raised, in the order of the code.
 fn levels(trace: &Trace) -> impl Iterator<Item = u32> {
-    events(trace).filter_map(|event| match event {
+    trace.stack_events().filter_map(|event| match event {
         StackEvent::Set(level) => Some(level),
         _ => None,
     })

@@ -1,19 +1,20 @@
 //! Reads one function, by the cheapest means that is sure to be right.
 //!
 //! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
-//!    register nor touches scratch, is only scanned. That is nearly all shipped code.
+//!    register nor computes a stack address, is only scanned. That is nearly all shipped code.
 //! 2. Any other function is walked, so that only what can run is counted.
 //!    Plain instructions are summed up on the way, where the function is regular enough.
 //! 3. If it jumps through a register or touches the stack, values are traced over that walk.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use super::frame::{Addressing, Frame, FrameContext, has_scratch_buffer};
 use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
 use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk, Detail};
-use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, wave};
+use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, spills, wave};
 use crate::image::KernelSite;
 use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
 use crate::program::{Figure, Source};
@@ -35,7 +36,7 @@ pub(super) struct FunctionReader<'i> {
     /// How the kernels reach scratch, if they agree.
     pub addressing: Option<Addressing>,
     /// Whether there may be any function but kernels. If not, no address is worth following.
-    pub may_have_callees: bool,
+    pub may_have_callees: OnceLock<bool>,
     /// The least with which to walk. Tests hold one against the other.
     pub detail: Detail,
 }
@@ -161,28 +162,46 @@ impl<'i> FunctionReader<'i> {
             .all(|entry| entry - extent.start < scan.code_size as u64);
         // A kernel that does not fit will have its descriptor raised. That needs to know how far
         // its indexed accesses reach, which only a walk finds.
-        if !fits || !has_entries || scan.unknown_at.is_some() || self.needs_trace(extent, scan.uses)
-        {
+        if !fits || !has_entries || scan.unknown_at.is_some() || self.may_call(scan.uses) {
             return None;
         }
         let is_all_reachable = || {
             code.get(..scan.code_size)
                 .is_some_and(|code| skim::is_all_reachable(decoder, code))
         };
-        (scan.is_closed && (extent.is_whole() || is_all_reachable())).then(|| {
-            let mut reading = self.report(extent, plan, &scan, &Trace::default(), true);
-            reading.set_end(extent, extent.start + scan.code_size as u64);
-            reading.work = code.len() / SCANNED_BYTES_PER_WORK;
-            reading
-        })
+        if !scan.is_closed || !(extent.is_whole() || is_all_reachable()) {
+            return None;
+        }
+        let trace = if self.needs_trace(extent, scan.uses) {
+            // Only a walk gives the ceilings of counts that are lower bounds.
+            let is_exact = !scan.vgprs_are_lower_bound() && !scan.sgprs_are_lower_bound();
+            is_exact
+                .then(|| spills::at_constant_addresses(&self.layout, extent, kernel, &scan))??
+        } else {
+            Trace::default()
+        };
+        let mut reading = self.report(extent, plan, &scan, &trace, true);
+        reading.set_end(extent, extent.start + scan.code_size as u64);
+        reading.work = code.len() / SCANNED_BYTES_PER_WORK;
+        Some(reading)
+    }
+
+    /// Whether a kernel jumps through a register, or may take a function's address.
+    fn may_call(&self, uses: Uses) -> bool {
+        let may_have_callees = || {
+            *self
+                .may_have_callees
+                .get_or_init(|| self.layout.may_have_callees())
+        };
+        uses.any(jumps()) || (uses.any(Uses::GET_PC) && may_have_callees())
     }
 
     fn needs_trace(&self, extent: Extent, uses: Uses) -> bool {
         let Some(kernel) = extent.kernel else {
             return uses.any(jumps() | Uses::GET_PC | Uses::S32 | Uses::SCRATCH | Uses::BUFFER_S0);
         };
-        uses.any(jumps() | Uses::SCRATCH)
-            || (uses.any(Uses::GET_PC) && self.may_have_callees)
+        self.may_call(uses)
+            || uses.any(Uses::SCRATCH)
             || (uses.any(Uses::BUFFER) && has_scratch_buffer(kernel))
     }
 
@@ -204,7 +223,7 @@ impl<'i> FunctionReader<'i> {
             let whole =
                 whole.unwrap_or_else(|| self.layout.scan(self.wave_to_decode(plan), extent));
             let body = self.body_after(Some(whole), extent, plan, Detail::Notable);
-            if body.walk.unknown.is_none() && body.walk.exits.is_empty() && !body.trace.gave_up {
+            if body.walk.unknown.is_none() && !body.trace.gave_up {
                 return body;
             }
         }
@@ -251,7 +270,7 @@ impl<'i> FunctionReader<'i> {
         scans.fold(Scan::default(), registers::combine)
     }
 
-    fn summarise(&self, body: TracedBody, plan: ReadingPlan) -> FunctionReading {
+    pub fn summarise(&self, body: TracedBody, plan: ReadingPlan) -> FunctionReading {
         let TracedBody { walk, trace, scan } = &body;
         let extent = walk.extent;
         let runs_on = !walk.exits.is_empty() && self.runs_on(&body);
@@ -289,7 +308,11 @@ impl<'i> FunctionReader<'i> {
         let own = own.filter(|&end| end <= extent.territory().end).max();
         reading.set_end(extent, own.unwrap_or(0).max(extent.start));
         reading.add_links(walk, trace);
-        let plain: usize = walk.steps.iter().map(|step| step.plain.length).sum();
+        let plain: usize = walk
+            .steps
+            .iter()
+            .map(|step| usize::from(step.plain_length))
+            .sum();
         let rescanned = if trace.seen.table_bases.is_empty() {
             0
         } else {
@@ -427,9 +450,7 @@ impl<'i> FunctionReader<'i> {
         let steps = || body.walk.steps.iter().map(|step| &step.instruction);
         let last = body
             .walk
-            .index(extent.limit.wrapping_sub(4))
-            .into_iter()
-            .flat_map(|last| body.walk.steps[..=last].iter().rev())
+            .backwards_from(extent.limit.wrapping_sub(4))
             .find(|step| step.is_target || step.instruction.op() != Op::Nop);
         let may_stop = |flow| matches!(flow, Flow::Call(_) | Flow::SwapPc | Flow::Trap);
         if last.is_some_and(|last| may_stop(last.instruction.flow())) {

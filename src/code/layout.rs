@@ -138,11 +138,15 @@ impl<'i> CodeLayout<'i> {
 
     /// The extent of the last function that starts at or before `address`.
     pub fn extent_around(&self, address: u64) -> Option<Extent<'i>> {
-        let (&start, own) = self.starts.range(..=address).next_back()?;
+        let (&start, _) = self.starts.range(..=address).next_back()?;
+        self.extent_at(start)
+    }
+
+    pub fn extent_at(&self, start: u64) -> Option<Extent<'i>> {
+        let mut from_here = self.starts.range(start..);
+        let (_, own) = from_here.next().filter(|&(&first, _)| first == start)?;
         let section_end = start.saturating_add(self.code(start..u64::MAX).len() as u64);
-        let next = start
-            .checked_add(1)
-            .and_then(|after| self.starts.range(after..).next());
+        let next = from_here.next();
         let declared_end = (own.size > 0).then(|| start.saturating_add(own.size).min(section_end));
         let end = declared_end.unwrap_or(section_end);
         let limit = next.map_or(end, |(&next, _)| next.min(end));
@@ -161,11 +165,6 @@ impl<'i> CodeLayout<'i> {
                 (None, None) => limit,
             },
         })
-    }
-
-    pub fn extent_at(&self, address: u64) -> Option<Extent<'i>> {
-        self.extent_around(address)
-            .filter(|extent| extent.start == address)
     }
 
     /// Whether `address` lies past the start of a function whose size covers it.

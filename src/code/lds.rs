@@ -1,5 +1,7 @@
 //! What a callee's LDS instructions say of where its addresses come from.
 
+use std::cell::LazyCell;
+
 use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{Access, File, Flow, Instruction, Op, Register, Slot, Value};
 use crate::program::LdsTrap;
@@ -83,36 +85,46 @@ pub(super) fn trap_for_variable(walk: &CodeWalk, has_trap: bool) -> LdsTrap {
     let is_abort = |instruction: &Instruction| {
         instruction.flow() == Flow::Trap && instruction.value(Slot::Imm) == Some(ABORT)
     };
-    let (mut found, mut after_trap) = (LdsTrap::None, false);
-    // A compiler may copy the return to the end of a trap that is only sometimes reached.
-    let mut may_be_skipped = false;
-    for step in walk.by_address().take_while(|_| has_trap) {
-        let instruction = &step.instruction;
-        after_trap &= !step.is_target;
-        if after_trap && instruction.addresses_lds() {
-            return LdsTrap::Evident;
-        }
-        let goes_on = || {
-            matches!(instruction.op(), Op::SwapPc | Op::Flat)
-                || instruction.op() == Op::SetPc && !may_be_skipped
-                || LdsTrap::is_shown_by(instruction.mnemonic())
-        };
-        if after_trap && goes_on() {
-            found = LdsTrap::Possible;
-        }
+    let starts = |step: &WalkStep| match step.instruction.flow() {
         // From gfx11, the trap may stand apart, and a branch that is always taken leads to it.
-        let leads_to_abort = || match instruction.flow() {
-            Flow::BranchIf(by) if instruction.mnemonic() == "s_cbranch_execnz" => walk
-                .index(step.relative(by))
-                .is_some_and(|at| is_abort(&walk.steps[at].instruction)),
+        Flow::BranchIf(by) if step.instruction.mnemonic() == "s_cbranch_execnz" => walk
+            .index(step.relative(by))
+            .is_some_and(|at| is_abort(&walk.steps[at].instruction)),
+        _ => is_abort(&step.instruction),
+    };
+    // A compiler may copy the return to the end of a trap that is only sometimes reached.
+    let first_condition = LazyCell::new(|| {
+        let is_condition = |step: &WalkStep| match step.instruction.op() {
+            Op::BranchIf => !starts(step),
+            // A prologue saves the lane mask too, but only a condition narrows it.
+            Op::SaveExec => step.instruction.mnemonic().starts_with("s_and"),
             _ => false,
         };
-        let starts = is_abort(instruction) || leads_to_abort();
-        // A prologue saves the lane mask too, but only a condition narrows it.
-        let narrows_lanes =
-            instruction.op() == Op::SaveExec && instruction.mnemonic().starts_with("s_and");
-        may_be_skipped |= instruction.op() == Op::BranchIf && !starts || narrows_lanes;
-        after_trap = starts || after_trap && instruction.flow() == Flow::Next;
+        walk.by_address()
+            .find(is_condition)
+            .map_or(u64::MAX, |step| step.address)
+    });
+    let (mut found, mut after_trap) = (LdsTrap::None, false);
+    for notable in walk.notable().take_while(|_| has_trap) {
+        if !after_trap && !starts(notable) {
+            continue;
+        }
+        for step in walk.unfold(notable) {
+            let instruction = &step.instruction;
+            after_trap &= !step.is_target;
+            if after_trap && instruction.addresses_lds() {
+                return LdsTrap::Evident;
+            }
+            let goes_on = || {
+                matches!(instruction.op(), Op::SwapPc | Op::Flat)
+                    || instruction.op() == Op::SetPc && step.address < *first_condition
+                    || LdsTrap::is_shown_by(instruction.mnemonic())
+            };
+            if after_trap && goes_on() {
+                found = LdsTrap::Possible;
+            }
+            after_trap = starts(&step) || after_trap && instruction.flow() == Flow::Next;
+        }
     }
     let returns = walk
         .notable()

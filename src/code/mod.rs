@@ -6,12 +6,14 @@
 //! | `layout` | Cuts the code into one extent for each function |
 //! | `function` | Reads one function, by the cheapest means that will do |
 //! | `skim` | Finds the branches without decoding the rest |
+//! | `spills` | The frame of a kernel whose stack accesses need no values |
 //! | `walk` | Decodes what control flow can reach |
 //! | `trace` | Follows values over the walk, to learn where jumps go |
 //! | `machine`, `state`, `value` | What one instruction does to those values |
 //! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
 //! | `conduct`, `lds`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
 //! | `wave` | The wave size that a stack shift or a lane mask shows |
+//! | `warm` | Builds the decoder's tables ahead, on a core that would be idle |
 //! | `distances` | Finds the function pointers that data holds as distances |
 //! | `graph` | A function's blocks and edges, for other analyses |
 
@@ -27,6 +29,7 @@ mod lds;
 mod machine;
 mod registers;
 mod skim;
+mod spills;
 mod state;
 mod survey;
 #[cfg(test)]
@@ -34,10 +37,12 @@ mod tests;
 mod trace;
 mod value;
 mod walk;
+mod warm;
 mod wave;
 
 pub(crate) use graph::{CallRole, ControlFlow, FlowInstruction};
 pub(crate) use survey::Survey;
+pub(crate) use warm::while_warming_up;
 
 pub(crate) use barriers::BarrierUse;
 pub(crate) use conduct::Conduct;

@@ -3,6 +3,8 @@
 //! Every branch is one word, so the words that look like one are picked out. A literal may look
 //! like one too. It then adds an end or an edge that leads nowhere sensible.
 
+use wide::u32x4;
+
 use crate::isa::{Decoder, Flow};
 
 /// The top nine bits of the encoding that holds the branches, in all generations.
@@ -67,8 +69,13 @@ pub(super) fn is_all_reachable(decoder: Decoder, code: &[u8]) -> bool {
 fn control_words(words: &[[u8; 4]]) -> impl Iterator<Item = usize> {
     const GROUP: usize = 32;
     words.chunks(GROUP).enumerate().flat_map(|(group, words)| {
+        let (fours, rest) = words.as_chunks::<4>();
         let mut found = 0u32;
-        for (index, word) in words.iter().enumerate() {
+        for (nth, four) in fours.iter().enumerate() {
+            let formats = u32x4::from_array(four.map(u32::from_le_bytes)) >> 23_u32;
+            found |= formats.simd_eq(u32x4::splat(SOPP)).to_bitmask() << (4 * nth);
+        }
+        for (index, word) in (4 * fours.len()..).zip(rest) {
             found |= u32::from(u32::from_le_bytes(*word) >> 23 == SOPP) << index;
         }
         std::iter::from_fn(move || {

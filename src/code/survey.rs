@@ -6,6 +6,7 @@
 //! Every repeat is paid for from one budget, so no arrangement of symbols makes the work quadratic.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,7 +23,7 @@ use crate::program::{Figure, Source};
 use crate::target::Wave;
 
 /// Below this many bytes of code, starting threads costs more than it saves.
-const PARALLEL_BYTES: u64 = 256 << 10;
+pub(super) const PARALLEL_BYTES: u64 = 256 << 10;
 /// The budget for reading code again, in instructions: so many for each byte, and a floor.
 const WORK_PER_BYTE: usize = 8;
 const LEAST_WORK: usize = 1 << 20;
@@ -31,7 +32,7 @@ const CORRECTIONS: usize = 3;
 
 pub(crate) struct Survey<'i> {
     reader: FunctionReader<'i>,
-    readings: BTreeMap<u64, FunctionReading>,
+    readings: BTreeMap<u64, Box<FunctionReading>>,
     relative_pointers: Vec<Pointer>,
     budget: usize,
 }
@@ -90,7 +91,7 @@ impl<'i> Survey<'i> {
         let bytes: usize = image.code.iter().map(|segment| segment.bytes.len()).sum();
         Some(Self {
             reader: FunctionReader {
-                may_have_callees: layout.may_have_callees(),
+                may_have_callees: OnceLock::new(),
                 layout,
                 stored,
                 addressing,
@@ -109,6 +110,19 @@ impl<'i> Survey<'i> {
         let body = self.reader.body(extent, reading.plan);
         let wave = self.reader.wave_to_decode(reading.plan);
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
+    }
+
+    /// A function's frame as it was read, and as a trace of every instruction gives it.
+    #[cfg(test)]
+    pub(super) fn frame_both_ways(&self, address: u64) -> Option<[Figure; 2]> {
+        let reading = self.readings.get(&address)?;
+        let body = self
+            .reader
+            .body(self.reader.layout.extent_at(address)?, reading.plan);
+        Some([
+            reading.function.frame,
+            self.reader.summarise(body, reading.plan).function.frame,
+        ])
     }
 
     pub(super) fn into_code(self) -> CodeFacts {
@@ -138,7 +152,7 @@ impl<'i> Survey<'i> {
 
     /// Finds the pointers that data holds as distances, and returns the functions that are new.
     fn discover_by_distance(&mut self) -> Vec<u64> {
-        let readings = || self.readings.values();
+        let readings = || self.readings.values().map(Box::as_ref);
         let calls_a_pointer = |reading: &FunctionReading| {
             reading.function.calls_indirectly || !reading.through_entry.is_empty()
         };
@@ -180,7 +194,7 @@ impl<'i> Survey<'i> {
             .into_iter()
             .filter_map(|(address, plan)| Some((reader.layout.extent_at(address)?, plan)))
             .collect();
-        let read = |&(extent, plan): &_| reader.read(extent, plan);
+        let read = |&(extent, plan): &_| Box::new(reader.read(extent, plan));
         let bytes = jobs.iter().map(|(extent, _)| extent.limit - extent.start);
         let readings: Vec<_> = if jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
             jobs.par_iter().map(read).collect()
@@ -210,7 +224,7 @@ impl<'i> Survey<'i> {
             if self.budget == 0 {
                 return;
             }
-            let FunctionReading { plan, runs_on, .. } = self.readings[&extent.start];
+            let FunctionReading { plan, runs_on, .. } = *self.readings[&extent.start];
             let bounds = Bounds::Anywhere { runs_on };
             self.read_each(vec![(extent.start, ReadingPlan { bounds, ..plan })]);
         }
@@ -220,7 +234,9 @@ impl<'i> Survey<'i> {
     fn discover(&mut self, addresses: &[u64]) -> Vec<u64> {
         let layout = &mut self.reader.layout;
         let mut found = Vec::new();
-        let readings = addresses.iter().filter_map(|at| self.readings.get(at));
+        let readings = addresses
+            .iter()
+            .filter_map(|at| self.readings.get(at).map(Box::as_ref));
         for FunctionReading { function, .. } in readings.filter(|_| self.budget > 0) {
             for &address in &function.calls {
                 found.extend(layout.add(address).then_some(address));
@@ -235,12 +251,15 @@ impl<'i> Survey<'i> {
 
     /// The functions whose reading may be wrong now that more are known.
     fn outdated(&self) -> Vec<u64> {
-        let is_outdated = |(&address, reading): (&u64, &FunctionReading)| {
+        let is_outdated = |address, reading: &FunctionReading| {
             let limit = self.reader.layout.extent_at(address)?.limit;
             let was_cut = limit < reading.limit && limit < reading.end;
             (self.budget > 0 && (was_cut || reading.provisional)).then_some(address)
         };
-        self.readings.iter().filter_map(is_outdated).collect()
+        let readings = self.readings.iter();
+        readings
+            .filter_map(|(&address, reading)| is_outdated(address, reading))
+            .collect()
     }
 
     /// Handles the functions that left their extent and were not read again, for lack of budget.
@@ -249,7 +268,7 @@ impl<'i> Survey<'i> {
         let layout = &self.reader.layout;
         for FunctionReading {
             function, leaks, ..
-        } in self.readings.values_mut()
+        } in self.readings.values_mut().map(Box::as_mut)
         {
             let leaks = leaks.iter().filter(|&&leak| layout.is_instruction(leak));
             let owners = leaks.filter_map(|&leak| Some(layout.extent_around(leak)?.start));
@@ -262,7 +281,7 @@ impl<'i> Survey<'i> {
     /// A function that shows no wave size runs at that of its callers, where they agree.
     fn inherit_waves(&mut self) {
         let is_open = |reading: &FunctionReading| reading.plan.wave.is_none();
-        if !self.readings.values().any(is_open) {
+        if !self.readings.values().any(|reading| is_open(reading)) {
             return;
         }
         let known = self
@@ -272,7 +291,11 @@ impl<'i> Survey<'i> {
         let reached = Reach::new(known, |(caller, wave)| {
             let callees = self.readings[&caller].function.calls.iter();
             callees
-                .filter(|callee| self.readings.get(callee).is_some_and(is_open))
+                .filter(|callee| {
+                    self.readings
+                        .get(callee)
+                        .is_some_and(|reading| is_open(reading))
+                })
                 .map(move |&callee| (callee, wave))
         });
         let plans = self

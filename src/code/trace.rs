@@ -6,8 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::frame::StackEvent;
 use super::machine::{Machine, Observations};
 use super::registers::{
     FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
@@ -49,6 +50,8 @@ pub(super) struct Trace {
     /// Where an open jump may go.
     pub continuations: BTreeSet<u64>,
     pub seen: Observations,
+    /// What instructions do with the stack, by their addresses.
+    pub stack: Vec<(u64, StackEvent)>,
     /// The work done, in instructions interpreted.
     pub work: usize,
     pub gave_up: bool,
@@ -58,12 +61,20 @@ pub(super) struct Trace {
     pub provisional: bool,
 }
 
+impl Trace {
+    pub fn stack_events(&self) -> impl Iterator<Item = StackEvent> {
+        self.stack.iter().map(|&(_, event)| event)
+    }
+}
+
 struct Tracer<'w, 'l> {
     walk: &'w mut CodeWalk<'l>,
     machine: Machine<'l>,
     trace: Trace,
-    /// The state at each target, by step.
-    states: FxHashMap<usize, MachineState>,
+    /// The state at each target that was reached.
+    states: Vec<MachineState>,
+    /// By step, an index into `states`.
+    state_of: FxHashMap<usize, usize>,
     stored_weight: usize,
     /// By address, which is close to the order in which values flow.
     queue: BTreeSet<(u64, usize)>,
@@ -85,10 +96,12 @@ pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
         .filter(|register| register.file == File::Sgpr);
     let entry = machine.entry_state(links.flat_map(|register| register.indices()));
     walk.split.clear();
+    let targets = walk.target_count().min(MAX_STORED_WEIGHT);
     let mut tracer = Tracer {
         machine,
         trace: Trace::default(),
-        states: FxHashMap::default(),
+        states: Vec::with_capacity(targets),
+        state_of: FxHashMap::with_capacity_and_hasher(targets, FxBuildHasher),
         stored_weight: 0,
         queue: BTreeSet::new(),
         open: None,
@@ -101,15 +114,35 @@ pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
         tracer.flow(address, &entry);
     }
     tracer.solve();
-    let Machine { words, seen, .. } = tracer.machine;
-    let mut trace = Trace {
+    let Trace { seen, stack, .. } = tracer.machine.into();
+    Trace {
         seen,
+        stack,
         ..tracer.trace
-    };
-    if trace.seen.many_escaped {
-        trace.seen.escaped.extend(words.many);
     }
-    trace
+}
+
+/// What a machine has seen, and no jumps.
+impl From<Machine<'_>> for Trace {
+    fn from(
+        Machine {
+            words,
+            mut seen,
+            stack,
+            ..
+        }: Machine,
+    ) -> Self {
+        if seen.many_escaped {
+            seen.escaped.extend(words.many);
+        }
+        let mut stack = Vec::from_iter(stack);
+        stack.sort_unstable_by_key(|&(address, _)| address);
+        Self {
+            seen,
+            stack,
+            ..Self::default()
+        }
+    }
 }
 
 impl Tracer<'_, '_> {
@@ -137,7 +170,7 @@ impl Tracer<'_, '_> {
 
     /// Interprets from one target to the next, or to where control does not fall through.
     fn run(&mut self, mut index: usize) {
-        let mut state = self.states[&index].clone();
+        let mut state = self.states[self.state_of[&index]].clone();
         self.machine.unread = 0;
         loop {
             let step = &self.walk.steps[index];
@@ -145,8 +178,8 @@ impl Tracer<'_, '_> {
             self.trace.work += 1;
             if matches!(step.instruction.flow(), Flow::Next | Flow::Trap) {
                 self.machine.execute(step, &mut state);
-                if step.plain.length > 0
-                    && !self.machine.pass_over(&step.plain.footprint, &mut state)
+                if step.plain_length > 0
+                    && !self.machine.pass_over(&step.plain_footprint, &mut state)
                 {
                     for plain in self.walk.unfold(step).skip(1) {
                         self.machine.execute(&plain, &mut state);
@@ -215,20 +248,22 @@ impl Tracer<'_, '_> {
             let steps = &self.walk.steps[..split];
             let head = steps.iter().rposition(|step| step.is_target).unwrap_or(0);
             self.trace.work += (split - head) / VISITS;
-            if self.states.contains_key(&head) {
+            if self.state_of.contains_key(&head) {
                 self.queue.insert((steps[head].address, head));
             }
         }
         let Some(index) = index else { return };
-        let changed = match self.states.get_mut(&index) {
-            Some(known) => known.join(state, &mut self.machine.words),
+        let changed = match self.state_of.get(&index) {
+            Some(&known) => self.states[known].join(state, &mut self.machine.words),
             None if self.stored_weight > MAX_STORED_WEIGHT => {
                 self.trace.gave_up = true;
                 false
             }
             None => {
                 self.stored_weight += state.weight();
-                self.states.insert(index, state.clone()).is_none()
+                self.state_of.insert(index, self.states.len());
+                self.states.push(state.clone());
+                true
             }
         };
         if changed {

@@ -9,9 +9,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
 use super::layout::{CodeLayout, Extent};
 use super::skim;
-use crate::isa::{Decoder, Flow, Instruction, Plain, VgprMsb};
+use crate::isa::{Decoder, Flow, Footprint, Instruction, Plain, VgprMsb};
 
 /// In bytes. It bounds the cost of looking into a run.
 const LONGEST_PLAIN_RUN: u64 = 512;
@@ -23,8 +25,10 @@ pub(super) struct WalkStep {
     /// Whether something other than the step before it leads here.
     pub is_target: bool,
     msb: VgprMsb,
-    /// The instructions after it that have no step of their own.
-    pub plain: Plain,
+    /// The bytes of the instructions after it that have no step of their own. A [`Plain`] would make a step
+    /// too large to be copied without a call.
+    pub plain_length: u16,
+    pub plain_footprint: Footprint,
 }
 
 impl WalkStep {
@@ -34,7 +38,7 @@ impl WalkStep {
 
     /// Where its plain instructions end.
     pub fn next(&self) -> u64 {
-        self.relative(self.plain.length as i64)
+        self.relative(self.plain_length.into())
     }
 
     /// Where a branch by `displacement` goes.
@@ -72,6 +76,8 @@ pub(super) struct CodeWalk<'l> {
     /// In runs of consecutive instructions. Each run starts with a target.
     pub steps: Vec<WalkStep>,
     runs: BTreeMap<u64, Range<usize>>,
+    /// The steps that are targets, by address.
+    targets: FxHashMap<u64, usize>,
     pending: Vec<(u64, VgprMsb)>,
     /// Steps that became targets after they were decoded.
     pub split: Vec<usize>,
@@ -97,6 +103,7 @@ impl<'l> CodeWalk<'l> {
             Detail::Every => (bytes / 5, Vec::new()),
             Detail::Notable => (bytes / 16, breaks(layout, decoder, extent)),
         };
+        let targets = FxHashMap::with_capacity_and_hasher(breaks.len(), FxBuildHasher);
         let mut walk = Self {
             layout,
             decoder,
@@ -105,6 +112,7 @@ impl<'l> CodeWalk<'l> {
             breaks,
             steps: Vec::with_capacity(expected_steps),
             runs: BTreeMap::new(),
+            targets,
             pending: Vec::new(),
             split: Vec::new(),
             exits: Vec::new(),
@@ -119,20 +127,30 @@ impl<'l> CodeWalk<'l> {
 
     /// Makes `address` a target, decodes all that follows from it, and returns its step.
     pub fn reach(&mut self, address: u64) -> Option<usize> {
-        if let Some(index) = self.index(address).filter(|&i| self.steps[i].is_target) {
+        if let Some(&index) = self.targets.get(&address) {
             return Some(index);
         }
         self.pending.push((address, VgprMsb::default()));
         while let Some((address, msb)) = self.pending.pop() {
             self.visit(address, msb);
         }
-        self.index(address)
+        self.targets.get(&address).copied()
+    }
+
+    pub fn target_count(&self) -> usize {
+        self.targets.len()
     }
 
     pub fn index(&self, address: u64) -> Option<usize> {
+        self.last_step_by(address)
+            .filter(|&index| self.steps[index].address == address)
+    }
+
+    /// The step with the highest address that is not above `address`.
+    fn last_step_by(&self, address: u64) -> Option<usize> {
         let (_, run) = self.runs.range(..=address).next_back()?;
-        let found = self.steps[run.clone()].binary_search_by_key(&address, |step| step.address);
-        found.ok().map(|offset| run.start + offset)
+        let count = self.steps[run.clone()].partition_point(|step| step.address <= address);
+        Some(run.start + count - 1)
     }
 
     /// The steps by address. They hold every instruction that is not plain.
@@ -145,13 +163,29 @@ impl<'l> CodeWalk<'l> {
         self.notable().flat_map(|step| self.unfold(step))
     }
 
+    /// The instruction at `address`, if one was reached there, and then those that were decoded before it.
+    pub fn backwards_from(&self, address: u64) -> impl Iterator<Item = WalkStep> {
+        let is_there = move |step: &WalkStep| step.address == address;
+        let holder = self
+            .last_step_by(address)
+            .filter(|&last| self.unfold(&self.steps[last]).any(|step| is_there(&step)));
+        let steps = &self.steps[..holder.map_or(0, |last| last + 1)];
+        let backwards = |step| Vec::from_iter(self.unfold(step)).into_iter().rev();
+        steps
+            .iter()
+            .rev()
+            .flat_map(backwards)
+            .skip_while(move |step| !is_there(step))
+    }
+
     /// A step for its instruction, and one for each of its plain ones.
     pub fn unfold(&self, step: &WalkStep) -> impl Iterator<Item = WalkStep> + use<'l> {
         let head = WalkStep {
-            plain: Plain::default(),
+            plain_length: 0,
+            plain_footprint: Footprint::default(),
             ..*step
         };
-        let code = match step.plain.length {
+        let code = match step.plain_length {
             0 => &[],
             _ => self.layout.code(step.end()..u64::MAX),
         };
@@ -212,11 +246,13 @@ impl<'l> CodeWalk<'l> {
     }
 
     fn visit(&mut self, address: u64, msb: VgprMsb) {
-        if let Some(index) = self.index(address) {
+        let known = self.targets.get(&address).copied();
+        if let Some(index) = known.or_else(|| self.index(address)) {
             let step = &mut self.steps[index];
             self.has_msb_conflict |= step.msb != msb;
             if !std::mem::replace(&mut step.is_target, true) {
                 self.split.push(index);
+                self.targets.insert(address, index);
             }
         } else if self.end_of_run(address).is_some() {
             self.give_up_at(address);
@@ -238,26 +274,31 @@ impl<'l> CodeWalk<'l> {
         let mut is_stuck = false;
         // Zeros decode, but they are a linker's padding.
         while !code.is_empty() && !code.starts_with(&[0; 4]) {
-            let Ok(instruction) = self.decoder.decode(code) else {
-                is_stuck = true;
+            let is_target = address == start;
+            let add = |instruction: Instruction| {
+                self.steps.push(WalkStep {
+                    address,
+                    instruction: instruction.with_vgpr_msb(msb),
+                    is_target,
+                    msb,
+                    plain_length: 0,
+                    plain_footprint: Footprint::default(),
+                })
+            };
+            is_stuck = self.decoder.decode_for(code, add).is_err();
+            let (false, Some(step)) = (is_stuck, self.steps.last_mut()) else {
                 break;
             };
-            let flow = instruction.flow();
+            let flow = step.instruction.flow();
             if flow == Flow::CodeEnd {
+                self.steps.pop();
                 break;
             }
-            let step = self.steps.push_mut(WalkStep {
-                address,
-                instruction: instruction.with_vgpr_msb(msb),
-                is_target: address == start,
-                msb,
-                plain: Plain::default(),
-            });
             if let Flow::Branch(by) | Flow::BranchIf(by) = flow {
                 self.pending.push((step.relative(by), msb));
             }
             msb = step.instruction.next_vgpr_msb();
-            code = code.get(instruction.len()..).unwrap_or_default();
+            code = code.get(step.instruction.len()..).unwrap_or_default();
             while breaks.first().is_some_and(|&passed| passed <= address) {
                 breaks = &breaks[1..];
             }
@@ -267,10 +308,11 @@ impl<'l> CodeWalk<'l> {
                 && let Some(&next_break) = breaks.first()
             {
                 let room = next_break.min(stop).saturating_sub(step.end());
-                step.plain = self
+                let Plain { length, footprint } = self
                     .decoder
                     .plain(code, room.min(LONGEST_PLAIN_RUN) as usize);
-                code = &code[step.plain.length..];
+                (step.plain_length, step.plain_footprint) = (length as u16, footprint);
+                code = &code[length..];
             }
 
             if !flow.falls_through() {
@@ -287,6 +329,7 @@ impl<'l> CodeWalk<'l> {
         }
         if self.steps.len() > first {
             self.runs.insert(start, first..self.steps.len());
+            self.targets.insert(start, first);
         }
     }
 

@@ -1,26 +1,34 @@
-//! What one operand adds to a scan, packed into a word so that adding it takes two instructions.
+//! What one operand adds to a scan, packed so that adding it takes two vector instructions.
 
 use rustc_hash::FxHashMap;
+use wide::i16x8;
 
 use super::field::{Codes, FieldKind, OperandField, Window};
 use super::footprint::Place;
 use super::operand::{File, Slot, Value};
 use super::usage::Uses;
 
-/// Where the lanes for VGPRs, AGPRs and SGPRs start, and the most that each holds. One more bit lies above each.
-const LANES: [(u32, u64); 3] = [(32, 0x7fff), (48, 0x7fff), (24, 0x7f)];
-/// Where the [`Place`] starts. The 16 bits below it hold `Uses`.
-const PLACE: u32 = 16;
-const FULL_LANES: u64 = full(LANES[0]) | full(LANES[1]) | full(LANES[2]);
-const CARRIES: u64 = FULL_LANES << 1 & !FULL_LANES;
-
-const fn full((start, most): (u32, u64)) -> u64 {
-    most << start
-}
-
 /// The end of an operand's registers, in the lane of their file, their place, and the operand's `Uses`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effect(u64);
+
+// The lanes, of 16 bits each.
+const USES: usize = 0;
+/// The end is in the high byte, so that it decides a maximum. The low byte has the [`Place`].
+const SGPRS: usize = 1;
+const VGPRS: usize = 2;
+const AGPRS: usize = 3;
+/// Only a vector has room for this one.
+const OPCODE_USES: usize = 4;
+
+/// Where a lane lies in a word that is copied to a vector.
+const fn shift(lane: usize) -> usize {
+    16 * if cfg!(target_endian = "little") {
+        lane
+    } else {
+        3 - lane
+    }
+}
 
 impl Effect {
     /// `value` is `None` for bits that name no valid operand.
@@ -28,20 +36,20 @@ impl Effect {
         let only = Self::only;
         let register = match value {
             Some(Value::Register(register)) => register,
-            Some(Value::Literal32(_)) => return only(Uses::LITERAL),
+            Some(Value::Literal32(_)) => return only(Uses::LONGER),
             Some(Value::Literal64(_)) => return only(Uses::UNUSUAL),
             None => return only(Uses::INVALID),
             Some(Value::SHARED_BASE) => return only(Uses::SHARED_BASE),
             Some(_) => return Self::default(),
         };
-        let [vgprs, agprs, sgprs] = LANES.map(|(start, _)| u64::from(register.end()) << start);
+        let end = register.end();
         let effect = match (register.file, register.first, register.count) {
-            (File::Vgpr, ..) => Self(vgprs),
-            (File::Agpr, ..) => Self(agprs),
+            (File::Vgpr, ..) => Self::default().with(VGPRS, end),
+            (File::Agpr, ..) => Self::default().with(AGPRS, end),
             (File::Sgpr, ..) => {
-                let uses = Uses::BUFFER_S0.when(field.slot == Slot::Rsrc && register.end() == 4)
+                let uses = Uses::BUFFER_S0.when(field.slot == Slot::Rsrc && end == 4)
                     | Uses::S32.when(register.indices().contains(&32));
-                Self(sgprs | only(uses).0)
+                only(uses).with(SGPRS, end << 8)
             }
             (File::Vcc, ..) => only(Uses::VCC),
             _ if field.slot == Slot::Implicit => Self::default(),
@@ -52,40 +60,30 @@ impl Effect {
             (File::Exec, ..) => only(Uses::EXEC_HI),
             _ => Self::default(),
         };
-        Self(effect.0 | u64::from(Place::of(register).0) << PLACE)
+        effect.with(SGPRS, Place::of(register).0.into())
     }
 
-    #[inline(always)]
-    pub(super) fn union([a, b, c, d]: [Self; 4]) -> Self {
-        Self(a.0 | b.0 | c.0 | d.0)
+    fn with(self, lane: usize, value: u16) -> Self {
+        Self(self.0 | u64::from(value) << shift(lane))
     }
 
-    /// Leaves out the uses that follow from an opcode.
-    #[inline(always)]
-    pub(super) const fn only(uses: Uses) -> Self {
-        Self(uses.0 as u16 as u64)
+    fn only(uses: Uses) -> Self {
+        Self::default().with(USES, uses.0 as u16)
     }
 
     #[inline(always)]
     pub(super) fn uses(self) -> Uses {
-        Uses((self.0 as u16).into())
+        Uses(((self.0 >> shift(USES)) as u16).into())
     }
 
     #[inline(always)]
     pub(super) fn place(self) -> Place {
-        Place((self.0 >> PLACE) as u8)
+        Place((self.0 >> shift(SGPRS)) as u8)
     }
 
-    /// For a union of [`Ends::excess`]: whether any of them went past the ends, or has one of `uses`.
     #[inline(always)]
-    pub(super) fn exceeds_or(self, uses: Uses) -> bool {
-        self.0 & (CARRIES | Self::only(uses).0) != 0
-    }
-}
-
-impl std::ops::BitOrAssign for Effect {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
+    fn lanes(self) -> i16x8 {
+        bytemuck::cast([self.0, 0])
     }
 }
 
@@ -95,31 +93,75 @@ fn is_scalar_result(field: &OperandField) -> bool {
     field.access.writes() && field.shift == 16
 }
 
-/// The highest ends so far. Each lane holds the room that is left in it, so that adding an
-/// effect carries into the lane's top bit exactly when the effect ends higher.
-#[derive(Clone, Copy)]
-pub(super) struct Ends(u64);
+/// The uses of an opcode, in the lanes where they meet those of its operands.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OwnUses(i16x8);
 
-impl Default for Ends {
-    fn default() -> Self {
-        Self(FULL_LANES)
+impl From<Uses> for OwnUses {
+    fn from(uses: Uses) -> Self {
+        let mut lanes = [0; 8];
+        (lanes[USES], lanes[OPCODE_USES]) = (uses.0 as i16, (uses.0 >> 16) as i16);
+        Self(lanes.into())
     }
 }
 
-impl Ends {
-    pub(super) fn excess(self, effect: Effect) -> Effect {
-        Effect(self.0 + effect.0)
+/// What some effects add up to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Total {
+    greatest: i16x8,
+    union: i16x8,
+}
+
+impl Total {
+    #[inline(always)]
+    pub(super) fn of(own: OwnUses) -> Self {
+        Self {
+            greatest: i16x8::ZERO,
+            union: own.0,
+        }
     }
 
-    pub(super) fn raise(&mut self, effect: Effect) {
-        let room = FULL_LANES - (effect.0 & FULL_LANES);
-        let least = |lane| (self.0 & full(lane)).min(room & full(lane));
-        self.0 = LANES.map(least).iter().sum();
+    #[inline(always)]
+    pub(super) fn of_four(own: OwnUses, effects: [Effect; 4]) -> Self {
+        let [a, b, c, d] = effects;
+        let (a, b, c, d) = (a.lanes(), b.lanes(), c.lanes(), d.lanes());
+        Self {
+            greatest: a.max(b).max(c.max(d)),
+            union: own.0 | a | b | c | d,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, other: Self) {
+        self.greatest = self.greatest.max(other.greatest);
+        self.union |= other.union;
+    }
+
+    #[inline(always)]
+    pub(super) fn add_effect(&mut self, effect: Effect) {
+        let lanes = effect.lanes();
+        self.add(Self {
+            greatest: lanes,
+            union: lanes,
+        });
+    }
+
+    /// Those of its uses that are [`Uses::SIGNALS`].
+    #[inline(always)]
+    pub(super) fn signals(self) -> Uses {
+        Uses(self.uses().0 & Uses::SIGNALS.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn uses(self) -> Uses {
+        let lane = |nth: usize| u32::from(self.union.as_array()[nth].cast_unsigned());
+        Uses(lane(USES) | lane(OPCODE_USES) << 16)
     }
 
     /// VGPRs, AGPRs and SGPRs.
     pub(super) fn counts(self) -> [u32; 3] {
-        LANES.map(|(start, most)| (!self.0 >> start & most) as u32)
+        let lanes = self.greatest.to_array();
+        [lanes[VGPRS], lanes[AGPRS], lanes[SGPRS] >> 8].map(|end| end.cast_unsigned().into())
     }
 }
 

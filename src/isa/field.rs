@@ -90,12 +90,13 @@ pub(super) fn constant_codes() -> [ScalarCode; 256] {
 
 impl OperandField {
     pub(super) fn parse(text: &'static str, mask_width: u8) -> Option<Self> {
-        let mut parts = text.split(':');
+        // A list of one character is compared byte by byte, which is quicker in words this short.
+        let mut parts = text.split([':']);
         let (slot, access, kind) = (parts.next()?, parts.next()?, parts.next()?);
         let (code, width, half) = (parts.next()?, parts.next()?, parts.next());
-        let (code, base) = code.split_once('+').unwrap_or((code, "0"));
-        let (code, scale) = code.split_once('*').unwrap_or((code, "1"));
-        let (shift, bits) = code.split_once('.').unwrap_or(("0", "0"));
+        let (code, base) = code.split_once(['+']).unwrap_or((code, "0"));
+        let (code, scale) = code.split_once(['*']).unwrap_or((code, "1"));
+        let (shift, bits) = code.split_once(['.']).unwrap_or(("0", "0"));
         Some(Self {
             slot: parse_slot(slot)?,
             access: match access.trim_end_matches('!') {
@@ -121,9 +122,9 @@ impl OperandField {
             bits: bits.parse().ok()?,
             scale: scale.parse().ok()?,
             base: base.parse().ok()?,
-            width: match width.split_once('=') {
+            width: match width.split_once(['=']) {
                 Some((bits, digits)) => {
-                    let bits: Result<Vec<u8>, _> = bits.rsplit(',').map(str::parse).collect();
+                    let bits: Result<Vec<u8>, _> = bits.rsplit([',']).map(str::parse).collect();
                     // A table is parsed once, and lives as long as the program.
                     Width::Lookup {
                         bits: bits.ok()?.leak(),
@@ -162,15 +163,26 @@ impl OperandField {
         Some(if is_high { Half::High } else { Half::Low })
     }
 
+    /// The number that `raw` stands for, if the field holds one.
+    #[inline(always)]
+    pub(super) fn immediate(&self, raw: u32) -> Option<i64> {
+        match self.kind {
+            FieldKind::Unsigned => Some(raw.into()),
+            FieldKind::Signed => {
+                let unused = 64 - self.bits;
+                Some(i64::from(raw) << unused >> unused)
+            }
+            _ => None,
+        }
+    }
+
     /// What the field names when it holds `raw`, unless that is no valid operand.
     #[inline(always)]
     pub(super) fn value(&self, raw: u32, count: u8, codes: &Codes) -> Option<Value> {
         let code = raw * u32::from(self.scale) + u32::from(self.base);
         let (file, first) = match (self.kind, code.checked_sub(256)) {
-            (FieldKind::Unsigned, _) => return Some(Value::Integer(raw.into())),
-            (FieldKind::Signed, _) => {
-                let unused = 64 - self.bits;
-                return Some(Value::Integer(i64::from(raw) << unused >> unused));
+            (FieldKind::Unsigned | FieldKind::Signed, _) => {
+                return self.immediate(raw).map(Value::Integer);
             }
             (FieldKind::Vgpr, _) => (File::Vgpr, code),
             (FieldKind::Agpr, _) => (File::Agpr, code),

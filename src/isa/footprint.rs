@@ -6,6 +6,8 @@
 use std::ops::{BitOrAssign, Range};
 use std::sync::OnceLock;
 
+use wide::u64x2;
+
 use super::operand::{Access, File, Register};
 
 pub(crate) const SGPRS: usize = 106;
@@ -41,6 +43,24 @@ pub(crate) fn scalar_indices(register: Register) -> Range<usize> {
 
 impl Footprint {
     /// Adds what comes after it. What that reads of this one's results is not read from outside.
+    #[cfg(any(test, fuzzing))]
+    pub(super) fn append(&mut self, next: Self) {
+        self.reads |= next.reads & !self.writes;
+        self.writes |= next.writes;
+        self.vectors |= next.vectors;
+    }
+}
+
+/// A footprint while it is put together, in vector registers.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks {
+    reads: u64x2,
+    writes: u64x2,
+    vectors: u64,
+}
+
+impl Marks {
+    /// Adds what comes after it. What that reads of this one's results is not read from outside.
     #[inline(always)]
     pub(super) fn append(&mut self, mut next: Self) {
         next.reads &= !self.writes;
@@ -48,11 +68,20 @@ impl Footprint {
     }
 
     pub(super) fn add(&mut self, register: Register, access: Access) {
-        *self |= Place::of(register).footprint(register.count.into(), access);
+        *self |= Place::of(register).marks(register.count.into(), access);
+    }
+
+    #[inline(always)]
+    pub(super) fn footprint(self) -> Footprint {
+        Footprint {
+            reads: bytemuck::cast(self.reads),
+            writes: bytemuck::cast(self.writes),
+            vectors: self.vectors,
+        }
     }
 }
 
-impl BitOrAssign for Footprint {
+impl BitOrAssign for Marks {
     #[inline(always)]
     fn bitor_assign(&mut self, other: Self) {
         self.reads |= other.reads;
@@ -93,36 +122,78 @@ impl Place {
         BITS[usize::from(self.0)]
     }
 
-    fn footprint(self, count: u32, access: Access) -> Footprint {
+    /// The first of its [`scalar_indices`], if it has any.
+    #[inline(always)]
+    pub(super) fn scalar_index(self) -> Option<usize> {
+        (FIRST_SCALAR_PLACE..FIRST_VECTOR_PLACE)
+            .contains(&self.0)
+            .then(|| usize::from(self.0 - FIRST_SCALAR_PLACE))
+    }
+
+    fn marks(self, count: u32, access: Access) -> Marks {
         let run = !u64::MAX.unbounded_shl(count);
         let (scalars, vectors) = match self.0 {
             0 => (0, 0),
             FIRST_VECTOR_PLACE.. => (0, run.rotate_left(self.0.into())),
             place => (u128::from(run) << (place - FIRST_SCALAR_PLACE), 0),
         };
-        Footprint {
-            reads: if access.flows_in() { scalars } else { 0 },
-            writes: if access.writes() { scalars } else { 0 },
+        Marks {
+            reads: bytemuck::cast(if access.flows_in() { scalars } else { 0 }),
+            writes: bytemuck::cast(if access.writes() { scalars } else { 0 }),
             vectors,
         }
     }
 }
 
+/// The bits of an operand of one width, for each place.
+struct Bits {
+    scalars: [u64x2; 256],
+    vectors: [u64; 256],
+}
+
 /// The footprint of an operand of one width and access, for each place.
 #[derive(Clone, Copy)]
-pub(super) struct ByPlace(&'static [Footprint; 256]);
+pub(super) struct ByPlace {
+    reads: &'static [u64x2; 256],
+    vectors: &'static [u64; 256],
+    writes: &'static [u64x2; 256],
+}
 
 impl ByPlace {
     pub(super) fn new(count: u8, access: Access) -> Self {
-        type Lazy = OnceLock<Box<[Footprint; 256]>>;
-        static MADE: [[Lazy; 4]; WIDTHS] = [const { [const { OnceLock::new() }; _] }; _];
-        let at = |place| Place(place as u8).footprint(count.into(), access);
-        let made = &MADE[usize::from(count)][access as usize];
-        Self(made.get_or_init(|| Box::new(std::array::from_fn(at))))
+        static MADE: [OnceLock<Box<Bits>>; WIDTHS] = [const { OnceLock::new() }; _];
+        static NONE: [u64x2; 256] = [u64x2::ZERO; _];
+        let at = |place| Place(place as u8).marks(count.into(), Access::Read);
+        let bits = MADE[usize::from(count)].get_or_init(|| {
+            Box::new(Bits {
+                scalars: std::array::from_fn(|place| at(place).reads),
+                vectors: std::array::from_fn(|place| at(place).vectors),
+            })
+        });
+        let scalars_if = |holds| if holds { &bits.scalars } else { &NONE };
+        Self {
+            reads: scalars_if(access.flows_in()),
+            vectors: &bits.vectors,
+            writes: scalars_if(access.writes()),
+        }
     }
 
     #[inline(always)]
-    pub(super) fn at(self, place: Place) -> Footprint {
-        self.0[usize::from(place.0)]
+    pub(super) fn at(&self, place: Place) -> Marks {
+        Marks {
+            writes: self.writes[usize::from(place.0)],
+            ..self.without_writes(place)
+        }
+    }
+
+    /// The same for an operand that writes no scalar register.
+    #[inline(always)]
+    pub(super) fn without_writes(&self, place: Place) -> Marks {
+        let index = usize::from(place.0);
+        Marks {
+            reads: self.reads[index],
+            writes: u64x2::ZERO,
+            vectors: self.vectors[index],
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! What must hold for any bytes at all.
 
-use super::{DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, tables};
+use super::{
+    DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, scalar_indices, tables,
+};
 
 /// The source codes that announce a DPP8, SDWA or DPP word.
 const EXTENSION_MARKERS: [u8; 4] = [0xe9, 0xea, 0xf9, 0xfa];
@@ -75,6 +77,15 @@ pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
             instruction.footprint_of_operands(),
             "{instruction}"
         );
+        for operand in instruction.operands() {
+            if let Some(probed) = instruction.probed_scalars(operand.slot) {
+                assert_eq!(
+                    Some(probed),
+                    instruction.register(operand.slot).map(scalar_indices),
+                    "{instruction}"
+                );
+            }
+        }
         for (register, _) in instruction.registers() {
             let count = match register.file {
                 File::Vgpr => &mut vgprs,

@@ -1,10 +1,11 @@
 //! One decoded instruction: its bytes and its table row. Operands are worked out when asked for.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::DecodeError;
 use super::field::{OperandField, Window};
-use super::footprint::Footprint;
+use super::footprint::{Footprint, Marks, scalar_indices};
 use super::op::{Flow, Op};
 use super::operand::{Access, File, Operand, Register, Slot, Value};
 use super::recipe::{Places, Recipe};
@@ -125,17 +126,31 @@ impl Instruction {
     #[inline(always)]
     pub(crate) fn footprint(&self) -> Footprint {
         match self.recipe {
-            Some(recipe) => recipe.footprint(self.places),
+            Some(recipe) => recipe.marks(self.places).footprint(),
             None => self.footprint_of_operands(),
         }
     }
 
     pub(super) fn footprint_of_operands(&self) -> Footprint {
-        let mut footprint = Footprint::default();
+        let mut marks = Marks::default();
         for (register, operand) in self.registers() {
-            footprint.add(register, operand.access);
+            marks.add(register, operand.access);
         }
-        footprint
+        marks.footprint()
+    }
+
+    /// The [`scalar_indices`] of the register in `slot`. `None` if that is no register or has none.
+    #[inline(always)]
+    pub(crate) fn scalars(&self, slot: Slot) -> Option<Range<usize>> {
+        self.probed_scalars(slot).or_else(|| {
+            Some(scalar_indices(self.register(slot)?)).filter(|indices| !indices.is_empty())
+        })
+    }
+
+    /// The same where that takes no decoding, which is nearly everywhere. Elsewhere it is `None`.
+    #[inline(always)]
+    pub(crate) fn probed_scalars(&self, slot: Slot) -> Option<Range<usize>> {
+        self.recipe?.scalars(&self.places, slot)
     }
 
     /// The length in bytes, with any literal.
@@ -174,10 +189,23 @@ impl Instruction {
         self.resolve(self.row.form.field(slot)?)
     }
 
+    #[inline(always)]
     pub(crate) fn value(&self, slot: Slot) -> Option<Value> {
-        Some(self.resolve(self.row.form.field(slot)?)?.value)
+        self.value_of(self.row.form.field(slot)?)
     }
 
+    fn value_of(&self, field: &OperandField) -> Option<Value> {
+        Some(self.resolve(field)?.value)
+    }
+
+    /// Whether there is an operand in `slot`.
+    #[inline(always)]
+    pub(crate) fn has(&self, slot: Slot) -> bool {
+        let field = self.row.form.field(slot);
+        field.is_some_and(|field| field.count(&self.window) > Some(0))
+    }
+
+    #[inline(always)]
     pub(crate) fn register(&self, slot: Slot) -> Option<Register> {
         self.value(slot)?.register()
     }
@@ -273,11 +301,13 @@ impl Instruction {
         self.row
     }
 
+    /// For a slot that holds an immediate field, if it holds anything.
+    #[inline]
     fn integer(&self, slot: Slot) -> i64 {
-        match self.value(slot) {
-            Some(Value::Integer(value)) => value,
-            _ => 0,
-        }
+        let field = self.row.form.field(slot);
+        field
+            .and_then(|field| field.immediate(field.raw(&self.window)))
+            .unwrap_or(0)
     }
 
     fn literal(&self) -> u64 {

@@ -18,6 +18,7 @@ mod operand;
 mod plain;
 mod recipe;
 mod scan;
+mod scanner;
 mod table;
 mod tables;
 #[cfg(test)]
@@ -36,7 +37,7 @@ pub(crate) use plain::Plain;
 pub(crate) use tables::Isa;
 pub(crate) use usage::{Scan, Uses};
 
-use scan::Scanner;
+use scanner::Scanner;
 use table::Table;
 
 /// Why some bytes are not an instruction.
@@ -74,9 +75,19 @@ impl Decoder {
     /// The instruction that `code` starts with.
     #[inline(always)]
     pub(crate) fn decode(self, code: &[u8]) -> Result<Instruction, DecodeError> {
+        self.decode_for(code, |instruction| instruction)
+    }
+
+    /// The same for `take`, which can then write the usual instruction straight to where it belongs.
+    #[inline(always)]
+    pub(crate) fn decode_for<T>(
+        self,
+        code: &[u8],
+        mut take: impl FnMut(Instruction) -> T,
+    ) -> Result<T, DecodeError> {
         match self.scanner().decode_regular(code) {
-            Some(instruction) => Ok(instruction),
-            None => self.decode_otherwise(code),
+            Some(instruction) => Ok(take(instruction)),
+            None => self.decode_otherwise(code).map(take),
         }
     }
 
@@ -110,9 +121,14 @@ impl Decoder {
     }
 
     /// Some of the plain instructions that `code` starts with, all of which start before `end`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plain(self, code: &[u8], end: usize) -> Plain {
         self.scanner().plain(code, end)
+    }
+
+    /// The length of some of the instructions that `code` starts with, none of whose opcodes has one of `uses`.
+    pub(crate) fn skip_to(self, code: &[u8], uses: Uses) -> usize {
+        self.scanner().skip_to(code, uses)
     }
 
     /// What one function's code uses.

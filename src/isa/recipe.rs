@@ -3,12 +3,15 @@
 //! What one operand adds to a scan or a footprint depends only on its field's bits, so it is worked out
 //! ahead for every value of every kind of field ([`super::effect`]).
 
+use std::hint::cold_path;
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::effect::{Effect, Lookups, Probe};
+use super::effect::{Effect, Lookups, OwnUses, Probe, Total};
 use super::field::{FieldKind, OperandField, Width, Window};
-use super::footprint::{ByPlace, Footprint, Place};
-use super::operand::{Access, Value};
+use super::footprint::{ByPlace, Marks, Place};
+use super::op::Op;
+use super::operand::{Access, Slot, Value};
 use super::table::{Form, Row};
 use super::usage::Uses;
 
@@ -18,40 +21,72 @@ const ORIGINS: [usize; 8] = [0, 0, 0, 4, 4, 4, 4, 4];
 /// What each probe found in one instruction.
 pub(super) type Places = [Place; ORIGINS.len()];
 
+/// What a scan needs of most instructions comes first, and fills two cache lines.
 #[repr(C, align(64))]
 #[derive(Default)]
 pub(super) struct Recipe {
-    pub(super) mask: u128,
-    pub(super) value: u128,
+    /// The first 64 bits of its row's mask and value.
+    mask: u64,
+    value: u64,
     /// What the opcode and its fixed operands add.
+    own: OwnUses,
+    /// All ones for a branch.
+    branch_mask: usize,
+    /// A bit for each SGPR that the first probe's field may write.
+    first_result: u64,
+    /// The same as `own`.
     pub(super) uses: Uses,
-    /// Without a literal.
+    /// Without the word that [`Uses::LONGER`] stands for.
     pub(super) length: u8,
     needs_second_four: bool,
     has_later_result: bool,
-    /// A bit for each SGPR that the first probe's field may write.
-    first_result: u64,
     probes: [Probe; ORIGINS.len()],
     /// `None` for the recipe that ends a key's chain. It matches anything, and is unusual.
     pub(super) row: Option<&'static Row>,
     /// The index of the key's next row, and the recipe for that.
     pub(super) next: (usize, OnceLock<&'static Recipe>),
     shapes: OnceLock<Shapes>,
+    slots: [Option<ProbedSlot>; Slot::COUNT],
+}
+
+/// Which probe reads the first field of a slot, and how many registers that has.
+#[derive(Clone, Copy)]
+struct ProbedSlot {
+    nth: u8,
+    count: u8,
 }
 
 /// What turns places into a footprint.
 struct Shapes {
-    fixed: Footprint,
+    fixed: Marks,
     probed: [ByPlace; ORIGINS.len()],
 }
 
-impl Shapes {
+/// Keeps what it needs of the places that the probes find. A closure would not be inlined on a cold path.
+pub(super) trait Found {
+    fn note(&mut self, nth: usize, place: Place);
+}
+
+impl Found for Places {
     #[inline(always)]
-    fn with_four<const FIRST: usize>(&self, mut footprint: Footprint, places: Places) -> Footprint {
-        for (shape, &place) in self.probed[FIRST..][..4].iter().zip(&places[FIRST..]) {
-            footprint |= shape.at(place);
-        }
-        footprint
+    fn note(&mut self, nth: usize, place: Place) {
+        self[nth] = place;
+    }
+}
+
+/// The footprint of a regular instruction, in which only the first probe finds a scalar result.
+pub(super) struct RegularMarks<'r> {
+    shapes: &'r Shapes,
+    pub(super) marks: Marks,
+}
+
+impl Found for RegularMarks<'_> {
+    #[inline(always)]
+    fn note(&mut self, nth: usize, place: Place) {
+        self.marks |= match nth {
+            0 => self.shapes.probed[nth].at(place),
+            _ => self.shapes.probed[nth].without_writes(place),
+        };
     }
 }
 
@@ -88,6 +123,20 @@ impl SortedFields {
         }
         sorted
     }
+
+    fn slots(&self, form: &Form) -> [Option<ProbedSlot>; Slot::COUNT] {
+        let mut slots = [None; _];
+        for (nth, probed) in (0..).zip(self.probed) {
+            if let Some((field, count)) = probed
+                && form
+                    .field(field.slot)
+                    .is_some_and(|first| std::ptr::eq(first, field))
+            {
+                slots[field.slot as usize] = Some(ProbedSlot { nth, count });
+            }
+        }
+        slots
+    }
 }
 
 fn may_write_sgprs(field: &OperandField) -> bool {
@@ -105,6 +154,7 @@ impl Recipe {
         let Some(row) = rows.get(index) else {
             return Self {
                 uses: Uses::UNUSUAL,
+                own: Uses::UNUSUAL.into(),
                 ..Self::default()
             };
         };
@@ -114,22 +164,28 @@ impl Recipe {
             .probed
             .map(|probed| probed.filter(|(field, _)| may_write_sgprs(field)));
         let has_later_result = results[1..].iter().any(Option::is_some);
+        let takes_literal = row.form.fields.iter().any(|field| field.takes_literal);
+        let is_longer = row.form.length == usual_length + 4 && !takes_literal;
+        let length = row.form.length - 4 * u8::from(is_longer);
         let mut uses = row.uses
             | Uses::UNUSUAL.when(fields.is_unusual)
-            | Uses::IRREGULAR.when(
-                needs_second_four
-                    || has_later_result
-                    || row.form.length != usual_length
-                    || row.form.mask >> 64 != 0,
-            );
+            | Uses::IRREGULAR
+                .when(has_later_result || length != usual_length || row.form.mask >> 64 != 0)
+            | Uses::LONGER.when(is_longer);
         for &(field, count) in &fields.fixed {
             uses |= lookups.effect(field, 0, count).uses();
         }
         Self {
-            mask: row.form.mask,
-            value: row.value,
+            mask: row.form.mask as u64,
+            value: row.value as u64,
+            own: uses.into(),
+            branch_mask: if matches!(row.op, Op::Branch | Op::BranchIf) {
+                usize::MAX
+            } else {
+                0
+            },
             uses,
-            length: row.form.length,
+            length,
             needs_second_four,
             has_later_result,
             first_result: results[0].map_or(0, |(_, count)| (1 << count) - 1),
@@ -140,7 +196,20 @@ impl Recipe {
             row: Some(row),
             next: (index + 1, OnceLock::new()),
             shapes: OnceLock::new(),
+            slots: fields.slots(row.form),
         }
+    }
+
+    /// Whether its opcode is in the first 64 bits of an instruction. Unless it is irregular, that is all of it.
+    #[inline(always)]
+    pub(super) fn matches(&self, bits: u64) -> bool {
+        bits & self.mask == self.value
+    }
+
+    /// `target` for a branch, and 0 for any other instruction.
+    #[inline(always)]
+    pub(super) fn if_branch(&self, target: usize) -> usize {
+        target & self.branch_mask
     }
 
     /// Which of `s0` to `s31` a regular instruction writes, from what its first probe found.
@@ -149,57 +218,73 @@ impl Recipe {
         self.first_result.wrapping_mul(first.low_sgpr().into()) as u32
     }
 
-    /// What the first or second four probes find.
+    /// What the opcode and the operands add up to.
     #[inline(always)]
-    pub(super) fn four_effects<const FIRST: usize>(&self, window: &Window) -> [Effect; 4] {
-        let effect = |nth: usize| self.probes[FIRST + nth].effect(window, ORIGINS[FIRST + nth]);
-        [effect(0), effect(1), effect(2), effect(3)]
+    pub(super) fn total(&self, window: &Window, found: &mut impl Found) -> Total {
+        let mut total = self.total_of_four::<0>(window, found);
+        if self.needs_second_four {
+            cold_path();
+            total.add(self.total_of_four::<4>(window, found));
+        }
+        total
     }
 
     #[inline(always)]
-    pub(super) fn for_each_effect(&self, window: &Window, mut visit: impl FnMut(usize, Effect)) {
-        let mut visit_four = |first, [a, b, c, d]: [Effect; 4]| {
-            visit(first, a);
-            visit(first + 1, b);
-            visit(first + 2, c);
-            visit(first + 3, d);
-        };
-        visit_four(0, self.four_effects::<0>(window));
-        if self.needs_second_four {
-            visit_four(4, self.four_effects::<4>(window));
+    fn total_of_four<const FIRST: usize>(&self, window: &Window, found: &mut impl Found) -> Total {
+        let mut effects = [Effect::default(); 4];
+        for (nth, effect) in (FIRST..).zip(&mut effects) {
+            *effect = self.probes[nth].effect(window, ORIGINS[nth]);
+            found.note(nth, effect.place());
         }
+        Total::of_four(self.own, effects)
     }
 
     /// Which of `s0` to `s31` any instruction of this recipe writes.
     #[inline(always)]
     pub(super) fn low_sgprs_in(&self, places: Places) -> u32 {
         if self.has_later_result {
-            self.footprint(places).writes as u32
+            self.marks(places).footprint().writes as u32
         } else {
             self.low_sgprs_written(places[0])
         }
     }
 
     #[inline(always)]
-    pub(super) fn footprint(&self, places: Places) -> Footprint {
+    pub(super) fn marks(&self, places: Places) -> Marks {
         let shapes = self.shapes.get_or_init(|| self.make_shapes());
-        let mut footprint = shapes.with_four::<0>(shapes.fixed, places);
-        if self.needs_second_four {
-            footprint = shapes.with_four::<4>(footprint, places);
+        let mut marks = shapes.fixed;
+        for (shape, place) in shapes.probed.iter().zip(places).take(4) {
+            marks |= shape.at(place);
         }
-        footprint
+        if self.needs_second_four {
+            for (shape, place) in shapes.probed.iter().zip(places).skip(4) {
+                marks |= shape.at(place);
+            }
+        }
+        marks
     }
 
-    /// `None` until [`Self::footprint`] has been called.
+    /// Those of its fixed operands. `None` until [`Self::marks`] has been called.
     #[inline(always)]
-    pub(super) fn regular_footprint(&self, places: Places) -> Option<Footprint> {
+    pub(super) fn regular_marks(&self) -> Option<RegularMarks<'_>> {
         let shapes = self.shapes.get()?;
-        Some(shapes.with_four::<0>(shapes.fixed, places))
+        Some(RegularMarks {
+            shapes,
+            marks: shapes.fixed,
+        })
+    }
+
+    /// The scalar registers in `slot`, if a probe has found some there.
+    #[inline(always)]
+    pub(super) fn scalars(&self, places: &Places, slot: Slot) -> Option<Range<usize>> {
+        let ProbedSlot { nth, count } = self.slots[slot as usize]?;
+        let first = places.get(usize::from(nth))?.scalar_index()?;
+        Some(first..first + usize::from(count))
     }
 
     #[cold]
     fn make_shapes(&self) -> Shapes {
-        let mut fixed = Footprint::default();
+        let mut fixed = Marks::default();
         let mut probed = [ByPlace::new(1, Access::Read); _];
         if let Some(row) = self.row {
             let fields = SortedFields::of(row.form);

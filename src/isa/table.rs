@@ -18,6 +18,8 @@
 
 use std::sync::OnceLock;
 
+use memchr::{memchr, memrchr};
+
 use super::field::{self, Codes, OperandField, ScalarCode};
 use super::op::Op;
 use super::operand::{File, Slot, Value};
@@ -107,15 +109,12 @@ fn partition(
 ) -> (&'static str, &'static str) {
     let (mut low, mut high) = (0, text.len());
     while low < high {
-        let start = text[..low.midpoint(high)]
-            .rfind('\n')
-            .map_or(0, |end| end + 1);
-        let line = text[start..]
-            .split_inclusive('\n')
-            .next()
-            .unwrap_or_default();
+        let bytes = text.as_bytes();
+        let start = memrchr(b'\n', &bytes[..low.midpoint(high)]).map_or(0, |end| end + 1);
+        let end = memchr(b'\n', &bytes[start..]).map_or(text.len(), |length| start + length + 1);
+        let line = &text[start..end];
         if before(line) {
-            low = start + line.len();
+            low = end;
         } else {
             high = start;
         }
@@ -282,7 +281,7 @@ impl Form {
         let mut words = line.split_ascii_whitespace();
         let length = words.nth(2)?.parse().ok()?;
         let (mask, value) = (hex(words.next()?)?, hex(words.next()?)?);
-        let traits = words.next()?.split(',');
+        let traits = words.next()?.split([',']);
         let fields = words.map(|text| OperandField::parse(text, mask_width));
         let mut form = Self {
             mask,

@@ -53,7 +53,8 @@ impl Uses {
     pub(crate) const VCC: Self = Self(1 << 0);
     /// Names the `flat_scratch` register. `SCRATCH` and `FLAT` use it without naming it.
     pub(crate) const FLAT_SCRATCH: Self = Self(1 << 1);
-    pub(crate) const XNACK_MASK: Self = Self(1 << 2);
+    /// It has one word more than most of its format, such as a literal.
+    pub(super) const LONGER: Self = Self(1 << 2);
     /// A buffer access through `s[0:3]`, where a callee is given its scratch descriptor.
     pub(crate) const BUFFER_S0: Self = Self(1 << 3);
     /// Names `s32`, which in a callee is the stack pointer.
@@ -62,24 +63,22 @@ impl Uses {
     pub(super) const EXEC_HI: Self = Self(1 << 6);
     pub(super) const WAVE64: Self = Self(1 << 7);
     pub(super) const WAVE32: Self = Self(1 << 8);
-    pub(super) const LITERAL: Self = Self(1 << 9);
+    pub(crate) const XNACK_MASK: Self = Self(1 << 9);
     /// Must go through the ordinary decoder.
     pub(super) const UNUSUAL: Self = Self(1 << 10);
     /// Reads `src_shared_base`, which turns an LDS address into a flat pointer.
     pub(crate) const SHARED_BASE: Self = Self(1 << 11);
     /// Bits that name no operand of this form. The instruction may have a later one.
     pub(super) const INVALID: Self = Self(1 << 12);
-    /// It has more than four fields to look up, two scalar results, another length than most of its format, or
-    /// an opcode past bit 64.
+    /// It has two scalar results, an opcode past bit 64, or a length that neither its format nor `LONGER` gives.
     pub(super) const IRREGULAR: Self = Self(1 << 13);
     /// A branch, or the end of the program.
     pub(super) const TURN: Self = Self(1 << 14);
     /// It is not [plain](super::Plain).
     pub(super) const NOTABLE: Self = Self(1 << 15);
-    /// What takes a scan off its usual path. Like `NOTABLE`, these are no part of its result.
-    pub(super) const SIGNALS: Self = Self(
-        Self::LITERAL.0 | Self::UNUSUAL.0 | Self::INVALID.0 | Self::IRREGULAR.0 | Self::TURN.0,
-    );
+    /// What takes a scan off its usual path. Like `TURN` and `NOTABLE`, these are no part of its result.
+    pub(super) const SIGNALS: Self =
+        Self(Self::LONGER.0 | Self::UNUSUAL.0 | Self::INVALID.0 | Self::IRREGULAR.0);
 
     // What follows from an opcode.
     pub(crate) const GET_PC: Self = Self(1 << 16);

@@ -20,7 +20,7 @@ use crate::manifest::{Manifest, is_manifest};
 use crate::plan::{Analysis, Policy};
 use crate::program::Program;
 use crate::target::Target;
-use crate::{container, facts, names};
+use crate::{code, container, facts, names};
 
 /// One program of the input, solved.
 pub(crate) struct Loaded<'l> {
@@ -226,13 +226,10 @@ fn code_object_alone<T>(
     visit: Visit<T>,
 ) -> Result<T> {
     if !elf.relocatable {
-        return analyse_machine_code(
-            site,
-            MachineCode::Linked(&elf),
-            Purpose::Check,
-            context,
-            visit,
-        );
+        let linked = MachineCode::Linked(&elf);
+        return code::while_warming_up(std::iter::once(&elf), || {
+            analyse_machine_code(site, linked, Purpose::Check, context, visit)
+        });
     }
     let (name, target) = (site.to_string(), elf.target);
     let objects = [Object {

@@ -31,7 +31,8 @@ impl Machine<'_> {
             Op::Other => return self.test_sign(instruction, state),
             _ => return None,
         };
-        let [mut base, mut offset] = slots.map(|slot| self.read(instruction, slot, state));
+        let mut base = self.read(instruction, slots[0], state);
+        let mut offset = self.read(instruction, slots[1], state);
         let sign = match op {
             Op::SSub | Op::SSubBorrow | Op::SSub64 => Sign::Minus,
             _ => Sign::Plus,

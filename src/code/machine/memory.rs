@@ -111,35 +111,38 @@ impl Machine<'_> {
     }
 
     /// Notes an access to the stack, and follows a register of lanes to its slot and back.
-    pub(super) fn access_stack(&mut self, step: &WalkStep, state: &mut MachineState) -> Option<()> {
-        let access = &step.instruction;
+    pub fn access_stack(
+        &mut self,
+        address: u64,
+        access: &Instruction,
+        state: &mut MachineState,
+    ) -> Option<()> {
         let (addressing, base_slot) = match access.op() {
             Op::Scratch => (Addressing::Flat, Slot::SAddr),
             _ => (Addressing::Buffer, Slot::SOffset),
         };
-        self.seen.stack.remove(&step.address);
+        self.stack.remove(&address);
         if addressing == Addressing::Buffer {
-            let mut descriptor = scalar_indices(access.register(Slot::Rsrc)?);
+            let mut descriptor = access.scalars(Slot::Rsrc)?;
             let word = state.get(descriptor.nth(SCRATCH_DESCRIPTOR_WORD.into())?);
             if self.words.only(word) != Atom::Entry(SCRATCH_DESCRIPTOR_WORD) {
                 return None;
             }
             self.seen.uses_scratch_buffer = true;
         }
-        let base = match access.value(base_slot) {
-            None => Atom::Number(0),
-            Some(_) => {
-                let [word, _] = self.read(access, base_slot, state);
-                self.words.only(word)
-            }
+        let base = if access.has(base_slot) {
+            let [word, _] = self.read(access, base_slot, state);
+            self.words.only(word)
+        } else {
+            Atom::Number(0)
         };
         let (aligned, base) = match base {
-            _ if access.register(Slot::Addr).is_some() => return None,
+            _ if access.has(Slot::Addr) => return None,
             Atom::Stack(base) => (false, base),
             Atom::AlignedStack(base) => (true, base),
             Atom::Number(base) if self.extent.kernel.is_some() => (false, base.cast_signed()),
             Atom::Number(_) => {
-                self.seen.stack.insert(step.address, StackEvent::Absolute);
+                self.stack.insert(address, StackEvent::Absolute);
                 return None;
             }
             _ => return None,
@@ -155,11 +158,14 @@ impl Machine<'_> {
                 Atom::Stack(_) | Atom::AlignedStack(_) | Atom::Number(_)
             ),
         };
-        self.seen.stack.insert(step.address, event);
+        self.stack.insert(address, event);
 
-        let data = [Slot::Data, Slot::Data0, Slot::Dst].map(|slot| access.operand(slot));
-        let data = data.into_iter().flatten().next()?;
-        let register = data.register().filter(|_| state.has_lanes())?;
+        if !state.has_lanes() {
+            return None;
+        }
+        let slots = [Slot::Data, Slot::Data0, Slot::Dst];
+        let data = slots.into_iter().find_map(|slot| access.operand(slot))?;
+        let register = data.register()?;
         if size != 4 * u32::from(register.count) {
             return None;
         }
@@ -236,6 +242,6 @@ impl Machine<'_> {
             (_, Atom::GrownStack) => StackEvent::Grown,
             _ => StackEvent::Overwritten,
         };
-        self.seen.stack.insert(step.address, event);
+        self.stack.insert(step.address, event);
     }
 }

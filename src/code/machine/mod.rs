@@ -6,9 +6,7 @@
 mod arithmetic;
 mod memory;
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame::StackEvent;
 use super::layout::{CodeLayout, Extent};
@@ -28,6 +26,8 @@ pub(super) struct Machine<'l> {
     pub wave: Wave,
     pub words: Words,
     pub seen: Observations,
+    /// By the instruction's address, as of the last and so the widest state that reached it.
+    pub stack: FxHashMap<u64, StackEvent>,
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
     /// if a call or a return comes next.
     pub unread: u128,
@@ -57,8 +57,6 @@ pub(super) struct Observations {
     /// Whether it accesses memory through the scratch descriptor that it was given.
     pub uses_scratch_buffer: bool,
     pub hidden_reads: HiddenReads,
-    /// By the instruction's address, as of the last and so the widest state that reached it.
-    pub stack: BTreeMap<u64, StackEvent>,
 }
 
 /// Where a pair of registers may point.
@@ -80,6 +78,7 @@ impl<'l> Machine<'l> {
             wave,
             words: Words::new(extent.territory()),
             seen: Observations::default(),
+            stack: FxHashMap::default(),
             unread: 0,
         }
     }
@@ -159,7 +158,7 @@ impl<'l> Machine<'l> {
             Op::ScalarLoad => self
                 .load_hidden_argument(instruction, state)
                 .or_else(|| self.load_slot(instruction, state)),
-            Op::Scratch | Op::Buffer => self.access_stack(step, state),
+            Op::Scratch | Op::Buffer => self.access_stack(step.address, instruction, state),
             _ if footprint.writes == 0 => None,
             _ => self.calculate(instruction, state),
         };
@@ -216,22 +215,24 @@ impl<'l> Machine<'l> {
         state: &MachineState,
     ) -> [Word; 2] {
         let mut halves = [Word::UNKNOWN; 2];
-        match instruction.value(slot) {
-            Some(Value::Register(register)) => {
-                for (half, index) in halves.iter_mut().zip(scalar_indices(register)) {
-                    *half = self.read_scalar(index, state);
+        let indices = match instruction.probed_scalars(slot) {
+            Some(indices) => indices,
+            None => match instruction.value(slot) {
+                Some(Value::Register(register)) => scalar_indices(register),
+                value => {
+                    let number =
+                        |bits: u64| [Word::number(bits as u32), Word::number((bits >> 32) as u32)];
+                    return value.and_then(Value::as_u64).map_or(halves, number);
                 }
-            }
-            Some(value) => {
-                if let Some(bits) = value.as_u64() {
-                    halves = [bits as u32, (bits >> 32) as u32].map(Word::number);
-                }
-            }
-            None => {}
+            },
+        };
+        for (half, index) in halves.iter_mut().zip(indices) {
+            *half = self.read_scalar(index, state);
         }
         halves
     }
 
+    #[inline(always)]
     fn read_scalar(&mut self, index: usize, state: &MachineState) -> Word {
         let word = state.get(index);
         self.unread &= !(1 << index);
@@ -248,10 +249,7 @@ impl<'l> Machine<'l> {
         state: &mut MachineState,
         halves: [Word; 2],
     ) -> Option<()> {
-        let indices = scalar_indices(to.register(Slot::Dst)?);
-        if !(1..=2).contains(&indices.len()) {
-            return None;
-        }
+        let indices = to.scalars(Slot::Dst).filter(|indices| indices.len() <= 2)?;
         for (index, word) in indices.zip(halves) {
             state.set(index, word);
             self.unread |= 1 << index;
@@ -332,7 +330,8 @@ impl<'l> Machine<'l> {
         let source = self.read(instruction, Slot::Src0, state);
         // Unoptimised code sets a frame pointer even where it has no frame. So a copy to the stack
         // or frame pointer does not count as a use of the stack.
-        if scalar_indices(instruction.register(Slot::Dst)?).all(is_stack_or_frame_pointer) {
+        let to = instruction.scalars(Slot::Dst);
+        if to.is_none_or(|mut to| to.all(is_stack_or_frame_pointer)) {
             self.seen.reads_stack_pointer = was_read;
         }
         self.write(instruction, state, source)

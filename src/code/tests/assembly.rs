@@ -58,7 +58,7 @@ fn assemble(processor: &str, source: &str) -> Option<Vec<u8>> {
     Some(link(&lld, &object, &[]))
 }
 
-fn with_image(processor: &str, source: &str, test: impl FnOnce(&Image)) {
+pub(super) fn with_image(processor: &str, source: &str, test: impl FnOnce(&Image)) {
     if let Some(file) = assemble(processor, source) {
         test(&Image::of_linked(&Elf::parse(&file).unwrap(), &[]).unwrap());
     }

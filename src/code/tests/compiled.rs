@@ -16,7 +16,7 @@ use crate::tools;
 
 const SHAPES: &str = include_str!("shapes.c");
 
-const TARGETS: &[&str] = &[
+pub(super) const TARGETS: &[&str] = &[
     "-mcpu=gfx803",
     "-mcpu=gfx900",
     "-mcpu=gfx90a",

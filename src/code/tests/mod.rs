@@ -2,6 +2,7 @@
 
 mod assembly;
 mod compiled;
+mod spills;
 
 use std::path::Path;
 use std::process::Command;

@@ -4,12 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use memmap2::Mmap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tempfile::TempDir;
 
 use super::by_products::{self, ByProducts};
 use super::failure;
 use crate::audit::Purpose;
+use crate::code;
 use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::facts::Variables;
@@ -51,7 +53,7 @@ pub(in crate::commands) struct LinkOutput {
 
 /// What one run of lld made.
 struct Linked {
-    bytes: Vec<u8>,
+    bytes: Mmap,
     warnings: String,
     stdout: Vec<u8>,
     /// The link map, and what lld printed of its folding. Empty for the second run.
@@ -75,7 +77,8 @@ impl Job<'_> {
             let inputs = self.read_inputs(&files, withheld)?;
             inputs.target()?;
             inputs.write_copies(|_, _| 0)?;
-            let first = self.run_lld(&inputs, Run::First)?;
+            let objects = inputs.objects.iter().map(|object| &object.elf);
+            let first = code::while_warming_up(objects, || self.run_lld(&inputs, Run::First))?;
             Ok::<_, Error>((inputs, first))
         };
         let (mut inputs, mut first) = link(FxHashSet::default())?;
@@ -164,7 +167,7 @@ impl Job<'_> {
                         let second = self.run_again(inputs, &loaded, &units, &output)?;
                         Ok(second.map(|second| {
                             second_stdout = Some(second.stdout);
-                            second.bytes
+                            second.bytes.to_vec()
                         }))
                     },
                 )
@@ -172,7 +175,7 @@ impl Job<'_> {
         )?;
         let bytes = match correction {
             Correction::Refused => return Ok((described, LinkOutput::default())),
-            Correction::Unchanged => first.bytes.clone(),
+            Correction::Unchanged => first.bytes.to_vec(),
             Correction::Changed(bytes) => bytes,
         };
         let stdout = self.for_user(second_stdout.as_ref().unwrap_or(&first.stdout));
@@ -315,6 +318,10 @@ impl Job<'_> {
     fn run_lld(&self, inputs: &Inputs, run: Run) -> Result<Linked> {
         let (scratch, output) = (self.scratch.path(), self.scratch_output());
         std::fs::create_dir_all(output.with_file_name("")).map_err(Error::at(scratch))?;
+        if output.exists() {
+            // An earlier run's output may still be mapped, and lld might write over it.
+            std::fs::remove_file(&output).map_err(Error::at(&output))?;
+        }
         let mut paths = inputs.paths.iter();
         let mut arguments: Vec<OsString> = vec!["-o".into(), output.clone().into()];
         if !inputs.bitcode.is_empty() {
@@ -350,8 +357,9 @@ impl Job<'_> {
             }
             return Err(failure::explain(self, inputs, message));
         }
-        let bytes = std::fs::read(&output)
+        std::fs::metadata(&output)
             .map_err(|cause| Error::Linker(format!("the linker wrote no output: {cause}")))?;
+        let bytes = file::map(&output)?;
         let (mut map, mut folds) = Default::default();
         if run == Run::First {
             let path = scratch.join(by_products::MAP);

@@ -1,0 +1,65 @@
+//! The stack of a kernel that only spills, without following its values.
+//!
+//! Such a kernel has no jump to work out, and most often its accesses are at constant addresses. All that a
+//! trace would learn of it is then in those instructions alone.
+
+use super::frame::has_scratch_buffer;
+use super::layout::{CodeLayout, Extent};
+use super::machine::Machine;
+use super::registers::SCRATCH_DESCRIPTOR_WORD;
+use super::skim;
+use super::trace::Trace;
+use crate::image::KernelSite;
+use crate::isa::{Instruction, Op, Scan, Slot, Uses};
+
+/// What a trace would give, as far as the frame goes. `scan` is of a kernel that neither jumps through a
+/// register nor takes a function's address. `None` if the frame depends on a value that the kernel computes.
+pub(super) fn at_constant_addresses(
+    layout: &CodeLayout,
+    extent: Extent,
+    kernel: &KernelSite,
+    scan: &Scan,
+) -> Option<Trace> {
+    let is_stated =
+        kernel.granted.dynamic_stack || layout.image.stack_sizes.contains_key(&extent.start);
+    let may_have_alloca = is_stated && scan.uses.any(Uses::S32);
+    let decoder = layout.decoder(kernel.launch.wave);
+    let code = layout.code(extent.start..extent.start + scan.code_size as u64);
+    if may_have_alloca || !skim::is_all_reachable(decoder, code) {
+        return None;
+    }
+    let mut machine = Machine::new(layout, extent, kernel.launch.wave);
+    let mut state = machine.entry_state(std::iter::empty());
+    let mut offset = 0;
+    loop {
+        offset += decoder.skip_to(&code[offset..], Uses::SCRATCH | Uses::BUFFER);
+        if offset == code.len() {
+            return Some(Trace::from(machine));
+        }
+        let rest = Some(&code[offset..]).filter(|rest| !rest.starts_with(&[0; 4]))?;
+        let instruction = decoder.decode(rest).ok()?;
+        let may_go_to_stack = match instruction.op() {
+            Op::Buffer => has_scratch_buffer(kernel),
+            op => op == Op::Scratch,
+        };
+        // An address in a VGPR is not followed by a trace either.
+        if may_go_to_stack && !instruction.has(Slot::Addr) {
+            is_constant(&instruction, scan).then_some(())?;
+            machine.access_stack(extent.start + offset as u64, &instruction, &mut state);
+        }
+        offset += instruction.len();
+    }
+}
+
+/// Whether an access has the same address, and the same descriptor, as it would have at the kernel's entry.
+fn is_constant(access: &Instruction, scan: &Scan) -> bool {
+    let keeps_its_value = |sgpr: usize| sgpr < 32 && scan.low_sgprs_written >> sgpr & 1 == 0;
+    let has_base = access
+        .scalars(Slot::SAddr)
+        .or(access.scalars(Slot::SOffset))
+        .is_some();
+    let descriptor = access.scalars(Slot::Rsrc);
+    !has_base
+        && descriptor
+            .is_none_or(|words| keeps_its_value(words.start + usize::from(SCRATCH_DESCRIPTOR_WORD)))
+}

@@ -1,0 +1,191 @@
+//! Finds an instruction's [`Recipe`], and makes each when it is first needed.
+//!
+//! An instruction then costs four lookups, and one test of whether they found anything out of the ordinary.
+//! Whatever is unusual goes through the ordinary decoder.
+
+use std::hint::cold_path;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use super::effect::{Lookups, Total};
+use super::field::Window;
+use super::instruction::{self, Instruction};
+use super::recipe::{Found, Places, Recipe};
+use super::table::Table;
+use super::usage::Uses;
+
+pub(super) struct Scanner {
+    pub(super) table: &'static Table,
+    /// By key, the recipe for its first row. Recipes are never freed: a scanner lasts as long as the process.
+    recipes: Box<[OnceLock<&'static Recipe>]>,
+    lookups: Mutex<Lookups>,
+}
+
+/// An instruction whose operands the lookups vouch for.
+pub(super) struct Usual {
+    pub(super) recipe: &'static Recipe,
+    pub(super) places: Places,
+    pub(super) total: Total,
+    pub(super) length: usize,
+}
+
+/// What the hot loops need of a scanner. It never makes a recipe, since a call would cost them their registers.
+#[derive(Clone, Copy)]
+pub(super) struct Made<'s> {
+    table: &'static Table,
+    recipes: &'s [OnceLock<&'static Recipe>],
+}
+
+impl Made<'_> {
+    #[inline(always)]
+    pub(super) fn likely_at(self, code: &[u8]) -> Option<Likely> {
+        self.likely(code.first_chunk()?)
+    }
+
+    /// The first recipe whose opcode matches in its first 64 bits. `None` for a zero word, or if that recipe
+    /// is yet to be made.
+    #[inline(always)]
+    pub(super) fn likely(self, window: &Window) -> Option<Likely> {
+        let bits = instruction::leading_bits(window) as u64;
+        let word = Some(bits as u32).filter(|&word| word != 0)?;
+        let group = self.table.group(word);
+        let mut recipe = *self.recipes.get(group.key(word))?.get()?;
+        while !recipe.matches(bits) {
+            cold_path();
+            recipe = recipe.next.1.get()?;
+        }
+        Some(Likely {
+            recipe,
+            usual_length: group.usual_length.into(),
+        })
+    }
+}
+
+/// What an instruction is if it is regular.
+#[derive(Clone, Copy)]
+pub(super) struct Likely {
+    pub(super) recipe: &'static Recipe,
+    pub(super) usual_length: usize,
+}
+
+impl Likely {
+    /// Its length, unless it is not regular after all.
+    #[inline(always)]
+    pub(super) fn confirm(self, window: &Window, found: &mut impl Found) -> Option<usize> {
+        let total = self.recipe.total(window, found);
+        // The next address must not wait for the lookups, so the usual length is assumed.
+        if total.signals() == Uses::default() {
+            return Some(self.usual_length);
+        }
+        cold_path();
+        (total.signals() == Uses::LONGER).then_some(self.usual_length + 4)
+    }
+}
+
+impl Scanner {
+    pub(super) fn new(table: &'static Table) -> Self {
+        Self {
+            table,
+            recipes: (0..table.key_count()).map(|_| OnceLock::new()).collect(),
+            lookups: Mutex::new(Lookups::new(&table.codes)),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn prepare(
+        &self,
+        word: u32,
+        index: usize,
+        slot: &OnceLock<&'static Recipe>,
+    ) -> &'static Recipe {
+        slot.get_or_init(|| {
+            let group = self.table.group(word);
+            let rows = self.table.rows(group.key(word));
+            let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
+            Box::leak(Box::new(Recipe::new(
+                rows,
+                index,
+                group.usual_length,
+                &mut lookups,
+            )))
+        })
+    }
+
+    #[inline(always)]
+    fn made(&self, word: u32, index: usize, slot: &OnceLock<&'static Recipe>) -> &'static Recipe {
+        slot.get()
+            .copied()
+            .unwrap_or_else(|| self.prepare(word, index, slot))
+    }
+
+    #[inline(always)]
+    pub(super) fn made_so_far(&self) -> Made<'_> {
+        Made {
+            table: self.table,
+            recipes: &self.recipes,
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn usual(&self, window: &Window) -> Option<Usual> {
+        let bits = instruction::leading_bits(window);
+        let word = bits as u32;
+        let mut recipe = self.made(word, 0, &self.recipes[self.table.group(word).key(word)]);
+        loop {
+            let row = recipe.row?;
+            if bits & row.form.mask == row.value {
+                let mut places = Places::default();
+                let total = recipe.total(window, &mut places);
+                let signals = total.signals();
+                if !signals.any(Uses::INVALID) {
+                    let length =
+                        usize::from(recipe.length) + 4 * usize::from(signals.any(Uses::LONGER));
+                    return (!signals.any(Uses::UNUSUAL)).then_some(Usual {
+                        recipe,
+                        places,
+                        total,
+                        length,
+                    });
+                }
+            }
+            recipe = self.made(word, recipe.next.0, &recipe.next.1);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn skip_to(&self, code: &[u8], uses: Uses) -> usize {
+        let (made, mut rest) = (self.made_so_far(), code);
+        while let Some(window) = rest.first_chunk()
+            && let Some(likely) = made.likely(window)
+            && !likely.recipe.uses.any(uses)
+            && let Some(length) = likely.confirm(window, &mut Places::default())
+        {
+            rest = &rest[length % size_of::<Window>()..];
+        }
+        code.len() - rest.len()
+    }
+
+    /// What the ordinary decoder gives, for a regular instruction.
+    #[inline(always)]
+    pub(super) fn decode_regular(&self, code: &[u8]) -> Option<Instruction> {
+        let window = code.first_chunk()?;
+        let likely = self.made_so_far().likely(window)?;
+        let mut places = Places::default();
+        let length = likely.confirm(window, &mut places)?;
+        Instruction::by_recipe(likely.recipe, places, window, length as u8)
+    }
+
+    /// The same by all that the lookups can do.
+    pub(super) fn decode_usual(&self, code: &[u8]) -> Option<Instruction> {
+        let window = &instruction::window(code);
+        let usual = self
+            .usual(window)
+            .filter(|usual| usual.length <= code.len())?;
+        Instruction::by_recipe(usual.recipe, usual.places, window, usual.length as u8)
+    }
+}
+
+/// Cuts `code` so that just the instructions that start before `end` have a whole window, or fewer if it ends first.
+pub(super) fn starting_before(code: &[u8], end: usize) -> &[u8] {
+    &code[..code.len().min(end.saturating_add(size_of::<Window>() - 1))]
+}
