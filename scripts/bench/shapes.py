@@ -22,6 +22,7 @@ class Program:
     files: list[list[str]]
     manifest: dict[str, object] = field(default_factory=dict)
     options: tuple[str, ...] = OBJECT_LINKING
+    links: bool = True
 
 
 def kernels(count: int, call: Callable[[int], str]) -> list[str]:
@@ -73,7 +74,8 @@ def fan(n: int) -> Program:
 
 def budgets(n: int) -> Program:
     """kernels with a budget each, by name or by glob"""
-    limits = [{"kernels": f"k{i}" if i % 2 else f"*k{i}_*", "max_vgprs": 1 + i % 64} for i in range(n)]
+    spellings = ["*k{0}_*", "k{0}", "[jk]{0}_*", "k{0}", "{{j{0}_,k{0}_}}*", "k{0}"]
+    limits = [{"kernels": spellings[i % 6].format(i), "max_vgprs": 1 + i % 64} for i in range(n)]
     named = [f"{KERNEL} k{i}{'' if i % 2 else '_of_a_family'}(int *p) {{ *p = {i}; }}" for i in range(1, n)]
     return Program([[*kernels(1, str), *named]], {"budgets": limits[1:]})
 
@@ -114,6 +116,13 @@ def compiled_lds(n: int) -> Program:
     hub = f"volatile {LDS} v; {OUTLINED} hub(int *p) {{ {calls} return v; }}"
     callers = functions(n, lambda i: f"return hub(p) + {i + 1};")
     return Program([[*leaves, hub, *callers, *kernels(n, lambda i: f"f{i}(p)")]], options=())
+
+
+def foreign_lds(n: int) -> Program:
+    """kernels that call as many functions in a plain object, over another's function with LDS and many callees"""
+    [lines] = compiled_lds(n).files
+    user = f"{KERNEL} own(int *p) {{ *p = hub(p); }}"
+    return Program([["int hub(int *p);", *lines[n + 1 :]], [*lines[: n + 1], user]], options=(), links=False)
 
 
 def many_cycles(n: int) -> Program:
@@ -167,6 +176,7 @@ SHAPES = {
     shared_lds: 300,
     entered_lds: 300,
     compiled_lds: 200,
+    foreign_lds: 200,
     many_cycles: 300,
     one_cycle: 300,
     many_objects: 60,
@@ -182,14 +192,17 @@ def commands(program: str, folder: Path, shape: Program) -> dict[str, Command]:
     options: Command = ["--manifest", folder / "manifest.json"]
     linked = folder / "linked"
     link: Command = [program, "link", "--linker", tool("ld.lld-22"), *objects, "-o", linked]
-    measure(link)
+    measure(link, exits=int(not shape.links))
+    of_linked: dict[str, Command] = {
+        "patch": [program, "patch", linked, "-o", folder / "patched", *options],
+        "diff": [program, "diff", linked, linked, *options],
+    }
     formats = ["text", "json", "html", "dot", "sarif", "markdown", "csv"]
     return {
         "link": [*link, *options],
         "check": [program, "check", *objects, *options],
-        "patch": [program, "patch", linked, "-o", folder / "patched", *options],
         "why": [program, "why", *objects, "k0", *options],
-        "diff": [program, "diff", linked, linked, *options],
+        **(of_linked if shape.links else {}),
         **{name: [program, "report", "--format", name, *objects, *options] for name in formats},
     }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Case;
 use super::fault::{Blame, CallChain, Counted, Culprit};
-use super::lds::LdsOrigin;
+use super::lds::Below;
 use crate::elf::hidden::HiddenSet;
 use crate::graph::{CallGraph, Callee, Node, Reach, TargetSet};
 use crate::plan::Analysis;
@@ -23,7 +23,7 @@ pub(super) struct Searches {
     nearest: RefCell<FxHashMap<(*const CallGraph, Sought), NearestTo>>,
     pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
     /// By graph and by component.
-    pub(super) lds_origins: RefCell<FxHashMap<*const CallGraph, Vec<LdsOrigin>>>,
+    pub(super) lds_origins: RefCell<FxHashMap<*const CallGraph, Vec<Below>>>,
     pub(super) has_declared_depths: bool,
 }
 
@@ -70,6 +70,10 @@ impl Sought {
 }
 
 impl Searches {
+    pub(super) fn is_spent(&self) -> bool {
+        self.effort.get() == 0
+    }
+
     pub(super) fn new(analysis: &Analysis) -> Self {
         let mut functions = analysis.program.functions.iter();
         Self {
@@ -96,7 +100,7 @@ impl CallChain {
 
 impl Case<'_> {
     pub(super) fn chain_to(&self, function: FunctionId) -> CallChain {
-        if self.searches.effort.get() == 0 {
+        if self.searches.is_spent() {
             return self.ends_of_chain(Some(function));
         }
         CallChain::along(&self.solution.graph, &self.search(|id| id == function))
@@ -120,7 +124,7 @@ impl Case<'_> {
     /// The nearest such function below the kernel.
     pub(super) fn nearest(&self, sought: Sought) -> Option<Culprit> {
         let graph = &self.solution.graph;
-        if self.searches.effort.get() == 0 {
+        if self.searches.is_spent() {
             let mut known = self.searches.nearest.borrow_mut();
             let nearest = known
                 .entry((graph, sought))
@@ -170,7 +174,7 @@ impl Case<'_> {
     }
 
     pub(super) fn blame_stack(&self) -> Blame {
-        let chain = if self.searches.effort.get() == 0 {
+        let chain = if self.searches.is_spent() {
             self.ends_of_chain(self.usage().stack.largest_frame.set_by)
         } else {
             let chain = self.solution.deepest_chain(self.kernel.function.into());
@@ -192,7 +196,7 @@ impl Case<'_> {
         }
     }
 
-    fn spend(&self, nodes: usize) {
+    pub(super) fn spend(&self, nodes: usize) {
         self.searches
             .effort
             .set(self.searches.effort.get().saturating_sub(nodes));

@@ -5,7 +5,7 @@ use super::fault::Problem;
 use super::limits::lds_variables;
 use super::{Case, Fault};
 use crate::graph::{Node, Reach};
-use crate::program::{Function, FunctionId, UnitId};
+use crate::program::{Function, FunctionId, Program, UnitId};
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
@@ -20,10 +20,20 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     let mut origins = case.searches.lds_origins.borrow_mut();
     let origins = origins
         .entry(graph)
-        .or_insert_with(|| LdsOrigin::of_components(case));
+        .or_insert_with(|| Below::each_component(case));
+    let Below { origin, users } = origins[case.solution.components.of(kernel.into()).index()];
     let own = LdsOrigin::One(*unit);
-    if origins[case.solution.components.of(kernel.into()).index()].join(own) == own {
+    if origin.join(own) == own {
         return None;
+    }
+    // The search finds the nearest user, but any of another object is cause enough.
+    if case.searches.is_spent()
+        && let Some(user) = users
+            .into_iter()
+            .flatten()
+            .find(|&user| program[user].unit != *unit)
+    {
+        return Some(case.fault(Problem::ForeignLds(case.culprit(user))));
     }
     let edges = graph.edges.neighbors(kernel.into()).collect();
     let mut known = case.searches.foreign_lds.borrow_mut();
@@ -33,9 +43,58 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     Some(case.fault(Problem::ForeignLds(case.culprit((*found)?))))
 }
 
-/// Whose functions lie on the ways to the LDS addresses below some caller. It spares a search for each kernel.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LdsOrigin {
+/// What is known of the LDS addresses below some caller. It spares a search for each kernel.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Below {
+    origin: LdsOrigin,
+    /// Functions that have such addresses, of two units if there are several.
+    users: [Option<FunctionId>; 2],
+}
+
+impl Below {
+    fn each_component(case: Case) -> Vec<Self> {
+        let (solution, components) = (case.solution, &case.solution.components);
+        let mut all = Vec::<Self>::new();
+        for component in components.callees_first() {
+            let mut own = Self::default();
+            for &from in components.members(component) {
+                let callees = solution.graph.edges.neighbors(from);
+                for to in callees.filter(|&to| solution.usage(to).open.baked_lds) {
+                    // A member of the same component has no entry yet, and is visited here.
+                    let below = all
+                        .get(components.of(to).index())
+                        .copied()
+                        .unwrap_or_default();
+                    own.origin = own
+                        .origin
+                        .join(LdsOrigin::of_call(case, from, to))
+                        .join(below.origin);
+                    let callee = solution
+                        .graph
+                        .function(to)
+                        .filter(|&id| case.program[id].has_baked_lds);
+                    for user in callee.into_iter().chain(below.users.into_iter().flatten()) {
+                        own.add_user(case.program, user);
+                    }
+                }
+            }
+            all.push(own);
+        }
+        all
+    }
+
+    fn add_user(&mut self, program: &Program, user: FunctionId) {
+        let first = *self.users[0].get_or_insert(user);
+        if program[first].unit != program[user].unit {
+            self.users[1].get_or_insert(user);
+        }
+    }
+}
+
+/// Whose functions lie on the ways to those addresses.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum LdsOrigin {
+    #[default]
     Nowhere,
     /// Those of this unit, by calls that its compiler saw.
     One(Option<UnitId>),
@@ -49,26 +108,6 @@ impl LdsOrigin {
             _ if self == other => self,
             _ => Self::Other,
         }
-    }
-
-    fn of_components(case: Case) -> Vec<Self> {
-        let (solution, components) = (case.solution, &case.solution.components);
-        let mut origins = Vec::new();
-        for component in components.callees_first() {
-            let mut origin = Self::Nowhere;
-            for &from in components.members(component) {
-                let callees = solution.graph.edges.neighbors(from);
-                for to in callees.filter(|&to| solution.usage(to).open.baked_lds) {
-                    // A member of the same component has no entry yet, and is visited here.
-                    let below = origins.get(components.of(to).index()).copied();
-                    origin = origin
-                        .join(Self::of_call(case, from, to))
-                        .join(below.unwrap_or(Self::Nowhere));
-                }
-            }
-            origins.push(origin);
-        }
-        origins
     }
 
     fn of_call(case: Case, from: Node, to: Node) -> Self {
@@ -100,7 +139,8 @@ fn unseen_user(case: Case) -> Option<FunctionId> {
         is_seen_by(home, callee, is_direct)
     });
     // That a pointer leads to a function of its own object whose address nothing takes is only a guess.
-    let likely = likely_reach(case);
+    let likely = reach(case, is_likely);
+    case.spend(seen.nodes.len() + likely.nodes.len());
     let chain = graph.chain_until(kernel.into(), |node| {
         let function = graph.function(node).map(|id| &program[id]);
         !seen.contains(node)
@@ -111,20 +151,28 @@ fn unseen_user(case: Case) -> Option<FunctionId> {
     graph.function(*chain.last()?)
 }
 
-/// What the kernel reaches directly, or through pointers that the program has.
-fn likely_reach(case: Case) -> Reach<Node> {
-    reach(case, |callee, is_direct| is_direct || callee.address_taken)
+/// Whether a call is direct, or through a pointer that the program has.
+fn is_likely(callee: &Function, is_direct: bool) -> bool {
+    is_direct || callee.address_taken
 }
 
 /// What the kernel reaches by the calls that `follows` accepts, given the callee and whether the call is direct.
 fn reach(case: Case, follows: impl Fn(&Function, bool) -> bool) -> Reach<Node> {
-    let (program, graph, follows) = (case.program, &case.solution.graph, &follows);
     Reach::new([case.kernel.function.into()], |from| {
-        graph.edges.neighbors(from).filter(move |&to| {
-            graph
-                .function(to)
-                .is_none_or(|id| follows(&program[id], is_direct(case, from, id)))
-        })
+        callees(case, from, &follows)
+    })
+}
+
+fn callees(
+    case: Case,
+    from: Node,
+    follows: &impl Fn(&Function, bool) -> bool,
+) -> impl Iterator<Item = Node> {
+    let graph = &case.solution.graph;
+    graph.edges.neighbors(from).filter(move |&to| {
+        graph
+            .function(to)
+            .is_none_or(|id| follows(&case.program[id], is_direct(case, from, id)))
     })
 }
 
@@ -144,13 +192,18 @@ pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
         kernel_has_none: has_none,
     };
     case.nearest(sought)?;
-    let likely = likely_reach(case);
-    let mut callees = likely
-        .nodes
-        .iter()
-        .skip(1)
-        .filter_map(|&node| case.solution.graph.function(node));
-    let callee = callees.find(|&id| sought.is(&program[id]))?;
+    let (graph, kernel) = (&case.solution.graph, case.kernel.function);
+    let is_sought = |node| {
+        graph
+            .function(node)
+            .is_some_and(|id| id != kernel && sought.is(&program[id]))
+    };
+    let chain = Reach::chain_until(
+        kernel.into(),
+        |from| callees(case, from, &is_likely),
+        is_sought,
+    );
+    let callee = graph.function(*chain.last()?)?;
     Some(
         case.fault(Problem::LdsMissed(case.culprit(callee)))
             .doubted(),

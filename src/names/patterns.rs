@@ -11,7 +11,7 @@ use super::{Pattern, spellings};
 pub(crate) struct PatternSet {
     patterns: Vec<Pattern>,
     by_text: FxHashMap<String, Vec<usize>>,
-    /// Finds the clues: for each glob, one piece of text that all its matches hold.
+    /// Finds the pieces of each glob's rarest [`Clue`].
     clues: Option<AhoCorasick>,
     by_clue: Vec<Vec<usize>>,
     /// The globs that have no clue, and the patterns that may be shortened names.
@@ -21,24 +21,27 @@ pub(crate) struct PatternSet {
 impl PatternSet {
     pub fn new(patterns: impl IntoIterator<Item = Pattern>) -> Self {
         let patterns = Vec::from_iter(patterns);
+        let clues = Vec::from_iter(patterns.iter().map(|pattern| clues_of(&pattern.text)));
         let mut counts = FxHashMap::<_, usize>::default();
-        for piece in patterns
-            .iter()
-            .flat_map(|pattern| plain_pieces(&pattern.text))
-        {
+        for &piece in clues.iter().flatten().flatten() {
             *counts.entry(piece).or_default() += 1;
         }
+        let commonness = |clue: &&Clue| {
+            let sharers: usize = clue.iter().map(|piece| counts[piece]).sum();
+            (sharers, Reverse(clue.iter().map(|piece| piece.len()).min()))
+        };
         let mut set = Self::default();
         let mut by_clue = FxHashMap::<_, Vec<_>>::default();
         for (index, pattern) in patterns.iter().enumerate() {
             let text = &pattern.text;
             set.by_text.entry(text.clone()).or_default().push(index);
-            let rarest =
-                plain_pieces(text).min_by_key(|piece| (counts[piece], Reverse(piece.len())));
+            let rarest = clues[index].iter().min_by_key(commonness);
             match rarest {
                 _ if text.contains('@') => set.others.push(index),
                 _ if !pattern.is_glob() => {}
-                Some(clue) => by_clue.entry(clue).or_default().push(index),
+                Some(clue) => clue
+                    .iter()
+                    .for_each(|&piece| by_clue.entry(piece).or_default().push(index)),
                 None => set.others.push(index),
             }
         }
@@ -79,10 +82,35 @@ impl PatternSet {
     }
 }
 
-/// The text between a glob's wildcards, up to the first choice, class or escape.
-fn plain_pieces(glob: &str) -> impl Iterator<Item = &str> {
-    let plain = glob.split(['[', '{', '\\']).next().unwrap_or_default();
-    plain.split(['*', '?']).filter(|piece| !piece.is_empty())
+/// Pieces of text, one of which is in every match of a glob.
+type Clue<'g> = Vec<&'g str>;
+
+/// The text between a glob's wildcards and classes, and its choices, up to the first escape or nesting.
+fn clues_of(mut glob: &str) -> Vec<Clue<'_>> {
+    const OPENERS: [char; 3] = ['[', '{', '\\'];
+    fn pieces(text: &str) -> impl Iterator<Item = &str> {
+        text.split(['*', '?']).filter(|piece| !piece.is_empty())
+    }
+    let mut clues = Vec::new();
+    loop {
+        let (plain, rest) = glob.split_at(glob.find(OPENERS).unwrap_or(glob.len()));
+        clues.extend(pieces(plain).map(|piece| vec![piece]));
+        let enclosed = |open, close| {
+            let (inside, after) = rest.strip_prefix(open)?.split_once(close)?;
+            // At the start of a class, a `]` is a member.
+            (!inside.contains(OPENERS) && !matches!(inside, "" | "!" | "^"))
+                .then_some((inside, after))
+        };
+        glob = if let Some((choices, after)) = enclosed('{', '}') {
+            let longest = |choice| pieces(choice).max_by_key(|piece| piece.len());
+            clues.extend(choices.split(',').map(longest).collect::<Option<Clue>>());
+            after
+        } else if let Some((_, after)) = enclosed('[', ']') {
+            after
+        } else {
+            return clues;
+        };
+    }
 }
 
 #[cfg(test)]
@@ -101,5 +129,32 @@ mod tests {
             let expected = (0..texts.len()).filter(|&index| patterns[index].matches(symbol));
             assert_eq!(set.matching(symbol), Vec::from_iter(expected), "{symbol}");
         }
+    }
+
+    #[test]
+    fn no_clue_hides_a_match() {
+        let mut chance = fastrand::Rng::with_seed(15);
+        let mut text = |parts: &[&str], most| -> String {
+            (0..chance.usize(..=most))
+                .map(|_| parts[chance.usize(..parts.len())])
+                .collect()
+        };
+        let parts = [
+            "a", "b", "*", "*", "?", "[", "]", "{", "}", ",", "!", "^", "-", "\\", "[ab]",
+            "{a,bb}", "{ab,}",
+        ];
+        let patterns = Vec::from_iter((0..2000).map(|_| Pattern::new(&text(&parts, 6))));
+        let set = PatternSet::new(patterns.clone());
+        for _ in 0..200 {
+            let symbol = text(&["a", "a", "b", "b", "]", "}", ",", "!", "-"], 5);
+            let expected = (0..patterns.len()).filter(|&index| patterns[index].matches(&symbol));
+            assert_eq!(set.matching(&symbol), Vec::from_iter(expected), "{symbol}");
+        }
+    }
+
+    #[test]
+    fn a_glob_that_starts_with_a_choice_or_a_class_is_not_tried_on_every_symbol() {
+        let set = PatternSet::new(["{one,two}", "[jk]12_*", "{a,}[bc]"].map(Pattern::new));
+        assert_eq!(set.others, [2]);
     }
 }

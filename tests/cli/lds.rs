@@ -293,3 +293,53 @@ fn files_of_nothing_but_templates_keep_their_static_variables_apart() {
         Some(())
     });
 }
+
+/// There are too many for a search from each, so the later ones are judged by what all have in common.
+#[test]
+fn each_of_many_kernels_is_refused_for_another_objects_lds() {
+    const COUNT: usize = 600;
+    const KERNEL: &str = "__attribute__((amdgpu_kernel, visibility(\"protected\"))) void";
+    const OUTLINED: &str = "__attribute__((noinline)) int";
+    const LDS: &str = "volatile __attribute__((address_space(3), loader_uninitialized)) int";
+    let each = |line: &dyn Fn(usize) -> String| String::from_iter((0..COUNT).map(line));
+    let callers = format!(
+        "int hub(int *p); {LDS} mine; {OUTLINED} near(int *p) {{ return mine += *p; }}\n{}",
+        each(&|i| format!(
+            "{OUTLINED} f{i}(int *p) {{ return near(p) + hub(p) + {i}; }}\n\
+             {KERNEL} k{i}(int *p) {{ *p = f{i}(p); }}\n"
+        ))
+    );
+    let hub = format!(
+        "{}{LDS} v; {OUTLINED} hub(int *p) {{ {} return v; }}\n{KERNEL} own(int *p) {{ *p = hub(p); }}",
+        each(&|i| format!("{OUTLINED} leaf{i}(int *p) {{ return p[{i}]; }}\n")),
+        each(&|i| format!("v += leaf{i}(p);"))
+    );
+    with_tools(|sandbox| {
+        for (name, source) in [("callers.c", &callers), ("hub.c", &hub)] {
+            sandbox.write(name, source);
+            sandbox.compile(Compiler::Clang22, "gfx942", name, "-O1")?;
+        }
+        let report = sandbox
+            .kdlink("check callers.o hub.o --format json")
+            .exits(1)
+            .json();
+        let findings = report["code_objects"][0]["findings"]
+            .as_array()
+            .unwrap()
+            .iter();
+        let refused = findings
+            .filter(|finding| finding["rule"] == "lds-conflict")
+            .map(|finding| {
+                assert!(
+                    finding["message"].as_str().unwrap().contains("`hub`"),
+                    "{finding}"
+                );
+                finding["kernel"].as_str().unwrap().to_owned()
+            });
+        assert_eq!(
+            BTreeSet::from_iter(refused),
+            (0..COUNT).map(|i| format!("k{i}")).collect()
+        );
+        Some(())
+    });
+}
