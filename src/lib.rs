@@ -58,6 +58,7 @@ mod manifest;
 #[cfg(test)]
 mod mutation;
 mod names;
+mod parallel;
 mod pipeline;
 mod plan;
 mod pressure;

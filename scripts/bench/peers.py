@@ -36,11 +36,14 @@ def verdict(is_met: bool) -> str:
 def code_objects(bench: Bench) -> None:
     """The largest code objects for one GPU, beside disassembling them and beside merely reading them."""
     print("check of one code object     MB  kernels      ms  objdump -d / check (150)  check / cksum")
-    for name, library, gpu, count in [
+    sources = [
         ("rocSPARSE", bench.sparse(), "gfx90a:xnack-", 5),
         ("ggml", bench.library("cyllama-rocm", "libggml-hip*"), "gfx90a:xnack-", 1),
         ("rocRAND", bench.library("librocrand1", "librocrand.so*"), "gfx1030", 1),
-    ]:
+    ]
+    if (bench.libraries / "bitsandbytes").is_dir():
+        sources.append(("bitsandbytes", bench.library("bitsandbytes", "libbitsandbytes_rocm72.so"), "gfx90a", 1))
+    for name, library, gpu, count in sources:
         folder = bench.work / name
         extract: Command = [bench.program, "extract", library, "--target", gpu, "--format=json", "-o", folder]
         found = json.loads(subprocess.check_output(extract))["code_objects"]

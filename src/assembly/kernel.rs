@@ -10,6 +10,7 @@ use super::scope::Scope;
 use super::{Assembly, Span};
 use crate::elf::descriptor::{SHARED_VGPR_GRANULE, SYMBOL_SUFFIX};
 use crate::elf::hidden::HiddenBlock;
+use crate::elf::note::EncodedArguments;
 use crate::program::modes::{Modes, Settings};
 use crate::program::{
     Definition, ExpectedLaunch, Figure, Function, Granted, Kernel, NoteSite, Program, Source,
@@ -222,6 +223,7 @@ pub(super) fn add_all<'a>(
             stated.describe(&mut program[id], assembly, &granted);
             program[id].wave = Some(launch.wave);
             let note = |entry: &MetadataEntry| NoteSite {
+                arguments: EncodedArguments::default(),
                 offset: 0,
                 bytes: &[],
                 noted: entry.noted,

@@ -20,7 +20,7 @@ use super::shared::{Shared, with_piped};
 pub struct Arguments {
     /// Code objects, objects, archives, bundles, host files, wheels, assembly, manifests, folders or `-`
     #[arg(required = true, value_name = "FILE")]
-    inputs: Vec<PathBuf>,
+    pub inputs: Vec<PathBuf>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -112,5 +112,9 @@ fn run(
         Format::Dot => render::dot(&report, out),
         Format::Html => render::html(&report, out),
     })?;
-    Ok(output::unread(&report.failures, &report.skipped).max(Status::wrong_if(fails(&report))))
+    let status =
+        output::unread(&report.failures, &report.skipped).max(Status::wrong_if(fails(&report)));
+    // The process ends here, which frees it all at once.
+    std::mem::forget(report);
+    Ok(status)
 }

@@ -16,7 +16,7 @@ use super::shared::{Shared, TextOrJson};
 pub struct Arguments {
     /// Objects, static archives, bitcode, or bundles of those
     #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    pub inputs: Vec<PathBuf>,
     /// The code object to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,

@@ -46,6 +46,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Link objects and archives into a code object whose descriptors are right
     Link(link::Arguments),
@@ -93,11 +94,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 }
 
 fn run(cli: Cli) -> anyhow::Result<Status> {
-    if let Some(jobs) = cli.jobs {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(jobs.get().into())
-            .build_global()?;
-    }
+    start_threads(&cli)?;
     match cli.command {
         Command::Link(arguments) => link::run(arguments),
         Command::Patch(arguments) => patch::run(arguments),
@@ -115,5 +112,25 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Generate(arguments) => generate::any(arguments, Cli::command()),
         Command::Man => generate::man(Cli::command()),
         Command::Extract(arguments) => extract::run(arguments),
+    }
+}
+
+/// A pool starts by itself when there is work to share. That is late for a large input, and leaves this thread
+/// waiting for the others, so here it starts at once, with this thread in it.
+fn start_threads(cli: &Cli) -> Result<(), rayon::ThreadPoolBuildError> {
+    const LARGE: u64 = 256 << 10;
+    let inputs = match &cli.command {
+        Command::Link(arguments) => &arguments.inputs[..],
+        Command::Check(arguments) | Command::Report(arguments) => &arguments.inputs,
+        _ => &[],
+    };
+    let files = inputs.iter().filter_map(|path| path.metadata().ok());
+    let is_large = files.map(|file| file.len()).sum::<u64>() >= LARGE;
+    let count = cli.jobs.map_or(0, |jobs| jobs.get().into());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(count);
+    match (is_large, cli.jobs) {
+        (true, _) => pool.use_current_thread().build_global(),
+        (false, Some(_)) => pool.build_global(),
+        (false, None) => Ok(()),
     }
 }

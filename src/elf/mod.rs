@@ -5,6 +5,7 @@
 pub(crate) mod descriptor;
 pub(crate) mod hidden;
 pub(crate) mod info;
+mod msgpack;
 pub(crate) mod note;
 pub(crate) mod relocation;
 
@@ -16,6 +17,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{SectionIndex, SymbolIndex};
 
+use crate::parallel;
 use crate::target::{Target, TargetError};
 
 type ElfHeader = FileHeader64<LE>;
@@ -135,13 +137,21 @@ impl<'a> Elf<'a> {
             table,
             name_budget: bytes.len().saturating_mul(MAX_EXPANSION),
         };
+        let sections = reader.sections()?;
+        // A kernel exports its code and its descriptor.
+        let kernels = table
+            .symbols(LE, bytes, elf::SHT_DYNSYM)
+            .map_or(0, |exports| exports.len() / 2);
+        let symbols = |kind| move || { reader }.symbols(kind);
+        let (symbols, dynamic_symbols) =
+            parallel::both(kernels, symbols(elf::SHT_SYMTAB), symbols(elf::SHT_DYNSYM));
         Ok(Self {
             bytes,
             target,
             relocatable,
-            sections: reader.sections()?,
-            symbols: reader.symbols(elf::SHT_SYMTAB)?,
-            dynamic_symbols: reader.symbols(elf::SHT_DYNSYM)?,
+            sections,
+            symbols: symbols?,
+            dynamic_symbols: dynamic_symbols?,
             header,
         })
     }
@@ -251,6 +261,7 @@ impl Symbol<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct ElfParser<'a> {
     bytes: &'a [u8],
     table: SectionTable<'a, ElfHeader>,

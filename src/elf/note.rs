@@ -10,16 +10,18 @@ use bstr::ByteSlice;
 use memchr::memmem::Finder;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
-use rmp::Marker;
-use rmp::decode::{read_array_len, read_bool, read_int, read_map_len, read_marker, read_str_len};
+use rmp::decode::{read_array_len, read_bool, read_int, read_map_len};
 use serde::{Deserialize, Serialize};
 
 use super::hidden::HiddenBlock;
+use super::msgpack::{consumed, damaged, string, take_key, take_value};
 use super::{Elf, ElfError};
 use crate::target::CodeObjectVersion;
 
 /// The sizes of the name and the descriptor, and the type.
 const HEADER_SIZE: usize = 12;
+/// No compiler writes a kernel's entry in fewer bytes. It keeps a damaged count from reserving much memory.
+const SHORT_ENTRY: usize = 256;
 const OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
 /// The owner and type of an empty note that kdlink leaves after the notes that it merged. Their
@@ -127,6 +129,7 @@ pub(crate) struct KernelEntry<'a> {
     /// The name of the descriptor's symbol.
     pub symbol: Cow<'a, str>,
     pub noted: NoteFigures,
+    pub arguments: EncodedArguments<'a>,
     /// The encoded map.
     pub bytes: &'a [u8],
 }
@@ -242,37 +245,83 @@ pub(crate) fn arguments(mut list: &[u8]) -> Result<Vec<Argument<'_>>, ElfError> 
     (0..count).map(take_argument).collect()
 }
 
-/// The hidden arguments that a kernel's encoded entry declares.
-pub(crate) fn hidden_block(
-    mut entry: &[u8],
-    version: CodeObjectVersion,
-) -> Result<HiddenBlock, ElfError> {
-    let (mut listed, mut segment_size) = (Vec::new(), 0);
-    take_map(&mut entry, |Pair { key, mut value, .. }| {
-        match key {
-            key::ARGUMENTS => listed = arguments(value)?,
-            key::ARGUMENT_SEGMENT_SIZE => segment_size = read_int(&mut value).unwrap_or(0),
-            _ => {}
-        }
-        Ok(())
-    })?;
-    let listed = listed
-        .iter()
-        .map(|argument| (argument.kind, argument.offset));
-    Ok(HiddenBlock::of(listed, segment_size, version))
+/// What a kernel's entry says of its arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct EncodedArguments<'a> {
+    list: Option<&'a [u8]>,
+    segment_size: u32,
+}
+
+impl EncodedArguments<'_> {
+    /// The hidden arguments that it declares.
+    pub fn hidden_block(self, version: CodeObjectVersion) -> Result<HiddenBlock, ElfError> {
+        let listed = self.list.map(arguments).transpose()?.unwrap_or_default();
+        let listed = listed
+            .iter()
+            .map(|argument| (argument.kind, argument.offset));
+        Ok(HiddenBlock::of(listed, self.segment_size, version))
+    }
 }
 
 fn take_kernels<'a>(rest: &mut &'a [u8]) -> Result<Vec<KernelEntry<'a>>, ElfError> {
     let count = read_array_len(rest).map_err(|_| damaged("amdhsa.kernels is not a list"))?;
-    (0..count).map(|_| take_kernel(rest)).collect()
+    let mut arguments = ArgumentList::default();
+    let mut kernels = Vec::with_capacity((count as usize).min(rest.len() / SHORT_ENTRY));
+    for _ in 0..count {
+        kernels.push(take_kernel(rest, &mut arguments)?);
+    }
+    Ok(kernels)
 }
 
-fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
+/// A kernel's `.args`, which are most of a note. The instances of a template often have the same.
+#[derive(Default)]
+struct ArgumentList<'a> {
+    bytes: &'a [u8],
+    dynamic_lds: bool,
+    has_lds_argument: bool,
+}
+
+impl<'a> ArgumentList<'a> {
+    /// Becomes the list that `rest` starts with. No encoded value is the start of another, so equal bytes are that list.
+    fn take(&mut self, rest: &mut &'a [u8]) -> Result<(), ElfError> {
+        match rest
+            .strip_prefix(self.bytes)
+            .filter(|_| !self.bytes.is_empty())
+        {
+            Some(after) => *rest = after,
+            None => {
+                let bytes = take_value(rest)?;
+                *self = Self {
+                    bytes,
+                    dynamic_lds: DYNAMIC_LDS_ARGUMENT.find(bytes).is_some(),
+                    has_lds_argument: LDS_ARGUMENT.find(bytes).is_some(),
+                };
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `arguments` are those of the kernel before it.
+fn take_kernel<'a>(
+    rest: &mut &'a [u8],
+    arguments: &mut ArgumentList<'a>,
+) -> Result<KernelEntry<'a>, ElfError> {
     let start = *rest;
     let mut symbol = None;
     let mut noted = NoteFigures::default();
     let (mut spilled_vgprs, mut spilled_sgprs) = (None, None);
-    take_map(rest, |Pair { key, mut value, .. }| {
+    let (mut argument_list, mut segment_size) = (None, 0);
+    for _ in 0..take_map_length(rest)? {
+        let key = take_key(rest)?;
+        if key == key::ARGUMENTS {
+            arguments.take(rest)?;
+            argument_list = Some(arguments.bytes);
+            noted.dynamic_lds = arguments.dynamic_lds;
+            noted.has_lds_argument = arguments.has_lds_argument;
+            continue;
+        }
+        let mut value = take_value(rest)?;
         let wrong = || {
             damaged(&format!(
                 "{} has a wrong value",
@@ -303,20 +352,20 @@ fn take_kernel<'a>(rest: &mut &'a [u8]) -> Result<KernelEntry<'a>, ElfError> {
                 }
                 noted.workgroup_size = (size != 0).then_some(size);
             }
-            key::ARGUMENTS => {
-                noted.dynamic_lds = DYNAMIC_LDS_ARGUMENT.find(value).is_some();
-                noted.has_lds_argument = LDS_ARGUMENT.find(value).is_some();
-            }
+            key::ARGUMENT_SEGMENT_SIZE => segment_size = read_int(&mut value).unwrap_or(0),
             _ => {}
         }
-        Ok(())
-    })?;
+    }
     noted.spills = Spills::of(spilled_vgprs, spilled_sgprs);
     Ok(KernelEntry {
         symbol: symbol
             .ok_or_else(|| damaged("a kernel has no .symbol"))?
             .to_str_lossy(),
         noted,
+        arguments: EncodedArguments {
+            list: argument_list,
+            segment_size,
+        },
         bytes: consumed(start, rest),
     })
 }
@@ -326,7 +375,7 @@ pub(crate) fn take_map<'a>(
     rest: &mut &'a [u8],
     mut visit: impl FnMut(Pair<'a>) -> Result<(), ElfError>,
 ) -> Result<(), ElfError> {
-    for _ in 0..read_map_len(rest).map_err(|_| damaged("a kernel's entry is not a map"))? {
+    for _ in 0..take_map_length(rest)? {
         let start = *rest;
         visit(Pair {
             key: take_key(rest)?,
@@ -337,75 +386,6 @@ pub(crate) fn take_map<'a>(
     Ok(())
 }
 
-fn take_key<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> {
-    Ok(string(take_value(rest)?).unwrap_or_default())
-}
-
-fn take_value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> {
-    let start = *rest;
-    skip_value(rest).ok_or_else(|| damaged("it is cut short or is not MessagePack"))?;
-    Ok(consumed(start, rest))
-}
-
-/// Counts the values still to come, so that nesting costs no stack.
-fn skip_value(rest: &mut &[u8]) -> Option<()> {
-    let mut pending = 1u64;
-    while pending > 0 {
-        // Short strings are most of a note, and a jump on the marker is mispredicted often.
-        if let Some((first @ 0xa0..=0xbf, tail)) = rest.split_first() {
-            *rest = tail.get(usize::from(first & 0x1f)..)?;
-            pending -= 1;
-            continue;
-        }
-        let marker = read_marker(rest).ok()?;
-        let mut length = |bytes: usize| {
-            let digits = rest.split_off(..bytes)?;
-            Some(
-                digits
-                    .iter()
-                    .fold(0, |length, &digit| length << 8 | u64::from(digit)),
-            )
-        };
-        let (payload, children) = match marker {
-            Marker::FixStr(bytes) => (bytes.into(), 0),
-            Marker::FixPos(_) | Marker::FixNeg(_) => (0, 0),
-            Marker::Null | Marker::True | Marker::False => (0, 0),
-            Marker::U8 | Marker::I8 => (1, 0),
-            Marker::U16 | Marker::I16 | Marker::FixExt1 => (2, 0),
-            Marker::U32 | Marker::I32 | Marker::F32 => (4, 0),
-            Marker::U64 | Marker::I64 | Marker::F64 => (8, 0),
-            Marker::Str8 | Marker::Bin8 => (length(1)?, 0),
-            Marker::Str16 | Marker::Bin16 => (length(2)?, 0),
-            Marker::Str32 | Marker::Bin32 => (length(4)?, 0),
-            Marker::FixArray(items) => (0, items.into()),
-            Marker::Array16 => (0, length(2)?),
-            Marker::Array32 => (0, length(4)?),
-            Marker::FixMap(pairs) => (0, 2 * u64::from(pairs)),
-            Marker::Map16 => (0, 2 * length(2)?),
-            Marker::Map32 => (0, 2 * length(4)?),
-            Marker::FixExt2 => (3, 0),
-            Marker::FixExt4 => (5, 0),
-            Marker::FixExt8 => (9, 0),
-            Marker::FixExt16 => (17, 0),
-            Marker::Ext8 => (length(1)? + 1, 0),
-            Marker::Ext16 => (length(2)? + 1, 0),
-            Marker::Ext32 => (length(4)? + 1, 0),
-            Marker::Reserved => return None,
-        };
-        *rest = rest.get(usize::try_from(payload).ok()?..)?;
-        pending = (pending - 1).checked_add(children)?;
-    }
-    Some(())
-}
-
-fn string(mut value: &[u8]) -> Option<&[u8]> {
-    read_str_len(&mut value).ok().map(|_| value)
-}
-
-fn consumed<'a>(start: &'a [u8], rest: &[u8]) -> &'a [u8] {
-    &start[..start.len() - rest.len()]
-}
-
-fn damaged(problem: &str) -> ElfError {
-    ElfError::Note(problem.to_owned())
+fn take_map_length(rest: &mut &[u8]) -> Result<u32, ElfError> {
+    read_map_len(rest).map_err(|_| damaged("a kernel's entry is not a map"))
 }

@@ -1,12 +1,14 @@
 //! The functions, kernels and direct calls that machine code and descriptors show.
 
 use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::{Merger, distinct};
-use crate::elf::{ElfError, note};
+use crate::elf::ElfError;
 use crate::image::Placement;
+use crate::parallel;
 use crate::program::{
     CompilationId, Definition, ExpectedLaunch, Function, Kernel, LdsTrap, modes_of,
 };
@@ -15,7 +17,8 @@ impl Merger<'_, '_> {
     pub(super) fn add_functions(&mut self) {
         // A global that a version script made local looks static too, but is called through the GOT.
         let in_got: FxHashSet<_> = self.image.slots.values().collect();
-        for code in &self.code {
+        self.program.functions = parallel::map(self.code.len(), |index| {
+            let code = &self.code[index];
             let symbols = self.image.symbols_at(code.address);
             let mut names = symbols
                 .iter()
@@ -34,7 +37,7 @@ impl Merger<'_, '_> {
             } else {
                 LdsTrap::None
             };
-            self.program.add(Function {
+            Function {
                 name: names
                     .next()
                     .map_or_else(|| format!("sub_{:x}", code.address).into(), Cow::from),
@@ -67,11 +70,12 @@ impl Merger<'_, '_> {
                 is_static: matches!(symbols, [only] if only.looks_static && only.is_function)
                     && !in_got.contains(&code.address),
                 ..Function::default()
-            });
-        }
+            }
+        });
     }
 
     pub(super) fn add_kernels(&mut self) -> Result<(), ElfError> {
+        self.program.kernels.reserve(self.image.kernels.len());
         for site in &self.image.kernels {
             let id = self
                 .function_at(site.entry)
@@ -161,6 +165,7 @@ impl Merger<'_, '_> {
     /// The rest are skipped for speed: most kernels call nothing, and lists of arguments are most
     /// of a note.
     pub(super) fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
+        let mut blocks = FxHashMap::default();
         for index in 0..self.program.kernels.len() {
             let kernel = &self.program.kernels[index];
             let is_unread = self
@@ -171,8 +176,12 @@ impl Merger<'_, '_> {
             if let Some(entry) = kernel.notes.last().filter(|_| {
                 is_unread || function.calls_anything() || !function.variables.is_empty()
             }) {
-                self.program.kernels[index].hidden =
-                    Some(note::hidden_block(entry.bytes, self.image.target.version)?);
+                self.program.kernels[index].hidden = Some(match blocks.entry(entry.arguments) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => {
+                        *new.insert(entry.arguments.hidden_block(self.image.target.version)?)
+                    }
+                });
             }
         }
         Ok(())

@@ -36,6 +36,7 @@ impl<'a> Image<'a> {
         }
 
         let mut notes = notes_by_symbol(elf, metadata);
+        image.kernels.reserve(notes.len());
         let mut imports = FxHashMap::default();
         for symbol in elf.linked_symbols() {
             if symbol.place == SymbolHome::Undefined && !symbol.name.is_empty() {

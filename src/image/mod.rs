@@ -22,7 +22,7 @@ mod units;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub(crate) use notes::colliding_formats;
 pub(crate) use placement::{Object, ObjectError, Placed, Placement, UnreadInput};
@@ -270,7 +270,7 @@ impl<'a> Image<'a> {
             (symbol.address, std::cmp::Reverse(quality), symbol.name)
         });
         self.kernels
-            .sort_by_key(|kernel| (kernel.entry, kernel.name));
+            .sort_by_cached_key(|kernel| (kernel.entry, kernel.name));
         self.pointers.sort_by_key(|pointer| pointer.at);
         self.tables.sort_by_key(|table| table.start);
 
@@ -392,13 +392,18 @@ impl<'a> Image<'a> {
 }
 
 fn notes_by_symbol<'m, 'a>(elf: &Elf, metadata: &'m [Metadata<'a>]) -> NotesBySymbol<'m, 'a> {
-    let mut notes = NotesBySymbol::default();
+    let count = metadata.iter().map(|note| note.kernels.len()).sum();
+    let mut notes = NotesBySymbol::with_capacity_and_hasher(count, FxBuildHasher);
     for entry in metadata.iter().flat_map(|note| &note.kernels) {
-        notes.entry(&entry.symbol).or_default().push(NoteSite {
-            offset: elf.offset_of(entry.bytes),
-            bytes: entry.bytes,
-            noted: entry.noted,
-        });
+        notes
+            .entry(&entry.symbol)
+            .or_insert_with(|| Vec::with_capacity(1))
+            .push(NoteSite {
+                offset: elf.offset_of(entry.bytes),
+                bytes: entry.bytes,
+                noted: entry.noted,
+                arguments: entry.arguments,
+            });
     }
     notes
 }

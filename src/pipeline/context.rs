@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::input::{Declined, Input, ProgressCallback, Selection, Site, file, text};
 use crate::manifest::{Manifest, Matches};
 use crate::names::{self, Pattern};
+use crate::parallel;
 use crate::plan::{Analysis, Policy};
 use crate::program::{ExpectedLaunch, Program};
 use crate::report::{CodeObject, Finding, Report};
@@ -106,8 +107,21 @@ impl<'o> Context<'o> {
 
     /// A program as a part of a report, with its findings.
     pub fn describe(&self, loaded: &Loaded) -> CodeObject {
-        let faults = audit(loaded.analysis, loaded.purpose, self.options.stack_limit);
-        self.with_findings(&loaded.site, loaded.analysis, loaded.purpose, faults)
+        let Loaded {
+            site,
+            analysis,
+            purpose,
+            ..
+        } = loaded;
+        let (object, faults) = parallel::both(
+            analysis.plans.len(),
+            || without_findings(site, analysis, *purpose),
+            || audit(analysis, *purpose, self.options.stack_limit),
+        );
+        CodeObject {
+            findings: self.findings(analysis, *purpose, faults),
+            ..object
+        }
     }
 
     /// The same for a command that writes, with the leave to do so unless some finding is an error.
@@ -122,7 +136,10 @@ impl<'o> Context<'o> {
             let checked = audit(analysis, Purpose::Check, self.options.stack_limit).into_iter();
             faults.extend(checked.filter(|fault| fault.problem.rule() == Rule::Recursion));
         }
-        let object = self.with_findings(site, analysis, Purpose::Correct, faults);
+        let object = CodeObject {
+            findings: self.findings(analysis, Purpose::Correct, faults),
+            ..without_findings(site, analysis, Purpose::Correct)
+        };
         let has_error = object
             .findings
             .iter()
@@ -135,13 +152,7 @@ impl<'o> Context<'o> {
         file::protect(self.options.manifest.as_deref(), output)
     }
 
-    fn with_findings(
-        &self,
-        site: &Site,
-        analysis: &Analysis,
-        purpose: Purpose,
-        faults: Vec<Fault>,
-    ) -> CodeObject {
+    fn findings(&self, analysis: &Analysis, purpose: Purpose, faults: Vec<Fault>) -> Vec<Finding> {
         let word = |fault| Finding::of(fault, &analysis.program);
         let mut findings: Vec<_> = faults.into_iter().map(word).collect();
         // Whoever gives a budget by a flag wants the command to fail on it.
@@ -156,10 +167,7 @@ impl<'o> Context<'o> {
         }));
         findings.extend(self.budgets.enforce(analysis).into_iter().map(word));
         self.levels.apply(&mut findings, purpose);
-        CodeObject {
-            findings,
-            ..CodeObject::new(site.path.clone(), site.origin_text(), analysis, purpose)
-        }
+        findings
     }
 
     /// Holds a program that a manifest describes to that manifest's own budgets.
@@ -257,4 +265,8 @@ impl<'o> Context<'o> {
             hint.unwrap_or_default()
         )))
     }
+}
+
+fn without_findings(site: &Site, analysis: &Analysis, purpose: Purpose) -> CodeObject {
+    CodeObject::new(site.path.clone(), site.origin_text(), analysis, purpose)
 }

@@ -27,6 +27,7 @@ pub(crate) use need::{ASSUMED_STACK, CLAMPED_STACK, Need};
 pub(crate) use shortfall::{Resource, Shortfall};
 
 use crate::graph::CallGraph;
+use crate::parallel;
 use crate::program::{Kernel, Program};
 use crate::solve::Solution;
 use crate::target::{Demand, Launch, Occupancy, Target};
@@ -58,15 +59,19 @@ pub(crate) enum Policy {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(program: Program<'a>, policy: impl Fn(&Kernel) -> Policy) -> Self {
+    pub fn new(program: Program<'a>, policy: impl Fn(&Kernel) -> Policy + Sync) -> Self {
         let solution = Solution::new(&program, CallGraph::possible(&program));
         let layout = Layout::new(&program, &solution);
-        let plans = program
-            .kernels
-            .iter()
-            .zip(&layout.shares)
-            .map(|(kernel, share)| Plan::new(&program, &solution, kernel, share, policy(kernel)))
-            .collect();
+        let plans = parallel::map(program.kernels.len(), |index| {
+            let kernel = &program.kernels[index];
+            Plan::new(
+                &program,
+                &solution,
+                kernel,
+                &layout.shares[index],
+                policy(kernel),
+            )
+        });
         Self {
             program,
             solution,

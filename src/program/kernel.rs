@@ -6,7 +6,7 @@ use super::modes::Settings;
 use super::{FunctionId, Modes};
 use crate::elf::descriptor::{self, Descriptor, Field};
 use crate::elf::hidden::HiddenBlock;
-use crate::elf::note::{NoteFigures, Spills};
+use crate::elf::note::{EncodedArguments, NoteFigures, Spills};
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 
 #[derive(Clone, Debug)]
@@ -73,6 +73,7 @@ pub(crate) struct NoteSite<'a> {
     pub offset: usize,
     pub bytes: &'a [u8],
     pub noted: NoteFigures,
+    pub arguments: EncodedArguments<'a>,
 }
 
 /// What a descriptor asks the hardware for, in registers and bytes.

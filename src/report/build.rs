@@ -3,6 +3,7 @@
 use super::{CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
 
 use crate::audit::Purpose;
+use crate::parallel;
 use crate::plan::{Allocation, Analysis, Plan, Policy};
 use crate::program::{Definition, Figure, FunctionId, Program};
 use crate::solve::Peak;
@@ -23,16 +24,19 @@ impl CodeObject {
             .map(|cycle| sorted_names(program, solution.functions(cycle)))
             .collect();
         cycles.sort();
+        let shown: Vec<_> = analysis
+            .kernels()
+            .filter(|(_, plan)| plan.policy != Policy::Keep)
+            .collect();
         Self {
             path,
             origin,
             target: program.target.processor.name().to_owned(),
             target_id: program.target.to_string(),
-            kernels: analysis
-                .kernels()
-                .filter(|(_, plan)| plan.policy != Policy::Keep)
-                .map(|(kernel, plan)| Kernel::new(analysis, kernel, plan, purpose))
-                .collect(),
+            kernels: parallel::map(shown.len(), |index| {
+                let (kernel, plan) = shown[index];
+                Kernel::new(analysis, kernel, plan, purpose)
+            }),
             functions: Vec::new(),
             cycles,
             findings: Vec::new(),

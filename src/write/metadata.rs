@@ -181,7 +181,7 @@ fn write_entry(
         match changed.iter().find(|(key, _)| *key == pair.key) {
             Some(&(key, value)) => write_pair(out, key, value),
             None if pair.key == key::ARGUMENTS && !hidden.is_empty() => {
-                let start = note::hidden_block(entry.bytes, version)?.start;
+                let start = entry.arguments.hidden_block(version)?.start;
                 write_arguments(out, pair.value, start, hidden, version)?;
             }
             None => out.as_mut_vec().extend(pair.bytes),
