@@ -55,6 +55,11 @@ impl Part<'_> {
         self.bytes.len()
     }
 
+    /// Where it lies in the file.
+    pub(crate) fn range(&self) -> std::ops::Range<usize> {
+        self.start..self.start + self.size()
+    }
+
     /// The heap that [`open`](Self::open) will take.
     #[cfg(any(test, fuzzing))]
     pub(crate) fn heap_size(&self) -> usize {

@@ -29,6 +29,22 @@ pub(crate) fn map(path: &Path) -> Result<Mmap> {
     unsafe { Mmap::map(&file) }.map_err(Error::at(path))
 }
 
+/// Gives back the pages of `range`. They are read from the file again if they are needed after all.
+#[cfg(unix)]
+pub(super) fn release(map: &Mmap, range: std::ops::Range<usize>) {
+    const WORTH_A_CALL: usize = 64 << 10;
+    if range.len() >= WORTH_A_CALL && range.end <= map.len() {
+        let advice = memmap2::UncheckedAdvice::DontNeed;
+        // It is only advice, so a failure does no harm.
+        #[expect(unsafe_code)]
+        // SAFETY: the range lies in a shared, read-only mapping of a file, so its bytes stay as they are.
+        let _ = unsafe { map.unchecked_advise_range(advice, range.start, range.len()) };
+    }
+}
+
+#[cfg(not(unix))]
+pub(super) fn release(_: &Mmap, _: std::ops::Range<usize>) {}
+
 /// Writes `pieces` to `path` completely or not at all. An existing file keeps its permissions, and
 /// a new one gets those of `like`, if given.
 pub(crate) fn replace<'a>(

@@ -63,6 +63,15 @@ impl<'i> Input<'i> {
     }
 }
 
+impl Contents<'_> {
+    /// Says that `range` has been read, so that a large file is never all in this process's memory.
+    fn release(&self, range: std::ops::Range<usize>) {
+        if let Self::Mapped(map) = self {
+            file::release(map, range);
+        }
+    }
+}
+
 impl Deref for Contents<'_> {
     type Target = [u8];
 

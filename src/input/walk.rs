@@ -222,6 +222,9 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
         let found = gather(&parts, |part| {
             let gathered = self.part(input, part, mention);
             self.progress.advance(part.size());
+            if parts.len() > 1 {
+                bytes.release(part.range());
+            }
             gathered
         });
         // A wheel has parts whether or not it has GPU code.
