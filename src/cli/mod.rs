@@ -128,9 +128,11 @@ fn start_threads(cli: &Cli) -> Result<(), rayon::ThreadPoolBuildError> {
     let is_large = files.map(|file| file.len()).sum::<u64>() >= LARGE;
     let count = cli.jobs.map_or(0, |jobs| jobs.get().into());
     let pool = rayon::ThreadPoolBuilder::new().num_threads(count);
-    match (is_large, cli.jobs) {
+    let started = match (is_large, cli.jobs) {
         (true, _) => pool.use_current_thread().build_global(),
         (false, Some(_)) => pool.build_global(),
         (false, None) => Ok(()),
-    }
+    };
+    // Within Python there may be a pool already. Any will do, unless a size was asked for.
+    started.or_else(|error| cli.jobs.map_or(Ok(()), |_| Err(error)))
 }
