@@ -1,6 +1,7 @@
 """kdlink's commands beside the tools that do the nearest job."""
 
 import json
+import os
 import random
 import resource
 import shutil
@@ -47,6 +48,8 @@ def code_objects(bench: Bench) -> None:
         folder = bench.work / name
         extract: Command = [bench.program, "extract", library, "--target", gpu, "--format=json", "-o", folder]
         found = json.loads(subprocess.check_output(extract))["code_objects"]
+        # Otherwise the kernel writes the extracted files to disk while the first of them is timed.
+        os.sync()
         for one in sorted(found, key=lambda one: -one["size"])[:count]:
             ours, reading = medians([[bench.program, "check", one["output"]], ["cksum", one["output"]]], 41)
             [theirs] = medians([[tool("llvm-objdump-22"), "-d", one["output"]]], 3)
