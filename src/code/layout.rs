@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use super::registers::{sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
-use crate::image::{Image, KernelSite};
+use crate::image::{Image, KernelSite, may_name_a_function};
 use crate::isa::{Decoder, Flow, Isa, Op, Scan, Slot, Value};
 use crate::target::Wave;
 
@@ -99,8 +99,8 @@ impl<'i> CodeLayout<'i> {
         self.starts.keys().copied().collect()
     }
 
-    /// Whether there may be any function but kernels. In a stripped file one could lie in any gap
-    /// between them that is more than padding.
+    /// Whether there may be any function but kernels. One may be undefined, and in a stripped file
+    /// one could lie in any gap between them that is more than padding.
     pub fn may_have_callees(&self) -> bool {
         let decoder = self.decoder(self.image.target.default_wave());
         let is_code = |gap| decoder.scan(self.code(gap)).code_size > 0;
@@ -111,7 +111,9 @@ impl<'i> CodeLayout<'i> {
                 .next()
                 .map_or(u64::MAX, |(&at, _)| at)
         };
-        segments.any(|segment| is_code(segment.address..first_start(segment.address)))
+        let mut imports = self.image.imports.iter();
+        imports.any(|import| may_name_a_function(import.name))
+            || segments.any(|segment| is_code(segment.address..first_start(segment.address)))
             || self.starts.iter().any(|(&address, start)| {
                 let end = address.saturating_add(start.size);
                 start.kernel.is_none() || start.size == 0 || is_code(end..start.horizon)
