@@ -9,14 +9,14 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::frame::{Addressing, Frame, FrameContext, has_scratch_buffer};
+use super::frame::{Addressing, Frame, FrameContext};
 use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
 use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk, Detail};
 use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, spills, wave};
 use crate::image::KernelSite;
-use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Uses};
+use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Sought, Uses};
 use crate::program::{Figure, Source};
 use crate::target::Wave;
 
@@ -104,9 +104,11 @@ impl<'i> FunctionReader<'i> {
             let may_scan = !self.layout.image.has_link_time_variables
                 || self.layout.image.target.max_named_barriers() == 0;
             let decoder = self.layout.decoder(kernel.launch.wave);
-            let whole =
-                may_scan.then(|| decoder.scan(self.layout.code(extent.start..extent.limit)));
-            let scanned = whole.and_then(|scan| self.only_scan(extent, kernel, plan, scan));
+            let mut accesses = Sought::new(spills::stack_accesses(kernel));
+            let code = self.layout.code(extent.start..extent.limit);
+            let whole = may_scan.then(|| decoder.scan_for(code, &mut accesses));
+            let scanned = whole
+                .and_then(|scan| self.only_scan(extent, kernel, plan, scan, &accesses.offsets));
             return scanned
                 .unwrap_or_else(|| self.summarise(self.quick_body(whole, extent, plan), plan));
         }
@@ -150,6 +152,7 @@ impl<'i> FunctionReader<'i> {
         kernel: &KernelSite,
         plan: ReadingPlan,
         scan: Scan,
+        accesses: &[usize],
     ) -> Option<FunctionReading> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
@@ -175,12 +178,17 @@ impl<'i> FunctionReader<'i> {
         let trace = if self.needs_trace(extent, scan.uses) {
             // Only a walk gives the ceilings of counts that are lower bounds.
             let is_exact = !scan.vgprs_are_lower_bound() && !scan.sgprs_are_lower_bound();
-            is_exact
-                .then(|| spills::at_constant_addresses(&self.layout, extent, kernel, &scan))??
+            is_exact.then(|| {
+                spills::at_constant_addresses(&self.layout, extent, kernel, &scan, accesses)
+            })??
         } else {
             Trace::default()
         };
         let mut reading = self.report(extent, plan, &scan, &trace, true);
+        // A trace passes over the accesses that a constant condition rules out.
+        if reading.function.frame.value > kernel.granted.scratch && !accesses.is_empty() {
+            return None;
+        }
         reading.set_end(extent, extent.start + scan.code_size as u64);
         reading.work = code.len() / SCANNED_BYTES_PER_WORK;
         Some(reading)
@@ -200,9 +208,7 @@ impl<'i> FunctionReader<'i> {
         let Some(kernel) = extent.kernel else {
             return uses.any(jumps() | Uses::GET_PC | Uses::S32 | Uses::SCRATCH | Uses::BUFFER_S0);
         };
-        self.may_call(uses)
-            || uses.any(Uses::SCRATCH)
-            || (uses.any(Uses::BUFFER) && has_scratch_buffer(kernel))
+        self.may_call(uses) || uses.any(spills::stack_accesses(kernel))
     }
 
     pub fn body<'l>(&'l self, extent: Extent<'l>, plan: ReadingPlan) -> TracedBody<'l> {

@@ -10,15 +10,26 @@ use super::registers::SCRATCH_DESCRIPTOR_WORD;
 use super::skim;
 use super::trace::Trace;
 use crate::image::KernelSite;
-use crate::isa::{Instruction, Op, Scan, Slot, Uses};
+use crate::isa::{Instruction, Scan, Slot, Uses};
+
+/// The opcodes by which `kernel` could reach its stack.
+pub(super) fn stack_accesses(kernel: &KernelSite) -> Uses {
+    if has_scratch_buffer(kernel) {
+        Uses::SCRATCH | Uses::BUFFER
+    } else {
+        Uses::SCRATCH
+    }
+}
 
 /// What a trace would give, as far as the frame goes. `scan` is of a kernel that neither jumps through a
-/// register nor takes a function's address. `None` if the frame depends on a value that the kernel computes.
+/// register nor takes a function's address, and `accesses` are the offsets of its [`stack_accesses`].
+/// `None` if the frame depends on a value that the kernel computes.
 pub(super) fn at_constant_addresses(
     layout: &CodeLayout,
     extent: Extent,
     kernel: &KernelSite,
     scan: &Scan,
+    accesses: &[usize],
 ) -> Option<Trace> {
     let is_stated =
         kernel.granted.dynamic_stack || layout.image.stack_sizes.contains_key(&extent.start);
@@ -30,25 +41,15 @@ pub(super) fn at_constant_addresses(
     }
     let mut machine = Machine::new(layout, extent, kernel.launch.wave);
     let mut state = machine.entry_state(std::iter::empty());
-    let mut offset = 0;
-    loop {
-        offset += decoder.skip_to(&code[offset..], Uses::SCRATCH | Uses::BUFFER);
-        if offset == code.len() {
-            return Some(Trace::from(machine));
-        }
-        let rest = Some(&code[offset..]).filter(|rest| !rest.starts_with(&[0; 4]))?;
-        let instruction = decoder.decode(rest).ok()?;
-        let may_go_to_stack = match instruction.op() {
-            Op::Buffer => has_scratch_buffer(kernel),
-            op => op == Op::Scratch,
-        };
+    for &offset in accesses {
+        let access = decoder.decode(&code[offset..]).ok()?;
         // An address in a VGPR is not followed by a trace either.
-        if may_go_to_stack && !instruction.has(Slot::Addr) {
-            is_constant(&instruction, scan).then_some(())?;
-            machine.access_stack(extent.start + offset as u64, &instruction, &mut state);
+        if !access.has(Slot::Addr) {
+            is_constant(&access, scan).then_some(())?;
+            machine.access_stack(extent.start + offset as u64, &access, &mut state);
         }
-        offset += instruction.len();
     }
+    Some(Trace::from(machine))
 }
 
 /// Whether an access has the same address, and the same descriptor, as it would have at the kernel's entry.

@@ -112,17 +112,20 @@ impl<'i> Survey<'i> {
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
     }
 
-    /// A function's frame as it was read, and as a trace of every instruction gives it.
+    /// A function as it was read, and as a trace of every instruction gives it.
     #[cfg(test)]
-    pub(super) fn frame_both_ways(&self, address: u64) -> Option<[Figure; 2]> {
+    pub(super) fn both_ways(
+        &self,
+        address: u64,
+    ) -> Option<(&super::CodeFunction, super::CodeFunction)> {
         let reading = self.readings.get(&address)?;
         let body = self
             .reader
             .body(self.reader.layout.extent_at(address)?, reading.plan);
-        Some([
-            reading.function.frame,
-            self.reader.summarise(body, reading.plan).function.frame,
-        ])
+        Some((
+            &reading.function,
+            self.reader.summarise(body, reading.plan).function,
+        ))
     }
 
     pub(super) fn into_code(self) -> CodeFacts {

@@ -1,7 +1,8 @@
 //! What must hold for any bytes at all.
 
 use super::{
-    DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, scalar_indices, tables,
+    DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, Sought, Uses, scalar_indices,
+    tables,
 };
 
 /// The source codes that announce a DPP8, SDWA or DPP word.
@@ -56,7 +57,10 @@ fn check_plain(decoder: Decoder, code: &[u8]) {
 /// Scans `code`, and holds the result against one instruction at a time.
 pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
     let scan = decoder.scan(code);
-    assert_eq!(scan, decoder.scanner().scan_slowly(code));
+    let [mut quickly, mut slowly] = [(); 2].map(|()| Sought::new(Uses::SCRATCH | Uses::BUFFER));
+    assert_eq!(scan, decoder.scan_for(code, &mut quickly));
+    assert_eq!(scan, decoder.scanner().scan_slowly(code, &mut slowly));
+    assert_eq!(quickly, slowly);
     let (mut vgprs, mut agprs, mut sgprs) = (0, 0, 0);
     for (offset, instruction) in decoder.instructions(&code[..scan.code_size]) {
         if code[offset..].starts_with(&[0; 4]) {

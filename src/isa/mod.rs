@@ -2,7 +2,7 @@
 //!
 //! A [`Decoder`] answers two questions. [`Decoder::decode`] says all about one [`Instruction`].
 //! [`Decoder::scan`] sums up a whole function many times faster, in a [`Scan`].
-//! Neither allocates for an opcode it has met before, nor guesses at an unknown encoding.
+//! Neither allocates for each instruction, nor guesses at an unknown encoding.
 //!
 //! The tables under `tables/` are learned from LLVM by `scripts/isa/generate`. Each line is
 //! parsed the first time that an instruction needs it.
@@ -13,6 +13,7 @@ mod footprint;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
 mod instruction;
+mod landings;
 mod op;
 mod operand;
 mod plain;
@@ -34,6 +35,7 @@ pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
 pub(crate) use operand::{Access, File, Register, Slot, Value};
 pub(crate) use plain::Plain;
+pub(crate) use scan::Sought;
 pub(crate) use tables::Isa;
 pub(crate) use usage::{Scan, Uses};
 
@@ -126,14 +128,14 @@ impl Decoder {
         self.scanner().plain(code, end)
     }
 
-    /// The length of some of the instructions that `code` starts with, none of whose opcodes has one of `uses`.
-    pub(crate) fn skip_to(self, code: &[u8], uses: Uses) -> usize {
-        self.scanner().skip_to(code, uses)
-    }
-
     /// What one function's code uses.
     pub(crate) fn scan(self, code: &[u8]) -> Scan {
-        self.scanner().scan(code)
+        self.scan_for(code, &mut Sought::default())
+    }
+
+    /// The same, and where the `sought` instructions are.
+    pub(crate) fn scan_for(self, code: &[u8], sought: &mut Sought) -> Scan {
+        self.scanner().scan(code, sought)
     }
 
     #[inline]

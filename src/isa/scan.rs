@@ -1,10 +1,12 @@
 //! Sums up a function without building its instructions.
 
 use std::hint::cold_path;
+use std::ops::Range;
 
 use super::effect::{Effect, Total};
 use super::field::Window;
 use super::instruction::{self, Instruction, VgprMsb};
+use super::landings::Landings;
 use super::op::{Flow, Op};
 use super::recipe::Places;
 use super::scanner::{Scanner, starting_before};
@@ -13,12 +15,10 @@ use super::usage::{Scan, Uses};
 /// In bytes: three words, and a literal.
 const LONGEST_REGULAR: usize = 16;
 
-#[derive(Clone, Copy, Default)]
 struct Sum {
     total: Total,
     low_sgprs_written: u32,
-    /// The furthest offset to which a branch goes. One before the code counts as further than any.
-    furthest_target: usize,
+    landings: Landings,
     /// Where the last branch or end that does not fall through ends.
     last_stop: usize,
 }
@@ -28,7 +28,7 @@ impl Sum {
     fn turn(&mut self, op: Op, end: usize, displacement: i64) {
         if op != Op::EndProgram {
             let target = end.wrapping_add_signed(displacement as isize);
-            self.furthest_target = self.furthest_target.max(target);
+            self.landings.marker().target(target);
         }
         if op != Op::BranchIf {
             self.last_stop = end;
@@ -55,29 +55,58 @@ impl Sum {
     }
 }
 
+/// The instructions that a scan is to point out.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sought {
+    /// Those whose opcode has one of these.
+    pub(crate) uses: Uses,
+    pub(crate) offsets: Vec<usize>,
+}
+
+impl Sought {
+    pub(crate) fn new(uses: Uses) -> Self {
+        Self {
+            uses,
+            offsets: Vec::new(),
+        }
+    }
+
+    fn meet(&mut self, uses: Uses, offset: usize) {
+        if uses.any(self.uses) {
+            self.offsets.push(offset);
+        }
+    }
+}
+
 impl Scanner {
-    pub(super) fn scan(&self, code: &[u8]) -> Scan {
-        self.sum_up::<true>(code)
+    pub(super) fn scan(&self, code: &[u8], sought: &mut Sought) -> Scan {
+        self.sum_up::<true>(code, sought)
     }
 
     /// The same through the ordinary decoder alone.
     #[cfg(any(test, fuzzing))]
-    pub(super) fn scan_slowly(&self, code: &[u8]) -> Scan {
-        self.sum_up::<false>(code)
+    pub(super) fn scan_slowly(&self, code: &[u8], sought: &mut Sought) -> Scan {
+        self.sum_up::<false>(code, sought)
     }
 
-    fn sum_up<const FAST: bool>(&self, code: &[u8]) -> Scan {
+    fn sum_up<const FAST: bool>(&self, code: &[u8], sought: &mut Sought) -> Scan {
         let end = without_padding(code);
-        let mut sum = Sum::default();
+        let mut sum = Sum {
+            total: Total::default(),
+            low_sgprs_written: 0,
+            landings: Landings::new(code),
+            last_stop: 0,
+        };
         let mut msb = VgprMsb::default();
         let mut offset = 0;
         let mut unknown_at = None;
         while offset < end {
+            sum.landings.marker().start(offset);
             let may_look_up = FAST && msb == VgprMsb::default();
             if may_look_up {
                 // The last instruction is left to the code below, which notes whether it stops.
-                offset =
-                    self.add_regular(code, offset, end.saturating_sub(LONGEST_REGULAR), &mut sum);
+                let end = end.saturating_sub(LONGEST_REGULAR);
+                offset = self.add_regular(code, offset..end, sought.uses, &mut sum);
             }
             let rest = &code[offset..];
             // Zeros fill gaps. As an instruction they are illegal on every processor.
@@ -90,7 +119,7 @@ impl Scanner {
                     .count();
                 continue;
             }
-            if may_look_up && let Some(length) = self.add_usual(rest, offset, &mut sum) {
+            if may_look_up && let Some(length) = self.add_usual(rest, offset, sought, &mut sum) {
                 offset += length;
                 continue;
             }
@@ -100,6 +129,7 @@ impl Scanner {
             };
             let instruction = instruction.with_vgpr_msb(msb);
             sum.add(&instruction, offset);
+            sought.meet(instruction.row().uses, offset);
             let stays = matches!(
                 instruction.flow(),
                 Flow::Next | Flow::Trap | Flow::EndProgram
@@ -119,16 +149,23 @@ impl Scanner {
             low_sgprs_written: sum.low_sgprs_written,
             code_size,
             unknown_at,
-            is_closed: sum.furthest_target < code_size && sum.last_stop == code_size,
+            is_closed: sum.last_stop == code_size && sum.landings.are_within(code_size),
         }
     }
 
     /// Adds one instruction that the lookups vouch for, and returns its length.
-    fn add_usual(&self, code: &[u8], offset: usize, sum: &mut Sum) -> Option<usize> {
+    fn add_usual(
+        &self,
+        code: &[u8],
+        offset: usize,
+        sought: &mut Sought,
+        sum: &mut Sum,
+    ) -> Option<usize> {
         let window = &instruction::window(code);
         let usual = self.usual(window)?;
         let length = Some(usual.length).filter(|&length| length <= code.len())?;
         sum.total.add(usual.total);
+        sought.meet(usual.recipe.uses, offset);
         sum.low_sgprs_written |= usual.recipe.low_sgprs_in(usual.places);
         if usual.recipe.uses.any(Uses::TURN) {
             sum.turn(usual.recipe.row?.op, offset + length, displacement(window));
@@ -138,16 +175,18 @@ impl Scanner {
 
     /// The hot loop. Returns the offset of the first instruction that it does not deal with.
     #[inline(never)]
-    fn add_regular(&self, code: &[u8], offset: usize, end: usize, sum: &mut Sum) -> usize {
-        let code = starting_before(code, end);
-        let Some(mut rest) = code.get(offset..) else {
-            return offset;
+    fn add_regular(&self, code: &[u8], starts: Range<usize>, sought: Uses, sum: &mut Sum) -> usize {
+        let code = starting_before(code, starts.end);
+        let Some(mut rest) = code.get(starts.start..) else {
+            return starts.start;
         };
-        let (made, mut own) = (self.made_so_far(), *sum);
+        let (made, mut landings) = (self.made_so_far(), sum.landings.marker());
+        let (mut all, mut low_sgprs_written) = (sum.total, sum.low_sgprs_written);
         // The next recipe is looked for ahead of the lookups, so that a processor need not see past them.
         let mut next = made.likely_at(rest);
         while let Some(likely) = next
             && let Some(window) = rest.first_chunk()
+            && !likely.recipe.uses.any(sought)
         {
             let mut after = &rest[likely.usual_length % size_of::<Window>()..];
             next = made.likely_at(after);
@@ -161,14 +200,15 @@ impl Scanner {
                 after = &after[4..];
                 next = made.likely_at(after);
             }
-            own.total.add(total);
-            own.low_sgprs_written |= likely.recipe.low_sgprs_written(places[0]);
+            all.add(total);
+            low_sgprs_written |= likely.recipe.low_sgprs_written(places[0]);
             rest = after;
-            let target =
-                (code.len() - rest.len()).wrapping_add_signed(displacement(window) as isize);
-            own.furthest_target = own.furthest_target.max(likely.recipe.if_branch(target));
+            let end = code.len() - rest.len();
+            let target = end.wrapping_add_signed(displacement(window) as isize);
+            landings.start(end);
+            landings.target(likely.recipe.if_branch(target));
         }
-        *sum = own;
+        (sum.total, sum.low_sgprs_written) = (all, low_sgprs_written);
         code.len() - rest.len()
     }
 }

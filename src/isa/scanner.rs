@@ -152,19 +152,6 @@ impl Scanner {
         }
     }
 
-    #[inline(never)]
-    pub(super) fn skip_to(&self, code: &[u8], uses: Uses) -> usize {
-        let (made, mut rest) = (self.made_so_far(), code);
-        while let Some(window) = rest.first_chunk()
-            && let Some(likely) = made.likely(window)
-            && !likely.recipe.uses.any(uses)
-            && let Some(length) = likely.confirm(window, &mut Places::default())
-        {
-            rest = &rest[length % size_of::<Window>()..];
-        }
-        code.len() - rest.len()
-    }
-
     /// What the ordinary decoder gives, for a regular instruction.
     #[inline(always)]
     pub(super) fn decode_regular(&self, code: &[u8]) -> Option<Instruction> {

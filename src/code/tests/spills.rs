@@ -6,9 +6,10 @@ use super::assembly::with_image;
 use super::compiled::TARGETS;
 use super::{build, link};
 use crate::code::layout::CodeLayout;
-use crate::code::{Survey, spills};
+use crate::code::{CodeFunction, Survey, spills};
 use crate::elf::Elf;
 use crate::image::{Image, KernelSite};
+use crate::isa::Sought;
 use crate::tools;
 
 const KERNELS: &str = r#"
@@ -31,15 +32,32 @@ KERNEL grows(int *p, int n) { volatile int *a = __builtin_alloca(n); volatile in
 #[track_caller]
 fn read(image: &Image, kernel: &KernelSite) -> (u32, bool) {
     let survey = Survey::of(image).unwrap();
-    let [quick, traced] = survey.frame_both_ways(kernel.entry).unwrap();
-    assert_eq!(quick, traced, "{} for {}", kernel.name, image.target);
+    let (quick, traced) = survey.both_ways(kernel.entry).unwrap();
+    let facts = |of: &CodeFunction| {
+        (
+            of.frame,
+            of.vgprs,
+            of.dynamic_alloca,
+            of.obstacle,
+            of.takes_addresses.clone(),
+        )
+    };
+    assert_eq!(
+        facts(quick),
+        facts(&traced),
+        "{} for {}",
+        kernel.name,
+        image.target
+    );
     let layout = CodeLayout::new(image, image.target.processor.isa().unwrap());
     let extent = layout.extent_at(kernel.entry).unwrap();
-    let scan = layout.scan(kernel.launch.wave, extent);
-    (
-        quick.value,
-        spills::at_constant_addresses(&layout, extent, kernel, &scan).is_some(),
-    )
+    let mut accesses = Sought::new(spills::stack_accesses(kernel));
+    let code = layout.code(extent.start..extent.limit);
+    let scan = layout
+        .decoder(kernel.launch.wave)
+        .scan_for(code, &mut accesses);
+    let untraced = spills::at_constant_addresses(&layout, extent, kernel, &scan, &accesses.offsets);
+    (quick.frame.value, untraced.is_some())
 }
 
 #[test]
@@ -114,9 +132,43 @@ fn a_value_that_an_address_depends_on_is_traced() {
         } else {
             ""
         };
-        let source = format!("kernel k{buffer}; {code}; s_endpgm; sized k");
+        // A kernel that does not fit its descriptor is always traced.
+        let room = "\".amdhsa_private_segment_fixed_size 256\"";
+        let source = format!("kernel k, {room}{buffer}; {code}; s_endpgm; sized k");
         with_image(processor, &source, |image| {
             assert_eq!(read(image, &image.kernels[0]), expected, "{code}");
+        });
+    }
+}
+
+#[test]
+fn an_access_that_cannot_run_is_no_excess() {
+    for before in [
+        "s_cmp_ge_i32 1, 0; s_cbranch_scc1 1f",
+        "s_cbranch_execz 1f; s_code_end",
+    ] {
+        let source = format!(
+            "kernel k, \".amdhsa_private_segment_fixed_size 8\"; {before}
+            scratch_store_b32 off, v0, off offset:400
+            1:; scratch_store_b32 off, v0, off offset:4; s_endpgm; sized k"
+        );
+        with_image("gfx1100", &source, |image| {
+            assert_eq!(read(image, &image.kernels[0]).0, 8, "{before}");
+        });
+    }
+}
+
+#[test]
+fn a_branch_into_an_instruction_makes_no_count_exact() {
+    for access in ["", "scratch_store_b32 off, v0, off"] {
+        // The literal is `v_mov_b32 v200, 0`.
+        let source = format!(
+            "kernel k, \".amdhsa_private_segment_fixed_size 8\"; {access}
+            s_cbranch_execz 1; s_mov_b32 s0, 0x7f900280; s_endpgm; sized k"
+        );
+        with_image("gfx1100", &source, |image| {
+            let vgprs = crate::code::read(image).functions[0].vgprs;
+            assert!(!vgprs.exact || vgprs.value > 200, "{vgprs:?}");
         });
     }
 }

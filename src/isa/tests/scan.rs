@@ -66,6 +66,16 @@ fn code_is_closed_if_no_path_leaves_it() {
         ("s_cbranch_scc1 1; s_endpgm", false),
         ("s_cbranch_scc1 -2; s_endpgm", false),
         ("s_endpgm; s_cbranch_scc1 -2", false),
+        ("s_cbranch_scc1 2; s_mov_b32 s0, 0x12345; s_endpgm", true),
+        ("s_cbranch_scc1 1; s_mov_b32 s0, 0x12345; s_endpgm", false),
+        (
+            "v_mad_f32 v0, v0, v0, v0; s_cbranch_scc1 -2; .fill 20, 4, 0x7e000000; s_endpgm",
+            false,
+        ),
+        (
+            "v_mad_f32 v0, v0, v0, v0; s_cbranch_scc1 -3; .fill 20, 4, 0x7e000000; s_endpgm",
+            true,
+        ),
         // The literal looks like `s_endpgm`.
         ("s_mov_b32 s0, 0xbf810000", false),
     ] {
