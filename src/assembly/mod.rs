@@ -10,6 +10,7 @@
 //! | `text` | Comments, statements and line numbers |
 //! | `listing` | One file's symbols, labels, instructions and descriptors |
 //! | `metadata` | The kernels of its `.amdgpu_metadata` block |
+//! | `name_scope` | Which assignment a name means in its file |
 //! | `symbols` | The symbols of all files as one system, and their values as written |
 //! | `body` | What a function's instructions call |
 //! | `conduct` | What they ask of a kernel: LDS, modes and a way to reach scratch |
@@ -28,6 +29,7 @@ mod flat;
 mod kernel;
 mod listing;
 mod metadata;
+mod name_scope;
 mod operands;
 mod program;
 mod scope;

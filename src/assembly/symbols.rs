@@ -4,14 +4,12 @@
 //! latest assignment before it in its file, or else a later one there, or else, unless it starts
 //! with `.L`, the largest of those in the other files.
 
-use std::hash::BuildHasher;
-
-use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Assembly;
 use super::error::{AssemblyError, Result};
 use super::listing::{Assignment, AssignmentKind, Listing};
+use super::name_scope::NameScope;
 use crate::expression::{
     self, NoValue, Operator, Quantity, Solved, SymbolId, System, Term, split_name,
 };
@@ -28,13 +26,12 @@ pub(super) fn join<'a>(
 ) -> Result<Assembly<'a>> {
     let mut resolver = NameResolver::new(&files)?;
     let mut system = System::default();
-    let mut terms = Vec::new();
     for (file, listing) in files.iter().enumerate() {
-        for assignment in &listing.assignments {
-            terms.clear();
-            resolver.parse(file, assignment, &mut terms)?;
-            let symbol = system.define(assignment.quantity(), terms.iter().copied());
-            resolver.assigned(file, symbol);
+        for assignments in listing
+            .assignments
+            .chunks(resolver.scopes[file].batch_size())
+        {
+            resolver.define(file, assignments, &mut system)?;
         }
     }
     resolver.require_defined()?;
@@ -160,38 +157,9 @@ pub(super) fn remarks(assembly: &Assembly) -> Vec<Remark> {
         .collect()
 }
 
-/// The assignment that each name of one file means. The table has only their indices, so that it stays
-/// in the cache for a million names.
-struct NameScope<'a> {
-    assignments: &'a [Assignment<'a>],
-    latest: HashTable<u32>,
-}
-
-impl<'a> NameScope<'a> {
-    fn new(assignments: &'a [Assignment<'a>]) -> Self {
-        let latest = HashTable::with_capacity(assignments.len());
-        let mut scope = Self {
-            assignments,
-            latest,
-        };
-        (0..assignments.len() as u32).for_each(|index| scope.assign(index));
-        scope
-    }
-
-    fn assign(&mut self, index: u32) {
-        let name = |index: &u32| self.assignments[*index as usize].name;
-        let hash = |index: &u32| FxBuildHasher.hash_one(name(index));
-        self.latest
-            .entry(hash(&index), |other| name(other) == name(&index), hash)
-            .insert(index);
-    }
-
-    fn get(&self, name: &str) -> Option<u32> {
-        let is_it = |index: &u32| self.assignments[*index as usize].name == name;
-        self.latest
-            .find(FxBuildHasher.hash_one(name), is_it)
-            .copied()
-    }
+struct NameUse<'a> {
+    name: &'a str,
+    may_be_undefined: bool,
 }
 
 struct NameResolver<'r, 'a> {
@@ -234,12 +202,45 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         })
     }
 
-    /// Leaves `terms` empty where only the assembler knows the value.
-    fn parse(
+    /// Adds consecutive assignments of a file to `system`.
+    fn define(
         &mut self,
+        file: usize,
+        assignments: &'a [Assignment<'a>],
+        system: &mut System,
+    ) -> Result<()> {
+        let (mut terms, mut uses, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+        for assignment in assignments {
+            let before = terms.len();
+            self.parse(file, assignment, &mut terms, &mut uses)?;
+            lengths.push(terms.len() - before);
+        }
+        let own = self.scopes[file].get_each(uses.iter().map(|used| used.name));
+        let meant: Vec<_> = uses
+            .iter()
+            .zip(own)
+            .map(|(used, own)| self.resolve(file, used, own))
+            .collect();
+        let mut terms = terms.into_iter().map(|term| match term {
+            Term::Symbol(used) => Term::Symbol(meant[used.index()]),
+            other => other,
+        });
+        for (assignment, length) in assignments.iter().zip(lengths) {
+            let symbol = system.define(assignment.quantity(), terms.by_ref().take(length));
+            if self.scopes[file].changes() {
+                self.scopes[file].assign(symbol.0 - self.starts[file]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends terms whose symbols are indices into `uses`, and none where only the assembler knows the value.
+    fn parse(
+        &self,
         file: usize,
         assignment: &'a Assignment<'a>,
         terms: &mut Vec<Term>,
+        uses: &mut Vec<NameUse<'a>>,
     ) -> Result<()> {
         let Assignment {
             name,
@@ -253,30 +254,32 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         if role == AssignmentKind::Conditional || may_be_address && expression.contains('@') {
             return Ok(());
         }
-        expression::parse(expression, terms, |used| self.resolve(file, used, is_alias)).map_err(
-            |cause| {
-                self.files[file]
-                    .source
-                    .error(name, format!("`{name}`: {cause}"))
-            },
-        )
+        let note = |name| {
+            uses.push(NameUse {
+                name,
+                may_be_undefined: is_alias,
+            });
+            SymbolId(uses.len() as u32 - 1)
+        };
+        expression::parse(expression, terms, note).map_err(|cause| {
+            self.files[file]
+                .source
+                .error(name, format!("`{name}`: {cause}"))
+        })
     }
 
-    fn assigned(&mut self, file: usize, symbol: SymbolId) {
-        // A scope starts with each name's last assignment, so it needs updating only in a file that
-        // assigns some name twice.
-        if self.scopes[file].latest.len() < self.files[file].assignments.len() {
-            self.scopes[file].assign(symbol.0 - self.starts[file]);
-        }
-    }
-
-    fn resolve(&mut self, file: usize, name: &'a str, may_be_undefined: bool) -> SymbolId {
+    /// `own` is the assignment that the name means in its file, if any.
+    fn resolve(&mut self, file: usize, used: &NameUse<'a>, own: Option<u32>) -> SymbolId {
+        let NameUse {
+            name,
+            may_be_undefined,
+        } = *used;
         let opaque = SymbolId(self.first_helper);
         let built_in = [".amdgcn.", ".option.", ".kernel."];
         if name == "." || built_in.iter().any(|prefix| name.starts_with(prefix)) {
             return opaque;
         }
-        if let Some(index) = self.scopes[file].get(name) {
+        if let Some(index) = own {
             return SymbolId(self.starts[file] + index);
         }
         if self.files[file].labels.contains_key(name) {

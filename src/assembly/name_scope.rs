@@ -1,0 +1,67 @@
+//! The assignment that each name of one file means.
+
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+use super::listing::Assignment;
+
+/// The table has only the assignments' indices, so that it stays small for a million names.
+pub(super) struct NameScope<'a> {
+    assignments: &'a [Assignment<'a>],
+    latest: HashTable<u32>,
+}
+
+impl<'a> NameScope<'a> {
+    pub fn new(assignments: &'a [Assignment<'a>]) -> Self {
+        let latest = HashTable::with_capacity(assignments.len());
+        let mut scope = Self {
+            assignments,
+            latest,
+        };
+        (0..assignments.len() as u32).for_each(|index| scope.assign(index));
+        scope
+    }
+
+    pub fn assign(&mut self, index: u32) {
+        let name = |index: &u32| self.assignments[*index as usize].name;
+        let hash = |index: &u32| FxBuildHasher.hash_one(name(index));
+        self.latest
+            .entry(hash(&index), |other| name(other) == name(&index), hash)
+            .insert(index);
+    }
+
+    /// A scope starts with each name's last assignment, so it needs updating only in a file that
+    /// assigns some name twice.
+    pub fn changes(&self) -> bool {
+        self.latest.len() < self.assignments.len()
+    }
+
+    /// How many assignments may have their names looked up at once.
+    pub fn batch_size(&self) -> usize {
+        if self.changes() { 1 } else { 256 }
+    }
+
+    /// Does all the hashing first. Each lookup in a large file misses the cache, and a processor
+    /// can wait for several at once only if little lies between them.
+    pub fn get_each<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Vec<Option<u32>> {
+        let hashes: Vec<_> = names
+            .clone()
+            .map(|name| FxBuildHasher.hash_one(name))
+            .collect();
+        names
+            .zip(hashes)
+            .map(|(name, hash)| self.find(name, hash))
+            .collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<u32> {
+        self.find(name, FxBuildHasher.hash_one(name))
+    }
+
+    fn find(&self, name: &str, hash: u64) -> Option<u32> {
+        let is_it = |index: &u32| self.assignments[*index as usize].name == name;
+        self.latest.find(hash, is_it).copied()
+    }
+}
