@@ -4,30 +4,33 @@
 
 /// By word: whether an instruction may start there, and whether a branch goes there. The last word stands for
 /// every place outside the code. Each is a byte of its own, so that marking it is one store.
-pub(super) struct Landings(Vec<[bool; 2]>);
+pub(super) struct Landings(Vec<u16>);
 
 const START: usize = 0;
 const TARGET: usize = 1;
+const ONLY_A_TARGET: u16 = u16::from_ne_bytes([0, 1]);
 
 /// [`Landings`] as the hot loop holds them.
-pub(super) struct Marker<'l>(&'l mut [[bool; 2]]);
+pub(super) struct Marker<'l>(&'l mut [[u8; 2]]);
 
 impl Landings {
     pub(super) fn new(code: &[u8]) -> Self {
-        Self(vec![[false; 2]; code.len() / 4 + 1])
+        Self(vec![0; code.len() / 4 + 1])
     }
 
     #[inline(always)]
     pub(super) fn marker(&mut self) -> Marker<'_> {
-        Marker(&mut self.0)
+        Marker(bytemuck::cast_slice_mut(&mut self.0))
     }
 
     /// Whether each target is a start within the first `size` bytes.
     pub(super) fn are_within(&self, size: usize) -> bool {
         let (inside, outside) = self.0.split_at((size / 4).min(self.0.len() - 1));
         // Without an early exit, this compiles to vector instructions.
-        let is_astray = |any, word: &[bool; 2]| any | (word[TARGET] & !word[START]);
-        !inside.iter().fold(false, is_astray) && !outside.iter().any(|word| word[TARGET])
+        let is_astray = inside
+            .iter()
+            .fold(false, |any, &word| any | (word == ONLY_A_TARGET));
+        !is_astray && outside.iter().all(|word| word & ONLY_A_TARGET == 0)
     }
 }
 
@@ -35,7 +38,7 @@ impl Marker<'_> {
     #[inline(always)]
     pub(super) fn start(&mut self, offset: usize) {
         if let Some(word) = self.0.get_mut(offset / 4) {
-            word[START] = true;
+            word[START] = 1;
         }
     }
 
@@ -43,7 +46,7 @@ impl Marker<'_> {
     #[inline(always)]
     pub(super) fn target(&mut self, offset: usize) {
         if let Some(last) = self.0.len().checked_sub(1) {
-            self.0[last.min(offset / 4)][TARGET] = true;
+            self.0[last.min(offset / 4)][TARGET] = 1;
         }
     }
 }
