@@ -5,12 +5,13 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
-use super::listing::Assignment;
+use super::listing::{Assignment, AssignmentKind};
 
 /// The table has only the assignments' indices, so that it stays small for a million names.
 pub(super) struct NameScope<'a> {
     assignments: &'a [Assignment<'a>],
     latest: HashTable<u32>,
+    changes: bool,
 }
 
 impl<'a> NameScope<'a> {
@@ -19,12 +20,21 @@ impl<'a> NameScope<'a> {
         let mut scope = Self {
             assignments,
             latest,
+            changes: false,
         };
         (0..assignments.len() as u32).for_each(|index| scope.assign(index));
+        let symbols = assignments
+            .iter()
+            .filter(|it| it.role != AssignmentKind::Directive);
+        scope.changes = scope.latest.len() < symbols.count();
         scope
     }
 
     pub fn assign(&mut self, index: u32) {
+        // Every kernel repeats the directives, and no expression can name one.
+        if self.assignments[index as usize].role == AssignmentKind::Directive {
+            return;
+        }
         let name = |index: &u32| self.assignments[*index as usize].name;
         let hash = |index: &u32| FxBuildHasher.hash_one(name(index));
         self.latest
@@ -35,7 +45,7 @@ impl<'a> NameScope<'a> {
     /// A scope starts with each name's last assignment, so it needs updating only in a file that
     /// assigns some name twice.
     pub fn changes(&self) -> bool {
-        self.latest.len() < self.assignments.len()
+        self.changes
     }
 
     /// How many assignments may have their names looked up at once.
