@@ -160,9 +160,12 @@ impl<'i> FunctionReader<'i> {
         // Data after the last instruction would be counted too, so an excess is checked by a walk.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
-        let has_entries = extent
+        // A scan of the code before an entry is cut off if the entry lies within an instruction.
+        let is_start = |offset| offset == 0 || decoder.scan(&code[..offset]).unknown_at.is_none();
+        let mut entries = extent
             .entries()
-            .all(|entry| entry - extent.start < scan.code_size as u64);
+            .map(|entry| (entry - extent.start) as usize);
+        let has_entries = entries.all(|offset| offset < scan.code_size && is_start(offset));
         // A kernel that does not fit will have its descriptor raised. That needs to know how far
         // its indexed accesses reach, which only a walk finds.
         if !fits || !has_entries || scan.unknown_at.is_some() || self.may_call(scan.uses) {

@@ -73,6 +73,8 @@ pub(super) struct CodeWalk<'l> {
     bounds: Bounds,
     /// Where a plain run must end, in order. None lies past the last.
     breaks: Vec<u64>,
+    /// A zero word before this address has more of the function after it, and so is no padding.
+    padding_start: u64,
     /// In runs of consecutive instructions. Each run starts with a target.
     pub steps: Vec<WalkStep>,
     runs: BTreeMap<u64, Range<usize>>,
@@ -110,6 +112,7 @@ impl<'l> CodeWalk<'l> {
             extent,
             bounds,
             breaks,
+            padding_start: padding_start(layout, extent),
             steps: Vec::with_capacity(expected_steps),
             runs: BTreeMap::new(),
             targets,
@@ -271,7 +274,7 @@ impl<'l> CodeWalk<'l> {
         let first = self.steps.len();
         let mut address = start;
         let mut breaks = &self.breaks[self.breaks.partition_point(|&at| at <= start)..];
-        let mut is_stuck = false;
+        let (mut is_stuck, mut is_open) = (false, true);
         // Zeros decode, but they are a linker's padding.
         while !code.is_empty() && !code.starts_with(&[0; 4]) {
             let is_target = address == start;
@@ -315,6 +318,8 @@ impl<'l> CodeWalk<'l> {
                 code = &code[length..];
             }
 
+            // What follows a call or a trap may never run.
+            is_open = matches!(flow, Flow::Next | Flow::BranchIf(_));
             if !flow.falls_through() {
                 break;
             }
@@ -324,7 +329,10 @@ impl<'l> CodeWalk<'l> {
                 break;
             }
         }
-        if is_stuck {
+        let is_in_a_gap = code.starts_with(&[0; 4])
+            && is_open
+            && (self.extent.start..self.padding_start).contains(&address);
+        if is_stuck || is_in_a_gap {
             self.give_up_at(address);
         }
         if self.steps.len() > first {
@@ -336,6 +344,15 @@ impl<'l> CodeWalk<'l> {
     fn give_up_at(&mut self, address: u64) {
         self.unknown = Some(self.unknown.map_or(address, |known| known.min(address)));
     }
+}
+
+/// Where the zeros at the end of a function start. Without a size, any zero may be where it ends.
+fn padding_start(layout: &CodeLayout, extent: Extent) -> u64 {
+    let code = layout.code(extent.start..extent.limit);
+    let last = extent
+        .is_whole()
+        .then(|| code.iter().rposition(|&byte| byte != 0));
+    extent.start + last.flatten().unwrap_or(0) as u64
 }
 
 /// Where a block may start within `extent`, and its limit.

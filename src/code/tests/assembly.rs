@@ -449,3 +449,40 @@ fn damaged_code_and_symbols_cause_no_panic() {
         code::fuzz(&file);
     }
 }
+
+#[test]
+fn code_that_no_pass_from_the_start_shows_makes_no_count_exact() {
+    let hides_v200 = "s_mov_b32 s0, 0x7f900280";
+    let room = r#"".amdhsa_private_segment_fixed_size 8""#;
+    let preloads = r#"".amdhsa_accum_offset 16", ".amdhsa_user_sgpr_kernarg_segment_ptr 1", ".amdhsa_user_sgpr_kernarg_preload_length 2""#;
+    let spill = "scratch_store_b32 off, v0, off";
+    for (processor, directives, code) in [
+        ("gfx1100", room, format!("s_cbranch_execz 1; {hides_v200}")),
+        (
+            "gfx1100",
+            room,
+            format!("{spill}; s_cbranch_execz 1; {hides_v200}"),
+        ),
+        (
+            "gfx942",
+            preloads,
+            format!(".fill 63, 4, 0xbf800000; {hides_v200}"),
+        ),
+        (
+            "gfx900",
+            room,
+            "s_nop 0; .long 0; v_mov_b32 v200, 0".to_owned(),
+        ),
+        (
+            "gfx900",
+            room,
+            "s_branch 1; .long 0, 0; v_mov_b32 v200, 0".to_owned(),
+        ),
+    ] {
+        let source = format!("kernel k, {directives}; {code}; s_endpgm; sized k");
+        with_image(processor, &source, |image| {
+            let vgprs = code::read(image).functions[0].vgprs;
+            assert!(!vgprs.exact || vgprs.value > 200, "{code}: {vgprs:?}");
+        });
+    }
+}

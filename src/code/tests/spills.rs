@@ -157,18 +157,3 @@ fn an_access_that_cannot_run_is_no_excess() {
         });
     }
 }
-
-#[test]
-fn a_branch_into_an_instruction_makes_no_count_exact() {
-    for access in ["", "scratch_store_b32 off, v0, off"] {
-        // The literal is `v_mov_b32 v200, 0`.
-        let source = format!(
-            "kernel k, \".amdhsa_private_segment_fixed_size 8\"; {access}
-            s_cbranch_execz 1; s_mov_b32 s0, 0x7f900280; s_endpgm; sized k"
-        );
-        with_image("gfx1100", &source, |image| {
-            let vgprs = crate::code::read(image).functions[0].vgprs;
-            assert!(!vgprs.exact || vgprs.value > 200, "{vgprs:?}");
-        });
-    }
-}
