@@ -5,7 +5,7 @@
 use petgraph::Direction::Incoming;
 use rustc_hash::FxHashMap;
 
-use crate::graph::{ComponentId, Reach};
+use crate::graph::ComponentId;
 use crate::program::Program;
 use crate::solve::Solution;
 
@@ -92,18 +92,22 @@ fn kernels_of_variables(program: &Program, solution: &Solution) -> (Vec<usize>, 
         }
     }
 
+    // There is a search for each set, so they share one mark for each node in place of a hash set each.
+    let mut last_search = vec![None; edges.node_count()];
     let (mut known, mut sets) = (FxHashMap::default(), Vec::new());
     let set_of = Vec::from_iter(gates_of.into_iter().map(|mut gates| {
         gates.sort_unstable();
         gates.dedup();
         *known.entry(gates).or_insert_with_key(|gates| {
-            let starts = gates.iter().map(|&gate| components.members(gate)[0]);
-            let callers = Reach::new(starts, |node| edges.neighbors_directed(node, Incoming));
-            let kernels = callers
-                .nodes
-                .iter()
-                .flat_map(|node| &kernels_of[node.index()]);
-            sets.push(kernels.copied().collect());
+            let mut kernels = Vec::new();
+            let mut pending = Vec::from_iter(gates.iter().map(|&gate| components.members(gate)[0]));
+            while let Some(node) = pending.pop() {
+                if last_search[node.index()].replace(sets.len()) != Some(sets.len()) {
+                    kernels.extend(&kernels_of[node.index()]);
+                    pending.extend(edges.neighbors_directed(node, Incoming));
+                }
+            }
+            sets.push(kernels);
             sets.len() - 1
         })
     }));
