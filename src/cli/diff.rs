@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::render;
 
-use super::output::{self, Status};
+use super::output::{self, Content, Status};
 use super::shared::{SelectionFlags, with_piped};
 
 #[derive(clap::Args)]
@@ -57,7 +57,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         )?,
     )?;
     output::complain(|out| render::diagnostics(&diff.doubts, false, out));
-    output::print(|out| match arguments.format {
+    let content = Content::text_if(matches!(arguments.format, Format::Text));
+    output::print(content, |out| match arguments.format {
         Format::Text => render::diff(&diff, arguments.all, out),
         Format::Json => render::json(&diff, out),
         Format::Markdown => render::diff_markdown(&diff, arguments.all, out),

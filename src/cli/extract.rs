@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::render;
 
-use super::output::{self, Status};
+use super::output::{self, Content, Status};
 use super::shared::{SelectionFlags, TextOrJson, with_piped};
 
 #[derive(clap::Args)]
@@ -32,7 +32,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         folder,
         &with_piped(arguments.selection.into_options(), &arguments.inputs)?,
     )?;
-    output::print(|out| match arguments.format {
+    let content = Content::text_if(arguments.format == TextOrJson::Text);
+    output::print(content, |out| match arguments.format {
         TextOrJson::Text => render::extraction(&found, out),
         TextOrJson::Json => render::json(&found, out),
     })?;

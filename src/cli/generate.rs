@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::output::{self, Status};
+use super::output::{self, Content, Status};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -41,7 +41,9 @@ pub fn any(Any { what }: Any, program: Command) -> anyhow::Result<Status> {
 }
 
 pub fn cmake() -> anyhow::Result<Status> {
-    output::print(|out| out.write_all(include_bytes!("Kdlink.cmake")))?;
+    output::print(Content::Data, |out| {
+        out.write_all(include_bytes!("Kdlink.cmake"))
+    })?;
     Ok(Status::Done)
 }
 
@@ -49,7 +51,7 @@ pub fn completions(arguments: Completions, mut program: Command) -> anyhow::Resu
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut program, "kdlink", &mut script);
-    output::print(|out| out.write_all(&script))?;
+    output::print(Content::Data, |out| out.write_all(&script))?;
     Ok(Status::Done)
 }
 
@@ -57,7 +59,7 @@ pub fn completions(arguments: Completions, mut program: Command) -> anyhow::Resu
 pub fn man(program: Command) -> anyhow::Result<Status> {
     let mut program = program.disable_help_subcommand(true);
     program.build();
-    output::print(|out| {
+    output::print(Content::Data, |out| {
         let source = concat!("kdlink ", env!("CARGO_PKG_VERSION"));
         let page = Man::new(program.clone()).source(source);
         page.render_title(out)?;

@@ -8,7 +8,7 @@ use crate::report::Report;
 use crate::{Options, render};
 
 use super::baseline::BaselineFlags;
-use super::output::{self, Status};
+use super::output::{self, Content, Status};
 use super::shared::{Shared, with_piped};
 
 #[derive(clap::Args)]
@@ -103,7 +103,8 @@ fn run(
         order: arguments.sort,
         width: output::terminal_width().unwrap_or(View::default().width),
     };
-    output::print(|out| match format {
+    let content = Content::text_if(matches!(format, Format::Text));
+    output::print(content, |out| match format {
         Format::Text => text(&view, &report, out),
         Format::Json => render::json(&report, out),
         Format::Sarif => render::sarif(&report, out),

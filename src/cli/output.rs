@@ -5,6 +5,8 @@ use std::path::Path;
 
 use crate::render;
 use crate::report::{Report, Unread};
+use anstream::stream::{AsLockedWrite, RawStream};
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
 use super::shared::TextOrJson;
@@ -46,9 +48,39 @@ pub fn exit_code(result: anyhow::Result<Status>) -> u8 {
     status as u8
 }
 
+/// What a result is written as.
+#[derive(Clone, Copy)]
+pub enum Content {
+    /// With styles, which are stripped unless a terminal shows them.
+    Text,
+    /// For another program. Stripping would be slow, and would drop a DEL from a name.
+    Data,
+}
+
+impl Content {
+    pub fn text_if(is_text: bool) -> Self {
+        if is_text { Self::Text } else { Self::Data }
+    }
+
+    fn buffered(self, stream: impl RawStream + AsLockedWrite + 'static) -> Box<dyn Write> {
+        fn buffer(stream: impl Write + 'static) -> Box<dyn Write> {
+            Box::new(BufWriter::with_capacity(64 << 10, stream))
+        }
+        match (self, AutoStream::choice(&stream)) {
+            (Self::Data, _) => buffer(stream),
+            // The other way round, each piece between two styles would be a system call.
+            (Self::Text, ColorChoice::Never) => Box::new(AutoStream::never(buffer(stream))),
+            (Self::Text, choice) => buffer(AutoStream::new(stream, choice)),
+        }
+    }
+}
+
 /// Writes a result. A reader that has seen enough, such as `head`, is no error.
-pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
+pub fn print(
+    content: Content,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let mut out = content.buffered(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(anyhow::Error::new(error).context("cannot write the result"))
@@ -65,7 +97,7 @@ pub fn terminal_width() -> Option<usize> {
 
 /// Writes diagnostics. If that fails there is nobody left to tell.
 pub fn complain(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
-    let _ = write(&mut BufWriter::new(anstream::stderr().lock()));
+    let _ = write(&mut Content::Text.buffered(io::stderr().lock()));
 }
 
 /// Says what was not read, and whether that fails the command.
@@ -108,10 +140,14 @@ impl Summary {
         }
     }
 
-    pub fn print(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    pub fn print(
+        self,
+        content: Content,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
         match self {
-            Self::ToStdout => return print(write),
-            Self::ToStderr => complain(write),
+            Self::ToStdout => return print(content, write),
+            Self::ToStderr => _ = write(&mut content.buffered(io::stderr().lock())),
         }
         Ok(())
     }
@@ -124,11 +160,12 @@ pub fn corrections(
     summary: Summary,
 ) -> anyhow::Result<Status> {
     if let (Err(crate::Error::Rejected(report)), TextOrJson::Json) = (&result, format) {
-        summary.print(|out| render::json(report, out))?;
+        summary.print(Content::Data, |out| render::json(report, out))?;
     }
     let report = result?;
     complain(|out| render::diagnostics(&report, false, out));
-    let printed = summary.print(|out| match format {
+    let content = Content::text_if(format == TextOrJson::Text);
+    let printed = summary.print(content, |out| match format {
         TextOrJson::Text => render::changes(&report, out),
         TextOrJson::Json => render::json(&report, out),
     });

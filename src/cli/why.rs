@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::render;
 
-use super::output::{self, Status};
+use super::output::{self, Content, Status};
 use super::shared::{Reading, files_and_name, with_piped};
 
 #[derive(clap::Args)]
@@ -40,7 +40,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         &kernel,
         &with_piped(arguments.reading.into_options(), inputs)?,
     )?;
-    output::print(|out| match arguments.format {
+    let content = Content::text_if(matches!(arguments.format, Format::Text));
+    output::print(content, |out| match arguments.format {
         Format::Text => render::why(&report, out),
         Format::Json => render::json(&report, out),
         Format::Dot => render::dot(&report, out),

@@ -239,3 +239,16 @@ fn a_closed_pipe_is_quiet_in_every_format() {
         assert_eq!(Run::of(&mut command).exits(0).stderr, "", "{format}");
     }
 }
+
+#[test]
+fn json_keeps_a_character_that_text_would_strip() {
+    let sandbox = Sandbox::new();
+    let name = "a\u{7f}b.yaml";
+    write_program(&sandbox, name, "gfx942", json!({"k": {"kernel": true}}));
+    for command in [&["check", name][..], &["why", name, "k"]] {
+        let mut kdlink = sandbox.kdlink_command();
+        kdlink.args(command).args(["--format", "json"]);
+        let report = Run::of(&mut kdlink).exits(0).json();
+        assert_eq!(report["code_objects"][0]["path"], name, "{command:?}");
+    }
+}
