@@ -253,7 +253,7 @@ impl Part<'_> {
         let overflow = new.split_off(self.size());
         let mut edits = difference(self.start, self.bytes, &new);
         if !overflow.is_empty() {
-            let end = self.start + self.size();
+            let end = self.range().end;
             edits.push(Edit {
                 range: end..end + covered,
                 bytes: overflow,
