@@ -16,7 +16,7 @@ use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk, Detail};
 use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, spills, wave};
 use crate::image::KernelSite;
-use crate::isa::{Decoder, File, Flow, Op, Scan, Slot, Sought, Uses};
+use crate::isa::{Decoder, File, Flow, KernelScan, Op, Scan, Slot, Uses};
 use crate::program::{Figure, Source};
 use crate::target::Wave;
 
@@ -104,12 +104,12 @@ impl<'i> FunctionReader<'i> {
             let may_scan = !self.layout.image.has_link_time_variables
                 || self.layout.image.target.max_named_barriers() == 0;
             let decoder = self.layout.decoder(kernel.launch.wave);
-            let mut accesses = Sought::new(spills::stack_accesses(kernel));
             let code = self.layout.code(extent.start..extent.limit);
-            let whole = may_scan.then(|| decoder.scan_for(code, &mut accesses));
-            let scanned = whole
-                .and_then(|scan| self.only_scan(extent, kernel, plan, scan, &accesses.offsets));
+            let scanned =
+                may_scan.then(|| decoder.scan_kernel(code, spills::stack_accesses(kernel)));
+            let whole = scanned.as_ref().map(|scanned| scanned.scan);
             return scanned
+                .and_then(|scanned| self.only_scan(extent, kernel, plan, scanned))
                 .unwrap_or_else(|| self.summarise(self.quick_body(whole, extent, plan), plan));
         }
         let mut body = self.quick_body(None, extent, plan);
@@ -151,9 +151,9 @@ impl<'i> FunctionReader<'i> {
         extent: Extent,
         kernel: &KernelSite,
         plan: ReadingPlan,
-        scan: Scan,
-        accesses: &[usize],
+        scanned: KernelScan,
     ) -> Option<FunctionReading> {
+        let (scan, accesses) = (scanned.scan, &scanned.found);
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
         let target = self.layout.image.target;
@@ -175,7 +175,7 @@ impl<'i> FunctionReader<'i> {
             code.get(..scan.code_size)
                 .is_some_and(|code| skim::is_all_reachable(decoder, code))
         };
-        if !scan.is_closed || !(extent.is_whole() || is_all_reachable()) {
+        if !scanned.is_closed || !(extent.is_whole() || is_all_reachable()) {
             return None;
         }
         let trace = if self.needs_trace(extent, scan.uses) {

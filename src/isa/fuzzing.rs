@@ -1,8 +1,7 @@
 //! What must hold for any bytes at all.
 
 use super::{
-    DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, Sought, Uses, scalar_indices,
-    tables,
+    DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, Uses, scalar_indices, tables,
 };
 
 /// The source codes that announce a DPP8, SDWA or DPP word.
@@ -57,10 +56,10 @@ fn check_plain(decoder: Decoder, code: &[u8]) {
 /// Scans `code`, and holds the result against one instruction at a time.
 pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
     let scan = decoder.scan(code);
-    let [mut quickly, mut slowly] = [(); 2].map(|()| Sought::new(Uses::SCRATCH | Uses::BUFFER));
-    assert_eq!(scan, decoder.scan_for(code, &mut quickly));
-    assert_eq!(scan, decoder.scanner().scan_slowly(code, &mut slowly));
-    assert_eq!(quickly, slowly);
+    let sought = Uses::SCRATCH | Uses::BUFFER;
+    let slowly = decoder.scanner().scan_kernel::<false>(code, sought);
+    assert_eq!(scan, slowly.scan);
+    assert_eq!(decoder.scan_kernel(code, sought), slowly);
     let (mut vgprs, mut agprs, mut sgprs) = (0, 0, 0);
     for (offset, instruction) in decoder.instructions(&code[..scan.code_size]) {
         if code[offset..].starts_with(&[0; 4]) {

@@ -4,6 +4,7 @@
 
 /// By word: whether an instruction may start there, and whether a branch goes there. The last word stands for
 /// every place outside the code. Each is a byte of its own, so that marking it is one store.
+#[derive(Default)]
 pub(super) struct Landings(Vec<u16>);
 
 const START: usize = 0;

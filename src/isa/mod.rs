@@ -35,7 +35,7 @@ pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
 pub(crate) use operand::{Access, File, Register, Slot, Value};
 pub(crate) use plain::Plain;
-pub(crate) use scan::Sought;
+pub(crate) use scan::KernelScan;
 pub(crate) use tables::Isa;
 pub(crate) use usage::{Scan, Uses};
 
@@ -130,12 +130,12 @@ impl Decoder {
 
     /// What one function's code uses.
     pub(crate) fn scan(self, code: &[u8]) -> Scan {
-        self.scan_for(code, &mut Sought::default())
+        self.scanner().scan(code)
     }
 
-    /// The same, and where the `sought` instructions are.
-    pub(crate) fn scan_for(self, code: &[u8], sought: &mut Sought) -> Scan {
-        self.scanner().scan(code, sought)
+    /// The same, whether the code is closed, and where the opcodes with one of the `sought` uses are.
+    pub(crate) fn scan_kernel(self, code: &[u8], sought: Uses) -> KernelScan {
+        self.scanner().scan_kernel::<true>(code, sought)
     }
 
     #[inline]

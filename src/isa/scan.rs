@@ -15,12 +15,27 @@ use super::usage::{Scan, Uses};
 /// In bytes: three words, and a literal.
 const LONGEST_REGULAR: usize = 16;
 
+/// A scan, and what more is needed to read a kernel without a walk.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct KernelScan {
+    pub(crate) scan: Scan,
+    /// Whether every branch lands on an instruction of the code, and no path runs off its end.
+    pub(crate) is_closed: bool,
+    /// The offsets of the instructions that were sought.
+    pub(crate) found: Vec<usize>,
+}
+
+#[derive(Default)]
 struct Sum {
     total: Total,
     low_sgprs_written: u32,
+    /// Only a kernel's scan has room in these.
     landings: Landings,
     /// Where the last branch or end that does not fall through ends.
     last_stop: usize,
+    /// An instruction is found if its opcode has one of these.
+    sought: Uses,
+    found: Vec<usize>,
 }
 
 impl Sum {
@@ -35,8 +50,15 @@ impl Sum {
         }
     }
 
+    fn meet(&mut self, uses: Uses, offset: usize) {
+        if uses.any(self.sought) {
+            self.found.push(offset);
+        }
+    }
+
     fn add(&mut self, instruction: &Instruction, offset: usize) {
         let uses = instruction.row().uses;
+        self.meet(uses, offset);
         self.total.add(Total::of(uses.into()));
         self.low_sgprs_written |= instruction.footprint().writes as u32;
         for field in &instruction.row().form.fields {
@@ -55,48 +77,28 @@ impl Sum {
     }
 }
 
-/// The instructions that a scan is to point out.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Sought {
-    /// Those whose opcode has one of these.
-    pub(crate) uses: Uses,
-    pub(crate) offsets: Vec<usize>,
-}
-
-impl Sought {
-    pub(crate) fn new(uses: Uses) -> Self {
-        Self {
-            uses,
-            offsets: Vec::new(),
-        }
-    }
-
-    fn meet(&mut self, uses: Uses, offset: usize) {
-        if uses.any(self.uses) {
-            self.offsets.push(offset);
-        }
-    }
-}
-
 impl Scanner {
-    pub(super) fn scan(&self, code: &[u8], sought: &mut Sought) -> Scan {
-        self.sum_up::<true>(code, sought)
+    pub(super) fn scan(&self, code: &[u8]) -> Scan {
+        self.sum_up::<true, false>(code, &mut Sum::default())
     }
 
-    /// The same through the ordinary decoder alone.
-    #[cfg(any(test, fuzzing))]
-    pub(super) fn scan_slowly(&self, code: &[u8], sought: &mut Sought) -> Scan {
-        self.sum_up::<false>(code, sought)
-    }
-
-    fn sum_up<const FAST: bool>(&self, code: &[u8], sought: &mut Sought) -> Scan {
-        let end = without_padding(code);
+    /// Unless it is `FAST`, it takes the ordinary decoder alone.
+    pub(super) fn scan_kernel<const FAST: bool>(&self, code: &[u8], sought: Uses) -> KernelScan {
         let mut sum = Sum {
-            total: Total::default(),
-            low_sgprs_written: 0,
             landings: Landings::new(code),
-            last_stop: 0,
+            sought,
+            ..Sum::default()
         };
+        let scan = self.sum_up::<FAST, true>(code, &mut sum);
+        KernelScan {
+            scan,
+            is_closed: sum.last_stop == scan.code_size && sum.landings.are_within(scan.code_size),
+            found: sum.found,
+        }
+    }
+
+    fn sum_up<const FAST: bool, const KERNEL: bool>(&self, code: &[u8], sum: &mut Sum) -> Scan {
+        let end = without_padding(code);
         let mut msb = VgprMsb::default();
         let mut offset = 0;
         let mut unknown_at = None;
@@ -106,7 +108,7 @@ impl Scanner {
             if may_look_up {
                 // The last instruction is left to the code below, which notes whether it stops.
                 let end = end.saturating_sub(LONGEST_REGULAR);
-                offset = self.add_regular(code, offset..end, sought.uses, &mut sum);
+                offset = self.add_regular::<KERNEL>(code, offset..end, sum);
             }
             let rest = &code[offset..];
             // Zeros fill gaps. As an instruction they are illegal on every processor.
@@ -119,7 +121,7 @@ impl Scanner {
                     .count();
                 continue;
             }
-            if may_look_up && let Some(length) = self.add_usual(rest, offset, sought, &mut sum) {
+            if may_look_up && let Some(length) = self.add_usual(rest, offset, sum) {
                 offset += length;
                 continue;
             }
@@ -129,7 +131,6 @@ impl Scanner {
             };
             let instruction = instruction.with_vgpr_msb(msb);
             sum.add(&instruction, offset);
-            sought.meet(instruction.row().uses, offset);
             let stays = matches!(
                 instruction.flow(),
                 Flow::Next | Flow::Trap | Flow::EndProgram
@@ -140,32 +141,24 @@ impl Scanner {
             offset += instruction.len();
         }
         let [vgprs, agprs, sgprs] = sum.total.counts();
-        let code_size = offset.max(end);
         Scan {
             vgprs,
             agprs,
             sgprs,
             uses: Uses(sum.total.uses().0 & !(Uses::SIGNALS | Uses::TURN | Uses::NOTABLE).0),
             low_sgprs_written: sum.low_sgprs_written,
-            code_size,
+            code_size: offset.max(end),
             unknown_at,
-            is_closed: sum.last_stop == code_size && sum.landings.are_within(code_size),
         }
     }
 
     /// Adds one instruction that the lookups vouch for, and returns its length.
-    fn add_usual(
-        &self,
-        code: &[u8],
-        offset: usize,
-        sought: &mut Sought,
-        sum: &mut Sum,
-    ) -> Option<usize> {
+    fn add_usual(&self, code: &[u8], offset: usize, sum: &mut Sum) -> Option<usize> {
         let window = &instruction::window(code);
         let usual = self.usual(window)?;
         let length = Some(usual.length).filter(|&length| length <= code.len())?;
         sum.total.add(usual.total);
-        sought.meet(usual.recipe.uses, offset);
+        sum.meet(usual.recipe.uses, offset);
         sum.low_sgprs_written |= usual.recipe.low_sgprs_in(usual.places);
         if usual.recipe.uses.any(Uses::TURN) {
             sum.turn(usual.recipe.row?.op, offset + length, displacement(window));
@@ -175,18 +168,23 @@ impl Scanner {
 
     /// The hot loop. Returns the offset of the first instruction that it does not deal with.
     #[inline(never)]
-    fn add_regular(&self, code: &[u8], starts: Range<usize>, sought: Uses, sum: &mut Sum) -> usize {
+    fn add_regular<const KERNEL: bool>(
+        &self,
+        code: &[u8],
+        starts: Range<usize>,
+        sum: &mut Sum,
+    ) -> usize {
         let code = starting_before(code, starts.end);
         let Some(mut rest) = code.get(starts.start..) else {
             return starts.start;
         };
-        let (made, mut landings) = (self.made_so_far(), sum.landings.marker());
+        let (made, sought, mut landings) = (self.made_so_far(), sum.sought, sum.landings.marker());
         let (mut all, mut low_sgprs_written) = (sum.total, sum.low_sgprs_written);
         // The next recipe is looked for ahead of the lookups, so that a processor need not see past them.
         let mut next = made.likely_at(rest);
         while let Some(likely) = next
             && let Some(window) = rest.first_chunk()
-            && !likely.recipe.uses.any(sought)
+            && !(KERNEL && likely.recipe.uses.any(sought))
         {
             let mut after = &rest[likely.usual_length % size_of::<Window>()..];
             next = made.likely_at(after);
@@ -203,10 +201,12 @@ impl Scanner {
             all.add(total);
             low_sgprs_written |= likely.recipe.low_sgprs_written(places[0]);
             rest = after;
-            let end = code.len() - rest.len();
-            let target = end.wrapping_add_signed(displacement(window) as isize);
-            landings.start(end);
-            landings.target(likely.recipe.if_branch(target));
+            if KERNEL {
+                let end = code.len() - rest.len();
+                let target = end.wrapping_add_signed(displacement(window) as isize);
+                landings.start(end);
+                landings.target(likely.recipe.if_branch(target));
+            }
         }
         (sum.total, sum.low_sgprs_written) = (all, low_sgprs_written);
         code.len() - rest.len()

@@ -20,8 +20,6 @@ pub(crate) struct Scan {
     pub(crate) code_size: usize,
     /// Where the scan had to stop, at an unknown or cut-off encoding.
     pub(crate) unknown_at: Option<usize>,
-    /// Whether every branch lands on an instruction of the code, and no path runs off its end.
-    pub(crate) is_closed: bool,
 }
 
 impl Scan {

@@ -9,7 +9,6 @@ use crate::code::layout::CodeLayout;
 use crate::code::{CodeFunction, Survey, spills};
 use crate::elf::Elf;
 use crate::image::{Image, KernelSite};
-use crate::isa::Sought;
 use crate::tools;
 
 const KERNELS: &str = r#"
@@ -51,12 +50,12 @@ fn read(image: &Image, kernel: &KernelSite) -> (u32, bool) {
     );
     let layout = CodeLayout::new(image, image.target.processor.isa().unwrap());
     let extent = layout.extent_at(kernel.entry).unwrap();
-    let mut accesses = Sought::new(spills::stack_accesses(kernel));
     let code = layout.code(extent.start..extent.limit);
-    let scan = layout
+    let scanned = layout
         .decoder(kernel.launch.wave)
-        .scan_for(code, &mut accesses);
-    let untraced = spills::at_constant_addresses(&layout, extent, kernel, &scan, &accesses.offsets);
+        .scan_kernel(code, spills::stack_accesses(kernel));
+    let untraced =
+        spills::at_constant_addresses(&layout, extent, kernel, &scanned.scan, &scanned.found);
     (quick.frame.value, untraced.is_some())
 }
 

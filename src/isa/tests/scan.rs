@@ -79,7 +79,11 @@ fn code_is_closed_if_no_path_leaves_it() {
         // The literal looks like `s_endpgm`.
         ("s_mov_b32 s0, 0xbf810000", false),
     ] {
-        check("gfx900", source, |scan| scan.is_closed == is_closed);
+        let setup = Setup::named("gfx900");
+        if let Some(code) = assemble(setup, &source.replace("; ", "\n")) {
+            let found = setup.decoder().scan_kernel(&code, Uses::default());
+            assert_eq!(found.is_closed, is_closed, "{source}");
+        }
     }
 }
 
