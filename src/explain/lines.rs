@@ -7,11 +7,13 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use object::LittleEndian as LE;
 use object::read::elf::{CompressionHeader, SectionHeader};
 
+use super::inlined;
 use crate::elf::relocation::{Kind, Relocation};
 use crate::elf::{Elf, Section, SymbolHome};
 use crate::image::{Binary, Files, Placed};
@@ -22,12 +24,18 @@ use crate::report::pressure::SourceLine;
 /// A compressed debug section is read no further than this.
 const LARGEST_SECTION: u64 = 1 << 30;
 /// How many words from a function's start are tried, since the first may belong to no line.
-const PROBED_WORDS: u64 = 16;
+const PROBED_WORDS: usize = 16;
 /// The address given to code that the link discarded for another object's copy. It is far from
 /// every real address, so no lookup finds it.
 const DISCARDED: u64 = 1 << 62;
 
-type Dwarf<'d> = addr2line::Context<EndianSlice<'d, LittleEndian>>;
+type Bytes<'d> = EndianSlice<'d, LittleEndian>;
+
+struct Dwarf<'d> {
+    entries: Arc<gimli::Dwarf<Bytes<'d>>>,
+    index: addr2line::Context<Bytes<'d>>,
+}
+
 /// A file and a line in it. Code that the compiler made up has none.
 type Line<'d> = Option<(&'d str, u32)>;
 
@@ -47,15 +55,52 @@ pub(crate) fn locate(binary: Option<Binary>, addresses: &[Option<u64>]) -> Vec<O
     let here = std::env::current_dir().unwrap_or_default();
     for (object, wanted) in by_object {
         with_dwarf(binary, object, |dwarf| {
-            for (index, address) in wanted {
-                locations[index] = (0..PROBED_WORDS).find_map(|word| {
-                    let (_, outermost) = lines_at(dwarf, address.checked_add(4 * word)?)?;
-                    location(outermost, &here)
-                });
+            let firsts =
+                Vec::from_iter(wanted.iter().map(|&(_, start)| FirstLine::at(dwarf, start)));
+            let inlined = inlined::among(
+                &dwarf.entries,
+                firsts.iter().flat_map(FirstLine::words).collect(),
+            );
+            for ((index, start), first) in wanted.into_iter().zip(firsts) {
+                let line = if first.words().any(|word| inlined.contains(&word)) {
+                    probed_words(start).find_map(|word| lines_at(dwarf, word)?.1)
+                } else {
+                    first.line
+                };
+                locations[index] = location(line, &here);
             }
         });
     }
     locations
+}
+
+fn probed_words(start: u64) -> impl Iterator<Item = u64> {
+    (start..=u64::MAX).step_by(4).take(PROBED_WORDS)
+}
+
+/// The first line that a function's code was written on. That of inlined code is in another function.
+struct FirstLine<'d> {
+    start: u64,
+    /// Up to and including the one with the line.
+    word_count: usize,
+    line: Line<'d>,
+}
+
+impl<'d> FirstLine<'d> {
+    fn at(dwarf: &'d Dwarf, start: u64) -> Self {
+        let found = (1..).zip(probed_words(start)).find_map(|(count, word)| {
+            Some((count, line_of(dwarf.index.find_location(word).ok()??)?))
+        });
+        Self {
+            start,
+            word_count: found.map_or(PROBED_WORDS, |(count, _)| count),
+            line: found.map(|(_, line)| line),
+        }
+    }
+
+    fn words(&self) -> impl Iterator<Item = u64> + use<> {
+        probed_words(self.start).take(self.word_count)
+    }
 }
 
 /// Where the source line changes among `points`, the instructions of the function at `start`.
@@ -113,8 +158,9 @@ fn with_dwarf(binary: Binary, object: Option<usize>, read: impl FnOnce(&Dwarf)) 
         Ok::<_, ()>(bytes)
     });
     let sections = sections.ok()?;
-    let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-    read(&Dwarf::from_dwarf(dwarf).ok()?);
+    let entries = Arc::new(sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian)));
+    let index = addr2line::Context::from_arc_dwarf(entries.clone()).ok()?;
+    read(&Dwarf { entries, index });
     Some(())
 }
 
@@ -157,13 +203,15 @@ fn relocate(section: &mut [u8], relocation: &Relocation, placed: &Placed) -> Opt
 /// The line that the code at `address` was written on, and the line of the function itself that it
 /// was inlined into. Where nothing was inlined they are the same.
 fn lines_at<'d>(dwarf: &'d Dwarf, address: u64) -> Option<(Line<'d>, Line<'d>)> {
-    let mut frames = dwarf.find_frames(address).skip_all_loads().ok()?;
-    let mut lines = std::iter::from_fn(|| frames.next().ok()?).map(|frame| {
-        let location = frame.location?;
-        Some((location.file?, location.line.filter(|&line| line > 0)?))
-    });
+    let mut frames = dwarf.index.find_frames(address).skip_all_loads().ok()?;
+    let mut lines =
+        std::iter::from_fn(|| frames.next().ok()?).map(|frame| line_of(frame.location?));
     let innermost = lines.next()?;
     Some((innermost, lines.last().unwrap_or(innermost)))
+}
+
+fn line_of(location: addr2line::Location<'_>) -> Line<'_> {
+    Some((location.file?, location.line.filter(|&line| line > 0)?))
 }
 
 /// A file below `here` is named from there.

@@ -6,7 +6,7 @@
 //! | File | Job |
 //! | --- | --- |
 //! | `nodes` | The part of the call graph that the explained kernels reach |
-//! | `lines` | Source files and lines, from DWARF |
+//! | `lines`, `inlined` | Source files and lines, from DWARF |
 //! | `hops`, `figures` | The chains of calls, for all kernels at once; what is behind each figure |
 //! | `cycles` | What each cycle costs |
 //! | `pointers` | Where each indirect call may go, and what that costs |
@@ -19,6 +19,7 @@ mod cycles;
 pub(crate) mod diff;
 mod figures;
 mod hops;
+mod inlined;
 pub(crate) mod lines;
 mod nodes;
 mod pointers;

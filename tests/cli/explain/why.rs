@@ -148,6 +148,32 @@ fn gives_source_lines_from_objects_and_linked_files() {
 }
 
 #[test]
+fn a_function_that_starts_with_inlined_code_is_at_the_line_of_that_call() {
+    with_tools(|sandbox| {
+        sandbox.write(
+            "k.c",
+            "static void inner(void) { __asm__ volatile(\"v_mov_b32 v9, 0\" ::: \"v9\"); }\n\
+             static void outer(void) { inner(); }\n\
+             __attribute__((amdgpu_kernel)) void k(void) {\n\
+             outer(); }\n\
+             __attribute__((amdgpu_kernel)) void later(int *p) {\n\
+             *p = 1; outer(); }",
+        );
+        for flags in ["-g", "-gdwarf-4 -gline-tables-only -ffunction-sections"] {
+            sandbox.compile(Compiler::Clang22, "gfx942", "k.c", flags)?;
+            sandbox.lld("k.o -o k.hsaco")?;
+            for file in ["k.o", "k.hsaco"] {
+                for (kernel, place) in [("k", "(k.c:4"), ("later", "(k.c:5")] {
+                    let command = format!("why {file} {kernel}");
+                    sandbox.kdlink(&command).exits(0).says(place);
+                }
+            }
+        }
+        Some(())
+    });
+}
+
+#[test]
 fn takes_a_symbol_a_demangled_name_or_a_glob() {
     let sandbox = Sandbox::new();
     let kernel = json!({"kernel": true, "vgprs": 8});

@@ -1,0 +1,61 @@
+//! Which addresses lie in inlined code, by DWARF.
+//!
+//! Looking up an address's frames builds its function's whole tree of inlined calls, which for a
+//! template kernel costs more than all else in a report. Most functions start with code of their own,
+//! and one pass that keeps nothing shows that.
+
+use std::collections::BTreeSet;
+
+use addr2line::gimli::{self, DebuggingInformationEntry, Dwarf, Reader, UnitRef};
+
+/// Those of `addresses` that are inlined. If the entries are damaged, any may be.
+pub(super) fn among<R: Reader>(dwarf: &Dwarf<R>, mut addresses: BTreeSet<u64>) -> BTreeSet<u64> {
+    let mut inlined = BTreeSet::new();
+    let moved = dwarf.units().try_for_each(|header| {
+        let unit = dwarf.unit(header?)?;
+        move_inlined(unit.unit_ref(dwarf), &mut addresses, &mut inlined)
+    });
+    if moved.is_err() {
+        inlined.extend(addresses);
+    }
+    inlined
+}
+
+fn move_inlined<R: Reader>(
+    unit: UnitRef<R>,
+    from: &mut BTreeSet<u64>,
+    to: &mut BTreeSet<u64>,
+) -> gimli::Result<()> {
+    let code = unit.unit_ranges()?.collect::<gimli::Result<Vec<_>>>()?;
+    let holds_one = |range: &gimli::Range| {
+        let next = from.range(range.begin..).next();
+        next.is_some_and(|&address| address < range.end)
+    };
+    if !code.is_empty() && !code.iter().any(holds_one) {
+        return Ok(());
+    }
+    let mut entries = unit.entries_raw(None)?;
+    let mut call = DebuggingInformationEntry::null();
+    // Calls that are inlined into an inlined call lie within its ranges.
+    let mut outer_depth = isize::MAX;
+    while !entries.is_empty() {
+        let depth = entries.next_depth();
+        if depth <= outer_depth {
+            outer_depth = isize::MAX;
+        }
+        let Some(kind) = entries.read_abbreviation()? else {
+            continue;
+        };
+        if kind.tag() != gimli::DW_TAG_inlined_subroutine || depth > outer_depth {
+            entries.skip_attributes(kind.attributes())?;
+            continue;
+        }
+        outer_depth = depth;
+        entries.read_attributes(kind.attributes(), &mut call.attrs)?;
+        for range in unit.die_ranges(&call)? {
+            let gimli::Range { begin, end } = range?;
+            to.extend(from.extract_if(begin..end.max(begin), |_| true));
+        }
+    }
+    Ok(())
+}
