@@ -24,6 +24,8 @@ use crate::target::Wave;
 
 /// Below this many bytes of code, starting threads costs more than it saves.
 pub(super) const PARALLEL_BYTES: u64 = 256 << 10;
+/// A thread takes no more functions than this at once, since large ones tend to lie together.
+const LARGEST_SHARE: usize = 4;
 /// The budget for reading code again, in instructions: so many for each byte, and a floor.
 const WORK_PER_BYTE: usize = 8;
 const LEAST_WORK: usize = 1 << 20;
@@ -200,7 +202,10 @@ impl<'i> Survey<'i> {
         let read = |&(extent, plan): &_| Box::new(reader.read(extent, plan));
         let bytes = jobs.iter().map(|(extent, _)| extent.limit - extent.start);
         let readings: Vec<_> = if jobs.len() > 1 && bytes.sum::<u64>() >= PARALLEL_BYTES {
-            jobs.par_iter().map(read).collect()
+            jobs.par_iter()
+                .with_max_len(LARGEST_SHARE)
+                .map(read)
+                .collect()
         } else {
             jobs.iter().map(read).collect()
         };

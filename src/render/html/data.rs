@@ -21,7 +21,9 @@ use crate::report::{CodeObject, Finding, Kernel, Report, Resources};
 const NAME_WIDTH: usize = 80;
 
 pub(super) fn json(report: &Report) -> Result<String> {
-    let written = report.code_objects.par_iter().map(|object| {
+    // Their sizes differ too much for a thread to take many at once.
+    let objects = report.code_objects.par_iter().with_max_len(1);
+    let written = objects.map(|object| {
         let mut tables = Tables::default();
         Ok((
             tables.object(object)?,
