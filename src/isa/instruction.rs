@@ -79,7 +79,7 @@ impl Instruction {
         let window = window(code);
         let bits = leading_bits(&window);
         let group = table.group(bits as u32);
-        let found = table.rows(group.key(bits as u32)).iter().find_map(|row| {
+        let found = table.rows(group.key(bits as u32)).find_map(|row| {
             let matches = bits & row.form.mask == row.value;
             Some((row, matches.then(|| length(table, row.form, &window))??))
         });
@@ -162,12 +162,12 @@ impl Instruction {
     /// LLVM's name, without `_e32`, `_e64`, `_sdwa` or `_dpp`. A VOPD pair is `x::y`.
     #[inline]
     pub(crate) fn mnemonic(&self) -> &'static str {
-        self.row.mnemonic
+        self.row.opcode.mnemonic
     }
 
     #[inline]
     pub(crate) fn op(&self) -> Op {
-        self.row.op
+        self.row.opcode.op
     }
 
     /// The operands, implicit ones included. A tied operand appears once.
@@ -218,7 +218,7 @@ impl Instruction {
     /// The bytes that a `ScalarLoad`, `Scratch`, `Buffer` or `Flat` moves, for each lane.
     /// `None` where a descriptor's format decides, and for other instructions.
     pub(crate) fn access_size(&self) -> Option<u32> {
-        Some(self.row.access_size.into()).filter(|&size| size > 0)
+        Some(self.row.opcode.access_size.into()).filter(|&size| size > 0)
     }
 
     /// Whether the address may have more registers than `Addr` shows: an image instruction

@@ -43,8 +43,8 @@ pub(super) struct Recipe {
     probes: [Probe; ORIGINS.len()],
     /// `None` for the recipe that ends a key's chain. It matches anything, and is unusual.
     pub(super) row: Option<&'static Row>,
-    /// The index of the key's next row, and the recipe for that.
-    pub(super) next: (usize, OnceLock<&'static Recipe>),
+    /// The recipe for the key's next row.
+    pub(super) next: OnceLock<&'static Recipe>,
     shapes: OnceLock<Shapes>,
     slots: [Option<ProbedSlot>; Slot::COUNT],
 }
@@ -144,14 +144,9 @@ fn may_write_sgprs(field: &OperandField) -> bool {
 }
 
 impl Recipe {
-    /// For one of a key's `rows`, or past them for the end of its chain.
-    pub(super) fn new(
-        rows: &'static [Row],
-        index: usize,
-        usual_length: u8,
-        lookups: &mut Lookups,
-    ) -> Self {
-        let Some(row) = rows.get(index) else {
+    /// Without a row, it is the end of a key's chain.
+    pub(super) fn new(row: Option<&'static Row>, usual_length: u8, lookups: &mut Lookups) -> Self {
+        let Some(row) = row else {
             return Self {
                 uses: Uses::UNUSUAL,
                 own: Uses::UNUSUAL.into(),
@@ -179,7 +174,7 @@ impl Recipe {
             mask: row.form.mask as u64,
             value: row.value as u64,
             own: uses.into(),
-            branch_mask: if matches!(row.op, Op::Branch | Op::BranchIf) {
+            branch_mask: if matches!(row.opcode.op, Op::Branch | Op::BranchIf) {
                 usize::MAX
             } else {
                 0
@@ -194,7 +189,7 @@ impl Recipe {
                 fields.probed[nth].map(probe).unwrap_or_default()
             }),
             row: Some(row),
-            next: (index + 1, OnceLock::new()),
+            next: OnceLock::new(),
             shapes: OnceLock::new(),
             slots: fields.slots(row.form),
         }

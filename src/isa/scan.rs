@@ -161,7 +161,11 @@ impl Scanner {
         sum.meet(usual.recipe.uses, offset);
         sum.low_sgprs_written |= usual.recipe.low_sgprs_in(usual.places);
         if usual.recipe.uses.any(Uses::TURN) {
-            sum.turn(usual.recipe.row?.op, offset + length, displacement(window));
+            sum.turn(
+                usual.recipe.row?.opcode.op,
+                offset + length,
+                displacement(window),
+            );
         }
         Some(length)
     }

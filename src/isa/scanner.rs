@@ -10,7 +10,7 @@ use super::effect::{Lookups, Total};
 use super::field::Window;
 use super::instruction::{self, Instruction};
 use super::recipe::{Found, Places, Recipe};
-use super::table::Table;
+use super::table::{Row, Table};
 use super::usage::Uses;
 
 pub(super) struct Scanner {
@@ -51,7 +51,7 @@ impl Made<'_> {
         let mut recipe = *self.recipes.get(group.key(word))?.get()?;
         while !recipe.matches(bits) {
             cold_path();
-            recipe = recipe.next.1.get()?;
+            recipe = recipe.next.get()?;
         }
         Some(Likely {
             recipe,
@@ -90,32 +90,17 @@ impl Scanner {
         }
     }
 
+    /// The recipe for the row of `word` that comes `after` another, or else for its first.
     #[cold]
     #[inline(never)]
-    fn prepare(
-        &self,
-        word: u32,
-        index: usize,
-        slot: &OnceLock<&'static Recipe>,
-    ) -> &'static Recipe {
-        slot.get_or_init(|| {
-            let group = self.table.group(word);
-            let rows = self.table.rows(group.key(word));
-            let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
-            Box::leak(Box::new(Recipe::new(
-                rows,
-                index,
-                group.usual_length,
-                &mut lookups,
-            )))
-        })
-    }
-
-    #[inline(always)]
-    fn made(&self, word: u32, index: usize, slot: &OnceLock<&'static Recipe>) -> &'static Recipe {
-        slot.get()
-            .copied()
-            .unwrap_or_else(|| self.prepare(word, index, slot))
+    fn prepare(&self, word: u32, after: Option<&'static Row>) -> &'static Recipe {
+        let group = self.table.group(word);
+        let row = match after {
+            Some(row) => self.table.row_after(row),
+            None => self.table.first_row(group.key(word)),
+        };
+        let mut lookups = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
+        Box::leak(Box::new(Recipe::new(row, group.usual_length, &mut lookups)))
     }
 
     #[inline(always)]
@@ -130,7 +115,8 @@ impl Scanner {
     pub(super) fn usual(&self, window: &Window) -> Option<Usual> {
         let bits = instruction::leading_bits(window);
         let word = bits as u32;
-        let mut recipe = self.made(word, 0, &self.recipes[self.table.group(word).key(word)]);
+        let first = &self.recipes[self.table.group(word).key(word)];
+        let mut recipe = *first.get_or_init(|| self.prepare(word, None));
         loop {
             let row = recipe.row?;
             if bits & row.form.mask == row.value {
@@ -148,7 +134,7 @@ impl Scanner {
                     });
                 }
             }
-            recipe = self.made(word, recipe.next.0, &recipe.next.1);
+            recipe = recipe.next.get_or_init(|| self.prepare(word, Some(row)));
         }
     }
 

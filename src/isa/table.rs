@@ -14,8 +14,10 @@
 //!
 //! The first word leads to a short run of rows, and the first row that matches is the instruction.
 //! A program uses few opcodes, so only the header is parsed at once. The other lines are sorted,
-//! and are found by binary search in the text when an instruction first needs them.
+//! and are found by binary search in the text when an instruction first needs them. Most opcodes are
+//! only ever met in their first form, so each later one is parsed when those before it have not matched.
 
+use std::iter::successors;
 use std::sync::OnceLock;
 
 use memchr::{memchr, memrchr};
@@ -60,6 +62,9 @@ pub(super) struct Form {
     pub(super) fields: Vec<OperandField>,
     /// By slot, the index of its first field, or one past any.
     by_slot: [u8; Slot::COUNT],
+    /// The text after its line, and the next form of its shape.
+    later_lines: &'static str,
+    next: Lazy<Form>,
 }
 
 /// One form of one opcode.
@@ -67,17 +72,34 @@ pub(super) struct Row {
     pub(super) value: u128,
     pub(super) form: &'static Form,
     pub(super) codes: &'static Codes,
+    pub(super) uses: Uses,
+    pub(super) opcode: Opcode,
+    /// The next row of its key.
+    next: Lazy<Row>,
+}
+
+/// An `op` line.
+#[derive(Clone, Copy)]
+pub(super) struct Opcode {
     pub(super) mnemonic: &'static str,
     pub(super) op: Op,
     pub(super) access_size: u8,
-    pub(super) uses: Uses,
+    uses: Uses,
+    key: usize,
+    bits: u128,
+    shape: usize,
+    later_lines: &'static str,
 }
 
-/// A list that is worked out when it is first needed.
-type Lazy<T> = OnceLock<Box<[T]>>;
+/// What is parsed when it is first needed, if there is any.
+type Lazy<T> = OnceLock<Option<Box<T>>>;
 
-fn lazy_lists<T>(count: usize) -> Vec<Lazy<T>> {
+fn lazy_list<T>(count: usize) -> Vec<Lazy<T>> {
     std::iter::repeat_with(OnceLock::new).take(count).collect()
+}
+
+fn parsed<T>(lazy: &'static Lazy<T>, parse: impl FnOnce() -> Option<T>) -> Option<&'static T> {
+    lazy.get_or_init(|| parse().map(Box::new)).as_deref()
 }
 
 pub(super) struct Table {
@@ -87,8 +109,9 @@ pub(super) struct Table {
     wave64: bool,
     form_lines: &'static str,
     op_lines: &'static str,
+    /// By shape, its first form.
     shapes: Vec<Lazy<Form>>,
-    /// By key.
+    /// By key, its first row.
     rows: Vec<Lazy<Row>>,
 }
 
@@ -122,15 +145,10 @@ fn partition(
     text.split_at(low)
 }
 
-/// The lines of a sorted `text` whose key is `wanted`.
-fn lines_with(
-    text: &'static str,
-    key: impl Fn(&'static str) -> Option<usize>,
-    wanted: usize,
-) -> impl Iterator<Item = &'static str> {
-    let (_, rest) = partition(text, |line| key(line) < Some(wanted));
-    rest.lines()
-        .take_while(move |line| key(line) == Some(wanted))
+/// Each line of `text`, with the text after it.
+fn lines(text: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let first = |text: &'static str| text.split_once('\n');
+    successors(first(text), move |&(_, rest)| first(rest))
 }
 
 fn shape_of(form_line: &str) -> Option<usize> {
@@ -151,7 +169,7 @@ impl Table {
             wave64,
             form_lines,
             op_lines,
-            shapes: lazy_lists(shape_of(form_lines.lines().next_back()?)? + 1),
+            shapes: lazy_list(shape_of(form_lines.lines().next_back()?)? + 1),
             rows: Vec::new(),
         };
         let mut keys = 1;
@@ -166,7 +184,7 @@ impl Table {
                 _ => return None,
             }
         }
-        table.rows = lazy_lists(keys.into());
+        table.rows = lazy_list(keys.into());
         Some(table)
     }
 
@@ -221,53 +239,110 @@ impl Table {
     }
 
     /// The rows that an instruction with this key may be.
-    pub(super) fn rows(&'static self, key: usize) -> &'static [Row] {
-        self.rows[key].get_or_init(|| self.parse_rows(key).expect(WELL_FORMED))
+    pub(super) fn rows(&'static self, key: usize) -> impl Iterator<Item = &'static Row> {
+        let mut last = None;
+        // `successors` would parse one row ahead.
+        std::iter::from_fn(move || {
+            last = Some(match last {
+                None => self.first_row(key)?,
+                Some(row) => self.row_after(row)?,
+            });
+            last
+        })
     }
 
-    fn parse_rows(&'static self, key: usize) -> Option<Box<[Row]>> {
-        let key_of = |line: &str| {
-            let word = hex(line.split_ascii_whitespace().nth(2)?)? as u32;
-            Some(self.group(word).key(word))
-        };
-        let mut rows = Vec::new();
-        for line in lines_with(self.op_lines, key_of, key) {
-            let mut words = line.split_ascii_whitespace();
-            if !words.nth(1)?.contains(self.letter) {
-                continue;
+    pub(super) fn first_row(&'static self, key: usize) -> Option<&'static Row> {
+        parsed(&self.rows[key], || {
+            let (_, text) = partition(self.op_lines, |line| self.key_of(line) < Some(key));
+            self.find_opcode(text, key)
+        })
+    }
+
+    pub(super) fn row_after(&'static self, row: &'static Row) -> Option<&'static Row> {
+        parsed(&row.next, || {
+            let Form {
+                later_lines, next, ..
+            } = row.form;
+            match parsed(next, || self.find_form(later_lines, row.opcode.shape)) {
+                Some(form) => Some(Row::new(row.opcode, form, &self.codes)),
+                None => self.find_opcode(row.opcode.later_lines, row.opcode.key),
             }
-            let (bits, mnemonic) = (hex(words.next()?)?, words.next()?);
-            let (op, access_size) = (Op::parse(words.next()?)?, number(&mut words)?);
-            let shape: usize = number(&mut words)?;
-            let forms = self
-                .shapes
-                .get(shape)?
-                .get_or_init(|| self.parse_shape(shape).expect(WELL_FORMED));
-            let of_name = Uses::of_opcode(op, mnemonic);
-            rows.extend(forms.iter().map(|form| Row {
-                value: bits | form.value,
-                form,
-                codes: &self.codes,
-                mnemonic,
-                op,
-                access_size,
-                uses: of_name | Uses::of_form(op, form),
-            }));
-        }
-        Some(rows.into())
+        })
     }
 
-    fn parse_shape(&self, shape: usize) -> Option<Box<[Form]>> {
+    fn key_of(&self, op_line: &str) -> Option<usize> {
+        let word = hex(op_line.split_ascii_whitespace().nth(2)?)? as u32;
+        Some(self.group(word).key(word))
+    }
+
+    /// The first row of this processor among the lines with `key` that `text` starts with.
+    fn find_opcode(&'static self, text: &'static str, key: usize) -> Option<Row> {
+        let is_ours = |line: &str| {
+            let letters = line.split_ascii_whitespace().nth(1);
+            letters.is_some_and(|letters| letters.contains(self.letter))
+        };
+        lines(text)
+            .take_while(|&(line, _)| self.key_of(line) == Some(key))
+            .filter(|&(line, _)| is_ours(line))
+            .find_map(|(line, later_lines)| {
+                let opcode = Opcode::parse(line, key, later_lines).expect(WELL_FORMED);
+                Some(Row::new(
+                    opcode,
+                    self.first_form(opcode.shape)?,
+                    &self.codes,
+                ))
+            })
+    }
+
+    fn first_form(&'static self, shape: usize) -> Option<&'static Form> {
+        parsed(&self.shapes[shape], || {
+            let (_, text) = partition(self.form_lines, |line| shape_of(line) < Some(shape));
+            self.find_form(text, shape)
+        })
+    }
+
+    /// The first form for this wave size among the lines of `shape` that `text` starts with.
+    fn find_form(&self, text: &'static str, shape: usize) -> Option<Form> {
         let (mask_width, other_wave) = if self.wave64 {
             (2, "wave32")
         } else {
             (1, "wave64")
         };
-        let lines = lines_with(self.form_lines, shape_of, shape);
-        lines
-            .filter(|line| !line.contains(other_wave))
-            .map(|line| Form::parse(line, mask_width))
-            .collect()
+        let (line, later_lines) = lines(text)
+            .take_while(|&(line, _)| shape_of(line) == Some(shape))
+            .find(|(line, _)| !line.contains(other_wave))?;
+        Some(Form::parse(line, later_lines, mask_width).expect(WELL_FORMED))
+    }
+}
+
+impl Opcode {
+    fn parse(line: &'static str, key: usize, later_lines: &'static str) -> Option<Self> {
+        let mut words = line.split_ascii_whitespace();
+        let (bits, mnemonic) = (hex(words.nth(2)?)?, words.next()?);
+        let op = Op::parse(words.next()?)?;
+        Some(Self {
+            key,
+            bits,
+            mnemonic,
+            op,
+            access_size: number(&mut words)?,
+            shape: number(&mut words)?,
+            uses: Uses::of_opcode(op, mnemonic),
+            later_lines,
+        })
+    }
+}
+
+impl Row {
+    fn new(opcode: Opcode, form: &'static Form, codes: &'static Codes) -> Self {
+        Self {
+            value: opcode.bits | form.value,
+            form,
+            codes,
+            uses: opcode.uses | Uses::of_form(opcode.op, form),
+            opcode,
+            next: OnceLock::new(),
+        }
     }
 }
 
@@ -277,7 +352,7 @@ impl Form {
         self.fields.get(usize::from(self.by_slot[slot as usize]))
     }
 
-    fn parse(line: &'static str, mask_width: u8) -> Option<Self> {
+    fn parse(line: &'static str, later_lines: &'static str, mask_width: u8) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
         let length = words.nth(2)?.parse().ok()?;
         let (mask, value) = (hex(words.next()?)?, hex(words.next()?)?);
@@ -292,6 +367,8 @@ impl Form {
             modifiers: 0,
             fields: fields.collect::<Option<_>>()?,
             by_slot: [u8::MAX; _],
+            later_lines,
+            next: OnceLock::new(),
         };
         for (index, field) in form.fields.iter().enumerate().rev() {
             form.by_slot[field.slot as usize] = index as u8;

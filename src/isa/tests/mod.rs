@@ -150,7 +150,7 @@ fn every_line_of_every_table_is_found_and_parses() {
             .filter(|words| words[0].contains(letter))
             .map(|words| words[2])
             .collect();
-        let found = setup.rows().iter().map(|row| row.mnemonic).collect();
+        let found = setup.rows().iter().map(|row| row.opcode.mnemonic).collect();
         assert_eq!(listed, found, "{setup:?}");
     }
 }
@@ -165,7 +165,7 @@ fn a_slot_names_one_operand() {
                 assert!(
                     seen.insert(slot) || may_repeat,
                     "{setup:?} {} {slot:?}",
-                    row.mnemonic
+                    row.opcode.mnemonic
                 );
             }
         }

@@ -66,7 +66,7 @@ fn harmless_sdwa(first: u32, mut sdwa: u32) -> u32 {
 pub(super) fn random_code(setup: Setup, rng: &mut Rng, samples: usize) -> Vec<u8> {
     let rows = setup.rows();
     let mut words = Vec::new();
-    let set_msb = rows.iter().find(|row| row.op == Op::SetVgprMsb);
+    let set_msb = rows.iter().find(|row| row.opcode.op == Op::SetVgprMsb);
     for sample in 0..samples {
         if let Some(row) = set_msb.filter(|_| sample % 16 == 0) {
             words.push(row.value as u32 | rng.u32(..256));
