@@ -77,9 +77,14 @@ impl Merger<'_, '_> {
     pub(super) fn add_kernels(&mut self) -> Result<(), ElfError> {
         self.program.kernels.reserve(self.image.kernels.len());
         for site in &self.image.kernels {
+            // A kernel that is only `unreachable` has no instruction, and may lie where the code ends.
+            let is_empty = || {
+                let mut symbols = self.image.symbols_at(site.entry).iter();
+                symbols.any(|symbol| symbol.is_function && symbol.size == 0)
+            };
             let id = self
                 .function_at(site.entry)
-                .filter(|_| self.image.code_at(site.entry).is_some())
+                .filter(|_| self.image.code_at(site.entry).is_some() || is_empty())
                 .ok_or_else(|| ElfError::Descriptor {
                     kernel: site.name.to_owned(),
                     problem: "points outside the code",
