@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use super::registers::{sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
-use crate::image::{Image, KernelSite, may_name_a_function};
+use crate::image::{Image, KernelSite, covers, may_name_a_function};
 use crate::isa::{Decoder, Flow, Isa, Op, Scan, Slot, Value};
 use crate::target::Wave;
 
@@ -24,6 +24,8 @@ pub(super) struct CodeLayout<'i> {
     pub image: &'i Image<'i>,
     pub isa: Isa,
     starts: BTreeMap<u64, Start<'i>>,
+    /// In order, each sized function up to its last byte that is not zero.
+    before_padding: OnceLock<Vec<Range<u64>>>,
 }
 
 #[derive(Default)]
@@ -88,7 +90,12 @@ impl<'i> CodeLayout<'i> {
                 horizon = address;
             }
         }
-        Self { image, isa, starts }
+        Self {
+            image,
+            isa,
+            starts,
+            before_padding: OnceLock::new(),
+        }
     }
 
     pub fn decoder(&self, wave: Wave) -> Decoder {
@@ -174,6 +181,19 @@ impl<'i> CodeLayout<'i> {
         self.extent_around(address).is_some_and(|extent| {
             extent.start < address && extent.declared_end.is_some_and(|end| address < end)
         })
+    }
+
+    /// Whether the function around `address` has more than zeros after it. Without a size, any zero may
+    /// be where it ends.
+    pub fn has_code_after(&self, address: u64) -> bool {
+        let before_padding = self.before_padding.get_or_init(|| {
+            let ranges = self.starts.iter().filter_map(|(&start, own)| {
+                let code = self.code(start..start.saturating_add(own.size).min(own.horizon));
+                Some(start..start + code.iter().rposition(|&byte| byte != 0)? as u64)
+            });
+            ranges.collect()
+        });
+        covers(before_padding, address)
     }
 
     /// As much of `range` as lies in the section where it starts.

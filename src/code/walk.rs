@@ -73,8 +73,6 @@ pub(super) struct CodeWalk<'l> {
     bounds: Bounds,
     /// Where a plain run must end, in order. None lies past the last.
     breaks: Vec<u64>,
-    /// A zero word before this address has more of the function after it, and so is no padding.
-    padding_start: u64,
     /// In runs of consecutive instructions. Each run starts with a target.
     pub steps: Vec<WalkStep>,
     runs: BTreeMap<u64, Range<usize>>,
@@ -112,7 +110,6 @@ impl<'l> CodeWalk<'l> {
             extent,
             bounds,
             breaks,
-            padding_start: padding_start(layout, extent),
             steps: Vec::with_capacity(expected_steps),
             runs: BTreeMap::new(),
             targets,
@@ -329,9 +326,8 @@ impl<'l> CodeWalk<'l> {
                 break;
             }
         }
-        let is_in_a_gap = code.starts_with(&[0; 4])
-            && is_open
-            && (self.extent.start..self.padding_start).contains(&address);
+        let is_in_a_gap =
+            code.starts_with(&[0; 4]) && is_open && self.layout.has_code_after(address);
         if is_stuck || is_in_a_gap {
             self.give_up_at(address);
         }
@@ -344,15 +340,6 @@ impl<'l> CodeWalk<'l> {
     fn give_up_at(&mut self, address: u64) {
         self.unknown = Some(self.unknown.map_or(address, |known| known.min(address)));
     }
-}
-
-/// Where the zeros at the end of a function start. Without a size, any zero may be where it ends.
-fn padding_start(layout: &CodeLayout, extent: Extent) -> u64 {
-    let code = layout.code(extent.start..extent.limit);
-    let last = extent
-        .is_whole()
-        .then(|| code.iter().rposition(|&byte| byte != 0));
-    extent.start + last.flatten().unwrap_or(0) as u64
 }
 
 /// Where a block may start within `extent`, and its limit.

@@ -486,3 +486,28 @@ fn code_that_no_pass_from_the_start_shows_makes_no_count_exact() {
         });
     }
 }
+
+#[test]
+fn a_zero_word_in_another_function_makes_no_count_exact() {
+    let other =
+        "function f; s_nop 0; .Lmiddle: s_nop 0; .long 0; v_mov_b32 v200, 0; s_endpgm; sized f";
+    for code in [
+        "call .Lmiddle; s_endpgm",
+        "s_branch f",
+        "s_branch .Lmiddle",
+        "s_nop 0",
+    ] {
+        with_image(
+            "gfx900",
+            &format!("kernel k; {code}; sized k; {other}"),
+            |image| {
+                let functions = code::read_both_ways(image).functions;
+                let mut reached = functions.iter().filter(|function| {
+                    function.address == functions[0].address
+                        || functions[0].calls.contains(&function.address)
+                });
+                assert!(reached.any(|function| !function.vgprs.exact), "{code}");
+            },
+        );
+    }
+}
