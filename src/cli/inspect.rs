@@ -88,7 +88,8 @@ fn run(
     let mut report = match format {
         Format::Text | Format::Json => inspect(&inputs, &options),
         Format::Sarif | Format::Markdown | Format::Csv => crate::check(&inputs, &options),
-        Format::Dot | Format::Html => crate::explain(&inputs, &options),
+        Format::Dot => crate::commands::call_graphs(&inputs, &options),
+        Format::Html => crate::explain(&inputs, &options),
     }?;
     let is_whole = options.targets.is_empty() && options.kernels.is_empty();
     drop(options);

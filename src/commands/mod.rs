@@ -23,4 +23,6 @@ pub use patch::patch;
 #[cfg(feature = "cli")]
 pub(crate) use patch::patch_replacing;
 pub use pressure::pressure;
+#[cfg(feature = "cli")]
+pub(crate) use why::call_graphs;
 pub use why::{explain, why};
