@@ -5,7 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
-use crate::explain::lines;
+use crate::explain::{Depth, explain, lines};
 use crate::input::Input;
 use crate::pipeline::{Context, Options};
 use crate::pipeline::{Loaded, analyse};
@@ -27,10 +27,18 @@ pub fn check(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
     inspect(&options.inputs(inputs), options, Detail::Kernels)
 }
 
+/// As much of [`explain`](crate::explain()) as DOT draws: no source lines and no register pressure.
+#[cfg(feature = "cli")]
+pub(crate) fn call_graphs(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
+    inspect(&options.inputs(inputs), options, Detail::CallGraph)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
     Kernels,
     Functions,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    CallGraph,
 }
 
 pub(super) fn inspect(inputs: &[Input], options: &Options, detail: Detail) -> Result<Report> {
@@ -38,8 +46,10 @@ pub(super) fn inspect(inputs: &[Input], options: &Options, detail: Detail) -> Re
     let context = Context::new(&options)?;
     let gathered = analyse(inputs, &context, |loaded| {
         let mut object = describe(&context, &loaded);
-        if detail == Detail::Functions {
-            object.list_functions(loaded.analysis);
+        match detail {
+            Detail::Kernels => {}
+            Detail::Functions => object.list_functions(loaded.analysis),
+            Detail::CallGraph => explain(&mut object, loaded.analysis, None, Depth::Overview),
         }
         Ok(object)
     })?;

@@ -17,12 +17,12 @@ mod why;
 pub use diff::diff;
 pub use extract::extract;
 pub use flatten::{Destination, flatten};
+#[cfg(feature = "cli")]
+pub(crate) use inspect::call_graphs;
 pub use inspect::{check, report};
 pub use link::{DropIn, LinkOptions, ld, link};
 pub use patch::patch;
 #[cfg(feature = "cli")]
 pub(crate) use patch::patch_replacing;
 pub use pressure::pressure;
-#[cfg(feature = "cli")]
-pub(crate) use why::call_graphs;
 pub use why::{explain, why};

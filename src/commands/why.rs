@@ -95,19 +95,6 @@ pub fn explain(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report>
     Ok(report)
 }
 
-/// As much of [`explain()`] as [`render::dot`](crate::render::dot) draws: no source lines and no register pressure.
-#[cfg(feature = "cli")]
-pub(crate) fn call_graphs(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
-    let options = options.for_reading();
-    let context = Context::new(&options)?;
-    let gathered = analyse(&options.inputs(inputs), &context, |loaded| {
-        let mut object = describe(&context, &loaded);
-        explain::explain(&mut object, loaded.analysis, None, Depth::Overview);
-        Ok(object)
-    })?;
-    context.finish(gathered.into())
-}
-
 /// Where a program with machine code is.
 struct Place {
     site: Site,
