@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::render;
 
-use super::output::{self, Content, Status};
+use super::output::{self, Status};
 use super::shared::{SelectionFlags, TextOrJson, with_piped};
 
 #[derive(clap::Args)]
@@ -32,8 +32,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         folder,
         &with_piped(arguments.selection.into_options(), &arguments.inputs)?,
     )?;
-    let content = Content::text_if(arguments.format == TextOrJson::Text);
-    output::print(content, |out| match arguments.format {
+    output::print(arguments.format.into(), |out| match arguments.format {
         TextOrJson::Text => render::extraction(&found, out),
         TextOrJson::Json => render::json(&found, out),
     })?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::{Destination, render};
 
-use super::output::{self, Content, Status, Summary};
+use super::output::{self, Status, Summary};
 use super::shared::{Shared, TextOrJson};
 
 #[derive(clap::Args)]
@@ -41,11 +41,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         .map_or(Summary::ToStdout, Summary::beside);
     let flattened = crate::flatten(&arguments.inputs, destination, &options)?;
     output::complain(|out| render::diagnostics(&flattened.report, false, out));
-    let content = Content::text_if(arguments.format == TextOrJson::Text);
-    summary.print(content, |out| match (arguments.format, destination) {
-        (TextOrJson::Json, _) => render::json(&flattened, out),
-        (_, Destination::Nowhere) => render::symbols(&flattened, out),
-        _ => render::changes(&flattened.report, out),
+    summary.print(arguments.format.into(), |out| {
+        match (arguments.format, destination) {
+            (TextOrJson::Json, _) => render::json(&flattened, out),
+            (_, Destination::Nowhere) => render::symbols(&flattened, out),
+            _ => render::changes(&flattened.report, out),
+        }
     })?;
     Ok(Status::Done)
 }

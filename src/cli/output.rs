@@ -57,6 +57,12 @@ pub enum Content {
     Data,
 }
 
+impl From<TextOrJson> for Content {
+    fn from(format: TextOrJson) -> Self {
+        Self::text_if(format == TextOrJson::Text)
+    }
+}
+
 impl Content {
     pub fn text_if(is_text: bool) -> Self {
         if is_text { Self::Text } else { Self::Data }
@@ -95,9 +101,14 @@ pub fn terminal_width() -> Option<usize> {
     Some(columns.into())
 }
 
-/// Writes diagnostics. If that fails there is nobody left to tell.
+/// Writes diagnostics.
 pub fn complain(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
-    let _ = write(&mut Content::Text.buffered(io::stderr().lock()));
+    to_stderr(Content::Text, write);
+}
+
+/// If that fails there is nobody left to tell.
+fn to_stderr(content: Content, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+    let _ = write(&mut content.buffered(io::stderr().lock()));
 }
 
 /// Says what was not read, and whether that fails the command.
@@ -147,7 +158,7 @@ impl Summary {
     ) -> anyhow::Result<()> {
         match self {
             Self::ToStdout => return print(content, write),
-            Self::ToStderr => _ = write(&mut content.buffered(io::stderr().lock())),
+            Self::ToStderr => to_stderr(content, write),
         }
         Ok(())
     }
@@ -164,8 +175,7 @@ pub fn corrections(
     }
     let report = result?;
     complain(|out| render::diagnostics(&report, false, out));
-    let content = Content::text_if(format == TextOrJson::Text);
-    let printed = summary.print(content, |out| match format {
+    let printed = summary.print(format.into(), |out| match format {
         TextOrJson::Text => render::changes(&report, out),
         TextOrJson::Json => render::json(&report, out),
     });

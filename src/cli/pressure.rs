@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::render;
 
-use super::output::{self, Content, Status};
+use super::output::{self, Status};
 use super::shared::{Reading, TextOrJson, files_and_name, with_piped};
 
 #[derive(clap::Args)]
@@ -38,8 +38,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         pressure.summarise();
     }
     output::complain(|out| render::diagnostics(&pressure.doubts, false, out));
-    let content = Content::text_if(arguments.format == TextOrJson::Text);
-    output::print(content, |out| match arguments.format {
+    output::print(arguments.format.into(), |out| match arguments.format {
         TextOrJson::Text => render::pressure(&pressure, out),
         TextOrJson::Json => render::json(&pressure, out),
     })?;
