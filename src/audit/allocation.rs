@@ -80,6 +80,11 @@ fn lack(case: Case, shortfall: Shortfall) -> Lack {
             .or_else(|| case.blame(usage.vgprs, Counted::Vgprs))
             .map(Cause::Figure),
         Resource::Agprs => case.blame(usage.agprs, Counted::Agprs).map(Cause::Figure),
+        Resource::Sgprs if need.sgprs_are_preloaded => Some(Cause::Figure(Blame {
+            amount: need.sgprs.into(),
+            of: Counted::PreloadedSgprs,
+            chain: case.chain_to(case.kernel.function),
+        })),
         Resource::Sgprs => case
             .blame(usage.sgprs, Counted::NumberedSgprs)
             .map(Cause::Figure),

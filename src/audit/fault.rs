@@ -116,6 +116,7 @@ pub(crate) enum Counted {
     Agprs,
     Sgprs,
     NumberedSgprs,
+    PreloadedSgprs,
     StackBytes,
 }
 

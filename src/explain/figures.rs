@@ -54,7 +54,7 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         allocated.sgprs,
     );
     let extra = subject.extra_sgprs();
-    if need.sgprs > need.numbered_sgprs.saturating_add(extra) {
+    if need.sgprs_are_preloaded {
         sgprs
             .notes
             .push(format!("the hardware fills {} at launch", need.sgprs));

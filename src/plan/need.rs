@@ -29,6 +29,8 @@ pub(crate) struct Need {
     pub numbered_sgprs: u32,
     /// With VCC, flat scratch and the XNACK mask.
     pub sgprs: u32,
+    /// Whether `sgprs` is what the hardware fills at launch, since the code needs fewer.
+    pub sgprs_are_preloaded: bool,
     pub scratch: u64,
     /// Whether `scratch` was cut down to the target's limit.
     pub capped: bool,
@@ -64,6 +66,7 @@ impl Need {
             (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
         let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
+        let used_sgprs = counts.numbered_sgprs.saturating_add(extra_sgprs);
         // A kernel without hidden arguments has no mark, but LDS of no fixed size can be nothing else.
         let has_unmarked_lds =
             program[kernel.function].addresses_lds && before.largest_lds() == 0 && share.lds == 0;
@@ -79,10 +82,8 @@ impl Need {
             numbered_sgprs: counts.numbered_sgprs,
             // The preloaded SGPRs are a floor, and the extra ones are not added to them. A
             // preloaded register that the code never names can safely be the same one as VCC.
-            sgprs: counts
-                .numbered_sgprs
-                .saturating_add(extra_sgprs)
-                .max(preloaded_sgprs),
+            sgprs: used_sgprs.max(preloaded_sgprs),
+            sgprs_are_preloaded: preloaded_sgprs > used_sgprs,
             scratch: stack.bytes.min(stack.cap),
             capped: stack.bytes > stack.cap,
             open_ended: stack.open_ended,

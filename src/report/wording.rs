@@ -503,6 +503,7 @@ impl Message<'_> {
             Counted::Agprs => "AGPRs",
             Counted::Sgprs => "SGPRs",
             Counted::NumberedSgprs => "numbered",
+            Counted::PreloadedSgprs => "filled by the hardware at launch",
             Counted::StackBytes => "bytes",
         };
         self.line(&format!("{amount:>5} {unit}  ")).links(chain)

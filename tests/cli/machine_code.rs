@@ -50,6 +50,25 @@ fn a_stripped_file_is_audited_and_mended_like_a_whole_one() {
     });
 }
 
+/// clang asks for the work-group's id in `s8`, and counts only the eight SGPRs that the code names.
+#[test]
+fn a_shortfall_of_sgprs_that_the_hardware_fills_says_so() {
+    with_tools(|sandbox| {
+        let source = "__attribute__((amdgpu_kernel)) void run(void) { __builtin_trap(); }";
+        sandbox.write("trap.c", source);
+        sandbox.compile(Compiler::Clang22, "gfx803", "trap.c", "")?;
+        sandbox.lld("trap.o -o trap")?;
+        sandbox
+            .kdlink("check trap")
+            .exits(1)
+            .says("it has 8 SGPRs and needs 9")
+            .says("9 filled by the hardware at launch  run");
+        sandbox.kdlink("patch trap -o mended").exits(0);
+        sandbox.kdlink("check mended").exits(0);
+        Some(())
+    });
+}
+
 #[test]
 fn an_unknown_instruction_is_reported_and_proves_nothing() {
     with_tools(|sandbox| {
