@@ -58,8 +58,7 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         sgprs
             .notes
             .push(format!("the hardware fills {} at launch", need.sgprs));
-    }
-    if extra > 0 {
+    } else if extra > 0 {
         sgprs
             .notes
             .push(format!("VCC and the like take {extra} more"));
