@@ -24,7 +24,7 @@ pub(super) struct CodeLayout<'i> {
     pub image: &'i Image<'i>,
     pub isa: Isa,
     starts: BTreeMap<u64, Start<'i>>,
-    /// In order, each sized function up to its last byte that is not zero.
+    /// In order, each sized function up to its last byte that is not zero. Those that overlap count as one.
     before_padding: OnceLock<Vec<Range<u64>>>,
 }
 
@@ -187,11 +187,25 @@ impl<'i> CodeLayout<'i> {
     /// be where it ends.
     pub fn has_code_after(&self, address: u64) -> bool {
         let before_padding = self.before_padding.get_or_init(|| {
-            let ranges = self.starts.iter().filter_map(|(&start, own)| {
-                let code = self.code(start..start.saturating_add(own.size).min(own.horizon));
-                Some(start..start + code.iter().rposition(|&byte| byte != 0)? as u64)
+            let sized = |(&start, own): (&u64, &Start)| {
+                start..start + self.code(start..start.saturating_add(own.size)).len() as u64
+            };
+            let mut ranges: Vec<_> = self.starts.iter().map(sized).collect();
+            ranges.dedup_by(|inner, outer| {
+                let overlaps = inner.start < outer.end;
+                if overlaps {
+                    outer.end = outer.end.max(inner.end);
+                }
+                overlaps
             });
-            ranges.collect()
+            let without_padding = |range: Range<u64>| {
+                let last = self
+                    .code(range.clone())
+                    .iter()
+                    .rposition(|&byte| byte != 0)?;
+                Some(range.start..range.start + last as u64)
+            };
+            ranges.into_iter().filter_map(without_padding).collect()
         });
         covers(before_padding, address)
     }

@@ -511,3 +511,17 @@ fn a_zero_word_in_another_function_makes_no_count_exact() {
         );
     }
 }
+
+#[test]
+fn a_zero_word_beside_a_nested_function_makes_no_count_exact() {
+    let inner = "function g; s_nop 0; sized g";
+    for body in [format!(".long 0; {inner}"), format!("{inner}; .long 0")] {
+        let source = format!("kernel k; s_nop 0; {body}; v_mov_b32 v200, 0; s_endpgm; sized k");
+        with_image("gfx900", &source, |image| {
+            assert!(
+                !code::read_both_ways(image).functions[0].vgprs.exact,
+                "{body}"
+            );
+        });
+    }
+}
