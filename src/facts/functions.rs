@@ -7,13 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::{Merger, distinct};
 use crate::elf::ElfError;
-use crate::image::Placement;
+use crate::image::{KernelSite, Placement};
 use crate::parallel;
 use crate::program::{
-    CompilationId, Definition, ExpectedLaunch, Function, Kernel, LdsTrap, modes_of,
+    CompilationId, Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, LdsTrap,
+    Source, modes_of,
 };
 
-impl Merger<'_, '_> {
+impl<'a> Merger<'_, 'a> {
     pub(super) fn add_functions(&mut self) {
         // A global that a version script made local looks static too, but is called through the GOT.
         let in_got: FxHashSet<_> = self.image.slots.values().collect();
@@ -89,29 +90,51 @@ impl Merger<'_, '_> {
                     kernel: site.name.to_owned(),
                     problem: "points outside the code",
                 })?;
-            let function = &mut self.program[id];
-            if !function.is_kernel && function.name != site.name {
-                let other = std::mem::replace(&mut function.name, site.name.into());
-                function.aliases.retain(|alias| alias != site.name);
-                function.aliases.push(other);
-            }
-            function.is_kernel = true;
-            function.has_baked_lds = false;
-            function.wave = Some(site.launch.wave);
-            self.program.kernels.push(Kernel {
-                expected: ExpectedLaunch::default(),
-                name: site.name.into(),
-                function: id,
-                launch: site.launch,
-                granted: Some(site.granted),
-                modes: modes_of(&site.descriptor, self.image.target),
-                is_exported: site.is_exported,
-                hidden: None,
-                descriptor_offset: site.descriptor_offset,
-                notes: site.notes.clone(),
-            });
+            self.add_kernel(site, id);
         }
         Ok(())
+    }
+
+    /// These get no address, since all that is said of theirs is true of another function.
+    pub(super) fn add_empty_kernels(&mut self, sites: &[KernelSite<'a>]) {
+        let nothing = Figure::exact(0, Source::Code);
+        for site in sites {
+            let id = self.program.add(Function {
+                name: site.name.into(),
+                definition: Definition::Known,
+                vgprs: nothing,
+                agprs: nothing,
+                sgprs: nothing,
+                frame: nothing,
+                exported: site.is_exported,
+                ..Function::default()
+            });
+            self.add_kernel(site, id);
+        }
+    }
+
+    fn add_kernel(&mut self, site: &KernelSite<'a>, id: FunctionId) {
+        let function = &mut self.program[id];
+        if !function.is_kernel && function.name != site.name {
+            let other = std::mem::replace(&mut function.name, site.name.into());
+            function.aliases.retain(|alias| alias != site.name);
+            function.aliases.push(other);
+        }
+        function.is_kernel = true;
+        function.has_baked_lds = false;
+        function.wave = Some(site.launch.wave);
+        self.program.kernels.push(Kernel {
+            expected: ExpectedLaunch::default(),
+            name: site.name.into(),
+            function: id,
+            launch: site.launch,
+            granted: Some(site.granted),
+            modes: modes_of(&site.descriptor, self.image.target),
+            is_exported: site.is_exported,
+            hidden: None,
+            descriptor_offset: site.descriptor_offset,
+            notes: site.notes.clone(),
+        });
     }
 
     pub(super) fn add_direct_calls(&mut self) {

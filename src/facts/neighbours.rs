@@ -54,7 +54,7 @@ impl Merger<'_, '_> {
 /// Which note describes each kernel.
 struct LinkOrder {
     notes: usize,
-    /// For each of the program's kernels, its address and the index of its note. Both ascend.
+    /// For each of the program's kernels that has an address, that and the index of its note. Both ascend.
     kernels: Vec<(u64, usize)>,
 }
 
@@ -67,7 +67,10 @@ impl LinkOrder {
             let note = note_offsets.partition_point(|&start| start < entry);
             Some((program[kernel.function].address?, note.checked_sub(1)?))
         };
-        let kernels: Vec<_> = program.kernels.iter().map(place).collect::<Option<_>>()?;
+        // Empty kernels have no address, and come last.
+        let has_address = |kernel: &&Kernel| program[kernel.function].address.is_some();
+        let placed = program.kernels.iter().take_while(has_address);
+        let kernels: Vec<_> = placed.map(place).collect::<Option<_>>()?;
         let notes = note_offsets.len();
         let is_in_order = kernels.is_sorted() && kernels.is_sorted_by_key(|&(_, note)| note);
         (notes > 1 && is_in_order).then_some(Self { notes, kernels })

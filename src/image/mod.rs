@@ -6,12 +6,14 @@
 //! | File | Job |
 //! | --- | --- |
 //! | `linked` | The image of a linked file |
+//! | `empty` | Kernels whose address belongs to another function |
 //! | `notes` | What is wrong with a linked file's metadata notes |
 //! | `resolve` | Symbol resolution for objects, without a linker |
 //! | `placement` | Where each object's sections went, and which definition each name means |
 //! | `relocated` | The image of relocatable objects |
 //! | `units` | Which object each piece of code came from |
 
+mod empty;
 mod linked;
 mod notes;
 mod placement;
@@ -284,6 +286,7 @@ impl<'a> Image<'a> {
             overlaps
         });
         self.inputs.sort_by_key(|input| input.range.start);
+        self.waves.clear();
         for kernel in &self.kernels {
             let unit = self.input_at(kernel.entry).map(|input| input.unit);
             for group in [unit, None] {
