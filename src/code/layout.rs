@@ -76,7 +76,7 @@ impl<'i> CodeLayout<'i> {
     /// The starts that symbols and descriptors give.
     pub fn new(image: &'i Image<'i>, isa: Isa) -> Self {
         let mut starts = BTreeMap::<_, Start>::new();
-        for kernel in &image.kernels {
+        for kernel in image.kernels_with_code() {
             starts.entry(kernel.entry).or_default().kernel = Some(kernel);
         }
         for symbol in image.symbols.iter().filter(|symbol| symbol.is_function) {

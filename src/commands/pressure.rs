@@ -89,7 +89,7 @@ fn candidates(loaded: &Loaded, pattern: &Pattern) -> Vec<Candidate> {
     let program = &loaded.analysis.program;
     let candidates = program.iter().filter_map(|(id, function)| {
         let symbols = || std::iter::once(&function.name).chain(&function.aliases);
-        let has_body = function.address.is_some() || loaded.binary.is_none();
+        let has_body = function.address.is_some() || function.is_kernel || loaded.binary.is_none();
         (has_body && symbols().any(|symbol| pattern.matches(symbol))).then(|| Candidate {
             symbol: function.name.to_string(),
             fit: symbols().filter_map(|symbol| pattern.fit(symbol)).max(),

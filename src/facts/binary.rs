@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::info::{self, Record};
 use super::records::{RecordTally, name_hidden_functions};
@@ -61,15 +61,9 @@ pub(super) struct Merger<'i, 'a> {
 impl<'i, 'a> Merger<'i, 'a> {
     fn run(
         image: &'i mut Image<'a>,
-        mut records: Vec<(Option<UnitId>, Record<'a>)>,
+        records: Vec<(Option<UnitId>, Record<'a>)>,
         variables: &Variables<'a>,
     ) -> Result<Self, ElfError> {
-        let empty_kernels = image.take_empty_kernels();
-        let empty = empty_kernels
-            .iter()
-            .map(|site| (Some(site.entry), site.name));
-        let empty = FxHashSet::from_iter(empty);
-        records.retain(|(_, record)| !empty.contains(&(record.body, record.name)));
         name_hidden_functions(image, &records);
         let CodeFacts {
             functions,
@@ -96,7 +90,6 @@ impl<'i, 'a> Merger<'i, 'a> {
         merger.program.has_printf_table = merger.image.has_printf_table;
         merger.add_functions();
         merger.add_kernels()?;
-        merger.add_empty_kernels(&empty_kernels);
         merger.add_direct_calls();
         for (unit, record) in records {
             merger.add_record(unit, record, variables);

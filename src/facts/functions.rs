@@ -11,7 +11,7 @@ use crate::image::{KernelSite, Placement};
 use crate::parallel;
 use crate::program::{
     CompilationId, Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, LdsTrap,
-    Source, modes_of,
+    Source, UnitId, modes_of,
 };
 
 impl<'a> Merger<'_, 'a> {
@@ -27,11 +27,6 @@ impl<'a> Merger<'_, 'a> {
                 .filter(|name| !name.is_empty());
             let unit = self.image.input_at(code.address).map(|input| input.unit);
             let source = unit.map(|id| &self.image.units[id.index()]);
-            let compilation = match unit.zip(source) {
-                Some((id, source)) => source.is_one_compilation.then_some(CompilationId(id.0)),
-                None => (self.image.units.is_empty() && self.image.is_one_compilation)
-                    .then_some(CompilationId(0)),
-            };
             let may_bake_lds = source.is_none_or(|source| !source.object_linking);
             let lds_trap = if may_bake_lds {
                 code.conduct.lds_trap
@@ -49,7 +44,7 @@ impl<'a> Merger<'_, 'a> {
                     Definition::Unknown
                 },
                 unit,
-                compilation,
+                compilation: self.compilation_of(unit),
                 address: Some(code.address),
                 code_size: code.size,
                 wave: code.wave.or(self.image.wave_of_unit(code.address)),
@@ -75,41 +70,59 @@ impl<'a> Merger<'_, 'a> {
         });
     }
 
+    /// `None` where there is no evidence of what was compiled with the code of `unit`.
+    fn compilation_of(&self, unit: Option<UnitId>) -> Option<CompilationId> {
+        let image = self.image;
+        match unit {
+            Some(id) => (image.units[id.index()].is_one_compilation).then_some(CompilationId(id.0)),
+            None => {
+                (image.units.is_empty() && image.is_one_compilation).then_some(CompilationId(0))
+            }
+        }
+    }
+
     pub(super) fn add_kernels(&mut self) -> Result<(), ElfError> {
         self.program.kernels.reserve(self.image.kernels.len());
         for site in &self.image.kernels {
-            // A kernel that is only `unreachable` has no instruction, and may lie where the code ends.
-            let is_empty = || {
-                let mut symbols = self.image.symbols_at(site.entry).iter();
-                symbols.any(|symbol| symbol.is_function && symbol.size == 0)
+            let id = if site.is_empty {
+                self.program.add(self.empty_function(site))
+            } else {
+                self.function_of(site)?
             };
-            let id = self
-                .function_at(site.entry)
-                .filter(|_| self.image.code_at(site.entry).is_some() || is_empty())
-                .ok_or_else(|| ElfError::Descriptor {
-                    kernel: site.name.to_owned(),
-                    problem: "points outside the code",
-                })?;
             self.add_kernel(site, id);
         }
         Ok(())
     }
 
-    /// These get no address, since all that is said of theirs is true of another function.
-    pub(super) fn add_empty_kernels(&mut self, sites: &[KernelSite<'a>]) {
+    fn function_of(&self, site: &KernelSite) -> Result<FunctionId, ElfError> {
+        // A kernel that is only `unreachable` has no instruction, and may lie where the code ends.
+        let has_no_size = || {
+            let mut symbols = self.image.symbols_at(site.entry).iter();
+            symbols.any(|symbol| symbol.is_function && symbol.size == 0)
+        };
+        self.function_at(site.entry)
+            .filter(|_| self.image.code_at(site.entry).is_some() || has_no_size())
+            .ok_or_else(|| ElfError::Descriptor {
+                kernel: site.name.to_owned(),
+                problem: "points outside the code",
+            })
+    }
+
+    /// It gets no address, since all that is said of that address is true of another function.
+    fn empty_function(&self, site: &KernelSite<'a>) -> Function<'a> {
         let nothing = Figure::exact(0, Source::Code);
-        for site in sites {
-            let id = self.program.add(Function {
-                name: site.name.into(),
-                definition: Definition::Known,
-                vgprs: nothing,
-                agprs: nothing,
-                sgprs: nothing,
-                frame: nothing,
-                exported: site.is_exported,
-                ..Function::default()
-            });
-            self.add_kernel(site, id);
+        let unit = self.image.unit_of_kernel(site);
+        Function {
+            name: site.name.into(),
+            definition: Definition::Known,
+            unit,
+            compilation: self.compilation_of(unit),
+            vgprs: nothing,
+            agprs: nothing,
+            sgprs: nothing,
+            frame: nothing,
+            exported: site.is_exported,
+            ..Function::default()
         }
     }
 

@@ -11,6 +11,8 @@ use crate::program::{CompilationId, Figure, Source};
 #[derive(Default)]
 pub(crate) struct Record<'a> {
     pub name: &'a str,
+    /// Whether its symbol is that of a function of size 0.
+    has_no_size: bool,
     /// The code that the figures describe. `None` if it was discarded, or is not in this object.
     pub body: Option<u64>,
     /// The definition that the name means, to which `types` apply.
@@ -65,6 +67,7 @@ pub(crate) fn read_object<'a>(
             })
         })?);
     }
+    records.retain(|record| !record.is_of_empty_function());
     Ok(records)
 }
 
@@ -116,6 +119,9 @@ fn read<'a>(
             let function = reference(offset)?;
             records.push(Record {
                 name: function.symbol.map_or("", |symbol| &symbol.name),
+                has_no_size: function
+                    .symbol
+                    .is_some_and(|it| it.is_function && it.size == 0),
                 body: function.body,
                 winner: function.winner,
                 ..Record::default()
@@ -144,6 +150,15 @@ fn read<'a>(
 }
 
 impl Record<'_> {
+    /// Such a record says nothing, and its address is that of whatever follows.
+    fn is_of_empty_function(&self) -> bool {
+        let needs_nothing = |own: RecordedFigures| {
+            let figures = [own.vgprs, own.agprs, own.sgprs, own.frame];
+            figures.iter().all(|figure| figure.value == 0)
+        };
+        self.has_no_size && self.calls.is_empty() && self.own.is_some_and(needs_nothing)
+    }
+
     /// The record's own figures, made on first use. `agprs` is the count to assume if the record
     /// gives none.
     fn own(&mut self, agprs: Figure) -> &mut RecordedFigures {

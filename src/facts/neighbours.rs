@@ -8,6 +8,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::binary::Merger;
 use crate::graph::{CallGraph, Node, Reach};
+use crate::image::{Image, KernelSite};
 use crate::program::{FunctionId, Kernel, Modes, Program};
 use crate::solve::Solution;
 
@@ -23,7 +24,7 @@ impl Merger<'_, '_> {
         // A later command can only judge these modes if it knows what was compiled together.
         self.program.objects_add_facts = true;
         let program = &self.program;
-        let Some(order) = LinkOrder::new(program, &self.image.note_offsets) else {
+        let Some(order) = LinkOrder::new(self.image) else {
             return;
         };
         let solution = Solution::new(program, CallGraph::possible(program));
@@ -54,23 +55,23 @@ impl Merger<'_, '_> {
 /// Which note describes each kernel.
 struct LinkOrder {
     notes: usize,
-    /// For each of the program's kernels that has an address, that and the index of its note. Both ascend.
+    /// For each of the program's kernels, its address and the index of its note. Both ascend.
     kernels: Vec<(u64, usize)>,
 }
 
 impl LinkOrder {
     /// `None` if there is no order to go by, as after a linker script has moved the code.
-    fn new(program: &Program, note_offsets: &[usize]) -> Option<Self> {
-        let place = |kernel: &Kernel| {
+    fn new(image: &Image) -> Option<Self> {
+        let note_offsets = &image.note_offsets;
+        let place = |kernel: &KernelSite| {
             // Of several definitions, lld keeps the first.
             let entry = kernel.notes.first()?.offset;
             let note = note_offsets.partition_point(|&start| start < entry);
-            Some((program[kernel.function].address?, note.checked_sub(1)?))
+            // An empty kernel comes before the function at its address.
+            let address = kernel.entry.saturating_sub(kernel.is_empty.into());
+            Some((address, note.checked_sub(1)?))
         };
-        // Empty kernels have no address, and come last.
-        let has_address = |kernel: &&Kernel| program[kernel.function].address.is_some();
-        let placed = program.kernels.iter().take_while(has_address);
-        let kernels: Vec<_> = placed.map(place).collect::<Option<_>>()?;
+        let kernels: Vec<_> = image.kernels.iter().map(place).collect::<Option<_>>()?;
         let notes = note_offsets.len();
         let is_in_order = kernels.is_sorted() && kernels.is_sorted_by_key(|&(_, note)| note);
         (notes > 1 && is_in_order).then_some(Self { notes, kernels })

@@ -6,41 +6,51 @@
 use rustc_hash::FxHashSet;
 
 use super::{Image, KernelSite};
+use crate::program::UnitId;
 
 impl<'a> Image<'a> {
-    /// Removes such kernels and all trace of them from the image, and returns them.
-    pub fn take_empty_kernels(&mut self) -> Vec<KernelSite<'a>> {
-        let places = self.kernels.iter().filter(|kernel| self.is_empty(kernel));
-        let places = FxHashSet::from_iter(places.map(|kernel| (kernel.entry, kernel.name)));
-        if places.is_empty() {
-            return Vec::new();
+    /// Sets [`KernelSite::is_empty`], and takes those kernels' symbols out of the code.
+    pub(super) fn mark_empty_kernels(&mut self) {
+        // This tells one from a hand-written kernel that has no size, and a second name for its code.
+        let counts_no_vgpr =
+            |kernel: &&mut KernelSite| kernel.notes.iter().any(|note| note.noted.total_vgprs == 0);
+        let mut candidates = self.kernels.iter_mut().filter(counts_no_vgpr).peekable();
+        if candidates.peek().is_none() {
+            return;
         }
-        self.symbols
-            .retain(|symbol| !places.contains(&(symbol.address, symbol.name)));
-        for (entry, _) in &places {
-            // Any larger frame on record is the other function's.
-            if self.stack_sizes.get(entry) == Some(&0) {
-                self.stack_sizes.remove(entry);
+        let (mut with_size, mut without_size) = (FxHashSet::default(), FxHashSet::default());
+        for symbol in self.symbols.iter().filter(|symbol| symbol.is_function) {
+            match symbol.size {
+                0 => without_size.insert((symbol.address, symbol.name)),
+                _ => with_size.insert(symbol.address),
+            };
+        }
+        let mut empty = FxHashSet::default();
+        for kernel in candidates {
+            let place = (kernel.entry, kernel.name);
+            kernel.is_empty |= without_size.contains(&place) && with_size.contains(&kernel.entry);
+            if kernel.is_empty {
+                empty.insert(place);
+                // Any larger frame on record is the other function's.
+                if self.stack_sizes.get(&kernel.entry) == Some(&0) {
+                    self.stack_sizes.remove(&kernel.entry);
+                }
             }
         }
-        let is_taken = |kernel: &mut KernelSite| places.contains(&(kernel.entry, kernel.name));
-        let empty = self.kernels.extract_if(.., is_taken).collect();
-        self.index();
-        empty
+        self.symbols
+            .retain(|symbol| !empty.contains(&(symbol.address, symbol.name)));
     }
 
-    fn is_empty(&self, kernel: &KernelSite) -> bool {
-        // This tells it from a hand-written kernel that has no size, and a second name for its code.
-        let counts_no_vgpr = kernel
-            .notes
-            .last()
-            .is_some_and(|note| note.noted.total_vgprs <= kernel.granted.preloaded_vgprs);
-        let functions = || {
-            let symbols = self.symbols_at(kernel.entry).iter();
-            symbols.filter(|symbol| symbol.is_function)
-        };
-        counts_no_vgpr
-            && functions().any(|symbol| symbol.size == 0 && symbol.name == kernel.name)
-            && functions().any(|symbol| symbol.size > 0)
+    pub fn kernels_with_code(&self) -> impl Iterator<Item = &KernelSite<'a>> {
+        self.kernels.iter().filter(|kernel| !kernel.is_empty)
+    }
+
+    /// An empty kernel's entry may lie in the next unit's code.
+    pub fn unit_of_kernel(&self, kernel: &KernelSite) -> Option<UnitId> {
+        if kernel.is_empty {
+            self.unit_of_data(kernel.descriptor_address)
+        } else {
+            self.input_at(kernel.entry).map(|input| input.unit)
+        }
     }
 }

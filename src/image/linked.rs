@@ -44,7 +44,7 @@ impl<'a> Image<'a> {
                 imports.insert(&*symbol.name, image.add_import(&symbol.name, weak));
             }
             image.add_symbol(elf, symbol, symbol.value);
-            image.add_kernel(elf, symbol, &mut notes, |descriptor, _, _| {
+            image.add_kernel(elf, symbol, symbol.value, &mut notes, |descriptor, _, _| {
                 symbol.value.checked_add_signed(descriptor.entry_offset())
             })?;
         }

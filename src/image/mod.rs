@@ -50,7 +50,7 @@ pub(crate) struct Image<'a> {
     pub code: Vec<Segment<'a>>,
     /// The symbols inside `code`, by address, and at each address the best name first.
     pub symbols: Vec<CodeSymbol<'a>>,
-    /// By entry address.
+    /// By entry address, and at each address the empty ones first.
     pub kernels: Vec<KernelSite<'a>>,
     pub imports: Vec<Import<'a>>,
     /// What each GOT slot holds.
@@ -128,11 +128,14 @@ pub(crate) struct CodeSymbol<'a> {
 pub(crate) struct KernelSite<'a> {
     pub name: &'a str,
     pub entry: u64,
+    /// Whether it has no instruction, and the code at `entry` is another function's.
+    pub is_empty: bool,
     pub launch: Launch,
     pub granted: Granted,
     pub is_exported: bool,
     pub descriptor: Descriptor,
     pub descriptor_offset: usize,
+    descriptor_address: u64,
     pub notes: Vec<NoteSite<'a>>,
 }
 
@@ -271,8 +274,9 @@ impl<'a> Image<'a> {
             let quality = (symbol.is_function, !symbol.name.is_empty(), symbol.binding);
             (symbol.address, std::cmp::Reverse(quality), symbol.name)
         });
+        self.mark_empty_kernels();
         self.kernels
-            .sort_by_cached_key(|kernel| (kernel.entry, kernel.name));
+            .sort_by_cached_key(|kernel| (kernel.entry, !kernel.is_empty, kernel.name));
         self.pointers.sort_by_key(|pointer| pointer.at);
         self.tables.sort_by_key(|table| table.start);
 
@@ -286,10 +290,8 @@ impl<'a> Image<'a> {
             overlaps
         });
         self.inputs.sort_by_key(|input| input.range.start);
-        self.waves.clear();
         for kernel in &self.kernels {
-            let unit = self.input_at(kernel.entry).map(|input| input.unit);
-            for group in [unit, None] {
+            for group in [self.unit_of_kernel(kernel), None] {
                 let wave = self.waves.entry(group).or_insert(Some(kernel.launch.wave));
                 *wave = wave.filter(|&wave| wave == kernel.launch.wave);
             }
@@ -337,6 +339,7 @@ impl<'a> Image<'a> {
         &mut self,
         elf: &Elf,
         symbol: &'a Symbol,
+        address: u64,
         notes: &mut NotesBySymbol<'_, 'a>,
         entry: impl FnOnce(&Descriptor, usize, u64) -> Option<u64>,
     ) -> Result<(), ElfError> {
@@ -359,6 +362,7 @@ impl<'a> Image<'a> {
             name,
             entry: entry(&descriptor, index, offset)
                 .ok_or_else(|| damaged("has no entry point"))?,
+            is_empty: false,
             launch: launch_of(&descriptor, &notes, self.target),
             granted: Granted::decode(&descriptor, self.target),
             // In a relocatable object the kernel counts as exported, since only a link decides
@@ -366,6 +370,7 @@ impl<'a> Image<'a> {
             is_exported: symbol.is_exported() || elf.relocatable,
             descriptor,
             descriptor_offset: section.offset + offset as usize,
+            descriptor_address: address,
             notes,
         });
         Ok(())

@@ -83,13 +83,21 @@ impl<'a> Image<'a> {
                 continue;
             };
             self.add_symbol(elf, symbol, address);
-            self.add_kernel(elf, symbol, &mut notes, |descriptor, section, offset| {
-                let field = ENTRY_OFFSET as u64;
-                match placed.relocation_at(section, offset + field) {
-                    Some(relocation) => placement.target(placed, relocation)?.checked_sub(field),
-                    None => address.checked_add_signed(descriptor.entry_offset()),
-                }
-            })?;
+            self.add_kernel(
+                elf,
+                symbol,
+                address,
+                &mut notes,
+                |descriptor, section, offset| {
+                    let field = ENTRY_OFFSET as u64;
+                    match placed.relocation_at(section, offset + field) {
+                        Some(relocation) => {
+                            placement.target(placed, relocation)?.checked_sub(field)
+                        }
+                        None => address.checked_add_signed(descriptor.entry_offset()),
+                    }
+                },
+            )?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Image, InputSection, Object, ObjectError, Placement, UnreadInput};
+use super::{Image, InputSection, Object, ObjectError, Placed, Placement, UnreadInput};
 use crate::elf::{SymbolHome, info};
 use crate::program::{Unit, UnitId};
 
@@ -70,7 +70,21 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
             unit,
         });
     }
+    drop_stray_frames(placement, image);
     Ok(())
+}
+
+/// An empty function at the end of its object, such as a weak copy that lost, leaves its frame of 0 at the
+/// address of the next object's first function.
+fn drop_stray_frames(placement: &Placement, image: &mut Image) {
+    let lacks_frames = |placed: &Placed| placed.object.elf.section_named(".stack_sizes").is_none();
+    for input in &image.inputs {
+        let placed = placement.objects.get(input.unit.index());
+        if image.stack_sizes.get(&input.range.start) == Some(&0) && placed.is_some_and(lacks_frames)
+        {
+            image.stack_sizes.remove(&input.range.start);
+        }
+    }
 }
 
 /// Gives `range` to the unit that is added next.

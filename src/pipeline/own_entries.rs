@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 
 use crate::image::{Image, ObjectError, Placement};
-use crate::program::launch_of;
+use crate::program::{UnitId, launch_of};
 
 /// Leaves each kernel the one entry that its own object wrote, and returns the offsets of the rest.
 pub(super) fn keep_own_entries(
@@ -36,8 +36,8 @@ pub(super) fn keep_own_entries(
     let mut kept = FxHashMap::default();
     for index in 0..image.kernels.len() {
         let unit = image
-            .input_at(image.kernels[index].entry)
-            .map(|input| input.unit.index())
+            .unit_of_kernel(&image.kernels[index])
+            .map(UnitId::index)
             .filter(|&unit| unit < placement.objects.len());
         let kernel = &mut image.kernels[index];
         let authors = written.get(kernel.name).map_or(&[][..], Vec::as_slice);

@@ -134,7 +134,7 @@ impl<'i> Profiler<'i> {
         let mut code = Code::new(self.control_flow(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
         let kernels = &self.image.kernels;
-        let kernel = kernels.binary_search_by_key(&address, |kernel| kernel.entry);
+        let kernel = kernels.binary_search_by_key(&(address, true), |it| (it.entry, !it.is_empty));
         let preloaded = kernel.ok().map(|at| {
             let granted = kernels[at].granted;
             // The scratch offset may follow the other SGPRs.
