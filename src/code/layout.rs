@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use super::registers::{sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
 use crate::image::{Image, KernelSite, covers, may_name_a_function};
-use crate::isa::{Decoder, Flow, Isa, Op, Scan, Slot, Value};
+use crate::isa::{Decoder, Flow, Isa, Op, Scan};
 use crate::target::Wave;
 
 /// How far into a kernel with preloaded arguments the hardware may start it.
@@ -77,7 +77,11 @@ impl<'i> CodeLayout<'i> {
     pub fn new(image: &'i Image<'i>, isa: Isa) -> Self {
         let mut starts = BTreeMap::<_, Start>::new();
         for kernel in image.kernels_with_code() {
-            starts.entry(kernel.entry).or_default().kernel = Some(kernel);
+            // Of kernels that share their code, one with scratch keeps the frame from looking exact.
+            let known = &mut starts.entry(kernel.entry).or_default().kernel;
+            if known.is_none_or(|known| known.granted.scratch <= kernel.granted.scratch) {
+                *known = Some(kernel);
+            }
         }
         for symbol in image.symbols.iter().filter(|symbol| symbol.is_function) {
             let start = starts.entry(symbol.address).or_default();
@@ -217,21 +221,8 @@ impl<'i> CodeLayout<'i> {
         &rest[..length.map_or(rest.len(), |length| length.min(rest.len()))]
     }
 
-    /// Whether the code at `address` opens as every compiled callee does: by waiting for all that
-    /// its caller left in flight.
     pub fn has_prologue(&self, decoder: Decoder, address: u64) -> bool {
-        let code = self.code(address..u64::MAX);
-        // Under expert scheduling, the mode is set before that.
-        let first = match decoder.decode(code) {
-            Ok(mode) if mode.mnemonic() == "s_setreg_imm32_b32" => {
-                decoder.decode(&code[mode.len()..])
-            }
-            other => other,
-        };
-        first.is_ok_and(|first| {
-            matches!(first.mnemonic(), "s_waitcnt" | "s_wait_loadcnt_dscnt")
-                && first.value(Slot::Imm) == Some(Value::Integer(0))
-        })
+        decoder.opens_like_a_callee(self.code(address..u64::MAX))
     }
 
     /// Whether `address` holds padding, a kernel or a compiled callee. The function before it is

@@ -61,9 +61,10 @@ pub(super) struct Merger<'i, 'a> {
 impl<'i, 'a> Merger<'i, 'a> {
     fn run(
         image: &'i mut Image<'a>,
-        records: Vec<(Option<UnitId>, Record<'a>)>,
+        mut records: Vec<(Option<UnitId>, Record<'a>)>,
         variables: &Variables<'a>,
     ) -> Result<Self, ElfError> {
+        records.retain(|(_, record)| !record.is_displaced(image));
         name_hidden_functions(image, &records);
         let CodeFacts {
             functions,

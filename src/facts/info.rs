@@ -5,7 +5,7 @@ use std::ffi::CStr;
 
 use crate::elf::info::{self, InfoEntry, KEPT_SECTION, KEPT_STRING_SECTION};
 use crate::elf::{Elf, ElfError, Symbol};
-use crate::image::{Placed, Placement};
+use crate::image::{Image, Placed, Placement};
 use crate::program::{CompilationId, Figure, Source};
 
 #[derive(Default)]
@@ -67,7 +67,6 @@ pub(crate) fn read_object<'a>(
             })
         })?);
     }
-    records.retain(|record| !record.is_of_empty_function());
     Ok(records)
 }
 
@@ -150,13 +149,19 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    /// Such a record says nothing, and its address is that of whatever follows.
-    fn is_of_empty_function(&self) -> bool {
+    /// Whether it is that of a function with no instruction, and its address is that of the function that follows.
+    pub(super) fn is_displaced(&self, image: &Image) -> bool {
         let needs_nothing = |own: RecordedFigures| {
             let figures = [own.vgprs, own.agprs, own.sgprs, own.frame];
-            figures.iter().all(|figure| figure.value == 0)
+            own.flags == 0 && figures.iter().all(|figure| figure.value == 0)
         };
-        self.has_no_size && self.calls.is_empty() && self.own.is_some_and(needs_nothing)
+        let has_sized_function = |address| image.symbols_at(address).iter().any(|it| it.size > 0);
+        self.has_no_size
+            && self.own.is_some_and(needs_nothing)
+            && self.calls.is_empty()
+            && self.indirect_calls.is_empty()
+            && self.variables.is_empty()
+            && self.body.is_some_and(has_sized_function)
     }
 
     /// The record's own figures, made on first use. `agprs` is the count to assume if the record

@@ -6,39 +6,55 @@
 use rustc_hash::FxHashSet;
 
 use super::{Image, KernelSite};
+use crate::isa::Decoder;
 use crate::program::UnitId;
+use crate::target::Wave;
 
 impl<'a> Image<'a> {
     /// Sets [`KernelSite::is_empty`], and takes those kernels' symbols out of the code.
     pub(super) fn mark_empty_kernels(&mut self) {
-        // This tells one from a hand-written kernel that has no size, and a second name for its code.
-        let counts_no_vgpr =
-            |kernel: &&mut KernelSite| kernel.notes.iter().any(|note| note.noted.total_vgprs == 0);
-        let mut candidates = self.kernels.iter_mut().filter(counts_no_vgpr).peekable();
-        if candidates.peek().is_none() {
+        let functions = || self.symbols.iter().filter(|symbol| symbol.is_function);
+        let without_size = functions().filter(|symbol| symbol.size == 0);
+        let without_size = FxHashSet::from_iter(without_size.map(|it| (it.address, it.name)));
+        if without_size.is_empty() {
             return;
         }
-        let (mut with_size, mut without_size) = (FxHashSet::default(), FxHashSet::default());
-        for symbol in self.symbols.iter().filter(|symbol| symbol.is_function) {
-            match symbol.size {
-                0 => without_size.insert((symbol.address, symbol.name)),
-                _ => with_size.insert(symbol.address),
-            };
-        }
-        let mut empty = FxHashSet::default();
-        for kernel in candidates {
-            let place = (kernel.entry, kernel.name);
-            kernel.is_empty |= without_size.contains(&place) && with_size.contains(&kernel.entry);
-            if kernel.is_empty {
-                empty.insert(place);
-                // Any larger frame on record is the other function's.
-                if self.stack_sizes.get(&kernel.entry) == Some(&0) {
-                    self.stack_sizes.remove(&kernel.entry);
-                }
+        let with_size = functions().filter(|symbol| symbol.size > 0);
+        let with_size = FxHashSet::from_iter(with_size.map(|symbol| symbol.address));
+        let (candidates, others): (Vec<_>, Vec<_>) = self
+            .kernels_with_code()
+            .filter(|kernel| with_size.contains(&kernel.entry))
+            .partition(|kernel| without_size.contains(&(kernel.entry, kernel.name)));
+        let sized_kernels = FxHashSet::from_iter(others.iter().map(|kernel| kernel.entry));
+        // A hand-written kernel may have no size, and a second name for its code. So more proof is needed.
+        let empty = candidates.into_iter().filter(|kernel| {
+            if sized_kernels.contains(&kernel.entry) {
+                counts_no_vgpr(kernel)
+            } else {
+                self.has_compiled_callee_at(kernel.entry)
             }
-        }
+        });
+        let empty = FxHashSet::from_iter(empty.map(|kernel| (kernel.entry, kernel.name)));
         self.symbols
             .retain(|symbol| !empty.contains(&(symbol.address, symbol.name)));
+        for kernel in &mut self.kernels {
+            kernel.is_empty |= empty.contains(&(kernel.entry, kernel.name));
+        }
+    }
+
+    /// An empty kernel's frame of 0 is on record for the other function's address. Any larger one is that function's.
+    pub(super) fn drop_frames_of_empty_kernels(&mut self) {
+        for kernel in self.kernels.iter().filter(|kernel| kernel.is_empty) {
+            if self.stack_sizes.get(&kernel.entry) == Some(&0) {
+                self.stack_sizes.remove(&kernel.entry);
+            }
+        }
+    }
+
+    fn has_compiled_callee_at(&self, address: u64) -> bool {
+        let is_wave64 = self.target.default_wave() == Wave::W64;
+        let code = self.target.processor.isa().zip(self.code_at(address));
+        code.is_some_and(|(isa, code)| Decoder::new(isa, is_wave64).opens_like_a_callee(code))
     }
 
     pub fn kernels_with_code(&self) -> impl Iterator<Item = &KernelSite<'a>> {
@@ -53,4 +69,10 @@ impl<'a> Image<'a> {
             self.input_at(kernel.entry).map(|input| input.unit)
         }
     }
+}
+
+/// Which note is that of the definition that won is not always known, so all must agree.
+fn counts_no_vgpr(kernel: &KernelSite) -> bool {
+    let counts = kernel.notes.iter().map(|note| note.noted.total_vgprs);
+    counts.max() == Some(0)
 }

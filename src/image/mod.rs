@@ -275,6 +275,7 @@ impl<'a> Image<'a> {
             (symbol.address, std::cmp::Reverse(quality), symbol.name)
         });
         self.mark_empty_kernels();
+        self.drop_frames_of_empty_kernels();
         self.kernels
             .sort_by_cached_key(|kernel| (kernel.entry, !kernel.is_empty, kernel.name));
         self.pointers.sort_by_key(|pointer| pointer.at);

@@ -128,6 +128,19 @@ impl Decoder {
         self.scanner().plain(code, end)
     }
 
+    /// Whether `code` opens as every compiled callee does: by waiting for all that its caller left in flight.
+    pub(crate) fn opens_like_a_callee(self, code: &[u8]) -> bool {
+        // Under expert scheduling, the mode is set before that.
+        let first = match self.decode(code) {
+            Ok(mode) if mode.mnemonic() == "s_setreg_imm32_b32" => self.decode(&code[mode.len()..]),
+            other => other,
+        };
+        first.is_ok_and(|first| {
+            matches!(first.mnemonic(), "s_waitcnt" | "s_wait_loadcnt_dscnt")
+                && first.value(Slot::Imm) == Some(Value::Integer(0))
+        })
+    }
+
     /// What one function's code uses.
     pub(crate) fn scan(self, code: &[u8]) -> Scan {
         self.scanner().scan(code)

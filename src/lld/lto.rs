@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::elf::Binding;
 use crate::elf::descriptor::SYMBOL_SUFFIX;
+use crate::elf::{Binding, Elf};
 use crate::image::Placement;
 use crate::program::{LdsTrap, Program, Unit, UnitId};
 
@@ -23,7 +23,10 @@ pub(crate) fn unit_name(file: &str) -> Option<String> {
 
 /// The symbols of the descriptors that lld took from an object, for code that it compiled. Bitcode has a symbol for
 /// a kernel and none for its descriptor. So where its copy of a template wins, an object's descriptor still does.
-pub(crate) fn stale_descriptors(placement: &Placement) -> FxHashSet<String> {
+pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSet<String> {
+    // An object's kernel with no instruction may have the address at which compiled code starts.
+    let empty = linked.linked_symbols().filter(|symbol| symbol.size == 0);
+    let empty = FxHashSet::from_iter(empty.map(|symbol| &*symbol.name));
     let mut compiled = Vec::from_iter(placement.unread.iter().flat_map(|input| &input.code));
     compiled.sort_by_key(|range| range.start);
     let is_compiled = |address: &u64| {
@@ -39,6 +42,7 @@ pub(crate) fn stale_descriptors(placement: &Placement) -> FxHashSet<String> {
                 && symbol.binding == Binding::Weak
                 && let Some(own) = placed.own_address(symbol)
                 && placement.globals.get(&*symbol.name) == Some(&own)
+                && !empty.contains(kernel)
                 && placement.globals.get(kernel).is_some_and(is_compiled)
             {
                 stale.insert(symbol.name.to_string());

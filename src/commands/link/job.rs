@@ -118,6 +118,7 @@ impl Job<'_> {
         let output = self.parse_output(inputs, &first.bytes)?;
         Ok(lto::stale_descriptors(
             &self.place(inputs, first, &output)?.0,
+            &output,
         ))
     }
 
