@@ -70,6 +70,20 @@ fn a_shortfall_of_sgprs_that_the_hardware_fills_says_so() {
 }
 
 #[test]
+fn vcc_is_not_counted_on_top_of_the_sgprs_that_the_hardware_fills() {
+    with_tools(|sandbox| {
+        let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__("" ::: "vcc"); }"#;
+        sandbox.write("vcc.c", source);
+        sandbox.compile(Compiler::Clang22, "gfx900", "vcc.c", "")?;
+        sandbox.lld("vcc.o -o vcc")?;
+        let why = sandbox.kdlink("why vcc run").exits(0);
+        let why = why.says("the hardware fills 5 at launch");
+        assert!(!why.stdout.contains("VCC"), "{}", why.stdout);
+        Some(())
+    });
+}
+
+#[test]
 fn an_unknown_instruction_is_reported_and_proves_nothing() {
     with_tools(|sandbox| {
         let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__(".long -1"); }"#;
