@@ -10,6 +10,9 @@ use crate::isa::Decoder;
 use crate::program::UnitId;
 use crate::target::Wave;
 
+/// The hardware starts a kernel only at a multiple of this.
+const KERNEL_ALIGNMENT: u64 = 256;
+
 impl<'a> Image<'a> {
     /// Sets [`KernelSite::is_empty`], and takes those kernels' symbols out of the code.
     pub(super) fn mark_empty_kernels(&mut self) {
@@ -23,15 +26,17 @@ impl<'a> Image<'a> {
         let with_size = FxHashSet::from_iter(with_size.map(|symbol| symbol.address));
         let (candidates, others): (Vec<_>, Vec<_>) = self
             .kernels_with_code()
-            .filter(|kernel| with_size.contains(&kernel.entry))
             .partition(|kernel| without_size.contains(&(kernel.entry, kernel.name)));
-        let sized_kernels = FxHashSet::from_iter(others.iter().map(|kernel| kernel.entry));
+        let sized_kernels = others.iter().map(|kernel| kernel.entry);
+        let sized_kernels = FxHashSet::from_iter(sized_kernels.filter(|at| with_size.contains(at)));
         // A hand-written kernel may have no size, and a second name for its code. So more proof is needed.
         let empty = candidates.into_iter().filter(|kernel| {
             if sized_kernels.contains(&kernel.entry) {
                 counts_no_vgpr(kernel)
             } else {
-                self.has_compiled_callee_at(kernel.entry)
+                // A private or stripped callee has no symbol.
+                (with_size.contains(&kernel.entry) || counts_no_vgpr(kernel))
+                    && self.has_compiled_callee_at(kernel.entry)
             }
         });
         let empty = FxHashSet::from_iter(empty.map(|kernel| (kernel.entry, kernel.name)));
@@ -48,6 +53,11 @@ impl<'a> Image<'a> {
             if self.stack_sizes.get(&kernel.entry) == Some(&0) {
                 self.stack_sizes.remove(&kernel.entry);
             }
+        }
+        // A copy that lost has left no symbol to say where it was.
+        if self.has_weak_empty_function {
+            self.stack_sizes
+                .retain(|address, frame| *frame > 0 || address % KERNEL_ALIGNMENT != 0);
         }
     }
 

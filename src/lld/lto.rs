@@ -24,7 +24,6 @@ pub(crate) fn unit_name(file: &str) -> Option<String> {
 /// The symbols of the descriptors that lld took from an object, for code that it compiled. Bitcode has a symbol for
 /// a kernel and none for its descriptor. So where its copy of a template wins, an object's descriptor still does.
 pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSet<String> {
-    // An object's kernel with no instruction may have the address at which compiled code starts.
     let empty = linked.linked_symbols().filter(|symbol| symbol.size == 0);
     let empty = FxHashSet::from_iter(empty.map(|symbol| &*symbol.name));
     let mut compiled = Vec::from_iter(placement.unread.iter().flat_map(|input| &input.code));
@@ -37,12 +36,20 @@ pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSe
     };
     let mut stale = FxHashSet::default();
     for placed in &placement.objects {
-        for symbol in &placed.object.elf.symbols {
+        let symbols = &placed.object.elf.symbols;
+        // Its own kernel with no instruction may have won, and have the address at which compiled code starts.
+        let own_empty = symbols.iter().filter(|symbol| {
+            symbol.size == 0
+                && empty.contains(&*symbol.name)
+                && placed.own_address(symbol) == placement.globals.get(&*symbol.name).copied()
+        });
+        let own_empty = FxHashSet::from_iter(own_empty.map(|symbol| &*symbol.name));
+        for symbol in symbols {
             if let Some(kernel) = symbol.name.strip_suffix(SYMBOL_SUFFIX)
                 && symbol.binding == Binding::Weak
                 && let Some(own) = placed.own_address(symbol)
                 && placement.globals.get(&*symbol.name) == Some(&own)
-                && !empty.contains(kernel)
+                && !own_empty.contains(kernel)
                 && placement.globals.get(kernel).is_some_and(is_compiled)
             {
                 stale.insert(symbol.name.to_string());
