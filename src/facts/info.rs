@@ -155,13 +155,16 @@ impl Record<'_> {
             let figures = [own.vgprs, own.agprs, own.sgprs, own.frame];
             own.flags == 0 && figures.iter().all(|figure| figure.value == 0)
         };
-        let has_sized_function = |address| image.symbols_at(address).iter().any(|it| it.size > 0);
+        let is_shared = |address| {
+            image.has_empty_kernel_at(address)
+                || image.symbols_at(address).iter().any(|it| it.size > 0)
+        };
         self.has_no_size
             && self.own.is_some_and(needs_nothing)
             && self.calls.is_empty()
             && self.indirect_calls.is_empty()
             && self.variables.is_empty()
-            && self.body.is_some_and(has_sized_function)
+            && self.body.is_some_and(is_shared)
     }
 
     /// The record's own figures, made on first use. `agprs` is the count to assume if the record

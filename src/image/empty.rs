@@ -54,8 +54,12 @@ impl<'a> Image<'a> {
                 self.stack_sizes.remove(&kernel.entry);
             }
         }
+        let has_no_size = |kernel: &KernelSite| {
+            let mut symbols = self.symbols_at(kernel.entry).iter();
+            kernel.is_empty || symbols.any(|it| it.size == 0 && it.name == kernel.name)
+        };
         // A copy that lost has left no symbol to say where it was.
-        if self.has_weak_empty_function {
+        if self.kernels.iter().any(|it| it.is_weak && has_no_size(it)) {
             self.stack_sizes
                 .retain(|address, frame| *frame > 0 || address % KERNEL_ALIGNMENT != 0);
         }
@@ -65,6 +69,11 @@ impl<'a> Image<'a> {
         let is_wave64 = self.target.default_wave() == Wave::W64;
         let code = self.target.processor.isa().zip(self.code_at(address));
         code.is_some_and(|(isa, code)| Decoder::new(isa, is_wave64).opens_like_a_callee(code))
+    }
+
+    pub fn has_empty_kernel_at(&self, address: u64) -> bool {
+        let key = |kernel: &KernelSite| (kernel.entry, !kernel.is_empty);
+        (self.kernels.binary_search_by_key(&(address, false), key)).is_ok()
     }
 
     pub fn kernels_with_code(&self) -> impl Iterator<Item = &KernelSite<'a>> {

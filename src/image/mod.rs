@@ -85,8 +85,6 @@ pub(crate) struct Image<'a> {
     pub has_printf_table: bool,
     /// Whether its objects leave LDS variables or named barriers for the linker to place.
     pub has_link_time_variables: bool,
-    /// Whether a function of size 0 may have had other copies, which lost.
-    has_weak_empty_function: bool,
     /// The code that may stand for several functions, not all of whose frames are on record. By address.
     partly_recorded: Vec<Range<u64>>,
     /// What is wrong with the metadata notes of a linked file.
@@ -138,6 +136,7 @@ pub(crate) struct KernelSite<'a> {
     pub descriptor: Descriptor,
     pub descriptor_offset: usize,
     descriptor_address: u64,
+    is_weak: bool,
     pub notes: Vec<NoteSite<'a>>,
 }
 
@@ -200,7 +199,6 @@ impl<'a> Image<'a> {
             note_offsets: Vec::new(),
             has_printf_table: false,
             has_link_time_variables: false,
-            has_weak_empty_function: false,
             partly_recorded: Vec::new(),
             remarks: Vec::new(),
             waves: FxHashMap::default(),
@@ -313,8 +311,6 @@ impl<'a> Image<'a> {
             return;
         };
         if elf.sections[section].is_code() && !symbol.name.is_empty() {
-            self.has_weak_empty_function |=
-                symbol.is_function && symbol.size == 0 && symbol.binding == Binding::Weak;
             self.symbols.push(CodeSymbol {
                 name: &symbol.name,
                 address,
@@ -377,6 +373,7 @@ impl<'a> Image<'a> {
             descriptor,
             descriptor_offset: section.offset + offset as usize,
             descriptor_address: address,
+            is_weak: symbol.binding == Binding::Weak,
             notes,
         });
         Ok(())

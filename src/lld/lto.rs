@@ -38,11 +38,9 @@ pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSe
     for placed in &placement.objects {
         let symbols = &placed.object.elf.symbols;
         // Its own kernel with no instruction may have won, and have the address at which compiled code starts.
-        let own_empty = symbols.iter().filter(|symbol| {
-            symbol.size == 0
-                && empty.contains(&*symbol.name)
-                && placed.own_address(symbol) == placement.globals.get(&*symbol.name).copied()
-        });
+        let own_empty = symbols
+            .iter()
+            .filter(|it| it.size == 0 && empty.contains(&*it.name));
         let own_empty = FxHashSet::from_iter(own_empty.map(|symbol| &*symbol.name));
         for symbol in symbols {
             if let Some(kernel) = symbol.name.strip_suffix(SYMBOL_SUFFIX)
