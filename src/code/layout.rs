@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use super::registers::{sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
-use crate::image::{Image, KernelSite, covers, may_name_a_function};
+use crate::image::{Image, KernelSite, covers, may_name_a_function, merge_overlapping};
 use crate::isa::{Decoder, Flow, Isa, Op, Scan};
 use crate::target::Wave;
 
@@ -195,13 +195,7 @@ impl<'i> CodeLayout<'i> {
                 start..start + self.code(start..start.saturating_add(own.size)).len() as u64
             };
             let mut ranges: Vec<_> = self.starts.iter().map(sized).collect();
-            ranges.dedup_by(|inner, outer| {
-                let overlaps = inner.start < outer.end;
-                if overlaps {
-                    outer.end = outer.end.max(inner.end);
-                }
-                overlaps
-            });
+            merge_overlapping(&mut ranges);
             let without_padding = |range: Range<u64>| {
                 let last = self
                     .code(range.clone())

@@ -72,8 +72,17 @@ impl<'a> Image<'a> {
     }
 
     pub fn has_empty_kernel_at(&self, address: u64) -> bool {
+        self.find_kernel(address, true).is_some()
+    }
+
+    pub fn kernel_with_code_at(&self, address: u64) -> Option<&KernelSite<'a>> {
+        self.find_kernel(address, false)
+    }
+
+    fn find_kernel(&self, entry: u64, is_empty: bool) -> Option<&KernelSite<'a>> {
         let key = |kernel: &KernelSite| (kernel.entry, !kernel.is_empty);
-        (self.kernels.binary_search_by_key(&(address, false), key)).is_ok()
+        let found = self.kernels.binary_search_by_key(&(entry, !is_empty), key);
+        Some(&self.kernels[found.ok()?])
     }
 
     pub fn kernels_with_code(&self) -> impl Iterator<Item = &KernelSite<'a>> {

@@ -282,15 +282,8 @@ impl<'a> Image<'a> {
         self.pointers.sort_by_key(|pointer| pointer.at);
         self.tables.sort_by_key(|table| table.start);
 
-        self.explained.sort_by_key(|range| range.start);
         // A descriptor lies within its section, and must not hide the rest of it from a search.
-        self.explained.dedup_by(|next, before| {
-            let overlaps = next.start <= before.end;
-            if overlaps {
-                before.end = before.end.max(next.end);
-            }
-            overlaps
-        });
+        merge_overlapping(&mut self.explained);
         self.inputs.sort_by_key(|input| input.range.start);
         for kernel in &self.kernels {
             for group in [self.unit_of_kernel(kernel), None] {
@@ -443,6 +436,18 @@ fn bounded_sections<'s>(symbols: impl Iterator<Item = &'s Symbol<'s>>) -> FxHash
     symbols
         .filter_map(|symbol| symbol.name.strip_prefix("__start_"))
         .collect()
+}
+
+/// Orders `ranges` for [`covers`]. Those that only touch stay apart.
+pub(crate) fn merge_overlapping(ranges: &mut Vec<Range<u64>>) {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, before| {
+        let overlaps = next.start < before.end;
+        if overlaps {
+            before.end = before.end.max(next.end);
+        }
+        overlaps
+    });
 }
 
 /// Whether one of `ranges`, which are in order of their starts, holds `address`.

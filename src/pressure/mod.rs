@@ -133,10 +133,8 @@ impl<'i> Profiler<'i> {
     fn solve(&mut self, address: u64) -> Option<(Code, Vec<LiveEnds>)> {
         let mut code = Code::new(self.control_flow(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
-        let kernels = &self.image.kernels;
-        let kernel = kernels.binary_search_by_key(&(address, true), |it| (it.entry, !it.is_empty));
-        let preloaded = kernel.ok().map(|at| {
-            let granted = kernels[at].granted;
+        let preloaded = self.image.kernel_with_code_at(address).map(|kernel| {
+            let granted = kernel.granted;
             // The scratch offset may follow the other SGPRs.
             let sgprs = SGPRS.take(granted.preloaded_sgprs as usize + 1);
             Set::from_iter(VGPRS.take(granted.preloaded_vgprs as usize).chain(sgprs))
