@@ -18,6 +18,14 @@ const KERNEL: &str = "
     int outer(int);
     __attribute__((amdgpu_kernel)) void run(int *out) { *out = outer(*out); }";
 
+/// Makes the code object `name` of one C file, without kdlink.
+fn build_with_lld(sandbox: &Sandbox, gpu: &str, name: &str, source: &str) -> Option<()> {
+    let file = format!("{name}.c");
+    sandbox.write(&file, source);
+    sandbox.compile(Compiler::Clang22, gpu, &file, "")?;
+    sandbox.lld(&format!("{name}.o -o {name}"))
+}
+
 fn report(sandbox: &Sandbox, file: &str) -> Value {
     let run = sandbox.kdlink(&format!("report --format json {file}"));
     run.json()["code_objects"][0].take()
@@ -55,9 +63,7 @@ fn a_stripped_file_is_audited_and_mended_like_a_whole_one() {
 fn a_shortfall_of_sgprs_that_the_hardware_fills_says_so() {
     with_tools(|sandbox| {
         let source = "__attribute__((amdgpu_kernel)) void run(void) { __builtin_trap(); }";
-        sandbox.write("trap.c", source);
-        sandbox.compile(Compiler::Clang22, "gfx803", "trap.c", "")?;
-        sandbox.lld("trap.o -o trap")?;
+        build_with_lld(sandbox, "gfx803", "trap", source)?;
         sandbox
             .kdlink("check trap")
             .exits(1)
@@ -73,12 +79,12 @@ fn a_shortfall_of_sgprs_that_the_hardware_fills_says_so() {
 fn vcc_is_not_counted_on_top_of_the_sgprs_that_the_hardware_fills() {
     with_tools(|sandbox| {
         let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__("" ::: "vcc"); }"#;
-        sandbox.write("vcc.c", source);
-        sandbox.compile(Compiler::Clang22, "gfx900", "vcc.c", "")?;
-        sandbox.lld("vcc.o -o vcc")?;
-        let why = sandbox.kdlink("why vcc run").exits(0);
-        let why = why.says("the hardware fills 5 at launch");
-        assert!(!why.stdout.contains("VCC"), "{}", why.stdout);
+        build_with_lld(sandbox, "gfx900", "vcc", source)?;
+        sandbox
+            .kdlink("why vcc run")
+            .exits(0)
+            .says("the hardware fills 5 at launch")
+            .never_says("VCC");
         Some(())
     });
 }
@@ -87,9 +93,7 @@ fn vcc_is_not_counted_on_top_of_the_sgprs_that_the_hardware_fills() {
 fn an_unknown_instruction_is_reported_and_proves_nothing() {
     with_tools(|sandbox| {
         let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__(".long -1"); }"#;
-        sandbox.write("odd.c", source);
-        sandbox.compile(Compiler::Clang22, "gfx900", "odd.c", "")?;
-        sandbox.lld("odd.o -o odd")?;
+        build_with_lld(sandbox, "gfx900", "odd", source)?;
         sandbox
             .kdlink("check odd")
             .exits(0)
