@@ -30,7 +30,7 @@ mod assembly;
 mod audit;
 #[cfg_attr(
     not(all(feature = "cli", unix)),
-    allow(dead_code, unused_imports, reason = "most is for `kdlink cc`")
+    allow(dead_code, reason = "some is for `kdlink cc`")
 )]
 mod bitcode;
 #[cfg(feature = "cli")]
@@ -39,8 +39,6 @@ pub mod cli;
 mod code;
 mod commands;
 mod container;
-#[cfg(all(feature = "cli", unix))]
-mod driver;
 mod elf;
 mod error;
 mod explain;
@@ -52,7 +50,12 @@ pub mod fuzzing;
 mod graph;
 mod image;
 mod input;
+#[cfg(all(feature = "cli", unix))]
+mod interrupt;
 mod isa;
+#[cfg(all(feature = "cli", unix))]
+mod launcher;
+mod link;
 mod lld;
 mod manifest;
 #[cfg(test)]
@@ -66,6 +69,8 @@ mod program;
 pub mod render;
 pub mod report;
 mod solve;
+#[cfg(all(feature = "cli", unix))]
+mod split;
 mod target;
 mod write;
 mod yaml;

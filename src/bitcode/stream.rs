@@ -47,8 +47,6 @@ pub(super) enum Entry<'b> {
 /// A block that has been stepped over, and can be entered.
 pub(super) struct Nested<'b> {
     pub id: u64,
-    /// Where in the file its id lies.
-    pub id_bit: usize,
     block: Block<'b>,
 }
 
@@ -57,10 +55,6 @@ pub(super) struct Record<'b> {
     pub code: u64,
     pub fields: Vec<u64>,
     pub blob: &'b [u8],
-    /// Where in the file `blob` lies, in bytes.
-    pub blob_start: usize,
-    /// Where the first field lies, in a record that has no abbreviation.
-    plain_start: Option<usize>,
 }
 
 impl<'b> Block<'b> {
@@ -144,7 +138,6 @@ impl<'b> Block<'b> {
     }
 
     fn nested(&mut self) -> Option<Nested<'b>> {
-        let id_bit = self.bit;
         let (id, code_width) = (self.variable(8)?, self.width(4)?);
         self.bit = self.bit.next_multiple_of(32);
         let words = self.fixed(32)?;
@@ -155,7 +148,7 @@ impl<'b> Block<'b> {
             code_width,
             abbreviations: Vec::new(),
         };
-        Some(Nested { id, id_bit, block })
+        Some(Nested { id, block })
     }
 
     fn abbreviation(&mut self) -> Option<Abbreviation> {
@@ -184,7 +177,6 @@ impl<'b> Block<'b> {
         let (code, count) = (self.variable(PLAIN_WIDTH)?, self.variable(PLAIN_WIDTH)?);
         Some(Record {
             code,
-            plain_start: Some(self.bit),
             fields: (0..count)
                 .map(|_| self.variable(PLAIN_WIDTH))
                 .collect::<Option<_>>()?,
@@ -211,7 +203,7 @@ impl<'b> Block<'b> {
                 Field::Blob => {
                     let length = self.variable(PLAIN_WIDTH)?;
                     let range = self.take(length)?;
-                    (record.blob_start, record.blob) = (range.start, &self.bytes[range]);
+                    record.blob = &self.bytes[range];
                 }
                 _ => record.fields.push(self.scalar(field)?),
             }
@@ -264,34 +256,5 @@ impl SharedAbbreviations {
                 _ => {}
             }
         }
-    }
-}
-
-impl Record<'_> {
-    /// Where in the file a field lies, in a record that has no abbreviation.
-    pub fn bit_of(&self, field: usize) -> Option<usize> {
-        let pieces =
-            |value: &u64| (value.checked_ilog2().unwrap_or(0) / (PLAIN_WIDTH - 1) + 1) as usize;
-        let before: usize = self.fields.get(..field)?.iter().map(pieces).sum();
-        Some(self.plain_start? + before * PLAIN_WIDTH as usize)
-    }
-}
-
-/// Overwrites `width` bits.
-pub(super) fn set_bits(bytes: &mut [u8], start: usize, width: usize, value: u64) {
-    for index in 0..width {
-        let bit = start + index;
-        if let Some(byte) = bytes.get_mut(bit / 8) {
-            *byte = *byte & !(1 << (bit % 8)) | ((value >> index & 1) as u8) << (bit % 8);
-        }
-    }
-}
-
-/// Overwrites letters in a record that has no abbreviation. Each takes two pieces.
-pub(super) fn set_letters(bytes: &mut [u8], start: usize, letters: &str) {
-    let width = 2 * PLAIN_WIDTH as usize;
-    for (index, letter) in letters.bytes().map(u64::from).enumerate() {
-        let pieces = letter & 31 | 32 | (letter >> 5) << PLAIN_WIDTH;
-        set_bits(bytes, start + index * width, width, pieces);
     }
 }

@@ -9,15 +9,15 @@ use clap::ValueEnum;
 
 use super::output::{self, Status};
 use super::shared::Guards;
-use crate::commands::cc::{self, Launched, Mode, Stop};
-use crate::driver::interrupt;
+use crate::launcher::{Built, Failure, Jobserver, Launched, Mode, Request, WhyPassed};
 use crate::names::printable;
 use crate::report::Severity;
-use crate::{Options, render};
+use crate::{Options, interrupt, render, split};
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
   KDLINK_MODE             The mode, where no flag gives it
+  KDLINK_VERBOSE          As --verbose, unless it is empty or 0
   KDLINK_CACHE_DIR        Where compiled modules are kept [default: ~/.cache/kdlink]
   KDLINK_CACHE_MEGABYTES  How much is kept there [default: 2048]
 
@@ -31,7 +31,13 @@ pub struct Arguments {
     /// A YAML manifest with what no tool can know
     #[arg(long, value_name = "FILE")]
     manifest: Option<std::path::PathBuf>,
-    /// List the kernels that were changed
+    /// Also lower the compiler's own figures, where every fact below a kernel is exact
+    #[arg(long)]
+    tighten: bool,
+    /// How many IR instructions a function may inline from other files, for being their only caller
+    #[arg(long, value_name = "N", default_value_t = split::DEFAULT_INLINE_BUDGET)]
+    inline_budget: u32,
+    /// Say who linked, what was compiled and why, the time of each phase, and the kernels that were changed
     #[arg(long)]
     verbose: bool,
     #[command(flatten)]
@@ -42,54 +48,83 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
-    let mode = arguments.mode.map_or_else(mode_of_environment, Ok)?;
-    let options = arguments.guards.add_to(Options {
-        manifest: arguments.manifest,
-        ..Options::default()
-    });
+    let is_verbose = arguments.verbose
+        || std::env::var_os("KDLINK_VERBOSE")
+            .is_some_and(|value| !value.is_empty() && value != "0");
     let (compiler, words) = arguments.command.split_first().context("name a compiler")?;
+    let request = Request {
+        compiler: Path::new(compiler),
+        arguments: words,
+        mode: arguments.mode.map_or_else(mode_of_environment, Ok)?,
+        inline_budget: arguments.inline_budget,
+        options: &arguments.guards.add_to(Options {
+            manifest: arguments.manifest,
+            tighten: arguments.tighten,
+            ..Options::default()
+        }),
+        // This comes before the thread that watches for signals.
+        jobserver: Jobserver::find(),
+    };
     interrupt::watch().context("cannot handle signals")?;
-    let result = cc::cc(Path::new(compiler), words, mode, &options);
+    let result = request.launch();
     interrupt::obey();
     match result {
-        Ok(Launched::PassThrough(mut command)) => {
-            Err(command.exec()).with_context(|| format!("{}: cannot run it", compiler.display()))
-        }
-        Ok(Launched::Done(mut built)) => {
-            // A build that is right says nothing.
-            for object in &mut built.report.code_objects {
-                object
-                    .findings
-                    .retain(|finding| arguments.verbose || finding.severity > Severity::Note);
+        Ok(Launched::PassThrough(why)) => {
+            if is_verbose || matches!(why, WhyPassed::TooOldForObjects(_)) {
+                output::complain(|out| {
+                    writeln!(out, "kdlink: the compiler runs this command, since {why}")
+                });
             }
-            output::complain(|out| {
-                built
-                    .notes
-                    .iter()
-                    .try_for_each(|note| writeln!(out, "kdlink: {}", printable(note)))?;
-                render::diagnostics(&built.report, arguments.verbose, out)?;
-                if arguments.verbose && !built.report.code_objects.is_empty() {
-                    render::changes(&built.report, out)?;
-                }
-                Ok(())
-            });
+            Err(request.original().exec())
+                .with_context(|| format!("{}: cannot run it", compiler.display()))
+        }
+        Ok(Launched::Done(built)) => {
+            show(built, is_verbose);
             Ok(Status::Done)
         }
-        Err(Stop::StepFailed(code)) => std::process::exit(code),
-        Err(Stop::Interrupted) => Ok(Status::CouldNotWork),
-        Err(Stop::Error(error)) => Err(error.into()),
+        Err(Failure::Exited(code)) => std::process::exit(code),
+        Err(Failure::Signalled(program, signal)) => {
+            if program == request.compiler {
+                interrupt::die_of(signal);
+            }
+            anyhow::bail!("{}: ended by signal {signal}", program.display())
+        }
+        Err(Failure::Interrupted) => Ok(Status::CouldNotWork),
+        Err(Failure::Error(error)) => Err(error.into()),
     }
 }
 
-/// Puts in the `cc` that ccache cannot give before the compiler's path.
-pub fn complete_ccache_prefix(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let names_a_program = arguments
-        .get(1)
-        .is_some_and(|word| word.as_encoded_bytes().contains(&b'/'));
-    if names_a_program && std::env::var_os(cc::BEHIND_CCACHE).is_some() {
-        arguments.insert(1, "cc".into());
+/// A build that is right says nothing, unless it is asked to.
+fn show(mut built: Built, is_verbose: bool) {
+    for object in &mut built.report.code_objects {
+        object
+            .findings
+            .retain(|finding| is_verbose || finding.severity > Severity::Note);
     }
-    arguments
+    output::complain(|out| {
+        let lines = if is_verbose {
+            &built.details
+        } else {
+            &built.notes
+        };
+        lines
+            .iter()
+            .try_for_each(|line| writeln!(out, "kdlink: {}", printable(line)))?;
+        render::diagnostics(&built.report, is_verbose, out)?;
+        if is_verbose && !built.report.code_objects.is_empty() {
+            render::changes(&built.report, out)?;
+        }
+        Ok(())
+    });
+}
+
+/// `None` unless the program was started in place of the device's lld, under another `kdlink cc`.
+pub fn run_if_stand_in(arguments: &[OsString]) -> Option<anyhow::Result<Status>> {
+    let code = crate::launcher::stand_in::forward(arguments)?;
+    Some(
+        code.context("the kdlink that started this link is gone")
+            .map(|code| std::process::exit(code.into())),
+    )
 }
 
 fn mode_of_environment() -> anyhow::Result<Mode> {

@@ -86,11 +86,12 @@ enum Command {
 /// Runs the program and gives its exit code. `arguments` start with its name. This serves the binary
 /// and the Python package, and is no part of the stable API: it may end the process.
 pub fn main(arguments: Vec<OsString>) -> u8 {
-    output::exit_code(ld::run_if_named_so(&arguments).unwrap_or_else(|| {
-        #[cfg(unix)]
-        let arguments = cc::complete_ccache_prefix(arguments);
-        run(Cli::parse_from(arguments))
-    }))
+    #[cfg(unix)]
+    if let Some(result) = cc::run_if_stand_in(&arguments) {
+        return output::exit_code(result);
+    }
+    let result = ld::run_if_named_so(&arguments);
+    output::exit_code(result.unwrap_or_else(|| run(Cli::parse_from(arguments))))
 }
 
 fn run(cli: Cli) -> anyhow::Result<Status> {

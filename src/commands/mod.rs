@@ -3,12 +3,11 @@
 #[cfg(feature = "cli")]
 pub(crate) mod baseline;
 pub mod bytes;
-#[cfg(all(feature = "cli", unix))]
-pub(crate) mod cc;
 mod diff;
 mod extract;
 mod flatten;
 mod inspect;
+mod ld;
 mod link;
 mod patch;
 mod pressure;
@@ -20,7 +19,8 @@ pub use flatten::{Destination, flatten};
 #[cfg(feature = "cli")]
 pub(crate) use inspect::call_graphs;
 pub use inspect::{check, report};
-pub use link::{DropIn, LinkOptions, ld, link};
+pub use ld::{DropIn, ld};
+pub use link::{LinkOptions, link};
 pub use patch::patch;
 #[cfg(feature = "cli")]
 pub(crate) use patch::patch_replacing;

@@ -55,7 +55,9 @@ impl Components {
     }
 
     /// Every component, after all that it leads to.
-    pub fn callees_first(&self) -> impl ExactSizeIterator<Item = ComponentId> + use<> {
+    pub fn callees_first(
+        &self,
+    ) -> impl ExactSizeIterator<Item = ComponentId> + DoubleEndedIterator + use<> {
         (0..self.bounds.len() as u32 - 1).map(ComponentId)
     }
 

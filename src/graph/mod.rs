@@ -142,7 +142,8 @@ impl CallGraph {
         Some(node)
     }
 
-    fn direct(program: &Program) -> Self {
+    /// The direct calls alone.
+    pub fn direct(program: &Program) -> Self {
         let mut edges = Edges::with_capacity(program.functions.len(), program.functions.len());
         for _ in &program.functions {
             edges.add_node(());
@@ -183,6 +184,15 @@ impl CallGraph {
     pub fn reach(&self, roots: impl IntoIterator<Item = FunctionId>) -> Reach<Node> {
         Reach::new(roots.into_iter().map(Node::from), |node| {
             self.edges.neighbors(node)
+        })
+    }
+
+    /// All that can call some functions, themselves included.
+    #[cfg(all(feature = "cli", unix))]
+    pub fn callers(&self, callees: impl IntoIterator<Item = FunctionId>) -> Reach<Node> {
+        Reach::new(callees.into_iter().map(Node::from), |node| {
+            self.edges
+                .neighbors_directed(node, petgraph::Direction::Incoming)
         })
     }
 

@@ -24,6 +24,8 @@ use std::path::Path;
 use memmap2::Mmap;
 
 pub(crate) use gathered::Gathered;
+#[cfg(all(feature = "cli", unix))]
+pub(crate) use objects::ObjectMember;
 pub(crate) use objects::{ObjectFile, OpenFiles};
 pub(crate) use progress::{Progress, ProgressCallback};
 pub(crate) use selection::{Declined, Selection, by_target};

@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
+use super::diagnostics::{self, DiagnosticKind};
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::elf::{Binding, Elf};
 use crate::image::Placement;
 use crate::program::{LdsTrap, Program, Unit, UnitId};
-
-const TRAP_WARNING: &str = "local memory global used by non-kernel function";
 
 /// What to call a file of the link map, if it is such a module. lld names the module of full LTO
 /// `OUTPUT.lto.o`, and each of ThinLTO's `OUTPUT.lto.INPUT`.
@@ -57,14 +56,14 @@ pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSe
     stale
 }
 
-/// The compiler only warns when it makes a trap of an LDS access, as `... in function NAME TYPE: ...`.
-/// Machine code shows most such traps too, which matters since a cached module warns no more.
-/// `uses_lds` adds what a caller knows from the bitcode.
-pub(crate) fn mark_lds(warnings: &str, uses_lds: &dyn Fn(&str) -> bool, program: &mut Program) {
-    let lines = warnings.lines().filter(|line| line.ends_with(TRAP_WARNING));
-    let trapping: FxHashSet<_> = lines
-        .filter_map(|line| line.split_once(" in function ")?.1.split(' ').next())
-        .collect();
+/// The compiler only warns when it makes a trap of an LDS access. Machine code shows most such traps
+/// too, which matters since a cached module warns no more.
+pub(crate) fn mark_lds_traps(warnings: &str, program: &mut Program) {
+    let warnings = diagnostics::parse(warnings);
+    let trapping = FxHashSet::from_iter(warnings.iter().filter_map(|warning| match warning.kind {
+        DiagnosticKind::LdsTrap(symbol) => Some(symbol),
+        _ => None,
+    }));
     for function in &mut program.functions {
         if !function
             .unit
@@ -73,19 +72,10 @@ pub(crate) fn mark_lds(warnings: &str, uses_lds: &dyn Fn(&str) -> bool, program:
             continue;
         }
         let mut names = std::iter::once(&function.name).chain(&function.aliases);
-        function.has_baked_lds |= !function.is_kernel && names.clone().any(|name| uses_lds(name));
         if function.traps && names.any(|name| trapping.contains(&**name)) {
             (function.lds_trap, function.has_baked_lds) = (LdsTrap::Evident, true);
         }
     }
-}
-
-#[cfg(all(feature = "cli", unix))]
-pub(crate) fn without_trap_warnings(warnings: &str) -> String {
-    let others = warnings
-        .lines()
-        .filter(|line| !line.is_empty() && !line.ends_with(TRAP_WARNING));
-    Vec::from_iter(others).join("\n")
 }
 
 /// With `--lto-partitions`, lld compiles one module in several pieces, after LDS has its addresses. If

@@ -7,10 +7,12 @@
 //! | `inputs` | The copies of inputs that lld cannot take as they are |
 //! | `split_lds` | The LDS variables that inputs cannot share |
 //! | `runner` | Finding and running it |
+//! | `diagnostics` | What it said |
 //! | `map`, `lto` | Where it put each section, and what it compiled itself |
 
 pub(crate) mod command_line;
 pub(crate) mod destination;
+pub(crate) mod diagnostics;
 pub(crate) mod inputs;
 pub(crate) mod lto;
 pub(crate) mod map;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
-use crate::bitcode::sized_elsewhere;
+use crate::bitcode::Bitcode;
 use crate::elf::SymbolHome;
 use crate::names::readable;
 
@@ -20,7 +20,7 @@ pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
         return Vec::new();
     }
     let mut split = BTreeMap::new();
-    for (name, pair) in sized_elsewhere(modules.iter().enumerate()) {
+    for (name, pair) in sized_elsewhere(&modules) {
         if pair.iter().any(|&index| modules[index].is_thin) {
             split.entry(name).or_insert(pair.map(|index| labels[index]));
         }
@@ -42,9 +42,10 @@ pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
         }
     }
     for (module, &label) in modules.iter().zip(&labels) {
-        for (name, has_size) in module.lds_variables() {
+        for variable in &module.lds_variables {
+            let name = &*variable.name;
             if let Some(&(object, has_size_there)) = in_objects.get(name)
-                && (has_size || has_size_there)
+                && (variable.has_size || has_size_there)
                 && !name.starts_with(LOCAL_PREFIX)
             {
                 split.entry(name).or_insert([label, object]);
@@ -60,4 +61,24 @@ pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
         )
     };
     split.into_iter().map(describe).collect()
+}
+
+/// Each LDS variable that one of `modules` declares without a size and another gives one, with the indices of
+/// the two. A compiler that sees only the first takes it for dynamic LDS, and makes no room for it.
+fn sized_elsewhere(modules: &[Bitcode]) -> Vec<(&str, [usize; 2])> {
+    let named = modules.iter().enumerate().flat_map(|(index, module)| {
+        let variables = module.lds_variables.iter();
+        variables.map(move |variable| (index, variable))
+    });
+    let (sized, without_size): (Vec<_>, Vec<_>) = named.partition(|(_, it)| it.has_size);
+    let mut sizers = FxHashMap::<_, Vec<_>>::default();
+    for (index, variable) in sized {
+        sizers.entry(&variable.name).or_default().push(index);
+    }
+    let mut pairs = Vec::new();
+    for (declarer, variable) in without_size {
+        let sizers = sizers.get(&variable.name).into_iter().flatten();
+        pairs.extend(sizers.map(|&sizer| (&*variable.name, [declarer, sizer])));
+    }
+    pairs
 }

@@ -9,10 +9,10 @@ use crate::expression::Quantity;
 use crate::graph::{CallGraph, Components};
 use crate::names::{printable, readable};
 use crate::program::{
-    Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, Modes, Program, Source,
-    Topic, Variable, VariableId, VariableKind,
+    Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, Program, Source, Topic,
+    Variable, VariableId, VariableKind,
 };
-use crate::target::{Launch, MAX_WORKGROUP_SIZE, Wave};
+use crate::target::Wave;
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
@@ -209,24 +209,10 @@ impl Manifest {
         if entry.kernel && !program[id].is_kernel {
             program[id].is_kernel = true;
             kernel_of.insert(id, program.kernels.len());
-            program.kernels.push(Kernel {
-                expected: ExpectedLaunch::default(),
-                name: name.clone(),
-                function: id,
-                launch: Launch {
-                    wave: program[id].wave.unwrap_or(target.default_wave()),
-                    wgp_mode: target.has_wgp_mode(),
-                    max_workgroup_size: MAX_WORKGROUP_SIZE,
-                    fixed_size: false,
-                    dynamic_lds: 0,
-                },
-                granted: None,
-                modes: Modes::ALL,
-                is_exported: true,
-                hidden: None,
-                descriptor_offset: 0,
-                notes: Vec::new(),
-            });
+            let wave = program[id].wave.unwrap_or(target.default_wave());
+            program
+                .kernels
+                .push(Kernel::without_descriptor(name.clone(), id, wave, target));
         }
         if let Some(lanes) = entry.wave_size {
             let wave = [Wave::W32, Wave::W64]

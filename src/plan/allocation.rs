@@ -104,27 +104,24 @@ impl Allocation {
 
     /// With no registers and no stack. LDS stays, since code may hold addresses within it.
     pub(super) fn emptied(&self, target: Target) -> Self {
-        let notes = self.notes.iter().map(|&note| NoteFigures {
-            total_vgprs: 0,
-            agprs: 0,
-            sgprs: 0,
-            scratch: 0,
-            dynamic_stack: false,
-            ..note
-        });
-        Self {
-            granted: Granted {
-                total_vgprs: 0,
-                accum_offset: target.unified_register_file().then_some(0),
-                sgprs: target.sgpr_blocks(0).map(|_| 0),
-                scratch: 0,
-                scratch_enabled: false,
-                dynamic_stack: false,
-                ..self.granted
-            },
-            notes: notes.collect(),
-            hidden: self.hidden,
+        self.clone().without_registers(target).without_stack()
+    }
+
+    pub(super) fn without_registers(mut self, target: Target) -> Self {
+        self.granted.total_vgprs = 0;
+        self.granted.accum_offset = target.unified_register_file().then_some(0);
+        self.granted.sgprs = target.sgpr_blocks(0).map(|_| 0);
+        for note in &mut self.notes {
+            (note.total_vgprs, note.agprs, note.sgprs) = (0, 0, 0);
         }
+        self
+    }
+
+    pub(super) fn without_stack(&self) -> Self {
+        let mut without = self.with_fixed_stack();
+        (without.granted.scratch, without.granted.scratch_enabled) = (0, false);
+        without.notes.iter_mut().for_each(|note| note.scratch = 0);
+        without
     }
 
     /// The least allocation that covers both this one and `need`.

@@ -39,7 +39,8 @@ impl HiddenNeed {
             return Self::default();
         };
         let reads = usage.unseen.hidden;
-        let reaches_dynamic_lds = share.has_dynamic_lds;
+        let reaches_dynamic_lds =
+            share.has_dynamic_lds || program[kernel.function].split.has_dynamic_lds;
         let mut evident = reads.evident;
         let mut wanted = (HiddenSet::PRINTF.when(program.has_printf_table)
             | HiddenSet::HOSTCALL.when(reads.interrupts_host)

@@ -57,7 +57,7 @@ struct Packing {
 }
 
 impl Layout {
-    pub(super) fn new(program: &Program, solution: &Solution) -> Self {
+    pub fn new(program: &Program, solution: &Solution) -> Self {
         let mut addresses = vec![0; program.variables.len()];
         if program.variables.is_empty() {
             let shares = vec![Share::default(); program.kernels.len()];

@@ -28,8 +28,8 @@ pub(crate) use shortfall::{Resource, Shortfall};
 
 use crate::graph::CallGraph;
 use crate::parallel;
-use crate::program::{Kernel, Program};
-use crate::solve::Solution;
+use crate::program::{Kernel, Program, SplitKernel};
+use crate::solve::{Solution, Usage};
 use crate::target::{Demand, Launch, Occupancy, Target};
 
 /// A program, solved and planned. Every command works from one.
@@ -99,6 +99,13 @@ impl Plan {
         let need = Need::new(program, kernel, usage, share, &before);
         let shortfalls = shortfall::find(&need, &before, target);
         let as_written = !need.calls && shortfalls.is_empty() && kernel.granted.is_some();
+        let start = without_guesses(
+            &before,
+            program[kernel.function].split,
+            usage,
+            &need,
+            target,
+        );
         let after = match policy {
             _ if as_written => before.clone(),
             Policy::Keep => before.clone(),
@@ -115,9 +122,9 @@ impl Plan {
                     || usage.cycle.is_some()
                     || need.scratch > CLAMPED_STACK) =>
             {
-                before.with_fixed_stack().raised(&need, target)
+                start.with_fixed_stack().raised(&need, target)
             }
-            _ => before.raised(&need, target),
+            _ => start.raised(&need, target),
         };
         Self {
             need,
@@ -146,4 +153,23 @@ impl Plan {
             given
         }
     }
+}
+
+/// Takes back what a compiler guessed only because kdlink split the program, where the truth is known.
+/// A whole compile would have had no such guess.
+fn without_guesses(
+    before: &Allocation,
+    kernel: SplitKernel,
+    usage: &Usage,
+    need: &Need,
+    target: Target,
+) -> Allocation {
+    let mut left = before.clone();
+    if kernel.guessed_registers && usage.vgprs.exact && usage.agprs.exact && usage.sgprs.exact {
+        left = left.without_registers(target);
+    }
+    if kernel.guessed_stack && usage.stack.exact && !need.open_ended {
+        left = left.without_stack();
+    }
+    left.without_hidden(HiddenNeed::needless(usage).when(kernel.guessed_hidden_arguments))
 }

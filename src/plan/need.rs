@@ -91,6 +91,7 @@ impl Need {
             uncovered_frame: stack.uncovered_frame,
             lds: share.lds,
             dynamic_lds: share.has_dynamic_lds
+                || program[kernel.function].split.has_dynamic_lds
                 || before
                     .notes
                     .iter()

@@ -45,7 +45,34 @@ impl ExpectedLaunch {
     }
 }
 
-impl Kernel<'_> {
+impl<'a> Kernel<'a> {
+    /// A kernel that is not compiled yet, and allows any launch.
+    pub fn without_descriptor(
+        name: Cow<'a, str>,
+        function: FunctionId,
+        wave: Wave,
+        target: Target,
+    ) -> Self {
+        Self {
+            name,
+            function,
+            launch: Launch {
+                wave,
+                wgp_mode: target.has_wgp_mode(),
+                max_workgroup_size: MAX_WORKGROUP_SIZE,
+                fixed_size: false,
+                dynamic_lds: 0,
+            },
+            expected: ExpectedLaunch::default(),
+            granted: None,
+            modes: Modes::ALL,
+            is_exported: true,
+            hidden: None,
+            descriptor_offset: 0,
+            notes: Vec::new(),
+        }
+    }
+
     /// The launch that occupancy is worked out for. A size that the kernel does not allow counts as the
     /// nearest that it does.
     pub fn real_launch(&self) -> Launch {

@@ -51,6 +51,7 @@ index_type!(
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CompilationId(pub u32);
 
+#[derive(Clone)]
 pub(crate) struct Program<'a> {
     pub target: Target,
     pub functions: Vec<Function<'a>>,
@@ -120,6 +121,8 @@ pub(crate) struct Function<'a> {
     pub assumes: Modes,
     pub hidden_reads: HiddenReads,
     pub variables: Vec<VariableId>,
+    /// For a kernel of a program that kdlink split into modules.
+    pub split: SplitKernel,
 
     /// Direct and tail calls.
     pub calls: Vec<FunctionId>,
@@ -142,6 +145,18 @@ pub(crate) struct Function<'a> {
     pub is_static: bool,
     /// The types of its definitions, where its address is taken and they are on record.
     pub types: Vec<TypeId>,
+}
+
+/// What `kdlink cc` knows of a kernel whose compiler did not see the whole program. The default is for
+/// every other kernel.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SplitKernel {
+    /// Which of its figures are guesses at callees in other modules, and so give way to exact ones.
+    pub guessed_registers: bool,
+    pub guessed_stack: bool,
+    pub guessed_hidden_arguments: bool,
+    /// Whether it reaches dynamic LDS that kdlink gave an address, which its compiler cannot tell.
+    pub has_dynamic_lds: bool,
 }
 
 /// An index into [`Program::tables`].

@@ -53,6 +53,12 @@ impl Target {
         self.processor.family.architected_flat_scratch
     }
 
+    /// Whether registers hold the flat addresses of LDS and scratch. Otherwise code reads them from the queue.
+    #[cfg(all(feature = "cli", unix))]
+    pub(crate) fn has_aperture_registers(&self) -> bool {
+        self.processor.family.aperture_registers
+    }
+
     /// Whether all three work-item ids arrive in `v0`, rather than in `v0` to `v2`.
     pub(crate) fn packed_work_item_ids(&self) -> bool {
         self.processor.family.packed_work_item_ids

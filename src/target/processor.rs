@@ -97,6 +97,8 @@ pub(super) struct Family {
     /// Whether a kernel with preloaded arguments opens with 256 bytes that newer firmware skips.
     pub(super) preload_prologue: bool,
     pub(super) architected_flat_scratch: bool,
+    #[cfg_attr(not(all(feature = "cli", unix)), expect(dead_code))]
+    pub(super) aperture_registers: bool,
     pub(super) packed_work_item_ids: bool,
     pub(super) named_barriers: u32,
 }

@@ -34,12 +34,14 @@ const GFX8: Family = Family {
     launchable_stack: 131_004,
     preload_prologue: true,
     architected_flat_scratch: false,
+    aperture_registers: false,
     packed_work_item_ids: false,
     named_barriers: 0,
 };
 
 const GFX9: Family = Family {
     sgprs: Sgprs::Requested { step: 16 },
+    aperture_registers: true,
     ..GFX8
 };
 

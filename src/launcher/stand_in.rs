@@ -1,0 +1,101 @@
+//! Takes the place of the lld that `clang-linker-wrapper` comes to, by way of its own clang.
+//!
+//! That clang looks for lld in `COMPILER_PATH` first, whatever the triple and the wrapper's version. There it
+//! finds a link to kdlink, which passes its arguments over a socket to the kdlink that started the wrapper,
+//! and exits with the code that it is told. So every GPU is linked in one process, with one manifest.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use crate::lld::response_file::os_string;
+
+const SOCKET: &str = "kdlink-socket";
+
+pub(super) struct StandIn {
+    folder: PathBuf,
+    listener: UnixListener,
+}
+
+impl StandIn {
+    /// `None` if there is no `kdlink` program to link to, or no place for the link.
+    pub fn new(scratch: &Path) -> Option<Self> {
+        // Under Python, this process is the interpreter.
+        let is_python = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+        };
+        let own = std::env::current_exe().ok().filter(|path| !is_python(path));
+        let own = own.or_else(|| which::which("kdlink").ok())?;
+        let folder = tempfile::tempdir_in(scratch).ok()?.keep();
+        for name in ["ld.lld", "lld"] {
+            std::os::unix::fs::symlink(&own, folder.join(name)).ok()?;
+        }
+        let listener = at_socket(&folder, UnixListener::bind).ok()?;
+        Some(Self { folder, listener })
+    }
+
+    /// The wrapper's `COMPILER_PATH`.
+    pub fn search_path(&self) -> OsString {
+        let others =
+            std::env::var_os("COMPILER_PATH").map(|path| OsString::from_iter([":".into(), path]));
+        OsString::from_iter([self.folder.clone().into(), others.unwrap_or_default()])
+    }
+
+    /// Calls `link` with the arguments of each run of the stand-in, for as long as `wrapper` takes.
+    pub fn serve<T>(
+        &self,
+        link: impl Fn(&[OsString]) -> u8 + Sync,
+        wrapper: impl FnOnce() -> T,
+    ) -> T {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while let Some((mut stream, arguments)) = self.next_request() {
+                    let link = &link;
+                    // A stand-in that is gone needs no answer.
+                    scope.spawn(move || stream.write_all(&[link(&arguments)]));
+                }
+            });
+            let result = wrapper();
+            // An empty request ends the loop.
+            let _ = at_socket(&self.folder, UnixStream::connect);
+            result
+        })
+    }
+
+    fn next_request(&self) -> Option<(UnixStream, Vec<OsString>)> {
+        let (mut stream, _) = self.listener.accept().ok()?;
+        let mut request = Vec::new();
+        stream.read_to_end(&mut request).ok()?;
+        let words = request.strip_suffix(b"\0")?.split(|&byte| byte == 0);
+        Some((stream, words.map(os_string).collect()))
+    }
+}
+
+/// The stand-in's side. `None` unless the program was started as one; otherwise the code to exit with.
+pub(crate) fn forward(arguments: &[OsString]) -> Option<io::Result<u8>> {
+    let (program, arguments) = arguments.split_first()?;
+    let folder = Path::new(program)
+        .parent()
+        .filter(|folder| folder.join(SOCKET).exists())?;
+    Some(
+        at_socket(folder, UnixStream::connect).and_then(|mut stream| {
+            for word in arguments {
+                stream.write_all(&[word.as_encoded_bytes(), b"\0"].concat())?;
+            }
+            stream.shutdown(Shutdown::Write)?;
+            let mut code = [0];
+            stream.read_exact(&mut code).map(|()| code[0])
+        }),
+    )
+}
+
+/// A socket's path can have only about 100 bytes, so its folder is named by a descriptor.
+fn at_socket<T>(folder: &Path, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
+}

@@ -1,0 +1,83 @@
+//! The old driver runs the bundler twice for each object of a link, and the bundler runs `llvm-objcopy`.
+//! That is half the time of a link whose device code is cached, so kdlink does the plain case itself.
+
+use std::path::PathBuf;
+
+use object::{Object, ObjectKind, ObjectSection};
+
+use super::step::Step;
+use crate::container::target_id;
+use crate::error::{Error, Result};
+use crate::input::file;
+
+const SECTION_PREFIX: &str = "__CLANG_OFFLOAD_BUNDLE__";
+
+pub(super) enum Unbundled {
+    Done,
+    /// It is done, and the object has device code only for GPUs that the link lacks. This names one.
+    LeftOut(PathBuf, String),
+    /// The bundler's rules for matching entries decide, so it has to run.
+    InDoubt,
+}
+
+pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
+    let input = PathBuf::from(step.values_after("-input=").pop().unwrap_or_default());
+    let Ok(bytes) = file::map(&input) else {
+        return Ok(Unbundled::InDoubt);
+    };
+    let object = object::File::parse(&bytes[..]).ok();
+    let Some(object) = object.filter(|it| it.kind() == ObjectKind::Relocatable) else {
+        return Ok(Unbundled::InDoubt);
+    };
+    let entries = Vec::from_iter(object.sections().filter_map(|section| {
+        let id = section.name().ok()?.strip_prefix(SECTION_PREFIX)?;
+        Some((id, target_id(id)?, section.data().ok()?)).filter(|_| !id.starts_with("host-"))
+    }));
+
+    let ids = step.values_after("-targets=").pop().unwrap_or_default();
+    let mut contents = Vec::new();
+    for id in ids.to_string_lossy().split(',') {
+        let Some(gpu) = target_id(id).filter(|_| !id.starts_with("host-")) else {
+            if !id.starts_with("host-") {
+                return Ok(Unbundled::InDoubt);
+            }
+            contents.push(None);
+            continue;
+        };
+        let processor = |gpu: &str| gpu.split(':').next().map(str::to_owned);
+        // A triple with no environment is spelled in three ways.
+        let kind_and_triple = |id: &str, gpu: &str| {
+            id[..id.len() - gpu.len()]
+                .trim_end_matches("unknown-")
+                .trim_end_matches('-')
+                .to_owned()
+        };
+        let candidates = entries
+            .iter()
+            .filter(|(_, own, _)| processor(own) == processor(gpu));
+        contents.push(Some(match Vec::from_iter(candidates)[..] {
+            [] => &[][..],
+            [&(own_id, own, code)]
+                if own == gpu && kind_and_triple(own_id, own) == kind_and_triple(id, gpu) =>
+            {
+                code
+            }
+            _ => return Ok(Unbundled::InDoubt),
+        }));
+    }
+    for (output, content) in step.outputs().iter().zip(&contents) {
+        match content {
+            Some(code) => std::fs::write(output, code),
+            // The host's linker drops the sections of device code, so it can take the object as it is.
+            None => std::path::absolute(&input)
+                .and_then(|object| std::os::unix::fs::symlink(object, output)),
+        }
+        .map_err(Error::at(output))?;
+    }
+    Ok(match entries.first() {
+        Some((_, gpu, _)) if contents.iter().flatten().all(|code| code.is_empty()) => {
+            Unbundled::LeftOut(input, (*gpu).to_owned())
+        }
+        _ => Unbundled::Done,
+    })
+}

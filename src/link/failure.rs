@@ -1,0 +1,53 @@
+//! Why lld failed. It names an undefined symbol, but not the kernels that reach it or by which
+//! calls; kdlink's account replaces those errors, and all others stay in lld's words.
+
+use super::job::Job;
+use crate::error::Error;
+use crate::lld::diagnostics::DiagnosticKind::UndefinedSymbol;
+use crate::lld::diagnostics::{self, Diagnostic};
+use crate::lld::inputs::Inputs;
+use crate::names;
+use crate::report::{Finding, Report, Rule, Severity};
+
+pub(super) fn explain(job: &Job, inputs: &Inputs, message: String) -> Error {
+    // Bitcode may define what the objects lack.
+    let Some(target) = inputs
+        .target()
+        .ok()
+        .flatten()
+        .filter(|_| inputs.bitcode.is_empty())
+    else {
+        return Error::DoesNotLink(message);
+    };
+    let read = job.inspect(inputs, target, |loaded| job.context.describe(&loaded));
+    let mut described = match read {
+        Ok(described) => described,
+        Err(damage @ Error::File { .. }) => return damage,
+        Err(_) => return Error::DoesNotLink(message),
+    };
+    let findings = &mut described.findings;
+    findings.retain(|finding| finding.rule == Rule::UndefinedCallee);
+    let diagnostics = diagnostics::parse(&message);
+    let undefined = |diagnostic: &Diagnostic<'_>| matches!(diagnostic.kind, UndefinedSymbol(_));
+    // Where lld stopped before it resolved symbols, say for a missing file, that is the whole story.
+    if findings.is_empty() || !diagnostics.iter().any(undefined) {
+        return Error::DoesNotLink(message);
+    }
+
+    let is_explained = |diagnostic: &Diagnostic| {
+        let mut callees = findings.iter().filter_map(|finding| finding.chain.last());
+        callees.any(|callee| diagnostic.kind == UndefinedSymbol(&names::demangled(callee)))
+    };
+    let others = diagnostics.iter().filter(|it| !is_explained(it));
+    let others = String::from_iter(others.map(|diagnostic| diagnostic.text));
+    if !others.is_empty() {
+        findings.push(Finding {
+            severity: Severity::Error,
+            ..Finding::new(Rule::Linker, None, others.trim_end().to_owned())
+        });
+    }
+    Error::Rejected(Box::new(Report {
+        code_objects: vec![described],
+        ..Report::default()
+    }))
+}

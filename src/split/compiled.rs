@@ -1,0 +1,86 @@
+//! lld's ThinLTO cache, filled from kdlink's before a link and emptied into it afterwards.
+//!
+//! lld names each object after a hash of its module, all that it imports and its symbols' resolutions. But
+//! it misses some options, trusts any file of the right name, and stores a module even after an error in
+//! it. So each link gives lld a folder of its own, with links to the checked objects of its modules.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use super::cache::{Cache, Key, Shelf, paths_in};
+use super::modules::Rewritten;
+use super::rewrite::MODULE_MARK;
+use crate::error::{Error, Result};
+use crate::input::file;
+
+/// A link locks only its largest missing modules, since each lock is an open file.
+const MOST_LOCKS: usize = 64;
+
+pub(super) struct CompiledModules {
+    pub folder: PathBuf,
+    /// By the text of its key, each module's index and place in the cache.
+    modules: FxHashMap<String, (usize, Shelf)>,
+    /// They make another link wait for a module that this one is about to compile.
+    locks: Vec<File>,
+}
+
+impl CompiledModules {
+    /// `options` stands for lld and all that it is told.
+    pub fn lend(
+        cache: &Cache,
+        options: Key,
+        modules: &[Rewritten],
+        scratch: &Path,
+    ) -> Result<Self> {
+        let folder = scratch.join("compiled");
+        std::fs::create_dir(&folder).map_err(Error::at(&folder))?;
+        let shelf = |module: &Rewritten| cache.shelf(Key::of(("compiled", options, module.key)));
+
+        // Every link takes its locks in the same order, so none can wait for another that waits for it.
+        let mut order = Vec::from_iter(modules);
+        order.sort_by_key(|module| std::cmp::Reverse((module.bitcode.len(), module.key)));
+        order.dedup_by_key(|module| module.key);
+        let missing = order
+            .iter()
+            .map(|module| shelf(module))
+            .filter(Shelf::is_empty);
+        let locks = missing.filter_map(|shelf| shelf.lock().filter(|_| shelf.is_empty()));
+        let locks = locks.take(MOST_LOCKS).collect();
+
+        for entry in order.iter().flat_map(|module| shelf(module).entries()) {
+            // Without the link, lld compiles the module again.
+            let _ = std::os::unix::fs::symlink(&entry.path, folder.join(&entry.name));
+        }
+        let numbered = modules.iter().enumerate();
+        let modules =
+            numbered.map(|(index, module)| (module.key.to_string(), (index, shelf(module))));
+        Ok(Self {
+            folder,
+            modules: modules.collect(),
+            locks,
+        })
+    }
+
+    /// The indices of the modules that lld has compiled since. Their objects are stored if `are_sound`.
+    pub fn take_back(&mut self, are_sound: bool) -> Vec<usize> {
+        let store = |path: PathBuf| {
+            let object = file::map(&path).ok()?;
+            let mark = memchr::memmem::rfind(&object, MODULE_MARK.as_bytes())? + MODULE_MARK.len();
+            let key = object
+                .get(mark..)?
+                .get(..self.modules.keys().next()?.len())?;
+            let (index, shelf) = self.modules.get(str::from_utf8(key).ok()?)?;
+            if are_sound {
+                shelf.put(path.file_name()?.to_str()?, &object);
+            }
+            Some(*index)
+        };
+        let new = paths_in(&self.folder).filter(|path| !path.is_symlink());
+        let mut compiled = Vec::from_iter(new.filter_map(store));
+        self.locks.clear();
+        compiled.sort_unstable();
+        compiled
+    }
+}

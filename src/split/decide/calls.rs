@@ -1,0 +1,153 @@
+//! The call graph of the summaries, and the two facts that flow along it.
+
+use petgraph::Direction::Incoming;
+
+use super::resolve::Definitions;
+use crate::graph::{CallGraph, Reach};
+use crate::program::{Function, FunctionId, Kernel, Program};
+use crate::solve::Solution;
+use crate::split::needs::Needs;
+use crate::split::summary::{Bounds, SymbolKind};
+use crate::target::Target;
+
+pub(super) struct Calls<'c> {
+    pub definitions: &'c Definitions<'c>,
+    /// It has a function for each definition. Those of variables take no part in any call.
+    pub program: Program<'c>,
+    pub solution: Solution,
+    /// The definitions that lld keeps.
+    pub live: Reach<FunctionId>,
+}
+
+impl<'c> Calls<'c> {
+    pub fn new(definitions: &'c Definitions<'c>, target: Target) -> Self {
+        let roots = definitions.iter().filter(|(id, definition)| {
+            definition.winner == *id && (definition.symbol.is_kept || definition.symbol.is_kernel())
+        });
+        let live = Reach::new(roots.map(|(id, _)| id), |id| {
+            let copies = definitions[id].copies.iter().copied();
+            definitions
+                .callees(id)
+                .chain(definitions.references(id))
+                .chain(copies)
+        });
+        let program = program_of(definitions, &live, target);
+        Self {
+            definitions,
+            solution: Solution::new(&program, CallGraph::possible(&program)),
+            program,
+            live,
+        }
+    }
+
+    /// By definition, what it and all that it reaches need of a caller.
+    pub fn needs(&self) -> Vec<Needs> {
+        let (graph, components) = (&self.solution.graph, &self.solution.components);
+        let mut needs = Vec::<Needs>::new();
+        for component in components.callees_first() {
+            let members = components.members(component).iter();
+            let callees = members.flat_map(|&member| graph.edges.neighbors(member));
+            // A callee in the same component has no entry yet, and is among its functions.
+            let below =
+                callees.filter_map(|callee| needs.get(components.of(callee).index()).copied());
+            let own = self
+                .solution
+                .functions(component)
+                .map(|id| self.own_needs(id));
+            needs.push(own.chain(below).fold(Needs::NONE, |all, one| all | one));
+        }
+        self.by_definition(&needs)
+    }
+
+    fn own_needs(&self, id: FunctionId) -> Needs {
+        let symbol = self.definitions[id].symbol;
+        let facts = symbol.function().copied().unwrap_or_default();
+        // A pointer may lead to a function of another code object.
+        let calls_unknown =
+            facts.calls_pointer || self.definitions.callees(id).count() < symbol.calls.len();
+        facts.needs.on(self.program.target) | Needs::ALL_INPUTS.when(calls_unknown)
+    }
+
+    /// By definition, the launches of all the kernels that reach it. `None` if there are none.
+    pub fn bounds(&self) -> Vec<Option<Bounds>> {
+        let (graph, components) = (&self.solution.graph, &self.solution.components);
+        let mut bounds = vec![None; components.callees_first().len()];
+        for kernel in &self.program.kernels {
+            let facts = self.definitions[kernel.function].symbol.function();
+            bounds[components.of(kernel.function.into()).index()] =
+                facts.and_then(|facts| facts.kernel);
+        }
+        for component in components.callees_first().rev() {
+            let members = components.members(component).iter();
+            let callers =
+                members.flat_map(|&member| graph.edges.neighbors_directed(member, Incoming));
+            let above = callers
+                .map(|caller| components.of(caller))
+                .chain([component]);
+            bounds[component.index()] = above
+                .filter_map(|above| bounds[above.index()])
+                .reduce(Bounds::join);
+        }
+        self.by_definition(&bounds)
+    }
+
+    /// The definitions that lead to any of `callees`, those included.
+    pub fn leading_to(
+        &self,
+        callees: impl Iterator<Item = FunctionId>,
+    ) -> impl Fn(FunctionId) -> bool {
+        let reach = self.solution.graph.callers(callees);
+        move |id| reach.contains(id.into())
+    }
+
+    fn by_definition<T: Copy>(&self, by_component: &[T]) -> Vec<T> {
+        let ids = self.definitions.iter().map(|(id, _)| id);
+        Vec::from_iter(ids.map(|id| by_component[self.solution.components.of(id.into()).index()]))
+    }
+}
+
+fn program_of<'c>(
+    definitions: &Definitions<'c>,
+    live: &Reach<FunctionId>,
+    target: Target,
+) -> Program<'c> {
+    let mut program = Program::new(target);
+    for (id, definition) in definitions.iter() {
+        let (name, is_kernel) = (&*definition.symbol.name, definition.symbol.is_kernel());
+        // A kernel is never inlined, so only its winner counts.
+        let copies = definition.copies.iter().copied().filter(|_| !is_kernel);
+        let mut calls = Vec::from_iter(definitions.callees(id).chain(copies));
+        calls.sort_unstable();
+        calls.dedup();
+        program.add(Function {
+            name: name.into(),
+            is_kernel,
+            calls,
+            ..Function::default()
+        });
+        if is_kernel && definition.winner == id {
+            let kernel = Kernel::without_descriptor(name.into(), id, target.default_wave(), target);
+            program.kernels.push(kernel);
+        }
+    }
+    let mut has_pointers = false;
+    for named in live.nodes.iter().flat_map(|&id| definitions.references(id)) {
+        let is_code = matches!(
+            definitions[named].symbol.kind,
+            SymbolKind::Function(_) | SymbolKind::Alias
+        );
+        program[named].address_taken = is_code && !program[named].is_kernel;
+        has_pointers |= program[named].address_taken;
+    }
+    // Where no address is taken, a call through a pointer leads out of this program.
+    for (id, definition) in definitions.iter().filter(|_| has_pointers) {
+        if definition
+            .symbol
+            .function()
+            .is_some_and(|facts| facts.calls_pointer)
+        {
+            program[id].indirect_calls.push(None);
+        }
+    }
+    program
+}

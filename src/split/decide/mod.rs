@@ -1,0 +1,122 @@
+//! The decisions that LTO takes from the whole program, taken from the modules' summaries instead.
+//!
+//! [`decide`] is a pure function, and takes time linear in the symbols and their references, apart
+//! from the LDS layout. Needs go up the call graph, from callees to the declarations that other modules
+//! have of them. Launch bounds and LDS addresses go down, from kernels to all that they reach.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `resolve` | Which definition each name means, and which copies of inline functions are private |
+//! | `calls` | The call graph, with the needs that go up it and the bounds that go down |
+//! | `inlining` | What is compiled together with its caller |
+//! | `lds` | The addresses of LDS variables that a kernel reaches in another module |
+
+mod calls;
+mod inlining;
+mod lds;
+mod resolve;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use super::account::WhyWhole;
+use super::needs::Needs;
+use super::summary::{Bounds, Linkage, Summary};
+use crate::target::Target;
+use calls::Calls;
+use resolve::Definitions;
+
+/// One module's part, by the name of each function that it defines or declares.
+pub(super) type Decisions = BTreeMap<String, FunctionDecisions>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct FunctionDecisions {
+    /// Whether this copy of an inline function becomes the module's own.
+    pub is_private: bool,
+    pub is_inlined: bool,
+    /// The symbols that are imported beside it, though they are over the limit of size.
+    pub imports: Vec<String>,
+    pub bounds: Option<Bounds>,
+    /// What it and all below it need, where its compiler cannot work that out.
+    pub needs: Option<Needs>,
+    pub spares_agprs: bool,
+    /// Where it finds each LDS variable that it names.
+    pub lds_addresses: BTreeMap<String, LdsPlace>,
+    /// For a kernel that reaches any of those.
+    pub lds: Option<KernelLds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct LdsPlace {
+    pub address: u64,
+    /// 0 for dynamic LDS.
+    pub size: u32,
+    pub align: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct KernelLds {
+    pub size: u64,
+    /// Whether dynamic LDS starts at `size`, so that nothing may be added.
+    pub has_dynamic: bool,
+}
+
+/// One for each of `modules`, which are in the order of the link. `inline_budget` is the number of
+/// instructions that a function may take in from the only-called functions of other modules.
+pub(super) fn decide(
+    modules: &[Summary],
+    target: Target,
+    inline_budget: u32,
+) -> Result<Vec<Decisions>, WhyWhole> {
+    let mut unsplittable = modules
+        .iter()
+        .filter_map(|module| Some((module, module.unsplittable?)));
+    if let Some((module, what)) = unsplittable.next() {
+        return Err(WhyWhole::Unsplittable(module.source_file.clone(), what));
+    }
+    let definitions = Definitions::new(modules);
+    let calls = Calls::new(&definitions, target);
+    let (needs, bounds) = (calls.needs(), calls.bounds());
+
+    let mut of_definitions = Vec::from_iter(definitions.iter().map(|(id, definition)| {
+        // A compiler trusts no body that another may replace.
+        let is_replaceable = !definition.is_private
+            && !matches!(definition.symbol.linkage, Linkage::Local | Linkage::Strong);
+        let is_callee = !definition.symbol.is_kernel();
+        FunctionDecisions {
+            is_private: definition.is_private,
+            bounds: bounds[id.index()].filter(|_| is_callee),
+            needs: Some(needs[id.index()]).filter(|_| is_callee && is_replaceable),
+            spares_agprs: !needs[id.index()].has(Needs::AGPRS),
+            ..FunctionDecisions::default()
+        }
+    }));
+    inlining::choose(&calls, inline_budget, &mut of_definitions);
+    lds::place(&calls, &mut of_definitions)?;
+
+    let of_module = |(module, summary): (usize, &Summary)| {
+        let symbols = summary.symbols.iter().enumerate();
+        let functions = symbols.filter(|(_, symbol)| symbol.function().is_some());
+        let decided = functions.filter_map(|(index, symbol)| {
+            let meant = definitions.meant_by(module, index)?;
+            // A weak definition that lost becomes a declaration of the one that won.
+            let own = definitions.own(module, index);
+            let decisions = match own.filter(|&own| own == meant || symbol.linkage != Linkage::Weak)
+            {
+                Some(own) if own == meant => std::mem::take(&mut of_definitions[own.index()]),
+                own => FunctionDecisions {
+                    needs: Some(needs[meant.index()])
+                        .filter(|_| !definitions[meant].symbol.is_kernel()),
+                    spares_agprs: !needs[meant.index()].has(Needs::AGPRS),
+                    ..own.map_or_else(Default::default, |own| {
+                        std::mem::take(&mut of_definitions[own.index()])
+                    })
+                },
+            };
+            Some((symbol.name.clone(), decisions))
+        });
+        decided.collect()
+    };
+    Ok(modules.iter().enumerate().map(of_module).collect())
+}

@@ -1,0 +1,195 @@
+//! Resolves the modules' symbols as lld will: the first strong definition wins, or else the first of any kind.
+//!
+//! A compiler knows nothing of the registers of a function that another copy may replace, so each call
+//! to a header's function costs its caller as much as a call into another file. Each module therefore
+//! keeps its copy as a static function, wherever no program can tell: the copies have the same
+//! instructions, nothing takes the address, and none uses a static variable of its file. A function's
+//! own static variables are separate symbols, and stay shared.
+
+use std::ops::Index;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::graph::Reach;
+use crate::program::FunctionId;
+use crate::split::summary::{Linkage, Summary, Symbol, SymbolKind};
+
+/// Every function, alias and variable that some module defines, and every LDS variable that it names.
+/// Their ids are those of the call graph.
+pub(super) struct Definitions<'s> {
+    all: Vec<Definition<'s>>,
+    /// By module and symbol: the definition that the symbol itself is, and the one that its name means.
+    own: Vec<Vec<Option<FunctionId>>>,
+    meant: Vec<Vec<Option<FunctionId>>>,
+}
+
+pub(super) struct Definition<'s> {
+    pub module: usize,
+    pub symbol: &'s Symbol,
+    pub is_private: bool,
+    /// The definition that its name means in its module, which is itself unless it lost.
+    pub winner: FunctionId,
+    /// For a winner, the shared copies that lost to it. A compiler may inline any of them in its place.
+    pub copies: Vec<FunctionId>,
+}
+
+impl<'s> Definitions<'s> {
+    pub fn new(modules: &'s [Summary]) -> Self {
+        let mut definitions = Self::unresolved(modules);
+        let mut winners = FxHashMap::<&str, FunctionId>::default();
+        for (id, definition) in definitions.iter() {
+            if definition.symbol.linkage != Linkage::Local {
+                let winner = winners.entry(&definition.symbol.name).or_insert(id);
+                if rank(definition.symbol) > rank(definitions[*winner].symbol) {
+                    *winner = id;
+                }
+            }
+        }
+        definitions.choose_private(modules, &winners);
+        for (summary, own) in modules.iter().zip(&definitions.own) {
+            let meant = summary.symbols.iter().zip(own).map(|(symbol, &own)| {
+                let is_own = |own: &FunctionId| {
+                    symbol.linkage == Linkage::Local || definitions.all[own.index()].is_private
+                };
+                let meant = own.filter(is_own).or(winners.get(&*symbol.name).copied())?;
+                if let Some(loser) = own.filter(|&own| own != meant) {
+                    definitions.all[loser.index()].winner = meant;
+                    if symbol.linkage != Linkage::Weak {
+                        definitions.all[meant.index()].copies.push(loser);
+                    }
+                }
+                Some(meant)
+            });
+            definitions.meant.push(meant.collect());
+        }
+        definitions
+    }
+
+    fn unresolved(modules: &'s [Summary]) -> Self {
+        let (mut all, mut own) = (Vec::new(), Vec::new());
+        for (module, summary) in modules.iter().enumerate() {
+            own.push(Vec::from_iter(summary.symbols.iter().map(|symbol| {
+                // A compiler makes room for an LDS variable that is only declared.
+                let is_lds = matches!(symbol.kind, SymbolKind::Lds { .. });
+                (symbol.linkage != Linkage::Declared || is_lds).then(|| {
+                    let id = FunctionId(all.len() as u32);
+                    all.push(Definition {
+                        module,
+                        symbol,
+                        is_private: false,
+                        winner: id,
+                        copies: Vec::new(),
+                    });
+                    id
+                })
+            })));
+        }
+        let meant = Vec::new();
+        Self { all, own, meant }
+    }
+
+    fn choose_private(&mut self, modules: &[Summary], winners: &FxHashMap<&str, FunctionId>) {
+        let mut has_one_address = FxHashSet::default();
+        for summary in modules {
+            for symbol in &summary.symbols {
+                let aliased = symbol.calls.iter().filter(|_| symbol.function().is_none());
+                let named = symbol.references.iter().chain(aliased);
+                has_one_address.extend(named.map(|&index| &*summary.symbols[index].name));
+            }
+        }
+        // The names for which some module needs the winner's symbol.
+        let mut still_shared = FxHashSet::default();
+        for (summary, own) in modules.iter().zip(&self.own) {
+            let uses_statics = users_of_static_variables(summary);
+            for (index, (symbol, own)) in summary.symbols.iter().zip(own).enumerate() {
+                let winner = winners.get(&*symbol.name);
+                let winner = winner.and_then(|winner| self.all[winner.index()].symbol.function());
+                let is_private = symbol.linkage == Linkage::Inline
+                    && !symbol.is_kept
+                    && !has_one_address.contains(&*symbol.name)
+                    && !uses_statics.contains(index)
+                    && symbol.function().zip(winner).is_some_and(|(own, winner)| {
+                        own.kernel.is_none()
+                            && !own.shares_comdat
+                            && own.fingerprint == winner.fingerprint
+                    });
+                match own {
+                    Some(own) if is_private => self.all[own.index()].is_private = true,
+                    _ => still_shared.extend(winners.get(&*symbol.name)),
+                }
+            }
+        }
+        for winner in still_shared {
+            self.all[FunctionId::index(winner)].is_private = false;
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (FunctionId, &Definition<'s>)> + Clone {
+        (0..self.all.len() as u32).map(FunctionId).zip(&self.all)
+    }
+
+    pub fn own(&self, module: usize, symbol: usize) -> Option<FunctionId> {
+        self.own[module][symbol]
+    }
+
+    /// `None` for a symbol that no module defines.
+    pub fn meant_by(&self, module: usize, symbol: usize) -> Option<FunctionId> {
+        self.meant[module][symbol]
+    }
+
+    /// One for each of its calls to a function that some module defines.
+    pub fn callees(&self, id: FunctionId) -> impl Iterator<Item = FunctionId> {
+        let Definition { module, symbol, .. } = self[id];
+        symbol
+            .calls
+            .iter()
+            .filter_map(move |&index| self.meant_by(module, index))
+    }
+
+    /// What it names other than in a call.
+    pub fn references(&self, id: FunctionId) -> impl Iterator<Item = FunctionId> {
+        let Definition { module, symbol, .. } = self[id];
+        symbol
+            .references
+            .iter()
+            .filter_map(move |&index| self.meant_by(module, index))
+    }
+}
+
+impl<'s> Index<FunctionId> for Definitions<'s> {
+    type Output = Definition<'s>;
+
+    fn index(&self, id: FunctionId) -> &Self::Output {
+        &self.all[id.index()]
+    }
+}
+
+fn rank(symbol: &Symbol) -> u8 {
+    match symbol.linkage {
+        Linkage::Declared | Linkage::ForInlining | Linkage::Local => 0,
+        Linkage::Weak | Linkage::Inline | Linkage::Instantiated => 1,
+        Linkage::Strong => 2,
+    }
+}
+
+/// The symbols that use a mutable static variable of their file, by themselves or through static functions.
+fn users_of_static_variables(summary: &Summary) -> Reach<usize> {
+    let mut users = vec![Vec::new(); summary.symbols.len()];
+    for (user, symbol) in summary.symbols.iter().enumerate() {
+        for &used in symbol.calls.iter().chain(&symbol.references) {
+            if summary.symbols[used].linkage == Linkage::Local {
+                users[used].push(user);
+            }
+        }
+    }
+    let is_mutable = |&index: &usize| {
+        let kind = summary.symbols[index].kind;
+        matches!(
+            kind,
+            SymbolKind::Variable { is_constant: false } | SymbolKind::Lds { .. }
+        )
+    };
+    Reach::new((0..users.len()).filter(is_mutable), |used| {
+        users[used].iter().copied()
+    })
+}

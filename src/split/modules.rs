@@ -1,0 +1,163 @@
+//! From a module's bitcode to its summary, and from its decisions to the ThinLTO module that lld gets.
+//!
+//! The compiler prints the bitcode as text and parses the changed text again, so kdlink need not know how
+//! bitcode is written. Both results are cached, and a module that has not changed costs only its hash.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use xxhash_rust::const_xxh3::xxh3_64;
+
+use super::account::{WhyCompiled, WhyWhole};
+use super::cache::{Cache, Key};
+use super::decide::Decisions;
+use super::rewrite;
+use super::summary::Summary;
+use crate::bitcode::Bitcode;
+use crate::input::ObjectMember;
+
+/// What is cached depends on this code, so a change to it starts the cache afresh.
+const CODE_VERSION: [u64; 6] = [
+    xxh3_64(include_bytes!("ir.rs")),
+    xxh3_64(include_bytes!("modules.rs")),
+    xxh3_64(include_bytes!("needs.rs")),
+    xxh3_64(include_bytes!("rewrite.rs")),
+    xxh3_64(include_bytes!("sizes.rs")),
+    xxh3_64(include_bytes!("summary.rs")),
+];
+
+pub(super) struct Rewriter<'r> {
+    clang: &'r Path,
+    tools: Key,
+    cache: &'r Cache,
+}
+
+pub(super) struct Module<'m> {
+    input: &'m ObjectMember<'m>,
+    content: Key,
+    /// Where its text is kept between the two steps, if the first had to print it.
+    text_file: PathBuf,
+    is_new: bool,
+}
+
+pub(super) struct Rewritten {
+    pub bitcode: Vec<u8>,
+    /// It stands for the module with its decisions, and marks what is compiled from it.
+    pub key: Key,
+    /// Why lld would have to compile it.
+    pub why_compiled: WhyCompiled,
+}
+
+impl<'r> Rewriter<'r> {
+    pub fn new(clang: &'r Path, cache: &'r Cache) -> Self {
+        let tools = Key::of((Key::of_program(clang), CODE_VERSION));
+        Self {
+            clang,
+            tools,
+            cache,
+        }
+    }
+
+    pub fn summarise<'m>(
+        &self,
+        input: &'m ObjectMember,
+        text_file: PathBuf,
+    ) -> Result<(Module<'m>, Summary), WhyWhole> {
+        let mut module = Module {
+            input,
+            content: Key::of(input.bytes),
+            text_file,
+            is_new: false,
+        };
+        let stored = self
+            .cache
+            .shelf(Key::of(("summary", self.tools, module.content)))
+            .get_or_make(|| {
+                module.is_new = true;
+                let text = self.print(&module).ok_or(())?;
+                // Without the file, the module is printed again.
+                let _ = crate::input::file::replace(&module.text_file, [text.as_bytes()], None);
+                rmp_serde::to_vec(&Summary::of(&text)).map_err(drop)
+            });
+        let summary = stored
+            .ok()
+            .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
+        Ok((
+            module,
+            summary.ok_or_else(|| WhyWhole::NotRewritten(input.label.clone()))?,
+        ))
+    }
+
+    pub fn rewrite(
+        &self,
+        module: &Module,
+        summary: &Summary,
+        decisions: &Decisions,
+    ) -> Result<Rewritten, WhyWhole> {
+        let key = Key::of((module.content, decisions));
+        let mut why_compiled = WhyCompiled::Surroundings;
+        let bitcode = self
+            .cache
+            .shelf(Key::of(("module", self.tools, key)))
+            .get_or_make(|| {
+                why_compiled = if module.is_new {
+                    WhyCompiled::New
+                } else {
+                    WhyCompiled::Decisions
+                };
+                let kept = std::fs::read_to_string(&module.text_file).ok();
+                let text = kept.or_else(|| self.print(module)).ok_or(())?;
+                let text = rewrite::with_decisions(&text, decisions, &key.to_string());
+                // Without a ThinLTO summary, lld neither caches a module nor inlines from it.
+                let lto = if summary.includes_files {
+                    "-flto=full"
+                } else {
+                    "-flto=thin"
+                };
+                self.run(
+                    &summary.triple,
+                    &["-O0", "-emit-llvm-bc", lto],
+                    text.as_bytes(),
+                )
+                .ok_or(())
+            });
+        Ok(Rewritten {
+            bitcode: bitcode.map_err(|()| WhyWhole::NotRewritten(summary.source_file.clone()))?,
+            key,
+            why_compiled: if summary.includes_files {
+                WhyCompiled::Uncacheable
+            } else {
+                why_compiled
+            },
+        })
+    }
+
+    fn print(&self, module: &Module) -> Option<String> {
+        // The compiler would replace the module's triple with its own.
+        let triple = Bitcode::read(module.input.bytes)?.triple;
+        let text = self.run(
+            &triple,
+            &["-emit-llvm", "-disable-llvm-passes"],
+            module.input.bytes,
+        )?;
+        String::from_utf8(text).ok()
+    }
+
+    /// What goes wrong here leads to a whole compile, in which lld says what is wrong with the module.
+    fn run(&self, triple: &str, options: &[&str], input: &[u8]) -> Option<Vec<u8>> {
+        let mut clang = Command::new(self.clang)
+            .args(["-cc1", "-triple", triple, "-disable-free", "-w"])
+            .args(options)
+            .args(["-x", "ir", "-", "-o", "-"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
+        // The compiler reads all its input before it writes anything.
+        let written = clang.stdin.take()?.write_all(input);
+        let output = clang.wait_with_output().ok()?;
+        (written.is_ok() && output.status.success()).then_some(output.stdout)
+    }
+}

@@ -1,0 +1,277 @@
+//! Writes a module's decisions into its IR. The compiler's parser then checks the result, and the
+//! module's hash covers them.
+
+use std::collections::BTreeSet;
+
+use md5::{Digest, Md5};
+use rustc_hash::FxHashMap;
+
+use super::decide::{Decisions, FunctionDecisions, KernelLds, LdsPlace};
+use super::ir::{self, Item, ItemKind};
+use super::needs::{self, WITHOUT_AGPRS};
+use super::summary::Bounds;
+
+/// Starts the mark by which a compiled object tells which module it came from. lld drops its section.
+pub(super) const MODULE_MARK: &str = "kdlink module ";
+
+/// lld alone would link an object of the mode `object` and leave its kernels short. Such an object asks
+/// for this library, whose name says what to do. `kdlink cc` tells lld to ignore the request.
+pub(super) const MISSING_LIBRARY: &str = "link-this-object-with-kdlink-cc";
+
+/// The module flags of one that was compiled for full LTO, and their values for ThinLTO.
+const THIN_FLAGS: [(&str, &str); 2] = [
+    ("!\"ThinLTO\", i32 0}", "!\"ThinLTO\", i32 1}"),
+    (
+        "!\"EnableSplitLTOUnit\", i32 1}",
+        "!\"EnableSplitLTOUnit\", i32 0}",
+    ),
+];
+
+/// The module as it is written, with the definitions that go at its end.
+struct Writer<'t> {
+    text: String,
+    attribute_groups: FxHashMap<&'t str, Vec<&'t str>>,
+    /// The attributes of each new group, and its number.
+    new_groups: FxHashMap<String, usize>,
+    next_metadata: usize,
+    appendix: String,
+    lds_declared: BTreeSet<String>,
+}
+
+/// `mark` follows [`MODULE_MARK`] in what is compiled from it.
+pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) -> String {
+    let mut writer = Writer::new(module);
+    let mut used = Vec::new();
+    for item in ir::items(module) {
+        match item.kind() {
+            ItemKind::Summary => {}
+            ItemKind::Function if decisions.contains_key(item.name()) => {
+                writer.function(&item, &decisions[item.name()])
+            }
+            ItemKind::Global if ["@llvm.used", "@llvm.compiler.used"].contains(&item.name()) => {
+                used.extend(ir::words(item.line).find(|word| word.starts_with("[ptr ")));
+            }
+            ItemKind::Metadata => match THIN_FLAGS
+                .iter()
+                .find(|(full, _)| item.line.ends_with(full))
+            {
+                Some((full, thin)) => writer.line(&item.line.replace(full, thin)),
+                None => writer.copy(&item),
+            },
+            _ => writer.copy(&item),
+        }
+    }
+    writer.retain(&used);
+    for directive in [
+        ".pushsection .kdlink.module,\\22e\\22",
+        &format!(".ascii \\22{MODULE_MARK}{mark}\\22"),
+        ".popsection",
+    ] {
+        writer.line(&format!("module asm \"{directive}\""));
+    }
+    writer.text + &writer.appendix
+}
+
+/// For the mode `object`, in which nothing is known of the other modules.
+pub(crate) fn for_object_linking(module: &str) -> String {
+    let mut writer = Writer::new(module);
+    let names_agprs =
+        ir::items(module).any(|item| item.instructions().any(needs::constrains_to_agpr));
+    let decisions = FunctionDecisions {
+        spares_agprs: !names_agprs,
+        ..FunctionDecisions::default()
+    };
+    for item in ir::items(module) {
+        match item.kind() {
+            ItemKind::Function if !item.name().starts_with("@llvm.") => {
+                writer.function(&item, &decisions)
+            }
+            _ => writer.copy(&item),
+        }
+    }
+    let library = writer.metadata(&format!("!\"{MISSING_LIBRARY}\""));
+    writer.line(&format!("!llvm.dependent-libraries = !{{{library}}}"));
+    writer.text + &writer.appendix
+}
+
+impl<'t> Writer<'t> {
+    fn new(module: &'t str) -> Self {
+        let (mut attribute_groups, mut next_metadata) = (FxHashMap::default(), 0);
+        for item in ir::items(module) {
+            attribute_groups.extend(item.attribute_group());
+            let number = item
+                .line
+                .strip_prefix('!')
+                .and_then(|rest| rest.split_once(' ')?.0.parse().ok());
+            next_metadata =
+                number.map_or(next_metadata, |number: usize| next_metadata.max(number + 1));
+        }
+        Self {
+            text: String::with_capacity(module.len()),
+            attribute_groups,
+            new_groups: FxHashMap::default(),
+            next_metadata,
+            appendix: String::new(),
+            lds_declared: BTreeSet::new(),
+        }
+    }
+
+    fn line(&mut self, line: &str) {
+        self.text.extend([line, "\n"]);
+    }
+
+    fn copy(&mut self, item: &Item) {
+        self.text.extend([item.line, "\n", item.body]);
+    }
+
+    /// Defines a tuple of metadata, and gives its name.
+    fn metadata(&mut self, operands: &str) -> String {
+        let name = format!("!{}", self.next_metadata);
+        self.next_metadata += 1;
+        self.appendix += &format!("{name} = !{{{operands}}}\n");
+        name
+    }
+
+    /// kdlink has lld drop unreachable sections, and the compiler's own link does not. What is in
+    /// `llvm.used` is retained even so, while `llvm.compiler.used` only holds off the optimiser.
+    fn retain(&mut self, lists: &[&str]) {
+        let members = Vec::from_iter(
+            lists
+                .iter()
+                .filter_map(|list| list.strip_prefix('[')?.strip_suffix("],")),
+        );
+        let count: usize = members.iter().map(|list| ir::globals(list).count()).sum();
+        if count > 0 {
+            let members = members.join(", ");
+            self.line(&format!("@llvm.used = appending addrspace(1) global [{count} x ptr] [{members}], section \"llvm.metadata\""));
+        }
+    }
+
+    fn function(&mut self, item: &Item, decisions: &FunctionDecisions) {
+        let has_profile = ir::words(item.line).any(|word| word == "!prof");
+        let mut header = Vec::new();
+        for word in ir::words(item.line) {
+            match word {
+                "linkonce_odr" if decisions.is_private => header.push("internal".to_owned()),
+                "hidden" | "dso_local" | "comdat" if decisions.is_private => {}
+                _ if word.starts_with('#') => header.push(self.attribute_group(word, decisions)),
+                _ => header.push(word.to_owned()),
+            }
+        }
+        if !decisions.imports.is_empty() && !has_profile {
+            // A profile can name functions to import. The count of -1 says that there is no profile.
+            let guids = String::from_iter(
+                decisions
+                    .imports
+                    .iter()
+                    .map(|name| format!(", i64 {}", guid(name))),
+            );
+            let profile = self.metadata(&format!("!\"function_entry_count\", i64 -1{guids}"));
+            header.insert(header.len() - 1, format!("!prof {profile}"));
+        }
+        self.line(&header.join(" "));
+        if decisions.lds_addresses.is_empty() {
+            return self.text.push_str(item.body);
+        }
+        for line in item.body.split_inclusive('\n') {
+            let mut done = 0;
+            for name in ir::globals(line) {
+                if let Some(&place) = decisions.lds_addresses.get(&line[name.clone()]) {
+                    let placed = self.placed_variable(place);
+                    self.text.extend([&line[done..name.start], &placed]);
+                    done = name.end;
+                }
+            }
+            self.text.push_str(&line[done..]);
+        }
+    }
+
+    /// Declares the LDS at an address, and gives its name. As a declaration it is opaque to the optimiser,
+    /// which sees only some of its uses. LLVM takes an `external` array of no size for dynamic LDS and
+    /// ignores its address, but not an `extern_weak` one.
+    fn placed_variable(
+        &mut self,
+        LdsPlace {
+            address,
+            size,
+            align,
+        }: LdsPlace,
+    ) -> String {
+        let name = format!("@kdlink.lds.{address}.{size}.{align}");
+        if self.lds_declared.insert(name.clone()) {
+            let linkage = if size == 0 { "extern_weak" } else { "external" };
+            let range = self.metadata(&format!("i32 {address}, i32 {}", address + 1));
+            self.appendix += &format!(
+                "{name} = {linkage} hidden addrspace(3) global [{size} x i8], align {align}, !absolute_symbol {range}\n"
+            );
+        }
+        name
+    }
+
+    /// The group that a function has in place of `old`.
+    fn attribute_group(&mut self, old: &str, decisions: &FunctionDecisions) -> String {
+        let added = attributes(decisions);
+        let key = |attribute: &str| attribute.split("\"=").next().map(str::to_owned);
+        let is_replaced = |attribute: &&str| {
+            decisions.bounds.is_some() && ir::attribute(&[attribute], Bounds::WAVES).is_some()
+                || added.iter().any(|new| key(new) == key(attribute))
+        };
+        let kept = self
+            .attribute_groups
+            .get(old)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|it| !is_replaced(it));
+        let list = Vec::from_iter(kept.chain(added.iter().map(String::as_str))).join(" ");
+        // The printer numbers its groups from 0 without gaps.
+        let next = self.attribute_groups.len() + self.new_groups.len();
+        let number = self.new_groups.entry(list).or_insert_with_key(|list| {
+            self.appendix += &format!("attributes #{next} = {{ {list} }}\n");
+            next
+        });
+        format!("#{number}")
+    }
+}
+
+fn attributes(decisions: &FunctionDecisions) -> Vec<String> {
+    let pair = |key: &str, value: String| format!("\"{key}\"=\"{value}\"");
+    let mut attributes = Vec::from_iter(
+        decisions
+            .needs
+            .into_iter()
+            .flat_map(needs::Needs::attributes),
+    );
+    if decisions.spares_agprs {
+        attributes.extend(WITHOUT_AGPRS.map(str::to_owned));
+    }
+    if decisions.is_inlined {
+        attributes.push("alwaysinline".to_owned());
+    }
+    if let Some(bounds) = decisions.bounds {
+        attributes.push(pair(
+            Bounds::THREADS,
+            format!("{},{}", bounds.fewest_threads, bounds.most_threads),
+        ));
+        attributes.extend(match (bounds.fewest_waves, bounds.most_waves) {
+            (0, _) => None,
+            (fewest, u32::MAX) => Some(pair(Bounds::WAVES, fewest.to_string())),
+            (fewest, most) => Some(pair(Bounds::WAVES, format!("{fewest},{most}"))),
+        });
+    }
+    if let Some(KernelLds { size, has_dynamic }) = decisions.lds {
+        // The second number is the most that the kernel may have.
+        let value = if has_dynamic {
+            format!("{size},{size}")
+        } else {
+            size.to_string()
+        };
+        attributes.push(pair("amdgpu-lds-size", value));
+    }
+    attributes
+}
+
+/// The number by which ThinLTO knows a symbol that is not static.
+fn guid(symbol: &str) -> i64 {
+    u128::from_le_bytes(Md5::digest(symbol).into()) as i64
+}

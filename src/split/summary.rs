@@ -1,0 +1,365 @@
+//! What `decide` needs to know of one module: its symbols, what they refer to, and a few facts of each.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::ir::{self, Item, ItemKind};
+use super::needs::Needs;
+use super::sizes::Types;
+use crate::bitcode::includes_files;
+use crate::target::MAX_WORKGROUP_SIZE;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Summary {
+    pub triple: String,
+    pub source_file: String,
+    /// All but LLVM's intrinsics.
+    pub symbols: Vec<Symbol>,
+    pub includes_files: bool,
+    pub unsplittable: Option<Unsplittable>,
+}
+
+/// What a module has that makes calls, or names symbols, where its summary cannot see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Unsplittable {
+    Constructors,
+    FileScopeAssembly,
+    OpenMp,
+    /// IR that clang does not write for HIP, such as a function without attributes.
+    UnusualIr,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Symbol {
+    /// As IR spells it, with its `@`.
+    pub name: String,
+    pub linkage: Linkage,
+    /// Whether it stays in the code object though no kernel reaches it.
+    pub is_kept: bool,
+    pub kind: SymbolKind,
+    /// An index into the module's symbols for each call. An alias counts as calling its aliasee.
+    pub calls: Vec<usize>,
+    /// The symbols that it names in any other way.
+    pub references: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Linkage {
+    Declared,
+    Local,
+    Strong,
+    /// Any other definition may replace it.
+    Weak,
+    /// `linkonce_odr`: an inline function or a template, of which each user has a copy.
+    Inline,
+    /// `weak_odr`: an explicit instantiation, which other modules may declare.
+    Instantiated,
+    /// `available_externally`: a copy that is there only to be inlined.
+    ForInlining,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum SymbolKind {
+    Function(FunctionFacts),
+    Alias,
+    Variable {
+        is_constant: bool,
+    },
+    /// `size` is `None` for a type whose layout is not known, and 0 for dynamic LDS.
+    Lds {
+        size: Option<u32>,
+        align: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct FunctionFacts {
+    /// The launches that it allows, if it is a kernel.
+    pub kernel: Option<Bounds>,
+    pub instructions: u32,
+    pub is_noinline: bool,
+    pub calls_pointer: bool,
+    /// Whether it calls `groupstaticsize`, which is right only in a kernel's own code.
+    pub asks_lds_size: bool,
+    /// Whether lld keeps or drops it together with another symbol.
+    pub shares_comdat: bool,
+    pub needs: Needs,
+    /// Equal for two copies of an inline function that have the same instructions.
+    pub fingerprint: u64,
+}
+
+/// The launches that code is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Bounds {
+    pub fewest_threads: u32,
+    pub most_threads: u32,
+    /// The waves that were asked for, or 0.
+    pub fewest_waves: u32,
+    /// The most waves that may run, or `u32::MAX`.
+    pub most_waves: u32,
+}
+
+impl Bounds {
+    pub const THREADS: &str = "amdgpu-flat-work-group-size";
+    pub const WAVES: &str = "amdgpu-waves-per-eu";
+
+    fn of_kernel(attributes: &[&str]) -> Self {
+        let number = |key, index| {
+            ir::attribute(attributes, key)?
+                .split(',')
+                .nth(index)?
+                .parse()
+                .ok()
+        };
+        Self {
+            fewest_threads: number(Self::THREADS, 0).unwrap_or(1),
+            most_threads: number(Self::THREADS, 1).unwrap_or(MAX_WORKGROUP_SIZE),
+            fewest_waves: number(Self::WAVES, 0).unwrap_or(0),
+            most_waves: number(Self::WAVES, 1).unwrap_or(u32::MAX),
+        }
+    }
+
+    /// For code that runs under both. It must allow every size of work-group, and leave room for the most
+    /// waves that either asks for.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            fewest_threads: self.fewest_threads.min(other.fewest_threads),
+            most_threads: self.most_threads.max(other.most_threads),
+            fewest_waves: self.fewest_waves.max(other.fewest_waves),
+            most_waves: self.most_waves.max(other.most_waves),
+        }
+    }
+}
+
+impl Symbol {
+    pub fn function(&self) -> Option<&FunctionFacts> {
+        match &self.kind {
+            SymbolKind::Function(facts) => Some(facts),
+            _ => None,
+        }
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        self.function().is_some_and(|facts| facts.kernel.is_some())
+    }
+}
+
+/// A module's tables, by which its symbols are read.
+#[derive(Default)]
+struct Reader<'t> {
+    numbers: FxHashMap<&'t str, usize>,
+    attribute_groups: FxHashMap<&'t str, Vec<&'t str>>,
+    types: Types<'t>,
+    /// The comdats that hold a symbol of another name, without their `$`.
+    shared_comdats: FxHashSet<&'t str>,
+    summary: Summary,
+}
+
+impl Summary {
+    pub fn of(text: &str) -> Self {
+        let (mut reader, mut symbols) = (Reader::default(), Vec::new());
+        for item in ir::items(text) {
+            match item.kind() {
+                ItemKind::Function if item.name().starts_with("@llvm.") => {}
+                ItemKind::Function | ItemKind::Global => {
+                    reader.numbers.insert(item.name(), symbols.len());
+                    reader
+                        .shared_comdats
+                        .extend(ir::words(item.line).find_map(|word| {
+                            word.trim_end_matches(',')
+                                .strip_prefix("comdat($")?
+                                .strip_suffix(')')
+                        }));
+                    symbols.push(item);
+                }
+                _ => reader.take_in(item),
+            }
+        }
+        let symbols = symbols.iter().map(|item| reader.symbol(item)).collect();
+        Self {
+            symbols,
+            ..reader.summary
+        }
+    }
+}
+
+impl<'t> Reader<'t> {
+    fn take_in(&mut self, item: Item<'t>) {
+        let string_after =
+            |start| Some(item.line.strip_prefix(start)?.trim_matches('"').to_owned());
+        match item.kind() {
+            ItemKind::Type => self.types.define(item.line),
+            ItemKind::AttributeGroup => self.attribute_groups.extend(item.attribute_group()),
+            ItemKind::ModuleAssembly => self.give_up(Unsplittable::FileScopeAssembly),
+            ItemKind::Metadata if item.line.contains("!{i32 7, !\"openmp-device\"") => {
+                self.give_up(Unsplittable::OpenMp);
+            }
+            _ => {
+                if let Some(triple) = string_after("target triple = ") {
+                    self.summary.triple = triple;
+                } else if let Some(file) = string_after("source_filename = ") {
+                    self.summary.source_file = file;
+                }
+            }
+        }
+    }
+
+    fn give_up(&mut self, why: Unsplittable) {
+        self.summary.unsplittable = Some(why);
+    }
+
+    fn symbol(&mut self, item: &Item<'t>) -> Symbol {
+        let words = Vec::from_iter(ir::words(item.line));
+        let linkage = match words.iter().find_map(|word| linkage_named(word)) {
+            _ if words[0] == "declare" => Linkage::Declared,
+            named => named.unwrap_or(Linkage::Strong),
+        };
+        let is_exported = linkage != Linkage::Local && !words.contains(&"hidden");
+        let mut symbol = Symbol {
+            name: item.name().to_owned(),
+            linkage,
+            is_kept: linkage != Linkage::Declared && (is_exported || words.contains(&"section")),
+            kind: SymbolKind::Alias,
+            calls: Vec::new(),
+            references: Vec::from_iter(
+                ir::globals(item.line)
+                    .skip(1)
+                    .filter_map(|name| self.number(&item.line[name])),
+            ),
+        };
+        if item.kind() == ItemKind::Function {
+            symbol.kind = SymbolKind::Function(self.function(item, &words, &mut symbol));
+        } else if words.contains(&"alias") {
+            symbol.calls = std::mem::take(&mut symbol.references);
+        } else {
+            symbol.kind = self.variable(item, &words);
+        }
+        symbol.references.sort_unstable();
+        symbol.references.dedup();
+        symbol
+    }
+
+    fn number(&self, name: &str) -> Option<usize> {
+        self.numbers.get(name).copied()
+    }
+
+    fn variable(&mut self, item: &Item<'t>, words: &[&'t str]) -> SymbolKind {
+        let is_list_of_constructors =
+            ["@llvm.global_ctors", "@llvm.global_dtors"].contains(&item.name());
+        if is_list_of_constructors && ir::globals(item.line).nth(1).is_some() {
+            self.give_up(Unsplittable::Constructors);
+        }
+        let Some(keyword) = words
+            .iter()
+            .position(|word| ["global", "constant"].contains(word))
+        else {
+            self.give_up(Unsplittable::UnusualIr);
+            return SymbolKind::Alias;
+        };
+        if !words[..keyword].contains(&"addrspace(3)") {
+            let is_constant = words[keyword] == "constant";
+            return SymbolKind::Variable { is_constant };
+        }
+        let after_name = &item.line[item.name().len()..];
+        let extent = after_name
+            .split_once(" global ")
+            .and_then(|(_, rest)| self.types.extent(rest));
+        let stated = words.windows(2).find(|pair| pair[0] == "align");
+        let stated = stated.and_then(|pair| pair[1].trim_end_matches(',').parse().ok());
+        SymbolKind::Lds {
+            size: extent.map(|extent| extent.size),
+            align: stated.or(extent.map(|extent| extent.align)).unwrap_or(1),
+        }
+    }
+
+    fn function(&mut self, item: &Item<'t>, words: &[&str], symbol: &mut Symbol) -> FunctionFacts {
+        if item.body.is_empty() {
+            return FunctionFacts::default();
+        }
+        let group = words
+            .iter()
+            .find_map(|word| self.attribute_groups.get(word));
+        let Some(attributes) = group else {
+            self.give_up(Unsplittable::UnusualIr);
+            return FunctionFacts::default();
+        };
+        let mut facts = FunctionFacts {
+            kernel: words
+                .contains(&"amdgpu_kernel")
+                .then(|| Bounds::of_kernel(attributes)),
+            is_noinline: attributes.contains(&"noinline"),
+            shares_comdat: words.iter().any(|word| word.starts_with("comdat("))
+                || self.shared_comdats.contains(&item.name()[1..]),
+            needs: Needs::of_definition(item, attributes),
+            ..FunctionFacts::default()
+        };
+        if matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated)
+            && facts.kernel.is_none()
+        {
+            facts.fingerprint = fingerprint(item);
+        }
+        for instruction in item.instructions() {
+            facts.instructions = facts.instructions.saturating_add(1);
+            let (_, operation) = ir::result_and_operation(instruction);
+            let mut has_callee = false;
+            for name in ir::globals(operation) {
+                // Only a callee is followed by a bracket.
+                let is_callee = operation[name.end..].starts_with('(');
+                has_callee |= is_callee;
+                facts.asks_lds_size |= &operation[name.clone()] == "@llvm.amdgcn.groupstaticsize";
+                let list = if is_callee {
+                    &mut symbol.calls
+                } else {
+                    &mut symbol.references
+                };
+                list.extend(self.number(&operation[name]));
+            }
+            if !has_callee
+                && ["call ", "invoke ", "callbr "]
+                    .iter()
+                    .any(|opcode| operation.starts_with(opcode))
+            {
+                let is_assembly = ir::words(operation).any(|word| word == "asm");
+                facts.calls_pointer |= !is_assembly;
+                self.summary.includes_files |= is_assembly && includes_files(operation);
+            }
+        }
+        facts
+    }
+}
+
+fn linkage_named(word: &str) -> Option<Linkage> {
+    Some(match word {
+        "external" | "extern_weak" => Linkage::Declared,
+        "private" | "internal" | "appending" => Linkage::Local,
+        "weak" | "linkonce" | "common" => Linkage::Weak,
+        "linkonce_odr" => Linkage::Inline,
+        "weak_odr" => Linkage::Instantiated,
+        "available_externally" => Linkage::ForInlining,
+        _ => return None,
+    })
+}
+
+/// Each module numbers its metadata, attribute groups, string constants and types of one name in its
+/// own way, so those numbers are left out.
+fn fingerprint(function: &Item) -> u64 {
+    let mut hash = Xxh3Default::new();
+    for instruction in function.instructions() {
+        let code = instruction.split(", !").next().unwrap_or_default();
+        let mut done = 0;
+        for range in ir::names(code) {
+            let name = code[range.clone()].trim_end_matches('"');
+            let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+            let kept = match stem.strip_suffix('.') {
+                _ if name.starts_with(['!', '#']) => "",
+                Some(stem) => stem,
+                None => name,
+            };
+            hash.update(&code.as_bytes()[done..range.start + kept.len()]);
+            done = range.end;
+        }
+        hash.update(&code.as_bytes()[done..]);
+    }
+    hash.digest()
+}
