@@ -1,5 +1,7 @@
 use std::process::Command;
 
+use needs::needs;
+
 use super::*;
 use crate::tools;
 
@@ -18,37 +20,33 @@ const SOURCE: &str = r#"
     int by_table(int i) { return table(i); }
     #endif"#;
 
-fn compile(clang: &str, flags: &[&str]) -> Option<Vec<u8>> {
+fn compile(clang: &str, flags: &[&str]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.c"), SOURCE).unwrap();
     let attributes =
         DORMANT_ATTRIBUTES.map(|name| ["-Xclang", "-default-function-attr", "-Xclang", name]);
     let common = "--no-default-config --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -g -c -emit-llvm a.c";
     tools::run(
-        Command::new(tools::find(clang)?)
+        Command::new(tools::find(clang))
             .current_dir(&folder)
             .args(common.split(' '))
             .args(attributes.concat())
             .args(flags),
     );
-    std::fs::read(folder.path().join("a.bc")).ok()
+    std::fs::read(folder.path().join("a.bc")).unwrap()
 }
 
 /// What one of LLVM's own readers prints.
-fn dump(tool: &str, flag: &str, bytes: &[u8]) -> Option<String> {
+fn dump(tool: &str, flag: &str, bytes: &[u8]) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    Some(tools::run(
-        Command::new(tools::find(tool)?).arg(flag).arg(file.path()),
-    ))
+    tools::run(Command::new(tools::find(tool)).arg(flag).arg(file.path()))
 }
 
-#[test]
+#[needs(llvm)]
 fn symbols_and_producer_are_read() {
     for version in [19, 22, 23] {
-        let Some(bytes) = compile(&format!("clang-{version}"), &["-flto=thin"]) else {
-            return;
-        };
+        let bytes = compile(&format!("clang-{version}"), &["-flto=thin"]);
         let bitcode = Bitcode::read(&bytes).unwrap();
         assert_eq!(bitcode.producer, Some(version));
         assert!(bitcode.defined_functions().eq(["plain"]));
@@ -58,7 +56,7 @@ fn symbols_and_producer_are_read() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn every_spelling_of_an_agpr_is_found() {
     for constraints in [
         r#":"+a"(x)"#,
@@ -66,9 +64,7 @@ fn every_spelling_of_an_agpr_is_found() {
         r#"::"{a3}"(x)"#,
         r#":::"a5""#,
     ] {
-        let Some(bytes) = compile("clang-22", &[&format!("-DCONSTRAINTS={constraints}")]) else {
-            return;
-        };
+        let bytes = compile("clang-22", &[&format!("-DCONSTRAINTS={constraints}")]);
         let bitcode = Bitcode::read(&bytes).unwrap();
         assert!(
             bitcode.names_agprs && !bitcode.can_be_thin(),
@@ -77,7 +73,7 @@ fn every_spelling_of_an_agpr_is_found() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn the_users_of_lds_are_found_and_without_a_summary_all_may_be() {
     for (clang, lto) in [
         ("clang-19", "-flto=thin"),
@@ -85,9 +81,7 @@ fn the_users_of_lds_are_found_and_without_a_summary_all_may_be() {
         ("clang-23", "-flto=full"),
         ("clang-22", "-fno-lto"),
     ] {
-        let Some(bytes) = compile(clang, &["-DLDS", lto]) else {
-            return;
-        };
+        let bytes = compile(clang, &["-DLDS", lto]);
         let bitcode = Bitcode::read(&bytes).unwrap();
         let users = LdsUsers::among(&[&bitcode]);
         let found = ["user.llvm.7", "caller", "by_table", "plain", "elsewhere"]
@@ -101,34 +95,26 @@ fn the_users_of_lds_are_found_and_without_a_summary_all_may_be() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn llvm_reads_the_changes() {
-    let Some(mut bytes) = compile("clang-22", &["-flto=thin"]) else {
-        return;
-    };
+    let mut bytes = compile("clang-22", &["-flto=thin"]);
     let bitcode = Bitcode::read(&bytes).unwrap();
     for (lto, block) in [
         (Lto::Full, "<FULL_LTO_GLOBALVAL_SUMMARY_BLOCK"),
         (Lto::Thin, "<GLOBALVAL_SUMMARY_BLOCK"),
     ] {
         bitcode.choose(lto, &mut bytes);
-        assert!(
-            dump("llvm-bcanalyzer-22", "--dump", &bytes).is_none_or(|text| text.contains(block))
-        );
+        assert!(dump("llvm-bcanalyzer-22", "--dump", &bytes).contains(block));
     }
     bitcode.wake_attributes(&mut bytes);
-    let Some(text) = dump("llvm-dis-22", "-o=-", &bytes) else {
-        return;
-    };
+    let text = dump("llvm-dis-22", "-o=-", &bytes);
     assert!(text.contains(r#""amdgpu-agpr-alloc"="0""#) && !text.contains("\"kdlink-"));
     assert!(!text.contains("EnableSplitLTOUnit"));
 }
 
-#[test]
+#[needs(llvm)]
 fn damaged_bitcode_is_read_or_refused() {
-    let Some(original) = compile("clang-22", &["-flto=thin"]) else {
-        return;
-    };
+    let original = compile("clang-22", &["-flto=thin"]);
     let (mut rng, mut refused) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..2000 {
         let mut bytes = original.clone();

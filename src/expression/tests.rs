@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::process::Command;
 
 use fastrand::Rng;
+use needs::needs;
 use rustc_hash::FxHashMap;
 
 use super::parse::{MAX_NESTING, SyntaxError};
@@ -95,9 +96,7 @@ fn brackets_that_precedence_implies_change_nothing() {
 
 /// Has a compiler's assembler check each expression against kdlink's value for it.
 fn assert_assembler_agrees(clang: &str, gpu: &str, expressions: &[String]) {
-    let Some(clang) = tools::find(clang) else {
-        return;
-    };
+    let clang = tools::find(clang);
     let mut text = String::new();
     for expression in expressions {
         let ours = value(expression, gpu).unwrap().cast_unsigned();
@@ -115,14 +114,14 @@ fn assert_assembler_agrees(clang: &str, gpu: &str, expressions: &[String]) {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn operators_give_what_the_assembler_gives() {
     let mut rng = Rng::with_seed(2);
     let expressions: Vec<_> = (0..1000).map(|_| random(&mut rng, 4).0).collect();
     assert_assembler_agrees("clang-22", "gfx942", &expressions);
 }
 
-#[test]
+#[needs(llvm)]
 fn functions_give_what_the_assembler_gives() {
     let mut rng = Rng::with_seed(3);
     for (clang, gpu) in [

@@ -31,6 +31,7 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use sandbox::{Compiler, Run, Sandbox};
+use tools::groups::Group;
 
 fn main() -> ExitCode {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
@@ -41,12 +42,31 @@ fn main() -> ExitCode {
         .filter(|path| path.extension().is_some_and(|suffix| suffix == "case"))
         .map(|path| {
             let name = path.file_stem().unwrap().to_string_lossy().into_owned();
-            Trial::test(name, move || run_case(&path))
+            trial(name, std::fs::read_to_string(path).unwrap())
         })
         .collect();
     assert!(!trials.is_empty(), "no cases in {}", folder.display());
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// The test for a case, which is ignored where one of its tools is missing.
+fn trial(name: String, text: String) -> Trial {
+    let groups: &[&str] = match text.contains("\nprints ") {
+        true => &["llvm", "comgr"],
+        false => &["llvm"],
+    };
+    let reason = groups
+        .iter()
+        .find_map(|name| Group::named(name).reason_to_ignore());
+    let trial = Trial::test(name, move || {
+        tools::declare(groups);
+        run_case(&text)
+    });
+    // libtest-mimic has no place for the reason but the kind, which it prints before the name.
+    trial
+        .with_ignored_flag(reason.is_some())
+        .with_kind(reason.unwrap_or_default())
 }
 
 fn compiler(name: &str) -> Compiler {
@@ -59,8 +79,8 @@ fn compiler(name: &str) -> Compiler {
     }
 }
 
-/// Panics if the line fails, and gives `None` if it needs a tool that is missing.
-fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>) -> Option<()> {
+/// Panics if the line fails.
+fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>) {
     let (command, rest) = line.split_once(' ').unwrap();
     let (command, variant) = command
         .split_once(':')
@@ -77,10 +97,10 @@ fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>
                     words[0],
                     file,
                     &flags.join(" "),
-                )?;
+                );
             }
         }
-        "run" => drop(sandbox.tool(rest)?),
+        "run" => drop(sandbox.tool(rest)),
         "kdlink" => {
             *last = Some(
                 sandbox
@@ -133,7 +153,7 @@ fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>
                 .collect();
             starts.sort_unstable();
             assert_eq!(starts, words[1..]);
-            let read = readback::comgr(sandbox, words[0])?;
+            let read = readback::comgr(sandbox, words[0]);
             assert_eq!(
                 read.as_array().unwrap().len(),
                 readback::kernels(&file).len()
@@ -141,7 +161,6 @@ fn run_line(sandbox: &Sandbox, default: &str, line: &str, last: &mut Option<Run>
         }
         _ => panic!("no command {command}"),
     }
-    Some(())
 }
 
 /// The line that failed, if one did.
@@ -155,20 +174,19 @@ fn run_block(files: &[&str], compiler: &str, lines: &[&str]) -> Option<String> {
     let mut last = None;
     for line in lines {
         let step = std::panic::AssertUnwindSafe(|| run_line(&sandbox, compiler, line, &mut last));
-        match std::panic::catch_unwind(step) {
-            Ok(found_tools) => found_tools?,
-            Err(panic) => {
-                let message = panic.downcast_ref::<String>().map_or("", String::as_str);
-                return Some(format!("with {compiler}: {line}\n{message}"));
-            }
+        if let Err(panic) = std::panic::catch_unwind(step) {
+            let message = panic.downcast_ref::<String>().map_or("", String::as_str);
+            return Some(format!(
+                "with {compiler}: {line}
+{message}"
+            ));
         }
     }
     None
 }
 
 /// Runs every block with each of its compilers, so that one run shows all that fail.
-fn run_case(path: &Path) -> Result<(), Failed> {
-    let text = std::fs::read_to_string(path).unwrap();
+fn run_case(text: &str) -> Result<(), Failed> {
     let parts: Vec<_> = text.split("\n--- ").collect();
     let lines: Vec<_> = parts[0]
         .lines()

@@ -2,48 +2,31 @@
 
 use std::process::Command;
 
+use needs::needs;
+
 use crate::tools;
 
 /// Seeds 0 to 37 include calls in assembly, incomplete types, odd constructors, a depth beside another
 /// cycle, folded frames, namesakes under a version script, and LDS across ThinLTO modules.
 const SEEDS: &str = "38";
 
-const TOOLS: [&str; 5] = [
-    "clang-19",
-    "clang-22",
-    "clang-23",
-    "ld.lld-22",
-    "llvm-objdump-22",
-];
-
 /// The first and the count. With `--cc`, these have every mode, every compiler, both offload drivers,
 /// and objects that were compiled without the launcher.
 const LAUNCHER_SEEDS: [&str; 2] = ["19", "8"];
 
-const LAUNCHER_TOOLS: [&str; 2] = ["ld.lld-19", "llc-22"];
-
-#[test]
+#[needs(llvm, python)]
 fn an_independent_oracle_finds_no_fault() {
-    sweep(&["0", SEEDS], &[]);
+    sweep(&["0", SEEDS]);
 }
 
-#[test]
+#[needs(llvm, python)]
 fn an_independent_oracle_finds_no_fault_in_the_launcher() {
     let [first, count] = LAUNCHER_SEEDS;
-    sweep(&["--cc", first, count], &LAUNCHER_TOOLS);
+    sweep(&["--cc", first, count]);
 }
 
-fn sweep(arguments: &[&str], more_tools: &[&str]) {
-    let Some(python) = tools::find("python3") else {
-        return;
-    };
-    if TOOLS
-        .iter()
-        .chain(more_tools)
-        .any(|name| tools::find(name).is_none())
-    {
-        return;
-    }
+fn sweep(arguments: &[&str]) {
+    let python = tools::find("python3");
     let sweep = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sweep");
     let output = Command::new(python)
         .arg(sweep)

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use needs::needs;
+
 use crate::readback;
-use crate::sandbox::{Compiler, Sandbox, with_tools};
+use crate::sandbox::{Compiler, Sandbox};
 
 const FILES: usize = 3;
 const KERNELS: usize = 4;
@@ -110,192 +112,184 @@ fn random_program(rng: &mut fastrand::Rng) -> (Vec<Variable>, Vec<Function>) {
     (variables, functions.collect())
 }
 
-#[test]
+#[needs(llvm)]
 fn variables_that_meet_in_a_kernel_never_overlap() {
-    with_tools(|sandbox| {
-        // Programs with names of their own share each run of the compiler.
-        let programs: Vec<_> = (0..40)
-            .map(|seed| {
-                (
-                    format!("p{seed}_"),
-                    random_program(&mut fastrand::Rng::with_seed(seed)),
-                )
-            })
-            .collect();
-        for file in 0..FILES {
-            let sources = programs
-                .iter()
-                .map(|(prefix, (variables, functions))| source(file, prefix, variables, functions));
-            sandbox.write(&format!("{file}.ll"), sources.collect::<String>());
-            sandbox.compile(
-                Compiler::ObjectLinking,
-                "gfx942",
-                &format!("{file}.ll"),
-                "-O1",
-            )?;
-        }
-        sandbox.kdlink("link 0.o 1.o 2.o -o out").exits(0);
-        let addresses = addresses_in(&sandbox.tool("llvm-objdump-22 -d out")?);
-        let kernels = readback::kernels(&sandbox.read("out"));
-
-        let mut with_dynamic = 0;
-        for ((prefix, (variables, functions)), kernel) in programs
+    let sandbox = &Sandbox::new();
+    // Programs with names of their own share each run of the compiler.
+    let programs: Vec<_> = (0..40)
+        .map(|seed| {
+            (
+                format!("p{seed}_"),
+                random_program(&mut fastrand::Rng::with_seed(seed)),
+            )
+        })
+        .collect();
+    for file in 0..FILES {
+        let sources = programs
             .iter()
-            .flat_map(|p| (0..KERNELS).map(move |k| (p, k)))
-        {
-            let mut reached = BTreeSet::from([kernel]);
-            for _ in functions {
-                reached.extend(reached.clone().iter().flat_map(|&f| &functions[f].calls));
-            }
-            let placed: BTreeSet<_> = (reached.iter())
-                .flat_map(|&f| functions[f].uses.iter().map(move |&v| (f, v)))
-                .map(|(f, v)| (addresses[&(format!("{prefix}f{f}"), v)], v))
-                .collect();
-            let distinct: BTreeSet<_> = placed.iter().map(|&(_, variable)| variable).collect();
-            assert_eq!(
-                distinct.len(),
-                placed.len(),
-                "{prefix}: a variable has two addresses"
-            );
+            .map(|(prefix, (variables, functions))| source(file, prefix, variables, functions));
+        sandbox.write(&format!("{file}.ll"), sources.collect::<String>());
+        sandbox.compile(
+            Compiler::ObjectLinking,
+            "gfx942",
+            &format!("{file}.ll"),
+            "-O1",
+        );
+    }
+    sandbox.kdlink("link 0.o 1.o 2.o -o out").exits(0);
+    let addresses = addresses_in(&sandbox.tool("llvm-objdump-22 -d out"));
+    let kernels = readback::kernels(&sandbox.read("out"));
 
-            let written = &kernels[&format!("{prefix}f{kernel}")];
-            let size = written.get("lds");
-            assert_eq!(written.get(".group_segment_fixed_size"), size);
-            let mut end = 0;
-            for &(address, variable) in &placed {
-                let Variable { size: bytes, align } = variables[variable];
-                assert!(
-                    address % align == 0 && address >= end,
-                    "{prefix}v{variable} at {address}"
-                );
-                assert!(
-                    bytes > 0 || address == size,
-                    "{prefix}v{variable} is not at the fixed size"
-                );
-                with_dynamic += usize::from(bytes == 0);
-                end = address + bytes;
-            }
-            assert_eq!(
-                end, size,
-                "{prefix}f{kernel} has more or less than it reaches"
-            );
+    let mut with_dynamic = 0;
+    for ((prefix, (variables, functions)), kernel) in programs
+        .iter()
+        .flat_map(|p| (0..KERNELS).map(move |k| (p, k)))
+    {
+        let mut reached = BTreeSet::from([kernel]);
+        for _ in functions {
+            reached.extend(reached.clone().iter().flat_map(|&f| &functions[f].calls));
         }
-        assert!(with_dynamic > 20);
-        Some(())
-    });
+        let placed: BTreeSet<_> = (reached.iter())
+            .flat_map(|&f| functions[f].uses.iter().map(move |&v| (f, v)))
+            .map(|(f, v)| (addresses[&(format!("{prefix}f{f}"), v)], v))
+            .collect();
+        let distinct: BTreeSet<_> = placed.iter().map(|&(_, variable)| variable).collect();
+        assert_eq!(
+            distinct.len(),
+            placed.len(),
+            "{prefix}: a variable has two addresses"
+        );
+
+        let written = &kernels[&format!("{prefix}f{kernel}")];
+        let size = written.get("lds");
+        assert_eq!(written.get(".group_segment_fixed_size"), size);
+        let mut end = 0;
+        for &(address, variable) in &placed {
+            let Variable { size: bytes, align } = variables[variable];
+            assert!(
+                address % align == 0 && address >= end,
+                "{prefix}v{variable} at {address}"
+            );
+            assert!(
+                bytes > 0 || address == size,
+                "{prefix}v{variable} is not at the fixed size"
+            );
+            with_dynamic += usize::from(bytes == 0);
+            end = address + bytes;
+        }
+        assert_eq!(
+            end, size,
+            "{prefix}f{kernel} has more or less than it reaches"
+        );
+    }
+    assert!(with_dynamic > 20);
 }
 
-fn hip(sandbox: &Sandbox, gpu: &str, name: &str, source: &str) -> Option<()> {
+fn hip(sandbox: &Sandbox, gpu: &str, name: &str, source: &str) {
     let qualifiers = ["global", "device", "shared"]
         .map(|word| format!("#define __{word}__ __attribute__(({word}))\n"));
     sandbox.write(name, qualifiers.concat() + source);
     sandbox.compile(Compiler::ObjectLinking, gpu, name, "")
 }
 
-#[test]
+#[needs(llvm)]
 fn variables_that_no_kernel_shares_overlap() {
-    with_tools(|sandbox| {
-        let source = r#"
-            template <int N> __device__ __attribute__((noinline)) int tile(int *p) {
-              __shared__ int t[N]; t[p[0]] = p[2]; return t[p[1]];
-            }
-            extern "C" __global__ void a(int *p) { *p = tile<4>(p) + tile<12000>(p); }
-            extern "C" __global__ void b(int *p) { *p = tile<4>(p) + tile<13000>(p); }"#;
-        hip(sandbox, "gfx942", "k.hip", source)?;
-        sandbox.kdlink("link k.o -o out").exits(0);
-        let kernels = readback::kernels(&sandbox.read("out"));
-        assert_eq!(
-            [kernels["a"].get("lds"), kernels["b"].get("lds")],
-            [48_016, 52_016]
-        );
-        Some(())
-    });
-}
-
-#[test]
-fn named_barriers_get_ids_above_the_kernels_own() {
-    with_tools(|sandbox| {
-        let far = |count: usize| {
-            format!(
-                "__shared__ __amdgpu_named_workgroup_barrier_t first, rest[{count}];
-                 __device__ void far() {{
-                   __builtin_amdgcn_s_barrier_join(&first); __builtin_amdgcn_s_barrier_join(rest);
-                 }}"
-            )
-        };
-        let kernels = r#"
-            __device__ void far();
-            extern "C" __global__ void k() {
-              __shared__ __amdgpu_named_workgroup_barrier_t own[2];
-              __builtin_amdgcn_s_barrier_join(&own[1]); far();
-            }"#;
-        hip(sandbox, "gfx1250", "k.hip", kernels)?;
-        hip(sandbox, "gfx1250", "far.hip", &far(4))?;
-        sandbox
-            .kdlink("link k.o far.o -o out")
-            .exits(0)
-            .says("named barriers 4 -> 12");
-        let kernel = &readback::kernels(&sandbox.read("out"))["k"];
-        assert_eq!(
-            (kernel.get("named_barrier_blocks"), kernel.get("lds")),
-            (3, 0)
-        );
-        // The kernel's own block holds ids 1 to 4; then come the array's 5 to 8, and 9.
-        let code = sandbox.tool("llvm-objdump-22 -d out")?;
-        assert!(
-            code.contains("0x802050") && code.contains("0x802090"),
-            "{code}"
-        );
-
-        hip(sandbox, "gfx1250", "far.hip", &far(12))?;
-        sandbox
-            .kdlink("link k.o far.o -o out")
-            .exits(1)
-            .says("needs 17 named barriers")
-            .says("k -> far()");
-        Some(())
-    });
-}
-
-#[test]
-fn files_of_nothing_but_templates_keep_their_static_variables_apart() {
-    with_tools(|sandbox| {
-        let user = "static __attribute__((address_space(3), loader_uninitialized)) int tile[64];
-            template <class T> T NAME(T x) { return (T)(unsigned long)&tile[x] + tile[x]++; }
-            template int NAME(int);
-            template unsigned NAME(unsigned);";
-        sandbox.write(
-            "k.cpp",
-            "template <class T> T a(T); template <class T> T b(T);
-            __attribute__((amdgpu_kernel)) void k(int *p) { *p = a(*p) + b(p[1]); }",
-        );
-        sandbox.compile(Compiler::ObjectLinking, "gfx942", "k.cpp", "")?;
-        for name in ["a", "b"] {
-            sandbox.write(&format!("{name}.cpp"), user.replace("NAME", name));
-            sandbox.compile(
-                Compiler::ObjectLinking,
-                "gfx942",
-                &format!("{name}.cpp"),
-                "",
-            )?;
+    let sandbox = &Sandbox::new();
+    let source = r#"
+        template <int N> __device__ __attribute__((noinline)) int tile(int *p) {
+          __shared__ int t[N]; t[p[0]] = p[2]; return t[p[1]];
         }
-        sandbox
-            .kdlink("link k.o a.o b.o -o out")
-            .exits(0)
-            .says("LDS 0 -> 512");
-        let moved = ["_Z1aIiET_S0_", "_Z1bIiET_S0_"].map(|symbol| {
-            let listing = sandbox.tool(&format!(
-                "llvm-objdump-22 --disassemble-symbols={symbol} out"
-            ))?;
-            Some(listing.contains("0x100 ") || listing.contains("0x100,"))
-        });
-        assert_ne!(moved[0]?, moved[1]?, "one of the two lies at 256");
-        Some(())
+        extern "C" __global__ void a(int *p) { *p = tile<4>(p) + tile<12000>(p); }
+        extern "C" __global__ void b(int *p) { *p = tile<4>(p) + tile<13000>(p); }"#;
+    hip(sandbox, "gfx942", "k.hip", source);
+    sandbox.kdlink("link k.o -o out").exits(0);
+    let kernels = readback::kernels(&sandbox.read("out"));
+    assert_eq!(
+        [kernels["a"].get("lds"), kernels["b"].get("lds")],
+        [48_016, 52_016]
+    );
+}
+
+#[needs(llvm)]
+fn named_barriers_get_ids_above_the_kernels_own() {
+    let sandbox = &Sandbox::new();
+    let far = |count: usize| {
+        format!(
+            "__shared__ __amdgpu_named_workgroup_barrier_t first, rest[{count}];
+             __device__ void far() {{
+               __builtin_amdgcn_s_barrier_join(&first); __builtin_amdgcn_s_barrier_join(rest);
+             }}"
+        )
+    };
+    let kernels = r#"
+        __device__ void far();
+        extern "C" __global__ void k() {
+          __shared__ __amdgpu_named_workgroup_barrier_t own[2];
+          __builtin_amdgcn_s_barrier_join(&own[1]); far();
+        }"#;
+    hip(sandbox, "gfx1250", "k.hip", kernels);
+    hip(sandbox, "gfx1250", "far.hip", &far(4));
+    sandbox
+        .kdlink("link k.o far.o -o out")
+        .exits(0)
+        .says("named barriers 4 -> 12");
+    let kernel = &readback::kernels(&sandbox.read("out"))["k"];
+    assert_eq!(
+        (kernel.get("named_barrier_blocks"), kernel.get("lds")),
+        (3, 0)
+    );
+    // The kernel's own block holds ids 1 to 4; then come the array's 5 to 8, and 9.
+    let code = sandbox.tool("llvm-objdump-22 -d out");
+    assert!(
+        code.contains("0x802050") && code.contains("0x802090"),
+        "{code}"
+    );
+
+    hip(sandbox, "gfx1250", "far.hip", &far(12));
+    sandbox
+        .kdlink("link k.o far.o -o out")
+        .exits(1)
+        .says("needs 17 named barriers")
+        .says("k -> far()");
+}
+
+#[needs(llvm)]
+fn files_of_nothing_but_templates_keep_their_static_variables_apart() {
+    let sandbox = &Sandbox::new();
+    let user = "static __attribute__((address_space(3), loader_uninitialized)) int tile[64];
+        template <class T> T NAME(T x) { return (T)(unsigned long)&tile[x] + tile[x]++; }
+        template int NAME(int);
+        template unsigned NAME(unsigned);";
+    sandbox.write(
+        "k.cpp",
+        "template <class T> T a(T); template <class T> T b(T);
+        __attribute__((amdgpu_kernel)) void k(int *p) { *p = a(*p) + b(p[1]); }",
+    );
+    sandbox.compile(Compiler::ObjectLinking, "gfx942", "k.cpp", "");
+    for name in ["a", "b"] {
+        sandbox.write(&format!("{name}.cpp"), user.replace("NAME", name));
+        sandbox.compile(
+            Compiler::ObjectLinking,
+            "gfx942",
+            &format!("{name}.cpp"),
+            "",
+        );
+    }
+    sandbox
+        .kdlink("link k.o a.o b.o -o out")
+        .exits(0)
+        .says("LDS 0 -> 512");
+    let moved = ["_Z1aIiET_S0_", "_Z1bIiET_S0_"].map(|symbol| {
+        let listing = sandbox.tool(&format!(
+            "llvm-objdump-22 --disassemble-symbols={symbol} out"
+        ));
+        listing.contains("0x100 ") || listing.contains("0x100,")
     });
+    assert_ne!(moved[0], moved[1], "one of the two lies at 256");
 }
 
 /// There are too many for a search from each, so the later ones are judged by what all have in common.
-#[test]
+#[needs(llvm)]
 fn each_of_many_kernels_is_refused_for_another_objects_lds() {
     const COUNT: usize = 600;
     const KERNEL: &str = "__attribute__((amdgpu_kernel, visibility(\"protected\"))) void";
@@ -314,32 +308,30 @@ fn each_of_many_kernels_is_refused_for_another_objects_lds() {
         each(&|i| format!("{OUTLINED} leaf{i}(int *p) {{ return p[{i}]; }}\n")),
         each(&|i| format!("v += leaf{i}(p);"))
     );
-    with_tools(|sandbox| {
-        for (name, source) in [("callers.c", &callers), ("hub.c", &hub)] {
-            sandbox.write(name, source);
-            sandbox.compile(Compiler::Clang22, "gfx942", name, "-O1")?;
-        }
-        let report = sandbox
-            .kdlink("check callers.o hub.o --format json")
-            .exits(1)
-            .json();
-        let findings = report["code_objects"][0]["findings"]
-            .as_array()
-            .unwrap()
-            .iter();
-        let refused = findings
-            .filter(|finding| finding["rule"] == "lds-conflict")
-            .map(|finding| {
-                assert!(
-                    finding["message"].as_str().unwrap().contains("`hub`"),
-                    "{finding}"
-                );
-                finding["kernel"].as_str().unwrap().to_owned()
-            });
-        assert_eq!(
-            BTreeSet::from_iter(refused),
-            (0..COUNT).map(|i| format!("k{i}")).collect()
-        );
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    for (name, source) in [("callers.c", &callers), ("hub.c", &hub)] {
+        sandbox.write(name, source);
+        sandbox.compile(Compiler::Clang22, "gfx942", name, "-O1");
+    }
+    let report = sandbox
+        .kdlink("check callers.o hub.o --format json")
+        .exits(1)
+        .json();
+    let findings = report["code_objects"][0]["findings"]
+        .as_array()
+        .unwrap()
+        .iter();
+    let refused = findings
+        .filter(|finding| finding["rule"] == "lds-conflict")
+        .map(|finding| {
+            assert!(
+                finding["message"].as_str().unwrap().contains("`hub`"),
+                "{finding}"
+            );
+            finding["kernel"].as_str().unwrap().to_owned()
+        });
+    assert_eq!(
+        BTreeSet::from_iter(refused),
+        (0..COUNT).map(|i| format!("k{i}")).collect()
+    );
 }

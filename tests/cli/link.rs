@@ -4,10 +4,11 @@ use std::fmt::Write;
 use std::path::Path;
 
 use goblin::elf::Elf;
+use needs::needs;
 use rayon::prelude::*;
 
 use crate::readback;
-use crate::sandbox::{Compiler, Run, Sandbox, named, with_tools};
+use crate::sandbox::{Compiler, Run, Sandbox, named};
 use crate::tools;
 
 const LINK_SAMPLE: &str = "link kernels.o filters.o tree.o -o out";
@@ -65,61 +66,57 @@ fn readme_shows_what_the_sample_prints() {
     );
 }
 
-#[test]
+#[needs(llvm, comgr)]
 fn llvm_comgr_and_goblin_read_a_note_that_grew() {
-    with_tools(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld("kernels.o filters.o tree.o -o stock --build-id")?;
-        sandbox
-            .kdlink(&format!("{LINK_SAMPLE} -- --build-id"))
-            .exits(0);
-        sandbox.tool("llvm-strip-22 out -o stripped")?;
-        let stock = readback::kernels(&sandbox.read("stock"));
-        for file in ["out", "stripped"] {
-            let kernels = readback::kernels(&sandbox.read(file));
-            let by_llvm = sandbox.tool(&format!("llvm-readelf-22 --notes {file}"))?;
-            let by_comgr = readback::comgr(sandbox, file)?;
-            assert!(by_llvm.contains("Build ID"));
-            assert_eq!(by_comgr.as_array().unwrap().len(), 3);
-            for entry in by_comgr.as_array().unwrap() {
-                let name = entry[".name"].as_str().unwrap();
-                let scratch = kernels[name].get("scratch");
-                assert!(scratch > stock[name].get("scratch"));
-                assert_eq!(entry[".private_segment_fixed_size"], scratch.to_string());
-                assert_eq!(
-                    entry[".vgpr_count"],
-                    kernels[name].get(".vgpr_count").to_string()
-                );
-                assert!(by_llvm.contains(&format!(".private_segment_fixed_size: {scratch}\n")));
-            }
+    let sandbox = &Sandbox::new();
+    sandbox.add_sample();
+    sandbox.lld("kernels.o filters.o tree.o -o stock --build-id");
+    sandbox
+        .kdlink(&format!("{LINK_SAMPLE} -- --build-id"))
+        .exits(0);
+    sandbox.tool("llvm-strip-22 out -o stripped");
+    let stock = readback::kernels(&sandbox.read("stock"));
+    for file in ["out", "stripped"] {
+        let kernels = readback::kernels(&sandbox.read(file));
+        let by_llvm = sandbox.tool(&format!("llvm-readelf-22 --notes {file}"));
+        let by_comgr = readback::comgr(sandbox, file);
+        assert!(by_llvm.contains("Build ID"));
+        assert_eq!(by_comgr.as_array().unwrap().len(), 3);
+        for entry in by_comgr.as_array().unwrap() {
+            let name = entry[".name"].as_str().unwrap();
+            let scratch = kernels[name].get("scratch");
+            assert!(scratch > stock[name].get("scratch"));
+            assert_eq!(entry[".private_segment_fixed_size"], scratch.to_string());
+            assert_eq!(
+                entry[".vgpr_count"],
+                kernels[name].get(".vgpr_count").to_string()
+            );
+            assert!(by_llvm.contains(&format!(".private_segment_fixed_size: {scratch}\n")));
         }
-        Some(())
-    });
+    }
 }
 
-#[test]
+#[needs(llvm)]
 fn nothing_but_descriptors_and_notes_changes() {
-    with_tools(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld("kernels.o filters.o tree.o -o stock")?;
-        let linker = tools::find("ld.lld-22")?;
-        sandbox
-            .kdlink(&format!("{LINK_SAMPLE} --linker {}", linker.display()))
-            .exits(0);
-        let (stock, out) = (sandbox.read("stock"), sandbox.read("out"));
-        let (old, new) = (Elf::parse(&stock).unwrap(), Elf::parse(&out).unwrap());
-        let mut differing = Vec::new();
-        for (a, b) in old.section_headers.iter().zip(&new.section_headers) {
-            if a != b
-                || a.file_range()
-                    .is_some_and(|range| stock[range.clone()] != out[range])
-            {
-                differing.push(&old.shdr_strtab[a.sh_name]);
-            }
+    let sandbox = &Sandbox::new();
+    sandbox.add_sample();
+    sandbox.lld("kernels.o filters.o tree.o -o stock");
+    let linker = tools::find("ld.lld-22");
+    sandbox
+        .kdlink(&format!("{LINK_SAMPLE} --linker {}", linker.display()))
+        .exits(0);
+    let (stock, out) = (sandbox.read("stock"), sandbox.read("out"));
+    let (old, new) = (Elf::parse(&stock).unwrap(), Elf::parse(&out).unwrap());
+    let mut differing = Vec::new();
+    for (a, b) in old.section_headers.iter().zip(&new.section_headers) {
+        if a != b
+            || a.file_range()
+                .is_some_and(|range| stock[range.clone()] != out[range])
+        {
+            differing.push(&old.shdr_strtab[a.sh_name]);
         }
-        assert_eq!(differing, [".note", ".rodata", ".shstrtab"]);
-        Some(())
-    });
+    }
+    assert_eq!(differing, [".note", ".rodata", ".shstrtab"]);
 }
 
 /// A hand-written kernel that calls `f`, with keys that kdlink does not know and some it lacks.
@@ -154,43 +151,39 @@ amdhsa.kernels:
 .end_amdgpu_metadata
 "#;
 
-#[test]
+#[needs(llvm, comgr)]
 fn unknown_keys_survive_and_missing_ones_are_added() {
-    with_tools(|sandbox| {
-        sandbox.write("k.s", HAND_WRITTEN);
-        sandbox.write(
-            "f.c",
-            r#"void f(int n) { volatile int a[n]; a[0] = 1; __asm__ volatile("" ::: "v199", "a99"); }"#,
-        );
-        sandbox.compile(Compiler::Clang22, "gfx942", "k.s", "")?;
-        sandbox.compile(Compiler::ObjectLinking, "gfx942", "f.c", "")?;
-        sandbox.kdlink("link k.o f.o -o out").exits(0);
-        let out = sandbox.read("out");
-        let kernel = &readback::kernels(&out)["k"];
-        let fields = [
-            ".vgpr_count",
-            ".agpr_count",
-            ".uses_dynamic_stack",
-            "accum_offset",
-        ];
-        assert_eq!(fields.map(|field| kernel.get(field)), [300, 100, 1, 200]);
-        assert_eq!(
-            kernel.entries[0][".vendor_hint"].to_string(),
-            r#"[7, "seven"]"#
-        );
-        let settings = readback::notes(&out)[0]["vendor.settings"].to_string();
-        assert_eq!(settings, r#"{"nested": [1, -2, 70000, "text"]}"#);
-        assert_eq!(readback::comgr(sandbox, "out")?[0][".agpr_count"], "100");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    sandbox.write("k.s", HAND_WRITTEN);
+    sandbox.write(
+        "f.c",
+        r#"void f(int n) { volatile int a[n]; a[0] = 1; __asm__ volatile("" ::: "v199", "a99"); }"#,
+    );
+    sandbox.compile(Compiler::Clang22, "gfx942", "k.s", "");
+    sandbox.compile(Compiler::ObjectLinking, "gfx942", "f.c", "");
+    sandbox.kdlink("link k.o f.o -o out").exits(0);
+    let out = sandbox.read("out");
+    let kernel = &readback::kernels(&out)["k"];
+    let fields = [
+        ".vgpr_count",
+        ".agpr_count",
+        ".uses_dynamic_stack",
+        "accum_offset",
+    ];
+    assert_eq!(fields.map(|field| kernel.get(field)), [300, 100, 1, 200]);
+    assert_eq!(
+        kernel.entries[0][".vendor_hint"].to_string(),
+        r#"[7, "seven"]"#
+    );
+    let settings = readback::notes(&out)[0]["vendor.settings"].to_string();
+    assert_eq!(settings, r#"{"nested": [1, -2, 70000, "text"]}"#);
+    assert_eq!(readback::comgr(sandbox, "out")[0][".agpr_count"], "100");
 }
 
 /// In one file the compiler sees the callees, so its own descriptors are the right answer.
-#[test]
+#[needs(llvm)]
 fn every_processor_gets_the_descriptor_that_the_compiler_would_write() {
-    let Some(clang) = tools::find("clang-23") else {
-        return;
-    };
+    let clang = tools::find("clang-23");
     let listing = Run::of(
         std::process::Command::new(clang).args(["--target=amdgcn", "--print-supported-cpus"]),
     );
@@ -213,41 +206,39 @@ fn every_processor_gets_the_descriptor_that_the_compiler_would_write() {
         .unwrap();
     }
     processors.par_iter().for_each(|gpu| {
-        with_tools(|sandbox| {
-            sandbox.write("all.c", &source);
-            sandbox.compile(Compiler::Clang23, gpu, "all.c", "")?;
-            sandbox.lld("all.o -o expected")?;
-            sandbox.compile(Compiler::ObjectLinking, gpu, "all.c", "")?;
-            sandbox.kdlink("link all.o -o out").exits(0);
-            let linked = readback::kernels(&sandbox.read("out"));
-            for (name, expected) in readback::kernels(&sandbox.read("expected")) {
-                // The three resource words. Not the dynamic-stack flag: the compiler sets it
-                // because inline assembly might recurse.
+        let sandbox = &Sandbox::new();
+        sandbox.write("all.c", &source);
+        sandbox.compile(Compiler::Clang23, gpu, "all.c", "");
+        sandbox.lld("all.o -o expected");
+        sandbox.compile(Compiler::ObjectLinking, gpu, "all.c", "");
+        sandbox.kdlink("link all.o -o out").exits(0);
+        let linked = readback::kernels(&sandbox.read("out"));
+        for (name, expected) in readback::kernels(&sandbox.read("expected")) {
+            // The three resource words. Not the dynamic-stack flag: the compiler sets it
+            // because inline assembly might recurse.
+            assert_eq!(
+                linked[&name].descriptor[44..56],
+                expected.descriptor[44..56],
+                "{gpu} {name}"
+            );
+            for field in [
+                "scratch",
+                ".vgpr_count",
+                ".sgpr_count",
+                ".private_segment_fixed_size",
+            ] {
                 assert_eq!(
-                    linked[&name].descriptor[44..56],
-                    expected.descriptor[44..56],
-                    "{gpu} {name}"
+                    linked[&name].get(field),
+                    expected.get(field),
+                    "{gpu} {name} {field}"
                 );
-                for field in [
-                    "scratch",
-                    ".vgpr_count",
-                    ".sgpr_count",
-                    ".private_segment_fixed_size",
-                ] {
-                    assert_eq!(
-                        linked[&name].get(field),
-                        expected.get(field),
-                        "{gpu} {name} {field}"
-                    );
-                }
             }
-            Some(())
-        });
+        }
     });
 }
 
 #[cfg(unix)]
-#[test]
+#[needs(llvm)]
 fn finds_lld_in_the_documented_order() {
     use std::os::unix::fs::PermissionsExt;
 

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use needs::needs;
 use serde_json::{Value, json};
 
 use crate::readback;
-use crate::sandbox::{Compiler, Run, Sandbox, named, with_tools};
+use crate::sandbox::{Compiler, Run, Sandbox, named};
 
 const CALLEES: &str = r#"
     __attribute__((noinline)) static int inner(int i) {
@@ -19,10 +20,10 @@ const KERNEL: &str = "
     __attribute__((amdgpu_kernel)) void run(int *out) { *out = outer(*out); }";
 
 /// Makes the code object `name` of one C file, without kdlink.
-fn build_with_lld(sandbox: &Sandbox, gpu: &str, name: &str, source: &str) -> Option<()> {
+fn build_with_lld(sandbox: &Sandbox, gpu: &str, name: &str, source: &str) {
     let file = format!("{name}.c");
     sandbox.write(&file, source);
-    sandbox.compile(Compiler::Clang22, gpu, &file, "")?;
+    sandbox.compile(Compiler::Clang22, gpu, &file, "");
     sandbox.lld(&format!("{name}.o -o {name}"))
 }
 
@@ -31,79 +32,71 @@ fn report(sandbox: &Sandbox, file: &str) -> Value {
     run.json()["code_objects"][0].take()
 }
 
-#[test]
+#[needs(llvm)]
 fn a_stripped_file_is_audited_and_mended_like_a_whole_one() {
-    with_tools(|sandbox| {
-        for (name, source) in [("callees.c", CALLEES), ("kernel.c", KERNEL)] {
-            sandbox.write(name, source);
-            sandbox.compile(Compiler::Clang22, "gfx1030", name, "")?;
-        }
-        sandbox.lld("kernel.o callees.o -o whole")?;
-        sandbox.lld("kernel.o callees.o --strip-all -o stripped")?;
+    let sandbox = &Sandbox::new();
+    for (name, source) in [("callees.c", CALLEES), ("kernel.c", KERNEL)] {
+        sandbox.write(name, source);
+        sandbox.compile(Compiler::Clang22, "gfx1030", name, "");
+    }
+    sandbox.lld("kernel.o callees.o -o whole");
+    sandbox.lld("kernel.o callees.o --strip-all -o stripped");
 
-        let [whole, stripped] = ["whole", "stripped"].map(|file| report(sandbox, file));
-        assert_eq!(
-            named(&whole["functions"], "outer")["calls"],
-            json!(["inner"])
-        );
-        assert!(!stripped.to_string().contains("outer"));
-        let required = |report: &Value| named(&report["kernels"], "run")["required"].clone();
-        assert_eq!(required(&whole)["vgprs"], 100);
-        assert_eq!(required(&stripped), required(&whole));
+    let [whole, stripped] = ["whole", "stripped"].map(|file| report(sandbox, file));
+    assert_eq!(
+        named(&whole["functions"], "outer")["calls"],
+        json!(["inner"])
+    );
+    assert!(!stripped.to_string().contains("outer"));
+    let required = |report: &Value| named(&report["kernels"], "run")["required"].clone();
+    assert_eq!(required(&whole)["vgprs"], 100);
+    assert_eq!(required(&stripped), required(&whole));
 
-        sandbox.kdlink("check stripped").exits(1).says("sub_");
-        sandbox.kdlink("patch stripped -o mended").exits(0);
-        sandbox.kdlink("check mended").exits(0);
-        Some(())
-    });
+    sandbox.kdlink("check stripped").exits(1).says("sub_");
+    sandbox.kdlink("patch stripped -o mended").exits(0);
+    sandbox.kdlink("check mended").exits(0);
 }
 
 /// clang asks for the work-group's id in `s8`, and counts only the eight SGPRs that the code names.
-#[test]
+#[needs(llvm)]
 fn a_shortfall_of_sgprs_that_the_hardware_fills_says_so() {
-    with_tools(|sandbox| {
-        let source = "__attribute__((amdgpu_kernel)) void run(void) { __builtin_trap(); }";
-        build_with_lld(sandbox, "gfx803", "trap", source)?;
-        sandbox
-            .kdlink("check trap")
-            .exits(1)
-            .says("it has 8 SGPRs and needs 9")
-            .says("9 filled by the hardware at launch  run");
-        sandbox.kdlink("patch trap -o mended").exits(0);
-        sandbox.kdlink("check mended").exits(0);
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let source = "__attribute__((amdgpu_kernel)) void run(void) { __builtin_trap(); }";
+    build_with_lld(sandbox, "gfx803", "trap", source);
+    sandbox
+        .kdlink("check trap")
+        .exits(1)
+        .says("it has 8 SGPRs and needs 9")
+        .says("9 filled by the hardware at launch  run");
+    sandbox.kdlink("patch trap -o mended").exits(0);
+    sandbox.kdlink("check mended").exits(0);
 }
 
-#[test]
+#[needs(llvm)]
 fn vcc_is_not_counted_on_top_of_the_sgprs_that_the_hardware_fills() {
-    with_tools(|sandbox| {
-        let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__("" ::: "vcc"); }"#;
-        build_with_lld(sandbox, "gfx900", "vcc", source)?;
-        sandbox
-            .kdlink("why vcc run")
-            .exits(0)
-            .says("the hardware fills 5 at launch")
-            .never_says("VCC");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__("" ::: "vcc"); }"#;
+    build_with_lld(sandbox, "gfx900", "vcc", source);
+    sandbox
+        .kdlink("why vcc run")
+        .exits(0)
+        .says("the hardware fills 5 at launch")
+        .never_says("VCC");
 }
 
-#[test]
+#[needs(llvm)]
 fn an_unknown_instruction_is_reported_and_proves_nothing() {
-    with_tools(|sandbox| {
-        let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__(".long -1"); }"#;
-        build_with_lld(sandbox, "gfx900", "odd", source)?;
-        sandbox
-            .kdlink("check odd")
-            .exits(0)
-            .says("unknown instruction");
-        assert_eq!(
-            named(&report(sandbox, "odd")["kernels"], "run")["exact"]["vgprs"],
-            false
-        );
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let source = r#"__attribute__((amdgpu_kernel)) void run(void) { __asm__(".long -1"); }"#;
+    build_with_lld(sandbox, "gfx900", "odd", source);
+    sandbox
+        .kdlink("check odd")
+        .exits(0)
+        .says("unknown instruction");
+    assert_eq!(
+        named(&report(sandbox, "odd")["kernels"], "run")["exact"]["vgprs"],
+        false
+    );
 }
 
 /// Holds one shipped code object against its notes. Returns its kernels and call edges.

@@ -1,9 +1,10 @@
 //! The manifest, as an amendment to other inputs and as a whole program.
 
+use needs::needs;
 use serde_json::{Value, json};
 
 use crate::readback;
-use crate::sandbox::{Compiler, Run, Sandbox, named, with_tools};
+use crate::sandbox::{Compiler, Run, Sandbox, named};
 
 const PROGRAM: &str = include_str!("../data/program.yaml");
 
@@ -155,127 +156,121 @@ fn mistakes_are_refused_with_their_line() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_declared_depth_gives_a_fixed_stack_from_every_entry() {
-    with_tools(|sandbox| {
-        let mut source = "#define FN __attribute__((noinline)) int
-            int f0(int *, int), f1(int *, int), f2(int *, int);
-            FN leaf(int *p) { volatile int big[300]; big[*p] = 1; return big[p[1]]; }\n"
-            .to_owned();
-        for (i, way_out) in ["leaf(p)", "0", "0"].into_iter().enumerate() {
-            source += &format!(
-                "FN f{i}(int *p, int n) {{
-                     volatile int own[100]; own[n] = 1; return n ? f{}(p, n - 1) * own[*p] : {way_out};
-                 }}
-                 __attribute__((amdgpu_kernel)) void k{i}(int *p) {{ *p = f{i}(p, p[1]); }}\n",
-                (i + 1) % 3
+    let sandbox = &Sandbox::new();
+    let mut source = "#define FN __attribute__((noinline)) int
+        int f0(int *, int), f1(int *, int), f2(int *, int);
+        FN leaf(int *p) { volatile int big[300]; big[*p] = 1; return big[p[1]]; }\n"
+        .to_owned();
+    for (i, way_out) in ["leaf(p)", "0", "0"].into_iter().enumerate() {
+        source += &format!(
+            "FN f{i}(int *p, int n) {{
+                 volatile int own[100]; own[n] = 1; return n ? f{}(p, n - 1) * own[*p] : {way_out};
+             }}
+             __attribute__((amdgpu_kernel)) void k{i}(int *p) {{ *p = f{i}(p, p[1]); }}\n",
+            (i + 1) % 3
+        );
+    }
+    sandbox.write("ring.c", source);
+    sandbox.write("m.yaml", "recursion:\n  - { through: f1, depth: 10 }\n");
+    let assert_bounded = |file| {
+        let kernels = readback::kernels(&sandbox.read(file));
+        assert_eq!(kernels.len(), 3);
+        for kernel in kernels.values() {
+            assert_eq!(kernel.get("scratch"), 10 * 432 + 1204, "{file}");
+            assert_eq!(kernel.get(".private_segment_fixed_size"), 10 * 432 + 1204);
+            assert_eq!(
+                kernel.get("dynamic_stack") + kernel.get(".uses_dynamic_stack"),
+                0
             );
         }
-        sandbox.write("ring.c", source);
-        sandbox.write("m.yaml", "recursion:\n  - { through: f1, depth: 10 }\n");
-        let assert_bounded = |file| {
-            let kernels = readback::kernels(&sandbox.read(file));
-            assert_eq!(kernels.len(), 3);
-            for kernel in kernels.values() {
-                assert_eq!(kernel.get("scratch"), 10 * 432 + 1204, "{file}");
-                assert_eq!(kernel.get(".private_segment_fixed_size"), 10 * 432 + 1204);
-                assert_eq!(
-                    kernel.get("dynamic_stack") + kernel.get(".uses_dynamic_stack"),
-                    0
-                );
-            }
-        };
-        sandbox.compile(
-            Compiler::Clang22,
-            "gfx90a",
-            "ring.c",
-            "-fstack-size-section",
-        )?;
-        sandbox.lld("ring.o -o plain.co")?;
-        sandbox
-            .kdlink("link ring.o -o linked.co --manifest m.yaml")
-            .exits(0);
-        assert_bounded("linked.co");
-        sandbox
-            .kdlink("patch plain.co -o patched.co --manifest m.yaml")
-            .exits(0);
-        assert_bounded("patched.co");
+    };
+    sandbox.compile(
+        Compiler::Clang22,
+        "gfx90a",
+        "ring.c",
+        "-fstack-size-section",
+    );
+    sandbox.lld("ring.o -o plain.co");
+    sandbox
+        .kdlink("link ring.o -o linked.co --manifest m.yaml")
+        .exits(0);
+    assert_bounded("linked.co");
+    sandbox
+        .kdlink("patch plain.co -o patched.co --manifest m.yaml")
+        .exits(0);
+    assert_bounded("patched.co");
 
-        sandbox.compile(Compiler::Clang22, "gfx90a", "ring.c", "-S -o ring.s")?;
-        sandbox
-            .kdlink("flatten ring.s -o flat.s --manifest m.yaml")
-            .exits(0);
-        sandbox.compile(Compiler::Clang22, "gfx90a", "flat.s", "")?;
-        sandbox.lld("flat.o -o flat.co")?;
-        assert_bounded("flat.co");
-        Some(())
-    });
+    sandbox.compile(Compiler::Clang22, "gfx90a", "ring.c", "-S -o ring.s");
+    sandbox
+        .kdlink("flatten ring.s -o flat.s --manifest m.yaml")
+        .exits(0);
+    sandbox.compile(Compiler::Clang22, "gfx90a", "flat.s", "");
+    sandbox.lld("flat.o -o flat.co");
+    assert_bounded("flat.co");
 }
 
-#[test]
+#[needs(llvm)]
 fn it_supplies_what_compiled_code_does_not_show() {
-    with_tools(|sandbox| {
-        let source = "#define FN __attribute__((device, noinline))
-            extern \"C\" FN int outside(int *);
-            namespace ray {
-              FN int hit(int *p) { asm volatile(\"v_mov_b32 v50, 0\" ::: \"v50\"); return 1; }
-              FN int miss(int *p) { asm volatile(\"v_mov_b32 v90, 0\" ::: \"v90\"); return 2; }
-              FN int leaf(int *p) { volatile int s[40]; s[*p] = 1; return s[p[1]]; }
-            }
-            __attribute__((device)) int (*table[])(int *) = {ray::hit, ray::miss};
-            extern \"C\" __attribute__((global)) void pick(int *p) { *p = table[*p](p); }
-            extern \"C\" __attribute__((global)) void deep(int *p) { *p = ray::leaf(p) + outside(p); }";
-        sandbox.write("app.hip", source);
-        sandbox.compile(Compiler::Clang23, "gfx942", "app.hip", "")?;
-        sandbox.kdlink("check app.o").says("undefined-callee");
-        let manifest = "functions:
-              pick: {indirect: ['ray::hit']}
-              ray::leaf(int*): {frame: 200}
-              outside: {vgprs: 70, agprs: 0, sgprs: 40, frame: 16, calls: [further]}
-              further: {vgprs: 72, frame: 8}
-              _ZN3ray4missEPi: {vgprs: 20}";
-        sandbox.write("m.yaml", manifest);
-        let run = sandbox
-            .kdlink("report --format json app.o --manifest m.yaml")
-            .exits(0);
-        assert_eq!(kernel(&run, "pick")["required"]["vgprs"], 51);
-        let deep = kernel(&run, "deep");
-        assert_eq!(
-            [&deep["required"]["vgprs"], &deep["required"]["scratch"]],
-            [72, 200]
-        );
-        assert_eq!(deep["exact"]["scratch"], true);
-        run.never_says("undefined-callee")
-            .says("m.yaml:6: `vgprs: 20` for `ray::miss(int*)` is below the 91");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let source = "#define FN __attribute__((device, noinline))
+        extern \"C\" FN int outside(int *);
+        namespace ray {
+          FN int hit(int *p) { asm volatile(\"v_mov_b32 v50, 0\" ::: \"v50\"); return 1; }
+          FN int miss(int *p) { asm volatile(\"v_mov_b32 v90, 0\" ::: \"v90\"); return 2; }
+          FN int leaf(int *p) { volatile int s[40]; s[*p] = 1; return s[p[1]]; }
+        }
+        __attribute__((device)) int (*table[])(int *) = {ray::hit, ray::miss};
+        extern \"C\" __attribute__((global)) void pick(int *p) { *p = table[*p](p); }
+        extern \"C\" __attribute__((global)) void deep(int *p) { *p = ray::leaf(p) + outside(p); }";
+    sandbox.write("app.hip", source);
+    sandbox.compile(Compiler::Clang23, "gfx942", "app.hip", "");
+    sandbox.kdlink("check app.o").says("undefined-callee");
+    let manifest = "functions:
+          pick: {indirect: ['ray::hit']}
+          ray::leaf(int*): {frame: 200}
+          outside: {vgprs: 70, agprs: 0, sgprs: 40, frame: 16, calls: [further]}
+          further: {vgprs: 72, frame: 8}
+          _ZN3ray4missEPi: {vgprs: 20}";
+    sandbox.write("m.yaml", manifest);
+    let run = sandbox
+        .kdlink("report --format json app.o --manifest m.yaml")
+        .exits(0);
+    assert_eq!(kernel(&run, "pick")["required"]["vgprs"], 51);
+    let deep = kernel(&run, "deep");
+    assert_eq!(
+        [&deep["required"]["vgprs"], &deep["required"]["scratch"]],
+        [72, 200]
+    );
+    assert_eq!(deep["exact"]["scratch"], true);
+    run.never_says("undefined-callee")
+        .says("m.yaml:6: `vgprs: 20` for `ray::miss(int*)` is below the 91");
 }
 
-#[test]
+#[needs(llvm)]
 fn a_name_that_matches_nothing_stops_only_a_command_that_writes() {
-    with_tools(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld("kernels.o filters.o tree.o -o app.co")?;
-        sandbox.write("m.yaml", "functions:\n  denoize: {vgprs: 60}\n");
-        let message = "m.yaml:2: no function matches `denoize`; the nearest is `denoise`";
-        sandbox
-            .kdlink("report app.co --manifest m.yaml")
-            .exits(0)
-            .says(message);
-        let patch = "patch app.co -o out.co --manifest m.yaml";
-        sandbox.kdlink(patch).exits(2).says(message);
-        assert!(!sandbox.path("out.co").exists());
+    let sandbox = &Sandbox::new();
+    sandbox.add_sample();
+    sandbox.lld("kernels.o filters.o tree.o -o app.co");
+    sandbox.write("m.yaml", "functions:\n  denoize: {vgprs: 60}\n");
+    let message = "m.yaml:2: no function matches `denoize`; the nearest is `denoise`";
+    sandbox
+        .kdlink("report app.co --manifest m.yaml")
+        .exits(0)
+        .says(message);
+    let patch = "patch app.co -o out.co --manifest m.yaml";
+    sandbox.kdlink(patch).exits(2).says(message);
+    assert!(!sandbox.path("out.co").exists());
 
-        sandbox.write(
-            "m.yaml",
-            "functions:\n  denoize: {vgprs: 60, optional: true}\n",
-        );
-        sandbox.kdlink(patch).exits(0).never_says("denoize");
-        // A depth that is lost costs only the dynamic stack.
-        sandbox.write("m.yaml", "recursion:\n  - {through: denoize, depth: 3}\n");
-        sandbox.kdlink(patch).exits(0).says(message);
-        Some(())
-    });
+    sandbox.write(
+        "m.yaml",
+        "functions:\n  denoize: {vgprs: 60, optional: true}\n",
+    );
+    sandbox.kdlink(patch).exits(0).never_says("denoize");
+    // A depth that is lost costs only the dynamic stack.
+    sandbox.write("m.yaml", "recursion:\n  - {through: denoize, depth: 3}\n");
+    sandbox.kdlink(patch).exits(0).says(message);
 }
 
 #[test]

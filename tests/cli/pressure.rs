@@ -2,9 +2,10 @@
 //!
 //! A line of assembly may end in `; BEFORE PEAK`, the VGPRs expected there.
 
+use needs::needs;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Compiler, Sandbox, with_tools};
+use crate::sandbox::{Compiler, Sandbox};
 
 fn function(name: &str, body: &str) -> String {
     format!(
@@ -15,9 +16,9 @@ fn function(name: &str, body: &str) -> String {
 
 /// The JSON for a function `f` with this body, after checking the counts in its comments.
 #[track_caller]
-fn counted_with(sandbox: &Sandbox, gpu: &str, body: &str, others: &str) -> Option<Value> {
+fn counted_with(sandbox: &Sandbox, gpu: &str, body: &str, others: &str) -> Value {
     sandbox.write("f.s", function("f", body) + others);
-    sandbox.compile(Compiler::Clang22, gpu, "f.s", "")?;
+    sandbox.compile(Compiler::Clang22, gpu, "f.s", "");
     let found = sandbox
         .kdlink("pressure --format json f.o f")
         .exits(0)
@@ -35,11 +36,11 @@ fn counted_with(sandbox: &Sandbox, gpu: &str, body: &str, others: &str) -> Optio
             assert_eq!(counts, expected, "at {line}\n{}", listing());
         }
     }
-    Some(found)
+    found
 }
 
 #[track_caller]
-fn counted(gpu: &str, body: &str) -> Option<Value> {
+fn counted(gpu: &str, body: &str) -> Value {
     counted_with(&Sandbox::new(), gpu, body, "")
 }
 
@@ -53,7 +54,7 @@ fn figures(found: &Value) -> [u64; 3] {
     .map(|figure| figure.as_u64().unwrap())
 }
 
-#[test]
+#[needs(llvm)]
 fn straight_line() {
     let body = "
         v_mov_b32 v10, 1            ; 1 2
@@ -62,9 +63,7 @@ fn straight_line() {
         v_add_u32 v30, v10, v20     ; 3 3
         v_add_u32 v0, v0, v30       ; 2 2
         s_setpc_b64 s[30:31]        ; 1 1";
-    let Some(found) = counted("gfx900", body) else {
-        return;
-    };
+    let found = counted("gfx900", body);
     assert_eq!(figures(&found), [4, 4, 36]);
     assert_eq!(
         (&found["schema"], &found["function"]),
@@ -79,7 +78,7 @@ fn straight_line() {
     assert_eq!(found["mfma_chains"], json!([]));
 }
 
-#[test]
+#[needs(llvm)]
 fn a_loop_keeps_what_its_next_trip_needs() {
     let body = "
         v_mov_b32 v1, 3             ; 0 1
@@ -93,14 +92,12 @@ fn a_loop_keeps_what_its_next_trip_needs() {
         s_cbranch_scc0 .Lagain      ; 2 2
         ds_write_b32 v0, v0         ; 1 1
         s_endpgm                    ; 0 0";
-    let Some(found) = counted("gfx900", body) else {
-        return;
-    };
+    let found = counted("gfx900", body);
     assert_eq!(figures(&found), [3, 3, 4]);
     assert_eq!(found["peak"]["sgprs"], 1);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_write_under_a_narrowed_mask_kills_only_what_no_other_lane_needs() {
     let wave64 = "
         v_mov_b32 v1, 1                 ; 1 2
@@ -125,7 +122,7 @@ fn a_write_under_a_narrowed_mask_kills_only_what_no_other_lane_needs() {
     counted("gfx1100", wave32);
 }
 
-#[test]
+#[needs(llvm)]
 fn what_both_sides_of_a_divergent_branch_write_is_not_live_above_it() {
     let narrowings = [
         "s_and_saveexec_b64 s[4:5], vcc   ; 1 1
@@ -154,7 +151,7 @@ fn what_both_sides_of_a_divergent_branch_write_is_not_live_above_it() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn lanes_that_left_a_loop_keep_their_results() {
     let body = "
         s_mov_b64 s[4:5], 0             ; 1 1
@@ -171,7 +168,7 @@ fn lanes_that_left_a_loop_keep_their_results() {
     counted("gfx900", body);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_mask_is_followed_through_a_spill_and_by_halves() {
     let spilled = "
         s_and_saveexec_b64 s[4:5], vcc  ; 2 2
@@ -196,7 +193,7 @@ fn a_mask_is_followed_through_a_spill_and_by_halves() {
     counted("gfx900", by_halves);
 }
 
-#[test]
+#[needs(llvm)]
 fn tied_partial_and_lane_writes_do_not_kill() {
     for write in [
         "v_fmac_f32 v1, v0, v0",
@@ -216,7 +213,7 @@ fn tied_partial_and_lane_writes_do_not_kill() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_result_that_is_written_early_cannot_share_with_a_source() {
     let body = "
         v_mqsad_pk_u16_u8 v[6:7], v[0:1], v2, v[4:5]    ; 5 7
@@ -225,7 +222,7 @@ fn a_result_that_is_written_early_cannot_share_with_a_source() {
     counted("gfx900", body);
 }
 
-#[test]
+#[needs(llvm)]
 fn aligned_tuples_fragment() {
     let body = "
         v_mov_b32 v0, 0
@@ -238,9 +235,7 @@ fn aligned_tuples_fragment() {
         s_endpgm";
     // Slot 1 is free, but too narrow for the pair; slot 3 will do only where tuples may be odd.
     for (gpu, estimate) in [("gfx900", 5), ("gfx90a", 6)] {
-        let Some(found) = counted(gpu, body) else {
-            return;
-        };
+        let found = counted(gpu, body);
         assert_eq!(figures(&found), [4, estimate, 6]);
     }
 }
@@ -257,29 +252,27 @@ const CALLER: &str = "
         ds_write_b32 v1, v5
         s_endpgm";
 
-#[test]
+#[needs(llvm)]
 fn a_call_follows_its_callee_or_else_the_convention() {
-    with_tools(|sandbox| {
-        let caller = |call, after| CALLER.replace("AT_CALL", call).replace("AFTER", after);
-        // v0 and v5 may be arguments, v1 and v5 are results, and v40 is preserved.
-        counted_with(sandbox, "gfx900", &caller("3 3", "3 3"), "")?;
-        // This one takes nothing and leaves v5 alone.
-        let callee = function("g", "v_mov_b32 v1, 7\n s_setpc_b64 s[30:31]");
-        counted_with(sandbox, "gfx900", &caller("2 3", "3 3"), &callee)?;
-        // This one takes v0 and overwrites v5.
-        let callee = function(
-            "g",
-            "v_mov_b32 v1, v0\n v_mov_b32 v5, 0\n s_setpc_b64 s[30:31]",
-        );
-        counted_with(sandbox, "gfx900", &caller("2 3", "3 3"), &callee)?;
-        sandbox
-            .kdlink("pressure f.o f")
-            .says("<- peak of VGPRs: v0 v5 v40");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let caller = |call, after| CALLER.replace("AT_CALL", call).replace("AFTER", after);
+    // v0 and v5 may be arguments, v1 and v5 are results, and v40 is preserved.
+    counted_with(sandbox, "gfx900", &caller("3 3", "3 3"), "");
+    // This one takes nothing and leaves v5 alone.
+    let callee = function("g", "v_mov_b32 v1, 7\n s_setpc_b64 s[30:31]");
+    counted_with(sandbox, "gfx900", &caller("2 3", "3 3"), &callee);
+    // This one takes v0 and overwrites v5.
+    let callee = function(
+        "g",
+        "v_mov_b32 v1, v0\n v_mov_b32 v5, 0\n s_setpc_b64 s[30:31]",
+    );
+    counted_with(sandbox, "gfx900", &caller("2 3", "3 3"), &callee);
+    sandbox
+        .kdlink("pressure f.o f")
+        .says("<- peak of VGPRs: v0 v5 v40");
 }
 
-#[test]
+#[needs(llvm)]
 fn results_and_restored_registers_are_live_up_to_the_return() {
     let body = "
         scratch_store_dword off, v40, s32   ; 2 2
@@ -291,7 +284,7 @@ fn results_and_restored_registers_are_live_up_to_the_return() {
     counted("gfx942", body);
 }
 
-fn chain(middle: &str, last: &str) -> Option<Value> {
+fn chain(middle: &str, last: &str) -> Value {
     let body = format!(
         "v_mfma_f32_32x32x2_f32 v[4:19], v0, v1, 0
          v_mfma_f32_32x32x2_f32 v[4:19], v0, v1, v[4:19]
@@ -302,12 +295,10 @@ fn chain(middle: &str, last: &str) -> Option<Value> {
     counted("gfx942", &body)
 }
 
-#[test]
+#[needs(llvm)]
 fn an_intact_chain() {
     let middle = "v_mfma_f32_32x32x2_f32 v[4:19], v0, v1, v[4:19]";
-    let Some(found) = chain(middle, "v[4:7]") else {
-        return;
-    };
+    let found = chain(middle, "v[4:7]");
     let expected = json!([{"state": "intact", "instructions": [0, 8, 16], "width": 16,
         "tuples": ["v[4:19]"], "copies": 0, "extra_registers": 0}]);
     assert_eq!(found["mfma_chains"], expected);
@@ -315,12 +306,10 @@ fn an_intact_chain() {
     assert_eq!(found["hinted"]["vgprs"], 18);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_chain_that_moves_to_another_tuple_is_broken() {
     let middle = "v_mfma_f32_32x32x2_f32 v[20:35], v0, v1, v[4:19]";
-    let Some(found) = chain(middle, "v[20:23]") else {
-        return;
-    };
+    let found = chain(middle, "v[20:23]");
     let expected = json!([{"state": "broken", "instructions": [0, 8, 16], "width": 16,
         "tuples": ["v[4:19]", "v[20:35]"], "copies": 0, "extra_registers": 16}]);
     assert_eq!(found["mfma_chains"], expected);
@@ -328,7 +317,7 @@ fn a_chain_that_moves_to_another_tuple_is_broken() {
     assert_eq!(found["hinted"]["vgprs"], 18);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_chain_that_swings_between_two_tuples_is_hinted_into_one() {
     let body = "
     .Lagain:
@@ -336,14 +325,12 @@ fn a_chain_that_swings_between_two_tuples_is_hinted_into_one() {
         v_mfma_f32_32x32x2_f32 v[4:19], v0, v1, v[20:35]    ; 18 34
         s_cbranch_scc0 .Lagain
         s_endpgm";
-    let Some(found) = counted("gfx942", body) else {
-        return;
-    };
+    let found = counted("gfx942", body);
     assert_eq!(found["mfma_chains"][0]["state"], "broken");
     assert_eq!(found["hinted"]["vgprs"], 18);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_chain_that_is_copied_is_broken() {
     let copies = (0..8).map(|at| {
         format!(
@@ -355,9 +342,7 @@ fn a_chain_that_is_copied_is_broken() {
         )
     });
     let middle = String::from_iter(copies) + "v_mfma_f32_32x32x2_f32 v[20:35], v0, v1, v[20:35]";
-    let Some(found) = chain(&middle, "v[20:23]") else {
-        return;
-    };
+    let found = chain(&middle, "v[20:23]");
     let chain = &found["mfma_chains"][0];
     assert_eq!(
         (&chain["state"], &chain["copies"]),
@@ -367,22 +352,20 @@ fn a_chain_that_is_copied_is_broken() {
     assert_eq!(found["hinted"]["vgprs"], 18);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_chain_without_a_common_class_is_dropped() {
     let narrower = "v_mfma_f32_16x16x4_f32 v[4:7], v0, v1, v[4:7]".to_owned();
     let copies = (0..16).map(|at| format!("v_accvgpr_write_b32 a{at}, v{}\n", at + 4));
     let other_file = String::from_iter(copies) + "v_mfma_f32_32x32x2_f32 a[0:15], v0, v1, a[0:15]";
     for (middle, last) in [(narrower, "v[4:7]"), (other_file, "a[0:3]")] {
-        let Some(found) = chain(&middle, last) else {
-            return;
-        };
+        let found = chain(&middle, last);
         assert_eq!(found["mfma_chains"], json!([]));
         assert_eq!(found["dropped_mfma_chains"][0]["state"], "incompatible");
         assert_eq!(found["hinted"], found["greedy"]);
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn chains_that_share_a_start_value_stay_apart() {
     let zeros =
         |to: u32| String::from_iter((to..to + 8).map(|at| format!("v_mov_b32 v{at}, v24\n")));
@@ -397,19 +380,15 @@ fn chains_that_share_a_start_value_stay_apart() {
         zeros(16),
         zeros(24)
     );
-    let Some(found) = counted("gfx1100", &body) else {
-        return;
-    };
+    let found = counted("gfx1100", &body);
     let chains = found["mfma_chains"].as_array().unwrap();
     let states: Vec<_> = chains.iter().map(|chain| &chain["state"]).collect();
     assert_eq!(states, ["intact", "intact"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn run_time_indexing_is_owned_up_to() {
-    let Some(found) = counted("gfx1030", "v_movrels_b32 v0, v1\n s_endpgm") else {
-        return;
-    };
+    let found = counted("gfx1030", "v_movrels_b32 v0, v1\n s_endpgm");
     assert!(
         found["caveats"][0]
             .as_str()
@@ -418,118 +397,112 @@ fn run_time_indexing_is_owned_up_to() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn addresses_are_those_that_objdump_shows() {
-    with_tools(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld("kernels.o filters.o tree.o -o app.hsaco")?;
-        for (file, inputs) in [
-            ("app.hsaco", "app.hsaco"),
-            ("filters.o", "kernels.o filters.o tree.o"),
-        ] {
-            let dump = sandbox.tool(&format!(
-                "llvm-objdump-22 --disassemble-symbols=linear {file}"
-            ))?;
-            let addresses = dump.lines().filter_map(|line| {
-                let (address, _) = line.split_once("// ")?.1.split_once(':')?;
-                u64::from_str_radix(address, 16).ok()
-            });
-            let found = sandbox
-                .kdlink(&format!("pressure --format json {inputs} linear"))
-                .json();
-            let ours = found["instructions"].as_array().unwrap().iter();
-            let ours: Vec<_> = ours.map(|at| at["address"].as_u64().unwrap()).collect();
-            // objdump goes on through the padding.
-            assert_eq!(ours, Vec::from_iter(addresses.take(ours.len().max(2))));
-            assert_eq!(found["path"], file);
-        }
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    sandbox.add_sample();
+    sandbox.lld("kernels.o filters.o tree.o -o app.hsaco");
+    for (file, inputs) in [
+        ("app.hsaco", "app.hsaco"),
+        ("filters.o", "kernels.o filters.o tree.o"),
+    ] {
+        let dump = sandbox.tool(&format!(
+            "llvm-objdump-22 --disassemble-symbols=linear {file}"
+        ));
+        let addresses = dump.lines().filter_map(|line| {
+            let (address, _) = line.split_once("// ")?.1.split_once(':')?;
+            u64::from_str_radix(address, 16).ok()
+        });
+        let found = sandbox
+            .kdlink(&format!("pressure --format json {inputs} linear"))
+            .json();
+        let ours = found["instructions"].as_array().unwrap().iter();
+        let ours: Vec<_> = ours.map(|at| at["address"].as_u64().unwrap()).collect();
+        // objdump goes on through the padding.
+        assert_eq!(ours, Vec::from_iter(addresses.take(ours.len().max(2))));
+        assert_eq!(found["path"], file);
+    }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_name_must_mean_one_function() {
-    with_tools(|sandbox| {
-        let source = function("_Z5scalef", "s_endpgm") + &function("_Z5scalei", "s_endpgm");
-        for gpu in ["gfx900", "gfx1100"] {
-            let name = format!("{gpu}.s");
-            sandbox.write(&name, &source);
-            sandbox.compile(Compiler::Clang22, gpu, &name, "")?;
-        }
-        let run = |line: &str| sandbox.kdlink(&format!("pressure --summary gfx900.o {line}"));
-        run("_Z5scalei").exits(0).says("scale(int)");
-        run("scale(float)").exits(0).never_says("s_endpgm");
-        run("sc*(int)").exits(0);
-        run("scale")
-            .exits(2)
-            .says("scale(float)")
-            .says("scale(int)");
-        run("scale@2").exits(0).says("scale(int)");
-        run("scale@3").exits(2).says("means 2 functions");
-        run("scael").exits(2).says("the nearest is `scale`");
-        run("gfx1100.o scale(int)").exits(2).says("--target");
-        run("gfx1100.o scale(int)@2").exits(0).says("gfx1100");
-        run("gfx1100.o scale(int) --target gfx1100")
-            .exits(0)
-            .says("gfx1100");
-        run("scale(int) --target gfx942")
-            .exits(2)
-            .says("no code for gfx942");
-        sandbox
-            .kdlink("pressure missing.o f")
-            .exits(2)
-            .says("missing.o");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let source = function("_Z5scalef", "s_endpgm") + &function("_Z5scalei", "s_endpgm");
+    for gpu in ["gfx900", "gfx1100"] {
+        let name = format!("{gpu}.s");
+        sandbox.write(&name, &source);
+        sandbox.compile(Compiler::Clang22, gpu, &name, "");
+    }
+    let run = |line: &str| sandbox.kdlink(&format!("pressure --summary gfx900.o {line}"));
+    run("_Z5scalei").exits(0).says("scale(int)");
+    run("scale(float)").exits(0).never_says("s_endpgm");
+    run("sc*(int)").exits(0);
+    run("scale")
+        .exits(2)
+        .says("scale(float)")
+        .says("scale(int)");
+    run("scale@2").exits(0).says("scale(int)");
+    run("scale@3").exits(2).says("means 2 functions");
+    run("scael").exits(2).says("the nearest is `scale`");
+    run("gfx1100.o scale(int)").exits(2).says("--target");
+    run("gfx1100.o scale(int)@2").exits(0).says("gfx1100");
+    run("gfx1100.o scale(int) --target gfx1100")
+        .exits(0)
+        .says("gfx1100");
+    run("scale(int) --target gfx942")
+        .exits(2)
+        .says("no code for gfx942");
+    sandbox
+        .kdlink("pressure missing.o f")
+        .exits(2)
+        .says("missing.o");
 }
 
-#[test]
+#[needs(llvm)]
 fn source_lines_come_from_dwarf() {
-    with_tools(|sandbox| {
-        sandbox.write(
-            "f.c",
-            "int before(int *p) { return p[0]; }\n\
-             static float root(float x) {\n\
-                 return __builtin_amdgcn_sqrtf(x);\n\
-             }\n\
-             void f(float *p) {\n\
-                 float x = __builtin_amdgcn_sinf(p[0]);\n\
-                 p[1] = root(x);\n\
-             }",
-        );
-        for flags in ["-g", "-gline-tables-only -ffunction-sections"] {
-            sandbox.compile(Compiler::Clang22, "gfx942", "f.c", flags)?;
-            sandbox.lld("f.o -o f.hsaco")?;
-            for file in ["f.o", "f.hsaco"] {
-                let listing = sandbox
-                    .kdlink(&format!("pressure {file} f"))
-                    .exits(0)
-                    .stdout;
-                let source_of = |mnemonic| {
-                    let above = listing.split_once(mnemonic).unwrap().0;
-                    above.rsplit_once("; ").unwrap().1.lines().next().unwrap()
-                };
-                assert_eq!(source_of("v_sin_f32"), "f.c:6", "{listing}");
-                assert_eq!(source_of("v_sqrt_f32"), "f.c:3, inlined at f.c:7");
+    let sandbox = &Sandbox::new();
+    sandbox.write(
+        "f.c",
+        "int before(int *p) { return p[0]; }\n\
+         static float root(float x) {\n\
+             return __builtin_amdgcn_sqrtf(x);\n\
+         }\n\
+         void f(float *p) {\n\
+             float x = __builtin_amdgcn_sinf(p[0]);\n\
+             p[1] = root(x);\n\
+         }",
+    );
+    for flags in ["-g", "-gline-tables-only -ffunction-sections"] {
+        sandbox.compile(Compiler::Clang22, "gfx942", "f.c", flags);
+        sandbox.lld("f.o -o f.hsaco");
+        for file in ["f.o", "f.hsaco"] {
+            let listing = sandbox
+                .kdlink(&format!("pressure {file} f"))
+                .exits(0)
+                .stdout;
+            let source_of = |mnemonic| {
+                let above = listing.split_once(mnemonic).unwrap().0;
+                above.rsplit_once("; ").unwrap().1.lines().next().unwrap()
+            };
+            assert_eq!(source_of("v_sin_f32"), "f.c:6", "{listing}");
+            assert_eq!(source_of("v_sqrt_f32"), "f.c:3, inlined at f.c:7");
 
-                let found = sandbox
-                    .kdlink(&format!("pressure --format json {file} f"))
-                    .json();
-                let mut lines = found["lines"].as_array().unwrap().iter();
-                let inlined = lines.find(|line| line["inlined_at"]["line"] == 7).unwrap();
-                assert_eq!(inlined["location"], json!({"file": "f.c", "line": 3}));
-                sandbox
-                    .kdlink(&format!("pressure --summary {file} f"))
-                    .says("peak of VGPRs: f.c:")
-                    .never_says("v_sin_f32");
-            }
+            let found = sandbox
+                .kdlink(&format!("pressure --format json {file} f"))
+                .json();
+            let mut lines = found["lines"].as_array().unwrap().iter();
+            let inlined = lines.find(|line| line["inlined_at"]["line"] == 7).unwrap();
+            assert_eq!(inlined["location"], json!({"file": "f.c", "line": 3}));
+            sandbox
+                .kdlink(&format!("pressure --summary {file} f"))
+                .says("peak of VGPRs: f.c:")
+                .never_says("v_sin_f32");
         }
-        sandbox.compile(Compiler::Clang22, "gfx942", "f.c", "")?;
-        sandbox
-            .kdlink("pressure f.o f")
-            .exits(0)
-            .never_says("f.c")
-            .never_says("source line");
-        Some(())
-    });
+    }
+    sandbox.compile(Compiler::Clang22, "gfx942", "f.c", "");
+    sandbox
+        .kdlink("pressure f.o f")
+        .exits(0)
+        .never_says("f.c")
+        .never_says("source line");
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use needs::needs;
 use rayon::prelude::*;
 
 use crate::readback;
-use crate::sandbox::{Compiler, Sandbox, named, with_tools};
+use crate::sandbox::{Compiler, Sandbox, named};
 
 const FILES: usize = 3;
 const KERNELS: usize = 5;
@@ -161,7 +162,7 @@ fn assert_sound(
     }
 }
 
-fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) -> Option<()> {
+fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) {
     let functions = random_program(&mut fastrand::Rng::with_seed(seed));
     let mut frames = vec![0; FUNCTIONS];
     for file in 0..FILES {
@@ -171,7 +172,7 @@ fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) -> Option<(
             gpu,
             &format!("{file}.c"),
             "-fstack-size-section -fstack-usage",
-        )?;
+        );
         for line in String::from_utf8(sandbox.read(&format!("{file}.su")))
             .unwrap()
             .lines()
@@ -181,7 +182,7 @@ fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) -> Option<(
             frames[index] = fields[1].parse().unwrap();
         }
     }
-    sandbox.lld("0.o 1.o 2.o -o stock")?;
+    sandbox.lld("0.o 1.o 2.o -o stock");
     let report = sandbox.kdlink("check stock --format json").exits(1).json();
     let findings = report["code_objects"][0]["findings"].as_array().unwrap();
     let errors = findings
@@ -220,10 +221,9 @@ fn mend(sandbox: &Sandbox, compiler: Compiler, gpu: &str, seed: u64) -> Option<(
         };
         assert_eq!(required(&objects), required(&linked));
     }
-    Some(())
 }
 
-#[test]
+#[needs(llvm)]
 fn check_finds_and_patch_mends_what_lld_left_too_small() {
     let gpus = [
         "gfx900", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201",
@@ -241,6 +241,6 @@ fn check_finds_and_patch_mends_what_lld_left_too_small() {
         .enumerate()
         .for_each(|(seed, &(compiler, gpu))| {
             println!("seed {seed}: {compiler:?} for {gpu}");
-            with_tools(|sandbox| mend(sandbox, compiler, gpu, seed as u64));
+            mend(&Sandbox::new(), compiler, gpu, seed as u64);
         });
 }

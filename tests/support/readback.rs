@@ -1,7 +1,6 @@
 //! Reads a linked code object with goblin and rmpv, which share no code with kdlink's own readers.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use goblin::elf::Elf;
 use rmpv::Value;
@@ -102,11 +101,9 @@ impl Kernel {
 }
 
 /// The kernels' metadata as comgr reads it, where every scalar is a string.
-pub fn comgr(sandbox: &Sandbox, file: &str) -> Option<serde_json::Value> {
-    let mut python = sandbox.command("python3")?;
-    let folder = Path::new("/usr/lib").join(format!("{}-linux-gnu", std::env::consts::ARCH));
-    tools::have(&folder.join("libamd_comgr.so.2")).then(|| {
-        let json = tools::run(python.args(["-c", include_str!("comgr.py"), file]));
-        serde_json::from_str::<serde_json::Value>(&json).unwrap()["amdhsa.kernels"].take()
-    })
+pub fn comgr(sandbox: &Sandbox, file: &str) -> serde_json::Value {
+    tools::locate(tools::groups::COMGR);
+    let script = include_str!("comgr.py");
+    let json = tools::run(sandbox.command("python3").args(["-c", script, file]));
+    serde_json::from_str::<serde_json::Value>(&json).unwrap()["amdhsa.kernels"].take()
 }

@@ -24,11 +24,11 @@ pub fn load<const N: usize>(
     gpu: &str,
     file: &str,
     kernels: [&str; N],
-) -> Option<[Option<Sizes>; N]> {
-    let runtime = tools::prefix().join("rocr");
-    tools::have(&runtime.join("lib/libhsa-runtime64.so")).then_some(())?;
+) -> [Option<Sizes>; N] {
+    let library = tools::locate(tools::groups::ROCR);
+    let runtime = library.ancestors().nth(2).unwrap();
     if !sandbox.path("rocr/load").exists() {
-        build(sandbox, &runtime)?;
+        build(sandbox, runtime);
     }
     write_topology(sandbox, gpu);
 
@@ -43,7 +43,7 @@ pub fn load<const N: usize>(
             .args(kernels.map(|kernel| format!("{kernel}.kd"))),
     );
     let sizes: Vec<_> = printed.lines().map(parse_sizes).collect();
-    Some(sizes.try_into().expect("a line for each kernel"))
+    sizes.try_into().expect("a line for each kernel")
 }
 
 fn parse_sizes(line: &str) -> Option<Sizes> {
@@ -55,27 +55,26 @@ fn parse_sizes(line: &str) -> Option<Sizes> {
     })
 }
 
-fn build(sandbox: &Sandbox, runtime: &Path) -> Option<()> {
+fn build(sandbox: &Sandbox, runtime: &Path) {
     sandbox.write("rocr/device.c", include_str!("rocr/device.c"));
     sandbox.write("rocr/load.c", include_str!("rocr/load.c"));
     // Linux's kfd_ioctl.h includes this header, which Debian 12 leaves out. ROCr comes with a copy.
     sandbox.write("rocr/drm/drm.h", "#include <libdrm/drm.h>\n");
 
     let gcc = |arguments: &str| {
-        let mut gcc = sandbox.command("gcc")?;
+        let mut gcc = sandbox.command("gcc");
         gcc.args(["-Wall", "-Irocr", "-idirafter"])
             .arg(runtime.join("include"))
             .args(arguments.split(' '));
-        Some(gcc)
+        gcc
     };
-    tools::run(&mut gcc("-shared -fPIC rocr/device.c -o rocr/device.so")?);
+    tools::run(&mut gcc("-shared -fPIC rocr/device.c -o rocr/device.so"));
     // The runtime needs a newer libstdc++ than the system's. It finds its own when it is loaded.
     tools::run(
-        gcc("rocr/load.c -o rocr/load -Wl,--allow-shlib-undefined")?
+        gcc("rocr/load.c -o rocr/load -Wl,--allow-shlib-undefined")
             .arg(runtime.join("lib/libhsa-runtime64.so"))
             .arg(format!("-Wl,-rpath,{}", runtime.join("lib").display())),
     );
-    Some(())
 }
 
 /// The driver's number for a processor, such as 90010 for gfx90a. The last two characters of a name

@@ -1,7 +1,4 @@
 //! A temporary folder in which a test compiles, links and runs kdlink.
-//!
-//! A step that needs an outside tool gives `None` when the tool is missing, so a test's body is a
-//! closure for [`with_tools`] and uses `?`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,10 +24,6 @@ pub struct Run {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
-}
-
-pub fn with_tools(test: impl FnOnce(&Sandbox) -> Option<()>) {
-    test(&Sandbox::new());
 }
 
 impl Sandbox {
@@ -62,22 +55,23 @@ impl Sandbox {
     }
 
     /// A command for an outside tool, to run in the sandbox.
-    pub fn command(&self, tool: &str) -> Option<Command> {
-        let mut command = Command::new(tools::find(tool)?);
+    #[track_caller]
+    pub fn command(&self, tool: &str) -> Command {
+        let mut command = Command::new(tools::find(tool));
         command.current_dir(&self.0);
-        Some(command)
+        command
     }
 
     /// Runs an outside tool that must succeed. `line` is split at white space.
     #[track_caller]
-    pub fn tool(&self, line: &str) -> Option<String> {
+    pub fn tool(&self, line: &str) -> String {
         let mut words = line.split_whitespace();
-        Some(tools::run(self.command(words.next().unwrap())?.args(words)))
+        tools::run(self.command(words.next().unwrap()).args(words))
     }
 
     /// Compiles `x.c`, `x.hip`, `x.ll` or `x.s` to `x.o`, at `-O2` unless `flags` say otherwise.
     #[track_caller]
-    pub fn compile(&self, compiler: Compiler, gpu: &str, source: &str, flags: &str) -> Option<()> {
+    pub fn compile(&self, compiler: Compiler, gpu: &str, source: &str, flags: &str) {
         let (stem, language) = source.rsplit_once('.').unwrap();
         let clang = match compiler {
             Compiler::Clang19 => "clang-19",
@@ -96,15 +90,13 @@ impl Sandbox {
         }
         self.tool(&format!(
             "{line} -nogpulib -O2 -c {source} -o {stem}.o {flags}"
-        ))
-        .map(drop)
+        ));
     }
 
     /// Links with lld alone, which leaves the descriptors as they are.
     #[track_caller]
-    pub fn lld(&self, arguments: &str) -> Option<()> {
-        self.tool(&format!("ld.lld-22 -shared {arguments}"))
-            .map(drop)
+    pub fn lld(&self, arguments: &str) {
+        self.tool(&format!("ld.lld-22 -shared {arguments}"));
     }
 
     pub fn kdlink_command(&self) -> Command {

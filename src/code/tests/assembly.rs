@@ -1,5 +1,7 @@
 //! Hand-written code: no sizes, local subroutines, jump tables, and jumps that look alike.
 
+use needs::needs;
+
 use super::{build, link, name, names};
 use crate::code::{self, CallRole, CodeFunction, Survey};
 use crate::elf::Elf;
@@ -51,17 +53,16 @@ const MACROS: &str = r"
 ";
 
 /// Assembles and links `source`, in which `;` separates instructions.
-fn assemble(processor: &str, source: &str) -> Option<Vec<u8>> {
-    let (clang, lld) = (tools::find("clang-22")?, tools::find("ld.lld-22")?);
+fn assemble(processor: &str, source: &str) -> Vec<u8> {
+    let (clang, lld) = (tools::find("clang-22"), tools::find("ld.lld-22"));
     let source = format!("{MACROS}{}\n", source.replace(';', "\n"));
     let object = build(&clang, "in.s", &source, &[&format!("-mcpu={processor}")]);
-    Some(link(&lld, &object, &[]))
+    link(&lld, &object, &[])
 }
 
 pub(super) fn with_image(processor: &str, source: &str, test: impl FnOnce(&Image)) {
-    if let Some(file) = assemble(processor, source) {
-        test(&Image::of_linked(&Elf::parse(&file).unwrap(), &[]).unwrap());
-    }
+    let file = assemble(processor, source);
+    test(&Image::of_linked(&Elf::parse(&file).unwrap(), &[]).unwrap());
 }
 
 /// What matters of a function, in a line. `+` marks a lower bound.
@@ -102,9 +103,7 @@ fn expect_on(processor: &str, source: &str, expected: &[&str]) {
         let functions = code::read_both_ways(image).functions;
         found = Some(Vec::from_iter(functions.iter().map(|f| summary(image, f))));
     });
-    if let Some(found) = found {
-        assert_eq!(found, expected);
-    }
+    assert_eq!(found.unwrap(), expected);
 }
 
 #[track_caller]
@@ -112,7 +111,7 @@ fn expect(source: &str, expected: &[&str]) {
     expect_on("gfx900", source, expected);
 }
 
-#[test]
+#[needs(llvm)]
 fn what_follows_a_kernel_is_not_counted() {
     let rest = "s_endpgm; neighbour:; v_mov_b32 v99, 0; .long 0xffffffff";
     expect(&format!("kernel k; v_mov_b32 v3, 0; {rest}"), &["k: v4"]);
@@ -126,7 +125,7 @@ fn what_follows_a_kernel_is_not_counted() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn dead_code_is_not_counted_even_if_it_would_fit() {
     expect("kernel k; s_endpgm; v_mov_b32 v9, 0; s_endpgm", &["k: v0"]);
     expect(
@@ -140,7 +139,7 @@ fn dead_code_is_not_counted_even_if_it_would_fit() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn a_kernel_runs_on_past_other_symbols() {
     let source = "kernel k; top:; v_mov_b32 v1, 0; function part; v_mov_b32 v20, 0
         s_cbranch_scc0 top; s_endpgm";
@@ -154,26 +153,26 @@ fn a_kernel_runs_on_past_other_symbols() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn nothing_runs_on_after_a_last_call_or_trap() {
     let source = "function f; call g; function h; s_trap 2; leaf g, 40";
     expect(source, &["f: v0 calls g", "h: v0", "g: v41"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn preloaded_arguments_give_a_second_entry() {
     let source = r#"kernel k, ".amdhsa_accum_offset 16", ".amdhsa_user_sgpr_kernarg_segment_ptr 1", ".amdhsa_user_sgpr_kernarg_preload_length 2"
         s_endpgm; .p2align 8; v_mov_b32 v9, 0; s_endpgm"#;
     expect_on("gfx942", source, &["k: v10"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn an_unknown_instruction_leaves_a_lower_bound() {
     let source = "kernel k; v_mov_b32 v3, 0; .long 0xffffffff; s_endpgm; sized k";
     expect(source, &["k: v4+ unknown"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn subroutines_within_a_kernel_are_not_calls() {
     let sites = "s_call_b64 s[4:5], routine;".repeat(20);
     let source = format!(
@@ -183,7 +182,7 @@ fn subroutines_within_a_kernel_are_not_calls() {
     expect(&source, &["k: v13"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_callee_may_return_through_any_pair_that_its_caller_links() {
     let callee = "function f; v_mov_b32 v7, 0; s_setpc_b64 s[4:5]";
     let linked = format!("kernel k; s_call_b64 s[4:5], f; s_endpgm; {callee}");
@@ -192,7 +191,7 @@ fn a_callee_may_return_through_any_pair_that_its_caller_links() {
     expect(&passed, &["k: v0 calls f", "f: v8 indirect"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn jump_tables_are_followed() {
     let jump = "address 4, table; s_add_u32 s4, s4, s9; s_addc_u32 s5, s5, 0; s_setpc_b64 s[4:5]";
     let cases = "a:; v_mov_b32 v5, 0; s_endpgm; b:; v_mov_b32 v9, 0; s_endpgm";
@@ -210,7 +209,7 @@ fn jump_tables_are_followed() {
     expect(&stored, &["k: v10"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_long_branch_of_either_sign_has_one_target() {
     let branch = |to| {
         format!(
@@ -224,14 +223,14 @@ fn a_long_branch_of_either_sign_has_one_target() {
     expect(&source, &["k: v10"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_condition_is_forgotten_once_it_is_replaced() {
     let source = "kernel k; s_cmp_ge_i32 1, 0; s_cmp_eq_u32 s4, 0; s_cbranch_scc1 1f; call f
         1:; s_endpgm; leaf f, 0";
     expect(source, &["k: v0 calls f", "f: v1"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_choice_of_callees_is_resolved() {
     let callees = "leaf a, 1; leaf b, 2";
     for choice in [
@@ -247,7 +246,7 @@ fn a_choice_of_callees_is_resolved() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn more_callees_than_a_set_holds_are_all_taken() {
     let letters = || "abcdefghij".chars();
     let choices: String = letters()
@@ -263,7 +262,7 @@ fn more_callees_than_a_set_holds_are_all_taken() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn an_address_is_taken_by_anything_but_a_call() {
     for (uses, effect) in [
         ("", "calls f"),
@@ -283,7 +282,7 @@ fn an_address_is_taken_by_anything_but_a_call() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_caller_saved_address_survives_unless_the_callee_writes_it() {
     let caller = "kernel k; address 4, f; s_swappc_b64 s[30:31], s[4:5]
         s_swappc_b64 s[30:31], s[4:5]; s_endpgm; function f";
@@ -293,7 +292,7 @@ fn a_caller_saved_address_survives_unless_the_callee_writes_it() {
     expect(&writes, &["k: v0 calls f indirect", "f: v0"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn returns_are_told_from_indirect_tail_calls() {
     let spill = "v_writelane_b32 v0, s30, 0; v_writelane_b32 v0, s31, 1; s_mov_b64 s[30:31], 0";
     let reload = "v_readlane_b32 s4, v0, 0; v_readlane_b32 s5, v0, 1; s_setpc_b64 s[4:5]";
@@ -327,14 +326,14 @@ fn returns_are_told_from_indirect_tail_calls() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_function_that_only_data_points_to_is_found() {
     let source = "kernel k; s_endpgm; sized k; hidden:; v_mov_b32 v9, 0; s_setpc_b64 s[30:31]
         .data; .quad hidden";
     expect(source, &["k: v0", "hidden: v10"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn a_leaf_shows_a_lower_bound_of_its_frame() {
     let store = "scratch_store_b64 off, v[0:1], off offset:120";
     expect_on(
@@ -347,14 +346,14 @@ fn a_leaf_shows_a_lower_bound_of_its_frame() {
     expect_on("gfx1100", source, &["f: v1", "g: v2 frame 4+"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn s32_is_an_ordinary_register_outside_the_convention() {
     let source = "kernel k; s_movk_i32 s32, 0x400; s_call_b64 s[4:5], f; s_endpgm
         function f; s_add_u32 s32, s32, 64; s_add_u32 s32, s32, s8; s_setpc_b64 s[4:5]";
     expect(source, &["k: v0 calls f", "f: v0"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn the_wave_size_scales_a_frame_and_comes_from_code_or_callers() {
     let body = "s_addk_i32 s32, 0x800; buffer_load_dword v0, v0, s[0:3], 0 offen
         s_addk_i32 s32, 0xf800; s_setpc_b64 s[30:31]";
@@ -375,7 +374,7 @@ fn the_wave_size_scales_a_frame_and_comes_from_code_or_callers() {
     expect_on("gfx1030", &source, &expected);
 }
 
-#[test]
+#[needs(llvm)]
 fn symbols_that_all_run_into_each_other_are_covered_within_the_budget() {
     let chain: String = (0..2000)
         .map(|n| format!("function f{n}; v_mov_b32 v0, 0;"))
@@ -394,7 +393,7 @@ fn symbols_that_all_run_into_each_other_are_covered_within_the_budget() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn the_graph_resolves_long_branches_and_marks_calls() {
     let source = "function f; s_mov_b64 s[40:41], s[30:31]; top:; call g; s_cbranch_scc0 out
         address 4, top; s_setpc_b64 s[4:5]
@@ -424,16 +423,14 @@ fn the_graph_resolves_long_branches_and_marks_calls() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn damaged_code_and_symbols_cause_no_panic() {
     let source = "kernel k; s_movk_i32 s32, 0x400; call f; s_call_b64 s[4:5], routine; s_endpgm
         routine:; address 6, f; s_add_u32 s6, s6, s9; s_setpc_b64 s[4:5]
         function f; v_writelane_b32 v0, s30, 0; s_addk_i32 s32, 0x400; 1:; call g
         buffer_store_dword v0, off, s[0:3], s32 offset:8; s_cbranch_scc0 1b
         v_readlane_b32 s30, v0, 0; s_setpc_b64 s[30:31]; sized f; leaf g, 3; .data; .quad g";
-    let Some(file) = assemble("gfx900", source) else {
-        return;
-    };
+    let file = assemble("gfx900", source);
     let elf = Elf::parse(&file).unwrap();
     let [text, symbols] = [".text", ".symtab"].map(|name| {
         let (_, section) = elf.section_named(name).unwrap();
@@ -450,7 +447,7 @@ fn damaged_code_and_symbols_cause_no_panic() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn code_that_no_pass_from_the_start_shows_makes_no_count_exact() {
     let hides_v200 = "s_mov_b32 s0, 0x7f900280";
     let room = r#"".amdhsa_private_segment_fixed_size 8""#;
@@ -487,7 +484,7 @@ fn code_that_no_pass_from_the_start_shows_makes_no_count_exact() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_zero_word_in_another_function_makes_no_count_exact() {
     let other =
         "function f; s_nop 0; .Lmiddle: s_nop 0; .long 0; v_mov_b32 v200, 0; s_endpgm; sized f";
@@ -512,7 +509,7 @@ fn a_zero_word_in_another_function_makes_no_count_exact() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_zero_word_beside_a_nested_function_makes_no_count_exact() {
     let inner = "function g; s_nop 0; sized g";
     for body in [format!(".long 0; {inner}"), format!("{inner}; .long 0")] {

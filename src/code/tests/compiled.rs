@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use needs::needs;
 use rayon::prelude::*;
 
 use super::{at, build, link, name, names};
@@ -51,9 +52,7 @@ impl Faults {
 }
 
 fn check_compiler(version: u32, extra: &str) {
-    let Some(clang) = tools::find(&format!("clang-{version}")) else {
-        return;
-    };
+    let clang = tools::find(&format!("clang-{version}"));
     let knows = |target: &&&str| version > 19 || !target.contains("gfx1250");
     let builds: Vec<_> = TARGETS
         .iter()
@@ -197,26 +196,24 @@ fn references<'a>(
     targets.collect()
 }
 
-#[test]
+#[needs(llvm)]
 fn agrees_with_clang_19() {
     check_compiler(19, "");
 }
 
-#[test]
+#[needs(llvm)]
 fn agrees_with_clang_22_where_most_branches_are_long() {
     check_compiler(22, "-mllvm -amdgpu-s-branch-bits=5");
 }
 
-#[test]
+#[needs(llvm)]
 fn agrees_with_clang_23() {
     check_compiler(23, "-mllvm -amdgpu-enable-object-linking");
 }
 
-#[test]
+#[needs(llvm)]
 fn a_stripped_file_reads_like_the_whole_one() {
-    let (Some(clang), Some(lld)) = (tools::find("clang-22"), tools::find("ld.lld-22")) else {
-        return;
-    };
+    let (clang, lld) = (tools::find("clang-22"), tools::find("ld.lld-22"));
     let source = format!(
         "{SHAPES}
         int outside(int i) {{ return i; }}

@@ -1,5 +1,6 @@
 //! Kernels whose frames are read without a trace, against a trace.
 
+use needs::needs;
 use rayon::prelude::*;
 
 use super::assembly::with_image;
@@ -59,11 +60,9 @@ fn read(image: &Image, kernel: &KernelSite) -> (u32, bool) {
     (quick.frame.value, untraced.is_some())
 }
 
-#[test]
+#[needs(llvm)]
 fn compiled_kernels_have_the_frames_that_a_trace_finds() {
-    let (Some(clang), Some(lld)) = (tools::find("clang-22"), tools::find("ld.lld-22")) else {
-        return;
-    };
+    let (clang, lld) = (tools::find("clang-22"), tools::find("ld.lld-22"));
     TARGETS.par_iter().for_each(|target| {
         for level in ["-O0", "-O2"] {
             let flags = Vec::from_iter(target.split_whitespace().chain([level]));
@@ -80,7 +79,7 @@ fn compiled_kernels_have_the_frames_that_a_trace_finds() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn a_value_that_an_address_depends_on_is_traced() {
     let store = "buffer_store_dword v0, off";
     for (processor, code, expected) in [
@@ -140,7 +139,7 @@ fn a_value_that_an_address_depends_on_is_traced() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn an_access_that_cannot_run_is_no_excess() {
     for before in [
         "s_cmp_ge_i32 1, 0; s_cbranch_scc1 1f",

@@ -1,14 +1,15 @@
 //! Archives, checked against llvm-ar, llvm-nm and lld.
 
+use needs::needs;
+
 use super::*;
 use crate::container::archive::Member;
 
-const TOOLS: [&str; 4] = ["clang-22", "llvm-ar-22", "llvm-nm-22", "ld.lld-22"];
 const NAMES: [&str; 3] = ["a.o", "a_name_too_long_for_a_header.o", "c.o"];
 
 /// Three objects, which define `f0`, `f1` and `f2`.
-fn with_objects() -> Option<(Folder, Vec<Vec<u8>>)> {
-    let folder = Folder::with(&TOOLS)?;
+fn with_objects() -> (Folder, Vec<Vec<u8>>) {
+    let folder = Folder::new();
     for (number, name) in NAMES.iter().enumerate() {
         folder.write("f.c", format!("int f{number}(void) {{ return {number}; }}"));
         folder.run(&format!(
@@ -16,14 +17,12 @@ fn with_objects() -> Option<(Folder, Vec<Vec<u8>>)> {
         ));
     }
     let objects = NAMES.map(|name| folder.read(name)).to_vec();
-    Some((folder, objects))
+    (folder, objects)
 }
 
-#[test]
+#[needs(llvm)]
 fn members_change_size_and_the_index_follows_in_every_format() {
-    let Some((folder, objects)) = with_objects() else {
-        return;
-    };
+    let (folder, objects) = with_objects();
     let wide = "0";
     let narrow = "4294967296";
     for (format, threshold) in [
@@ -62,11 +61,9 @@ fn members_change_size_and_the_index_follows_in_every_format() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_thin_archive_gives_paths() {
-    let Some((folder, _)) = with_objects() else {
-        return;
-    };
+    let (folder, _) = with_objects();
     std::fs::create_dir(folder.path("lib")).unwrap();
     folder.run("llvm-ar-22 rcs --thin lib/thin.a a.o c.o");
     let archive = folder.read("lib/thin.a");
@@ -82,11 +79,9 @@ fn a_thin_archive_gives_paths() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn lld_takes_only_what_it_needs_from_a_written_archive() {
-    let Some((folder, mut objects)) = with_objects() else {
-        return;
-    };
+    let (folder, mut objects) = with_objects();
     objects[0].push(0);
     let names = ["odd size.o", "dir/b.o", "odd size.o"];
     folder.write(

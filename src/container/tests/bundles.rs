@@ -1,5 +1,7 @@
 //! Bundles on their own, checked against clang-offload-bundler.
 
+use needs::needs;
+
 use super::super::compressed::{Compressed, CompressionFormat, Method};
 use super::*;
 
@@ -41,11 +43,9 @@ pub(super) fn unbundled(folder: &Folder, bundler: &str, bundle: &[u8]) -> [Vec<u
     [folder.read("1"), folder.read("2")]
 }
 
-#[test]
+#[needs(llvm)]
 fn what_the_bundler_writes_is_read_and_what_is_rewritten_it_reads() {
-    let Some(folder) = Folder::with(&BUNDLERS) else {
-        return;
-    };
+    let folder = Folder::new();
     let objects = [code(1, 3000), code(2, 5001)];
     for bundler in BUNDLERS {
         for flags in ["", "-bundle-align=4096", "-bundle-align=4096 -compress"] {
@@ -64,11 +64,9 @@ fn what_the_bundler_writes_is_read_and_what_is_rewritten_it_reads() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_new_bundle_is_what_the_bundler_would_write() {
-    let Some(folder) = Folder::with(&BUNDLERS) else {
-        return;
-    };
+    let folder = Folder::new();
     let objects = [code(1, 3000), code(2, 5001)];
     let theirs = bundled(&folder, BUNDLERS[1], "-bundle-align=4096", &objects);
     assert!(two_targets(&objects[0], &objects[1], false) == theirs);
@@ -79,11 +77,9 @@ fn a_new_bundle_is_what_the_bundler_would_write() {
 }
 
 /// No bundler at hand writes version 1 or zlib, so its reading vouches for those.
-#[test]
+#[needs(llvm)]
 fn every_header_version_and_method_is_kept_and_understood_by_the_bundler() {
-    let Some(folder) = Folder::with(&BUNDLERS) else {
-        return;
-    };
+    let folder = Folder::new();
     let plain = two_targets(&code(1, 3000), &code(2, 5001), false);
     for format in formats() {
         let bundle = format.compress(&plain, usize::MAX).unwrap();

@@ -1,5 +1,7 @@
 //! Files that lie, and files changed at random.
 
+use needs::needs;
+
 use super::super::compressed::{CompressionFormat, Method};
 use super::super::fields::set_u64;
 use super::bundles::{formats, two_targets};
@@ -95,11 +97,9 @@ fn one_lying_header_spares_the_other_bundles() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_section_that_runs_into_the_rest_of_the_host_is_refused() {
-    let Some(folder) = Folder::with(&["clang-22"]) else {
-        return;
-    };
+    let folder = Folder::new();
     let host = hosts::embedded(&folder, &plain());
     let fat = hosts::section(&host, ".hip_fatbin");
     let stored = [fat.start as u64, fat.len() as u64]
@@ -153,11 +153,9 @@ fn a_truncated_archive_keeps_its_first_members() {
     assert!(archive_members(cut).is_err());
 }
 
-#[test]
+#[needs(llvm)]
 fn random_changes_never_panic_and_never_corrupt_a_rewrite() {
-    let Some(folder) = Folder::with(&["clang-22", "llvm-offload-binary-22", "llvm-ar-22"]) else {
-        return;
-    };
+    let folder = Folder::new();
     let mut seeds: Vec<_> = formats()
         .map(|format| format.compress(&plain(), usize::MAX).unwrap())
         .collect();

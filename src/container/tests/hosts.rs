@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use needs::needs;
+
 use super::bundles::{two_targets, unbundled};
 use super::*;
 
@@ -13,10 +15,10 @@ extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, __SIZE_TYPE__,
 __attribute__((global)) void NAME(int *p) { *p = 1; }
 "#;
 
-fn with_kernel(programs: &[&str]) -> Option<Folder> {
-    let folder = Folder::with(&[programs, &["clang-22", "ld.lld-22"]].concat())?;
+fn with_kernel() -> Folder {
+    let folder = Folder::new();
     folder.write("k.hip", KERNEL);
-    Some(folder)
+    folder
 }
 
 /// Each entry's processor and content, sorted within its part.
@@ -56,11 +58,9 @@ pub(super) fn embedded(folder: &Folder, fat: &[u8]) -> Vec<u8> {
     folder.read("fat.o")
 }
 
-#[test]
+#[needs(llvm)]
 fn a_library_changes_only_inside_its_section_and_bundles_keep_their_starts() {
-    let Some(folder) = with_kernel(&["clang-offload-bundler-22"]) else {
-        return;
-    };
+    let folder = with_kernel();
     folder.run(&format!("clang-22 {HIP} -fPIC -DNAME=a -o a.o"));
     folder.run(&format!(
         "clang-22 {HIP} -fPIC -DNAME=b --offload-compress -o b.o"
@@ -103,11 +103,9 @@ fn a_library_changes_only_inside_its_section_and_bundles_keep_their_starts() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn alignment_is_given_up_only_when_nothing_else_fits() {
-    let Some(folder) = Folder::with(&["clang-22"]) else {
-        return;
-    };
+    let folder = Folder::new();
     let host = embedded(&folder, &two_targets(&code(1, 3000), &code(2, 3000), false));
     let offsets = |size| {
         let new = replaced(&host, 0, &code(3, size))?;
@@ -126,11 +124,9 @@ fn alignment_is_given_up_only_when_nothing_else_fits() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn a_bundle_with_no_padding_is_compressed_harder() {
-    let Some(folder) = Folder::with(&["clang-22"]) else {
-        return;
-    };
+    let folder = Folder::new();
     let mut random = fastrand::Rng::with_seed(1);
     let words: Vec<_> = (0..300).map(|seed| code(seed, 24)[8..].to_vec()).collect();
     let mut object = code(1, 64);
@@ -149,11 +145,9 @@ fn a_bundle_with_no_padding_is_compressed_harder() {
     assert_eq!(replaced(&host, 0, &object).unwrap().len(), host.len());
 }
 
-#[test]
+#[needs(llvm)]
 fn windows_objects_and_libraries_are_read_and_rewritten() {
-    let Some(folder) = with_kernel(&["lld-link-22"]) else {
-        return;
-    };
+    let folder = with_kernel();
     for name in ["a", "b"] {
         folder.run(&format!(
             "clang-22 --target=x86_64-pc-windows-msvc {HIP} -DNAME={name} -o {name}.obj"
@@ -171,13 +165,11 @@ fn windows_objects_and_libraries_are_read_and_rewritten() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn every_compiler_and_driver_is_read() {
-    let Some(folder) = with_kernel(&["clang-19", "clang-23", "clang-offload-bundler-19"]) else {
-        return;
-    };
+    let folder = with_kernel();
     // LLVM 22 lends its lld, and to clang 23 its bundler too.
-    let helpers = tools::find("ld.lld-22").unwrap().canonicalize().unwrap();
+    let helpers = tools::find("ld.lld-22").canonicalize().unwrap();
     let helpers = helpers.parent().unwrap();
     let clang_23 = "clang-23 --no-default-config -fno-offload-lto";
     let bitcode = ["gfx90a Bitcode", "gfx942 Bitcode"];
@@ -194,7 +186,6 @@ fn every_compiler_and_driver_is_read() {
         if compiler == "clang-19" {
             // Its own bundler and packager come first.
             let own = tools::find("clang-offload-bundler-19")
-                .unwrap()
                 .canonicalize()
                 .unwrap();
             command.arg("-B").arg(own.parent().unwrap());
@@ -204,11 +195,9 @@ fn every_compiler_and_driver_is_read() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn an_entry_that_is_a_section_changes_in_place_or_not_at_all() {
-    let Some(folder) = with_kernel(&[]) else {
-        return;
-    };
+    let folder = with_kernel();
     folder.run(&format!(
         "clang-22 {HIP} -fgpu-rdc --no-offload-new-driver -o k.o"
     ));
@@ -225,11 +214,9 @@ fn an_entry_that_is_a_section_changes_in_place_or_not_at_all() {
     assert_eq!(replaced(&host, 0, &code(1, size + 1)), Err(refusal));
 }
 
-#[test]
+#[needs(llvm)]
 fn files_without_gpu_code_have_no_parts() {
-    let Some(folder) = Folder::with(&["clang-22", "llvm-objcopy-22"]) else {
-        return;
-    };
+    let folder = Folder::new();
     embedded(&folder, &two_targets(&code(1, 64), &code(2, 64), false));
     folder.run("llvm-objcopy-22 --only-keep-debug fat.o debug");
     folder.run("llvm-objcopy-22 --remove-section=.hip_fatbin fat.o plain");

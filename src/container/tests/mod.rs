@@ -18,10 +18,8 @@ use crate::tools;
 struct Folder(tempfile::TempDir);
 
 impl Folder {
-    /// `None`, to skip the test, if one of `programs` is missing.
-    fn with(programs: &[&str]) -> Option<Self> {
-        let found = programs.iter().all(|name| tools::find(name).is_some());
-        found.then(|| Self(tempfile::tempdir().unwrap()))
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -39,7 +37,7 @@ impl Folder {
     /// A command line whose words hold no spaces.
     fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
-        let mut command = Command::new(tools::find(words.next().unwrap()).unwrap());
+        let mut command = Command::new(tools::find(words.next().unwrap()));
         command.args(words).current_dir(&self.0);
         command
     }

@@ -1,5 +1,7 @@
 //! Offload binaries, checked against the packagers of LLVM 19 and 22 and the library of 23.
 
+use needs::needs;
+
 use super::*;
 
 const PACKAGERS: [&str; 2] = ["clang-offload-packager-19", "llvm-offload-binary-22"];
@@ -15,11 +17,9 @@ pub(super) fn packaged(folder: &Folder, packager: &str, objects: &[Vec<u8>; 2]) 
     folder.read("packed")
 }
 
-#[test]
+#[needs(llvm)]
 fn what_a_packager_writes_is_read_and_what_is_rewritten_it_reads() {
-    let Some(folder) = Folder::with(&PACKAGERS) else {
-        return;
-    };
+    let folder = Folder::new();
     let objects = [code(1, 301), code(2, 400)];
     for packager in PACKAGERS {
         let file = packaged(&folder, packager, &objects);
@@ -45,17 +45,11 @@ fn what_a_packager_writes_is_read_and_what_is_rewritten_it_reads() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn version_2_holds_several_images_and_is_rewritten_as_llvm_would_write_it() {
-    let Some(folder) = Folder::with(&["clang++-22", "llvm-config-22"]) else {
-        return;
-    };
-    let library = tools::prefix().join("clang-23/lib/libLLVM.so.23.1");
+    let folder = Folder::new();
+    let library = tools::locate(tools::groups::LLVM_23_LIBRARY);
     let flags = folder.run("llvm-config-22 --cxxflags");
-    let headers = PathBuf::from(folder.run("llvm-config-22 --includedir").trim());
-    if !tools::have(&library) || !tools::have(&headers.join("llvm/Object/OffloadBinary.h")) {
-        return;
-    }
     folder.write("v2.cpp", include_str!("offload_v2.cpp"));
     let mut compile = folder.command(&format!(
         "clang++-22 {flags} v2.cpp -o v2 -Wl,--allow-shlib-undefined"
@@ -87,11 +81,9 @@ fn version_2_holds_several_images_and_is_rewritten_as_llvm_would_write_it() {
     assert!(replaced(&file, 0, &code(3, 5000)).unwrap() == written(&code(3, 5000)));
 }
 
-#[test]
+#[needs(llvm)]
 fn an_image_in_a_linked_openmp_program_keeps_its_place_and_cannot_grow() {
-    let Some(folder) = Folder::with(&["clang-22", "ld.lld-22"]) else {
-        return;
-    };
+    let folder = Folder::new();
     folder.write(
         "f.c",
         "int f(int x) {\n#pragma omp target map(x)\nx++;\nreturn x; }",

@@ -98,10 +98,10 @@ impl fmt::Debug for Setup {
     }
 }
 
-fn assemble_object(setup: Setup, source: &str, folder: &Path) -> Option<PathBuf> {
+fn assemble_object(setup: Setup, source: &str, folder: &Path) -> PathBuf {
     let (input, object) = (folder.join("code.s"), folder.join("code.o"));
     std::fs::write(&input, source).unwrap();
-    let mut mc = Command::new(tools::find("llvm-mc-22")?);
+    let mut mc = Command::new(tools::find("llvm-mc-22"));
     mc.args(["--triple=amdgcn-amd-amdhsa", "--filetype=obj"]);
     tools::run(
         mc.args(setup.llvm_flags())
@@ -109,7 +109,7 @@ fn assemble_object(setup: Setup, source: &str, folder: &Path) -> Option<PathBuf>
             .arg("-o")
             .arg(&object),
     );
-    Some(object)
+    object
 }
 
 fn text_section(object: &[u8]) -> &[u8] {
@@ -117,11 +117,11 @@ fn text_section(object: &[u8]) -> &[u8] {
     file.section_by_name(".text").unwrap().data().unwrap()
 }
 
-/// The machine code of some assembly. `None` if the assembler is missing.
-fn assemble(setup: Setup, source: &str) -> Option<Vec<u8>> {
+/// The machine code of some assembly.
+fn assemble(setup: Setup, source: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    let object = std::fs::read(assemble_object(setup, source, folder.path())?).unwrap();
-    Some(text_section(&object).to_vec())
+    let object = std::fs::read(assemble_object(setup, source, folder.path())).unwrap();
+    text_section(&object).to_vec()
 }
 
 #[test]

@@ -21,13 +21,13 @@ pub(super) struct Comparison {
 }
 
 impl Comparison {
-    /// Adds every instruction that llvm-objdump finds in `code`. `None` if a tool is missing.
-    pub(super) fn add(&mut self, setup: Setup, code: &[u8]) -> Option<()> {
+    /// Adds every instruction that llvm-objdump finds in `code`.
+    pub(super) fn add(&mut self, setup: Setup, code: &[u8]) {
         let folder = tempfile::tempdir().unwrap();
         let raw = folder.path().join("code");
         std::fs::write(&raw, code).unwrap();
-        let object = assemble_object(setup, &format!(".incbin {raw:?}"), folder.path())?;
-        let mut objdump = Command::new(tools::find("llvm-objdump-22")?);
+        let object = assemble_object(setup, &format!(".incbin {raw:?}"), folder.path());
+        let mut objdump = Command::new(tools::find("llvm-objdump-22"));
         objdump.env("LLVM_DISABLE_SYMBOLIZATION", "1").arg("-dz");
         let output = objdump
             .args(setup.llvm_flags())
@@ -73,7 +73,7 @@ impl Comparison {
         }
 
         let texts: Vec<_> = disputes.iter().map(|(_, line, _)| line.text).collect();
-        let encodings = reassemble(setup, &texts, folder.path())?;
+        let encodings = reassemble(setup, &texts, folder.path());
         for ((cause, line, ours), encoding) in disputes.into_iter().zip(encodings) {
             let is_excused = match encoding {
                 None => matches!(cause, "refused" | "registers"),
@@ -92,17 +92,16 @@ impl Comparison {
             let key = format!("{cause} {name}");
             self.differences.entry(key).or_insert_with(example);
         }
-        Some(())
     }
 
     /// Halves `code` until little is lost with the bytes that LLVM crashes on.
-    fn add_around_crash(&mut self, setup: Setup, code: &[u8]) -> Option<()> {
+    fn add_around_crash(&mut self, setup: Setup, code: &[u8]) {
         if code.len() < 1024 {
             self.crashes += 1;
-            return Some(());
+            return;
         }
         let (first, second) = code.split_at(code.len() / 8 * 4);
-        self.add(setup, &[first, &S_NOP.to_le_bytes().repeat(6)].concat())?;
+        self.add(setup, &[first, &S_NOP.to_le_bytes().repeat(6)].concat());
         self.add(setup, second)
     }
 
@@ -124,9 +123,9 @@ impl Comparison {
 }
 
 /// What llvm-mc makes of each line; `None` where it finds an error.
-fn reassemble(setup: Setup, lines: &[&str], folder: &Path) -> Option<Vec<Option<Vec<u8>>>> {
+fn reassemble(setup: Setup, lines: &[&str], folder: &Path) -> Vec<Option<Vec<u8>>> {
     std::fs::write(folder.join("lines.s"), lines.join("\n")).unwrap();
-    let mut mc = Command::new(tools::find("llvm-mc-22")?);
+    let mut mc = Command::new(tools::find("llvm-mc-22"));
     mc.args(["--triple=amdgcn-amd-amdhsa", "--show-encoding", "lines.s"]);
     let output = mc
         .args(setup.llvm_flags())
@@ -164,20 +163,18 @@ fn reassemble(setup: Setup, lines: &[&str], folder: &Path) -> Option<Vec<Option<
     if encodings.clone().count() + rejected.len() != lines.len() {
         // A crash, or an error that swallowed the next line. Halving finds the culprit.
         if lines.len() <= 1 {
-            return Some(vec![None]);
+            return vec![None];
         }
         let (first, second) = lines.split_at(lines.len() / 2);
-        return Some(
-            [
-                reassemble(setup, first, folder)?,
-                reassemble(setup, second, folder)?,
-            ]
-            .concat(),
-        );
+        return [
+            reassemble(setup, first, folder),
+            reassemble(setup, second, folder),
+        ]
+        .concat();
     }
     let each = (1..=lines.len())
         .map(|number| (!rejected.contains(&number)).then(|| encodings.next().unwrap()));
-    Some(each.collect())
+    each.collect()
 }
 
 /// One line of the listing: `TEXT // OFFSET: WORD... ; REMARK`.

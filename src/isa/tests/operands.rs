@@ -1,5 +1,7 @@
 //! What the text of an instruction does not show: who reads, who writes, and where control goes.
 
+use needs::needs;
+
 use super::{Setup, assemble};
 use crate::isa::{Access, DecodeError, Flow, Instruction, Op, Slot, Value};
 
@@ -12,9 +14,7 @@ fn check<T: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(
 ) {
     let setup = Setup::named(setup);
     let source: Vec<_> = cases.iter().map(|(text, _)| *text).collect();
-    let Some(code) = assemble(setup, &source.join("\n")) else {
-        return;
-    };
+    let code = assemble(setup, &source.join("\n"));
     let decoded: Vec<_> = setup.decoder().instructions(&code).collect();
     let wrong = cases
         .iter()
@@ -44,7 +44,7 @@ fn accesses(instruction: &Instruction) -> String {
     marked.collect::<Vec<_>>().join(" ")
 }
 
-#[test]
+#[needs(llvm)]
 fn scalar_accesses() {
     #[rustfmt::skip]
     check("gfx942", &[
@@ -70,7 +70,7 @@ fn scalar_accesses() {
     ], accesses);
 }
 
-#[test]
+#[needs(llvm)]
 fn vector_accesses() {
     #[rustfmt::skip]
     check("gfx942", &[
@@ -124,7 +124,7 @@ fn vector_accesses() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn memory_accesses() {
     // gfx90a has the same opcode, but reserves the bit of `sc1`.
     #[rustfmt::skip]
@@ -157,7 +157,7 @@ fn memory_accesses() {
     ], accesses);
 }
 
-#[test]
+#[needs(llvm)]
 fn matrix_instructions_show_their_accumulator() {
     let describe = |instruction: &Instruction| {
         format!(
@@ -185,7 +185,7 @@ fn matrix_instructions_show_their_accumulator() {
     ], describe);
 }
 
-#[test]
+#[needs(llvm)]
 fn control_flow() {
     #[rustfmt::skip]
     check("gfx1250", &[
@@ -206,7 +206,7 @@ fn control_flow() {
     ], Instruction::flow);
 }
 
-#[test]
+#[needs(llvm)]
 fn constants_offsets_and_sizes() {
     #[rustfmt::skip]
     check("gfx1250", &[
@@ -231,7 +231,7 @@ fn constants_offsets_and_sizes() {
     ], memory);
 }
 
-#[test]
+#[needs(llvm)]
 fn only_a_plain_move_is_a_copy() {
     #[rustfmt::skip]
     check("gfx900", &[
@@ -242,7 +242,7 @@ fn only_a_plain_move_is_a_copy() {
     ], Instruction::has_modifiers);
 }
 
-#[test]
+#[needs(llvm)]
 fn lds_is_addressed_by_some_ds_instructions_and_by_dma() {
     let addresses_lds = |instruction: &Instruction| instruction.row().form.addresses_lds;
     #[rustfmt::skip]
@@ -268,7 +268,7 @@ fn lds_is_addressed_by_some_ds_instructions_and_by_dma() {
     ], addresses_lds);
 }
 
-#[test]
+#[needs(llvm)]
 fn vgpr_msb_moves_each_group_of_operands() {
     #[rustfmt::skip]
     check("gfx1250", &[

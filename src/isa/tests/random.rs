@@ -1,6 +1,7 @@
 //! Seeded random code. `KDLINK_ISA_ROUNDS` repeats the comparison with LLVM with further seeds.
 
 use fastrand::Rng;
+use needs::needs;
 
 use super::objdump::Comparison;
 use super::{S_NOP, Setup};
@@ -91,16 +92,14 @@ pub(super) fn random_code(setup: Setup, rng: &mut Rng, samples: usize) -> Vec<u8
     words.into_iter().flat_map(u32::to_le_bytes).collect()
 }
 
-#[test]
+#[needs(llvm)]
 fn agrees_with_llvm_on_random_bytes() {
     let rounds = std::env::var("KDLINK_ISA_ROUNDS").map_or(1, |text| text.parse().unwrap());
     let mut comparison = Comparison::default();
     let mut rng = Rng::with_seed(4);
     for setup in (0..rounds).flat_map(|_| Setup::each_table()) {
         let before = comparison.agreed;
-        let Some(()) = comparison.add(setup, &random_code(setup, &mut rng, 4000)) else {
-            return;
-        };
+        comparison.add(setup, &random_code(setup, &mut rng, 4000));
         assert!(comparison.agreed > before + 1500, "{setup:?}");
     }
     comparison.assert_agreement();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::process::Command;
 
+use needs::needs;
 use object::{FileFlags, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashSet;
 
@@ -34,10 +35,10 @@ __attribute__((amdgpu_kernel)) void work(float *f, double *d, half2 *h, long *l,
     }
 }";
 
-fn compile(clang: &str, setup: Setup) -> Option<Vec<u8>> {
+fn compile(clang: &str, setup: Setup) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("work.c"), SOURCE).unwrap();
-    let mut clang = Command::new(tools::find(clang)?);
+    let mut clang = Command::new(tools::find(clang));
     clang.current_dir(&folder).args([
         "--target=amdgcn-amd-amdhsa",
         "-nogpulib",
@@ -48,10 +49,10 @@ fn compile(clang: &str, setup: Setup) -> Option<Vec<u8>> {
     clang.args(setup.wave64.then_some("-mwavefrontsize64"));
     tools::run(clang.arg(format!("-mcpu={}", setup.processor)));
     let object = std::fs::read(folder.path().join("work.o")).unwrap();
-    Some(text_section(&object).to_vec())
+    text_section(&object).to_vec()
 }
 
-#[test]
+#[needs(llvm)]
 fn reads_what_compilers_write() {
     let both = "gfx803 gfx900 gfx90a gfx942 gfx1010 gfx1030/64 gfx1100 gfx1201/64";
     let compilers = [
@@ -65,9 +66,7 @@ fn reads_what_compilers_write() {
     let mut comparison = Comparison::default();
     for (clang, setups) in compilers {
         for setup in setups.split(' ').map(Setup::named) {
-            let Some(code) = compile(clang, setup) else {
-                continue;
-            };
+            let code = compile(clang, setup);
             let scan = check_scan(setup.decoder(), &code);
             assert_eq!(scan.unknown_at, None, "{clang} {setup:?}");
             assert_eq!(scan.wave64(), Some(setup.wave64), "{clang} {setup:?}");
@@ -127,7 +126,7 @@ fn functions<'a>(file: &object::File<'a>) -> Vec<&'a [u8]> {
 /// `KDLINK_CODE_OBJECTS=FOLDER cargo test --release shipped -- --ignored --nocapture`
 ///
 /// LLVM is slow, so it sees each distinct encoding once.
-#[test]
+#[needs(llvm)]
 #[ignore = "needs a folder of code objects"]
 fn agrees_with_llvm_on_shipped_code_objects() {
     let folder = std::env::var("KDLINK_CODE_OBJECTS").expect("KDLINK_CODE_OBJECTS names a folder");
@@ -173,7 +172,7 @@ fn agrees_with_llvm_on_shipped_code_objects() {
         .filter(|(setup, _)| setup.is_in_llvm_22())
     {
         let code: Vec<u8> = seen.into_iter().flatten().collect();
-        comparison.add(setup, &code).expect("LLVM 22 is installed");
+        comparison.add(setup, &code);
     }
     comparison.assert_agreement();
     assert!(comparison.agreed > 0);

@@ -1,22 +1,23 @@
 //! Functions with counted answers.
 
+use needs::needs;
+
 use super::{Setup, assemble};
 use crate::isa::{Scan, Uses};
 
 #[track_caller]
 fn check(setup: &str, source: &str, holds: impl Fn(Scan) -> bool) {
     let setup = Setup::named(setup);
-    if let Some(code) = assemble(setup, &source.replace("; ", "\n")) {
-        let scan = setup.decoder().scan(&code);
-        assert!(holds(scan), "{source}: {scan:?}");
-    }
+    let code = assemble(setup, &source.replace("; ", "\n"));
+    let scan = setup.decoder().scan(&code);
+    assert!(holds(scan), "{source}: {scan:?}");
 }
 
 fn counts(scan: Scan) -> [u32; 3] {
     [scan.vgprs, scan.agprs, scan.sgprs]
 }
 
-#[test]
+#[needs(llvm)]
 fn counts_the_ends_of_tuples_but_no_special_register() {
     let source = "s_load_dwordx8 s[8:15], s[0:1], 0; v_cmp_eq_u32 vcc, v9, v1; s_mov_b32 ttmp9, m0; \
                   v_mfma_f32_16x16x4_f32 a[4:7], v0, v1, 0; global_load_dwordx4 v[8:11], v0, s[0:1]";
@@ -37,14 +38,14 @@ fn counts_the_ends_of_tuples_but_no_special_register() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn fields_that_are_switched_off_do_not_count() {
     // Both instructions have 200 in a register field that their mode bits leave unused.
     let source = ".long 0xe0500000, 0x800001c8; .long 0xc4000001, 0x0000c802";
     check("gfx900", source, |scan| counts(scan) == [3, 0, 4]);
 }
 
-#[test]
+#[needs(llvm)]
 fn padding_does_not_count() {
     let source = "s_endpgm; .zero 12; s_mov_b32 m0, lit(0); s_nop 0; .zero 9";
     check("gfx900", source, |scan| {
@@ -58,7 +59,7 @@ fn padding_does_not_count() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn code_is_closed_if_no_path_leaves_it() {
     for (source, is_closed) in [
         ("s_cbranch_scc1 1; s_nop 0; s_endpgm", true),
@@ -80,14 +81,13 @@ fn code_is_closed_if_no_path_leaves_it() {
         ("s_mov_b32 s0, 0xbf810000", false),
     ] {
         let setup = Setup::named("gfx900");
-        if let Some(code) = assemble(setup, &source.replace("; ", "\n")) {
-            let found = setup.decoder().scan_kernel(&code, Uses::default());
-            assert_eq!(found.is_closed, is_closed, "{source}");
-        }
+        let code = assemble(setup, &source.replace("; ", "\n"));
+        let found = setup.decoder().scan_kernel(&code, Uses::default());
+        assert_eq!(found.is_closed, is_closed, "{source}");
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn follows_vgpr_msb() {
     let source = "s_set_vgpr_msb 0x40; v_mov_b32 v3, v200; s_set_vgpr_msb 0x4000; v_mov_b32 v9, 0";
     check("gfx1250", source, |scan| {
@@ -99,7 +99,7 @@ fn follows_vgpr_msb() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn says_when_a_count_is_a_lower_bound() {
     let bounds = |vector, scalar| {
         move |scan: Scan| {
@@ -130,7 +130,7 @@ fn says_when_a_count_is_a_lower_bound() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn wave_size_shows_whichever_one_the_decoder_was_given() {
     let cases = [
         ("s_and_saveexec_b32 s0, s1", Some(false)),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
+use needs::needs;
+
 use super::programs::{Name, Program};
 use super::*;
 use crate::tools;
@@ -11,9 +13,7 @@ const SEEDS: u64 = 60;
 
 /// Calls `check` on each random function for a wave64 and a wave32 GPU.
 fn each_random(diverges: bool, check: impl Fn(&Program, &mut Profiler, &Function) + Sync) {
-    let Some(assembler) = tools::find("llvm-mc-22") else {
-        return;
-    };
+    let assembler = tools::find("llvm-mc-22");
     let folder = tempfile::tempdir().unwrap();
     for (gpu, wave64) in [("gfx90a", true), ("gfx1030", false)] {
         let programs = Vec::from_iter((0..SEEDS).map(|seed| Program::new(seed, wave64, diverges)));
@@ -55,7 +55,7 @@ fn live_sets(profiler: &mut Profiler, function: &Function) -> Vec<BTreeSet<Name>
     sets
 }
 
-#[test]
+#[needs(llvm)]
 fn uniform_code_agrees_with_a_naive_solver() {
     each_random(false, |program, profiler, function| {
         let mut expected = program.naive_liveness();
@@ -66,7 +66,7 @@ fn uniform_code_agrees_with_a_naive_solver() {
 }
 
 /// Equality both ways: nothing that a lane needs is missed, and nothing else is kept.
-#[test]
+#[needs(llvm)]
 fn divergent_code_keeps_just_what_some_lane_needs() {
     each_random(true, |program, profiler, function| {
         let needs = program.naive_liveness();
@@ -88,7 +88,7 @@ fn divergent_code_keeps_just_what_some_lane_needs() {
     });
 }
 
-#[test]
+#[needs(llvm)]
 fn both_directions_agree_and_no_slot_is_shared() {
     each_random(true, |_, profiler, function| {
         checked_profile(profiler, function);

@@ -1,6 +1,7 @@
 //! Descriptor fields and register limits, against what the assembler emits and accepts.
 
 use goblin::elf::Elf;
+use needs::needs;
 
 use super::clang::Clang;
 use super::{targets, waves};
@@ -66,9 +67,9 @@ fn descriptors(
         .collect()
 }
 
-#[test]
+#[needs(llvm)]
 fn vgpr_fields_for_every_count() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         for wave in waves(target) {
             let totals = 0..=target.addressable_total_vgprs(wave);
@@ -116,9 +117,9 @@ fn xnack_variants(target: Target) -> Vec<Target> {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn sgpr_field_for_every_count() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets().flat_map(xnack_variants) {
         let (mut totals, mut kernels) = (Vec::new(), Vec::new());
         // Where the field is always 0, the two ends will do.
@@ -157,9 +158,9 @@ fn sgpr_field_for_every_count() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn other_fields_lie_where_documented() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         let user_sgprs = target.user_sgpr_count_bits();
         let wave = waves(target).last().unwrap();
@@ -208,9 +209,9 @@ fn other_fields_lie_where_documented() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn features_and_limits_are_what_the_assembler_accepts() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         let wave = target.default_wave();
         let sgprs = target.addressable_sgprs();

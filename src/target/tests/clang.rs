@@ -9,8 +9,8 @@ use crate::tools;
 pub(super) struct Clang(PathBuf);
 
 impl Clang {
-    pub(super) fn find() -> Option<Self> {
-        tools::find("clang-23").map(Self)
+    pub(super) fn find() -> Self {
+        Self(tools::find("clang-23"))
     }
 
     /// Runs on `source` for a target id. The output file comes back as standard output.

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use needs::needs;
+
 use super::clang::Clang;
 use super::{launches, targets, waves};
 use crate::target::{Demand, Launch, Setting, Target, Wave};
@@ -139,9 +141,9 @@ fn first_of_family(target: Target) -> bool {
 }
 
 /// Occupancy only falls as registers grow, so agreeing on both sides of each step is agreeing on all.
-#[test]
+#[needs(llvm)]
 fn occupancy_at_every_register_step() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         let mut probes = Vec::new();
         // For each probe: an occupancy, and whether the probe should reach it.
@@ -181,9 +183,9 @@ fn occupancy_at_every_register_step() {
 
 /// A cap on its waves makes the compiler pad a kernel to the least count that allows no more. That
 /// shows the steps which inline assembly cannot reach.
-#[test]
+#[needs(llvm)]
 fn occupancy_steps_above_the_nameable_vgprs() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets().filter(|&target| first_of_family(target) && !target.has_agprs()) {
         let wave = target.default_wave();
         let caps = [1, 2, 3];
@@ -242,7 +244,7 @@ fn random_probe(rng: &mut fastrand::Rng, target: Target, launch: Launch) -> Prob
 }
 
 fn random_sweep(count: impl Fn(Target) -> usize) {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     let mut rng = fastrand::Rng::with_seed(23);
     for mut target in targets() {
         // clang takes no XNACK setting for gfx125x, the targets with named barriers and XNACK.
@@ -267,12 +269,12 @@ fn random_sweep(count: impl Fn(Target) -> usize) {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn occupancy_of_random_kernels() {
     random_sweep(|target| if first_of_family(target) { 160 } else { 12 });
 }
 
-#[test]
+#[needs(llvm)]
 #[ignore = "takes minutes"]
 fn occupancy_of_many_random_kernels() {
     random_sweep(|_| 1000);
@@ -280,9 +282,9 @@ fn occupancy_of_many_random_kernels() {
 
 /// The compiler reserves the registers that a kernel's work-group size leaves it no room for, and
 /// warns of assembly that uses one.
-#[test]
+#[needs(llvm)]
 fn launch_limits_are_the_compilers() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         let sizes: &[u32] = if first_of_family(target) {
             &[64, 256, 257, 384, 512, 513, 768, 769, 1024]
@@ -318,11 +320,11 @@ fn launch_limits_are_the_compilers() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn memory_limits_are_the_compilers() {
     const HUGE_FRAME: &str = "%frame = alloca [100000000 x i8], addrspace(5)
                               store volatile i8 0, ptr addrspace(5) %frame";
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         let (mut probes, mut limits) = (Vec::new(), Vec::new());
         for launch in launches(target, 64) {
@@ -349,14 +351,14 @@ fn memory_limits_are_the_compilers() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn defaults_and_work_item_ids_are_the_compilers() {
     const IR: &str = r#"define amdgpu_kernel void @k() {
         %y = call i32 @llvm.amdgcn.workitem.id.y()
         call void asm sideeffect "", "v"(i32 %y)
         ret void
     }"#;
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets() {
         let (assembly, _) = clang.compile(target, IR);
         assert_eq!(
@@ -378,9 +380,9 @@ fn defaults_and_work_item_ids_are_the_compilers() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn wave64_is_supported_where_the_back_end_compiles_it() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets().filter(|target| target.default_wave() == Wave::W32) {
         let launch = Launch {
             wave: Wave::W64,
@@ -396,9 +398,9 @@ fn wave64_is_supported_where_the_back_end_compiles_it() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn named_barrier_field_for_every_count() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for target in targets().filter(|target| target.max_named_barriers() > 0) {
         let counts = 1..=target.max_named_barriers();
         let ir: String = counts.clone()

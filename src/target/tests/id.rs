@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use goblin::elf::header::{EI_ABIVERSION, EI_OSABI};
+use needs::needs;
 
 use super::clang::{Clang, diagnostics};
 use super::{target, targets};
@@ -23,9 +24,9 @@ fn read_header(object: &[u8]) -> Result<Target, TargetError> {
     )
 }
 
-#[test]
+#[needs(llvm)]
 fn every_processor_that_clang_lists_is_known() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     let listing = diagnostics(&clang.run("gfx900", &["--print-supported-cpus", "-xc"], ""));
     let listed: BTreeSet<_> = listing
         .split_whitespace()
@@ -50,9 +51,9 @@ fn every_processor_that_clang_lists_is_known() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn settings_and_versions_are_read_as_clang_writes_them() {
-    let Some(clang) = Clang::find() else { return };
+    let clang = Clang::find();
     for (id, version) in [
         ("gfx90a:xnack+", CodeObjectVersion::V4),
         ("gfx906:sramecc+:xnack-", CodeObjectVersion::V5),
@@ -76,11 +77,9 @@ fn settings_and_versions_are_read_as_clang_writes_them() {
     }
 }
 
-#[test]
+#[needs(llvm)]
 fn targets_merge_as_lld_links_them() {
-    let (Some(clang), Some(lld)) = (Clang::find(), tools::find("ld.lld-22")) else {
-        return;
-    };
+    let (clang, lld) = (Clang::find(), tools::find("ld.lld-22"));
     let plain = clang.assemble("gfx90a", &[], "");
     let with_settings = |bits| {
         let mut object = plain.clone();

@@ -5,9 +5,9 @@
 use std::collections::BTreeSet;
 
 use goblin::elf::Elf;
+use needs::needs;
 
 use super::*;
-use crate::sandbox::with_tools;
 use crate::{rocr, tools};
 
 /// With a space, as users' folders have.
@@ -43,7 +43,7 @@ struct Toolchain<'s> {
 }
 
 impl<'s> Toolchain<'s> {
-    fn new(sandbox: &'s Sandbox, version: u32, driver: &str) -> Option<Self> {
+    fn new(sandbox: &'s Sandbox, version: u32, driver: &str) -> Self {
         add_sources(sandbox, SOURCES);
         sandbox.write("Kdlink.cmake", sandbox.kdlink("cmake").exits(0).stdout);
         sandbox.write("runtime.c", include_str!("../../support/hip/runtime.c"));
@@ -55,27 +55,27 @@ impl<'s> Toolchain<'s> {
             "rocm/share/hip/version",
             "HIP_VERSION_MAJOR=5\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=0\n",
         );
-        sandbox.tool("gcc -Wall -shared -fPIC runtime.c -o rocm/lib/libamdhip64.so")?;
+        sandbox.tool("gcc -Wall -shared -fPIC runtime.c -o rocm/lib/libamdhip64.so");
 
         let rocm = sandbox.path("rocm").display().to_string();
         let mut flags = format!(
             "{} --rocm-path={rocm} -L{rocm}/lib -Wl,-rpath,{rocm}/lib -Qunused-arguments -O2 {driver}",
-            hip_options(sandbox)?.join(" ")
+            hip_options(sandbox).join(" ")
         );
         // conda-forge has no lld 23, and its clang looks for a system of its own.
-        let lld = tools::find(&format!("ld.lld-{}", version.min(22)))?;
+        let lld = tools::find(&format!("ld.lld-{}", version.min(22)));
         if version == 23 {
             flags += &format!(
                 " --target=x86_64-linux-gnu --sysroot=/ -B{}",
-                lld.canonicalize().unwrap().parent()?.display()
+                lld.canonicalize().unwrap().parent().unwrap().display()
             );
         }
-        Some(Self {
+        Self {
             sandbox,
-            clang: tools::find(&format!("clang++-{version}"))?,
+            clang: tools::find(&format!("clang++-{version}")),
             flags,
             registers_managed: (version, driver) != (19, NEW_DRIVER),
-        })
+        }
     }
 
     fn stock_log(&self) -> Vec<&'static str> {
@@ -84,8 +84,8 @@ impl<'s> Toolchain<'s> {
         lines
     }
 
-    fn command(&self, tool: &str) -> Option<Command> {
-        let mut command = self.sandbox.command(tool)?;
+    fn command(&self, tool: &str) -> Command {
+        let mut command = self.sandbox.command(tool);
         command
             .env("KDLINK_CACHE_DIR", self.sandbox.path("cache"))
             .env("CCACHE_DIR", self.sandbox.path("ccache"));
@@ -97,33 +97,32 @@ impl<'s> Toolchain<'s> {
         ] {
             command.env_remove(inherited);
         }
-        Some(command)
+        command
     }
 
     /// Runs the sample's Makefile with `launcher` before the compiler, and gives the program's name.
     #[track_caller]
-    fn make(&self, launcher: &str, arguments: &[&str]) -> Option<String> {
+    fn make(&self, launcher: &str, arguments: &[&str]) -> String {
         let folder = format!("{SOURCES}/launcher");
         tools::run(
-            self.command("make")?
+            self.command("make")
                 .args(["-C", &folder])
                 .arg(format!("CXX={launcher} {}", self.clang.display()))
                 .arg(format!("CXXFLAGS={}", self.flags))
                 .args(arguments),
         );
-        Some(format!("{folder}/scene"))
+        format!("{folder}/scene")
     }
 
     /// `language` is the one that the project enables.
-    fn configure(&self, project: &str, language: &str, arguments: &[&str]) -> Option<Run> {
-        tools::find("ninja")?;
+    fn configure(&self, project: &str, language: &str, arguments: &[&str]) -> Run {
         let kdlink = self.sandbox.path("my tools/kdlink");
         if !kdlink.exists() {
             install(self.sandbox, "my tools/kdlink");
         }
         let define = |name: &str, path: PathBuf| format!("-D{name}={}", path.display());
-        Some(Run::of(
-            self.command("cmake")?
+        Run::of(
+            self.command("cmake")
                 .args(["-S", &format!("{SOURCES}/{project}"), "-B", BUILD])
                 .arg(define("KDLINK_EXECUTABLE", kdlink))
                 .arg(define(
@@ -141,12 +140,12 @@ impl<'s> Toolchain<'s> {
                 .arg(format!("-DCMAKE_{language}_FLAGS={}", self.flags))
                 .arg("-DCMAKE_HIP_ARCHITECTURES=gfx90a")
                 .args(arguments),
-        ))
+        )
     }
 
-    fn build(&self) -> Option<Run> {
+    fn build(&self) -> Run {
         let arguments = ["--build", BUILD, "--verbose", "--parallel", "1"];
-        Some(Run::of(self.command("cmake")?.args(arguments)))
+        Run::of(self.command("cmake").args(arguments))
     }
 }
 
@@ -179,7 +178,7 @@ fn registered<'l>(log: &'l str, kind: &str) -> Vec<&'l str> {
 /// Asserts that the built sample passes `check`, registers what a stock build does, and has a code
 /// object for each GPU that loads and has those very symbols.
 #[track_caller]
-fn assert_sound(toolchain: &Toolchain, program: &str, gpus: &[&str]) -> Option<()> {
+fn assert_sound(toolchain: &Toolchain, program: &str, gpus: &[&str]) {
     let sandbox = toolchain.sandbox;
     Run::of(sandbox.kdlink_command().args(["check", program])).exits(0);
     let log = log_of(sandbox, program);
@@ -199,12 +198,11 @@ fn assert_sound(toolchain: &Toolchain, program: &str, gpus: &[&str]) -> Option<(
     for gpu in gpus {
         let file = extract(sandbox, program, gpu);
         assert_eq!(exported_data(&sandbox.read(&file)), on_host);
-        let sizes = rocr::load(sandbox, gpu, &file, kernels[..].try_into().unwrap())?;
+        let sizes = rocr::load(sandbox, gpu, &file, kernels[..].try_into().unwrap());
         let [measure, _multiply, summarise, _set_up] = sizes.map(Option::unwrap);
         assert!(measure.dynamic_stack && measure.scratch > 0, "{measure:?}");
         assert_eq!(summarise.lds, 256);
     }
-    Some(())
 }
 
 /// Writes out the one code object for a GPU, and gives its name.
@@ -237,58 +235,56 @@ fn launcher(mode: &str) -> String {
 }
 
 fn make_stock_then_thin_then_lto(version: u32, driver: &str, gpus: &[&str]) {
-    with_tools(|sandbox| {
-        let toolchain = Toolchain::new(sandbox, version, driver)?;
-        let program = toolchain.make("", &[])?;
-        assert_eq!(
-            comparable(&log_of(sandbox, &program)),
-            toolchain.stock_log()
-        );
+    let sandbox = &Sandbox::new();
+    let toolchain = Toolchain::new(sandbox, version, driver);
+    let program = toolchain.make("", &[]);
+    assert_eq!(
+        comparable(&log_of(sandbox, &program)),
+        toolchain.stock_log()
+    );
 
-        let list = format!("GPUS={}", gpus.join(" "));
-        toolchain.make(&launcher("thin"), &["--always-make", &list])?;
-        assert_sound(&toolchain, &program, gpus)?;
-        // This mode takes the objects of `thin` as they are.
-        std::fs::remove_file(sandbox.path(&program)).unwrap();
-        toolchain.make(&launcher("lto"), &[&list])?;
-        assert_sound(&toolchain, &program, gpus)
-    });
+    let list = format!("GPUS={}", gpus.join(" "));
+    toolchain.make(&launcher("thin"), &["--always-make", &list]);
+    assert_sound(&toolchain, &program, gpus);
+    // This mode takes the objects of `thin` as they are.
+    std::fs::remove_file(sandbox.path(&program)).unwrap();
+    toolchain.make(&launcher("lto"), &[&list]);
+    assert_sound(&toolchain, &program, gpus);
 }
 
 fn make_objects(driver: &str) {
-    with_tools(|sandbox| {
-        let toolchain = Toolchain::new(sandbox, 23, driver)?;
-        let program = toolchain.make(&launcher("object"), &[])?;
-        assert_sound(&toolchain, &program, &["gfx90a"])
-    });
+    let sandbox = &Sandbox::new();
+    let toolchain = Toolchain::new(sandbox, 23, driver);
+    let program = toolchain.make(&launcher("object"), &[]);
+    assert_sound(&toolchain, &program, &["gfx90a"]);
 }
 
-#[test]
+#[needs(llvm, hip, rocr, make)]
 fn make_with_clang_19_and_the_old_driver() {
     make_stock_then_thin_then_lto(19, OLD_DRIVER, &["gfx90a"]);
 }
 
-#[test]
+#[needs(llvm, hip, rocr, make)]
 fn make_with_clang_19_and_the_new_driver() {
     make_stock_then_thin_then_lto(19, NEW_DRIVER, &["gfx90a"]);
 }
 
-#[test]
+#[needs(llvm, hip, rocr, make)]
 fn make_with_clang_22_and_the_old_driver() {
     make_stock_then_thin_then_lto(22, OLD_DRIVER, &["gfx90a"]);
 }
 
-#[test]
+#[needs(llvm, hip, rocr, make)]
 fn make_with_clang_22_and_the_new_driver_for_two_gpus() {
     make_stock_then_thin_then_lto(22, NEW_DRIVER, &["gfx90a", "gfx942"]);
 }
 
-#[test]
+#[needs(llvm, hip, rocr, make)]
 fn make_with_clang_23_and_the_old_driver() {
     make_objects(OLD_DRIVER);
 }
 
-#[test]
+#[needs(llvm, hip, rocr, make)]
 fn make_with_clang_23_and_the_new_driver() {
     make_objects(NEW_DRIVER);
 }
@@ -308,59 +304,55 @@ fn launches(build: &Run) -> Vec<String> {
         .collect()
 }
 
-#[test]
+#[needs(llvm, hip, rocr, cmake, ccache)]
 fn cmake_enables_a_whole_project_and_keeps_ccache() {
-    with_tools(|sandbox| {
-        tools::find("ccache")?;
-        let toolchain = Toolchain::new(sandbox, 22, OLD_DRIVER)?;
-        let program = format!("{BUILD}/scene");
-        let arguments = [
-            "-GNinja",
-            "-DKDLINK_ENABLE=ON",
-            "-DCMAKE_HIP_COMPILER_LAUNCHER=ccache",
-        ];
-        toolchain.configure("launcher", "HIP", &arguments)?.exits(0);
-        let build = toolchain.build()?.exits(0);
-        assert_eq!(
-            launches(&build),
-            ["cc ccache", "cc ccache", "cc ccache", "cc"]
-        );
-        assert_sound(&toolchain, &program, &["gfx90a"])?;
+    let sandbox = &Sandbox::new();
+    let toolchain = Toolchain::new(sandbox, 22, OLD_DRIVER);
+    let program = format!("{BUILD}/scene");
+    let arguments = [
+        "-GNinja",
+        "-DKDLINK_ENABLE=ON",
+        "-DCMAKE_HIP_COMPILER_LAUNCHER=ccache",
+    ];
+    toolchain.configure("launcher", "HIP", &arguments).exits(0);
+    let build = toolchain.build().exits(0);
+    assert_eq!(
+        launches(&build),
+        ["cc ccache", "cc ccache", "cc ccache", "cc"]
+    );
+    assert_sound(&toolchain, &program, &["gfx90a"]);
 
-        // `lto` has the objects of `thin`, so ccache has them all.
-        toolchain
-            .configure("launcher", "HIP", &["-DKDLINK_MODE=lto"])?
-            .exits(0);
-        assert_eq!(launches(&toolchain.build()?.exits(0))[3], "cc --mode lto");
-        assert_sound(&toolchain, &program, &["gfx90a"])?;
-        let counts = tools::run(toolchain.command("ccache")?.arg("--print-stats"));
-        assert!(counts.contains("\ncache_miss\t3\n"), "{counts}");
-        Some(())
-    });
+    // `lto` has the objects of `thin`, so ccache has them all.
+    toolchain
+        .configure("launcher", "HIP", &["-DKDLINK_MODE=lto"])
+        .exits(0);
+    assert_eq!(launches(&toolchain.build().exits(0))[3], "cc --mode lto");
+    assert_sound(&toolchain, &program, &["gfx90a"]);
+    let counts = tools::run(toolchain.command("ccache").arg("--print-stats"));
+    assert!(counts.contains("\ncache_miss\t3\n"), "{counts}");
 }
 
-#[test]
+#[needs(llvm, hip, rocr, cmake)]
 fn cmake_writes_makefiles_for_the_mode_object() {
-    with_tools(|sandbox| {
-        let toolchain = Toolchain::new(sandbox, 23, NEW_DRIVER)?;
-        let arguments = [
-            "-GUnix Makefiles",
-            "-DKDLINK_ENABLE=ON",
-            "-DKDLINK_MODE=object",
-        ];
-        toolchain.configure("launcher", "HIP", &arguments)?.exits(0);
-        assert_eq!(
-            launches(&toolchain.build()?.exits(0)),
-            ["cc --mode object"; 4]
-        );
-        assert_sound(&toolchain, &format!("{BUILD}/scene"), &["gfx90a"])
-    });
+    let sandbox = &Sandbox::new();
+    let toolchain = Toolchain::new(sandbox, 23, NEW_DRIVER);
+    let arguments = [
+        "-GUnix Makefiles",
+        "-DKDLINK_ENABLE=ON",
+        "-DKDLINK_MODE=object",
+    ];
+    toolchain.configure("launcher", "HIP", &arguments).exits(0);
+    assert_eq!(
+        launches(&toolchain.build().exits(0)),
+        ["cc --mode object"; 4]
+    );
+    assert_sound(&toolchain, &format!("{BUILD}/scene"), &["gfx90a"]);
 }
 
 /// A project that compiles HIP as C++, without HIP's headers. `lines` end its CMakeLists.txt.
 /// The shared library `module` has a kernel, and gets its callee from `inner` through `outer`.
-fn add_cxx_project<'s>(sandbox: &'s Sandbox, lines: &str) -> Option<Toolchain<'s>> {
-    let mut toolchain = Toolchain::new(sandbox, 22, OLD_DRIVER)?;
+fn add_cxx_project<'s>(sandbox: &'s Sandbox, lines: &str) -> Toolchain<'s> {
+    let mut toolchain = Toolchain::new(sandbox, 22, OLD_DRIVER);
     let (before, header_and_rest) = toolchain.flags.split_once("-include ").unwrap();
     toolchain.flags = format!("{before}{}", header_and_rest.split_once(' ').unwrap().1);
     add_lds_sources(sandbox);
@@ -394,89 +386,81 @@ fn add_cxx_project<'s>(sandbox: &'s Sandbox, lines: &str) -> Option<Toolchain<'s
         {lines}"#
     );
     write("CMakeLists.txt", project.as_bytes());
-    Some(toolchain)
+    toolchain
 }
 
-#[test]
+#[needs(llvm, hip, cmake)]
 fn kdlink_enable_reaches_the_target_that_links_a_library() {
     for generator in ["-GNinja", "-GUnix Makefiles"] {
-        with_tools(|sandbox| {
-            let toolchain = add_cxx_project(
-                sandbox,
-                "kdlink_enable(p::inner MODE ${MODE} MANIFEST manifest.yaml OPTIONS --max-lds ${LDS})
-                 set_property(TARGET module PROPERTY LINK_WHAT_YOU_USE ON)",
-            )?;
-            sandbox.write(&format!("{SOURCES}/p/manifest.yaml"), "functions: {}\n");
-            let manifest = sandbox.path(&format!("{SOURCES}/p/manifest.yaml"));
-            let link = |mode| {
-                format!(
-                    "cc --mode {mode} --max-lds 1024 --manifest {}",
-                    manifest.display()
-                )
-            };
-            let configure =
-                |arguments: &[&str]| Some(toolchain.configure("p", "CXX", arguments)?.exits(0));
+        let sandbox = &Sandbox::new();
+        let toolchain = add_cxx_project(
+            sandbox,
+            "kdlink_enable(p::inner MODE ${MODE} MANIFEST manifest.yaml OPTIONS --max-lds ${LDS})
+             set_property(TARGET module PROPERTY LINK_WHAT_YOU_USE ON)",
+        );
+        sandbox.write(&format!("{SOURCES}/p/manifest.yaml"), "functions: {}\n");
+        let manifest = sandbox.path(&format!("{SOURCES}/p/manifest.yaml"));
+        let link = |mode| {
+            format!(
+                "cc --mode {mode} --max-lds 1024 --manifest {}",
+                manifest.display()
+            )
+        };
+        let configure = |arguments: &[&str]| toolchain.configure("p", "CXX", arguments).exits(0);
 
-            configure(&[generator, "-DMODE=thin", "-DLDS=1000"])?;
-            assert_ne!(toolchain.build()?.says("`near`").code, 0);
-            // A new budget links again and compiles nothing. `host` has no device code to link.
-            configure(&["-DLDS=1024"])?;
-            assert_eq!(launches(&toolchain.build()?.exits(0)), [link("thin")]);
-            let library = format!("{BUILD}/libmodule.so");
-            let code_object = extract(sandbox, &library, "gfx90a");
-            assert_eq!(field(sandbox, &code_object, "near", "lds"), 1024);
+        configure(&[generator, "-DMODE=thin", "-DLDS=1000"]);
+        assert_ne!(toolchain.build().says("`near`").code, 0);
+        // A new budget links again and compiles nothing. `host` has no device code to link.
+        configure(&["-DLDS=1024"]);
+        assert_eq!(launches(&toolchain.build().exits(0)), [link("thin")]);
+        let library = format!("{BUILD}/libmodule.so");
+        let code_object = extract(sandbox, &library, "gfx90a");
+        assert_eq!(field(sandbox, &code_object, "near", "lds"), 1024);
 
-            configure(&["-DMODE=lto"])?;
-            let build = toolchain.build()?.exits(0);
-            assert_eq!(
-                launches(&build),
-                ["cc --mode lto", "cc --mode lto", &link("lto")]
-            );
-            Some(())
-        });
+        configure(&["-DMODE=lto"]);
+        let build = toolchain.build().exits(0);
+        assert_eq!(
+            launches(&build),
+            ["cc --mode lto", "cc --mode lto", &link("lto")]
+        );
     }
 }
 
-#[test]
+#[needs(llvm, hip, cmake, ccache)]
 fn kdlink_enable_fits_into_a_projects_own_rules() {
-    with_tools(|sandbox| {
-        tools::find("ccache")?;
-        let toolchain = add_cxx_project(
-            sandbox,
-            r#"kdlink_enable(inner)
-            set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)
-            set(CMAKE_CXX_CREATE_SHARED_LIBRARY
-              "${CMAKE_CXX_COMPILER} <LANGUAGE_COMPILE_FLAGS> -shared -o <TARGET> <OBJECTS> <LINK_LIBRARIES>" ${MORE})"#,
-        )?;
-        toolchain.configure("p", "CXX", &["-GNinja"])?.exits(0);
-        assert_eq!(
-            launches(&toolchain.build()?.exits(0)),
-            ["cc ccache", "cc ccache", "cc"]
-        );
-        let two_commands = toolchain.configure("p", "CXX", &["-DMORE=strip <TARGET>"])?;
-        two_commands
-            .exits(1)
-            .says("kdlink cannot tell which command");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let toolchain = add_cxx_project(
+        sandbox,
+        r#"kdlink_enable(inner)
+        set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)
+        set(CMAKE_CXX_CREATE_SHARED_LIBRARY
+          "${CMAKE_CXX_COMPILER} <LANGUAGE_COMPILE_FLAGS> -shared -o <TARGET> <OBJECTS> <LINK_LIBRARIES>" ${MORE})"#,
+    );
+    toolchain.configure("p", "CXX", &["-GNinja"]).exits(0);
+    assert_eq!(
+        launches(&toolchain.build().exits(0)),
+        ["cc ccache", "cc ccache", "cc"]
+    );
+    let two_commands = toolchain.configure("p", "CXX", &["-DMORE=strip <TARGET>"]);
+    two_commands
+        .exits(1)
+        .says("kdlink cannot tell which command");
 }
 
-#[test]
+#[needs(llvm, hip, cmake)]
 fn kdlink_enable_names_a_bad_argument() {
-    with_tools(|sandbox| {
-        let toolchain = add_cxx_project(sandbox, "kdlink_enable(${ARGUMENTS})")?;
-        for (arguments, message) in [
-            ("nothing", "nothing is not an executable or library"),
-            ("hip", "hip is not an executable or library"),
-            ("module;MODE;fast", "the modes are thin, object and lto"),
-            ("module;FAST", "unknown arguments: FAST"),
-        ] {
-            let arguments = format!("-DARGUMENTS={arguments}");
-            toolchain
-                .configure("p", "CXX", &[&arguments])?
-                .exits(1)
-                .says(message);
-        }
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let toolchain = add_cxx_project(sandbox, "kdlink_enable(${ARGUMENTS})");
+    for (arguments, message) in [
+        ("nothing", "nothing is not an executable or library"),
+        ("hip", "hip is not an executable or library"),
+        ("module;MODE;fast", "the modes are thin, object and lto"),
+        ("module;FAST", "unknown arguments: FAST"),
+    ] {
+        let arguments = format!("-DARGUMENTS={arguments}");
+        toolchain
+            .configure("p", "CXX", &[&arguments])
+            .exits(1)
+            .says(message);
+    }
 }

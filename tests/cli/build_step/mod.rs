@@ -64,19 +64,17 @@ fn add_sources(sandbox: &Sandbox, into: &str) {
 }
 
 /// What clang needs to use Debian's HIP headers.
-fn hip_options(sandbox: &Sandbox) -> Option<Vec<String>> {
-    let libraries = crate::tools::prefix().join("rocm/lib/amdgcn/bitcode");
-    let headers = "/usr/include/hip/hip_runtime.h".as_ref();
-    (crate::tools::have(&libraries) && crate::tools::have(headers)).then_some(())?;
-    let libgcc = PathBuf::from(sandbox.tool("g++ -print-libgcc-file-name")?);
-    Some(vec![
+fn hip_options(sandbox: &Sandbox) -> Vec<String> {
+    let libraries = crate::tools::locate(crate::tools::groups::DEVICE_LIBRARIES);
+    let libgcc = PathBuf::from(sandbox.tool("g++ -print-libgcc-file-name"));
+    vec![
         "--no-default-config".to_owned(),
-        format!("--gcc-install-dir={}", libgcc.parent()?.display()),
+        format!("--gcc-install-dir={}", libgcc.parent().unwrap().display()),
         "--rocm-path=/usr".to_owned(),
         format!("--rocm-device-lib-path={}", libraries.display()),
         "-include".to_owned(),
         concat!(env!("CARGO_MANIFEST_DIR"), "/samples/hip/old-headers.h").to_owned(),
-    ])
+    ]
 }
 
 /// A kernel and its callee, which has 1,024 bytes of LDS, as `near.hip` and `far.hip`.

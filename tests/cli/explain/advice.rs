@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
+use needs::needs;
 use serde_json::Value;
 
 use super::seeded_kernels::{PRELUDE, Seeded};
-use crate::sandbox::{Compiler, Run, Sandbox, named, with_tools};
+use crate::sandbox::{Compiler, Run, Sandbox, named};
 
 const COMPILERS: [&str; 2] = ["clang-19", "clang-22"];
 const GPUS: [&str; 4] = ["gfx90a", "gfx942", "gfx1030", "gfx1100"];
@@ -63,7 +64,7 @@ impl Batch {
         }
     }
 
-    fn compile(&self, sandbox: &Sandbox, kernels: &[Seeded]) -> Option<BTreeMap<String, Remarks>> {
+    fn compile(&self, sandbox: &Sandbox, kernels: &[Seeded]) -> BTreeMap<String, Remarks> {
         let sources = String::from_iter(kernels.iter().map(Seeded::source));
         sandbox.write("k.hip", format!("{PRELUDE}{sources}"));
         let flags = format!(
@@ -74,7 +75,7 @@ impl Batch {
         );
         let run = Run::of(
             sandbox
-                .command(self.compiler)?
+                .command(self.compiler)
                 .args(flags.split_whitespace()),
         )
         .exits(0);
@@ -96,7 +97,7 @@ impl Batch {
                 _ => {}
             }
         }
-        Some(all)
+        all
     }
 
     /// The kernels in the JSON of a command. A size above a kernel's bound counts as that bound.
@@ -109,9 +110,9 @@ impl Batch {
     }
 
     /// Writes into each kernel what its verdict says, if that is of one of these kinds.
-    fn follow(&self, kinds: &[&str]) -> Option<Vec<Trial>> {
+    fn follow(&self, kinds: &[&str]) -> Vec<Trial> {
         let sandbox = Sandbox::new();
-        let before = self.compile(&sandbox, &self.kernels)?;
+        let before = self.compile(&sandbox, &self.kernels);
         let (mut edited, mut explained) = (Vec::new(), Vec::new());
         for kernel in &self.kernels {
             let found = self.ask(&sandbox, &format!("why k.o {}", kernel.name))[0].take();
@@ -128,9 +129,9 @@ impl Batch {
             explained.push(found);
         }
         if edited.is_empty() {
-            return Some(Vec::new());
+            return Vec::new();
         }
-        let after = self.compile(&sandbox, &edited)?;
+        let after = self.compile(&sandbox, &edited);
         let reported = self.ask(&sandbox, "report k.o");
         let trials = edited
             .iter()
@@ -143,7 +144,7 @@ impl Batch {
                 launched_before: found["occupancy"].as_u64().unwrap(),
                 launched_after: named(&reported, name)["occupancy"].as_u64().unwrap(),
             });
-        Some(trials.collect())
+        trials.collect()
     }
 }
 
@@ -163,20 +164,16 @@ impl Trial {
 }
 
 /// The trials of some seeds, on two threads.
-fn trials(
-    seeds: Range<u64>,
-    follow: impl Fn(u64) -> Option<Vec<Trial>> + Sync,
-) -> Option<Vec<Trial>> {
+fn trials(seeds: Range<u64>, follow: impl Fn(u64) -> Vec<Trial> + Sync) -> Vec<Trial> {
     let half = |first| Vec::from_iter(seeds.clone().skip(first).step_by(2).map(&follow));
     let (even, odd) = std::thread::scope(|scope| {
         let odd = scope.spawn(|| half(1));
         (half(0), odd.join().unwrap())
     });
-    let batches: Option<Vec<_>> = even.into_iter().chain(odd).collect();
-    Some(batches?.into_iter().flatten().collect())
+    even.into_iter().chain(odd).flatten().collect()
 }
 
-fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Option<Vec<Trial>> {
+fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Vec<Trial> {
     trials(seeds, |seed| {
         Batch::new(seed, 16, &[256, 256, 512, 1024], 32..112).follow(kinds)
     })
@@ -184,9 +181,7 @@ fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Option<Vec<Trial>> {
 
 #[test]
 fn what_fits_gains_its_wave_and_seldom_spills() {
-    let Some(trials) = for_a_wave(2000..2064, &["fits"]) else {
-        return;
-    };
+    let trials = for_a_wave(2000..2064, &["fits"]);
     assert!(trials.len() >= 8, "only {} kernels fit", trials.len());
     for trial in &trials {
         assert!(trial.gained_its_wave(), "{trial:#?}");
@@ -203,9 +198,7 @@ fn what_fits_gains_its_wave_and_seldom_spills() {
 fn a_lower_launch_bound_ends_the_spills_where_it_says_so() {
     let follow =
         |seed| Batch::new(seed, 3, &[768, 1024, 1024], 110..260).follow(&["lower-launch-bound"]);
-    let Some(trials) = trials(0..8, follow) else {
-        return;
-    };
+    let trials = trials(0..8, follow);
     let (ending, easing): (Vec<_>, Vec<_>) = trials
         .iter()
         .partition(|trial| trial.verdict["ends_spills"] == true);
@@ -226,7 +219,7 @@ fn a_lower_launch_bound_ends_the_spills_where_it_says_so() {
 #[ignore = "takes minutes"]
 fn how_often_each_verdict_spills() {
     let kinds = ["fits", "may-fit", "will-probably-spill"];
-    let trials = for_a_wave(2000..2064, &kinds).unwrap();
+    let trials = for_a_wave(2000..2064, &kinds);
     let shares = kinds.map(|kind| {
         let given = Vec::from_iter(trials.iter().filter(|trial| trial.verdict["kind"] == kind));
         let count = |holds: fn(&Trial) -> bool| given.iter().filter(|trial| holds(trial)).count();
@@ -240,36 +233,34 @@ fn how_often_each_verdict_spills() {
     assert!(shares.is_sorted() && shares[0] <= 0.1, "{shares:?}");
 }
 
-#[test]
+#[needs(llvm)]
 fn a_callee_at_the_cap_gets_a_launch_bound_and_unoptimised_code_gets_none() {
-    with_tools(|sandbox| {
-        let values = Vec::from_iter((0..140).map(|index| format!("a{index}")));
-        let each = |line: &dyn Fn(usize, &str) -> String| {
-            String::from_iter(
-                values
-                    .iter()
-                    .enumerate()
-                    .map(|(index, name)| line(index, name)),
-            )
-        };
-        let source = format!(
-            "static __attribute__((noinline)) void f(float *p, int n) {{ {} while (n--) {{ {} }} {} }}
-             __attribute__((amdgpu_kernel, amdgpu_flat_work_group_size(1, BOUND))) void k(float *p, int n) {{ f(p, n); }}",
-            each(&|index, name| format!("float {name} = p[{index}];")),
-            each(&|index, name| format!("{name} = {name} * a{} + n;", (index + 7) % 140)),
-            each(&|index, name| format!("p[{index}] = {name};")),
-        );
-        sandbox.write("k.c", source);
-        let verdict = |flags: &str| {
-            sandbox.compile(Compiler::Clang22, "gfx942", "k.c", flags)?;
-            let mut report = sandbox.kdlink("why --format json k.o k").json();
-            Some(report["code_objects"][0]["kernels"][0]["why"]["occupancy"]["verdict"].take())
-        };
-        let capped = verdict("-DBOUND=1024")?;
-        assert_eq!(capped["kind"], "lower-launch-bound");
-        verdict(&format!("-DBOUND={}", capped["workgroup_size"]))?;
-        sandbox.kdlink("check k.o --max-scratch 16").exits(0);
-        assert_ne!(verdict("-DBOUND=1024 -O0")?["kind"], "lower-waves");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let values = Vec::from_iter((0..140).map(|index| format!("a{index}")));
+    let each = |line: &dyn Fn(usize, &str) -> String| {
+        String::from_iter(
+            values
+                .iter()
+                .enumerate()
+                .map(|(index, name)| line(index, name)),
+        )
+    };
+    let source = format!(
+        "static __attribute__((noinline)) void f(float *p, int n) {{ {} while (n--) {{ {} }} {} }}
+         __attribute__((amdgpu_kernel, amdgpu_flat_work_group_size(1, BOUND))) void k(float *p, int n) {{ f(p, n); }}",
+        each(&|index, name| format!("float {name} = p[{index}];")),
+        each(&|index, name| format!("{name} = {name} * a{} + n;", (index + 7) % 140)),
+        each(&|index, name| format!("p[{index}] = {name};")),
+    );
+    sandbox.write("k.c", source);
+    let verdict = |flags: &str| {
+        sandbox.compile(Compiler::Clang22, "gfx942", "k.c", flags);
+        let mut report = sandbox.kdlink("why --format json k.o k").json();
+        report["code_objects"][0]["kernels"][0]["why"]["occupancy"]["verdict"].take()
+    };
+    let capped = verdict("-DBOUND=1024");
+    assert_eq!(capped["kind"], "lower-launch-bound");
+    verdict(&format!("-DBOUND={}", capped["workgroup_size"]));
+    sandbox.kdlink("check k.o --max-scratch 16").exits(0);
+    assert_ne!(verdict("-DBOUND=1024 -O0")["kind"], "lower-waves");
 }

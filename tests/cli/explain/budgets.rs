@@ -1,11 +1,12 @@
 //! Budgets, `--deny` and `--allow`.
 
+use needs::needs;
 use serde_json::json;
 
 use super::{SAMPLE, column, sample, write_program};
-use crate::sandbox::{Compiler, Sandbox, with_tools};
+use crate::sandbox::{Compiler, Sandbox};
 
-#[test]
+#[needs(llvm)]
 fn each_flag_passes_at_its_limit_and_fails_past_it() {
     let sandbox = sample();
     for (flag, enough, too_little) in [
@@ -33,20 +34,18 @@ fn each_flag_passes_at_its_limit_and_fails_past_it() {
         ))
         .says("denoise -> median");
 
-    with_tools(|sandbox| {
-        sandbox.write(
-            "k.c",
-            "__attribute__((address_space(3), loader_uninitialized)) volatile char tile[512];\n\
-             __attribute__((amdgpu_kernel)) void k(char *p) { *p = tile[*p]; }",
-        );
-        sandbox.compile(Compiler::Clang22, "gfx942", "k.c", "")?;
-        sandbox.kdlink("check k.o --max-lds 512").exits(0);
-        sandbox
-            .kdlink("check k.o --max-lds 511")
-            .exits(1)
-            .says("512 bytes of LDS");
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    sandbox.write(
+        "k.c",
+        "__attribute__((address_space(3), loader_uninitialized)) volatile char tile[512];\n\
+         __attribute__((amdgpu_kernel)) void k(char *p) { *p = tile[*p]; }",
+    );
+    sandbox.compile(Compiler::Clang22, "gfx942", "k.c", "");
+    sandbox.kdlink("check k.o --max-lds 512").exits(0);
+    sandbox
+        .kdlink("check k.o --max-lds 511")
+        .exits(1)
+        .says("512 bytes of LDS");
 }
 
 #[test]
@@ -157,37 +156,35 @@ fn a_rule_counts_for_more_than_warnings() {
         .says("both denied and allowed");
 }
 
-#[test]
+#[needs(llvm)]
 fn link_and_patch_write_nothing_that_is_forbidden() {
-    with_tools(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld(&format!("{SAMPLE} -o plain"))?;
-        for command in [format!("link {SAMPLE}"), "patch plain".to_owned()] {
-            for guard in ["--max-vgprs 100", "--deny recursion", "--min-occupancy 5"] {
-                sandbox
-                    .kdlink(&format!("{command} -o refused {guard}"))
-                    .exits(1)
-                    .says("error");
-                assert!(!sandbox.path("refused").exists());
-            }
-            sandbox.kdlink(&format!("{command} -o free")).exits(0);
+    let sandbox = &Sandbox::new();
+    sandbox.add_sample();
+    sandbox.lld(&format!("{SAMPLE} -o plain"));
+    for command in [format!("link {SAMPLE}"), "patch plain".to_owned()] {
+        for guard in ["--max-vgprs 100", "--deny recursion", "--min-occupancy 5"] {
             sandbox
-                .kdlink(&format!(
-                    "{command} -o allowed --max-vgprs 100 --allow over-budget"
-                ))
-                .exits(0);
-            assert_eq!(sandbox.read("allowed"), sandbox.read("free"));
-
-            sandbox.write("m.yaml", "functions:\n  median: { vgprs: 300 }\n");
-            let unsound = "--manifest m.yaml --allow over-limit,launch-bound,warnings";
-            sandbox
-                .kdlink(&format!("{command} -o refused {unsound}"))
+                .kdlink(&format!("{command} -o refused {guard}"))
                 .exits(1)
-                .says("[over-limit]");
+                .says("error");
             assert!(!sandbox.path("refused").exists());
         }
-        Some(())
-    });
+        sandbox.kdlink(&format!("{command} -o free")).exits(0);
+        sandbox
+            .kdlink(&format!(
+                "{command} -o allowed --max-vgprs 100 --allow over-budget"
+            ))
+            .exits(0);
+        assert_eq!(sandbox.read("allowed"), sandbox.read("free"));
+
+        sandbox.write("m.yaml", "functions:\n  median: { vgprs: 300 }\n");
+        let unsound = "--manifest m.yaml --allow over-limit,launch-bound,warnings";
+        sandbox
+            .kdlink(&format!("{command} -o refused {unsound}"))
+            .exits(1)
+            .says("[over-limit]");
+        assert!(!sandbox.path("refused").exists());
+    }
 }
 
 #[test]

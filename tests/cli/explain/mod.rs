@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Run, Sandbox};
 use crate::tools;
+use crate::tools::groups::{self, Tool};
 
 const SAMPLE: &str = "kernels.o filters.o tree.o";
 
@@ -49,16 +50,16 @@ fn write_hostile_program(sandbox: &Sandbox, vgprs: u32) {
 }
 
 /// Runs one of this folder's scripts, with the npm packages that `scripts/install-tools` brings.
-fn node(sandbox: &Sandbox, script: &str, package: &str) -> Option<Command> {
-    let packages = tools::prefix().join("node/node_modules");
-    tools::have(&packages.join(package)).then_some(())?;
-    let mut command = sandbox.command("node")?;
+fn node(sandbox: &Sandbox, script: &str, package: Tool) -> Command {
+    tools::locate(package);
+    let packages = groups::prefix().join("node/node_modules");
+    let mut command = sandbox.command("node");
     command.env("NODE_PATH", packages);
     command.arg(format!(
         "{}/tests/cli/explain/{script}",
         env!("CARGO_MANIFEST_DIR")
     ));
-    Some(command)
+    command
 }
 
 /// One key of each element of a JSON list.

@@ -1,9 +1,10 @@
 //! The HTML report in real browsers. The steps are in `page.js`.
 
+use needs::needs;
 use serde_json::{Value, json};
 
 use super::{SAMPLE, node, write_hostile_program, write_program};
-use crate::sandbox::{Sandbox, with_tools};
+use crate::sandbox::Sandbox;
 use crate::tools;
 
 /// Kernels whose names differ only far from both ends, over one callee with a long name.
@@ -25,47 +26,45 @@ fn write_templates(sandbox: &Sandbox, target: &str) {
 }
 
 fn use_the_pages(browser: &str, program: &str) {
-    with_tools(|sandbox| {
-        let program = tools::find(program)?;
-        sandbox.add_sample();
-        write_hostile_program(sandbox, 120);
-        write_templates(sandbox, "gfx942");
-        write_templates(sandbox, "gfx1100");
-        let kernels = (0..20_000).map(|index| {
-            let figures = json!({"kernel": true, "workgroup_size": 256, "vgprs": 1 + index % 250});
-            (format!("k{index}"), figures)
-        });
-        write_program(
-            sandbox,
-            "many.yaml",
-            "gfx942",
-            Value::Object(kernels.collect()),
-        );
-        for (page, inputs) in [
-            ("sample", SAMPLE),
-            ("hostile", "hostile.yaml"),
-            ("many", "many.yaml"),
-            ("templates", "gfx942.yaml gfx1100.yaml"),
-            ("fewer", "gfx1100.yaml"),
-        ] {
-            let run = sandbox.kdlink(&format!("report --format html {inputs}"));
-            sandbox.write(&format!("{page}.html"), run.exits(0).stdout);
-        }
-        tools::run(
-            node(sandbox, "page.js", "puppeteer-core")?
-                .arg(browser)
-                .arg(program),
-        );
-        Some(())
+    let sandbox = &Sandbox::new();
+    let program = tools::find(program);
+    sandbox.add_sample();
+    write_hostile_program(sandbox, 120);
+    write_templates(sandbox, "gfx942");
+    write_templates(sandbox, "gfx1100");
+    let kernels = (0..20_000).map(|index| {
+        let figures = json!({"kernel": true, "workgroup_size": 256, "vgprs": 1 + index % 250});
+        (format!("k{index}"), figures)
     });
+    write_program(
+        sandbox,
+        "many.yaml",
+        "gfx942",
+        Value::Object(kernels.collect()),
+    );
+    for (page, inputs) in [
+        ("sample", SAMPLE),
+        ("hostile", "hostile.yaml"),
+        ("many", "many.yaml"),
+        ("templates", "gfx942.yaml gfx1100.yaml"),
+        ("fewer", "gfx1100.yaml"),
+    ] {
+        let run = sandbox.kdlink(&format!("report --format html {inputs}"));
+        sandbox.write(&format!("{page}.html"), run.exits(0).stdout);
+    }
+    tools::run(
+        node(sandbox, "page.js", tools::groups::PUPPETEER)
+            .arg(browser)
+            .arg(program),
+    );
 }
 
-#[test]
+#[needs(chromium)]
 fn the_page_works_in_chromium() {
     use_the_pages("chrome", "chromium");
 }
 
-#[test]
+#[needs(firefox)]
 fn the_page_works_in_firefox() {
     use_the_pages("firefox", "firefox-esr");
 }

@@ -1,5 +1,7 @@
 //! The first screen of a large report, its order, and names that fit.
 
+use needs::needs;
+
 use super::*;
 
 /// The symbol of `void library::detail::NAME<...>(float*)`, whose instances differ far into their names.
@@ -129,7 +131,7 @@ fn sort_orders_text_markdown_csv_and_json() {
     assert!(vgprs.is_sorted_by(|a, b| a >= b) && vgprs[0] > vgprs[121]);
 }
 
-#[test]
+#[needs(terminal)]
 fn rows_fit_the_terminal() {
     let sandbox = library();
     for (columns, files) in [
@@ -137,9 +139,7 @@ fn rows_fit_the_terminal() {
         (64, "gfx90a.yaml gfx942.yaml"),
         (240, "gfx90a.yaml"),
     ] {
-        let Some(mut script) = sandbox.command("script") else {
-            return;
-        };
+        let mut script = sandbox.command("script");
         let kdlink = env!("CARGO_BIN_EXE_kdlink");
         let inner = format!("stty cols {columns} rows 50; NO_COLOR=1 '{kdlink}' report {files}");
         let output = script.args(["-qec", &inner, "/dev/null"]).output().unwrap();

@@ -1,9 +1,10 @@
 //! Follows the advice for one more wave, and sees whether the wave appears.
 
+use needs::needs;
 use serde_json::{Value, json};
 
 use super::{column, write_program};
-use crate::sandbox::{Compiler, Sandbox, with_tools};
+use crate::sandbox::{Compiler, Sandbox};
 
 fn kernel(sandbox: &Sandbox, arguments: &str) -> Value {
     let report = sandbox
@@ -91,57 +92,53 @@ fn the_advice_is_exactly_enough() {
     assert!(alternatives > 3 && joint > 0, "{alternatives} {joint}");
 }
 
-#[test]
+#[needs(llvm)]
 fn a_descriptor_that_holds_the_module_maximum_needs_only_tighten() {
-    with_tools(|sandbox| {
-        sandbox.write(
-            "k.c",
-            "static int small(int *p) { return p[0]; }\n\
-             int (*volatile pointer)(int *) = small;\n\
-             __attribute__((noinline)) static void large(void) { __asm__ volatile(\"\" ::: \"v119\"); }\n\
-             __attribute__((amdgpu_kernel)) void k(int *p) { *p = pointer(p); }\n\
-             __attribute__((amdgpu_kernel)) void other(void) { large(); }",
-        );
-        sandbox.compile(Compiler::Clang22, "gfx942", "k.c", "-fstack-size-section")?;
-        let before = kernel(sandbox, "k.o k");
-        let step = &before["why"]["occupancy"]["steps"][0];
-        assert_eq!(
-            (&step["tighten"], &step["ways"]),
-            (&json!(true), &json!([]))
-        );
-        sandbox
-            .kdlink("why k.o k")
-            .says("for 8 waves it takes:\n  at most 64 VGPRs")
-            .says("the descriptor holds 120")
-            .says("--tighten");
+    let sandbox = &Sandbox::new();
+    sandbox.write(
+        "k.c",
+        "static int small(int *p) { return p[0]; }\n\
+         int (*volatile pointer)(int *) = small;\n\
+         __attribute__((noinline)) static void large(void) { __asm__ volatile(\"\" ::: \"v119\"); }\n\
+         __attribute__((amdgpu_kernel)) void k(int *p) { *p = pointer(p); }\n\
+         __attribute__((amdgpu_kernel)) void other(void) { large(); }",
+    );
+    sandbox.compile(Compiler::Clang22, "gfx942", "k.c", "-fstack-size-section");
+    let before = kernel(sandbox, "k.o k");
+    let step = &before["why"]["occupancy"]["steps"][0];
+    assert_eq!(
+        (&step["tighten"], &step["ways"]),
+        (&json!(true), &json!([]))
+    );
+    sandbox
+        .kdlink("why k.o k")
+        .says("for 8 waves it takes:\n  at most 64 VGPRs")
+        .says("the descriptor holds 120")
+        .says("--tighten");
 
-        sandbox.kdlink("link --tighten k.o -o tight").exits(0);
-        let after = kernel(sandbox, "tight k");
-        assert_eq!(after["occupancy"], before["why"]["occupancy"]["next_waves"]);
-        Some(())
-    });
+    sandbox.kdlink("link --tighten k.o -o tight").exits(0);
+    let after = kernel(sandbox, "tight k");
+    assert_eq!(after["occupancy"], before["why"]["occupancy"]["next_waves"]);
 }
 
-#[test]
+#[needs(llvm)]
 fn the_padding_that_lds_causes_goes_with_it() {
-    with_tools(|sandbox| {
-        let build = |bytes: u64| {
-            let source = format!(
-                "__attribute__((address_space(3), loader_uninitialized)) volatile char tile[{bytes}];\n\
-                 __attribute__((amdgpu_kernel, amdgpu_flat_work_group_size(1, 256)))\n\
-                 void k(char *p) {{ tile[p[0]] = 1; p[0] = tile[p[1]]; }}"
-            );
-            sandbox.write("k.c", source);
-            sandbox.compile(Compiler::Clang22, "gfx942", "k.c", "")?;
-            Some(kernel(sandbox, "k.o k"))
-        };
-        let before = build(30_000)?;
-        let advice = &before["why"]["occupancy"];
-        assert_eq!(column(&advice["steps"], "resource"), json!(["lds"]));
-        assert_eq!(column(&advice["steps"], "tighten"), json!([false]));
-        let limit = advice["steps"][0]["limit"].as_u64().unwrap();
-        assert_eq!(build(limit)?["occupancy"], advice["next_waves"]);
-        assert_eq!(build(limit + 1)?["occupancy"], before["occupancy"]);
-        Some(())
-    });
+    let sandbox = &Sandbox::new();
+    let build = |bytes: u64| {
+        let source = format!(
+            "__attribute__((address_space(3), loader_uninitialized)) volatile char tile[{bytes}];\n\
+             __attribute__((amdgpu_kernel, amdgpu_flat_work_group_size(1, 256)))\n\
+             void k(char *p) {{ tile[p[0]] = 1; p[0] = tile[p[1]]; }}"
+        );
+        sandbox.write("k.c", source);
+        sandbox.compile(Compiler::Clang22, "gfx942", "k.c", "");
+        kernel(sandbox, "k.o k")
+    };
+    let before = build(30_000);
+    let advice = &before["why"]["occupancy"];
+    assert_eq!(column(&advice["steps"], "resource"), json!(["lds"]));
+    assert_eq!(column(&advice["steps"], "tighten"), json!([false]));
+    let limit = advice["steps"][0]["limit"].as_u64().unwrap();
+    assert_eq!(build(limit)["occupancy"], advice["next_waves"]);
+    assert_eq!(build(limit + 1)["occupancy"], before["occupancy"]);
 }

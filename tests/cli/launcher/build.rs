@@ -2,325 +2,306 @@
 
 use std::os::unix::process::ExitStatusExt;
 
+use needs::needs;
+
 use super::*;
 
-#[test]
+#[needs(llvm)]
 fn other_commands_pass_through_with_output_code_and_signal() {
-    with_project(|sandbox| {
-        script(
-            sandbox,
-            "tool",
-            "case \"$*\" in *'###'*) exit 1;; die) kill -USR1 $$;; esac; echo \"out $*\"; echo err >&2; exit 7",
-        );
-        let output = launcher(sandbox, "./tool --help -- -j 2 --mode")
-            .output()
-            .unwrap();
-        assert_eq!(
-            (output.status.code(), &output.stdout[..], &output.stderr[..]),
-            (Some(7), &b"out --help -- -j 2 --mode\n"[..], &b"err\n"[..])
-        );
-        assert_eq!(
-            launcher(sandbox, "./tool die").status().unwrap().signal(),
-            Some(10)
-        );
+    let sandbox = &project();
+    script(
+        sandbox,
+        "tool",
+        "case \"$*\" in *'###'*) exit 1;; die) kill -USR1 $$;; esac; echo \"out $*\"; echo err >&2; exit 7",
+    );
+    let output = launcher(sandbox, "./tool --help -- -j 2 --mode")
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.status.code(), &output.stdout[..], &output.stderr[..]),
+        (Some(7), &b"out --help -- -j 2 --mode\n"[..], &b"err\n"[..])
+    );
+    assert_eq!(
+        launcher(sandbox, "./tool die").status().unwrap().signal(),
+        Some(10)
+    );
 
-        sandbox.write("plain.c", "int twice(int x) { return 2 * x; }");
-        for line in [
-            "gcc -c plain.c -o out",
-            "clang-22 -c plain.c -o out",
-            &format!("{OLD_DRIVER} {FLAGS} -E near.hip -o out -cuid=1"),
-            &format!("{OLD_DRIVER} {FLAGS} -fno-gpu-rdc -c far.hip -o out -cuid=1"),
-        ] {
-            sandbox.tool(line)?;
-            let stock = sandbox.read("out");
-            std::fs::remove_file(sandbox.path("out")).unwrap();
-            quiet(Run::of(&mut launcher(sandbox, line)));
-            assert_eq!(sandbox.read("out"), stock, "{line}");
-        }
-        Some(())
-    });
+    sandbox.write("plain.c", "int twice(int x) { return 2 * x; }");
+    for line in [
+        "gcc -c plain.c -o out",
+        "clang-22 -c plain.c -o out",
+        &format!("{OLD_DRIVER} {FLAGS} -E near.hip -o out -cuid=1"),
+        &format!("{OLD_DRIVER} {FLAGS} -fno-gpu-rdc -c far.hip -o out -cuid=1"),
+    ] {
+        sandbox.tool(line);
+        let stock = sandbox.read("out");
+        std::fs::remove_file(sandbox.path("out")).unwrap();
+        quiet(Run::of(&mut launcher(sandbox, line)));
+        assert_eq!(sandbox.read("out"), stock, "{line}");
+    }
 }
 
-#[test]
+#[needs(llvm)]
 fn dependencies_debug_information_temporaries_and_response_files() {
-    with_project(|sandbox| {
-        sandbox.write(
-            "compile.rsp",
-            "-c -g -MD\r\n\"near.hip\" -o \"a $b's.o\"\r\n",
-        );
-        sandbox.write("link.rsp", "\"a $b's.o\" far.o");
-        for compiler in [
-            OLD_DRIVER,
-            NEW_DRIVER,
-            &format!("--mode object {}", clang_23()?),
+    let sandbox = &project();
+    sandbox.write(
+        "compile.rsp",
+        "-c -g -MD\r\n\"near.hip\" -o \"a $b's.o\"\r\n",
+    );
+    sandbox.write("link.rsp", "\"a $b's.o\" far.o");
+    for compiler in [
+        OLD_DRIVER,
+        NEW_DRIVER,
+        &format!("--mode object {}", clang_23()),
+    ] {
+        quiet(cc(sandbox, compiler, "@compile.rsp"));
+        quiet(cc(
+            sandbox,
+            compiler,
+            "-c -g --save-temps -MJ far.json far.hip",
+        ));
+        quiet(link(sandbox, compiler, "-g --save-temps @link.rsp"));
+        assert_is_right(sandbox);
+        let has = |file: &[u8], text: &str| String::from_utf8_lossy(file).contains(text);
+        assert!(has(&code_objects(sandbox)[0], ".debug_line"));
+        for (file, text) in [
+            ("a $b's.d", "prelude.h"),
+            ("far.json", "far.hip"),
+            ("far-hip-amdgcn-amd-amdhsa-gfx90a.hipi", "hold<80>"),
         ] {
-            quiet(cc(sandbox, compiler, "@compile.rsp"));
+            assert!(has(&sandbox.read(file), text), "{compiler}: {file}");
+            std::fs::remove_file(sandbox.path(file)).unwrap();
+        }
+    }
+}
+
+#[needs(llvm, binutils)]
+fn several_gpus_with_features_and_a_library_named_twice() {
+    let sandbox = &project();
+    for driver in [
+        "clang++-22",
+        "clang++-22 --offload-new-driver",
+        "clang++-19 --offload-new-driver",
+    ] {
+        let compiler = format!(
+            "{driver} --offload-arch=gfx90a:xnack+ --offload-arch=gfx90a:xnack- --offload-arch=gfx1100"
+        );
+        quiet(cc(sandbox, &compiler, "-c near.hip far.hip"));
+        sandbox.tool("ar rcs libfar.a far.o");
+        quiet(link(
+            sandbox,
+            &compiler,
+            "--offload-compress near.o -L. -lfar libfar.a",
+        ));
+        assert_is_right(sandbox);
+        let report = sandbox.kdlink("check --format json app.so").json();
+        let mut gpus: Vec<_> = report["code_objects"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|object| object["target_id"].as_str().unwrap())
+            .collect();
+        gpus.sort();
+        assert_eq!(
+            gpus,
+            ["gfx1100", "gfx90a:xnack+", "gfx90a:xnack-"],
+            "{driver}"
+        );
+        assert!(
+            sandbox
+                .read("app.so")
+                .windows(4)
+                .any(|magic| magic == b"CCOB")
+        );
+    }
+}
+
+#[needs(llvm)]
+fn links_and_gpus_without_device_code_are_no_error() {
+    let sandbox = &project();
+    sandbox.write("plain.cpp", "int main() {}");
+    for compiler in [OLD_DRIVER, NEW_DRIVER] {
+        quiet(cc(sandbox, compiler, "-Qunused-arguments -c plain.cpp"));
+        for input in ["plain.o", "plain.cpp"] {
             quiet(cc(
                 sandbox,
                 compiler,
-                "-c -g --save-temps -MJ far.json far.hip",
+                &format!("-Qunused-arguments --hip-link -no-hip-rt {input}"),
             ));
-            quiet(link(sandbox, compiler, "-g --save-temps @link.rsp"));
-            assert_is_right(sandbox);
-            let has = |file: &[u8], text: &str| String::from_utf8_lossy(file).contains(text);
-            assert!(has(&code_objects(sandbox)[0], ".debug_line"));
-            for (file, text) in [
-                ("a $b's.d", "prelude.h"),
-                ("far.json", "far.hip"),
-                ("far-hip-amdgcn-amd-amdhsa-gfx90a.hipi", "hold<80>"),
-            ] {
-                assert!(has(&sandbox.read(file), text), "{compiler}: {file}");
-                std::fs::remove_file(sandbox.path(file)).unwrap();
-            }
         }
-        Some(())
-    });
+        cc(sandbox, compiler, "-c near.hip -###")
+            .exits(0)
+            .says("-cc1");
+        assert!(!sandbox.path("near.o").exists());
+    }
+    source(sandbox, "other", "KERNEL void other() {}");
+    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+    quiet(cc(
+        sandbox,
+        "clang++-22 --offload-arch=gfx942",
+        "-c other.hip",
+    ));
+    link(
+        sandbox,
+        OLD_DRIVER,
+        "--offload-arch=gfx1100 near.o far.o other.o",
+    )
+    .exits(0)
+    .says("other.o has device code for gfx942, and none");
+    assert_eq!(code_objects(sandbox).len(), 1);
+    assert_is_right(sandbox);
 }
 
-#[test]
-fn several_gpus_with_features_and_a_library_named_twice() {
-    with_project(|sandbox| {
-        for driver in [
-            "clang++-22",
-            "clang++-22 --offload-new-driver",
-            "clang++-19 --offload-new-driver",
-        ] {
-            let compiler = format!(
-                "{driver} --offload-arch=gfx90a:xnack+ --offload-arch=gfx90a:xnack- --offload-arch=gfx1100"
-            );
-            quiet(cc(sandbox, &compiler, "-c near.hip far.hip"));
-            sandbox.tool("ar rcs libfar.a far.o")?;
-            quiet(link(
-                sandbox,
-                &compiler,
-                "--offload-compress near.o -L. -lfar libfar.a",
-            ));
-            assert_is_right(sandbox);
-            let report = sandbox.kdlink("check --format json app.so").json();
-            let mut gpus: Vec<_> = report["code_objects"]
-                .as_array()?
-                .iter()
-                .map(|object| object["target_id"].as_str().unwrap())
-                .collect();
-            gpus.sort();
-            assert_eq!(
-                gpus,
-                ["gfx1100", "gfx90a:xnack+", "gfx90a:xnack-"],
-                "{driver}"
-            );
-            assert!(
-                sandbox
-                    .read("app.so")
-                    .windows(4)
-                    .any(|magic| magic == b"CCOB")
-            );
-        }
-        Some(())
-    });
-}
-
-#[test]
-fn links_and_gpus_without_device_code_are_no_error() {
-    with_project(|sandbox| {
-        sandbox.write("plain.cpp", "int main() {}");
-        for compiler in [OLD_DRIVER, NEW_DRIVER] {
-            quiet(cc(sandbox, compiler, "-Qunused-arguments -c plain.cpp"));
-            for input in ["plain.o", "plain.cpp"] {
-                quiet(cc(
+#[needs(llvm)]
+fn objects_of_any_mode_or_none_link_together() {
+    let sandbox = &project();
+    for compiler in [OLD_DRIVER, NEW_DRIVER] {
+        quiet(cc(sandbox, compiler, "-c near.hip"));
+        for flags in ["", "-foffload-lto=thin", "-foffload-lto=full"] {
+            sandbox.tool(&format!("{compiler} {FLAGS} {flags} -c far.hip"));
+            for mode in ["thin", "lto"] {
+                quiet(link(
                     sandbox,
-                    compiler,
-                    &format!("-Qunused-arguments --hip-link -no-hip-rt {input}"),
+                    &format!("--mode {mode} {compiler}"),
+                    &format!("{flags} near.o far.o"),
                 ));
+                assert_is_right(sandbox);
             }
-            cc(sandbox, compiler, "-c near.hip -###")
-                .exits(0)
-                .says("-cc1");
-            assert!(!sandbox.path("near.o").exists());
         }
-        source(sandbox, "other", "KERNEL void other() {}");
-        quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
-        quiet(cc(
+    }
+}
+
+#[needs(llvm)]
+fn the_mode_comes_from_the_flag_and_then_the_environment() {
+    let sandbox = &project();
+    let is_cached = |flag: &str| {
+        let _ = std::fs::remove_dir_all(sandbox.path("cache"));
+        let mut command = launcher(
             sandbox,
-            "clang++-22 --offload-arch=gfx942",
-            "-c other.hip",
-        ));
+            &format!("{flag} {OLD_DRIVER} {FLAGS} {LINK} near.hip far.hip -o app.so"),
+        );
+        quiet(Run::of(command.env("KDLINK_MODE", "lto")));
+        sandbox.path("cache").exists()
+    };
+    assert_eq!((is_cached(""), is_cached("--mode=thin")), (false, true));
+    Run::of(launcher(sandbox, "clang-22").env("KDLINK_MODE", "fast"))
+        .exits(2)
+        .says("the modes are thin, object and lto");
+}
+
+#[needs(llvm, binutils)]
+fn host_lto_and_a_static_library_with_its_own_fat_binary() {
+    let sandbox = &project();
+    for compiler in [OLD_DRIVER, NEW_DRIVER] {
+        quiet(cc(sandbox, compiler, "-flto -c near.hip far.hip"));
         link(
             sandbox,
-            OLD_DRIVER,
-            "--offload-arch=gfx1100 near.o far.o other.o",
+            compiler,
+            "-flto -fuse-ld=lld -Wl,-z,undefs near.o far.o",
         )
-        .exits(0)
-        .says("other.o has device code for gfx942, and none");
-        assert_eq!(code_objects(sandbox).len(), 1);
+        .exits(0);
         assert_is_right(sandbox);
-        Some(())
-    });
+        assert!(!sandbox.tool("nm -u app.so").contains("__hip_fatbin"));
+    }
+    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+    quiet(cc(
+        sandbox,
+        OLD_DRIVER,
+        "-Qunused-arguments --hip-link --emit-static-lib near.o far.o -o libapp.a",
+    ));
+    sandbox.tool("gcc -shared -Wl,--whole-archive libapp.a -Wl,--no-whole-archive -o app.so");
+    assert_is_right(sandbox);
 }
 
-#[test]
-fn objects_of_any_mode_or_none_link_together() {
-    with_project(|sandbox| {
-        for compiler in [OLD_DRIVER, NEW_DRIVER] {
-            quiet(cc(sandbox, compiler, "-c near.hip"));
-            for flags in ["", "-foffload-lto=thin", "-foffload-lto=full"] {
-                sandbox.tool(&format!("{compiler} {FLAGS} {flags} -c far.hip"))?;
-                for mode in ["thin", "lto"] {
-                    quiet(link(
-                        sandbox,
-                        &format!("--mode {mode} {compiler}"),
-                        &format!("{flags} near.o far.o"),
-                    ));
-                    assert_is_right(sandbox);
-                }
-            }
-        }
-        Some(())
-    });
-}
-
-#[test]
-fn the_mode_comes_from_the_flag_and_then_the_environment() {
-    with_project(|sandbox| {
-        let is_cached = |flag: &str| {
-            let _ = std::fs::remove_dir_all(sandbox.path("cache"));
-            let mut command = launcher(
-                sandbox,
-                &format!("{flag} {OLD_DRIVER} {FLAGS} {LINK} near.hip far.hip -o app.so"),
-            );
-            quiet(Run::of(command.env("KDLINK_MODE", "lto")));
-            sandbox.path("cache").exists()
-        };
-        assert_eq!((is_cached(""), is_cached("--mode=thin")), (false, true));
-        Run::of(launcher(sandbox, "clang-22").env("KDLINK_MODE", "fast"))
-            .exits(2)
-            .says("the modes are thin, object and lto");
-        Some(())
-    });
-}
-
-#[test]
-fn host_lto_and_a_static_library_with_its_own_fat_binary() {
-    with_project(|sandbox| {
-        for compiler in [OLD_DRIVER, NEW_DRIVER] {
-            quiet(cc(sandbox, compiler, "-flto -c near.hip far.hip"));
-            link(
-                sandbox,
-                compiler,
-                "-flto -fuse-ld=lld -Wl,-z,undefs near.o far.o",
-            )
-            .exits(0);
-            assert_is_right(sandbox);
-            assert!(!sandbox.tool("nm -u app.so")?.contains("__hip_fatbin"));
-        }
-        quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
-        quiet(cc(
-            sandbox,
-            OLD_DRIVER,
-            "-Qunused-arguments --hip-link --emit-static-lib near.o far.o -o libapp.a",
-        ));
-        sandbox
-            .tool("gcc -shared -Wl,--whole-archive libapp.a -Wl,--no-whole-archive -o app.so")?;
-        assert_is_right(sandbox);
-        Some(())
-    });
-}
-
-#[test]
+#[needs(llvm, ccache)]
 fn ccache_keeps_the_launchers_objects_apart_from_stock_ones() {
-    with_project(|sandbox| {
-        let compile = format!("{OLD_DRIVER} {FLAGS} -x hip -c far.cpp");
-        sandbox.write("far.cpp", sandbox.read("far.hip"));
-        let run = |mut command: Command| {
-            let _ = std::fs::remove_file(sandbox.path("far.o"));
-            tools::run(command.env("CCACHE_DIR", sandbox.path("ccache")))
-        };
-        let ccache = |line: &str| {
-            let mut command = sandbox.command("ccache")?;
-            command.args(line.split_whitespace());
-            Some(run(command))
-        };
-        ccache(&compile)?;
-        let stock = sandbox.read("far.o");
-        for _ in 0..2 {
-            run(launcher(sandbox, &format!("ccache {compile}")));
-            assert_ne!(sandbox.read("far.o"), stock);
-        }
-        quiet(link(
-            sandbox,
-            &format!("ccache {OLD_DRIVER}"),
-            "near.hip far.o",
-        ));
-        assert_is_right(sandbox);
-        let statistics = ccache("--print-stats")?;
-        assert!(
-            statistics.contains("\ncache_miss\t2\n") && statistics.contains("_cache_hit\t1\n"),
-            "{statistics}"
-        );
-        Some(())
-    });
+    let sandbox = &project();
+    let compile = format!("{OLD_DRIVER} {FLAGS} -x hip -c far.cpp");
+    sandbox.write("far.cpp", sandbox.read("far.hip"));
+    let run = |mut command: Command| {
+        let _ = std::fs::remove_file(sandbox.path("far.o"));
+        tools::run(command.env("CCACHE_DIR", sandbox.path("ccache")))
+    };
+    let ccache = |line: &str| {
+        let mut command = sandbox.command("ccache");
+        command.args(line.split_whitespace());
+        run(command)
+    };
+    ccache(&compile);
+    let stock = sandbox.read("far.o");
+    for _ in 0..2 {
+        run(launcher(sandbox, &format!("ccache {compile}")));
+        assert_ne!(sandbox.read("far.o"), stock);
+    }
+    quiet(link(
+        sandbox,
+        &format!("ccache {OLD_DRIVER}"),
+        "near.hip far.o",
+    ));
+    assert_is_right(sandbox);
+    let statistics = ccache("--print-stats");
+    assert!(
+        statistics.contains("\ncache_miss\t2\n") && statistics.contains("_cache_hit\t1\n"),
+        "{statistics}"
+    );
 }
 
 /// A stand-in compiler plans two steps, each of which notes whether the other is running.
-#[test]
+#[needs(llvm, make)]
 fn the_halves_run_side_by_side_only_in_a_free_slot() {
-    with_project(|sandbox| {
-        let real = sandbox.tool("which clang-22")?;
-        script(
-            sandbox,
-            "half",
-            &format!(
-                "touch running.$$; for i in 1 2 3 4 5 6 7 8 9 10; do [ $(ls running.* | wc -l) = 2 ] && touch together; [ -e together ] && break; sleep 0.1; done\n\
-             {} \"$@\"; code=$?; rm running.$$; exit $code",
-                real.trim()
-            ),
+    let sandbox = &project();
+    let real = tools::find("clang-22");
+    script(
+        sandbox,
+        "half",
+        &format!(
+            "touch running.$$; for i in 1 2 3 4 5 6 7 8 9 10; do [ $(ls running.* | wc -l) = 2 ] && touch together; [ -e together ] && break; sleep 0.1; done\n\
+         {} \"$@\"; code=$?; rm running.$$; exit $code",
+            real.display()
+        ),
+    );
+    script(
+        sandbox,
+        "compiler",
+        "clang++-22 \"$@\" 2>&1 | sed 's|^ \"[^\"]*\" \"-cc1\"| \"./half\" \"-cc1\"|' >&2",
+    );
+    for (driver, jobs, is_together) in [
+        ("", "-j2", true),
+        ("--offload-new-driver", "-j2", true),
+        ("", "-j1", false),
+    ] {
+        sandbox.write("Makefile", format!("all:\n\t@{KDLINK} cc ./compiler --offload-arch=gfx90a {driver} {FLAGS} -c far.hip\n"));
+        // make complains if a slot is not given back.
+        quiet(Run::of(
+            isolated(sandbox, sandbox.command("make")).arg(jobs),
+        ));
+        assert_eq!(
+            std::fs::remove_file(sandbox.path("together")).is_ok(),
+            is_together,
+            "{driver} {jobs}"
         );
-        script(
-            sandbox,
-            "compiler",
-            "clang++-22 \"$@\" 2>&1 | sed 's|^ \"[^\"]*\" \"-cc1\"| \"./half\" \"-cc1\"|' >&2",
-        );
-        for (driver, jobs, is_together) in [
-            ("", "-j2", true),
-            ("--offload-new-driver", "-j2", true),
-            ("", "-j1", false),
-        ] {
-            sandbox.write("Makefile", format!("all:\n\t@{KDLINK} cc ./compiler --offload-arch=gfx90a {driver} {FLAGS} -c far.hip\n"));
-            // make complains if a slot is not given back.
-            quiet(Run::of(
-                isolated(sandbox, sandbox.command("make")?).arg(jobs),
-            ));
-            assert_eq!(
-                std::fs::remove_file(sandbox.path("together")).is_ok(),
-                is_together,
-                "{driver} {jobs}"
-            );
-        }
-        Some(())
-    });
+    }
 }
 
-#[test]
+#[needs(llvm)]
 fn a_manifest_budgets_and_denials_apply() {
-    with_project(|sandbox| {
-        source(sandbox, "far", "extern \"C\" CALLEE float walk(float *p) { return *p > 0 ? walk(p + 1) * walk(p + 2) : hold<80>(p); }
-            CALLEE float far(float *p) { return walk(p); }");
-        quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
-        let with =
-            |options: &str| link(sandbox, &format!("{options} {OLD_DRIVER}"), "near.o far.o");
-        with("--max-vgprs 50")
-            .exits(1)
-            .says("[over-budget]")
-            .never_says("as a whole");
-        with("--deny recursion").exits(1).says("[recursion]");
-        assert!(!sandbox.path("app.so").exists());
-        with("").exits(0);
-        assert_eq!(kernels(sandbox)["near"].get("dynamic_stack"), 1);
-        sandbox.write(
-            "depth.yaml",
-            "version: 1\nrecursion:\n  - {through: walk, depth: 9}\n",
-        );
-        quiet(with("--manifest depth.yaml"));
-        assert_eq!(kernels(sandbox)["near"].get("dynamic_stack"), 0);
-        Some(())
-    });
+    let sandbox = &project();
+    source(sandbox, "far", "extern \"C\" CALLEE float walk(float *p) { return *p > 0 ? walk(p + 1) * walk(p + 2) : hold<80>(p); }
+        CALLEE float far(float *p) { return walk(p); }");
+    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+    let with = |options: &str| link(sandbox, &format!("{options} {OLD_DRIVER}"), "near.o far.o");
+    with("--max-vgprs 50")
+        .exits(1)
+        .says("[over-budget]")
+        .never_says("as a whole");
+    with("--deny recursion").exits(1).says("[recursion]");
+    assert!(!sandbox.path("app.so").exists());
+    with("").exits(0);
+    assert_eq!(kernels(sandbox)["near"].get("dynamic_stack"), 1);
+    sandbox.write(
+        "depth.yaml",
+        "version: 1\nrecursion:\n  - {through: walk, depth: 9}\n",
+    );
+    quiet(with("--manifest depth.yaml"));
+    assert_eq!(kernels(sandbox)["near"].get("dynamic_stack"), 0);
 }

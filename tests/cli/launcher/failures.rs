@@ -2,169 +2,159 @@
 
 use std::os::unix::process::ExitStatusExt;
 
+use needs::needs;
+
 use super::*;
 
-#[test]
+#[needs(llvm)]
 fn a_mistake_in_a_source_is_reported_once() {
-    with_project(|sandbox| {
-        source(
-            sandbox,
-            "far",
-            "DEVICE float far(float *p) { return nothing; }",
-        );
-        for compiler in [OLD_DRIVER, NEW_DRIVER] {
-            let run = cc(sandbox, compiler, "-c far.hip -lunused")
-                .exits(1)
-                .says("'linker' input unused");
-            assert_eq!(run.stderr.matches("undeclared identifier").count(), 1);
-            assert!(!sandbox.path("far.o").exists());
-            link(sandbox, compiler, "near.hip")
-                .exits(1)
-                .says("undefined hidden symbol: far(float*)");
-            assert!(!sandbox.path("app.so").exists());
-        }
-        cc(sandbox, OLD_DRIVER, "-c absent.hip")
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "DEVICE float far(float *p) { return nothing; }",
+    );
+    for compiler in [OLD_DRIVER, NEW_DRIVER] {
+        let run = cc(sandbox, compiler, "-c far.hip -lunused")
             .exits(1)
-            .says("absent.hip");
-        cc(sandbox, "no-such-compiler", "")
-            .exits(2)
-            .says("no-such-compiler: cannot run it");
-        Some(())
-    });
+            .says("'linker' input unused");
+        assert_eq!(run.stderr.matches("undeclared identifier").count(), 1);
+        assert!(!sandbox.path("far.o").exists());
+        link(sandbox, compiler, "near.hip")
+            .exits(1)
+            .says("undefined hidden symbol: far(float*)");
+        assert!(!sandbox.path("app.so").exists());
+    }
+    cc(sandbox, OLD_DRIVER, "-c absent.hip")
+        .exits(1)
+        .says("absent.hip");
+    cc(sandbox, "no-such-compiler", "")
+        .exits(2)
+        .says("no-such-compiler: cannot run it");
 }
 
-#[test]
+#[needs(llvm)]
 fn tools_that_are_too_old_are_named() {
-    with_project(|sandbox| {
-        script(
-            sandbox,
-            "old",
-            "clang++-22 \"$@\" 2>&1 | sed 's/version 22/version 18/' >&2",
-        );
-        cc(sandbox, "./old --offload-arch=gfx90a", "-c far.hip")
-            .exits(2)
-            .says("is clang 18, and `kdlink cc` needs 19");
-        cc(
-            sandbox,
-            &format!("--mode object {OLD_DRIVER}"),
-            "-c far.hip",
-        )
+    let sandbox = &project();
+    script(
+        sandbox,
+        "old",
+        "clang++-22 \"$@\" 2>&1 | sed 's/version 22/version 18/' >&2",
+    );
+    cc(sandbox, "./old --offload-arch=gfx90a", "-c far.hip")
         .exits(2)
-        .says("needs 23")
-        .says("use the mode `thin`");
-        link(sandbox, &clang_23()?, "near.hip far.hip")
-            .exits(2)
-            .says("has bitcode of LLVM 23")
-            .says("is lld 22")
-            .says("KDLINK_LINKER");
-        Some(())
-    });
+        .says("is clang 18, and `kdlink cc` needs 19");
+    cc(
+        sandbox,
+        &format!("--mode object {OLD_DRIVER}"),
+        "-c far.hip",
+    )
+    .exits(2)
+    .says("needs 23")
+    .says("use the mode `thin`");
+    link(sandbox, &clang_23(), "near.hip far.hip")
+        .exits(2)
+        .says("has bitcode of LLVM 23")
+        .says("is lld 22")
+        .says("KDLINK_LINKER");
 }
 
-#[test]
+#[needs(llvm)]
 fn a_plan_that_is_not_understood_is_refused() {
-    with_project(|sandbox| {
-        quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
-        script(
-            sandbox,
-            "future",
-            "clang++-22 \"$@\" 2>&1 | sed 's/--host-triple/--novelty\" \"&/' >&2",
-        );
-        link(
-            sandbox,
-            "./future --offload-arch=gfx90a --offload-new-driver",
-            "near.o far.o",
-        )
-        .exits(2)
-        .says("does not know --novelty")
-        .says("--no-offload-new-driver");
-        Some(())
-    });
+    let sandbox = &project();
+    quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
+    script(
+        sandbox,
+        "future",
+        "clang++-22 \"$@\" 2>&1 | sed 's/--host-triple/--novelty\" \"&/' >&2",
+    );
+    link(
+        sandbox,
+        "./future --offload-arch=gfx90a --offload-new-driver",
+        "near.o far.o",
+    )
+    .exits(2)
+    .says("does not know --novelty")
+    .says("--no-offload-new-driver");
 }
 
-#[test]
+#[needs(llvm, binutils)]
 fn device_code_that_would_be_lost_is_an_error() {
-    with_project(|sandbox| {
-        quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
-        sandbox.tool("ar rcs libnear.a near.o")?;
-        let plain = |inputs: &str| {
-            Run::of(&mut launcher(
-                sandbox,
-                &format!("clang++-22 -shared {inputs} -o app.so"),
-            ))
-        };
-        quiet(plain("-L. -lnear"));
-        for inputs in ["near.o", "-u near -L. -lnear"] {
-            plain(inputs).exits(1).says("leaves the device half out");
-        }
-        link(sandbox, OLD_DRIVER, "near.o far.o")
-            .exits(1)
-            .says("the other offload driver");
-        script(
+    let sandbox = &project();
+    quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
+    sandbox.tool("ar rcs libnear.a near.o");
+    let plain = |inputs: &str| {
+        Run::of(&mut launcher(
             sandbox,
-            "lossy-ld",
-            "ld \"$@\" && objcopy -R .hip_fatbin app.so",
-        );
-        link(sandbox, NEW_DRIVER, "--ld-path=./lossy-ld near.o far.o")
-            .exits(1)
-            .says("lacks the device code that kdlink linked");
+            &format!("clang++-22 -shared {inputs} -o app.so"),
+        ))
+    };
+    quiet(plain("-L. -lnear"));
+    for inputs in ["near.o", "-u near -L. -lnear"] {
+        plain(inputs).exits(1).says("leaves the device half out");
+    }
+    link(sandbox, OLD_DRIVER, "near.o far.o")
+        .exits(1)
+        .says("the other offload driver");
+    script(
+        sandbox,
+        "lossy-ld",
+        "ld \"$@\" && objcopy -R .hip_fatbin app.so",
+    );
+    link(sandbox, NEW_DRIVER, "--ld-path=./lossy-ld near.o far.o")
+        .exits(1)
+        .says("lacks the device code that kdlink linked");
 
-        quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
-        sandbox.tool("ar rcs libold.a near.o")?;
-        quiet(link(sandbox, OLD_DRIVER, "far.o -Wl,libold.a"));
-        for inputs in [
-            "-Wl,--whole-archive,libold.a,--no-whole-archive",
-            "-Wl,near.o",
-        ] {
-            link(sandbox, OLD_DRIVER, &format!("far.o {inputs}"))
-                .exits(1)
-                .says("goes only to the host's linker");
-        }
-        link(sandbox, NEW_DRIVER, "near.o far.o")
+    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+    sandbox.tool("ar rcs libold.a near.o");
+    quiet(link(sandbox, OLD_DRIVER, "far.o -Wl,libold.a"));
+    for inputs in [
+        "-Wl,--whole-archive,libold.a,--no-whole-archive",
+        "-Wl,near.o",
+    ] {
+        link(sandbox, OLD_DRIVER, &format!("far.o {inputs}"))
             .exits(1)
-            .says("the other offload driver");
-        link(sandbox, "clang++-22 --offload-arch=gfx942", "near.o far.o")
-            .exits(1)
-            .says("near.o has device code for gfx90a");
-        assert!(!sandbox.path("app.so").exists());
-        Some(())
-    });
+            .says("goes only to the host's linker");
+    }
+    link(sandbox, NEW_DRIVER, "near.o far.o")
+        .exits(1)
+        .says("the other offload driver");
+    link(sandbox, "clang++-22 --offload-arch=gfx942", "near.o far.o")
+        .exits(1)
+        .says("near.o has device code for gfx90a");
+    assert!(!sandbox.path("app.so").exists());
 }
 
-#[test]
+#[needs(llvm)]
 fn a_short_kernel_from_elsewhere_fails_the_link() {
-    with_project(|sandbox| {
-        sandbox.add_sample();
-        sandbox.lld("kernels.o filters.o tree.o -o short.hsaco")?;
-        sandbox.tool("clang-offload-bundler-22 -type=o -targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx942 -input=/dev/null -input=short.hsaco -output=short.hipfb")?;
-        sandbox.write("short.s", ".section .hip_fatbin,\"a\"\n.p2align 12\n.incbin \"short.hipfb\"\n.section .note.GNU-stack,\"\"\n");
-        sandbox.tool("gcc -c short.s")?;
-        link(sandbox, OLD_DRIVER, "near.hip far.hip short.o")
-            .exits(1)
-            .says("`denoise`")
-            .says("[under-allocated]");
-        assert!(!sandbox.path("app.so").exists());
-        Some(())
-    });
+    let sandbox = &project();
+    sandbox.add_sample();
+    sandbox.lld("kernels.o filters.o tree.o -o short.hsaco");
+    sandbox.tool("clang-offload-bundler-22 -type=o -targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx942 -input=/dev/null -input=short.hsaco -output=short.hipfb");
+    sandbox.write("short.s", ".section .hip_fatbin,\"a\"\n.p2align 12\n.incbin \"short.hipfb\"\n.section .note.GNU-stack,\"\"\n");
+    sandbox.tool("gcc -c short.s");
+    link(sandbox, OLD_DRIVER, "near.hip far.hip short.o")
+        .exits(1)
+        .says("`denoise`")
+        .says("[under-allocated]");
+    assert!(!sandbox.path("app.so").exists());
 }
 
 /// The host's linker writes half its output, signals kdlink alone as make would, and never ends.
-#[test]
+#[needs(llvm)]
 fn an_interrupted_link_leaves_nothing() {
-    with_project(|sandbox| {
-        script(
-            sandbox,
-            "slow-ld",
-            "echo half > app.so; kill -TERM $PPID; exec sleep 600",
-        );
-        let line =
-            format!("{OLD_DRIVER} {FLAGS} {LINK} --ld-path=./slow-ld near.hip far.hip -o app.so");
-        assert_eq!(
-            launcher(sandbox, &line).status().unwrap().signal(),
-            Some(15)
-        );
-        assert!(!sandbox.path("app.so").exists());
-        assert_eq!(sandbox.path("temporary").read_dir().unwrap().count(), 0);
-        Some(())
-    });
+    let sandbox = &project();
+    script(
+        sandbox,
+        "slow-ld",
+        "echo half > app.so; kill -TERM $PPID; exec sleep 600",
+    );
+    let line =
+        format!("{OLD_DRIVER} {FLAGS} {LINK} --ld-path=./slow-ld near.hip far.hip -o app.so");
+    assert_eq!(
+        launcher(sandbox, &line).status().unwrap().signal(),
+        Some(15)
+    );
+    assert!(!sandbox.path("app.so").exists());
+    assert_eq!(sandbox.path("temporary").read_dir().unwrap().count(), 0);
 }

@@ -42,25 +42,12 @@ const FAR_WITH_LDS: &str = "CALLEE float far(float *p) {
 }";
 
 /// A folder with `near.hip`, whose kernel calls a function of over 80 VGPRs in `far.hip`.
-fn project() -> Option<Sandbox> {
-    for tool in [
-        "clang++-19",
-        "ld.lld-19",
-        "clang++-22",
-        "ld.lld-22",
-        "clang-23",
-    ] {
-        tools::find(tool)?;
-    }
+fn project() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("prelude.h", PRELUDE);
     source(&sandbox, "near", NEAR);
     source(&sandbox, "far", FAR);
-    Some(sandbox)
-}
-
-fn with_project(test: impl FnOnce(&Sandbox) -> Option<()>) {
-    project().as_ref().and_then(test);
+    sandbox
 }
 
 fn source(sandbox: &Sandbox, stem: &str, text: &str) {
@@ -76,16 +63,16 @@ fn script(sandbox: &Sandbox, name: &str, body: &str) {
 }
 
 /// clang 23 comes without lld and the offload tools, and is given those of 22.
-fn clang_23() -> Option<String> {
-    let tools = tools::find("ld.lld-22")?
+fn clang_23() -> String {
+    let tools = tools::find("ld.lld-22")
         .canonicalize()
         .unwrap()
         .with_file_name("");
-    Some(format!(
+    format!(
         "{} -B{} --offload-arch=gfx90a -Qunused-arguments",
-        tools::find("clang-23")?.display(),
+        tools::find("clang-23").display(),
         tools.display()
-    ))
+    )
 }
 
 /// Keeps a command's cache and temporary files in the sandbox, and the caller's settings out of it.
