@@ -25,7 +25,7 @@ fn compile(clang: &str, flags: &[&str]) -> Vec<u8> {
     std::fs::write(folder.path().join("a.c"), SOURCE).unwrap();
     let attributes =
         DORMANT_ATTRIBUTES.map(|name| ["-Xclang", "-default-function-attr", "-Xclang", name]);
-    let common = "--no-default-config --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -g -c -emit-llvm a.c";
+    let common = "--no-default-config --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -g -c -emit-llvm a.c -o a.bc";
     tools::run(
         Command::new(tools::find(clang))
             .current_dir(&folder)

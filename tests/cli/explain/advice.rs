@@ -179,7 +179,7 @@ fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Vec<Trial> {
     })
 }
 
-#[test]
+#[needs(llvm)]
 fn what_fits_gains_its_wave_and_seldom_spills() {
     let trials = for_a_wave(2000..2064, &["fits"]);
     assert!(trials.len() >= 8, "only {} kernels fit", trials.len());
@@ -194,7 +194,7 @@ fn what_fits_gains_its_wave_and_seldom_spills() {
     );
 }
 
-#[test]
+#[needs(llvm)]
 fn a_lower_launch_bound_ends_the_spills_where_it_says_so() {
     let follow =
         |seed| Batch::new(seed, 3, &[768, 1024, 1024], 110..260).follow(&["lower-launch-bound"]);
@@ -215,7 +215,7 @@ fn a_lower_launch_bound_ends_the_spills_where_it_says_so() {
 }
 
 /// The figures of `docs/why.md`.
-#[test]
+#[needs(llvm)]
 #[ignore = "takes minutes"]
 fn how_often_each_verdict_spills() {
     let kinds = ["fits", "may-fit", "will-probably-spill"];
