@@ -6,7 +6,7 @@ use needs::needs;
 
 use super::*;
 
-#[needs(llvm)]
+#[needs(llvm, gcc)]
 fn other_commands_pass_through_with_output_code_and_signal() {
     let sandbox = &project();
     script(
@@ -75,7 +75,7 @@ fn dependencies_debug_information_temporaries_and_response_files() {
     }
 }
 
-#[needs(llvm, binutils)]
+#[needs(llvm, gcc)]
 fn several_gpus_with_features_and_a_library_named_twice() {
     let sandbox = &project();
     for driver in [
@@ -189,7 +189,7 @@ fn the_mode_comes_from_the_flag_and_then_the_environment() {
         .says("the modes are thin, object and lto");
 }
 
-#[needs(llvm, binutils)]
+#[needs(llvm, gcc)]
 fn host_lto_and_a_static_library_with_its_own_fat_binary() {
     let sandbox = &project();
     for compiler in [OLD_DRIVER, NEW_DRIVER] {

@@ -78,7 +78,7 @@ fn a_plan_that_is_not_understood_is_refused() {
     .says("--no-offload-new-driver");
 }
 
-#[needs(llvm, binutils)]
+#[needs(llvm, gcc)]
 fn device_code_that_would_be_lost_is_an_error() {
     let sandbox = &project();
     quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
@@ -125,7 +125,7 @@ fn device_code_that_would_be_lost_is_an_error() {
     assert!(!sandbox.path("app.so").exists());
 }
 
-#[needs(llvm)]
+#[needs(llvm, gcc)]
 fn a_short_kernel_from_elsewhere_fails_the_link() {
     let sandbox = &project();
     sandbox.add_sample();

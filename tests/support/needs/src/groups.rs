@@ -78,11 +78,11 @@ const HIP: &[Tool] = &[
 
 pub const GROUPS: &[Group] = &[
     group("llvm", LLVM),
+    group("gcc", &[Program("gcc"), Program("ar"), Program("nm")]),
     group("hip", HIP),
     group("rocr", &[ROCR, Program("gcc")]),
     group("comgr", &[COMGR, Program("python3")]),
     group("python", &[Program("python3")]),
-    group("binutils", &[Program("ar"), Program("nm")]),
     group("make", &[Program("make")]),
     group(
         "cmake",
