@@ -51,7 +51,7 @@ const READERS_OF_INPUTS: [&str; 17] = [
     "*(void **)p = (char *)__builtin_amdgcn_implicitarg_ptr() + 4",
     "*p = __builtin_amdgcn_is_shared(p)",
     "int own; *(int *volatile *)p = &own",
-    "SHARED int own; *(int **)p = &own",
+    "*(int **)p = (int *)*(__attribute__((address_space(3))) int **)p",
     "if (*p) __builtin_trap()",
 ];
 

@@ -75,47 +75,6 @@ fn dependencies_debug_information_temporaries_and_response_files() {
     }
 }
 
-#[needs(llvm, gcc)]
-fn several_gpus_with_features_and_a_library_named_twice() {
-    let sandbox = &project();
-    for driver in [
-        "clang++-22",
-        "clang++-22 --offload-new-driver",
-        "clang++-19 --offload-new-driver",
-    ] {
-        let compiler = format!(
-            "{driver} --offload-arch=gfx90a:xnack+ --offload-arch=gfx90a:xnack- --offload-arch=gfx1100"
-        );
-        quiet(cc(sandbox, &compiler, "-c near.hip far.hip"));
-        sandbox.tool("ar rcs libfar.a far.o");
-        quiet(link(
-            sandbox,
-            &compiler,
-            "--offload-compress near.o -L. -lfar libfar.a",
-        ));
-        assert_is_right(sandbox);
-        let report = sandbox.kdlink("check --format json app.so").json();
-        let mut gpus: Vec<_> = report["code_objects"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|object| object["target_id"].as_str().unwrap())
-            .collect();
-        gpus.sort();
-        assert_eq!(
-            gpus,
-            ["gfx1100", "gfx90a:xnack+", "gfx90a:xnack-"],
-            "{driver}"
-        );
-        assert!(
-            sandbox
-                .read("app.so")
-                .windows(4)
-                .any(|magic| magic == b"CCOB")
-        );
-    }
-}
-
 #[needs(llvm)]
 fn links_and_gpus_without_device_code_are_no_error() {
     let sandbox = &project();
@@ -171,24 +130,6 @@ fn objects_of_any_mode_or_none_link_together() {
     }
 }
 
-#[needs(llvm)]
-fn the_mode_comes_from_the_flag_and_then_the_environment() {
-    let sandbox = &project();
-    let is_cached = |flag: &str| {
-        let _ = std::fs::remove_dir_all(sandbox.path("cache"));
-        let mut command = launcher(
-            sandbox,
-            &format!("{flag} {OLD_DRIVER} {FLAGS} {LINK} near.hip far.hip -o app.so"),
-        );
-        quiet(Run::of(command.env("KDLINK_MODE", "lto")));
-        sandbox.path("cache").exists()
-    };
-    assert_eq!((is_cached(""), is_cached("--mode=thin")), (false, true));
-    Run::of(launcher(sandbox, "clang-22").env("KDLINK_MODE", "fast"))
-        .exits(2)
-        .says("the modes are thin, object and lto");
-}
-
 #[needs(llvm, gcc)]
 fn host_lto_and_a_static_library_with_its_own_fat_binary() {
     let sandbox = &project();
@@ -213,76 +154,6 @@ fn host_lto_and_a_static_library_with_its_own_fat_binary() {
     assert_is_right(sandbox);
 }
 
-#[needs(llvm, ccache)]
-fn ccache_keeps_the_launchers_objects_apart_from_stock_ones() {
-    let sandbox = &project();
-    let compile = format!("{OLD_DRIVER} {FLAGS} -x hip -c far.cpp");
-    sandbox.write("far.cpp", sandbox.read("far.hip"));
-    let run = |mut command: Command| {
-        let _ = std::fs::remove_file(sandbox.path("far.o"));
-        tools::run(command.env("CCACHE_DIR", sandbox.path("ccache")))
-    };
-    let ccache = |line: &str| {
-        let mut command = sandbox.command("ccache");
-        command.args(line.split_whitespace());
-        run(command)
-    };
-    ccache(&compile);
-    let stock = sandbox.read("far.o");
-    for _ in 0..2 {
-        run(launcher(sandbox, &format!("ccache {compile}")));
-        assert_ne!(sandbox.read("far.o"), stock);
-    }
-    quiet(link(
-        sandbox,
-        &format!("ccache {OLD_DRIVER}"),
-        "near.hip far.o",
-    ));
-    assert_is_right(sandbox);
-    let statistics = ccache("--print-stats");
-    assert!(
-        statistics.contains("\ncache_miss\t2\n") && statistics.contains("_cache_hit\t1\n"),
-        "{statistics}"
-    );
-}
-
-/// A stand-in compiler plans two steps, each of which notes whether the other is running.
-#[needs(llvm, make)]
-fn the_halves_run_side_by_side_only_in_a_free_slot() {
-    let sandbox = &project();
-    let real = tools::find("clang-22");
-    script(
-        sandbox,
-        "half",
-        &format!(
-            "touch running.$$; for i in 1 2 3 4 5 6 7 8 9 10; do [ $(ls running.* | wc -l) = 2 ] && touch together; [ -e together ] && break; sleep 0.1; done\n\
-         {} \"$@\"; code=$?; rm running.$$; exit $code",
-            real.display()
-        ),
-    );
-    script(
-        sandbox,
-        "compiler",
-        "clang++-22 \"$@\" 2>&1 | sed 's|^ \"[^\"]*\" \"-cc1\"| \"./half\" \"-cc1\"|' >&2",
-    );
-    for (driver, jobs, is_together) in [
-        ("", "-j2", true),
-        ("--offload-new-driver", "-j2", true),
-        ("", "-j1", false),
-    ] {
-        sandbox.write("Makefile", format!("all:\n\t@{KDLINK} cc ./compiler --offload-arch=gfx90a {driver} {FLAGS} -c far.hip\n"));
-        // make complains if a slot is not given back.
-        quiet(Run::of(
-            isolated(sandbox, sandbox.command("make")).arg(jobs),
-        ));
-        assert_eq!(
-            std::fs::remove_file(sandbox.path("together")).is_ok(),
-            is_together,
-            "{driver} {jobs}"
-        );
-    }
-}
-
 #[needs(llvm)]
 fn a_manifest_budgets_and_denials_apply() {
     let sandbox = &project();
@@ -304,4 +175,116 @@ fn a_manifest_budgets_and_denials_apply() {
     );
     quiet(with("--manifest depth.yaml"));
     assert_eq!(kernels(sandbox)["near"].get("dynamic_stack"), 0);
+}
+
+#[needs(llvm, gcc)]
+fn several_gpus_with_features_and_a_library() {
+    let sandbox = &project();
+    for driver in ["clang++-22", "clang++-22 --offload-new-driver"] {
+        let compiler = format!(
+            "{driver} --offload-arch=gfx90a:xnack+ --offload-arch=gfx90a:xnack- --offload-arch=gfx1100"
+        );
+        quiet(cc(sandbox, &compiler, "-c near.hip far.hip"));
+        sandbox.tool("ar rcs libfar.a far.o");
+        quiet(link(
+            sandbox,
+            &compiler,
+            "--offload-compress near.o -L. -lfar",
+        ));
+        assert_is_right(sandbox);
+        let report = sandbox.kdlink("check --format json app.so").json();
+        let objects = report["code_objects"].as_array().unwrap().iter();
+        let mut gpus = Vec::from_iter(objects.map(|object| object["target_id"].as_str().unwrap()));
+        gpus.sort_unstable();
+        assert_eq!(
+            gpus,
+            ["gfx1100", "gfx90a:xnack+", "gfx90a:xnack-"],
+            "{driver}"
+        );
+        assert!(
+            sandbox
+                .read("app.so")
+                .windows(4)
+                .any(|magic| magic == b"CCOB")
+        );
+    }
+}
+
+#[needs(llvm)]
+fn the_mode_and_verbosity_come_from_the_flag_and_then_the_environment() {
+    let sandbox = &project();
+    let run = |flag: &str| {
+        let line = format!("{flag} {OLD_DRIVER} {FLAGS} {LINK} near.hip far.hip -o app.so");
+        Run::of(launcher(sandbox, &line).envs([("KDLINK_MODE", "lto"), ("KDLINK_VERBOSE", "1")]))
+            .exits(0)
+    };
+    run("").says("gfx90a: linked 2 modules as a whole (compiled), since the mode is lto");
+    run("--mode=thin")
+        .says("gfx90a: linked 2 modules file by file: 2 compiled, 0 from the cache")
+        .says("gfx90a: compiled far.hip: it is new to the cache")
+        .says("gfx90a: summaries ")
+        .says("app.so: planning ");
+    cc(
+        sandbox,
+        "--verbose clang++-22",
+        "-Qunused-arguments -x c++ -c /dev/null",
+    )
+    .says("the compiler runs this command, since it compiles no relocatable HIP code");
+    Run::of(launcher(sandbox, "clang-22").env("KDLINK_MODE", "fast"))
+        .exits(2)
+        .says("the modes are thin, object and lto");
+}
+
+#[needs(llvm, clang_18)]
+fn clang_18_is_linked_file_by_file() {
+    let sandbox = &project();
+    link(
+        sandbox,
+        &format!("--verbose {}", clang_18()),
+        "near.hip far.hip",
+    )
+    .exits(0)
+    .says("2 modules file by file");
+    assert_is_right(sandbox);
+}
+
+#[needs(llvm)]
+fn the_triples_of_clang_24_and_those_with_an_environment_are_an_amd_gpus() {
+    let sandbox = &project();
+    let compiler = format!(
+        "--mode object {} --offload-targets=amdgpu9.0a-amd-amdhsa",
+        clang_23()
+    );
+    quiet(link(sandbox, &compiler, "near.hip far.hip"));
+    assert_is_right(sandbox);
+
+    let triple = "amdgcn-amd-amdhsa-llvm";
+    let inputs = format!(
+        "--offload-targets={triple} -Xoffload-linker-{triple} --defsym=marker=1 near.hip far.hip"
+    );
+    link(sandbox, NEW_DRIVER, &inputs)
+        .exits(0)
+        .says("since lld is given --defsym");
+    assert!(dump(sandbox, "-t").contains("marker"));
+}
+
+/// The stored objects have `near` alone.
+#[needs(llvm)]
+fn objects_of_the_first_launcher_still_link() {
+    let sandbox = &project();
+    let object_mode = format!("--mode object {}", clang_23());
+    for (stored, compiler) in [
+        ("thin", OLD_DRIVER),
+        ("thin-new-driver", NEW_DRIVER),
+        ("object", &object_mode),
+    ] {
+        let path = format!(
+            "{}/tests/released/stored/near-{stored}.o",
+            env!("CARGO_MANIFEST_DIR")
+        );
+        sandbox.write("near.o", std::fs::read(path).unwrap());
+        quiet(cc(sandbox, compiler, "-c far.hip"));
+        quiet(link(sandbox, compiler, "near.o far.o"));
+        assert_is_right(sandbox);
+    }
 }

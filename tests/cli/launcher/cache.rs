@@ -1,88 +1,96 @@
 //! The cache saves compiling, and never changes the result.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use needs::needs;
 
 use super::*;
 
-/// Each entry with the time that it was written.
-fn entries(sandbox: &Sandbox) -> BTreeSet<(PathBuf, SystemTime)> {
-    let files = walkdir::WalkDir::new(sandbox.path("cache"))
-        .into_iter()
-        .flatten();
-    let entries = files.filter(|file| file.file_name().to_string_lossy().starts_with("llvmcache-"));
-    entries
-        .map(|file| {
-            (
-                file.path().to_owned(),
-                file.path().metadata().unwrap().modified().unwrap(),
-            )
-        })
-        .collect()
+fn files(sandbox: &Sandbox) -> Vec<PathBuf> {
+    let all = walkdir::WalkDir::new(sandbox.path("cache"))
+        .min_depth(3)
+        .into_iter();
+    all.map(|file| file.unwrap().into_path()).collect()
 }
 
-fn build(sandbox: &Sandbox) -> Vec<Vec<u8>> {
-    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
-    relink(sandbox, "")
-}
-
-fn relink(sandbox: &Sandbox, flags: &str) -> Vec<Vec<u8>> {
-    quiet(link(sandbox, OLD_DRIVER, &format!("near.o far.o {flags}")));
+/// Links, and asserts how many modules were compiled.
+#[track_caller]
+fn relink(sandbox: &Sandbox, inputs: &str, compiled: usize) -> Vec<Vec<u8>> {
+    link(sandbox, &format!("--verbose {OLD_DRIVER}"), inputs)
+        .exits(0)
+        .says(&format!("file by file: {compiled} compiled"));
     code_objects(sandbox)
+}
+
+/// The objects are the compiler's alone.
+#[track_caller]
+fn compile(sandbox: &Sandbox, sources: &str) {
+    sandbox.tool(&format!("{OLD_DRIVER} {FLAGS} -c {sources}"));
+}
+
+fn compiled_project() -> Sandbox {
+    let sandbox = project();
+    compile(&sandbox, "near.hip far.hip");
+    sandbox
 }
 
 #[needs(llvm)]
 fn an_edit_compiles_one_module_and_an_option_all() {
-    let sandbox = &project();
-    let (first, before) = (build(sandbox), entries(sandbox));
-    assert_eq!(before.len(), 2);
+    let sandbox = &compiled_project();
     assert_eq!(
-        (relink(sandbox, ""), entries(sandbox)),
-        (first, before.clone())
+        relink(sandbox, "near.o far.o", 2),
+        relink(sandbox, "near.o far.o", 0)
     );
-
     source(sandbox, "far", &FAR.replace("80", "100"));
-    build(sandbox);
-    assert_eq!(entries(sandbox).difference(&before).count(), 1);
+    compile(sandbox, "far.hip");
+    relink(sandbox, "near.o far.o", 1);
     assert!(kernels(sandbox)["near"].get("vgprs") > 100);
-
     relink(
         sandbox,
-        "-Xoffload-linker -mllvm=-amdgpu-schedule-metric-bias=50",
+        "near.o far.o -Xoffload-linker -mllvm=-amdgpu-schedule-metric-bias=50",
+        2,
     );
-    assert_eq!(entries(sandbox).len(), 5);
+}
+
+#[needs(llvm)]
+fn a_changed_bound_or_lds_size_compiles_the_callee_again() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "extern SHARED float rest[]; CALLEE float far(float *p) { return hold<140>(p) + rest[THREAD]; }",
+    );
+    compile(sandbox, "far.hip");
+    for (threads, size) in [(1024, 64), (64, 64), (64, 128)] {
+        source(sandbox, "near", &format!("DEVICE float far(float *); KERNEL __attribute__((amdgpu_flat_work_group_size(1, {threads})))
+            void near(float *p) {{ SHARED volatile float own[{size}]; own[THREAD] = far(p); }}"));
+        compile(sandbox, "near.hip");
+        let warm = relink(sandbox, "near.o far.o", 2);
+        std::fs::rename(sandbox.path("cache"), sandbox.path("kept")).unwrap();
+        assert_eq!(relink(sandbox, "near.o far.o", 2), warm);
+        std::fs::remove_dir_all(sandbox.path("cache")).unwrap();
+        std::fs::rename(sandbox.path("kept"), sandbox.path("cache")).unwrap();
+    }
 }
 
 #[needs(llvm)]
 fn damage_costs_only_time() {
-    let sandbox = &project();
-    let right = build(sandbox);
-    let damages: [fn(&mut Vec<u8>); 2] = [|bytes| bytes[0x110] ^= 1, |bytes| bytes.truncate(100)];
+    let sandbox = &compiled_project();
+    let right = relink(sandbox, "near.o far.o", 2);
+    let damages: [fn(&mut Vec<u8>); 2] = [|bytes| bytes[60] ^= 1, |bytes| bytes.truncate(50)];
     for damage in damages {
-        let cached = entries(sandbox);
-        assert_eq!(cached.len(), 2);
-        for (path, ..) in cached {
+        // Each module has a summary, its rewritten bitcode and its object.
+        assert_eq!(files(sandbox).len(), 6);
+        for path in files(sandbox) {
             let mut bytes = std::fs::read(&path).unwrap();
             damage(&mut bytes);
             std::fs::write(&path, bytes).unwrap();
         }
-        assert_eq!(relink(sandbox, ""), right);
+        assert_eq!(relink(sandbox, "near.o far.o", 2), right);
     }
-    let checksums = entries(sandbox)
-        .first()
-        .unwrap()
-        .0
-        .with_file_name("checksums.json");
-    assert!(checksums.is_file());
-    std::fs::write(checksums, "{\"llvm").unwrap();
-    assert_eq!(relink(sandbox, ""), right);
-
     std::fs::remove_dir_all(sandbox.path("cache")).unwrap();
     sandbox.write("cache", "a file where the folder should be");
-    assert_eq!(relink(sandbox, ""), right);
+    assert_eq!(relink(sandbox, "near.o far.o", 2), right);
 }
 
 #[needs(llvm)]
@@ -93,7 +101,7 @@ fn a_module_with_an_error_fails_every_link() {
         "far",
         r#"CALLEE float far(float *p) { asm volatile("v_no_such_thing"); return *p; }"#,
     );
-    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+    compile(sandbox, "near.hip far.hip");
     for _ in 0..2 {
         link(sandbox, OLD_DRIVER, "near.o far.o")
             .exits(1)
@@ -102,38 +110,111 @@ fn a_module_with_an_error_fails_every_link() {
 }
 
 #[needs(llvm)]
-fn links_may_run_at_once() {
+fn a_file_that_assembly_includes_is_read_at_every_link() {
     let sandbox = &project();
-    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
-    let outputs = ["a.so", "b.so", "app.so"];
-    let start = |output| {
-        launcher(
+    source(
+        sandbox,
+        "far",
+        r#"DEVICE float far(float *p) { asm(".include \"tune.inc\"\n v_mov_b32 %0, TUNE" : "=v"(*p)); return *p; }"#,
+    );
+    compile(sandbox, "near.hip far.hip");
+    for (mode, value) in [
+        ("thin", "0x1111"),
+        ("thin", "0x2222"),
+        ("lto", "0x3333"),
+        ("lto", "0x4444"),
+    ] {
+        sandbox.write("tune.inc", format!(".set TUNE, {value}\n"));
+        quiet(link(
             sandbox,
-            &format!("{OLD_DRIVER} {FLAGS} {LINK} near.o far.o -o {output}"),
-        )
-        .spawn()
-        .unwrap()
-    };
-    for mut link in outputs.map(start) {
-        assert!(link.wait().unwrap().success());
+            &format!("--mode {mode} {OLD_DRIVER}"),
+            "near.o far.o",
+        ));
+        assert!(dump(sandbox, "-d").contains(value), "{mode}");
     }
-    assert_eq!(sandbox.read("a.so"), sandbox.read("app.so"));
-    assert_is_right(sandbox);
 }
 
 #[needs(llvm)]
-fn the_least_recently_used_folders_are_pruned() {
+fn a_whole_compile_is_cached_whether_it_was_asked_for_or_not() {
     let sandbox = &project();
-    build(sandbox);
-    let old = entries(sandbox);
-    for (megabytes, is_kept) in [("1", true), ("0", false)] {
-        std::fs::remove_file(sandbox.path("cache/v1/last-pruned")).unwrap();
+    source(
+        sandbox,
+        "near",
+        "DEVICE float far(float *, bool); KERNEL void near(float *p) { *p = far(p, false); }",
+    );
+    let far = "DEVICE float absent(); CALLEE float far(float *p, bool rare) { return rare ? absent() : hold<80>(p); }";
+    for (mode, compiler) in [("lto", OLD_DRIVER), ("thin", NEW_DRIVER)] {
+        let [cold, warm] =
+            [(1, "compiled"), (2, "from the cache")].map(|(host_only, source_of_code)| {
+                source(
+                    sandbox,
+                    "far",
+                    &format!("{far} int on_host() {{ return {host_only}; }}"),
+                );
+                quiet(cc(sandbox, compiler, "-c near.hip far.hip"));
+                link(
+                    sandbox,
+                    &format!("--verbose --mode {mode} {compiler}"),
+                    "near.o far.o",
+                )
+                .exits(0)
+                .says(&format!("as a whole ({source_of_code})"));
+                code_objects(sandbox)
+            });
+        assert_eq!(cold, warm);
+    }
+}
+
+#[needs(llvm)]
+fn programs_that_link_at_once_compile_their_library_once() {
+    let sandbox = &compiled_project();
+    let names = ["a", "b", "c"];
+    for name in names {
+        source(sandbox, name, &format!("KERNEL void {name}() {{}}"));
+    }
+    compile(sandbox, "a.hip b.hip c.hip");
+    let start = |name| {
+        std::fs::create_dir(sandbox.path(name)).unwrap();
+        let line = format!(
+            "--verbose {OLD_DRIVER} {FLAGS} {LINK} ../{name}.o ../near.o ../far.o -o {name}.so"
+        );
+        launcher(sandbox, &line)
+            .current_dir(sandbox.path(name))
+            .stderr(std::process::Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    let outputs = names
+        .map(start)
+        .map(|link| link.wait_with_output().unwrap());
+    assert!(outputs.iter().all(|output| output.status.success()));
+    let said = String::from_iter(
+        outputs
+            .iter()
+            .map(|output| String::from_utf8_lossy(&output.stderr)),
+    );
+    assert_eq!(
+        (
+            said.matches("compiled far.hip").count(),
+            said.matches(".hip: ").count()
+        ),
+        (1, 5),
+        "{said}"
+    );
+}
+
+#[needs(llvm)]
+fn the_cache_is_pruned_to_its_limit() {
+    let sandbox = &compiled_project();
+    relink(sandbox, "near.o far.o", 2);
+    for (megabytes, compiled) in [("1", "0 compiled"), ("0", "2 compiled")] {
+        let _ = std::fs::remove_file(sandbox.path("cache/v2/last-pruned"));
         let mut link = launcher(
             sandbox,
-            &format!("{OLD_DRIVER} {FLAGS} {LINK} near.o far.o -o other.so"),
+            &format!("--verbose {OLD_DRIVER} {FLAGS} {LINK} near.o far.o -o app.so"),
         );
-        quiet(Run::of(link.env("KDLINK_CACHE_MEGABYTES", megabytes)));
-        assert_eq!(entries(sandbox).is_superset(&old), is_kept);
+        Run::of(link.env("KDLINK_CACHE_MEGABYTES", megabytes))
+            .exits(0)
+            .says(compiled);
     }
-    assert_eq!(entries(sandbox).len(), 2);
 }

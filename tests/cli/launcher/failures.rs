@@ -6,6 +6,8 @@ use needs::needs;
 
 use super::*;
 
+const LOST: &str = "whose device half this link leaves out";
+
 #[needs(llvm)]
 fn a_mistake_in_a_source_is_reported_once() {
     let sandbox = &project();
@@ -33,51 +35,6 @@ fn a_mistake_in_a_source_is_reported_once() {
         .says("no-such-compiler: cannot run it");
 }
 
-#[needs(llvm)]
-fn tools_that_are_too_old_are_named() {
-    let sandbox = &project();
-    script(
-        sandbox,
-        "old",
-        "clang++-22 \"$@\" 2>&1 | sed 's/version 22/version 18/' >&2",
-    );
-    cc(sandbox, "./old --offload-arch=gfx90a", "-c far.hip")
-        .exits(2)
-        .says("is clang 18, and `kdlink cc` needs 19");
-    cc(
-        sandbox,
-        &format!("--mode object {OLD_DRIVER}"),
-        "-c far.hip",
-    )
-    .exits(2)
-    .says("needs 23")
-    .says("use the mode `thin`");
-    link(sandbox, &clang_23(), "near.hip far.hip")
-        .exits(2)
-        .says("has bitcode of LLVM 23")
-        .says("is lld 22")
-        .says("KDLINK_LINKER");
-}
-
-#[needs(llvm)]
-fn a_plan_that_is_not_understood_is_refused() {
-    let sandbox = &project();
-    quiet(cc(sandbox, NEW_DRIVER, "-c near.hip far.hip"));
-    script(
-        sandbox,
-        "future",
-        "clang++-22 \"$@\" 2>&1 | sed 's/--host-triple/--novelty\" \"&/' >&2",
-    );
-    link(
-        sandbox,
-        "./future --offload-arch=gfx90a --offload-new-driver",
-        "near.o far.o",
-    )
-    .exits(2)
-    .says("does not know --novelty")
-    .says("--no-offload-new-driver");
-}
-
 #[needs(llvm, gcc)]
 fn device_code_that_would_be_lost_is_an_error() {
     let sandbox = &project();
@@ -91,11 +48,11 @@ fn device_code_that_would_be_lost_is_an_error() {
     };
     quiet(plain("-L. -lnear"));
     for inputs in ["near.o", "-u near -L. -lnear"] {
-        plain(inputs).exits(1).says("leaves the device half out");
+        plain(inputs).exits(1).says(LOST);
     }
     link(sandbox, OLD_DRIVER, "near.o far.o")
         .exits(1)
-        .says("the other offload driver");
+        .says(LOST);
     script(
         sandbox,
         "lossy-ld",
@@ -103,7 +60,7 @@ fn device_code_that_would_be_lost_is_an_error() {
     );
     link(sandbox, NEW_DRIVER, "--ld-path=./lossy-ld near.o far.o")
         .exits(1)
-        .says("lacks the device code that kdlink linked");
+        .says("drops the section .hip_fatbin");
 
     quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
     sandbox.tool("ar rcs libold.a near.o");
@@ -114,11 +71,11 @@ fn device_code_that_would_be_lost_is_an_error() {
     ] {
         link(sandbox, OLD_DRIVER, &format!("far.o {inputs}"))
             .exits(1)
-            .says("goes only to the host's linker");
+            .says(LOST);
     }
     link(sandbox, NEW_DRIVER, "near.o far.o")
         .exits(1)
-        .says("the other offload driver");
+        .says(LOST);
     link(sandbox, "clang++-22 --offload-arch=gfx942", "near.o far.o")
         .exits(1)
         .says("near.o has device code for gfx90a");
@@ -157,4 +114,67 @@ fn an_interrupted_link_leaves_nothing() {
     );
     assert!(!sandbox.path("app.so").exists());
     assert_eq!(sandbox.path("temporary").read_dir().unwrap().count(), 0);
+}
+
+#[needs(llvm)]
+fn a_compiler_that_kdlink_cannot_handle_links_by_itself_with_one_line() {
+    let sandbox = &project();
+    script(
+        sandbox,
+        "old",
+        "case \"$*\" in *'###'*) clang++-22 \"$@\" 2>&1 | sed 's/version 22/version 17/' >&2;; *) exec clang++-22 \"$@\";; esac",
+    );
+    for (compiler, why) in [
+        (
+            "./old --offload-arch=gfx90a",
+            "kdlink needs clang 18, and this is 17",
+        ),
+        (
+            "clang++-19 --offload-arch=gfx90a --offload-new-driver",
+            "clang 19 compiles without lld",
+        ),
+    ] {
+        let run = link(sandbox, compiler, "near.hip far.hip")
+            .exits(0)
+            .says(why);
+        assert_eq!(run.stderr.lines().count(), 1);
+        assert_is_right(sandbox);
+        link(
+            sandbox,
+            &format!("--max-vgprs 50 {compiler}"),
+            "near.hip far.hip",
+        )
+        .exits(1)
+        .says("[over-budget]");
+        assert!(!sandbox.path("app.so").exists());
+    }
+    cc(
+        sandbox,
+        &format!("--mode object {OLD_DRIVER}"),
+        "-c far.hip",
+    )
+    .exits(0)
+    .says("needs clang 23");
+}
+
+#[needs(llvm)]
+fn an_lld_that_is_too_old_is_named() {
+    link(&project(), &clang_23(), "near.hip far.hip")
+        .exits(2)
+        .says("has bitcode of LLVM 23")
+        .says("is lld 22")
+        .says("KDLINK_LINKER");
+}
+
+#[needs(llvm)]
+fn a_refusal_under_the_wrapper_is_kdlinks_own() {
+    let sandbox = &project();
+    link(
+        sandbox,
+        &format!("--max-vgprs 50 {NEW_DRIVER}"),
+        "near.hip far.hip",
+    )
+    .exits(1)
+    .says("[over-budget]");
+    assert!(!sandbox.path("app.so").exists());
 }

@@ -3,7 +3,11 @@
 mod build;
 mod cache;
 mod code;
+mod compile;
+mod decisions;
 mod failures;
+mod lds;
+mod program;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -23,6 +27,8 @@ const PRELUDE: &str = r#"
     #define DEVICE __attribute__((device))
     #define CALLEE __attribute__((device, noinline))
     #define KERNEL extern "C" __attribute__((global))
+    #define SHARED __attribute__((shared))
+    #define THREAD __builtin_amdgcn_workitem_id_x()
     struct dim3 { unsigned x, y, z; };
     extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
     // Holds N values in registers at once.
@@ -33,6 +39,8 @@ const PRELUDE: &str = r#"
         return sum;
     }
 "#;
+/// Too many instructions for ThinLTO to import, given `volatile float *p`.
+const LARGE: &str = r#"_Pragma("unroll") for (int i = 0; i < 200; i++) p[i] = p[i + 1] * 3;"#;
 const NEAR: &str = "DEVICE float far(float *); KERNEL void near(float *p) { *p = far(p); }";
 const FAR: &str = "CALLEE float far(float *p) { return hold<80>(p); }";
 const FAR_WITH_LDS: &str = "CALLEE float far(float *p) {
@@ -75,13 +83,23 @@ fn clang_23() -> String {
     )
 }
 
+fn clang_18() -> String {
+    format!(
+        "{} --offload-arch=gfx90a -Qunused-arguments",
+        tools::locate(tools::groups::CLANG_18).display()
+    )
+}
+
 /// Keeps a command's cache and temporary files in the sandbox, and the caller's settings out of it.
 fn isolated(sandbox: &Sandbox, mut command: Command) -> Command {
     std::fs::create_dir_all(sandbox.path("temporary")).unwrap();
     command
         .env("KDLINK_CACHE_DIR", sandbox.path("cache"))
         .env("TMPDIR", sandbox.path("temporary"));
-    command.env_remove("KDLINK_MODE").env_remove("MAKEFLAGS");
+    command
+        .env_remove("KDLINK_MODE")
+        .env_remove("KDLINK_VERBOSE")
+        .env_remove("MAKEFLAGS");
     command
 }
 
@@ -106,6 +124,32 @@ fn cc(sandbox: &Sandbox, compiler: &str, arguments: &str) -> Run {
 #[track_caller]
 fn link(sandbox: &Sandbox, compiler: &str, inputs: &str) -> Run {
     cc(sandbox, compiler, &format!("{LINK} {inputs} -o app.so"))
+}
+
+/// Links `app.so` with the compiler alone, and gives its first code object.
+#[track_caller]
+fn stock(sandbox: &Sandbox, compiler: &str, inputs: &str) -> Vec<u8> {
+    tools::run(&mut plainly(
+        sandbox,
+        &format!("{compiler} {FLAGS} {LINK} {inputs} -o app.so"),
+    ));
+    code_objects(sandbox).remove(0)
+}
+
+/// A command with no launcher in front. Its program may be given by a path.
+fn plainly(sandbox: &Sandbox, line: &str) -> Command {
+    let mut command = isolated(sandbox, sandbox.command("sh"));
+    command
+        .args(["-c", "exec \"$@\"", "sh"])
+        .args(line.split_whitespace());
+    command
+}
+
+/// What `llvm-objdump` shows of `app.so`'s first code object.
+#[track_caller]
+fn dump(sandbox: &Sandbox, flags: &str) -> String {
+    sandbox.write("dumped", &code_objects(sandbox)[0]);
+    sandbox.tool(&format!("llvm-objdump-22 {flags} dumped"))
 }
 
 #[track_caller]

@@ -1,0 +1,254 @@
+//! File by file, a kernel gets what LTO would have given it.
+
+use needs::needs;
+
+use super::*;
+
+/// The kernel `near` of the compiler's own link, and of kdlink's, which must not fall back.
+#[track_caller]
+fn stock_and_ours(sandbox: &Sandbox, compiler: &str, sources: &str) -> [Kernel; 2] {
+    quiet(cc(sandbox, compiler, &format!("-c {sources}")));
+    let objects = sources.replace(".hip", ".o");
+    let mut stock = readback::kernels(&stock(sandbox, compiler, &objects));
+    quiet(link(sandbox, compiler, &objects));
+    [
+        stock.remove("near").unwrap(),
+        kernels(sandbox).remove("near").unwrap(),
+    ]
+}
+
+const THROUGH_A_POINTER: &str = "DEVICE float (*volatile pointer)(float *) = far;";
+
+#[needs(llvm)]
+fn a_callee_is_compiled_for_its_kernels_launch_bound() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "CALLEE float far(float *p) { return hold<140>(p); }",
+    );
+    for (declaration, callee) in [("", "far"), (THROUGH_A_POINTER, "pointer")] {
+        let kernel = format!("DEVICE float far(float *); {declaration}
+            KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64))) void near(float *p) {{ *p = {callee}(p + THREAD); }}");
+        source(sandbox, "near", &kernel);
+        let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+        assert!(
+            ours.get("vgprs") > 140 && ours.get("scratch") <= stock.get("scratch"),
+            "{callee}"
+        );
+
+        source(
+            sandbox,
+            "wide",
+            &format!(
+                "{} KERNEL void wide(float *p) {{ *p = far(p); }}",
+                "DEVICE float far(float *);"
+            ),
+        );
+        let [_, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip wide.hip");
+        assert!(ours.get("vgprs") <= 128);
+    }
+}
+
+#[needs(llvm)]
+fn a_kernel_gets_the_waves_that_it_asks_for() {
+    let sandbox = &project();
+    source(sandbox, "near", "DEVICE float far(float *); KERNEL void other(float *p) { *p = far(p); }
+        KERNEL __attribute__((amdgpu_waves_per_eu(8), amdgpu_flat_work_group_size(1, 256))) void near(float *p) { *p = far(p + THREAD); }");
+    for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a"] {
+        let [_, ours] = stock_and_ours(sandbox, compiler, "near.hip far.hip");
+        assert_eq!(ours.get("vgprs"), 64, "{compiler}");
+    }
+}
+
+#[needs(llvm)]
+fn a_kernel_sets_up_just_what_is_used_below_it() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "DEVICE int leaf(); CALLEE float far(float *p) { return leaf() + __builtin_amdgcn_workgroup_size_x(); }",
+    );
+    for (body, has_heap) in [
+        ("1", false),
+        (
+            "__builtin_amdgcn_workitem_id_z() + __builtin_amdgcn_workgroup_id_y()",
+            false,
+        ),
+        ("((int *)__builtin_amdgcn_implicitarg_ptr())[24]", true),
+    ] {
+        source(
+            sandbox,
+            "leaf",
+            &format!("CALLEE int leaf() {{ return {body}; }}"),
+        );
+        let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip leaf.hip");
+        assert_eq!(
+            ours.entries[0].to_string().contains("hidden_heap_v1"),
+            has_heap
+        );
+        assert_eq!(
+            ours.entries[0][".args"], stock.entries[0][".args"],
+            "{body}"
+        );
+        // These bits of `COMPUTE_PGM_RSRC2` enable the ids of the work-group and the work-item.
+        let ids = |kernel: &Kernel| {
+            u16::from_le_bytes([kernel.descriptor[52], kernel.descriptor[53]]) >> 7
+        };
+        assert_eq!(
+            (ids(&ours), noted(&ours, ".agpr_count")),
+            (ids(&stock), 0),
+            "{body}"
+        );
+    }
+}
+
+#[needs(llvm)]
+fn a_headers_function_is_as_visible_as_a_static_one() {
+    let sandbox = &project();
+    for name in ["far", "near"] {
+        source(
+            sandbox,
+            name,
+            &format!(
+                r#"CALLEE inline float twice(float x) {{ return x * x + 2; }}
+            KERNEL void {name}(volatile float *p) {{
+                float values[48];
+                _Pragma("unroll") for (int i = 0; i < 48; i++) values[i] = p[i];
+                float sum = twice(p[99]);
+                _Pragma("unroll") for (int i = 0; i < 48; i++) sum = sum * values[i] + 1;
+                *p = sum;
+            }}"#
+            ),
+        );
+    }
+    for sources in ["near.hip far.hip", "far.hip near.hip"] {
+        let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, sources);
+        assert!(stock.get("vgprs") <= 64 && ours.get("vgprs") <= 64);
+    }
+}
+
+#[needs(llvm)]
+fn a_headers_function_keeps_one_address_one_static_variable_and_one_winner() {
+    let sandbox = &project();
+    for (name, value) in [("far", "0x1111"), ("near", "0x2222")] {
+        source(sandbox, name, &format!("CALLEE inline int counting() {{ static int count; return ++count; }}
+            CALLEE inline int pointed_at(int x) {{ return x * x; }}
+            CALLEE inline int differing(int x) {{ return x ^ {value}; }}
+            KERNEL void {name}(int *p, int (**f)(int)) {{ *p = counting() + differing(*p); *f = pointed_at; }}"));
+    }
+    quiet(link(
+        sandbox,
+        OLD_DRIVER,
+        "-Xoffload-linker --icf=none far.hip near.hip",
+    ));
+    let dumped = dump(sandbox, "-t -d");
+    let count = |symbol: &str| dumped.lines().filter(|line| line.ends_with(symbol)).count();
+    assert_eq!(
+        (
+            count("_Z8countingv"),
+            count("_ZZ8countingvE5count"),
+            count("_Z10pointed_ati")
+        ),
+        (2, 1, 1)
+    );
+    assert!(dumped.contains("0x1111") && !dumped.contains("0x2222"));
+}
+
+#[needs(llvm)]
+fn a_function_is_inlined_into_its_only_caller_within_the_budget() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "near",
+        "DEVICE void step(volatile float *, bool); KERNEL void near(float *p) { step(p + THREAD, false); }",
+    );
+    source(
+        sandbox,
+        "far",
+        &format!(
+            "DEVICE void step(volatile float *p, bool slow) {{ *p = slow ? hold<110>(p) : 1; {LARGE} }}"
+        ),
+    );
+    let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+    assert!(ours.get("vgprs") == stock.get("vgprs") && ours.get("scratch") == 0);
+    quiet(link(
+        sandbox,
+        &format!("--inline-budget 100 {OLD_DRIVER}"),
+        "near.o far.o",
+    ));
+    assert!(kernels(sandbox)["near"].get("vgprs") > 110);
+}
+
+/// In the second program each function has two callers, and is too large for ThinLTO to import by itself.
+#[needs(llvm)]
+fn a_cycle_across_files_becomes_the_loop_that_lto_makes_of_it() {
+    let sandbox = &project();
+    let declarations = "DEVICE int walk(volatile float *, int), step(volatile float *, int);";
+    let medium = LARGE.replace("200", "85");
+    for (work, other) in [
+        (LARGE, ""),
+        (
+            &*medium,
+            "KERNEL void other(float *p) { *p = step(p, *p); }",
+        ),
+    ] {
+        source(sandbox, "near", &format!("{declarations} KERNEL void near(float *p) {{ *p = walk(p, *p); }}
+            DEVICE int walk(volatile float *p, int depth) {{ if (!depth) return 0; {work} return step(p, depth); }}"));
+        source(sandbox, "far", &format!("{declarations} {other}
+            DEVICE int step(volatile float *p, int depth) {{ {work} return 1 + walk(p, depth - 1); }}"));
+        let [stock, ours] = stock_and_ours(
+            sandbox,
+            &format!("{OLD_DRIVER} -Qunused-arguments"),
+            "near.hip far.hip",
+        );
+        assert_eq!(
+            (stock.get("dynamic_stack"), ours.get("dynamic_stack")),
+            (0, 0),
+            "{other}"
+        );
+    }
+}
+
+#[needs(llvm)]
+fn a_matrix_kernel_that_calls_keeps_its_registers_and_gains_no_spill() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "near",
+        r#"
+        typedef float tile __attribute__((ext_vector_type(16)));
+        DEVICE float far(float *);
+        KERNEL __attribute__((amdgpu_flat_work_group_size(1, 256))) void near(tile *p, float *a, int n) {
+            tile sums[15];
+            *a = far(a);
+            p += THREAD;
+            _Pragma("unroll") for (int i = 0; i < 15; i++) sums[i] = p[i * 256];
+            for (int k = 0; k < n; k++)
+                _Pragma("unroll") for (int i = 0; i < 15; i++)
+                    sums[i] = __builtin_amdgcn_mfma_f32_32x32x2f32(a[k + i], a[k], sums[i], 0, 0, 0);
+            _Pragma("unroll") for (int i = 0; i < 15; i++) p[i * 256] = sums[i];
+        }"#,
+    );
+    let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+    assert!(noted(&ours, ".vgpr_count") > 256);
+    assert!(noted(&ours, ".vgpr_spill_count") <= noted(&stock, ".vgpr_spill_count"));
+}
+
+#[needs(llvm)]
+fn what_the_summaries_cannot_show_is_compiled_as_a_whole_with_one_line() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "start",
+        "struct Start { int x; DEVICE Start() { x = THREAD; } }; DEVICE Start start;",
+    );
+    let run = link(
+        sandbox,
+        OLD_DRIVER,
+        "-fgpu-allow-device-init near.hip far.hip start.hip",
+    )
+    .exits(0);
+    let line = "kdlink: gfx90a: linked 3 modules as a whole (compiled), since start.hip has device constructors";
+    assert_eq!(run.stderr.lines().next(), Some(line));
+}
