@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::names::without_environment;
+
 /// The way from a file to one of its parts or entries. It is empty for a bare code object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Origin {
@@ -76,15 +78,11 @@ impl Origin {
 
 /// The target id within a bundle's entry id.
 pub(crate) fn target_id(id: &str) -> Option<&str> {
-    // The id is kind-arch-vendor-os-environment-target, but older ones have no environment
-    // and a target can hold dashes. A processor's name has a digit in its first word.
-    let rest = id.splitn(5, '-').nth(4)?;
-    let has_digit = |word: &str| word.contains(|c: char| c.is_ascii_digit());
-    let target = match rest.split_once('-') {
-        Some((environment, target)) if !has_digit(environment) => target,
-        _ => rest,
-    };
-    has_digit(target).then_some(target)
+    // The id is kind-arch-vendor-os-environment-target. Every processor's name has a digit.
+    let target = without_environment(id.splitn(5, '-').nth(4)?);
+    target
+        .contains(|c: char| c.is_ascii_digit())
+        .then_some(target)
 }
 
 /// `member blur.o, bundle 0, hipv4-amdgcn-amd-amdhsa--gfx942`, with control characters escaped.

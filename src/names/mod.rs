@@ -1,8 +1,9 @@
-//! Symbol names for people: demangled, and safe to print.
+//! Symbol names for people: demangled, and safe to print. `triple` reads the names of targets.
 
 mod pattern;
 mod patterns;
 mod short;
+mod triple;
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
@@ -13,6 +14,7 @@ use md5::{Digest, Md5};
 pub(crate) use pattern::{Fit, Pattern};
 pub(crate) use patterns::PatternSet;
 pub(crate) use short::ShortNames;
+pub(crate) use triple::without_environment;
 
 /// Back-references let a short symbol expand without bound; past this it stays mangled.
 const LONGEST_DEMANGLED: usize = 1 << 16;

@@ -8,6 +8,7 @@ use std::fmt;
 
 use super::processor::Processor;
 use super::rows::TOO_OLD;
+use crate::names::without_environment;
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const ELFOSABI_AMDGPU_PAL: u8 = 65;
@@ -151,15 +152,19 @@ impl Target {
         })
     }
 
-    /// Reads a target id, alone or after a triple: `gfx90a:xnack+`, `amdgcn-amd-amdhsa--gfx90a`.
+    /// Reads a target id, alone or after a triple: `gfx90a:xnack+`, `amdgcn-amd-amdhsa--gfx90a`,
+    /// `amdgpu9.0a-amd-amdhsa-llvm-gfx90a`. The latter triple names the processor too, so the id may
+    /// leave it out.
     pub(crate) fn parse(id: &str) -> Result<Self, TargetError> {
         let id = id.trim().to_ascii_lowercase();
-        let id = id.split_once("-amdhsa-").map_or(id.as_str(), |(_, rest)| {
-            // The triple's fourth part, the environment, is usually empty and sometimes left out.
-            rest.trim_start_matches("unknown").trim_start_matches('-')
-        });
+        let (triple, id) = match id.split_once("-amdhsa-") {
+            Some((triple, rest)) => (triple, without_environment(rest)),
+            None => ("", id.as_str()),
+        };
         let mut parts = id.split(':');
-        let name = parts.next().unwrap_or_default();
+        let implied = processor_of_architecture(triple).unwrap_or_default();
+        let name = parts.next().filter(|name| !name.is_empty());
+        let name = name.unwrap_or(&implied);
         let processor = Processor::by_name(name).ok_or_else(|| refuse_name(name))?;
         parts.try_fold(Self::new(processor), Self::with_feature)
     }
@@ -216,6 +221,20 @@ impl Target {
                 && allows(self.sramecc, wanted.sramecc)
         })
     }
+}
+
+/// The processor that an architecture stands for: gfx90a for `amdgpu9.0a`, and gfx9-4-generic for
+/// `amdgpu9.4`. `amdgcn` stands for none.
+fn processor_of_architecture(triple: &str) -> Option<String> {
+    let version = triple
+        .split('-')
+        .find_map(|word| word.strip_prefix("amdgpu"))?;
+    Some(match version.split_once('.') {
+        Some((major, rest)) if rest.len() == 2 => format!("gfx{major}{rest}"),
+        Some((major, minor)) => format!("gfx{major}-{minor}-generic"),
+        None if version.is_empty() => return None,
+        None => format!("gfx{version}-generic"),
+    })
 }
 
 fn refuse_mach(mach: u32) -> TargetError {

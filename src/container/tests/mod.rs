@@ -145,6 +145,8 @@ fn entry_ids_name_processors() {
             Some("gfx10-3-generic"),
         ),
         ("hip-amdgcn-amd-amdhsa-gfx11-generic", Some("gfx11-generic")),
+        ("hip-amdgcn-amd-amdhsa-llvm-gfx942", Some("gfx942")),
+        ("hipv4-amdgpu9.42-amd-amdhsa--gfx942", Some("gfx942")),
         ("openmp-nvptx64-nvidia-cuda--sm_80", Some("sm_80")),
         ("openmp-amdgcn-amd-amdhsa--generic", None),
         ("openmp-amdgcn-amd-amdhsa-", None),

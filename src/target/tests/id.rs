@@ -131,6 +131,9 @@ fn ids_are_read_as_people_write_them() {
         "amdgcn-amd-amdhsa-gfx90a:sramecc-:xnack+",
         "amdgcn-amd-amdhsa-unknown-gfx90a:sramecc-:xnack+",
         "hipv4-amdgcn-amd-amdhsa--gfx90a:sramecc-:xnack+",
+        "amdgcn-amd-amdhsa-llvm-gfx90a:sramecc-:xnack+",
+        "amdgpu9.0a-amd-amdhsa-unknown-gfx90a:sramecc-:xnack+",
+        "hip-amdgpu9.0a-amd-amdhsa--:sramecc-:xnack+",
     ] {
         assert_eq!(Target::parse(id), Ok(expected), "{id}");
     }
