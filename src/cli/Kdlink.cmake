@@ -15,7 +15,8 @@
 #
 #   KDLINK_MODE, KDLINK_MANIFEST and the list KDLINK_OPTIONS stand in for arguments that are not given.
 #   A relative KDLINK_MANIFEST starts at the top source folder. It takes CMake 3.21, and a Makefile or
-#   Ninja generator. Custom commands, and so FindHIP's hip_add_executable, are not covered.
+#   Ninja generator. Custom commands, and so FindHIP's hip_add_executable, are not covered. Nor are the
+#   builds that ExternalProject_Add starts, each of which gets a warning.
 #
 # kdlink_add_image(<name> SOURCES <file>... TARGETS <gpu>...
 #                  [OUTPUT <file>] [BUNDLE] [COMPRESS] [TIGHTEN] [MANIFEST <file>]
@@ -27,6 +28,7 @@
 #   GPU gives the code object <name>.hsaco. Several, BUNDLE, COMPRESS or HOST_LIBRARY give the fat
 #   binary <name>.hipfb. The target's property KDLINK_IMAGE has the path. LINK_OPTIONS go to lld.
 #   HOST_LIBRARY adds a static library of the HIP sources' host code with the fat binary embedded.
+#   It needs the old offload driver, which clang 24 lacks; there, use kdlink_enable with MODE object.
 #
 # kdlink_add_check(<target> [PATCH] [MANIFEST <file>] [OPTIONS <option>...])
 #
@@ -42,11 +44,11 @@ cmake_policy(PUSH)
 cmake_policy(VERSION 3.20...3.31)
 
 find_program(KDLINK_EXECUTABLE kdlink REQUIRED)
-find_program(KDLINK_CLANG NAMES clang-23 amdclang clang clang-22 clang-19
+find_program(KDLINK_CLANG NAMES clang-23 clang-24 amdclang clang clang-22 clang-19
   PATHS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin llvm/bin)
 
 # Only at the end are all targets known, with the launchers that the project gives them.
-cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _kdlink_add_launchers)
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _kdlink_end_folder)
 
 function(kdlink_enable target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODE;MANIFEST" "OPTIONS")
@@ -94,6 +96,10 @@ function(kdlink_add_image name)
   set(facts -fstack-size-section)
   if(object_linking)
     set(facts -mllvm -amdgpu-enable-object-linking)
+  endif()
+
+  if(arg_HOST_LIBRARY AND object_linking)
+    _kdlink_require_old_driver()
   endif()
 
   set(objects "")
@@ -247,30 +253,93 @@ function(_kdlink_is_compiled target result)
   endif()
 endfunction()
 
+# CMake has no hook for the start of a folder, but it sets CMAKE_CURRENT_LIST_DIR there.
+function(_kdlink_start_folder variable access)
+  get_property(started DIRECTORY PROPERTY _KDLINK_STARTED)
+  if(started OR NOT access STREQUAL "MODIFIED_ACCESS")
+    return()
+  endif()
+  set_property(DIRECTORY PROPERTY _KDLINK_STARTED ON)
+  # A source folder may be added twice, and then only its binary folders tell the two apart.
+  set_property(GLOBAL APPEND PROPERTY _KDLINK_FOLDERS "${CMAKE_CURRENT_BINARY_DIR}")
+  # The folders that the top one names in subdirs() are read after its end.
+  get_property(top_has_ended GLOBAL PROPERTY _KDLINK_TOP_HAS_ENDED)
+  if(top_has_ended)
+    cmake_language(DEFER CALL _kdlink_end_folder)
+  endif()
+endfunction()
+variable_watch(CMAKE_CURRENT_LIST_DIR _kdlink_start_folder)
+
+# The project's own deferred calls may add targets or set launchers, so this one goes behind them.
+# It does so only a few times, since one of those may want to be last too.
+function(_kdlink_end_folder)
+  cmake_language(DEFER GET_CALL_IDS waiting)
+  get_property(turns DIRECTORY PROPERTY _KDLINK_TURNS)
+  list(LENGTH turns count)
+  if(NOT waiting STREQUAL "" AND count LESS 16)
+    set_property(DIRECTORY APPEND PROPERTY _KDLINK_TURNS turn)
+    cmake_language(DEFER CALL _kdlink_end_folder)
+    return()
+  endif()
+  set_property(DIRECTORY PROPERTY _KDLINK_STARTED ON)
+  set_property(GLOBAL PROPERTY _KDLINK_TOP_HAS_ENDED ON)
+  _kdlink_add_launchers()
+endfunction()
+
+# Sets `all_targets` to the targets so far, and `enable_all` to whether any folder has KDLINK_ENABLE.
+function(_kdlink_survey_project all_targets enable_all)
+  set(${enable_all} OFF PARENT_SCOPE)
+  get_property(folders GLOBAL PROPERTY _KDLINK_FOLDERS)
+  # Only the tree of source folders leads to those that were read before this file.
+  set(waiting "${CMAKE_SOURCE_DIR}")
+  while(NOT waiting STREQUAL "")
+    list(POP_FRONT waiting folder)
+    list(APPEND folders "${folder}")
+    get_property(below DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+    list(APPEND waiting ${below})
+  endwhile()
+  set(found "")
+  foreach(folder IN LISTS folders)
+    get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+    list(APPEND found ${targets})
+    get_directory_property(enable DIRECTORY "${folder}" DEFINITION KDLINK_ENABLE)
+    if(enable)
+      set(${enable_all} ON PARENT_SCOPE)
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES found)
+  set(${all_targets} ${found} PARENT_SCOPE)
+endfunction()
+
+# This runs again after each folder of subdirs(), and then passes over the targets that it has done.
 function(_kdlink_add_launchers)
+  _kdlink_survey_project(targets enable_all)
   get_property(some_target GLOBAL PROPERTY _KDLINK_ENABLED)
-  if(NOT KDLINK_ENABLE AND NOT some_target)
+  if(NOT enable_all AND NOT some_target)
     return()
   elseif(CMAKE_VERSION VERSION_LESS 3.21 OR NOT CMAKE_GENERATOR MATCHES "Make|Ninja")
     message(FATAL_ERROR "`kdlink cc` needs CMake 3.21 or later, and a Makefile or Ninja generator")
   endif()
   _kdlink_require_mode(KDLINK_MODE "${KDLINK_MODE}")
-  set(folders "${CMAKE_SOURCE_DIR}")
-  while(folders)
-    list(POP_FRONT folders folder)
-    get_property(below DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
-    list(APPEND folders ${below})
-    get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
-    foreach(target IN LISTS targets)
-      _kdlink_is_compiled(${target} is_compiled)
-      if(is_compiled)
-        _kdlink_find_enabled(${target} enabled)
-        if(enabled OR KDLINK_ENABLE)
-          _kdlink_add_launcher(${target} "${enabled}")
-        endif()
+  foreach(target IN LISTS targets)
+    get_property(done TARGET ${target} PROPERTY _KDLINK_DONE)
+    if(done)
+      continue()
+    endif()
+    _kdlink_is_compiled(${target} is_compiled)
+    get_property(is_external TARGET ${target} PROPERTY _EP_SOURCE_DIR SET)
+    if(is_compiled)
+      _kdlink_find_enabled(${target} enabled)
+      if(enabled OR enable_all)
+        _kdlink_add_launcher(${target} "${enabled}")
+        set_property(TARGET ${target} PROPERTY _KDLINK_DONE ON)
       endif()
-    endforeach()
-  endwhile()
+    elseif(is_external AND enable_all)
+      message(WARNING "KDLINK_ENABLE does not reach the external project ${target}. If that links "
+        "device code, give it CMAKE_PROJECT_INCLUDE and KDLINK_ENABLE in its CMAKE_ARGS.")
+      set_property(TARGET ${target} PROPERTY _KDLINK_DONE ON)
+    endif()
+  endforeach()
 endfunction()
 
 # Sets `result` to `target` if it is enabled, or else to the nearest enabled library whose objects it
@@ -357,6 +426,8 @@ function(_kdlink_add_link_launcher target)
     set(rule_name LINK_EXECUTABLE)
   elseif(type MATCHES "^(SHARED|MODULE)_LIBRARY$")
     string(REPLACE "MODULE_LIBRARY" "SHARED_MODULE" rule_name "CREATE_${type}")
+  elseif(type STREQUAL "STATIC_LIBRARY")
+    set(rule_name CREATE_STATIC_LIBRARY)
   else()
     return()
   endif()
@@ -369,6 +440,9 @@ function(_kdlink_add_link_launcher target)
     get_directory_property(rule DIRECTORY "${folder}" DEFINITION CMAKE_${language}_${rule_name})
     if(rule STREQUAL "" OR rule MATCHES "<CMAKE_[A-Za-z]+_COMPILER>")
       continue()
+    elseif(type STREQUAL "STATIC_LIBRARY" AND NOT rule MATCHES "--emit-static-lib")
+      # This rule runs an archiver, which links no device code.
+      continue()
     elseif(rule MATCHES ";")
       message(FATAL_ERROR "kdlink cannot tell which command of CMAKE_${language}_${rule_name} links "
         "${target}. Write the compiler there as <CMAKE_${language}_COMPILER>.")
@@ -379,7 +453,9 @@ function(_kdlink_add_link_launcher target)
     set_property(TARGET ${target} PROPERTY RULE_LAUNCH_LINK "${outer} ${words}")
     return()
   endforeach()
-  foreach(language HIP CXX C Fortran)
+  list(APPEND languages HIP CXX C Fortran)
+  list(REMOVE_DUPLICATES languages)
+  foreach(language IN LISTS languages)
     _kdlink_prepend(${target} ${language}_LINKER_LAUNCHER ${ARGN})
   endforeach()
 endfunction()
@@ -404,6 +480,22 @@ function(_kdlink_object_linking result)
     RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
   string(COMPARE EQUAL "${status}" 0 works)
   set(${result} ${works} PARENT_SCOPE)
+endfunction()
+
+# With the old offload driver, a file's host code registers its kernels. With the new one it only lists
+# them, for a link by clang. clang 24 takes the flag for the old driver and ignores it, so a HOST_LIBRARY
+# would link there and have no kernels.
+function(_kdlink_require_old_driver)
+  set(probe "${CMAKE_BINARY_DIR}/CMakeFiles/kdlink-probe.hip")
+  file(WRITE "${probe}" "__attribute__((device)) int variable;")
+  execute_process(
+    COMMAND "${KDLINK_CLANG}" -fgpu-rdc --offload-arch=gfx900 --offload-host-only --no-offload-new-driver
+      -nogpuinc -nogpulib -S -emit-llvm "${probe}" -o -
+    OUTPUT_VARIABLE host_code ERROR_QUIET)
+  if(NOT host_code MATCHES "__hipRegisterFatBinary")
+    message(FATAL_ERROR "HOST_LIBRARY needs the old offload driver, which ${KDLINK_CLANG} lacks. "
+      "Compile the sources with -fgpu-rdc in an ordinary library, and use kdlink_enable with MODE object.")
+  endif()
 endfunction()
 
 # Further arguments are options for clang.

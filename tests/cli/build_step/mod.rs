@@ -1,6 +1,7 @@
 //! kdlink as a step of a build: in lld's place, under CMake and make, and the files it prints.
 
 mod drop_in;
+mod enabled_targets;
 mod finding_lld;
 mod launcher_samples;
 mod printed;

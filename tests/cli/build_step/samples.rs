@@ -1,5 +1,7 @@
 //! The samples, built by real CMake, Ninja and make.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
 use needs::needs;
@@ -175,4 +177,33 @@ fn the_hip_sample_becomes_a_sound_host_program() {
     touch(sandbox, "hip/tracer.h");
     let plan = tools::run(sandbox.command("ninja").args(["-C", BUILD, "-n"]));
     assert_eq!(plan.matches("Compiling").count(), 9);
+}
+
+#[needs(llvm, cmake)]
+fn a_host_library_is_refused_where_its_kernels_would_not_be_registered() {
+    let sandbox = &Sandbox::new();
+    // Like clang 24, this compiler ignores the flag for the old offload driver.
+    let clang = tools::find("clang-23");
+    let script = format!(
+        "#!/bin/sh\nexec '{}' \"$@\" --offload-new-driver\n",
+        clang.display()
+    );
+    sandbox.write("clang-24", script);
+    std::fs::set_permissions(sandbox.path("clang-24"), Permissions::from_mode(0o755)).unwrap();
+    sandbox.write("Kdlink.cmake", sandbox.kdlink("cmake").exits(0).stdout);
+    sandbox.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\ninclude(Kdlink.cmake)\n\
+         kdlink_add_image(device SOURCES k.hip TARGETS gfx942 HOST_LIBRARY kernels)\n",
+    );
+    let run = Run::of(
+        (sandbox.command("cmake"))
+            .args(["-B", BUILD, &format!("-DKDLINK_EXECUTABLE={KDLINK}")])
+            .arg(format!(
+                "-DKDLINK_CLANG={}",
+                sandbox.path("clang-24").display()
+            )),
+    );
+    run.exits(1)
+        .says("HOST_LIBRARY needs the old offload driver");
 }
