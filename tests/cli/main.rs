@@ -6,11 +6,14 @@ mod build_step;
 mod containers;
 mod differential;
 mod explain;
+mod hip_runtime;
 mod launcher;
 mod lds;
 mod link;
 mod machine_code;
 mod manifest;
+#[path = "../support/mock_gpu.rs"]
+mod mock_gpu;
 mod packages;
 mod pressure;
 mod random_programs;
@@ -23,3 +26,4 @@ mod runtime;
 mod sandbox;
 #[path = "../support/tools.rs"]
 mod tools;
+mod triples;

@@ -1,15 +1,18 @@
 // A mock of the AMD GPU driver, to be preloaded into a program that uses ROCr.
 //
-// It answers just enough for the runtime to start and to load a code object. Nothing executes.
-// The runtime reaches the driver in three ways, and each has a part below: it reads the topology
-// from sysfs, it opens and maps device files, and it sends them requests.
+// It answers just enough for ROCr, and HIP above it, to start, load code objects and launch kernels.
+// No kernel executes. The runtime reaches the driver in four ways, and each has a part below: it reads
+// the topology from sysfs, opens and maps device files, fills queues, and sends requests.
 
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <hsa/amd_hsa_signal.h>
+#include <hsa/hsa.h>
 #include <limits.h>
 #include <linux/kfd_ioctl.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,7 +27,7 @@
 // The C library's own function, which the one defined here hides.
 #define REAL(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
 
-// The GPU's `gpu_id` in the topology that rocr.rs writes.
+// The GPU's `gpu_id` in the topology that mock_gpu.rs writes.
 enum { GPU_ID = 1 };
 
 static const char *after_prefix(const char *text, const char *prefix) {
@@ -53,7 +56,7 @@ DIR *opendir(const char *path) {
 
 // The device files. A real GPU is never opened, even on a machine that has one.
 
-enum { MAX_FILES = 1024 };
+enum { MAX_FILES = 1024, READ_WRITE = PROT_READ | PROT_WRITE };
 static bool mock_files[MAX_FILES];
 
 static bool is_mock(int file) { return file >= 0 && file < MAX_FILES && mock_files[file]; }
@@ -84,11 +87,11 @@ int close(int file) {
   return REAL(close)(file);
 }
 
-// Ordinary memory stands in for the GPU's. This makes the system call itself, because dlsym may
-// allocate and so come back here.
+// Ordinary memory stands in for the GPU's, and the host may read and write all of it. This makes the
+// system call itself, because dlsym may allocate and so come back here.
 void *mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
   if (is_mock(file))
-    return (void *)syscall(SYS_mmap, address, size, protection, flags | MAP_ANONYMOUS, -1, 0L);
+    return (void *)syscall(SYS_mmap, address, size, READ_WRITE, flags | MAP_ANONYMOUS, -1, 0L);
   return (void *)syscall(SYS_mmap, address, size, protection, flags, file, offset);
 }
 
@@ -104,6 +107,75 @@ int amdgpu_device_initialize(int file, uint32_t *major, uint32_t *minor, void **
   static char handle;
   *device = &handle;
   return 0;
+}
+
+// The queues. A thread for each retires its packets, as the GPU would.
+
+// The packet of the last launch. A program finds this with dlsym.
+hsa_kernel_dispatch_packet_t mock_last_launch;
+
+// ROCr loads code with a copy kernel of its own, whose work has to be done for it. That kernel is known
+// by its code, which directly follows a descriptor padded to 256 bytes.
+static void launch(const hsa_kernel_dispatch_packet_t *packet) {
+  enum { CODE_OFFSET_WORD = 2, COPY_KERNEL_CODE_OFFSET = 256 };
+  if (((uint64_t *)packet->kernel_object)[CODE_OFFSET_WORD] != COPY_KERNEL_CODE_OFFSET) {
+    mock_last_launch = *packet;
+    return;
+  }
+  // The arguments are a source and a destination for each phase of the copy, and then for its end.
+  // A copy has four phases, or two if its ends are not aligned alike.
+  const uint64_t *arguments = packet->kernarg_address;
+  uint64_t source = arguments[0], destination = arguments[1];
+  unsigned phases = source % 4 == destination % 4 ? 4 : 2;
+  memmove((void *)destination, (void *)source, arguments[2 * phases] - source);
+}
+
+struct queue {
+  struct kfd_ioctl_create_queue_args addresses;
+  pthread_t thread;
+};
+
+enum { MAX_QUEUES = 64 };
+static struct queue queues[MAX_QUEUES];
+
+static void *retire_packets(void *argument) {
+  const struct kfd_ioctl_create_queue_args *queue = argument;
+  _Atomic uint64_t *retired = (void *)queue->read_pointer_address;
+  _Atomic uint64_t *written = (void *)queue->write_pointer_address;
+  hsa_kernel_dispatch_packet_t *ring = (void *)queue->ring_base_address;
+  for (;;) {
+    hsa_kernel_dispatch_packet_t *packet = &ring[*retired % (queue->ring_size / sizeof *ring)];
+    // The runtime writes a packet's header last. Its low byte is the type.
+    uint8_t type = __atomic_load_n(&packet->header, __ATOMIC_ACQUIRE);
+    if (type == HSA_PACKET_TYPE_INVALID || *retired >= *written) {
+      usleep(500);
+      continue;
+    }
+    if (type == HSA_PACKET_TYPE_KERNEL_DISPATCH)
+      launch(packet);
+    // Packets of every type have their signal in the same place.
+    amd_signal_t *done = (void *)packet->completion_signal.handle;
+    packet->header = HSA_PACKET_TYPE_INVALID;
+    ++*retired;
+    if (done)
+      __atomic_sub_fetch(&done->value, 1, __ATOMIC_RELEASE);
+  }
+  return NULL;
+}
+
+static void create_queue(struct kfd_ioctl_create_queue_args *request) {
+  static _Atomic uint32_t last_id;
+  request->queue_id = ++last_id;
+  if (request->queue_id >= MAX_QUEUES)
+    abort();
+  struct queue *queue = &queues[request->queue_id];
+  queue->addresses = *request;
+  pthread_create(&queue->thread, NULL, retire_packets, &queue->addresses);
+}
+
+static void destroy_queue(const struct kfd_ioctl_destroy_queue_args *request) {
+  pthread_cancel(queues[request->queue_id].thread);
+  pthread_join(queues[request->queue_id].thread, NULL);
 }
 
 // The requests. All succeed, and only those whose answer the runtime depends on are filled in.
@@ -138,6 +210,9 @@ static void answer(unsigned number, void *argument) {
   case _IOC_NR(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU): {
     struct kfd_ioctl_alloc_memory_of_gpu_args *request = argument;
     request->handle = ++allocations;
+    // The runtime only reserves the addresses of the GPU's own memory, and never maps them.
+    if (request->flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM)
+      mprotect((void *)request->va_addr, request->size, READ_WRITE);
     break;
   }
   case _IOC_NR(AMDKFD_IOC_MAP_MEMORY_TO_GPU): {
@@ -145,6 +220,12 @@ static void answer(unsigned number, void *argument) {
     request->n_success = request->n_devices;
     break;
   }
+  case _IOC_NR(AMDKFD_IOC_CREATE_QUEUE):
+    create_queue(argument);
+    break;
+  case _IOC_NR(AMDKFD_IOC_DESTROY_QUEUE):
+    destroy_queue(argument);
+    break;
   case _IOC_NR(AMDKFD_IOC_CREATE_EVENT): {
     struct kfd_ioctl_create_event_args *request = argument;
     request->event_id = request->event_slot_index = ++events;

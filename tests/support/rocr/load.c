@@ -34,7 +34,7 @@ static hsa_status_t keep_if_gpu(hsa_agent_t agent, void *gpu) {
   return HSA_STATUS_SUCCESS;
 }
 
-// The executable is not frozen, because that waits for the device. Symbols can be read without it.
+// Symbols can be read without freezing the executable, which would copy it to the device.
 static hsa_executable_t load(hsa_agent_t gpu, const char *path) {
   int file = open(path, O_RDONLY);
   if (file < 0) {

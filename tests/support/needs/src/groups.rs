@@ -25,11 +25,13 @@ pub struct Group {
     pub tools: &'static [Tool<'static>],
 }
 
+pub const CLANG_18: Tool = File("clang-18/bin/clang++-18");
 pub const COMGR: Tool = Library("libamd_comgr.so.2");
 pub const DEVICE_LIBRARIES: Tool = File("rocm/lib/amdgcn/bitcode");
+pub const HIP_RUNTIME: Tool = File("hip/lib/libamdhip64.so");
 pub const LLVM_23_LIBRARY: Tool = File("clang-23/lib/libLLVM.so.23.1");
 pub const PUPPETEER: Tool = File("node/node_modules/puppeteer-core");
-pub const ROCR: Tool = File("rocr/lib/libhsa-runtime64.so");
+pub const ROCR: Tool = File("hip/lib/libhsa-runtime64.so");
 pub const SARIF_VALIDATOR: Tool = File("node/node_modules/@microsoft/jest-sarif");
 
 /// Programs that every Unix has, which a test may run without naming a group.
@@ -57,6 +59,7 @@ const LLVM: &[Tool] = &[
     Program("llvm-objdump-22"),
     Program("llvm-offload-binary-22"),
     Program("llvm-readelf-22"),
+    Program("llvm-readobj-22"),
     Program("llvm-strip-22"),
     File("/usr/include/llvm-22/llvm/Object/OffloadBinary.h"),
     Program("clang-19"),
@@ -79,8 +82,10 @@ const HIP: &[Tool] = &[
 pub const GROUPS: &[Group] = &[
     group("llvm", LLVM),
     group("gcc", &[Program("gcc"), Program("ar"), Program("nm")]),
+    group("clang_18", &[CLANG_18]),
+    group("gold", &[Program("ld.gold")]),
     group("hip", HIP),
-    group("rocr", &[ROCR, Program("gcc")]),
+    group("rocr", &[ROCR, HIP_RUNTIME, Program("gcc")]),
     group("comgr", &[COMGR, Program("python3")]),
     group("python", &[Program("python3")]),
     group("make", &[Program("make")]),
