@@ -1,4 +1,5 @@
-//! A few seeds of the differential test in `tests/differential`. `scripts/sweep` runs more.
+//! A few seeds of the tests in `tests/differential` and `tests/stock`. `scripts/sweep` and
+//! `scripts/sweep-stock` run more.
 
 use std::process::Command;
 
@@ -14,20 +15,28 @@ const SEEDS: &str = "38";
 /// and objects that were compiled without the launcher.
 const LAUNCHER_SEEDS: [&str; 2] = ["19", "8"];
 
+/// Seeds 0 to 11 have each of clang 18, 19 and 22 twice with either offload driver.
+const STOCK_SEEDS: &str = "12";
+
 #[needs(llvm, python)]
 fn an_independent_oracle_finds_no_fault() {
-    sweep(&["0", SEEDS]);
+    sweep("sweep", &["0", SEEDS]);
 }
 
 #[needs(llvm, python)]
 fn an_independent_oracle_finds_no_fault_in_the_launcher() {
     let [first, count] = LAUNCHER_SEEDS;
-    sweep(&["--cc", first, count]);
+    sweep("sweep", &["--cc", first, count]);
 }
 
-fn sweep(arguments: &[&str]) {
+#[needs(llvm, clang_18, gcc, gold, make, python)]
+fn the_launcher_builds_what_the_stock_compiler_does() {
+    sweep("sweep-stock", &["0", STOCK_SEEDS]);
+}
+
+fn sweep(script: &str, arguments: &[&str]) {
     let python = tools::find("python3");
-    let sweep = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sweep");
+    let sweep = format!("{}/scripts/{script}", env!("CARGO_MANIFEST_DIR"));
     let output = Command::new(python)
         .arg(sweep)
         .args(arguments)

@@ -46,7 +46,8 @@ class Build:
 
 def tool(name: str) -> str:
     prefix = Path(os.environ.get("KDLINK_TOOLS", "/opt/kdlink-tools"))
-    found = shutil.which(name) or shutil.which(name, path=prefix / "clang-23/bin")
+    from_conda_forge = os.pathsep.join(str(prefix / f"clang-{version}/bin") for version in (23, 18))
+    found = shutil.which(name) or shutil.which(name, path=from_conda_forge)
     if not found:
         raise HarnessError(f"{name} is missing; run scripts/install-tools")
     return found
