@@ -56,7 +56,9 @@ impl Listing {
             command.args(options).args(request.split(' ')).args(files);
             let (text, has_failed) = standard_error(&mut command, scratch)?;
             // `-frecord-command-line` and its like must record the user's words alone.
-            let text = text.replace(format!(" {request}"), "");
+            let text = request
+                .split(' ')
+                .fold(text, |text, word| text.replace(format!(" {word}"), ""));
             let listing = Self::read(&text, options.iter().any(|word| word == "-v"));
             Ok(Self {
                 has_failed,
@@ -143,6 +145,8 @@ fn standard_error(command: &mut Command, scratch: &Path) -> Result<(Vec<u8>, boo
     let mut file = tempfile::tempfile_in(scratch).map_err(Error::at(scratch))?;
     let status = command
         .env("TMPDIR", scratch)
+        // ccache would store the listing as the result of a compile.
+        .env("CCACHE_DISABLE", "1")
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(file.try_clone().map_err(Error::at(scratch))?)

@@ -182,6 +182,7 @@ impl Request<'_> {
             is_whole: self.mode == Mode::Lto,
             inline_budget: self.inline_budget,
             clang: &listing.clang(),
+            version: listing.version.unwrap_or(0),
             binary: &binary.path,
             context: &context,
             scratch,

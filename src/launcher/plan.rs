@@ -189,11 +189,9 @@ fn has_several_sources(steps: &[Step]) -> bool {
 
 fn tasks(listing: &Listing, makes_objects: bool, scratch: &Path) -> Vec<Task> {
     let mut steps = with_one_writer_of_each_dependency_file(&listing.steps, scratch);
-    for step in steps
-        .iter_mut()
-        .filter(|step| makes_objects && step.role() == Role::Package)
-    {
-        if !step.program.starts_with(&listing.installed_in) {
+    for step in &mut steps {
+        let is_offload_tool = matches!(step.role(), Role::Package | Role::LinkerWrapper);
+        if makes_objects && is_offload_tool && !step.program.starts_with(&listing.installed_in) {
             use_plain_triple(step);
         }
     }
@@ -279,12 +277,12 @@ fn with_one_writer_of_each_dependency_file(listed: &[Step], scratch: &Path) -> V
 
 /// The mode `object` lets a compiler borrow the offload tools of an older one. Those do not know a triple
 /// such as `amdgpu9.42-amd-amdhsa`, and for machine code it says no more than the GPU's name does.
-fn use_plain_triple(package: &mut Step) {
-    for word in &mut package.arguments {
-        if let Some((before, rest)) = word.as_encoded_bytes().rsplit_once_str(",triple=amdgpu")
-            && let Some((_, after)) = rest.split_once_str("-")
+fn use_plain_triple(tool: &mut Step) {
+    for word in &mut tool.arguments {
+        if let Some((before, rest)) = word.as_encoded_bytes().rsplit_once_str("=amdgpu")
+            && let Some((_, after)) = rest.split_once_str("-amd-amdhsa")
         {
-            *word = os_string(&[before, b",triple=amdgcn-", after].concat());
+            *word = os_string(&[before, b"=amdgcn-amd-amdhsa", after].concat());
         }
     }
 }

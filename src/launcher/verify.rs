@@ -19,8 +19,6 @@ pub(super) struct Traces {
     /// Whether any are still to be registered. A relocatable link renames those that it has.
     has_open_entries: bool,
     launches_hip_kernels: bool,
-    /// The old driver's objects register themselves, with a fat binary that its link adds.
-    lacks_named_fat_binary: bool,
     registers_without_code: bool,
 }
 
@@ -53,11 +51,6 @@ impl Traces {
                     it.name()
                         .is_ok_and(|name| name.starts_with("__hipPopCallConfiguration"))
                 }),
-            lacks_named_fat_binary: registers
-                && file.dynamic_symbols().any(|it| {
-                    it.is_undefined()
-                        && it.name().is_ok_and(|name| name.starts_with("__hip_fatbin"))
-                }),
             registers_without_code: registers && !sections.contains(&".hip_fatbin"),
         }
     }
@@ -66,11 +59,10 @@ impl Traces {
     pub fn require_device_code(&self, binary: &Binary) -> Result<()> {
         let is_unregistered =
             self.has_open_entries && self.launches_hip_kernels && !binary.uses_new_driver;
-        let help = if is_unregistered || self.lacks_named_fat_binary {
-            "link with -fgpu-rdc --hip-link and the offload driver that compiled it, and with the old driver, \
-             name it outside -Wl, and -Xlinker"
+        let help = if is_unregistered {
+            "link with -fgpu-rdc --hip-link, and the offload driver that compiled it"
         } else if self.registers_without_code {
-            "see that no linker script or wrapper drops the section .hip_fatbin"
+            "link with -fgpu-rdc --hip-link, and see that no linker script or wrapper drops the section .hip_fatbin"
         } else {
             return Ok(());
         };

@@ -106,6 +106,12 @@ impl Plan {
             &need,
             target,
         );
+        let runtime_stack = program[kernel.function].split.stack_left_to_runtime;
+        let is_left_to_runtime = |shortfall: &Shortfall| {
+            shortfall.resource == Resource::Scratch
+                && before.dynamic_stack()
+                && Some(shortfall.required) <= runtime_stack.map(u64::from)
+        };
         let after = match policy {
             _ if as_written => before.clone(),
             Policy::Keep => before.clone(),
@@ -123,6 +129,9 @@ impl Plan {
                     || need.scratch > CLAMPED_STACK) =>
             {
                 start.with_fixed_stack().raised(&need, target)
+            }
+            _ if shortfalls.iter().all(is_left_to_runtime) && runtime_stack.is_some() => {
+                before.clone()
             }
             _ => start.raised(&need, target),
         };

@@ -121,7 +121,7 @@ pub(crate) struct Function<'a> {
     pub assumes: Modes,
     pub hidden_reads: HiddenReads,
     pub variables: Vec<VariableId>,
-    /// For a kernel of a program that kdlink split into modules.
+    /// For a kernel that `kdlink cc` links.
     pub split: SplitKernel,
 
     /// Direct and tail calls.
@@ -147,8 +147,7 @@ pub(crate) struct Function<'a> {
     pub types: Vec<TypeId>,
 }
 
-/// What `kdlink cc` knows of a kernel whose compiler did not see the whole program. The default is for
-/// every other kernel.
+/// What `kdlink cc` knows of how a kernel was compiled. The default is for every other kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SplitKernel {
     /// Which of its figures are guesses at callees in other modules, and so give way to exact ones.
@@ -157,6 +156,9 @@ pub(crate) struct SplitKernel {
     pub guessed_hidden_arguments: bool,
     /// Whether it reaches dynamic LDS that kdlink gave an address, which its compiler cannot tell.
     pub has_dynamic_lds: bool,
+    /// For one that was compiled with the whole program: the bytes that the runtime gives a dynamic stack. Its
+    /// descriptor stays the compiler's unless it is short even with those.
+    pub stack_left_to_runtime: Option<u32>,
 }
 
 /// An index into [`Program::tables`].

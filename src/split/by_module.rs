@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::account::{Route, WhyCompiled, WhyWhole};
 use super::compiled::CompiledModules;
-use super::decide::{Decisions, KernelLds, decide};
+use super::decide::{Decisions, KernelLds, Policy, decide};
 use super::ir::symbol_of;
 use super::modules::{Rewriter, Rewritten};
 use super::summary::Summary;
@@ -42,6 +42,10 @@ const IMPORT_LIMITS: [&str; 2] = [
     "-plugin-opt=-import-instr-evolution-factor=1",
 ];
 
+/// An older LLVM stops at an LDS variable that has an address, unless its own layout is turned off.
+const OLDEST_THAT_NOTICES_ADDRESSES: u32 = 19;
+const NO_LDS_LAYOUT: &str = "-plugin-opt=-amdgpu-enable-lower-module-lds=false";
+
 /// What the summaries say of a kernel, and its machine code does not.
 #[derive(Clone, Copy, Default)]
 struct KernelFacts {
@@ -67,13 +71,25 @@ pub(super) fn link(
 ) -> Result<Result<Made, WhyWhole>> {
     let scratch =
         tempfile::tempdir_in(link.settings.scratch).map_err(Error::at(link.settings.scratch))?;
-    let (summaries, decisions, modules) = match prepare(link, inputs, target, scratch.path()) {
+    let policy = Policy {
+        target,
+        inline_budget: link.settings.inline_budget,
+        places_all_lds_or_none: link.settings.version < OLDEST_THAT_NOTICES_ADDRESSES,
+    };
+    let (summaries, decisions, modules) = match prepare(link, inputs, policy, scratch.path()) {
         Ok(prepared) => prepared,
         Err(why) => return Ok(Err(why)),
     };
     let mut command_line = command_line(link, &summaries, &modules, scratch.path())?;
+    let has_addresses = decisions
+        .iter()
+        .flat_map(Decisions::values)
+        .any(|it| !it.lds_addresses.is_empty());
+    if policy.places_all_lds_or_none && has_addresses {
+        command_line.extend(&[NO_LDS_LAYOUT.into()]);
+    }
     let cache = link
-        .key_of_options()?
+        .key_of_options(&command_line)?
         .map(|options| CompiledModules::lend(&link.cache, options, &modules, scratch.path()));
     let cache = cache.transpose()?;
     if let Some(cache) = &cache {
@@ -144,7 +160,7 @@ type Prepared = (Vec<Summary>, Vec<Decisions>, Vec<Rewritten>);
 fn prepare(
     link: &DeviceLink,
     inputs: &[ObjectMember],
-    target: Target,
+    policy: Policy,
     scratch: &Path,
 ) -> Result<Prepared, WhyWhole> {
     let rewriter = Rewriter::new(link.settings.clang, &link.cache);
@@ -152,7 +168,7 @@ fn prepare(
     let read = Vec::from_par_iter(inputs.par_iter().enumerate().map(summarise));
     let (modules, summaries): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_, _>>()?;
     link.end_phase("summaries");
-    let decisions = decide(&summaries, target, link.settings.inline_budget)?;
+    let decisions = decide(&summaries, policy)?;
     link.end_phase("decisions");
     let each = (&modules, &summaries, &decisions).into_par_iter();
     let rewritten = Vec::from_par_iter(

@@ -82,6 +82,7 @@ pub(crate) struct Settings<'s> {
     pub inline_budget: u32,
     /// The compiler that prints and parses bitcode.
     pub clang: &'s Path,
+    pub version: u32,
     /// The program or library that the code is for.
     pub binary: &'s Path,
     pub context: &'s Context<'s>,
@@ -177,16 +178,25 @@ impl DeviceLink<'_> {
             .map(|(path, label)| self.files.open(path, label));
         let files = files.collect::<Result<Vec<_>>>()?;
         let inputs = DeviceInputs::sort(&files, &self.command_line)?;
-        // OpenMP can offload to the host's own processor, and may link that code with lld too.
-        let first = inputs
+        let triple = inputs
             .bitcode
             .first()
-            .and_then(|first| Bitcode::read(first.bytes));
-        let is_for_other_device = first.is_some_and(|first| !first.triple.starts_with("amd"));
+            .and_then(|first| Some(Bitcode::read(first.bytes)?.triple));
+        // OpenMP can offload to the host's own processor, and may link that code with lld too.
+        let is_for_other_device = triple.as_ref().is_some_and(|it| !it.starts_with("amd"));
         if inputs.bitcode.is_empty() && inputs.objects.is_empty() || is_for_other_device {
             return Ok(Err(WhyUncorrected::NoDeviceCode));
         }
-        let why = match self.target_for_splitting(&inputs) {
+        let target = match self.command_line.processor.as_deref().map(Target::parse) {
+            Some(Err(unknown)) => return Ok(Err(WhyUncorrected::Unreadable(unknown.to_string()))),
+            Some(Ok(target)) => Some(target),
+            // From clang 24 on, the triple may be all that names the GPU.
+            None => triple.and_then(|triple| Target::parse(&(triple + "--")).ok()),
+        };
+        let why = match self
+            .require_splittable(&inputs)
+            .and(target.ok_or(WhyWhole::UnknownGpu))
+        {
             Ok(target) => match by_module::link(self, &inputs.bitcode, target)? {
                 Ok(made) => return Ok(Ok(made)),
                 Err(why) => why,
@@ -202,9 +212,9 @@ impl DeviceLink<'_> {
         }
     }
 
-    /// The GPU, if the summaries will show all that lld links.
-    fn target_for_splitting(&self, inputs: &DeviceInputs) -> Result<Target, WhyWhole> {
-        let options = Vec::from_iter(self.options().map(OsStr::to_owned));
+    /// The summaries must show all that lld links.
+    fn require_splittable(&self, inputs: &DeviceInputs) -> Result<(), WhyWhole> {
+        let options = options_of(&self.command_line);
         if self.settings.is_whole {
             Err(WhyWhole::Asked)
         } else if let Some(object) = inputs.objects.first() {
@@ -216,8 +226,7 @@ impl DeviceLink<'_> {
         {
             Err(WhyWhole::LldOption(format!("--{}", option.name)))
         } else {
-            let name = self.command_line.processor.as_deref().unwrap_or_default();
-            Target::parse(name).map_err(|_| WhyWhole::UnknownGpu)
+            Ok(())
         }
     }
 
@@ -278,28 +287,15 @@ impl DeviceLink<'_> {
             .unwrap_or("a.out".as_ref())
     }
 
-    fn options(&self) -> impl Iterator<Item = &OsStr> {
-        self.command_line
-            .arguments
-            .iter()
-            .filter_map(|argument| match argument {
-                Argument::Option(word) | Argument::FinalOnly(word) => Some(&**word),
-                Argument::Input { .. } => None,
-            })
-    }
-
     /// Whether some option of lld's, or one that it passes on to LLVM, has this in it.
     fn has_option(&self, part: &str) -> bool {
-        self.options().any(|word| {
-            word.as_encoded_bytes().starts_with(b"-")
-                && !word.as_encoded_bytes().starts_with(b"-L")
-                && word.to_string_lossy().contains(part)
-        })
+        let options = options_of(&self.command_line);
+        let mut items = syntax::items(&options).filter(|item| item.name != "L");
+        items.any(|item| item.name.contains(part) || item.text().contains(part))
     }
 
     /// It stands for lld, its options and the files that those name. `None` if the link must not be cached.
-    fn key_of_options(&self) -> Result<Option<Key>> {
-        let line = &self.command_line;
+    fn key_of_options(&self, line: &CommandLine) -> Result<Option<Key>> {
         if line.map.is_some()
             || line.dependency_file.is_some()
             || ASKING_FOR_BY_PRODUCTS
@@ -308,7 +304,7 @@ impl DeviceLink<'_> {
         {
             return Ok(None);
         }
-        let options = Vec::from_iter(self.options().map(OsStr::to_owned));
+        let options = options_of(line);
         // The folders of libraries differ between programs, and the libraries themselves are inputs.
         let items = syntax::items(&options).filter(|item| item.name != "L");
         let read = |word: &OsStr| std::fs::read(word.to_str()?.rsplit('=').next()?).ok();
@@ -348,4 +344,15 @@ impl<'f> DeviceInputs<'f> {
         }
         Ok(inputs)
     }
+}
+
+fn options_of(command_line: &CommandLine) -> Vec<OsString> {
+    let options = command_line
+        .arguments
+        .iter()
+        .filter_map(|argument| match argument {
+            Argument::Option(word) | Argument::FinalOnly(word) => Some(word.clone()),
+            Argument::Input { .. } => None,
+        });
+    options.collect()
 }

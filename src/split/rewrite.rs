@@ -3,8 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use md5::{Digest, Md5};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decide::{Decisions, FunctionDecisions, KernelLds, LdsPlace};
 use super::ir::{self, Item, ItemKind};
@@ -41,15 +40,20 @@ struct Writer<'t> {
 /// `mark` follows [`MODULE_MARK`] in what is compiled from it.
 pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) -> String {
     let mut writer = Writer::new(module);
-    let mut used = Vec::new();
     for item in ir::items(module) {
         match item.kind() {
             ItemKind::Summary => {}
             ItemKind::Function if decisions.contains_key(item.name()) => {
                 writer.function(&item, &decisions[item.name()])
             }
-            ItemKind::Global if ["@llvm.used", "@llvm.compiler.used"].contains(&item.name()) => {
-                used.extend(ir::words(item.line).find(|word| word.starts_with("[ptr ")));
+            // LDS lasts for one launch. Each kernel reaches it within one module, or else by an address that
+            // kdlink gave. So a template's variable need not tie its module to the others that have it.
+            ItemKind::Global
+                if item.line.contains(" = linkonce_odr hidden ")
+                    && item.line.contains(" addrspace(3) global ") =>
+            {
+                let line = item.line.replace(" = linkonce_odr hidden ", " = internal ");
+                writer.line(&line.replace(", comdat,", ","));
             }
             ItemKind::Metadata => match THIN_FLAGS
                 .iter()
@@ -61,14 +65,12 @@ pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) ->
             _ => writer.copy(&item),
         }
     }
-    writer.retain(&used);
-    for directive in [
-        ".pushsection .kdlink.module,\\22e\\22",
-        &format!(".ascii \\22{MODULE_MARK}{mark}\\22"),
-        ".popsection",
-    ] {
-        writer.line(&format!("module asm \"{directive}\""));
-    }
+    writer.retain_used(module);
+    writer.section(
+        ".kdlink.module",
+        "e",
+        &[format!(".ascii \\22{MODULE_MARK}{mark}\\22")],
+    );
     writer.text + &writer.appendix
 }
 
@@ -89,6 +91,7 @@ pub(crate) fn for_object_linking(module: &str) -> String {
             _ => writer.copy(&item),
         }
     }
+    writer.retain_used(module);
     let library = writer.metadata(&format!("!\"{MISSING_LIBRARY}\""));
     writer.line(&format!("!llvm.dependent-libraries = !{{{library}}}"));
     writer.text + &writer.appendix
@@ -132,42 +135,62 @@ impl<'t> Writer<'t> {
         name
     }
 
-    /// kdlink has lld drop unreachable sections, and the compiler's own link does not. What is in
-    /// `llvm.used` is retained even so, while `llvm.compiler.used` only holds off the optimiser.
-    fn retain(&mut self, lists: &[&str]) {
-        let members = Vec::from_iter(
-            lists
-                .iter()
-                .filter_map(|list| list.strip_prefix('[')?.strip_suffix("],")),
+    /// Adds a section by way of assembly at file scope.
+    fn section(&mut self, name: &str, flags: &str, directives: &[String]) {
+        let open = format!(".pushsection {name},\\22{flags}\\22");
+        for directive in [&open]
+            .into_iter()
+            .chain(directives)
+            .chain([&".popsection".to_owned()])
+        {
+            self.line(&format!("module asm \"{directive}\""));
+        }
+    }
+
+    /// kdlink has lld drop unreachable sections, and the compiler's own link does not. So an empty section
+    /// that lld retains refers to all that the source marks as `used`, unless that is exported anyway.
+    fn retain_used(&mut self, module: &str) {
+        let lists = ir::items(module).filter(|item| {
+            item.line.starts_with("@llvm.used =") || item.line.starts_with("@llvm.compiler.used =")
+        });
+        let used = FxHashSet::from_iter(
+            lists.flat_map(|list| ir::globals(list.line).map(move |name| &list.line[name])),
         );
-        let count: usize = members.iter().map(|list| ir::globals(list).count()).sum();
-        if count > 0 {
-            let members = members.join(", ");
-            self.line(&format!("@llvm.used = appending addrspace(1) global [{count} x ptr] [{members}], section \"llvm.metadata\""));
+        let is_droppable = |item: &Item| {
+            let mut words = ir::words(item.line);
+            words
+                .clone()
+                .any(|word| word == "internal" || word == "hidden")
+                && !words
+                    .any(|word| word == "addrspace(3)" || word == "external" || word == "declare")
+        };
+        let symbols = ir::items(module)
+            .filter(|item| matches!(item.kind(), ItemKind::Function | ItemKind::Global));
+        let retained = symbols.filter(|item| used.contains(item.name()) && is_droppable(item));
+        let references = Vec::from_iter(retained.map(|item| {
+            format!(
+                ".reloc ., R_AMDGPU_NONE, \\22{}\\22",
+                ir::symbol_of(item.name())
+            )
+        }));
+        if !references.is_empty() {
+            self.section(".kdlink.used", "R", &references);
         }
     }
 
     fn function(&mut self, item: &Item, decisions: &FunctionDecisions) {
-        let has_profile = ir::words(item.line).any(|word| word == "!prof");
         let mut header = Vec::new();
         for word in ir::words(item.line) {
             match word {
                 "linkonce_odr" if decisions.is_private => header.push("internal".to_owned()),
                 "hidden" | "dso_local" | "comdat" if decisions.is_private => {}
+                "linkonce_odr" | "weak_odr" if decisions.yields => {
+                    header.push("available_externally".to_owned())
+                }
+                "comdat" if decisions.yields => {}
                 _ if word.starts_with('#') => header.push(self.attribute_group(word, decisions)),
                 _ => header.push(word.to_owned()),
             }
-        }
-        if !decisions.imports.is_empty() && !has_profile {
-            // A profile can name functions to import. The count of -1 says that there is no profile.
-            let guids = String::from_iter(
-                decisions
-                    .imports
-                    .iter()
-                    .map(|name| format!(", i64 {}", guid(name))),
-            );
-            let profile = self.metadata(&format!("!\"function_entry_count\", i64 -1{guids}"));
-            header.insert(header.len() - 1, format!("!prof {profile}"));
         }
         self.line(&header.join(" "));
         if decisions.lds_addresses.is_empty() {
@@ -269,9 +292,4 @@ fn attributes(decisions: &FunctionDecisions) -> Vec<String> {
         attributes.push(pair("amdgpu-lds-size", value));
     }
     attributes
-}
-
-/// The number by which ThinLTO knows a symbol that is not static.
-fn guid(symbol: &str) -> i64 {
-    u128::from_le_bytes(Md5::digest(symbol).into()) as i64
 }

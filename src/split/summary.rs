@@ -85,7 +85,7 @@ pub(super) struct FunctionFacts {
     /// Whether lld keeps or drops it together with another symbol.
     pub shares_comdat: bool,
     pub needs: Needs,
-    /// Equal for two copies of an inline function that have the same instructions.
+    /// Equal for two copies of an inline function or a template that have the same instructions.
     pub fingerprint: u64,
 }
 
@@ -294,9 +294,7 @@ impl<'t> Reader<'t> {
             needs: Needs::of_definition(item, attributes),
             ..FunctionFacts::default()
         };
-        if matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated)
-            && facts.kernel.is_none()
-        {
+        if matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated) {
             facts.fingerprint = fingerprint(item);
         }
         for instruction in item.instructions() {

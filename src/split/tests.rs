@@ -146,11 +146,10 @@ fn lds_variables_have_the_sizes_that_the_compiler_gives_them() {
         typedef short short2 __attribute__((ext_vector_type(2)));
         typedef __attribute__((address_space(3))) int *local;\n"
         .to_owned();
-    let mut types = Vec::from(
+    let mut types = Vec::from_iter(
         "bool char short _Float16 int float long double void* float3 short2 local"
             .split(' ')
-            .map(str::to_owned)
-            .collect::<Vec<_>>(),
+            .map(str::to_owned),
     );
     for index in 0..COUNT {
         let fields = (0..random.usize(1..5)).map(|field| {

@@ -39,7 +39,7 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
     let steering = Whole {
         link,
         key: link
-            .key_of_options()?
+            .key_of_options(&link.command_line)?
             .filter(|_| is_cacheable)
             .map(|options| Key::of((options, contents, &inputs.arrangement))),
         is_cached: Cell::new(false),
@@ -57,7 +57,11 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
     };
     let (described, output) = made.or_else(|error| {
         require_recent_lld(link, &modules)?;
-        Err(with_variables(error, &why))
+        Err(match error {
+            // The compiler exits with 1 if its lld crashes.
+            Error::Linker(crash) => Error::DoesNotLink(crash),
+            other => with_variables(other, &why),
+        })
     })?;
     let route = match modules.len() {
         0 => Route::Objects(inputs.objects.len()),
@@ -120,7 +124,11 @@ impl Steering for Whole<'_> {
     fn amend(&self, inputs: &Inputs, program: &mut Program) {
         Unsteered.amend(inputs, program);
         if self.has_mode_object {
-            apart::mark_guesses(self.link, program);
+            return apart::mark_guesses(self.link, program);
+        }
+        for kernel in &program.kernels {
+            let split = &mut program.functions[kernel.function.index()].split;
+            split.stack_left_to_runtime = Some(self.link.settings.context.options.stack_limit);
         }
     }
 }

@@ -29,7 +29,7 @@ fn an_independent_oracle_finds_no_fault_in_the_launcher() {
     sweep("sweep", &["--cc", first, count]);
 }
 
-#[needs(llvm, clang_18, binutils, hip, make, python)]
+#[needs(llvm, clang_18, gcc, gold, make, python)]
 fn the_launcher_builds_what_the_stock_compiler_does() {
     sweep("sweep-stock", &["0", STOCK_SEEDS]);
 }

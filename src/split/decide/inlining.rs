@@ -10,14 +10,15 @@
 //! Each function that is inlined elsewhere makes an edit to it compile that module too. So the first case has
 //! a budget, and the other two, which are rare, have none.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::FunctionDecisions;
 use super::calls::Calls;
 use crate::graph::{CallGraph, Components};
 use crate::program::FunctionId;
-use crate::split::ir::symbol_of;
-use crate::split::summary::Linkage;
+
+/// About the most instructions that LLVM inlines for a GPU, where a function has several callers.
+const LARGEST_IN_A_CYCLE: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Callers {
@@ -31,10 +32,9 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
     // A cycle that only a pointer closes cannot be inlined.
     let direct = CallGraph::direct(&calls.program);
     let components = Components::new(&direct.edges);
-    let facts = |id: FunctionId| definitions[id].symbol.function();
     let asking = definitions
         .iter()
-        .filter(|&(id, _)| facts(id).is_some_and(|it| it.asks_lds_size));
+        .filter(|(_, it)| it.symbol.function().is_some_and(|it| it.asks_lds_size));
     let asks_lds_size = direct.callers(asking.map(|(id, _)| id));
 
     let callers = count_callers(calls);
@@ -46,34 +46,22 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
             .members(component)
             .iter()
             .filter_map(|&node| direct.function(node));
-        let is_cycle = components.is_cycle(&direct.edges, component);
-        let modules = FxHashSet::from_iter(members.clone().map(|id| definitions[id].module));
-        for id in members.filter(|&id| calls.live.contains(id)) {
-            if modules.len() > 1 {
-                let within = definitions.callees(id).filter(|&callee| {
-                    components.of(callee.into()) == component
-                        && definitions[callee].symbol.linkage != Linkage::Local
-                });
-                let names =
-                    within.map(|callee| symbol_of(&definitions[callee].symbol.name).to_owned());
-                decisions[id.index()].imports = names.collect();
-            }
-            let Some(facts) = facts(id).filter(|it| it.kernel.is_none() && !it.is_noinline) else {
-                continue;
-            };
+        let members = Vec::from_iter(members.filter(|&id| calls.live.contains(id)));
+        if components.is_cycle(&direct.edges, component) {
+            inlined_in_cycle(calls, &members, &callers)
+                .into_iter()
+                .for_each(|id| decisions[id.index()].is_inlined = true);
+        } else if let [id] = members[..]
+            && let Some(size) = size_if_inlinable(calls, id)
+        {
             decisions[id.index()].is_inlined = match callers[id.index()] {
-                Callers::One(_) if is_cycle => modules.len() > 1,
-                _ if !is_cycle && asks_lds_size.contains(id.into()) => true,
+                _ if asks_lds_size.contains(id.into()) => true,
                 Callers::One(caller) => {
                     let host = hosts[caller.index()];
                     // lld inlines it unasked if it and its caller stay in their module.
                     let moves = definitions[id].module != definitions[host].module
                         || decisions[caller.index()].is_inlined;
-                    let total = taken_in[host.index()].saturating_add(if moves {
-                        facts.instructions
-                    } else {
-                        0
-                    });
+                    let total = taken_in[host.index()].saturating_add(if moves { size } else { 0 });
                     if total <= budget {
                         (hosts[id.index()], taken_in[host.index()]) = (host, total);
                     }
@@ -83,6 +71,47 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
             };
         }
     }
+}
+
+fn size_if_inlinable(calls: &Calls, id: FunctionId) -> Option<u32> {
+    let facts = calls.definitions[id].symbol.function()?;
+    (facts.kernel.is_none() && !facts.is_noinline).then_some(facts.instructions)
+}
+
+/// In a cycle across modules, the members that the cycle calls from one place. That leaves functions which call
+/// themselves, and only such a one can become a loop. Of a plain ring, one member has to stay.
+fn inlined_in_cycle(calls: &Calls, members: &[FunctionId], callers: &[Callers]) -> Vec<FunctionId> {
+    let definitions = calls.definitions;
+    if members
+        .windows(2)
+        .all(|pair| definitions[pair[0]].module == definitions[pair[1]].module)
+    {
+        return Vec::new();
+    }
+    let mut calls_within = FxHashMap::<FunctionId, usize>::default();
+    for callee in members
+        .iter()
+        .flat_map(|&member| definitions.callees(member))
+    {
+        *calls_within.entry(callee).or_default() += 1;
+    }
+    let has_others = |id: FunctionId| callers[id.index()] == Callers::Several;
+    let mut inlined = Vec::from_iter(members.iter().copied().filter(|&id| {
+        calls_within.get(&id) == Some(&1)
+            && size_if_inlinable(calls, id)
+                .is_some_and(|size| size <= LARGEST_IN_A_CYCLE || !has_others(id))
+    }));
+    if inlined.len() == members.len() {
+        inlined.sort_by_key(|&id| {
+            (
+                has_others(id),
+                size_if_inlinable(calls, id),
+                &definitions[id].symbol.name,
+            )
+        });
+        inlined.pop();
+    }
+    inlined
 }
 
 /// By definition, the calls that the code which is kept makes to it. One that has an address, an alias or

@@ -27,7 +27,11 @@ struct Use {
     variable: FunctionId,
 }
 
-pub(super) fn place(calls: &Calls, decisions: &mut [FunctionDecisions]) -> Result<(), WhyWhole> {
+pub(super) fn place(
+    calls: &Calls,
+    all_or_none: bool,
+    decisions: &mut [FunctionDecisions],
+) -> Result<(), WhyWhole> {
     let definitions = calls.definitions;
     let mut uses = Vec::new();
     for (user, definition) in definitions.iter() {
@@ -45,7 +49,9 @@ pub(super) fn place(calls: &Calls, decisions: &mut [FunctionDecisions]) -> Resul
         }
     }
     let placed = modules_to_place(calls, &uses);
-    uses.retain(|it| placed.contains(&definitions[it.user].module));
+    uses.retain(|it| {
+        placed.contains(&definitions[it.user].module) || all_or_none && !placed.is_empty()
+    });
 
     let (program, ids) = with_variables(calls, &uses)?;
     let layout = Layout::new(&program, &calls.solution);

@@ -34,9 +34,9 @@ pub(super) type Decisions = BTreeMap<String, FunctionDecisions>;
 pub(super) struct FunctionDecisions {
     /// Whether this copy of an inline function becomes the module's own.
     pub is_private: bool,
+    /// Whether this copy of a kernel gives way to an equal one in a later module.
+    pub yields: bool,
     pub is_inlined: bool,
-    /// The symbols that are imported beside it, though they are over the limit of size.
-    pub imports: Vec<String>,
     pub bounds: Option<Bounds>,
     /// What it and all below it need, where its compiler cannot work that out.
     pub needs: Option<Needs>,
@@ -62,13 +62,17 @@ pub(super) struct KernelLds {
     pub has_dynamic: bool,
 }
 
-/// One for each of `modules`, which are in the order of the link. `inline_budget` is the number of
-/// instructions that a function may take in from the only-called functions of other modules.
-pub(super) fn decide(
-    modules: &[Summary],
-    target: Target,
-    inline_budget: u32,
-) -> Result<Vec<Decisions>, WhyWhole> {
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    pub target: Target,
+    /// The instructions that a function may take in from other modules, for being their only caller.
+    pub inline_budget: u32,
+    /// Whether the compiler can be given LDS addresses only for all modules or for none.
+    pub places_all_lds_or_none: bool,
+}
+
+/// One for each of `modules`, which are in the order of the link.
+pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decisions>, WhyWhole> {
     let mut unsplittable = modules
         .iter()
         .filter_map(|module| Some((module, module.unsplittable?)));
@@ -76,7 +80,7 @@ pub(super) fn decide(
         return Err(WhyWhole::Unsplittable(module.source_file.clone(), what));
     }
     let definitions = Definitions::new(modules);
-    let calls = Calls::new(&definitions, target);
+    let calls = Calls::new(&definitions, policy.target);
     let (needs, bounds) = (calls.needs(), calls.bounds());
 
     let mut of_definitions = Vec::from_iter(definitions.iter().map(|(id, definition)| {
@@ -86,14 +90,15 @@ pub(super) fn decide(
         let is_callee = !definition.symbol.is_kernel();
         FunctionDecisions {
             is_private: definition.is_private,
+            yields: definition.yields,
             bounds: bounds[id.index()].filter(|_| is_callee),
             needs: Some(needs[id.index()]).filter(|_| is_callee && is_replaceable),
             spares_agprs: !needs[id.index()].has(Needs::AGPRS),
             ..FunctionDecisions::default()
         }
     }));
-    inlining::choose(&calls, inline_budget, &mut of_definitions);
-    lds::place(&calls, &mut of_definitions)?;
+    inlining::choose(&calls, policy.inline_budget, &mut of_definitions);
+    lds::place(&calls, policy.places_all_lds_or_none, &mut of_definitions)?;
 
     let of_module = |(module, summary): (usize, &Summary)| {
         let symbols = summary.symbols.iter().enumerate();

@@ -5,6 +5,9 @@
 //! keeps its copy as a static function, wherever no program can tell: the copies have the same
 //! instructions, nothing takes the address, and none uses a static variable of its file. A function's
 //! own static variables are separate symbols, and stay shared.
+//!
+//! Of a template kernel's equal copies, the last is made to win. Libraries come last in a link, so a
+//! library's module is then the same for every program, whichever of its kernels the program has too.
 
 use std::ops::Index;
 
@@ -23,10 +26,15 @@ pub(super) struct Definitions<'s> {
     meant: Vec<Vec<Option<FunctionId>>>,
 }
 
+/// By name, the definition that every module means unless it has a private one.
+type Winners<'s> = FxHashMap<&'s str, FunctionId>;
+
 pub(super) struct Definition<'s> {
     pub module: usize,
     pub symbol: &'s Symbol,
     pub is_private: bool,
+    /// Whether it is a kernel that lld would choose, or might, if it were not told to take a later copy.
+    pub yields: bool,
     /// The definition that its name means in its module, which is itself unless it lost.
     pub winner: FunctionId,
     /// For a winner, the shared copies that lost to it. A compiler may inline any of them in its place.
@@ -36,7 +44,7 @@ pub(super) struct Definition<'s> {
 impl<'s> Definitions<'s> {
     pub fn new(modules: &'s [Summary]) -> Self {
         let mut definitions = Self::unresolved(modules);
-        let mut winners = FxHashMap::<&str, FunctionId>::default();
+        let mut winners = Winners::default();
         for (id, definition) in definitions.iter() {
             if definition.symbol.linkage != Linkage::Local {
                 let winner = winners.entry(&definition.symbol.name).or_insert(id);
@@ -45,7 +53,9 @@ impl<'s> Definitions<'s> {
                 }
             }
         }
-        definitions.choose_private(modules, &winners);
+        let interchangeable = definitions.interchangeable(modules, &winners);
+        definitions.choose_private(modules, &winners, &interchangeable);
+        definitions.choose_last_kernels(&mut winners, &interchangeable);
         for (summary, own) in modules.iter().zip(&definitions.own) {
             let meant = summary.symbols.iter().zip(own).map(|(symbol, &own)| {
                 let is_own = |own: &FunctionId| {
@@ -77,6 +87,7 @@ impl<'s> Definitions<'s> {
                         module,
                         symbol,
                         is_private: false,
+                        yields: false,
                         winner: id,
                         copies: Vec::new(),
                     });
@@ -88,7 +99,32 @@ impl<'s> Definitions<'s> {
         Self { all, own, meant }
     }
 
-    fn choose_private(&mut self, modules: &[Summary], winners: &FxHashMap<&str, FunctionId>) {
+    /// The copies of inline functions and templates that do just what their winner does.
+    fn interchangeable(&self, modules: &[Summary], winners: &Winners) -> FxHashSet<FunctionId> {
+        let mut found = FxHashSet::default();
+        for (summary, own) in modules.iter().zip(&self.own) {
+            let uses_statics = users_of_static_variables(summary);
+            for (index, (symbol, own)) in summary.symbols.iter().zip(own).enumerate() {
+                let winner = winners
+                    .get(&*symbol.name)
+                    .and_then(|&winner| self[winner].symbol.function());
+                let is_same = symbol.function().zip(winner).is_some_and(|(own, winner)| {
+                    !own.shares_comdat
+                        && (own.fingerprint, own.kernel) == (winner.fingerprint, winner.kernel)
+                });
+                let is_copy = matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated);
+                found.extend(own.filter(|_| is_copy && is_same && !uses_statics.contains(index)));
+            }
+        }
+        found
+    }
+
+    fn choose_private(
+        &mut self,
+        modules: &[Summary],
+        winners: &Winners,
+        interchangeable: &FxHashSet<FunctionId>,
+    ) {
         let mut has_one_address = FxHashSet::default();
         for summary in modules {
             for symbol in &summary.symbols {
@@ -97,30 +133,46 @@ impl<'s> Definitions<'s> {
                 has_one_address.extend(named.map(|&index| &*summary.symbols[index].name));
             }
         }
-        // The names for which some module needs the winner's symbol.
-        let mut still_shared = FxHashSet::default();
+        // The winners whose symbol some module still needs.
+        let mut still_shared = Vec::<FunctionId>::new();
         for (summary, own) in modules.iter().zip(&self.own) {
-            let uses_statics = users_of_static_variables(summary);
-            for (index, (symbol, own)) in summary.symbols.iter().zip(own).enumerate() {
-                let winner = winners.get(&*symbol.name);
-                let winner = winner.and_then(|winner| self.all[winner.index()].symbol.function());
-                let is_private = symbol.linkage == Linkage::Inline
+            for (symbol, own) in summary.symbols.iter().zip(own) {
+                let may_be_private = symbol.linkage == Linkage::Inline
                     && !symbol.is_kept
-                    && !has_one_address.contains(&*symbol.name)
-                    && !uses_statics.contains(index)
-                    && symbol.function().zip(winner).is_some_and(|(own, winner)| {
-                        own.kernel.is_none()
-                            && !own.shares_comdat
-                            && own.fingerprint == winner.fingerprint
-                    });
-                match own {
-                    Some(own) if is_private => self.all[own.index()].is_private = true,
-                    _ => still_shared.extend(winners.get(&*symbol.name)),
+                    && !symbol.is_kernel()
+                    && !has_one_address.contains(&*symbol.name);
+                match own.filter(|own| may_be_private && interchangeable.contains(own)) {
+                    Some(own) => self.all[own.index()].is_private = true,
+                    None if symbol.linkage == Linkage::Local => {}
+                    None => still_shared.extend(winners.get(&*symbol.name)),
                 }
             }
         }
         for winner in still_shared {
-            self.all[FunctionId::index(winner)].is_private = false;
+            self.all[winner.index()].is_private = false;
+        }
+    }
+
+    fn choose_last_kernels(
+        &mut self,
+        winners: &mut Winners<'s>,
+        interchangeable: &FxHashSet<FunctionId>,
+    ) {
+        let mut copies = FxHashMap::<&str, Vec<FunctionId>>::default();
+        for (id, Definition { symbol, .. }) in self.iter() {
+            if symbol.is_kernel() && symbol.linkage != Linkage::Local {
+                copies.entry(&symbol.name).or_default().push(id);
+            }
+        }
+        for (name, copies) in copies {
+            if let [earlier @ .., last] = &copies[..]
+                && copies.iter().all(|copy| interchangeable.contains(copy))
+            {
+                earlier
+                    .iter()
+                    .for_each(|copy| self.all[copy.index()].yields = true);
+                winners.insert(name, *last);
+            }
         }
     }
 

@@ -248,7 +248,13 @@ impl Sample {
         let is_inlined =
             |index: &usize| decisions[self.globals[*index].home][&format!("@{index}")].is_inlined;
         let inlined = Vec::from_iter((0..self.functions).filter(is_inlined));
-        for index in &inlined {
+        let is_recursive = |index: usize| {
+            Self::closure(self.globals[index].calls.clone(), |it| {
+                self.globals[it].calls.clone()
+            })
+            .contains(&index)
+        };
+        for index in inlined.iter().filter(|&&index| !is_recursive(index)) {
             let calls = self
                 .live()
                 .into_iter()
@@ -256,12 +262,6 @@ impl Sample {
             assert_eq!(calls.filter(|callee| callee == index).count(), 1);
             assert!(!self.taken().contains(index));
         }
-        let is_recursive = |index: usize| {
-            Self::closure(self.globals[index].calls.clone(), |it| {
-                self.globals[it].calls.clone()
-            })
-            .contains(&index)
-        };
         for host in self
             .live()
             .into_iter()
@@ -295,7 +295,14 @@ fn decisions_are_those_of_a_naive_search() {
     for seed in 0..400 {
         println!("seed {seed}");
         let sample = Sample::new(&mut Rng::with_seed(seed));
-        match decide(&sample.summaries(), target, BUDGET) {
+        match decide(
+            &sample.summaries(),
+            Policy {
+                target,
+                inline_budget: BUDGET,
+                places_all_lds_or_none: seed % 4 == 0,
+            },
+        ) {
             Ok(decisions) => {
                 sample.check_needs_and_bounds(&decisions);
                 laid_out += sample.check_lds(&decisions);

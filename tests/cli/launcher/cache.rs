@@ -218,3 +218,21 @@ fn the_cache_is_pruned_to_its_limit() {
             .says(compiled);
     }
 }
+
+#[needs(llvm)]
+fn a_program_that_has_a_kernel_of_its_library_too_does_not_compile_that_again() {
+    let sandbox = &project();
+    let header = "template <class T> __attribute__((global)) void fill(T *p) { SHARED volatile T tile[64]; tile[THREAD] = 1; *p = tile[3]; }";
+    for name in ["library", "second"] {
+        source(
+            sandbox,
+            name,
+            &format!("{header} void *{name}() {{ return (void *)fill<int>; }}"),
+        );
+    }
+    source(sandbox, "first", "KERNEL void first() {}");
+    compile(sandbox, "first.hip second.hip library.hip");
+    relink(sandbox, "first.o library.o", 2);
+    relink(sandbox, "second.o library.o", 1);
+    assert_eq!(kernels(sandbox)["_Z4fillIiEvPT_"].get("lds"), 256);
+}

@@ -102,7 +102,7 @@ fn a_symbol_that_only_lto_drops_does_not_stop_the_link() {
 }
 
 #[needs(llvm)]
-fn a_kernel_gets_no_needless_dynamic_stack_or_hostcall_buffer() {
+fn a_kernel_of_the_mode_object_gets_no_needless_dynamic_stack_or_hostcall_buffer() {
     let sandbox = &project();
     source(
         sandbox,
@@ -118,7 +118,7 @@ fn a_kernel_gets_no_needless_dynamic_stack_or_hostcall_buffer() {
     );
     quiet(link(
         sandbox,
-        OLD_DRIVER,
+        &format!("--mode object {}", clang_23()),
         "near.hip far.hip host.hip ring.hip",
     ));
     let kernels = kernels(sandbox);

@@ -134,12 +134,13 @@ fn device_only_bitcode_links() {
             &format!("--offload-device-only -c {name}.hip -o {name}.bc"),
         ));
     }
-    quiet(cc(
-        sandbox,
-        OLD_DRIVER,
-        "-Qunused-arguments -w --hip-link --offload-device-only near.bc far.bc -o app.so",
-    ));
-    assert_is_right(sandbox);
+    let arguments =
+        "-Qunused-arguments -w --hip-link --offload-device-only near.bc far.bc -o app.so";
+    sandbox.tool(&format!("{OLD_DRIVER} {FLAGS} {arguments}"));
+    let expected = Vec::from_iter(kernels(sandbox).into_keys());
+    std::fs::remove_file(sandbox.path("app.so")).unwrap();
+    quiet(cc(sandbox, OLD_DRIVER, arguments));
+    assert!(kernels(sandbox).into_keys().eq(expected));
 }
 
 #[needs(llvm)]

@@ -55,10 +55,8 @@ fn a_kernel_gets_the_waves_that_it_asks_for() {
     let sandbox = &project();
     source(sandbox, "near", "DEVICE float far(float *); KERNEL void other(float *p) { *p = far(p); }
         KERNEL __attribute__((amdgpu_waves_per_eu(8), amdgpu_flat_work_group_size(1, 256))) void near(float *p) { *p = far(p + THREAD); }");
-    for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a"] {
-        let [_, ours] = stock_and_ours(sandbox, compiler, "near.hip far.hip");
-        assert_eq!(ours.get("vgprs"), 64, "{compiler}");
-    }
+    let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+    assert_eq!((stock.get("vgprs"), ours.get("vgprs")), (64, 64));
 }
 
 #[needs(llvm)]

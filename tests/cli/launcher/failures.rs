@@ -71,11 +71,11 @@ fn device_code_that_would_be_lost_is_an_error() {
     ] {
         link(sandbox, OLD_DRIVER, &format!("far.o {inputs}"))
             .exits(1)
-            .says(LOST);
+            .says("__hip_gpubin_handle");
     }
     link(sandbox, NEW_DRIVER, "near.o far.o")
         .exits(1)
-        .says(LOST);
+        .says("__hip_gpubin_handle");
     link(sandbox, "clang++-22 --offload-arch=gfx942", "near.o far.o")
         .exits(1)
         .says("near.o has device code for gfx90a");

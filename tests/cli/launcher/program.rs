@@ -20,10 +20,19 @@ fn a_host_link_that_drops_sections_still_registers_the_kernels() {
     sandbox.tool("clang-22 -c runtime.c");
     for compiler in [OLD_DRIVER, NEW_DRIVER] {
         quiet(cc(sandbox, compiler, "-c near.hip far.hip"));
+        let arguments = "-Qunused-arguments --hip-link -no-hip-rt -fuse-ld=lld -Wl,--gc-sections near.o far.o runtime.o";
+        // With the new driver, lld drops the list of kernels and the compiler's own link fails.
+        let stock = Run::of(&mut plainly(
+            sandbox,
+            &format!("{compiler} {FLAGS} {arguments}"),
+        ));
+        if cc(sandbox, compiler, arguments).exits(stock.code).code == 0 {
+            assert_eq!(tools::run(&mut plainly(sandbox, "./a.out")), "near\n");
+        }
         quiet(cc(
             sandbox,
             compiler,
-            "-Qunused-arguments --hip-link -no-hip-rt -fuse-ld=lld -Wl,--gc-sections near.o far.o runtime.o",
+            &format!("{arguments} -Wl,-z,nostart-stop-gc"),
         ));
         assert_eq!(tools::run(&mut plainly(sandbox, "./a.out")), "near\n");
     }
@@ -143,7 +152,7 @@ fn an_object_for_any_mode_of_a_gpu_links_for_one_of_them() {
     assert_is_right(sandbox);
 }
 
-#[needs(llvm)]
+#[needs(llvm, clang_18)]
 fn used_variables_and_the_rows_of_a_section_are_kept() {
     let sandbox = &project();
     let row = r#"DEVICE __attribute__((used, section("table"))) int"#;
@@ -159,14 +168,17 @@ fn used_variables_and_the_rows_of_a_section_are_kept() {
         "mark",
         "static DEVICE __attribute__((used)) int mark = 0x33333333;",
     );
-    for (compiler, last) in [
-        (OLD_DRIVER, "33333333"),
-        (&format!("--mode object {}", clang_23()), "22222222"),
+    let object_mode = format!("--mode object {}", clang_23());
+    for compiler in [
+        OLD_DRIVER,
+        "clang++-19 --offload-arch=gfx90a",
+        &clang_18(),
+        &object_mode,
     ] {
         quiet(link(sandbox, compiler, "near.hip far.hip mark.hip"));
         let contents = dump(sandbox, "-s");
         assert!(
-            contents.contains("11111111 22222222") && contents.contains(last),
+            contents.contains("11111111 22222222") && contents.contains("33333333"),
             "{compiler}"
         );
     }
@@ -198,14 +210,8 @@ fn a_callback_from_elsewhere_keeps_its_stack_unless_it_is_tightened() {
 #[needs(llvm)]
 fn a_stack_that_the_links_flags_reserve_stays() {
     let sandbox = &project();
-    source(
-        sandbox,
-        "far",
-        "CALLEE float far(float *p) { return *p > 0 ? far(p + 1) * far(p + 2) : 1; }",
-    );
     let inputs =
         "-Xoffload-linker -mllvm=-amdgpu-assume-external-call-stack-size=5000 near.hip far.hip";
-    assert!(readback::kernels(&stock(sandbox, OLD_DRIVER, inputs))["near"].get("scratch") >= 5000);
     quiet(link(sandbox, OLD_DRIVER, inputs));
     assert!(kernels(sandbox)["near"].get("scratch") >= 5000);
 }

@@ -83,14 +83,11 @@ pub const GROUPS: &[Group] = &[
     group("llvm", LLVM),
     group("gcc", &[Program("gcc"), Program("ar"), Program("nm")]),
     group("clang_18", &[CLANG_18]),
+    group("gold", &[Program("ld.gold")]),
     group("hip", HIP),
     group("rocr", &[ROCR, HIP_RUNTIME, Program("gcc")]),
     group("comgr", &[COMGR, Program("python3")]),
     group("python", &[Program("python3")]),
-    group(
-        "binutils",
-        &[Program("ar"), Program("nm"), Program("ld.gold")],
-    ),
     group("make", &[Program("make")]),
     group(
         "cmake",
