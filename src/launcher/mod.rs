@@ -178,6 +178,9 @@ impl Request<'_> {
         scratch: &Path,
     ) -> Result<Built, Failure> {
         let context = Context::new(self.options)?;
+        if let Some(last) = tasks.last().filter(|last| last.step.role() == Role::Other) {
+            unbundle::require_all_unbundled(&last.step, scratch)?;
+        }
         let settings = Settings {
             is_whole: self.mode == Mode::Lto,
             inline_budget: self.inline_budget,

@@ -1,7 +1,7 @@
 //! The old driver runs the bundler twice for each object of a link, and the bundler runs `llvm-objcopy`.
 //! That is half the time of a link whose device code is cached, so kdlink does the plain case itself.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectKind, ObjectSection};
 
@@ -22,17 +22,10 @@ pub(super) enum Unbundled {
 
 pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
     let input = PathBuf::from(step.values_after("-input=").pop().unwrap_or_default());
-    let Ok(bytes) = file::map(&input) else {
+    let bytes = file::map(&input).ok();
+    let Some(entries) = bytes.as_deref().and_then(device_entries) else {
         return Ok(Unbundled::InDoubt);
     };
-    let object = object::File::parse(&bytes[..]).ok();
-    let Some(object) = object.filter(|it| it.kind() == ObjectKind::Relocatable) else {
-        return Ok(Unbundled::InDoubt);
-    };
-    let entries = Vec::from_iter(object.sections().filter_map(|section| {
-        let id = section.name().ok()?.strip_prefix(SECTION_PREFIX)?;
-        Some((id, target_id(id)?, section.data().ok()?)).filter(|_| !id.starts_with("host-"))
-    }));
 
     let ids = step.values_after("-targets=").pop().unwrap_or_default();
     let mut contents = Vec::new();
@@ -80,4 +73,40 @@ pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
         }
         _ => Unbundled::Done,
     })
+}
+
+/// The old driver does not look into what it is told to pass on to the host's linker. An object that reaches
+/// that with its device code still in it has not been unbundled, and none of its kernels can be launched.
+pub(super) fn require_all_unbundled(host_link: &Step, scratch: &Path) -> Result<()> {
+    let is_output = |path: &&Path| host_link.outputs().iter().any(|output| output == path);
+    let has_device_code = |path: &&Path| {
+        file::map(path).is_ok_and(|bytes| device_entries(&bytes).is_some_and(|it| !it.is_empty()))
+    };
+    let files = host_link
+        .arguments
+        .iter()
+        .map(Path::new)
+        .filter(|path| !path.starts_with(scratch));
+    files
+        .filter(has_device_code)
+        .find(|path| !is_output(path))
+        .map_or(Ok(()), |object| {
+            Err(Error::DoesNotLink(format!(
+                "{} goes only to the host's linker, so its device code is left out\n\
+             help: name it by itself, and not within -Wl, or -Xlinker",
+                object.display()
+            )))
+        })
+}
+
+/// The id, the GPU and the code of each entry. `None` unless the bytes are a relocatable object.
+fn device_entries(bytes: &[u8]) -> Option<Vec<(&str, &str, &[u8])>> {
+    let object = object::File::parse(bytes)
+        .ok()
+        .filter(|it| it.kind() == ObjectKind::Relocatable)?;
+    let entries = object.sections().filter_map(|section| {
+        let id = section.name().ok()?.strip_prefix(SECTION_PREFIX)?;
+        Some((id, target_id(id)?, section.data().ok()?)).filter(|_| !id.starts_with("host-"))
+    });
+    Some(entries.collect())
 }

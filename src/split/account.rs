@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 use super::summary::Unsplittable;
 use crate::names::readable;
 
+/// How much `--verbose` shows of an error that a whole compile cured.
+const LINES_OF_LLD: usize = 5;
+
 pub(crate) struct Account {
     pub gpu: String,
     pub route: Route,
@@ -56,7 +59,8 @@ pub(crate) enum WhyWhole {
     },
     /// The kernel's compiler added LDS of its own where dynamic LDS starts.
     LdsMoved(String),
-    LldFailed,
+    /// With what lld said.
+    LldFailed(String),
     /// With the first line of a finding that the modules had when they were compiled by themselves.
     Finding(String),
 }
@@ -110,6 +114,18 @@ impl Account {
                 compiled
                     .iter()
                     .map(|(file, why)| format!("compiled {file}: {why}")),
+            );
+        }
+        if let Route::Whole {
+            why: WhyWhole::LldFailed(message),
+            ..
+        } = &self.route
+        {
+            lines.extend(
+                message
+                    .lines()
+                    .take(LINES_OF_LLD)
+                    .map(|line| format!("file by file: {line}")),
             );
         }
         lines.push(self.phases.to_string());
@@ -210,7 +226,7 @@ impl fmt::Display for WhyWhole {
                 "the compiler moved the dynamic LDS of `{}`",
                 short(kernel)
             ),
-            Self::LldFailed => write!(f, "they do not link file by file"),
+            Self::LldFailed(_) => write!(f, "they do not link file by file"),
             Self::Finding(line) => write!(f, "file by file, {line}"),
         }
     }

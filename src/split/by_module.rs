@@ -110,8 +110,8 @@ pub(super) fn link(
     };
     let (described, output) = match apart::link(link, command_line, &steering, &scratch) {
         Ok(made) => made,
-        Err(Error::DoesNotLink(_) | Error::Linker(_) | Error::File { .. }) => {
-            return Ok(Err(WhyWhole::LldFailed));
+        Err(error @ (Error::DoesNotLink(_) | Error::Linker(_) | Error::File { .. })) => {
+            return Ok(Err(WhyWhole::LldFailed(error.to_string())));
         }
         Err(other) => return Err(other),
     };

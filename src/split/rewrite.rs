@@ -147,8 +147,8 @@ impl<'t> Writer<'t> {
         }
     }
 
-    /// kdlink has lld drop unreachable sections, and the compiler's own link does not. So an empty section
-    /// that lld retains refers to all that the source marks as `used`, unless that is exported anyway.
+    /// kdlink has lld drop unreachable sections, and the compiler's own link does not. So a section that is
+    /// retained and not loaded refers to all that the source marks as `used`, unless that is exported anyway.
     fn retain_used(&mut self, module: &str) {
         let lists = ir::items(module).filter(|item| {
             item.line.starts_with("@llvm.used =") || item.line.starts_with("@llvm.compiler.used =")
@@ -167,12 +167,9 @@ impl<'t> Writer<'t> {
         let symbols = ir::items(module)
             .filter(|item| matches!(item.kind(), ItemKind::Function | ItemKind::Global));
         let retained = symbols.filter(|item| used.contains(item.name()) && is_droppable(item));
-        let references = Vec::from_iter(retained.map(|item| {
-            format!(
-                ".reloc ., R_AMDGPU_NONE, \\22{}\\22",
-                ir::symbol_of(item.name())
-            )
-        }));
+        let references = Vec::from_iter(
+            retained.map(|item| format!(".quad \\22{}\\22", ir::symbol_of(item.name()))),
+        );
         if !references.is_empty() {
             self.section(".kdlink.used", "R", &references);
         }

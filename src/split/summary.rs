@@ -120,13 +120,16 @@ impl Bounds {
         }
     }
 
-    /// For code that runs under both. It must allow every size of work-group, and leave room for the most
-    /// waves that either asks for.
+    /// For code that runs under both, which must allow every size of work-group. As in LTO, it is not
+    /// squeezed for a kernel that asks for no waves, and otherwise leaves room for the most that either asks for.
     pub fn join(self, other: Self) -> Self {
         Self {
             fewest_threads: self.fewest_threads.min(other.fewest_threads),
             most_threads: self.most_threads.max(other.most_threads),
-            fewest_waves: self.fewest_waves.max(other.fewest_waves),
+            fewest_waves: match (self.fewest_waves, other.fewest_waves) {
+                (0, _) | (_, 0) => 0,
+                (one, other) => one.max(other),
+            },
             most_waves: self.most_waves.max(other.most_waves),
         }
     }

@@ -32,7 +32,7 @@ impl Sample {
             let kernel = (index < kernels).then(|| Bounds {
                 fewest_threads: random.u32(1..=64),
                 most_threads: 64 << random.u32(..5),
-                fewest_waves: random.u32(..9),
+                fewest_waves: random.u32(..5) * 2,
                 most_waves: u32::MAX,
             });
             let facts = FunctionFacts {

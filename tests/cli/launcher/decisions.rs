@@ -53,7 +53,7 @@ fn a_callee_is_compiled_for_its_kernels_launch_bound() {
 #[needs(llvm)]
 fn a_kernel_gets_the_waves_that_it_asks_for() {
     let sandbox = &project();
-    source(sandbox, "near", "DEVICE float far(float *); KERNEL void other(float *p) { *p = far(p); }
+    source(sandbox, "near", "DEVICE float far(float *); KERNEL __attribute__((amdgpu_waves_per_eu(4))) void other(float *p) { *p = far(p); }
         KERNEL __attribute__((amdgpu_waves_per_eu(8), amdgpu_flat_work_group_size(1, 256))) void near(float *p) { *p = far(p + THREAD); }");
     let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
     assert_eq!((stock.get("vgprs"), ours.get("vgprs")), (64, 64));

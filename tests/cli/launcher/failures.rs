@@ -65,20 +65,23 @@ fn device_code_that_would_be_lost_is_an_error() {
     quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
     sandbox.tool("ar rcs libold.a near.o");
     quiet(link(sandbox, OLD_DRIVER, "far.o -Wl,libold.a"));
-    for inputs in [
-        "-Wl,--whole-archive,libold.a,--no-whole-archive",
-        "-Wl,near.o",
+    for (inputs, complaint) in [
+        (
+            "-Wl,--whole-archive,libold.a,--no-whole-archive",
+            "__hip_gpubin_handle",
+        ),
+        ("-Wl,near.o", "goes only to the host's linker"),
     ] {
         link(sandbox, OLD_DRIVER, &format!("far.o {inputs}"))
             .exits(1)
-            .says("__hip_gpubin_handle");
+            .says(complaint);
     }
     link(sandbox, NEW_DRIVER, "near.o far.o")
         .exits(1)
         .says("__hip_gpubin_handle");
     link(sandbox, "clang++-22 --offload-arch=gfx942", "near.o far.o")
         .exits(1)
-        .says("near.o has device code for gfx90a");
+        .says("far.o has device code for gfx90a");
     assert!(!sandbox.path("app.so").exists());
 }
 

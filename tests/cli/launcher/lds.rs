@@ -35,7 +35,7 @@ fn addresses(sandbox: &Sandbox) -> BTreeMap<u64, u64> {
         match words[..] {
             ["s_movk_i32", "s20", value] => mark = number(value),
             ["s_mov_b32", "s20", source] if mark.is_some() => {
-                drop(found.insert((mark.take().unwrap(), registers[source])))
+                found.insert((mark.take().unwrap(), registers[source]));
             }
             ["s_mov_b32" | "s_movk_i32", register, value] => {
                 registers.extend(number(value).map(|value| (register, value)))

@@ -138,7 +138,8 @@ fn stock(sandbox: &Sandbox, compiler: &str, inputs: &str) -> Vec<u8> {
 
 /// A command with no launcher in front. Its program may be given by a path.
 fn plainly(sandbox: &Sandbox, line: &str) -> Command {
-    let mut command = isolated(sandbox, sandbox.command("sh"));
+    let mut command = sandbox.command("sh");
+    command.env("TMPDIR", sandbox.path(""));
     command
         .args(["-c", "exec \"$@\"", "sh"])
         .args(line.split_whitespace());
