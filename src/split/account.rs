@@ -207,6 +207,7 @@ impl fmt::Display for WhyWhole {
                     Unsplittable::Constructors => "device constructors",
                     Unsplittable::FileScopeAssembly => "assembly at file scope",
                     Unsplittable::OpenMp => "OpenMP code",
+                    Unsplittable::WholeProgramVtables => "-fwhole-program-vtables",
                     Unsplittable::UnusualIr => "IR that kdlink does not know",
                 };
                 write!(f, "{file} has {what}")

@@ -16,7 +16,7 @@ use super::decide::{Decisions, KernelLds, Policy, decide};
 use super::ir::symbol_of;
 use super::modules::{Rewriter, Rewritten};
 use super::summary::Summary;
-use super::{DeviceLink, Made, apart};
+use super::{DeviceLink, Made, apart, options_of};
 use crate::error::{Error, Result};
 use crate::input::ObjectMember;
 use crate::link::job::OUTPUT_FOLDER;
@@ -24,6 +24,7 @@ use crate::link::steering::{LldRun, Steering};
 use crate::lld::command_line::{Argument, CommandLine};
 use crate::lld::diagnostics::{self, DiagnosticKind};
 use crate::lld::inputs::Inputs;
+use crate::lld::syntax;
 use crate::program::{LdsTrap, Program};
 use crate::report::{Finding, Rule, Severity};
 use crate::target::Target;
@@ -204,11 +205,14 @@ fn command_line(
             .iter()
             .any(|start| word.as_encoded_bytes().starts_with(start.as_bytes())),
     });
-    // These come first, so that the user's own limits win.
-    command_line.arguments.splice(
-        ..0,
-        IMPORT_LIMITS.map(|option| Argument::Option(option.into())),
-    );
+    // These come first, so that the user's own options win.
+    let own = IMPORT_LIMITS
+        .map(str::to_owned)
+        .into_iter()
+        .chain([lto_pipeline(link)]);
+    command_line
+        .arguments
+        .splice(..0, own.map(|option| Argument::Option(option.into())));
     for (index, (summary, module)) in summaries.iter().zip(modules).enumerate() {
         // lld names what it compiles after this file, and findings show that name.
         let name = summary.source_file.rsplit('/').next().unwrap_or_default();
@@ -221,6 +225,17 @@ fn command_line(
         command_line.arguments.push(Argument::Input { path, label });
     }
     Ok(command_line)
+}
+
+/// Each module goes through the passes of full LTO, and not those of ThinLTO. The modules were optimised
+/// for those, and a kernel that has all its callees inlined then comes out as in the compiler's own link.
+fn lto_pipeline(link: &DeviceLink) -> String {
+    let options = options_of(&link.command_line);
+    let levels = syntax::items(&options).filter_map(|item| match &*item.name {
+        "plugin-opt" => item.text().strip_prefix('O')?.parse::<u8>().ok(),
+        name => name.strip_prefix("lto-O")?.parse().ok(),
+    });
+    format!("--lto-newpm-passes=lto<O{}>", levels.last().unwrap_or(2))
 }
 
 fn kernel_facts<'s>(

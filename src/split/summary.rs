@@ -20,12 +20,14 @@ pub(super) struct Summary {
     pub unsplittable: Option<Unsplittable>,
 }
 
-/// What a module has that makes calls, or names symbols, where its summary cannot see.
+/// What a module has that only a whole compile gets right. Most make calls that a summary cannot see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Unsplittable {
     Constructors,
     FileScopeAssembly,
     OpenMp,
+    /// LTO's passes would take the classes of one module for all that there are.
+    WholeProgramVtables,
     /// IR that clang does not write for HIP, such as a function without attributes.
     UnusualIr,
 }
@@ -164,7 +166,11 @@ impl Summary {
         let (mut reader, mut symbols) = (Reader::default(), Vec::new());
         for item in ir::items(text) {
             match item.kind() {
-                ItemKind::Function if item.name().starts_with("@llvm.") => {}
+                ItemKind::Function if item.name().starts_with("@llvm.") => {
+                    if item.name().contains(".type.test") || item.name().contains(".type.checked") {
+                        reader.give_up(Unsplittable::WholeProgramVtables);
+                    }
+                }
                 ItemKind::Function | ItemKind::Global => {
                     reader.numbers.insert(item.name(), symbols.len());
                     reader
