@@ -40,8 +40,6 @@ class Build:
     units: list[Unit]
     # The compiler's assembly for at least those functions that index vectors.
     listing: str
-    # Whether the units are partitions of one module, which laid out all LDS before it was split.
-    is_partitioned: bool = False
 
 
 def tool(name: str) -> str:
@@ -139,7 +137,7 @@ def build(folder: Path, configuration: Configuration, program: Program) -> Build
         run(folder, [*lld, "-o", STOCK])
     except HarnessError:
         # lld rejects the LDS symbols that object linking leaves to the linker.
-        if configuration.route is not Route.OBJECT_LINKING or not program.lds_sizes:
+        if configuration.route is not Route.OBJECT_LINKING or not program.lds:
             raise
     return Build(disassemble(folder, logs), "".join(listings))
 

@@ -6,7 +6,6 @@ from random import Random
 
 from .gpus import GPUS, Gpu
 
-FILES = 3
 # A work-group of this size can launch whatever registers its kernel takes.
 USUAL_THREADS = 256
 
@@ -34,13 +33,10 @@ class Launch:
     mode: str
     has_new_driver: bool
     is_shared_library: bool
-    # The files that are compiled without the launcher, by their place in the link.
-    stock_files: tuple[int, ...]
 
     def __str__(self) -> str:
         driver = "new" if self.has_new_driver else "old"
-        stock = "".join(f" stock-file-{index}" for index in self.stock_files)
-        return f"cc-{self.mode} {driver}-driver {'library' if self.is_shared_library else 'program'}{stock}"
+        return f"cc-{self.mode} {driver}-driver {'library' if self.is_shared_library else 'program'}"
 
 
 @dataclass(frozen=True)
@@ -67,6 +63,11 @@ class Configuration:
     def shares_lds(self) -> bool:
         """Whether several files may use one LDS variable."""
         return self.route in (Route.OBJECT_LINKING, Route.FULL_LTO) or self.launch is not None
+
+    @property
+    def is_linked_by_compiler(self) -> bool:
+        """The new driver of clang 19 does LTO in its wrapper, so `kdlink cc` only checks the result."""
+        return self.launch is not None and self.launch.has_new_driver and self.clang == 19
 
     def __str__(self) -> str:
         options = {
@@ -109,11 +110,9 @@ def choose(rng: Random) -> Configuration:
 
 
 def choose_for_launcher(rng: Random) -> Configuration:
-    route = rng.choices(list(MODES), weights=[65, 15, 20])[0]
+    route = rng.choices(list(MODES), weights=[74, 12, 14])[0]
     clang = rng.choice([19, 22, 22]) if route.is_lto else 23
     gpu = rng.choice([gpu for gpu in GPUS if gpu.first_clang <= clang])
-    # Without the launcher clang 23 makes bitcode, which lld 22 cannot read.
-    mixes = route.is_lto and rng.random() < 0.35
     return Configuration(
         route=route,
         clang=clang,
@@ -128,8 +127,8 @@ def choose_for_launcher(rng: Random) -> Configuration:
         has_version_script=False,
         launch=Launch(
             mode=MODES[route],
-            has_new_driver=rng.random() < 0.5,
+            # The new driver of clang 19 leaves kdlink little to do.
+            has_new_driver=rng.random() < (0.15 if clang == 19 else 0.5),
             is_shared_library=rng.random() < 0.5,
-            stock_files=tuple(sorted(rng.sample(range(FILES), rng.randint(1, 2)))) if mixes else (),
         ),
     )

@@ -12,16 +12,21 @@ from .configuration import USUAL_THREADS, Configuration, Route
 from .gpus import Agprs
 from .program import (
     FINI_KERNEL,
+    FIRST_LDS_TAG,
     INIT_KERNEL,
-    LDS_MARK,
     POINTER_CALL_MARK,
+    Bounds,
     File,
     Function,
+    LdsVariable,
     Linkage,
     Program,
     Signature,
     mark,
 )
+
+# How likely a program is to have a feature, and what adds it.
+Feature = tuple[float, Callable[[], None]]
 
 KERNEL = Signature("void", "int *p", "p")
 SIMPLE = Signature("int", "int *p", "p")
@@ -71,6 +76,13 @@ class Generator:
         self.graph: list[Function] = []
 
     def generate(self) -> Program:
+        self.add_graph()
+        for probability, add in self.features():
+            if self.chance(probability):
+                add()
+        return self.program
+
+    def features(self) -> list[Feature]:
         configuration = self.configuration
         is_thin = configuration.route is Route.THIN_LTO
         # The back end of clang 19 refuses a dynamic alloca, but under LTO the back end is lld's, and only HIP
@@ -79,7 +91,7 @@ class Generator:
         has_alloca = configuration.clang > 19 or (configuration.route.is_lto and not is_hip)
         # The oracle needs a listing of a function that indexes vectors, and the mode `object` leaves none.
         has_listing = configuration.route.is_lto or not is_hip
-        features: list[tuple[float, Callable[[], None]]] = [
+        return [
             (0.3, self.add_table),
             (0.15, self.add_cast_and_back),
             (0.1, self.add_cast_with_manifest),
@@ -103,11 +115,6 @@ class Generator:
             # Whether two namesakes can be confused depends on the order of their files, so a second pair helps.
             (0.9 if configuration.has_version_script else 0, self.add_namesakes),
         ]
-        self.add_graph()
-        for probability, add in features:
-            if self.chance(probability):
-                add()
-        return self.program
 
     # Parts that the features share.
 
@@ -143,12 +150,17 @@ class Generator:
     def heavy(self, stem: str, signature: Signature = SIMPLE, file: int | None = None) -> Function:
         return self.weigh_down(self.function(stem, signature, file), 70, 180)
 
-    def kernel(self, statements: list[str], file: int | None = None, threads: int = USUAL_THREADS) -> None:
+    def kernel(self, statements: list[str], file: int | None = None, bounds: Bounds | None = None) -> Function:
         kernel = self.function("kernel_", KERNEL, file)
         kernel.attributes = ["global" if self.program.is_hip else "amdgpu_kernel", 'visibility("protected")']
         if self.configuration.has_work_group_attribute:
-            kernel.attributes.append(f"amdgpu_flat_work_group_size(1, {threads})")
+            kernel.bounds = bounds or self.usual_bounds()
         kernel.statements += statements
+        return kernel
+
+    def usual_bounds(self) -> Bounds:
+        """Bounds under which a kernel may reach any function."""
+        return Bounds(USUAL_THREADS)
 
     def reach(self, statements: list[str], file: int | None = None) -> None:
         """Puts statements where a kernel runs them: in a new kernel, below one, or in the random graph."""
@@ -180,19 +192,16 @@ class Generator:
         names = [target.name for target in targets]
         return self.pointer_call(names, signature.call(f"{self.table(signature, names, file)}[p[3]]"))
 
+    def lds_variable(self, files: list[int]) -> LdsVariable:
+        variable = LdsVariable(
+            self.name("tile"), FIRST_LDS_TAG + len(self.program.lds), self.rng.randrange(1, 1000), files
+        )
+        self.program.lds[variable.name] = variable
+        return variable
+
     def lds_access(self, files: list[int]) -> list[str]:
         """Uses a new LDS variable, which the first file defines and any others declare."""
-        name, length = self.name("tile"), self.rng.randrange(1, 1000)
-        self.program.lds_sizes[name] = 4 * length
-        variable = f"__attribute__((address_space(3))) volatile int {name}[{length}]"
-        if self.program.is_hip:
-            variable = f"__attribute__((shared)) volatile int {name}[{length}]"
-        owner, *others = (self.program.files[file] for file in files)
-        uninitialised = "" if self.program.is_hip else " __attribute__((loader_uninitialized))"
-        owner.variables.append(f"{'' if others else 'static '}{variable}{uninitialised};")
-        for other in others:
-            other.variables.append(f"extern {variable};")
-        return [mark(LDS_MARK, name), f"{name}[p[0]] = sum; sum += {name}[p[1]];"]
+        return self.lds_variable(files).access(is_hip=self.program.is_hip)
 
     # Direct calls.
 
@@ -273,7 +282,7 @@ class Generator:
         limit = self.configuration.gpu.vgprs_at_1024_threads
         callee = self.function("wide")
         callee.statements.append(touch(f"v{limit + self.rng.randint(-4, 1)}"))
-        self.kernel([SIMPLE.call(callee.name)], self.any_file(but=callee.file), threads=1024)
+        self.kernel([SIMPLE.call(callee.name)], self.any_file(but=callee.file), Bounds(1024))
 
     # Calls through pointers.
 

@@ -1,7 +1,7 @@
 """Builds a program as HIP, and sees what is compiled on the way.
 
-`kdlink cc` chooses which modules are merged and what their attributes are, so no stock link has the same code. The
-oracle therefore reads the very compilations that kdlink asks for. In the mode `object` the compiler prints them. In the
+`kdlink cc` writes its decisions into each module, so no stock link has the same code. The oracle therefore reads the
+very compilations that kdlink asks for. In the mode `object` the compiler prints them. In the
 others a script stands in for lld: it runs each command once with printing on, and then as it was given.
 """
 
@@ -110,7 +110,7 @@ def read_observed(folder: Path, configuration: Configuration) -> Build:
     objects = sorted(last.glob("unit*"), key=lambda path: int(path.name.removeprefix("unit") or 0))
     is_partitioned = len(list(last.glob("image.*.precodegen.bc"))) > 1
     units = read_partitions(last, objects, configuration) if is_partitioned else read_modules(last, objects)
-    return Build(units, listing, is_partitioned)
+    return Build(units, listing)
 
 
 def function_names(native_object: Path) -> set[str]:

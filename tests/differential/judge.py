@@ -16,7 +16,7 @@ from .oracle import Need, Truth
 from .program import Program
 
 # These warnings say nothing of registers or LDS, so they excuse no shortage of either.
-STACK_RULES = {"stack-limit", "unknown-frame", "stack-capped", "assumed-stack"}
+STACK_RULES = {"stack-limit", "unknown-frame", "stack-capped", "assumed-stack", "manifest"}
 NOTE_RULES = {"note-mismatch", "duplicate-note", "note-conflict"}
 # A compiler counts the registers of the calling convention, up to v31, even where no instruction names them.
 CONVENTION_VGPRS = 32
@@ -35,6 +35,8 @@ class Failure:
 @dataclass
 class Verdict:
     failures: list[Failure] = field(default_factory=list)
+    # What is worth a line and a look, but fails no seed by itself.
+    remarks: list[Failure] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     # Shell commands that repeat the runs in the seed's folder.
     commands: list[str] = field(default_factory=list)
@@ -173,12 +175,17 @@ class Judge:
         else:
             self.fail("wrong-refusal", answer, "-", answer.complaint())
 
+    def excuses(self, warnings: set[str]) -> set[str]:
+        """Those of a kernel's warnings that may excuse a shortage."""
+        return warnings
+
     def judge_shortage(self, answer: Answer, kernel: str, given: Allocation, *, sees_lds: bool) -> None:
         need = self.truth.kernels[kernel]
         warnings = answer.rules("warning", kernel)
         of_stack = stack_shortages(need, given)
         others = register_shortages(need, given) | (lds_shortages(need, given) if sees_lds else {})
-        unexcused = ({} if warnings else of_stack) | ({} if warnings - STACK_RULES - NOTE_RULES else others)
+        excuses = self.excuses(warnings)
+        unexcused = ({} if excuses else of_stack) | ({} if excuses - STACK_RULES - NOTE_RULES else others)
         for kind, detail in unexcused.items():
             self.fail(kind, answer, kernel, detail)
         counts = self.verdict.counts
@@ -217,7 +224,7 @@ class Judge:
             if not is_explained:
                 self.fail(kind, answer, kernel, detail)
 
-    def judge_check(self, writer: Answer, output: Path) -> None:
+    def judge_check(self, writer: Answer, output: Path) -> Answer:
         answer = self.ask(f"check after {writer.command}", ["check"], [output.name])
         if answer.exit_code:
             self.fail("check-error", answer, "-", answer.complaint())
@@ -225,6 +232,7 @@ class Judge:
             if new_rules := answer.rules("warning", kernel) - writer.rules("warning", kernel):
                 self.fail("check-new-warning", answer, kernel, ", ".join(sorted(new_rules)))
         self.judge_exact_figures(answer)
+        return answer
 
     def judge_report(self, label: str, inputs: list[str]) -> None:
         answer = self.ask(label, ["report"], inputs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from .build import Build
 from .configuration import Configuration, Route
@@ -9,11 +10,14 @@ from .elf import Allocation, Elf
 from .facts import Facts, FunctionId, Symbols, read_facts
 from .program import Program
 
+Node = TypeVar("Node")
+
 
 @dataclass(frozen=True)
 class Need:
     """What a kernel needs together with all that it can really reach."""
 
+    functions: frozenset[FunctionId]
     vgprs: int
     agprs: int
     # With VCC and the like.
@@ -21,6 +25,8 @@ class Need:
     # The deepest path. If the stack is unbounded, the deepest that repeats no function.
     stack: int
     is_stack_unbounded: bool
+    recurses: bool
+    lds_variables: frozenset[str]
     lds: int
     # It reaches LDS at an address that another compilation chose.
     has_foreign_lds: bool
@@ -39,25 +45,24 @@ class Truth:
     kernels: dict[str, Need]
 
 
-def reachable(starts: Iterable[FunctionId], callees: Callable[[FunctionId], Iterable[FunctionId]]) -> set[FunctionId]:
-    reached: set[FunctionId] = set()
+def reachable(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    reached: set[Node] = set()
     pending = list(starts)
     while pending:
-        function = pending.pop()
-        if function not in reached:
-            reached.add(function)
-            pending += callees(function)
+        node = pending.pop()
+        if node not in reached:
+            reached.add(node)
+            pending += successors(node)
     return reached
 
 
 class Oracle:
-    def __init__(
-        self, configuration: Configuration, program: Program, build: Build, functions: dict[FunctionId, Facts]
-    ) -> None:
+    def __init__(self, configuration: Configuration, program: Program, functions: dict[FunctionId, Facts]) -> None:
         self.configuration = configuration
         self.program = program
         self.functions = functions
-        self.has_one_lds_layout = configuration.route is Route.OBJECT_LINKING or build.is_partitioned
+        # `kdlink cc` must give each kernel one layout in every mode, and `lds_layout` judges whether it did.
+        self.has_one_lds_layout = configuration.route is Route.OBJECT_LINKING or configuration.launch is not None
 
     def deepest_stack(self, path: list[FunctionId]) -> int:
         """A function with a declared depth calls itself, so that many of its frames can be live."""
@@ -65,6 +70,9 @@ class Oracle:
         copies = self.program.recursion_depths.get(path[-1].symbol, 1) if path[-1] in facts.callees else 1
         below = (self.deepest_stack([*path, callee]) for callee in facts.callees if callee not in path)
         return copies * facts.frame + max(below, default=0)
+
+    def recurses(self, function: FunctionId) -> bool:
+        return function in reachable(self.functions[function].callees, lambda caller: self.functions[caller].callees)
 
     def recurses_without_bound(self, function: FunctionId) -> bool:
         """Whether it is on a cycle that passes through no function with a declared depth."""
@@ -91,17 +99,20 @@ class Oracle:
         has_foreign_lds = not self.has_one_lds_layout and bool(lds_units - {kernel.unit})
         is_lds_trapped = any(facts.lds_variables and facts.traps for facts in reached)
         return Need(
+            functions=frozenset(functions),
             vgprs=vgprs,
             agprs=agprs,
             sgprs=max(facts.numbered_sgprs for facts in reached) + self.extra_sgprs(reached),
             stack=self.deepest_stack([kernel]),
             is_stack_unbounded=any(facts.uses_alloca for facts in reached)
             or any(map(self.recurses_without_bound, functions)),
-            lds=sum(self.program.lds_sizes[variable] for variable in variables),
+            recurses=any(map(self.recurses, functions)),
+            lds_variables=frozenset(variables),
+            lds=sum(self.program.lds[variable].size for variable in variables),
             has_foreign_lds=has_foreign_lds,
             has_broken_lds=is_lds_trapped or (has_foreign_lds and len(lds_units) > 1),
-            exceeds_launch_bound=compiled.threads == 1024
-            and gpu.vector_registers(vgprs, agprs) > gpu.vgprs_at_1024_threads,
+            exceeds_launch_bound=gpu.vector_registers(vgprs, agprs)
+            > gpu.vgprs_at_1024_threads * 1024 // compiled.threads,
             has_only_direct_calls=not any(facts.pointer_callees for facts in reached),
             indexes_registers=any(facts.indexes_registers for facts in reached),
             compiled=compiled,
@@ -111,7 +122,7 @@ class Oracle:
 def find_truth(configuration: Configuration, program: Program, build: Build) -> Truth:
     symbols = Symbols(build.units)
     functions = read_facts(build, program, symbols)
-    oracle = Oracle(configuration, program, build, functions)
+    oracle = Oracle(configuration, program, functions)
     kernels = {
         name: oracle.need(FunctionId(index, name), compiled)
         for index, unit in enumerate(build.units)

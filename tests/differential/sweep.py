@@ -16,16 +16,21 @@ from random import Random
 from .build import build
 from .configuration import Configuration, choose, choose_for_launcher
 from .generator import Generator
+from .hip_generator import HipGenerator
 from .judge import Failure, Judge, Verdict
 from .launcher import LauncherJudge
 from .oracle import Truth, find_truth
 from .program import Program
+from .stock import COMPARED, FEWER_WAVES
 
 PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parents[1]
 TEST_ERROR = "test-error"
 SEEDS_LISTED = 12
-JUDGING_MODULES = ("__init__", "judge", "launcher", "sweep")
+JUDGING_MODULES = ("__init__", "judge", "launcher", "lds_layout", "stock", "sweep")
+# Separate compiles may cost the odd kernel a wave. Their share means something only over many seeds.
+FEWER_WAVES_LIMIT = 0.01
+SEEDS_FOR_A_SHARE = 200
 
 
 def kdlink() -> str:
@@ -67,18 +72,18 @@ class Sweep:
     def judge(self, seed: int) -> tuple[Configuration, Verdict]:
         rng = Random(seed)
         configuration = choose_for_launcher(rng) if self.uses_launcher else choose(rng)
-        program = Generator(rng, configuration).generate()
+        program = (HipGenerator if self.uses_launcher else Generator)(rng, configuration).generate()
         with tempfile.TemporaryDirectory(prefix="kdlink-sweep-") as name:
             folder = Path(name)
             try:
                 if self.uses_launcher:
-                    verdict = LauncherJudge(self.kdlink, folder, configuration, program).judge()
+                    verdict = LauncherJudge(self.kdlink, folder, configuration, program, rng).judge()
                 else:
                     truth = self.prepare(seed, folder, configuration, program)
                     verdict = Judge(self.kdlink, folder, configuration, program, truth).judge()
             except Exception as error:  # noqa: BLE001 - One broken seed is reported, and must not end a long sweep.
                 verdict = Verdict([Failure(TEST_ERROR, "the test", "-", f"{type(error).__name__}: {error}")])
-            if self.keep and verdict.failures:
+            if self.keep and (verdict.failures or verdict.remarks):
                 (folder / "commands").write_text("".join(f"{command}\n" for command in verdict.commands))
                 shutil.copytree(folder, self.keep / str(seed), dirs_exist_ok=True)
         return configuration, verdict
@@ -93,6 +98,16 @@ def print_failures(seed: int, configuration: Configuration, failures: list[Failu
         print(f"seed {seed} ({configuration}): {subject}: {kind}: {detail} [{'; '.join(names)}]", flush=True)
 
 
+def judge_waves(counts: Counter[str], seeds: int) -> bool:
+    """Prints the share of kernels with fewer waves than stock's, and tells whether it fails the sweep."""
+    if not counts[COMPARED]:
+        return False
+    share = counts[FEWER_WAVES] / counts[COMPARED]
+    limit = f"{FEWER_WAVES_LIMIT:.0%} fails a sweep of {SEEDS_FOR_A_SHARE} seeds or more"
+    print(f"{share:7.2%} of the compared kernels have fewer waves than stock's; {limit}")
+    return seeds >= SEEDS_FOR_A_SHARE and share >= FEWER_WAVES_LIMIT
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="It tests $KDLINK, or else a fresh release build.")
     parser.add_argument("first", type=int, help="the first seed")
@@ -102,7 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--cc", action="store_true", help="build other programs, as HIP and through `kdlink cc`")
     either.add_argument("--cache", type=Path, metavar="DIR", help="keep builds here, so that a rerun only runs kdlink")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="copy each failing seed's files and commands here")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="copy each listed seed's files and commands here")
     return parser.parse_args()
 
 
@@ -114,7 +129,7 @@ def main() -> int:
     failing_seeds: dict[str, list[int]] = defaultdict(list)
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for seed, (configuration, verdict) in zip(seeds, pool.map(sweep.judge, seeds), strict=True):
-            print_failures(seed, configuration, verdict.failures)
+            print_failures(seed, configuration, verdict.failures + verdict.remarks)
             counts.update(verdict.counts)
             counts["seeds failed"] += bool(verdict.failures)
             for failure in verdict.failures:
@@ -127,4 +142,5 @@ def main() -> int:
         distinct = sorted(set(occurrences))
         listed = " ".join(map(str, distinct[:SEEDS_LISTED])) + (" ..." if len(distinct) > SEEDS_LISTED else "")
         print(f"{len(occurrences):7} {kind}, in {len(distinct)} of the seeds: {listed}")
-    return 2 if TEST_ERROR in failing_seeds else int(bool(failing_seeds))
+    loses_waves = judge_waves(counts, len(seeds))
+    return 2 if TEST_ERROR in failing_seeds else int(bool(failing_seeds) or loses_waves)
