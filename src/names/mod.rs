@@ -30,7 +30,7 @@ fn bare(symbol: &str) -> Cow<'_, str> {
 }
 
 fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
-    let (whole, symbol) = (symbol, without_unit_hash(symbol));
+    let (whole, symbol) = (symbol, without_unit_hash(without_copy_mark(symbol)));
     let mut name = Bounded(String::new());
     let written = match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(name, "{rust:#}").is_ok(),
@@ -103,11 +103,22 @@ impl Write for Bounded {
 }
 
 /// The names by which a user may mean `symbol`: itself, demangled, and demangled without its
-/// parameters and return type.
+/// parameters and return type. A copy that ThinLTO made also has those of its original.
 pub(crate) fn spellings(symbol: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    let full = std::iter::once_with(|| demangled(symbol));
-    let bare = std::iter::once_with(|| bare(symbol));
-    std::iter::once(symbol.into()).chain(full.chain(bare).filter(move |name| name != symbol))
+    let original = without_copy_mark(symbol);
+    let full = std::iter::once_with(|| demangled(original));
+    let bare = std::iter::once_with(|| bare(original));
+    let others = std::iter::once(original.into()).chain(full).chain(bare);
+    std::iter::once(symbol.into()).chain(others.filter(move |name| name != symbol))
+}
+
+/// ThinLTO appends `.llvm.` and a number to a static function that another module calls, and `.__uniq.` and a
+/// number to a module's private copy of an imported one.
+fn without_copy_mark(symbol: &str) -> &str {
+    let marks = [".llvm.", ".__uniq"]
+        .into_iter()
+        .filter_map(|mark| symbol.find(mark));
+    marks.min().map_or(symbol, |end| &symbol[..end])
 }
 
 /// Looking for a near name costs a pass over all of them, so only this many mistakes get one.

@@ -126,12 +126,16 @@ impl Allocation {
 
     /// The least allocation that covers both this one and `need`.
     pub(super) fn raised(&self, need: &Need, target: Target) -> Self {
-        let mut raised = self.clone();
-        raised.raise_vgprs(need, target);
-        raised.raise_sgprs(need, target);
+        let mut raised = self.clone().with_registers(need, target);
         raised.raise_memory(need, target);
         raised.hidden = self.hidden | need.hidden.declarable;
         raised
+    }
+
+    pub(super) fn with_registers(mut self, need: &Need, target: Target) -> Self {
+        self.raise_vgprs(need, target);
+        self.raise_sgprs(need, target);
+        self
     }
 
     fn raise_vgprs(&mut self, need: &Need, target: Target) {

@@ -174,8 +174,14 @@ fn without_guesses(
     target: Target,
 ) -> Allocation {
     let mut left = before.clone();
-    if kernel.guessed_registers && usage.vgprs.exact && usage.agprs.exact && usage.sgprs.exact {
-        left = left.without_registers(target);
+    if kernel.guessed_registers && usage.open.registers.is_none() && usage.unknown.is_none() {
+        let lowered = before
+            .clone()
+            .without_registers(target)
+            .with_registers(&need.at_ceilings(usage), target);
+        if lowered.granted.total_vgprs <= before.granted.total_vgprs {
+            left = lowered;
+        }
     }
     if kernel.guessed_stack && usage.stack.exact && !need.open_ended {
         left = left.without_stack();

@@ -101,6 +101,17 @@ impl Need {
             hidden: HiddenNeed::new(program, kernel, usage, share),
         }
     }
+
+    /// With room for all that indexed accesses may reach, where otherwise the compiler's allocation is relied on.
+    pub(super) fn at_ceilings(&self, usage: &Usage) -> Self {
+        let more_sgprs = usage.open.sgprs.value.saturating_sub(self.numbered_sgprs);
+        Self {
+            vgprs: self.vgprs.max(usage.open.vgprs.value),
+            agprs: self.agprs.max(usage.open.agprs.value),
+            sgprs: self.sgprs.saturating_add(more_sgprs),
+            ..*self
+        }
+    }
 }
 
 /// The stack's part of a [`Need`].

@@ -12,11 +12,11 @@ use rustc_hash::FxHashMap;
 
 use super::account::{Route, WhyCompiled, WhyWhole};
 use super::compiled::CompiledModules;
-use super::decide::{Decisions, KernelLds, Policy, decide};
+use super::decide::{Decisions, KernelLds, LARGEST_IMPORT, Policy, decide};
 use super::ir::symbol_of;
 use super::modules::{Rewriter, Rewritten};
 use super::summary::Summary;
-use super::{DeviceLink, Made, apart, options_of};
+use super::{DeviceLink, Made, apart, frames, options_of};
 use crate::error::{Error, Result};
 use crate::input::ObjectMember;
 use crate::link::job::OUTPUT_FOLDER;
@@ -36,12 +36,16 @@ const LEFT_OUT: [&str; 4] = [
     "-plugin-opt=-amdgpu-internalize-symbols",
     "--lto-partitions=",
 ];
-/// Any call that remains costs a kernel the SGPRs of the calling convention, and often a wave. The inliner
-/// takes far larger functions for a GPU than ThinLTO imports by default: 100 instructions, and fewer at each level.
-const IMPORT_LIMITS: [&str; 2] = [
-    "-plugin-opt=-import-instr-limit=300",
-    "-plugin-opt=-import-instr-evolution-factor=1",
-];
+/// The inliner takes far larger functions for a GPU than ThinLTO imports by default: 100 instructions, and fewer
+/// at each level. What is imported and not inlined stays as a private copy, so that its caller knows which
+/// registers it spares.
+fn import_options() -> [String; 3] {
+    [
+        format!("-plugin-opt=-import-instr-limit={LARGEST_IMPORT}"),
+        "-plugin-opt=-import-instr-evolution-factor=1".to_owned(),
+        "-plugin-opt=-avail-extern-to-local".to_owned(),
+    ]
+}
 
 /// An older LLVM stops at an LDS variable that has an address, unless its own layout is turned off.
 const OLDEST_THAT_NOTICES_ADDRESSES: u32 = 19;
@@ -109,7 +113,7 @@ pub(super) fn link(
         compiled: RefCell::default(),
         moved_lds: Cell::default(),
     };
-    let (described, output) = match apart::link(link, command_line, &steering, &scratch) {
+    let (described, output) = match frames::link(link, &command_line, &steering, &scratch) {
         Ok(made) => made,
         Err(error @ (Error::DoesNotLink(_) | Error::Linker(_) | Error::File { .. })) => {
             return Ok(Err(WhyWhole::LldFailed(error.to_string())));
@@ -206,10 +210,7 @@ fn command_line(
             .any(|start| word.as_encoded_bytes().starts_with(start.as_bytes())),
     });
     // These come first, so that the user's own options win.
-    let own = IMPORT_LIMITS
-        .map(str::to_owned)
-        .into_iter()
-        .chain([lto_pipeline(link)]);
+    let own = import_options().into_iter().chain([lto_pipeline(link)]);
     command_line
         .arguments
         .splice(..0, own.map(|option| Argument::Option(option.into())));
@@ -224,6 +225,7 @@ fn command_line(
         let label = summary.source_file.clone();
         command_line.arguments.push(Argument::Input { path, label });
     }
+    apart::drop_and_fold(&mut command_line);
     Ok(command_line)
 }
 
@@ -300,7 +302,7 @@ impl Steering for ByModule<'_> {
         for kernel in &program.kernels {
             let facts = self.kernels.get(&*kernel.name).copied().unwrap_or_default();
             let split = &mut program.functions[kernel.function.index()].split;
-            split.guessed_registers = split.guessed_hidden_arguments && !facts.caps_waves;
+            split.guessed_registers = !facts.caps_waves;
             if let Some((decided, granted)) = facts.lds.zip(kernel.granted) {
                 split.has_dynamic_lds = decided.has_dynamic;
                 let granted = u64::from(granted.lds);

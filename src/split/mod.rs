@@ -15,7 +15,7 @@
 //! | `rewrite`, `modules` | Writing those into IR; running the compiler's printer and parser |
 //! | `cache`, `compiled` | The store, and lld's part of it |
 //! | `by_module`, `whole` | The two routes |
-//! | `apart` | Dropping and folding code, and taking back guesses |
+//! | `apart`, `frames` | Dropping and folding code, and taking back guesses; the frames of what is folded |
 //! | `account` | What was done, and why |
 
 mod account;
@@ -24,6 +24,7 @@ mod by_module;
 mod cache;
 mod compiled;
 mod decide;
+mod frames;
 mod ir;
 mod modules;
 mod needs;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::decide::{Decisions, FunctionDecisions, KernelLds, LdsPlace};
+use super::decide::{CopyRole, Decisions, FunctionDecisions, KernelLds, LdsPlace};
 use super::ir::{self, Item, ItemKind};
 use super::needs::{self, WITHOUT_AGPRS};
 use super::summary::Bounds;
@@ -44,7 +44,8 @@ pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) ->
         match item.kind() {
             ItemKind::Summary => {}
             ItemKind::Function if decisions.contains_key(item.name()) => {
-                writer.function(&item, &decisions[item.name()])
+                writer.header(&item, &decisions[item.name()]);
+                writer.body(&item, decisions);
             }
             // LDS lasts for one launch. Each kernel reaches it within one module, or else by an address that
             // kdlink gave. So a template's variable need not tie its module to the others that have it.
@@ -86,7 +87,8 @@ pub(crate) fn for_object_linking(module: &str) -> String {
     for item in ir::items(module) {
         match item.kind() {
             ItemKind::Function if !item.name().starts_with("@llvm.") => {
-                writer.function(&item, &decisions)
+                writer.header(&item, &decisions);
+                writer.text += item.body;
             }
             _ => writer.copy(&item),
         }
@@ -175,34 +177,53 @@ impl<'t> Writer<'t> {
         }
     }
 
-    fn function(&mut self, item: &Item, decisions: &FunctionDecisions) {
+    fn header(&mut self, function: &Item, decisions: &FunctionDecisions) {
         let mut header = Vec::new();
-        for word in ir::words(item.line) {
-            match word {
-                "linkonce_odr" if decisions.is_private => header.push("internal".to_owned()),
-                "hidden" | "dso_local" | "comdat" if decisions.is_private => {}
-                "linkonce_odr" | "weak_odr" if decisions.yields => {
-                    header.push("available_externally".to_owned())
+        for word in ir::words(function.line) {
+            header.push(match (word, decisions.copy) {
+                ("linkonce_odr", CopyRole::Private) => "internal".to_owned(),
+                ("linkonce_odr" | "weak_odr", CopyRole::Yielding) => {
+                    "available_externally".to_owned()
                 }
-                "comdat" if decisions.yields => {}
-                _ if word.starts_with('#') => header.push(self.attribute_group(word, decisions)),
-                _ => header.push(word.to_owned()),
-            }
+                ("linkonce_odr" | "weak_odr", CopyRole::Discarded) => word.replace("_odr", ""),
+                ("hidden" | "dso_local", CopyRole::Private) => continue,
+                ("comdat", CopyRole::Private | CopyRole::Yielding | CopyRole::Discarded) => {
+                    continue;
+                }
+                _ if word.starts_with('#') => self.attribute_group(word, decisions),
+                _ => word.to_owned(),
+            });
         }
         self.line(&header.join(" "));
-        if decisions.lds_addresses.is_empty() {
-            return self.text.push_str(item.body);
-        }
-        for line in item.body.split_inclusive('\n') {
-            let mut done = 0;
-            for name in ir::globals(line) {
-                if let Some(&place) = decisions.lds_addresses.get(&line[name.clone()]) {
+    }
+
+    fn body(&mut self, function: &Item, decisions: &Decisions) {
+        let addresses = &decisions[function.name()].lds_addresses;
+        for line in function.body.split_inclusive('\n') {
+            // The end of a call's arguments, if `noinline` goes there.
+            let (mut done, mut end_of_call) = (0, None);
+            for range in ir::globals(line) {
+                let name = &line[range.clone()];
+                if let Some(&place) = addresses.get(name) {
                     let placed = self.placed_variable(place);
-                    self.text.extend([&line[done..name.start], &placed]);
-                    done = name.end;
+                    self.text.extend([&line[done..range.start], &placed]);
+                    done = range.end;
+                } else if line[range.end..].starts_with('(')
+                    && decisions
+                        .get(name)
+                        .is_some_and(|it| it.is_noinline_at_calls)
+                {
+                    let arguments = ir::words(&line[range.end..]).next();
+                    end_of_call =
+                        arguments.map(|it| range.end + it.trim_end_matches([',', '\n']).len());
                 }
             }
-            self.text.push_str(&line[done..]);
+            match end_of_call.filter(|&end| end >= done) {
+                Some(end) => self
+                    .text
+                    .extend([&line[done..end], " noinline", &line[end..]]),
+                None => self.text += &line[done..],
+            }
         }
     }
 
@@ -234,6 +255,7 @@ impl<'t> Writer<'t> {
         let key = |attribute: &str| attribute.split("\"=").next().map(str::to_owned);
         let is_replaced = |attribute: &&str| {
             decisions.bounds.is_some() && ir::attribute(&[attribute], Bounds::WAVES).is_some()
+                || decisions.is_noinline_at_calls && *attribute == "noinline"
                 || added.iter().any(|new| key(new) == key(attribute))
         };
         let kept = self

@@ -81,6 +81,7 @@ pub(super) struct FunctionFacts {
     pub kernel: Option<Bounds>,
     pub instructions: u32,
     pub is_noinline: bool,
+    pub is_optimised: bool,
     pub calls_pointer: bool,
     /// Whether it calls `groupstaticsize`, which is right only in a kernel's own code.
     pub asks_lds_size: bool,
@@ -298,6 +299,7 @@ impl<'t> Reader<'t> {
                 .contains(&"amdgpu_kernel")
                 .then(|| Bounds::of_kernel(attributes)),
             is_noinline: attributes.contains(&"noinline"),
+            is_optimised: !attributes.contains(&"optnone"),
             shares_comdat: words.iter().any(|word| word.starts_with("comdat("))
                 || self.shared_comdats.contains(&item.name()[1..]),
             needs: Needs::of_definition(item, attributes),

@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Output};
 use super::account::{Route, WhyWhole};
 use super::cache::{Entry, Key};
 use super::rewrite::MISSING_LIBRARY;
-use super::{DeviceInputs, DeviceLink, Made, apart};
+use super::{DeviceInputs, DeviceLink, Made, apart, frames};
 use crate::bitcode::{Bitcode, major_version};
 use crate::error::{Error, Result};
 use crate::link::steering::{LldRun, Steering, Unsteered};
@@ -50,11 +50,11 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
     };
     let scratch =
         tempfile::tempdir_in(link.settings.scratch).map_err(Error::at(link.settings.scratch))?;
-    let made = if steering.has_mode_object {
-        apart::link(link, link.command_line.clone(), &steering, &scratch)
-    } else {
-        link.run(&link.command_line, &steering, &scratch)
-    };
+    let mut command_line = link.command_line.clone();
+    if steering.has_mode_object {
+        apart::drop_and_fold(&mut command_line);
+    }
+    let made = frames::link(link, &command_line, &steering, &scratch);
     let (described, output) = made.or_else(|error| {
         require_recent_lld(link, &modules)?;
         Err(match error {
@@ -82,9 +82,14 @@ impl Steering for Whole<'_> {
     /// The entries of a run are what it printed on either stream, and then its products.
     fn run_lld(&self, run: &LldRun) -> Result<Output> {
         let shelf = self.key.map(|key| {
-            self.link
-                .cache
-                .shelf(Key::of(("whole", key, run.products.len())))
+            self.link.cache.shelf(Key::of((
+                "whole",
+                key,
+                run.products.len(),
+                run.arguments
+                    .last()
+                    .is_some_and(|it| it == frames::NO_FOLDING),
+            )))
         });
         let _lock = shelf.as_ref().and_then(|shelf| shelf.lock());
         let mut stored = shelf.as_ref().map_or(Vec::new(), |shelf| shelf.entries());

@@ -12,7 +12,7 @@ use crate::tools;
 const SEEDS: &str = "38";
 
 /// The first and the count. With `--cc`, these have every mode, every compiler, both offload drivers,
-/// and objects that were compiled without the launcher.
+///.
 const LAUNCHER_SEEDS: [&str; 2] = ["19", "8"];
 
 /// Seeds 0 to 11 have each of clang 18, 19 and 22 twice with either offload driver.

@@ -7,15 +7,19 @@
 //! - It inlines within a cycle, and may then turn the recursion into a loop.
 //! - `groupstaticsize` has its kernel's value only once it is inlined there.
 //!
+//! ThinLTO does not import a small function that is `noinline`. Its caller would then keep its values in the
+//! registers that every callee must spare, which start at `v40`. So such a function is imported too.
+//!
 //! Each function that is inlined elsewhere makes an edit to it compile that module too. So the first case has
 //! a budget, and the other two, which are rare, have none.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::FunctionDecisions;
 use super::calls::Calls;
+use super::{FunctionDecisions, LARGEST_IMPORT};
 use crate::graph::{CallGraph, Components};
 use crate::program::FunctionId;
+use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
 
 /// About the most instructions that LLVM inlines for a GPU, where a function has several callers.
 const LARGEST_IN_A_CYCLE: u32 = 1000;
@@ -37,6 +41,10 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
         .filter(|(_, it)| it.symbol.function().is_some_and(|it| it.asks_lds_size));
     let asks_lds_size = direct.callers(asking.map(|(id, _)| id));
 
+    let aliases = definitions
+        .iter()
+        .filter(|(_, it)| matches!(it.symbol.kind, SymbolKind::Alias));
+    let is_aliased = FxHashSet::from_iter(aliases.flat_map(|(id, _)| definitions.callees(id)));
     let callers = count_callers(calls);
     // By definition: the function in whose code it ends up, and how much that one has taken in.
     let mut hosts = Vec::from_iter(definitions.iter().map(|(id, _)| id));
@@ -70,6 +78,23 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
                 Callers::None | Callers::Several => false,
             };
         }
+    }
+    for (id, definition) in definitions
+        .iter()
+        .filter(|(id, _)| !calls.program[*id].address_taken)
+    {
+        let is_shared = !definition.copies.is_empty()
+            || definition.winner != id
+            || definition.symbol.linkage == Linkage::Weak;
+        let is_small = |it: &FunctionFacts| {
+            it.is_noinline
+                && it.is_optimised
+                && it.kernel.is_none()
+                && it.instructions <= LARGEST_IMPORT
+        };
+        decisions[id.index()].is_noinline_at_calls = !is_shared
+            && !is_aliased.contains(&id)
+            && definition.symbol.function().is_some_and(is_small);
     }
 }
 

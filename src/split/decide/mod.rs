@@ -25,18 +25,21 @@ use super::needs::Needs;
 use super::summary::{Bounds, Linkage, Summary};
 use crate::target::Target;
 use calls::Calls;
+pub(super) use resolve::CopyRole;
 use resolve::Definitions;
+
+/// The most instructions of a function that ThinLTO imports into its callers' modules.
+pub(super) const LARGEST_IMPORT: u32 = 300;
 
 /// One module's part, by the name of each function that it defines or declares.
 pub(super) type Decisions = BTreeMap<String, FunctionDecisions>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct FunctionDecisions {
-    /// Whether this copy of an inline function becomes the module's own.
-    pub is_private: bool,
-    /// Whether this copy of a kernel gives way to an equal one in a later module.
-    pub yields: bool,
+    pub copy: CopyRole,
     pub is_inlined: bool,
+    /// Whether `noinline` moves from the function to the calls of it, since ThinLTO would not import it otherwise.
+    pub is_noinline_at_calls: bool,
     pub bounds: Option<Bounds>,
     /// What it and all below it need, where its compiler cannot work that out.
     pub needs: Option<Needs>,
@@ -85,12 +88,11 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
 
     let mut of_definitions = Vec::from_iter(definitions.iter().map(|(id, definition)| {
         // A compiler trusts no body that another may replace.
-        let is_replaceable = !definition.is_private
+        let is_replaceable = definition.role != CopyRole::Private
             && !matches!(definition.symbol.linkage, Linkage::Local | Linkage::Strong);
         let is_callee = !definition.symbol.is_kernel();
         FunctionDecisions {
-            is_private: definition.is_private,
-            yields: definition.yields,
+            copy: definition.role,
             bounds: bounds[id.index()].filter(|_| is_callee),
             needs: Some(needs[id.index()]).filter(|_| is_callee && is_replaceable),
             spares_agprs: !needs[id.index()].has(Needs::AGPRS),
@@ -105,20 +107,16 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
         let functions = symbols.filter(|(_, symbol)| symbol.function().is_some());
         let decided = functions.filter_map(|(index, symbol)| {
             let meant = definitions.meant_by(module, index)?;
-            // A weak definition that lost becomes a declaration of the one that won.
             let own = definitions.own(module, index);
-            let decisions = match own.filter(|&own| own == meant || symbol.linkage != Linkage::Weak)
-            {
-                Some(own) if own == meant => std::mem::take(&mut of_definitions[own.index()]),
-                own => FunctionDecisions {
-                    needs: Some(needs[meant.index()])
-                        .filter(|_| !definitions[meant].symbol.is_kernel()),
-                    spares_agprs: !needs[meant.index()].has(Needs::AGPRS),
-                    ..own.map_or_else(Default::default, |own| {
-                        std::mem::take(&mut of_definitions[own.index()])
-                    })
-                },
-            };
+            let mut decisions =
+                own.map_or_else(Default::default, |own| of_definitions[own.index()].clone());
+            // To its callers, a definition that lost is a declaration of the one that won.
+            if own != Some(meant) {
+                decisions.needs =
+                    Some(needs[meant.index()]).filter(|_| !definitions[meant].symbol.is_kernel());
+                decisions.spares_agprs = of_definitions[meant.index()].spares_agprs;
+                decisions.is_noinline_at_calls = of_definitions[meant.index()].is_noinline_at_calls;
+            }
             Some((symbol.name.clone(), decisions))
         });
         decided.collect()

@@ -32,13 +32,25 @@ type Winners<'s> = FxHashMap<&'s str, FunctionId>;
 pub(super) struct Definition<'s> {
     pub module: usize,
     pub symbol: &'s Symbol,
-    pub is_private: bool,
-    /// Whether it is a kernel that lld would choose, or might, if it were not told to take a later copy.
-    pub yields: bool,
+    pub role: CopyRole,
     /// The definition that its name means in its module, which is itself unless it lost.
     pub winner: FunctionId,
     /// For a winner, the shared copies that lost to it. A compiler may inline any of them in its place.
     pub copies: Vec<FunctionId>,
+}
+
+/// What becomes of one module's copy of an inline function or a template.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(in crate::split) enum CopyRole {
+    /// lld resolves it like any other symbol.
+    #[default]
+    Unchanged,
+    /// It becomes a static function of its module.
+    Private,
+    /// It is a kernel that gives way to an equal one in a later module.
+    Yielding,
+    /// It differs from the copy that wins, and so must not be used in its place.
+    Discarded,
 }
 
 impl<'s> Definitions<'s> {
@@ -59,12 +71,16 @@ impl<'s> Definitions<'s> {
         for (summary, own) in modules.iter().zip(&definitions.own) {
             let meant = summary.symbols.iter().zip(own).map(|(symbol, &own)| {
                 let is_own = |own: &FunctionId| {
-                    symbol.linkage == Linkage::Local || definitions.all[own.index()].is_private
+                    symbol.linkage == Linkage::Local
+                        || definitions.all[own.index()].role == CopyRole::Private
                 };
                 let meant = own.filter(is_own).or(winners.get(&*symbol.name).copied())?;
                 if let Some(loser) = own.filter(|&own| own != meant) {
                     definitions.all[loser.index()].winner = meant;
-                    if symbol.linkage != Linkage::Weak {
+                    let is_copy = matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated);
+                    if is_copy && symbol.function().is_some() && !interchangeable.contains(&loser) {
+                        definitions.all[loser.index()].role = CopyRole::Discarded;
+                    } else if symbol.linkage != Linkage::Weak {
                         definitions.all[meant.index()].copies.push(loser);
                     }
                 }
@@ -86,8 +102,7 @@ impl<'s> Definitions<'s> {
                     all.push(Definition {
                         module,
                         symbol,
-                        is_private: false,
-                        yields: false,
+                        role: CopyRole::Unchanged,
                         winner: id,
                         copies: Vec::new(),
                     });
@@ -142,14 +157,14 @@ impl<'s> Definitions<'s> {
                     && !symbol.is_kernel()
                     && !has_one_address.contains(&*symbol.name);
                 match own.filter(|own| may_be_private && interchangeable.contains(own)) {
-                    Some(own) => self.all[own.index()].is_private = true,
+                    Some(own) => self.all[own.index()].role = CopyRole::Private,
                     None if symbol.linkage == Linkage::Local => {}
                     None => still_shared.extend(winners.get(&*symbol.name)),
                 }
             }
         }
         for winner in still_shared {
-            self.all[winner.index()].is_private = false;
+            self.all[winner.index()].role = CopyRole::Unchanged;
         }
     }
 
@@ -170,7 +185,7 @@ impl<'s> Definitions<'s> {
             {
                 earlier
                     .iter()
-                    .for_each(|copy| self.all[copy.index()].yields = true);
+                    .for_each(|copy| self.all[copy.index()].role = CopyRole::Yielding);
                 winners.insert(name, *last);
             }
         }

@@ -189,7 +189,7 @@ fn copies_and_unreachable_code_are_dropped() {
 
 /// The two functions have the same machine code.
 #[needs(llvm)]
-fn a_copy_with_a_larger_frame_is_not_folded_away() {
+fn a_copy_that_is_folded_keeps_its_larger_frame() {
     let sandbox = &project();
     let copy = |size: u32| {
         format!(
@@ -212,8 +212,22 @@ fn a_copy_with_a_larger_frame_is_not_folded_away() {
             copy(900)
         ),
     );
-    quiet(link(sandbox, OLD_DRIVER, "near.hip far.hip"));
-    assert!(kernels(sandbox)["near"].get("scratch") >= 3600);
+    for (mode, flags) in [
+        ("thin", ""),
+        ("thin", "-Xoffload-linker --icf=all"),
+        ("lto", "-Xoffload-linker --icf=all"),
+    ] {
+        quiet(link(
+            sandbox,
+            &format!("--mode {mode} {OLD_DRIVER}"),
+            &format!("{flags} near.hip far.hip"),
+        ));
+        let near = &kernels(sandbox)["near"];
+        assert!(
+            near.get("scratch") >= 3600 && near.get("dynamic_stack") == 0,
+            "{mode} {flags}"
+        );
+    }
 }
 
 #[needs(llvm)]

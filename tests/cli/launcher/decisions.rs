@@ -250,3 +250,43 @@ fn what_the_summaries_cannot_show_is_compiled_as_a_whole_with_one_line() {
     let line = "kdlink: gfx90a: linked 3 modules as a whole (compiled), since start.hip has device constructors";
     assert_eq!(run.stderr.lines().next(), Some(line));
 }
+
+#[needs(llvm, clang_18)]
+fn a_caller_knows_the_registers_of_a_small_callee_that_is_not_inlined() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "CALLEE float far(float *p) { return p[1] + 1; }",
+    );
+    for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a", &clang_18()] {
+        let [stock, ours] = stock_and_ours(sandbox, &format!("{compiler} -g"), "near.hip far.hip");
+        assert!(
+            noted(&ours, ".vgpr_count") <= noted(&stock, ".vgpr_count"),
+            "{compiler}"
+        );
+        assert!(dump(sandbox, "-d").contains("s_swappc_b64"));
+    }
+}
+
+#[needs(llvm)]
+fn a_kernel_gives_back_the_registers_of_a_function_that_it_cannot_reach() {
+    let sandbox = &project();
+    source(sandbox, "far", &format!("DEVICE float leaf(float *p) {{ return *p; }} DEVICE float (*pointer)(float *) = leaf;
+        CALLEE float pick(volatile float *p) {{
+            float __attribute__((ext_vector_type(32))) values; {LARGE}
+            int count = __builtin_amdgcn_readfirstlane(p[0]), index = __builtin_amdgcn_readfirstlane(p[1]);
+            _Pragma(\"nounroll\") for (int i = 0; i < count; i++) values[i] = p[2];
+            return values[index];
+        }}"));
+    source(sandbox, "near", "extern DEVICE float (*pointer)(float *); DEVICE float pick(volatile float *);
+        #define NARROW KERNEL __attribute__((amdgpu_flat_work_group_size(1, 256)))
+        CALLEE float heavy(float *p) { return hold<150>(p); } NARROW void other(float *p) { *p = heavy(p); }
+        NARROW void pointing(float *p) { *p = pointer(p); } NARROW void indexing(float *p) { *p = pick(p); }");
+    quiet(link(sandbox, OLD_DRIVER, "near.hip far.hip"));
+    let vgprs = ["other", "pointing", "indexing"].map(|name| kernels(sandbox)[name].get("vgprs"));
+    assert!(
+        vgprs[0] > 150 && vgprs[1] <= 48 && (32..=96).contains(&vgprs[2]),
+        "{vgprs:?}"
+    );
+}
