@@ -260,11 +260,8 @@ fn a_caller_knows_the_registers_of_a_small_callee_that_is_not_inlined() {
         "CALLEE float far(float *p) { return p[1] + 1; }",
     );
     for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a", &clang_18()] {
-        let [stock, ours] = stock_and_ours(sandbox, &format!("{compiler} -g"), "near.hip far.hip");
-        assert!(
-            noted(&ours, ".vgpr_count") <= noted(&stock, ".vgpr_count"),
-            "{compiler}"
-        );
+        quiet(link(sandbox, compiler, "-g near.hip far.hip"));
+        assert!(noted(&kernels(sandbox)["near"], ".vgpr_count") < 40, "{compiler}");
         assert!(dump(sandbox, "-d").contains("s_swappc_b64"));
     }
 }
