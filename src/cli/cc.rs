@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Also lower the compiler's own figures, where every fact below a kernel is exact
     #[arg(long)]
     tighten: bool,
-    /// How many IR instructions a function may inline from other files, for being their only caller
+    /// How many IR instructions a function may take in from large functions of other files
     #[arg(long, value_name = "N", default_value_t = split::DEFAULT_INLINE_BUDGET)]
     inline_budget: u32,
     /// Say who linked, what was compiled and why, the time of each phase, and the kernels that were changed

@@ -82,6 +82,8 @@ pub(crate) struct Built {
     pub notes: Vec<String>,
     /// Who did what, why, and in what time. It says all that `notes` does.
     pub details: Vec<String>,
+    /// The GPUs whose link was left to lld, and whose code objects need not be readable.
+    uncorrected: Vec<String>,
 }
 
 impl Request<'_> {
@@ -246,7 +248,7 @@ impl Request<'_> {
             );
         }
         if is_ours || has_device_code {
-            for note in verify::kernels(&binary.path, self.options)? {
+            for note in verify::kernels(&binary.path, self.options, &built.uncorrected)? {
                 built.say(note, true);
             }
         }
@@ -329,6 +331,9 @@ impl Built {
         for account in &linked.accounts {
             built.notes.extend(account.note());
             built.details.extend(account.details());
+            built
+                .uncorrected
+                .extend(account.is_uncorrected().then(|| account.gpu.clone()));
         }
         // The old driver links for the GPUs of the link's own flags, and says nothing of code for others.
         for (object, gpu) in linked.left_out {

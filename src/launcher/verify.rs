@@ -74,8 +74,12 @@ impl Traces {
 }
 
 /// Checks every kernel, and gives a note for each code object that could not be read. The link has shown its
-/// own warnings.
-pub(super) fn kernels(binary: &Path, options: &Options) -> Result<Vec<String>> {
+/// own warnings, and has accounted for the GPUs that are `uncorrected`.
+pub(super) fn kernels(
+    binary: &Path,
+    options: &Options,
+    uncorrected: &[String],
+) -> Result<Vec<String>> {
     if !binary.is_file() {
         return Ok(Vec::new());
     }
@@ -95,7 +99,10 @@ pub(super) fn kernels(binary: &Path, options: &Options) -> Result<Vec<String>> {
         }
         return Err(Error::Rejected(report.into()));
     }
-    let unread = report.failures.iter();
+    let unread = report
+        .failures
+        .iter()
+        .filter(|it| !uncorrected.iter().any(|gpu| it.path.contains(gpu)));
     Ok(unread
         .map(|failure| format!("not checked: {}: {}", failure.path, failure.message))
         .collect())

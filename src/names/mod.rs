@@ -114,7 +114,7 @@ pub(crate) fn spellings(symbol: &str) -> impl Iterator<Item = Cow<'_, str>> {
 
 /// ThinLTO appends `.llvm.` and a number to a static function that another module calls, and `.__uniq.` and a
 /// number to a module's private copy of an imported one.
-fn without_copy_mark(symbol: &str) -> &str {
+pub(crate) fn without_copy_mark(symbol: &str) -> &str {
     let marks = [".llvm.", ".__uniq"]
         .into_iter()
         .filter_map(|mark| symbol.find(mark));

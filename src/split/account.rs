@@ -106,6 +106,10 @@ impl Account {
         is_unexpected.then(|| format!("{}: {}", self.gpu, self.route))
     }
 
+    pub fn is_uncorrected(&self) -> bool {
+        matches!(self.route, Route::Uncorrected(_))
+    }
+
     /// The lines of `--verbose`.
     pub fn details(&self) -> Vec<String> {
         let mut lines = vec![self.route.to_string()];

@@ -8,14 +8,14 @@ use std::path::Path;
 use std::process::Output;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::account::{Route, WhyCompiled, WhyWhole};
 use super::compiled::CompiledModules;
 use super::decide::{Decisions, KernelLds, LARGEST_IMPORT, Policy, decide};
 use super::ir::symbol_of;
 use super::modules::{Rewriter, Rewritten};
-use super::summary::Summary;
+use super::summary::{Summary, Symbol};
 use super::{DeviceLink, Made, apart, frames, options_of};
 use crate::error::{Error, Result};
 use crate::input::ObjectMember;
@@ -25,10 +25,12 @@ use crate::lld::command_line::{Argument, CommandLine};
 use crate::lld::diagnostics::{self, DiagnosticKind};
 use crate::lld::inputs::Inputs;
 use crate::lld::syntax;
+use crate::names::without_copy_mark;
 use crate::program::{LdsTrap, Program};
 use crate::report::{Finding, Rule, Severity};
 use crate::target::Target;
 
+const INTERNALISE: &str = "-amdgpu-internalize-symbols";
 /// The options of the compiler's own ThinLTO, and those that are right only for a whole program.
 const LEFT_OUT: [&str; 4] = [
     "-plugin-opt=-force-import-all",
@@ -62,6 +64,8 @@ struct KernelFacts {
 struct ByModule<'b> {
     link: &'b DeviceLink<'b>,
     kernels: FxHashMap<&'b str, KernelFacts>,
+    /// The symbols of the functions whose LDS is right only where they are inlined.
+    inlined_for_lds: FxHashSet<&'b str>,
     cache: Option<RefCell<CompiledModules>>,
     compiled: RefCell<Vec<usize>>,
     /// A kernel whose descriptor does not have the LDS that was decided.
@@ -106,9 +110,16 @@ pub(super) fn link(
         ]);
     }
     link.end_phase("cache");
+    let relying = decisions
+        .iter()
+        .flatten()
+        .filter(|(_, it)| it.relies_on_inlining);
     let steering = ByModule {
         link,
         kernels: kernel_facts(&summaries, &decisions, target),
+        inlined_for_lds: relying
+            .map(|(name, _)| without_copy_mark(symbol_of(name)))
+            .collect(),
         cache: cache.map(RefCell::new),
         compiled: RefCell::default(),
         moved_lds: Cell::default(),
@@ -171,7 +182,14 @@ fn prepare(
     let rewriter = Rewriter::new(link.settings.clang, &link.cache);
     let summarise = |(index, input)| rewriter.summarise(input, scratch.join(format!("{index}.ll")));
     let read = Vec::from_par_iter(inputs.par_iter().enumerate().map(summarise));
-    let (modules, summaries): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_, _>>()?;
+    let (modules, mut summaries): (Vec<_>, Vec<Summary>) =
+        read.into_iter().collect::<Result<_, _>>()?;
+    if link.has_option(INTERNALISE) {
+        summaries
+            .iter_mut()
+            .flat_map(|summary| &mut summary.symbols)
+            .for_each(Symbol::hide);
+    }
     link.end_phase("summaries");
     let decisions = decide(&summaries, policy)?;
     link.end_phase("decisions");
@@ -195,12 +213,15 @@ fn command_line(
     scratch: &Path,
 ) -> Result<CommandLine> {
     // lld saves a module's temporaries beside it, and those in the output's folder are delivered.
-    let folder = scratch.join(if link.has_option("save-temps") {
+    let saves_temporaries = link.has_option("save-temps");
+    let folder = scratch.join(if saves_temporaries {
         OUTPUT_FOLDER
     } else {
         "modules"
     });
     std::fs::create_dir(&folder).map_err(Error::at(&folder))?;
+    let output = link.output().file_name().filter(|_| saves_temporaries);
+    let prefix = output.map_or(String::new(), |name| format!("{}.", name.display()));
     let mut command_line = link.command_line.clone();
     command_line.has_partitions = false;
     command_line.arguments.retain(|argument| match argument {
@@ -218,7 +239,7 @@ fn command_line(
         // lld names what it compiles after this file, and findings show that name.
         let name = summary.source_file.rsplit('/').next().unwrap_or_default();
         let path = folder.join(format!(
-            "{index}-{}",
+            "{prefix}{index}-{}",
             String::from_iter(name.chars().take(50))
         ));
         std::fs::write(&path, &module.bitcode).map_err(Error::at(&path))?;
@@ -271,17 +292,20 @@ fn is_obstacle(finding: &Finding) -> bool {
 
 impl Steering for ByModule<'_> {
     fn run_lld(&self, run: &LldRun) -> Result<Output> {
-        let output = run.start()?;
+        let mut output = run.start()?;
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+        let mut diagnostics = diagnostics::parse(&stderr);
+        // A function that is inlined everywhere is still compiled by itself, with a trap for its LDS. If a kernel
+        // does reach that code, the audit says so.
+        diagnostics.retain(|diagnostic| !matches!(diagnostic.kind, DiagnosticKind::LdsTrap(_)));
+        output.stderr =
+            String::from_iter(diagnostics.iter().map(|diagnostic| diagnostic.text)).into();
         if let Some(cache) = &self.cache {
-            // A cached module says nothing, so one that has an error or a trap must be compiled again. An undefined
-            // symbol is found after the modules are compiled, and is no fault of theirs.
-            let stderr = String::from_utf8_lossy(&output.stderr);
-            let are_sound = diagnostics::parse(&stderr).iter().all(|diagnostic| {
-                matches!(
-                    diagnostic.kind,
-                    DiagnosticKind::Other | DiagnosticKind::UndefinedSymbol(_)
-                )
-            });
+            // A cached module says nothing, so one that has an error must be compiled again. An undefined symbol is
+            // found after the modules are compiled, and is no fault of theirs.
+            let are_sound = diagnostics
+                .iter()
+                .all(|diagnostic| diagnostic.kind != DiagnosticKind::OtherError);
             self.compiled
                 .replace(cache.borrow_mut().take_back(are_sound));
         }
@@ -290,13 +314,16 @@ impl Steering for ByModule<'_> {
     }
 
     fn amend(&self, _: &Inputs, program: &mut Program) {
-        // Every LDS address suits every kernel that reaches it, so only a trap in place of one is a fault.
+        // An LDS address suits every kernel that reaches it, unless a function was to be inlined and is called.
         for function in program
             .functions
             .iter_mut()
             .filter(|it| it.lds_trap != LdsTrap::Evident)
         {
-            (function.has_baked_lds, function.lds_trap) = (false, LdsTrap::None);
+            let mut names = std::iter::once(&function.name).chain(&function.aliases);
+            function.has_baked_lds =
+                names.any(|name| self.inlined_for_lds.contains(without_copy_mark(name)));
+            function.lds_trap = LdsTrap::None;
         }
         apart::mark_guesses(self.link, program);
         for kernel in &program.kernels {

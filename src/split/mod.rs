@@ -10,7 +10,7 @@
 //! | File | Job |
 //! | --- | --- |
 //! | `ir`, `sizes` | Taking LLVM's textual IR apart; the sizes of its types |
-//! | `summary`, `needs` | What is known of one module |
+//! | `summary`, `needs`, `fingerprint` | What is known of one module |
 //! | `decide` | The decisions for all modules |
 //! | `rewrite`, `modules` | Writing those into IR; running the compiler's printer and parser |
 //! | `cache`, `compiled` | The store, and lld's part of it |
@@ -24,6 +24,7 @@ mod by_module;
 mod cache;
 mod compiled;
 mod decide;
+mod fingerprint;
 mod frames;
 mod ir;
 mod modules;
@@ -66,6 +67,9 @@ pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 3000;
 
 /// With these options of lld's, a name may mean another definition than the summaries show.
 const REDIRECTING: [&str; 5] = ["wrap", "defsym", "T", "script", "remap-inputs"];
+/// GlobalISel ignores the address of an LDS variable in a callee. The remark on resources would show a kernel's
+/// figures before they are corrected.
+const NEEDING_A_WHOLE_PROGRAM: [&str; 2] = ["global-isel", "kernel-resource-usage"];
 /// An option that has one of these asks for something that only a module which is compiled gives.
 const ASKING_FOR_BY_PRODUCTS: [&str; 7] = [
     "save-temps",
@@ -226,6 +230,11 @@ impl DeviceLink<'_> {
             syntax::items(&options).find(|it| REDIRECTING.contains(&&*it.name))
         {
             Err(WhyWhole::LldOption(format!("--{}", option.name)))
+        } else if let Some(part) = NEEDING_A_WHOLE_PROGRAM
+            .iter()
+            .find(|part| self.has_option(part))
+        {
+            Err(WhyWhole::LldOption((*part).to_owned()))
         } else {
             Ok(())
         }

@@ -18,7 +18,8 @@ use crate::bitcode::Bitcode;
 use crate::input::ObjectMember;
 
 /// What is cached depends on this code, so a change to it starts the cache afresh.
-const CODE_VERSION: [u64; 6] = [
+const CODE_VERSION: [u64; 7] = [
+    xxh3_64(include_bytes!("fingerprint.rs")),
     xxh3_64(include_bytes!("ir.rs")),
     xxh3_64(include_bytes!("modules.rs")),
     xxh3_64(include_bytes!("needs.rs")),

@@ -126,6 +126,11 @@ impl Needs {
         unneeded.map(|(input, _)| format!("\"amdgpu-no-{input}\""))
     }
 
+    /// A compiler that places LDS itself may look a variable's address up by the kernel's id.
+    pub fn for_lds() -> Self {
+        Self::named("lds-kernel-id")
+    }
+
     pub fn on(self, target: Target) -> Self {
         let reads_queue = self.has(Self::APERTURES) && !target.has_aperture_registers();
         let queue = Self::named("queue-ptr") | Self::named("implicitarg-ptr");

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use md5::{Digest, Md5};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decide::{CopyRole, Decisions, FunctionDecisions, KernelLds, LdsPlace};
 use super::ir::{self, Item, ItemKind};
 use super::needs::{self, WITHOUT_AGPRS};
-use super::summary::Bounds;
+use super::summary::{self, Bounds};
 
 /// Starts the mark by which a compiled object tells which module it came from. lld drops its section.
 pub(super) const MODULE_MARK: &str = "kdlink module ";
@@ -186,13 +187,31 @@ impl<'t> Writer<'t> {
                     "available_externally".to_owned()
                 }
                 ("linkonce_odr" | "weak_odr", CopyRole::Discarded) => word.replace("_odr", ""),
-                ("hidden" | "dso_local", CopyRole::Private) => continue,
+                ("hidden" | "protected" | "dso_local", CopyRole::Private) => continue,
+                ("hidden" | "protected" | "dso_local", _) if decisions.is_hidden => continue,
                 ("comdat", CopyRole::Private | CopyRole::Yielding | CopyRole::Discarded) => {
                     continue;
                 }
                 _ if word.starts_with('#') => self.attribute_group(word, decisions),
                 _ => word.to_owned(),
             });
+        }
+        if decisions.is_hidden && decisions.copy != CopyRole::Private {
+            let has_linkage = header
+                .get(1)
+                .is_some_and(|word| summary::linkage_named(word).is_some());
+            header.insert(1 + usize::from(has_linkage), "hidden".to_owned());
+        }
+        if !decisions.imports.is_empty() && !header.iter().any(|word| word == "!prof") {
+            // A profile can name functions to import. The count of -1 says that there is no profile.
+            let guids = String::from_iter(
+                decisions
+                    .imports
+                    .iter()
+                    .map(|name| format!(", i64 {}", guid(name))),
+            );
+            let profile = self.metadata(&format!("!\"function_entry_count\", i64 -1{guids}"));
+            header.insert(header.len() - 1, format!("!prof {profile}"));
         }
         self.line(&header.join(" "));
     }
@@ -311,4 +330,9 @@ fn attributes(decisions: &FunctionDecisions) -> Vec<String> {
         attributes.push(pair("amdgpu-lds-size", value));
     }
     attributes
+}
+
+/// The number by which ThinLTO knows a symbol that is not static.
+fn guid(symbol: &str) -> i64 {
+    u128::from_le_bytes(Md5::digest(symbol).into()) as i64
 }

@@ -7,7 +7,7 @@ use super::ir;
 /// Real types nest a few levels deep. The limit keeps the native stack small.
 const DEEPEST: u32 = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Extent {
     pub size: u32,
     pub align: u32,

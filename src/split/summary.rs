@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
 
+use super::fingerprint;
 use super::ir::{self, Item, ItemKind};
 use super::needs::Needs;
 use super::sizes::Types;
@@ -39,9 +39,13 @@ pub(super) struct Symbol {
     pub linkage: Linkage,
     /// Whether it stays in the code object though no kernel reaches it.
     pub is_kept: bool,
+    pub is_made_hidden: bool,
     pub kind: SymbolKind,
     /// An index into the module's symbols for each call. An alias counts as calling its aliasee.
     pub calls: Vec<usize>,
+    /// Those of `calls` that pass a constant, or a pointer to the caller's stack. Inlining them may remove
+    /// most of the callee, or keep an array in registers.
+    pub specialisable_calls: Vec<usize>,
     /// The symbols that it names in any other way.
     pub references: Vec<usize>,
 }
@@ -88,7 +92,7 @@ pub(super) struct FunctionFacts {
     /// Whether lld keeps or drops it together with another symbol.
     pub shares_comdat: bool,
     pub needs: Needs,
-    /// Equal for two copies of an inline function or a template that have the same instructions.
+    /// Equal for two copies of an inline function or a template that would compile to the same code.
     pub fingerprint: u64,
 }
 
@@ -146,6 +150,17 @@ impl Symbol {
         }
     }
 
+    /// The compiler's own link may make every function but the kernels private, whatever its visibility.
+    pub fn hide(&mut self) {
+        if self.is_kept
+            && self.function().is_some()
+            && !self.is_kernel()
+            && self.linkage != Linkage::Local
+        {
+            (self.is_kept, self.is_made_hidden) = (false, true);
+        }
+    }
+
     pub fn is_kernel(&self) -> bool {
         self.function().is_some_and(|facts| facts.kernel.is_some())
     }
@@ -186,7 +201,16 @@ impl Summary {
                 _ => reader.take_in(item),
             }
         }
-        let symbols = symbols.iter().map(|item| reader.symbol(item)).collect();
+        let (items, mut symbols) = (
+            &symbols,
+            Vec::from_iter(symbols.iter().map(|item| reader.symbol(item))),
+        );
+        fingerprint::fill_in(
+            &mut symbols,
+            items,
+            &reader.attribute_groups,
+            &mut reader.types,
+        );
         Self {
             symbols,
             ..reader.summary
@@ -230,8 +254,10 @@ impl<'t> Reader<'t> {
             name: item.name().to_owned(),
             linkage,
             is_kept: linkage != Linkage::Declared && (is_exported || words.contains(&"section")),
+            is_made_hidden: false,
             kind: SymbolKind::Alias,
             calls: Vec::new(),
+            specialisable_calls: Vec::new(),
             references: Vec::from_iter(
                 ir::globals(item.line)
                     .skip(1)
@@ -305,12 +331,20 @@ impl<'t> Reader<'t> {
             needs: Needs::of_definition(item, attributes),
             ..FunctionFacts::default()
         };
-        if matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated) {
-            facts.fingerprint = fingerprint(item);
-        }
+        // The values that point into its own stack frame.
+        let mut locals = FxHashSet::default();
         for instruction in item.instructions() {
             facts.instructions = facts.instructions.saturating_add(1);
-            let (_, operation) = ir::result_and_operation(instruction);
+            let (result, operation) = ir::result_and_operation(instruction);
+            let names_local = |locals: &FxHashSet<&str>| {
+                !locals.is_empty()
+                    && ir::names(operation).any(|name| locals.contains(&operation[name]))
+            };
+            let derives_pointer =
+                operation.starts_with("addrspacecast ") || operation.starts_with("getelementptr ");
+            if operation.starts_with("alloca ") || derives_pointer && names_local(&locals) {
+                locals.extend(result);
+            }
             let mut has_callee = false;
             for name in ir::globals(operation) {
                 // Only a callee is followed by a bracket.
@@ -322,7 +356,14 @@ impl<'t> Reader<'t> {
                 } else {
                     &mut symbol.references
                 };
-                list.extend(self.number(&operation[name]));
+                let number = self.number(&operation[name.clone()]);
+                list.extend(number);
+                if is_callee
+                    && number.is_some()
+                    && (has_constant_argument(&operation[name.end..]) || names_local(&locals))
+                {
+                    symbol.specialisable_calls.extend(number);
+                }
             }
             if !has_callee
                 && ["call ", "invoke ", "callbr "]
@@ -338,7 +379,17 @@ impl<'t> Reader<'t> {
     }
 }
 
-fn linkage_named(word: &str) -> Option<Linkage> {
+/// `call` starts with the bracket before its arguments.
+fn has_constant_argument(call: &str) -> bool {
+    let arguments = ir::words(call).next().unwrap_or_default();
+    let mut values = arguments
+        .trim_end_matches([',', ')'])
+        .split(", ")
+        .filter_map(|argument| argument.rsplit(' ').next());
+    values.any(|value| value == "true" || value == "false" || value.parse::<i64>().is_ok())
+}
+
+pub(super) fn linkage_named(word: &str) -> Option<Linkage> {
     Some(match word {
         "external" | "extern_weak" => Linkage::Declared,
         "private" | "internal" | "appending" => Linkage::Local,
@@ -348,27 +399,4 @@ fn linkage_named(word: &str) -> Option<Linkage> {
         "available_externally" => Linkage::ForInlining,
         _ => return None,
     })
-}
-
-/// Each module numbers its metadata, attribute groups, string constants and types of one name in its
-/// own way, so those numbers are left out.
-fn fingerprint(function: &Item) -> u64 {
-    let mut hash = Xxh3Default::new();
-    for instruction in function.instructions() {
-        let code = instruction.split(", !").next().unwrap_or_default();
-        let mut done = 0;
-        for range in ir::names(code) {
-            let name = code[range.clone()].trim_end_matches('"');
-            let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-            let kept = match stem.strip_suffix('.') {
-                _ if name.starts_with(['!', '#']) => "",
-                Some(stem) => stem,
-                None => name,
-            };
-            hash.update(&code.as_bytes()[done..range.start + kept.len()]);
-            done = range.end;
-        }
-        hash.update(&code.as_bytes()[done..]);
-    }
-    hash.digest()
 }

@@ -223,8 +223,41 @@ fn calls_addresses_and_linkages_are_told_apart() {
     }
     let [plain, debug] =
         [plain, debug].map(|summary| *named(&summary, "header").function().unwrap());
-    assert_eq!(
-        (plain.fingerprint, plain.instructions),
-        (debug.fingerprint, debug.instructions)
-    );
+    assert_eq!(plain.instructions, debug.instructions);
+}
+
+#[needs(llvm)]
+fn copies_have_one_fingerprint_just_if_they_compile_alike() {
+    let header = r#"struct Pair { float first, second[WIDTH]; };
+        static __attribute__((constant)) const int table[] = {1, 2, LAST};
+        DEVICE __attribute__((noinline)) inline float header(Pair *p, int i) {
+            return __hip_atomic_fetch_add(&p[i].first, table[i] + "text"[i], 0, 4) * 2;
+        }
+        DEVICE float user(Pair *p, int i) { return header(p, i); }"#;
+    let fingerprint = |before: &str, flags: &str| {
+        let text = ir_of(
+            "clang-22",
+            "gfx90a",
+            &format!("-O2 -DWIDTH=1 -DLAST=3 {flags}"),
+            &[before, header].concat(),
+        );
+        named(&Summary::of(&text), "header")
+            .function()
+            .unwrap()
+            .fingerprint
+    };
+    let other_code = r#"DEVICE const char *other(double *p) { *p *= 2; return "other"; } "#;
+    for flags in ["", "-g"] {
+        assert_eq!(fingerprint("", flags), fingerprint(other_code, flags));
+    }
+    for flags in [
+        "-g",
+        "-munsafe-fp-atomics",
+        "-fgpu-flush-denormals-to-zero",
+        "-ffast-math",
+        "-DLAST=4",
+        "-DWIDTH=2",
+    ] {
+        assert_ne!(fingerprint("", ""), fingerprint("", flags), "{flags}");
+    }
 }

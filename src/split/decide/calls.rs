@@ -62,10 +62,15 @@ impl<'c> Calls<'c> {
     fn own_needs(&self, id: FunctionId) -> Needs {
         let symbol = self.definitions[id].symbol;
         let facts = symbol.function().copied().unwrap_or_default();
+        let is_lds = |named: FunctionId| {
+            matches!(self.definitions[named].symbol.kind, SymbolKind::Lds { .. })
+        };
         // A pointer may lead to a function of another code object.
         let calls_unknown =
             facts.calls_pointer || self.definitions.callees(id).count() < symbol.calls.len();
-        facts.needs.on(self.program.target) | Needs::ALL_INPUTS.when(calls_unknown)
+        facts.needs.on(self.program.target)
+            | Needs::ALL_INPUTS.when(calls_unknown)
+            | Needs::for_lds().when(self.definitions.references(id).any(is_lds))
     }
 
     /// By definition, the launches of all the kernels that reach it. `None` if there are none.
@@ -92,10 +97,7 @@ impl<'c> Calls<'c> {
     }
 
     /// The definitions that lead to any of `callees`, those included.
-    pub fn leading_to(
-        &self,
-        callees: impl Iterator<Item = FunctionId>,
-    ) -> impl Fn(FunctionId) -> bool {
+    pub fn leading_to(&self, callees: Vec<FunctionId>) -> impl Fn(FunctionId) -> bool {
         let reach = self.solution.graph.callers(callees);
         move |id| reach.contains(id.into())
     }

@@ -1,17 +1,19 @@
 //! What must be compiled together with a function of another module.
 //!
-//! ThinLTO imports small functions by itself. LTO does more in three cases, in which a call that stays
+//! ThinLTO imports small functions by itself. LTO does more in four cases, in which a call that stays
 //! costs a kernel its waves, its fixed stack or its meaning:
 //!
-//! - It inlines a function of any size into its only caller, where constant arguments may remove most of it.
+//! - It inlines a function of any size into its only caller.
+//! - It inlines a large function where a constant argument removes most of it, or where that keeps the
+//!   caller's array in registers. Such a function is imported, and the inliner decides.
 //! - It inlines within a cycle, and may then turn the recursion into a loop.
 //! - `groupstaticsize` has its kernel's value only once it is inlined there.
 //!
 //! ThinLTO does not import a small function that is `noinline`. Its caller would then keep its values in the
 //! registers that every callee must spare, which start at `v40`. So such a function is imported too.
 //!
-//! Each function that is inlined elsewhere makes an edit to it compile that module too. So the first case has
-//! a budget, and the other two, which are rare, have none.
+//! Each function that is inlined elsewhere makes an edit to it compile that module too. So the first two
+//! cases share a budget, and the others, which are rare, have none.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,6 +21,7 @@ use super::calls::Calls;
 use super::{FunctionDecisions, LARGEST_IMPORT};
 use crate::graph::{CallGraph, Components};
 use crate::program::FunctionId;
+use crate::split::ir::symbol_of;
 use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
 
 /// About the most instructions that LLVM inlines for a GPU, where a function has several callers.
@@ -45,7 +48,7 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
         .iter()
         .filter(|(_, it)| matches!(it.symbol.kind, SymbolKind::Alias));
     let is_aliased = FxHashSet::from_iter(aliases.flat_map(|(id, _)| definitions.callees(id)));
-    let callers = count_callers(calls);
+    let (callers, specialising) = (count_callers(calls), specialising_callers(calls));
     // By definition: the function in whose code it ends up, and how much that one has taken in.
     let mut hosts = Vec::from_iter(definitions.iter().map(|(id, _)| id));
     let mut taken_in = vec![0u32; hosts.len()];
@@ -77,6 +80,27 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
                 }
                 Callers::None | Callers::Several => false,
             };
+            let symbol = definitions[id].symbol;
+            let is_left = size > LARGEST_IMPORT
+                && !decisions[id.index()].is_inlined
+                && symbol.linkage != Linkage::Local;
+            for &caller in specialising
+                .get(&id)
+                .into_iter()
+                .flatten()
+                .filter(|_| is_left)
+            {
+                let host = hosts[caller.index()];
+                let total = taken_in[host.index()].saturating_add(size);
+                if definitions[host].module != definitions[id].module
+                    && total <= budget
+                    && decisions[caller.index()]
+                        .imports
+                        .insert(symbol_of(&symbol.name).to_owned())
+                {
+                    taken_in[host.index()] = total;
+                }
+            }
         }
     }
     for (id, definition) in definitions
@@ -96,6 +120,24 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
             && !is_aliased.contains(&id)
             && definition.symbol.function().is_some_and(is_small);
     }
+}
+
+/// By definition, the functions that call it with a constant or with a pointer to their stack.
+fn specialising_callers(calls: &Calls) -> FxHashMap<FunctionId, Vec<FunctionId>> {
+    let mut callers = FxHashMap::<_, Vec<_>>::default();
+    for (caller, definition) in calls
+        .definitions
+        .iter()
+        .filter(|(id, _)| calls.live.contains(*id))
+    {
+        let callees = definition.symbol.specialisable_calls.iter();
+        for callee in
+            callees.filter_map(|&index| calls.definitions.meant_by(definition.module, index))
+        {
+            callers.entry(callee).or_default().push(caller);
+        }
+    }
+    callers
 }
 
 fn size_if_inlinable(calls: &Calls, id: FunctionId) -> Option<u32> {

@@ -1,21 +1,23 @@
 //! Gives LDS variables their addresses, in the modules whose compiler cannot.
 //!
-//! A compiler lays out LDS rightly where each kernel reaches it by direct calls within one module. Such
-//! modules are left alone. In every other, each use of a variable gets its address from the layout that
-//! `plan` makes for the whole program, because LLVM takes either all of a module's addresses or none.
+//! A compiler lays out LDS rightly, and drops what inlining leaves unused, where each kernel has all the code
+//! that leads to its LDS within its module. That holds for code that is inlined there too. Such modules are left
+//! alone. In every other, each use of a variable gets its address from the layout that `plan` makes for the
+//! whole program, because LLVM takes either all of a module's addresses or none.
 
 use std::collections::BTreeSet;
 
+use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Calls;
 use super::resolve::Definitions;
-use super::{FunctionDecisions, KernelLds, LdsPlace};
+use super::{FunctionDecisions, KernelLds, LARGEST_IMPORT, LdsPlace};
 use crate::plan::{Layout, Share};
 use crate::program::{FunctionId, Program, Variable, VariableId, VariableKind};
 use crate::split::account::WhyWhole;
 use crate::split::ir::symbol_of;
-use crate::split::summary::SymbolKind;
+use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
 
 /// The widest access to LDS. LLVM aligns a variable for it if the variable is large enough.
 const WIDEST_ACCESS: u32 = 16;
@@ -48,10 +50,19 @@ pub(super) fn place(
             }
         }
     }
-    let placed = modules_to_place(calls, &uses);
-    uses.retain(|it| {
-        placed.contains(&definitions[it.user].module) || all_or_none && !placed.is_empty()
-    });
+    let leads_to_lds = calls.leading_to(uses.iter().map(|it| it.user).collect());
+    let groups = Groups::new(calls, &uses, &leads_to_lds, decisions);
+    let is_placed = |id: FunctionId| {
+        groups.is_placed(definitions[id].module) || all_or_none && !groups.placed.is_empty()
+    };
+    for (id, definition) in definitions
+        .iter()
+        .filter(|(id, _)| leads_to_lds(*id) && !is_placed(*id))
+    {
+        decisions[id.index()].relies_on_inlining =
+            groups.has_several(definition.module) && !definition.symbol.is_kernel();
+    }
+    uses.retain(|it| is_placed(it.user));
 
     let (program, ids) = with_variables(calls, &uses)?;
     let layout = Layout::new(&program, &calls.solution);
@@ -80,54 +91,131 @@ pub(super) fn place(
     Ok(())
 }
 
-/// Those on the way from a kernel to some LDS, if that way is not all direct calls within a module.
-fn modules_to_place(calls: &Calls, uses: &[Use]) -> FxHashSet<usize> {
-    let (definitions, graph) = (calls.definitions, &calls.solution.graph);
-    let leads_to_lds = calls.leading_to(uses.iter().map(|it| it.user));
-    let in_kernels = graph.reach(calls.program.kernels.iter().map(|kernel| kernel.function));
-    // LLVM 19 misses the LDS below an alias, as it does below a pointer.
-    let is_plain_call = |caller: FunctionId, callee: FunctionId| {
-        definitions[caller].module == definitions[callee].module
-            && definitions[callee].symbol.function().is_some()
-    };
-    let pointers_lead_to_lds = calls
-        .program
-        .iter()
-        .any(|(id, function)| function.address_taken && leads_to_lds(id));
-    let leaves_module = calls.program.iter().filter(|(caller, function)| {
-        pointers_lead_to_lds && !function.indirect_calls.is_empty()
-            || function
+/// The modules, grouped by the calls that lead to LDS. A group gets its addresses as a whole, since any of its
+/// modules may import from another.
+struct Groups {
+    of_modules: UnionFind<usize>,
+    /// Each by the module that stands for it.
+    with_several: FxHashSet<usize>,
+    placed: FxHashSet<usize>,
+}
+
+impl Groups {
+    fn new(
+        calls: &Calls,
+        uses: &[Use],
+        leads_to_lds: impl Fn(FunctionId) -> bool,
+        decisions: &[FunctionDecisions],
+    ) -> Self {
+        let definitions = calls.definitions;
+        let module = |id: FunctionId| definitions[id].module;
+        let mut of_modules = UnionFind::new(
+            definitions
+                .iter()
+                .last()
+                .map_or(0, |(id, _)| module(id) + 1),
+        );
+        let callers = Vec::from_iter(
+            calls
+                .live
+                .nodes
+                .iter()
+                .copied()
+                .filter(|&id| leads_to_lds(id)),
+        );
+        let pointed_at = Vec::from_iter(
+            callers
+                .iter()
+                .copied()
+                .filter(|&id| calls.program[id].address_taken),
+        );
+        // The functions whose LDS a compiler cannot place, and those that another module calls.
+        let (mut causes, mut called_across) = (pointed_at.clone(), Vec::new());
+        for &id in pointed_at.iter().skip(1) {
+            of_modules.union(module(id), module(pointed_at[0]));
+        }
+        for &caller in &callers {
+            let function = &calls.program[caller];
+            let by_pointer = pointed_at
+                .first()
+                .filter(|_| !function.indirect_calls.is_empty());
+            for &callee in function
                 .calls
                 .iter()
-                .any(|&callee| leads_to_lds(callee) && !is_plain_call(*caller, callee))
-    });
-    // A compiler takes an array of no size for dynamic LDS, and makes a trap of a use that no kernel reaches.
-    let mut has_two_sizes = FxHashMap::default();
-    let misjudged = uses.iter().filter(|it| {
-        *has_two_sizes.entry(it.variable).or_insert_with(|| {
-            extents(definitions, it.variable)
-                .map(|(size, _)| size)
-                .collect::<BTreeSet<_>>()
-                .len()
-                > 1
-        }) || !in_kernels.contains(it.user.into()) && !calls.program[it.user].is_kernel
-    });
-    let causes = leaves_module
-        .map(|(id, _)| id)
-        .chain(misjudged.map(|it| it.user));
-    let above = graph.callers(causes.filter(|&id| calls.live.contains(id)));
-    let below = graph.reach(
-        above
-            .nodes
-            .iter()
-            .filter_map(|&node| graph.function(node))
-            .filter(|&id| calls.live.contains(id)),
-    );
-    let functions = below.nodes.iter().filter_map(|&node| graph.function(node));
-    functions
-        .filter(|&id| leads_to_lds(id))
-        .map(|id| definitions[id].module)
-        .collect()
+                .filter(|&&it| leads_to_lds(it))
+                .chain(by_pointer)
+            {
+                of_modules.union(module(caller), module(callee));
+                called_across.extend((module(caller) != module(callee)).then_some(callee));
+                // LLVM 19 misses the LDS below an alias, as it does below a pointer.
+                causes.extend(
+                    definitions[callee]
+                        .symbol
+                        .function()
+                        .is_none()
+                        .then_some(callee),
+                );
+            }
+        }
+        let is_inlined = |id: FunctionId| {
+            let is_small =
+                |it: &FunctionFacts| !it.is_noinline && it.instructions <= LARGEST_IMPORT;
+            let (symbol, has_copies) = (definitions[id].symbol, !definitions[id].copies.is_empty());
+            (decisions[id.index()].is_inlined || symbol.function().is_some_and(is_small))
+                && symbol.linkage != Linkage::Weak
+                && !has_copies
+        };
+        let below = calls
+            .solution
+            .graph
+            .reach(called_across.iter().copied())
+            .nodes;
+        let below = below
+            .into_iter()
+            .filter_map(|node| calls.solution.graph.function(node));
+        causes.extend(below.filter(|&id| leads_to_lds(id) && !is_inlined(id)));
+
+        // A compiler takes an array of no size for dynamic LDS, and each module's copy of a template's variable
+        // for a variable of its own.
+        let (mut has_two_sizes, mut homes) = (FxHashMap::default(), FxHashMap::default());
+        for &Use { user, variable } in uses.iter().filter(|it| calls.live.contains(it.user)) {
+            let sizes =
+                || BTreeSet::from_iter(extents(definitions, variable).map(|(size, _)| size));
+            let home = *homes
+                .entry((variable, of_modules.find(module(user))))
+                .or_insert(module(user));
+            let has_two_copies = home != module(user)
+                && matches!(
+                    definitions[variable].symbol.linkage,
+                    Linkage::Inline | Linkage::Instantiated
+                );
+            if *has_two_sizes
+                .entry(variable)
+                .or_insert_with(|| sizes().len() > 1)
+                || has_two_copies
+            {
+                causes.push(user);
+            }
+        }
+        let groups_of = |ids: Vec<FunctionId>| {
+            ids.into_iter()
+                .map(|id| of_modules.find(module(id)))
+                .collect()
+        };
+        Self {
+            with_several: groups_of(called_across),
+            placed: groups_of(causes),
+            of_modules,
+        }
+    }
+
+    fn is_placed(&self, module: usize) -> bool {
+        self.placed.contains(&self.of_modules.find(module))
+    }
+
+    fn has_several(&self, module: usize) -> bool {
+        self.with_several.contains(&self.of_modules.find(module))
+    }
 }
 
 /// The size and alignment that each module gives a variable.

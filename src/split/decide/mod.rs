@@ -18,11 +18,11 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::account::WhyWhole;
 use super::needs::Needs;
-use super::summary::{Bounds, Linkage, Summary};
+use super::summary::{Bounds, Summary};
 use crate::target::Target;
 use calls::Calls;
 pub(super) use resolve::CopyRole;
@@ -37,15 +37,20 @@ pub(super) type Decisions = BTreeMap<String, FunctionDecisions>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct FunctionDecisions {
     pub copy: CopyRole,
+    pub is_hidden: bool,
     pub is_inlined: bool,
+    /// The symbols that are imported for its calls, though they are over the limit of size.
+    pub imports: BTreeSet<String>,
     /// Whether `noinline` moves from the function to the calls of it, since ThinLTO would not import it otherwise.
     pub is_noinline_at_calls: bool,
     pub bounds: Option<Bounds>,
-    /// What it and all below it need, where its compiler cannot work that out.
+    /// What it and all below it need. A kernel's compiler works that out from these.
     pub needs: Option<Needs>,
     pub spares_agprs: bool,
     /// Where it finds each LDS variable that it names.
     pub lds_addresses: BTreeMap<String, LdsPlace>,
+    /// Whether it leads to LDS that its compiler places, and so must be inlined into the modules that call it.
+    pub relies_on_inlining: bool,
     /// For a kernel that reaches any of those.
     pub lds: Option<KernelLds>,
 }
@@ -68,7 +73,7 @@ pub(super) struct KernelLds {
 #[derive(Clone, Copy)]
 pub(super) struct Policy {
     pub target: Target,
-    /// The instructions that a function may take in from other modules, for being their only caller.
+    /// The instructions that a function may take in from large functions of other modules.
     pub inline_budget: u32,
     /// Whether the compiler can be given LDS addresses only for all modules or for none.
     pub places_all_lds_or_none: bool,
@@ -87,14 +92,12 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
     let (needs, bounds) = (calls.needs(), calls.bounds());
 
     let mut of_definitions = Vec::from_iter(definitions.iter().map(|(id, definition)| {
-        // A compiler trusts no body that another may replace.
-        let is_replaceable = definition.role != CopyRole::Private
-            && !matches!(definition.symbol.linkage, Linkage::Local | Linkage::Strong);
         let is_callee = !definition.symbol.is_kernel();
         FunctionDecisions {
             copy: definition.role,
+            is_hidden: definition.symbol.is_made_hidden,
             bounds: bounds[id.index()].filter(|_| is_callee),
-            needs: Some(needs[id.index()]).filter(|_| is_callee && is_replaceable),
+            needs: Some(needs[id.index()]).filter(|_| is_callee),
             spares_agprs: !needs[id.index()].has(Needs::AGPRS),
             ..FunctionDecisions::default()
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
-use crate::split::summary::{FunctionFacts, Symbol, SymbolKind};
+use crate::split::summary::{FunctionFacts, Linkage, Symbol, SymbolKind};
 
 const MODULES: usize = 4;
 const BUDGET: u32 = 1000;
@@ -87,6 +87,8 @@ impl Sample {
                         Linkage::Declared
                     },
                     is_kept: false,
+                    is_made_hidden: false,
+                    specialisable_calls: Vec::new(),
                     kind: if is_home || index >= self.functions {
                         global.kind
                     } else {
@@ -173,6 +175,13 @@ impl Sample {
             let needs = below.fold(Needs::NONE, |all, it| {
                 all | it.needs | Needs::ALL_INPUTS.when(it.calls_pointer)
             });
+            let names_lds = |callee: usize| {
+                self.globals[callee]
+                    .references
+                    .iter()
+                    .any(|&it| it >= self.functions)
+            };
+            let needs = needs | Needs::for_lds().when(self.reach(index).into_iter().any(names_lds));
             let above = self
                 .kernels()
                 .filter(|&kernel| self.reach(kernel).contains(&index));
@@ -182,7 +191,7 @@ impl Sample {
             for (module, decisions) in decisions.iter().enumerate() {
                 let decided = &decisions[&format!("@{index}")];
                 let expected = if module == self.globals[index].home {
-                    (None, bounds)
+                    (Some(needs), bounds)
                 } else {
                     (Some(needs), None)
                 };
@@ -210,7 +219,8 @@ impl Sample {
             );
             let Some(lds) = decided(*kernel).lds else {
                 let is_left_alone = |&user: &usize| {
-                    self.globals[user].home == self.globals[*kernel].home
+                    (self.globals[user].home == self.globals[*kernel].home
+                        || decided(user).relies_on_inlining)
                         && decided(user).lds_addresses.is_empty()
                 };
                 assert!(users.iter().all(is_left_alone));

@@ -261,7 +261,10 @@ fn a_caller_knows_the_registers_of_a_small_callee_that_is_not_inlined() {
     );
     for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a", &clang_18()] {
         quiet(link(sandbox, compiler, "-g near.hip far.hip"));
-        assert!(noted(&kernels(sandbox)["near"], ".vgpr_count") < 40, "{compiler}");
+        assert!(
+            noted(&kernels(sandbox)["near"], ".vgpr_count") < 40,
+            "{compiler}"
+        );
         assert!(dump(sandbox, "-d").contains("s_swappc_b64"));
     }
 }
@@ -286,4 +289,24 @@ fn a_kernel_gives_back_the_registers_of_a_function_that_it_cannot_reach() {
         vgprs[0] > 150 && vgprs[1] <= 48 && (32..=96).contains(&vgprs[2]),
         "{vgprs:?}"
     );
+}
+
+#[needs(llvm)]
+fn a_large_function_with_several_callers_is_inlined_where_a_constant_removes_it() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "near",
+        "DEVICE void step(volatile float *, int);
+        KERNEL void near(float *p) { step(p, 0); } KERNEL void other(float *p) { step(p, *p); }",
+    );
+    source(
+        sandbox,
+        "far",
+        &format!(
+            "DEVICE void step(volatile float *p, int slow) {{ *p = 1; if (slow) {{ *p = hold<110>(p); {LARGE} }} }}"
+        ),
+    );
+    let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+    assert_eq!((stock.get("vgprs"), ours.get("vgprs")), (8, 8));
 }

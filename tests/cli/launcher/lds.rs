@@ -225,3 +225,34 @@ fn a_kernel_over_the_limit_is_told_its_variables() {
         .says("65000 bytes: `near::own`")
         .says("1024 bytes: `far(float*)::tile`");
 }
+
+#[needs(llvm)]
+fn lds_that_inlining_leaves_unused_takes_no_room() {
+    let sandbox = &project();
+    source(sandbox, "near", "DEVICE float stencil(float *, bool);
+        KERNEL void near(float *p) { *p = stencil(p, false); } KERNEL void tiled(float *p) { *p = stencil(p, true); }");
+    source(sandbox, "far", "DEVICE float stencil(float *p, bool is_tiled) {
+        SHARED volatile float tile[8192]; if (is_tiled) tile[THREAD] = *p; return is_tiled ? tile[3] : p[3]; }");
+    for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a"] {
+        quiet(link(sandbox, compiler, "near.hip far.hip"));
+        assert_eq!(
+            ["near", "tiled"].map(|name| kernels(sandbox)[name].get("lds")),
+            [0, 32768]
+        );
+    }
+}
+
+/// Without optimisation at the link nothing is imported, and `far` has the addresses that suit `own_user`.
+#[needs(llvm)]
+fn lds_of_a_function_that_is_not_inlined_after_all_is_left_to_a_whole_compile() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        &(FAR_WITH_LDS.replace("CALLEE", "DEVICE")
+            + "KERNEL void own_user(float *p) { *p = far(p); }"),
+    );
+    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip far.hip"));
+    link(sandbox, OLD_DRIVER, "-O0 near.o far.o").exits(0);
+    assert_eq!(kernels(sandbox)["near"].get("lds"), 1024);
+}

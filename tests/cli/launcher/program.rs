@@ -256,3 +256,33 @@ fn the_mode_lto_has_the_compilers_code_and_descriptors() {
         assert_eq!(sections(), expected);
     }
 }
+
+#[needs(llvm)]
+fn the_first_copy_of_a_template_kernel_wins_where_the_files_flags_differ() {
+    let sandbox = &project();
+    for (name, flag) in [("near", ""), ("far", "-munsafe-fp-atomics")] {
+        source(sandbox, name, &format!("template <class T> __attribute__((global)) void sum(T *p) {{ __hip_atomic_fetch_add(p, 2, 0, 4); }}
+            void *{name}() {{ return (void *)sum<float>; }}"));
+        quiet(cc(sandbox, OLD_DRIVER, &format!("{flag} -c {name}.hip")));
+    }
+    for (inputs, is_unsafe) in [("near.o far.o", false), ("far.o near.o", true)] {
+        quiet(link(sandbox, OLD_DRIVER, inputs));
+        assert_eq!(
+            dump(sandbox, "-d").contains("global_atomic_add_f32"),
+            is_unsafe
+        );
+    }
+}
+
+#[needs(llvm)]
+fn a_function_of_default_visibility_is_dropped_where_the_compiler_drops_it() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "spare",
+        r#"DEVICE void absent(); DEVICE __attribute__((visibility("default"))) void spare() { absent(); }
+        DEVICE __attribute__((weak, visibility("protected"))) void second_spare() {}"#,
+    );
+    quiet(link(sandbox, OLD_DRIVER, "near.hip far.hip spare.hip"));
+    assert!(!dump(sandbox, "-t").contains("spare"));
+}
