@@ -317,7 +317,11 @@ impl DeviceLink<'_> {
         let options = options_of(line);
         // The folders of libraries differ between programs, and the libraries themselves are inputs.
         let items = syntax::items(&options).filter(|item| item.name != "L");
-        let read = |word: &OsStr| std::fs::read(word.to_str()?.rsplit('=').next()?).ok();
+        let read = |word: &OsStr| {
+            Some(Key::of(
+                &file::map(word.to_str()?.rsplit('=').next()?.as_ref()).ok()?[..],
+            ))
+        };
         let words = Vec::from_iter(
             items
                 .flat_map(|item| item.words)

@@ -15,7 +15,8 @@ use super::decide::Decisions;
 use super::rewrite;
 use super::summary::Summary;
 use crate::bitcode::Bitcode;
-use crate::input::ObjectMember;
+use crate::input::{ObjectMember, file};
+use crate::interrupt;
 
 /// What is cached depends on this code, so a change to it starts the cache afresh.
 const CODE_VERSION: [u64; 7] = [
@@ -78,7 +79,7 @@ impl<'r> Rewriter<'r> {
                 module.is_new = true;
                 let text = self.print(&module).ok_or(())?;
                 // Without the file, the module is printed again.
-                let _ = crate::input::file::replace(&module.text_file, [text.as_bytes()], None);
+                let _ = file::replace(&module.text_file, [text.as_bytes()], None);
                 rmp_serde::to_vec(&Summary::of(&text)).map_err(drop)
             });
         let summary = stored
@@ -147,6 +148,9 @@ impl<'r> Rewriter<'r> {
 
     /// What goes wrong here leads to a whole compile, in which lld says what is wrong with the module.
     fn run(&self, triple: &str, options: &[&str], input: &[u8]) -> Option<Vec<u8>> {
+        if interrupt::is_pending() {
+            return None;
+        }
         let mut clang = Command::new(self.clang)
             .args(["-cc1", "-triple", triple, "-disable-free", "-w"])
             .args(options)
