@@ -25,7 +25,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::Command;
 
-pub(crate) use plan::WhyPassed;
+pub(crate) use plan::{Mode, WhyPassed};
 pub(crate) use process::Failure;
 pub(crate) use slots::Jobserver;
 
@@ -46,18 +46,6 @@ use verify::Traces;
 const RUN_NOTHING: [&str; 2] = ["-###", "-fdriver-only"];
 /// Programs that take a compile off the compiler's hands.
 const CACHES: [&str; 5] = ["ccache", "sccache", "buildcache", "distcc", "icecc"];
-
-/// How device code is compiled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Mode {
-    /// File by file at the link, with LTO's decisions, and cached
-    #[default]
-    Thin,
-    /// Compiled to the end, file by file; needs clang 23
-    Object,
-    /// Compiled as a whole, as the compiler would, then checked
-    Lto,
-}
 
 pub(crate) struct Request<'r> {
     pub compiler: &'r Path,

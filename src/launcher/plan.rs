@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::Mode;
 use super::listing::{Listing, UNIT_ID};
 use super::step::{Role, Step};
 use crate::lld::response_file::os_string;
@@ -30,6 +29,18 @@ const BY_PRODUCTS: [&str; 10] = [
     "-ftime-trace=",
     "-stats-file=",
 ];
+
+/// How device code is compiled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Mode {
+    /// File by file at the link, with LTO's decisions, and cached
+    #[default]
+    Thin,
+    /// Compiled to the end, file by file; needs clang 23
+    Object,
+    /// Compiled as a whole, as the compiler would, then checked
+    Lto,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Plan {

@@ -1,6 +1,6 @@
 //! What every link of separately compiled code needs, to come out as small as a whole compile.
 
-use super::DeviceLink;
+use super::device_link::DeviceLink;
 use crate::graph::CallGraph;
 use crate::lld::command_line::CommandLine;
 use crate::program::Program;

@@ -4,6 +4,7 @@
 //! it misses some options, trusts any file of the right name, and stores a module even after an error in
 //! it. So each link gives lld a folder of its own, with links to the checked objects of its modules.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,7 @@ use crate::input::file;
 const MOST_LOCKS: usize = 64;
 
 pub(super) struct CompiledModules {
-    pub folder: PathBuf,
+    folder: PathBuf,
     /// By the text of its key, each module's index and place in the cache.
     modules: FxHashMap<String, (usize, Shelf)>,
     /// They make another link wait for a module that this one is about to compile.
@@ -61,6 +62,14 @@ impl CompiledModules {
             modules: modules.collect(),
             locks,
         })
+    }
+
+    /// lld must not prune this folder before its new objects are taken back.
+    pub fn lld_options(&self) -> [OsString; 2] {
+        [
+            OsString::from_iter(["--thinlto-cache-dir=".as_ref(), self.folder.as_os_str()]),
+            "--thinlto-cache-policy=prune_after=0s:cache_size=0%:cache_size_files=0".into(),
+        ]
     }
 
     /// The indices of the modules that lld has compiled since. Their objects are stored if `are_sound`.

@@ -10,7 +10,7 @@ use std::process::Output;
 use rustc_hash::FxHashMap;
 use tempfile::TempDir;
 
-use super::DeviceLink;
+use super::device_link::DeviceLink;
 use crate::error::Result;
 use crate::link::job::LinkOutput;
 use crate::link::steering::{LldRun, Steering};

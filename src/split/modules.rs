@@ -11,19 +11,20 @@ use xxhash_rust::const_xxh3::xxh3_64;
 
 use super::account::{WhyCompiled, WhyWhole};
 use super::cache::{Cache, Key};
-use super::decide::Decisions;
-use super::rewrite;
+use super::decisions::Decisions;
 use super::summary::Summary;
+use super::{read, rewrite};
 use crate::bitcode::Bitcode;
 use crate::input::{ObjectMember, file};
 use crate::interrupt;
 
 /// What is cached depends on this code, so a change to it starts the cache afresh.
-const CODE_VERSION: [u64; 7] = [
+const CODE_VERSION: [u64; 8] = [
     xxh3_64(include_bytes!("fingerprint.rs")),
     xxh3_64(include_bytes!("ir.rs")),
     xxh3_64(include_bytes!("modules.rs")),
     xxh3_64(include_bytes!("needs.rs")),
+    xxh3_64(include_bytes!("read.rs")),
     xxh3_64(include_bytes!("rewrite.rs")),
     xxh3_64(include_bytes!("sizes.rs")),
     xxh3_64(include_bytes!("summary.rs")),
@@ -49,6 +50,13 @@ pub(super) struct Rewritten {
     pub key: Key,
     /// Why lld would have to compile it.
     pub why_compiled: WhyCompiled,
+}
+
+/// Each list has an entry for each module of a link.
+pub(super) struct Prepared {
+    pub summaries: Vec<Summary>,
+    pub decisions: Vec<Decisions>,
+    pub modules: Vec<Rewritten>,
 }
 
 impl<'r> Rewriter<'r> {
@@ -80,7 +88,7 @@ impl<'r> Rewriter<'r> {
                 let text = self.print(&module).ok_or(())?;
                 // Without the file, the module is printed again.
                 let _ = file::replace(&module.text_file, [text.as_bytes()], None);
-                rmp_serde::to_vec(&Summary::of(&text)).map_err(drop)
+                rmp_serde::to_vec(&read::summarise(&text)).map_err(drop)
             });
         let summary = stored
             .ok()

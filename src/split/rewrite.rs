@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use md5::{Digest, Md5};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::decide::{CopyRole, Decisions, FunctionDecisions, KernelLds, LdsPlace};
+use super::decisions::{CopyRole, Decisions, FunctionDecisions, KernelLds, LdsPlace};
 use super::ir::{self, Item, ItemKind};
 use super::needs::{self, WITHOUT_AGPRS};
-use super::summary::{self, Bounds};
+use super::read::linkage_named;
+use super::summary::Bounds;
 
 /// Starts the mark by which a compiled object tells which module it came from. lld drops its section.
 pub(super) const MODULE_MARK: &str = "kdlink module ";
@@ -199,7 +200,7 @@ impl<'t> Writer<'t> {
         if decisions.is_hidden && decisions.copy != CopyRole::Private {
             let has_linkage = header
                 .get(1)
-                .is_some_and(|word| summary::linkage_named(word).is_some());
+                .is_some_and(|word| linkage_named(word).is_some());
             header.insert(1 + usize::from(has_linkage), "hidden".to_owned());
         }
         if !decisions.imports.is_empty() && !header.iter().any(|word| word == "!prof") {

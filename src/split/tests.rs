@@ -6,6 +6,7 @@ use needs::needs;
 
 use super::ir::{self, ItemKind};
 use super::needs::Needs;
+use super::read::summarise;
 use super::summary::{Linkage, Summary, Symbol, SymbolKind};
 use crate::target::Target;
 use crate::tools;
@@ -104,7 +105,7 @@ fn the_size_of_a_launch_needs_no_heap_and_a_load_beyond_it_does() {
     let source = "DEVICE void far();
         DEVICE int size() { far(); return __builtin_amdgcn_workgroup_size_y(); }
         DEVICE int heap() { far(); return ((int *)__builtin_amdgcn_implicitarg_ptr())[24]; }";
-    let summary = Summary::of(&ir_of("clang-22", "gfx90a", "-O2 -g", source));
+    let summary = summarise(&ir_of("clang-22", "gfx90a", "-O2 -g", source));
     let spares_heap = |name| {
         named(&summary, name)
             .function()
@@ -129,7 +130,7 @@ fn every_spelling_of_an_agpr_is_found() {
     let source = String::from_iter(functions.map(|(it, index)| {
         format!("DEVICE int f{index}(int x) {{ asm volatile(\"; a\" {it}); return x; }}\n")
     }));
-    let summary = Summary::of(&ir_of("clang-22", "gfx90a", "-O2", &source));
+    let summary = summarise(&ir_of("clang-22", "gfx90a", "-O2", &source));
     let found = summary
         .symbols
         .iter()
@@ -169,7 +170,7 @@ fn lds_variables_have_the_sizes_that_the_compiler_gives_them() {
     }
     for clang in ["clang-19", "clang-22"] {
         let text = ir_of(clang, "gfx90a", "-O0", &source);
-        let summary = Summary::of(&text);
+        let summary = summarise(&text);
         for index in 0..COUNT {
             let SymbolKind::Lds {
                 size: Some(size), ..
@@ -195,7 +196,7 @@ fn calls_addresses_and_linkages_are_told_apart() {
         DEVICE __attribute__((weak)) int weak(int (*f)(int)) { return f(1); }
         DEVICE int user(int (**f)(int)) { *f = taken; asm volatile("; call @taken()"); return called(1) + called(header(**(int **)f)); }"#;
     let [plain, debug] =
-        ["-O2", "-O2 -g"].map(|flags| Summary::of(&ir_of("clang-22", "gfx90a", flags, source)));
+        ["-O2", "-O2 -g"].map(|flags| summarise(&ir_of("clang-22", "gfx90a", flags, source)));
     for summary in [&plain, &debug] {
         let names = |indices: &[usize]| {
             Vec::from_iter(indices.iter().map(|&index| &*summary.symbols[index].name))
@@ -241,7 +242,7 @@ fn copies_have_one_fingerprint_just_if_they_compile_alike() {
             &format!("-O2 -DWIDTH=1 -DLAST=3 {flags}"),
             &[before, header].concat(),
         );
-        named(&Summary::of(&text), "header")
+        named(&summarise(&text), "header")
             .function()
             .unwrap()
             .fingerprint

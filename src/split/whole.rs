@@ -6,8 +6,9 @@ use std::process::{ExitStatus, Output};
 
 use super::account::{Route, WhyWhole};
 use super::cache::{Entry, Key};
+use super::device_link::{DeviceInputs, DeviceLink, Made};
 use super::rewrite::MISSING_LIBRARY;
-use super::{DeviceInputs, DeviceLink, Made, apart, frames};
+use super::{apart, frames};
 use crate::bitcode::{Bitcode, major_version};
 use crate::error::{Error, Result};
 use crate::link::steering::{LldRun, Steering, Unsteered};
@@ -48,8 +49,7 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
             .iter()
             .any(|object| asks_for_library(object.bytes)),
     };
-    let scratch =
-        tempfile::tempdir_in(link.settings.scratch).map_err(Error::at(link.settings.scratch))?;
+    let scratch = link.scratch_folder()?;
     let mut command_line = link.command_line.clone();
     if steering.has_mode_object {
         apart::drop_and_fold(&mut command_line);

@@ -18,9 +18,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Calls;
-use super::{FunctionDecisions, LARGEST_IMPORT};
 use crate::graph::{CallGraph, Components};
 use crate::program::FunctionId;
+use crate::split::decisions::{FunctionDecisions, LARGEST_IMPORT};
 use crate::split::ir::symbol_of;
 use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
 
@@ -34,6 +34,16 @@ enum Callers {
     Several,
 }
 
+/// Hands out the budget, callers first.
+struct Inliner<'i> {
+    calls: &'i Calls<'i>,
+    decisions: &'i mut [FunctionDecisions],
+    /// By definition, the function in whose code it ends up.
+    hosts: Vec<FunctionId>,
+    /// By host, the instructions that it may still take in.
+    room: Vec<u32>,
+}
+
 pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisions]) {
     let definitions = calls.definitions;
     // A cycle that only a pointer closes cannot be inlined.
@@ -43,15 +53,16 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
         .iter()
         .filter(|(_, it)| it.symbol.function().is_some_and(|it| it.asks_lds_size));
     let asks_lds_size = direct.callers(asking.map(|(id, _)| id));
-
-    let aliases = definitions
-        .iter()
-        .filter(|(_, it)| matches!(it.symbol.kind, SymbolKind::Alias));
-    let is_aliased = FxHashSet::from_iter(aliases.flat_map(|(id, _)| definitions.callees(id)));
     let (callers, specialising) = (count_callers(calls), specialising_callers(calls));
-    // By definition: the function in whose code it ends up, and how much that one has taken in.
-    let mut hosts = Vec::from_iter(definitions.iter().map(|(id, _)| id));
-    let mut taken_in = vec![0u32; hosts.len()];
+
+    move_noinline_to_calls(calls, decisions);
+    let hosts = Vec::from_iter(definitions.iter().map(|(id, _)| id));
+    let mut inliner = Inliner {
+        calls,
+        decisions,
+        room: vec![budget; hosts.len()],
+        hosts,
+    };
     for component in components.callees_first().rev() {
         let members = components
             .members(component)
@@ -59,66 +70,90 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
             .filter_map(|&node| direct.function(node));
         let members = Vec::from_iter(members.filter(|&id| calls.live.contains(id)));
         if components.is_cycle(&direct.edges, component) {
-            inlined_in_cycle(calls, &members, &callers)
-                .into_iter()
-                .for_each(|id| decisions[id.index()].is_inlined = true);
+            for id in inlined_in_cycle(calls, &members, &callers) {
+                inliner.decisions[id.index()].is_inlined = true;
+            }
         } else if let [id] = members[..]
             && let Some(size) = size_if_inlinable(calls, id)
         {
-            decisions[id.index()].is_inlined = match callers[id.index()] {
-                _ if asks_lds_size.contains(id.into()) => true,
-                Callers::One(caller) => {
-                    let host = hosts[caller.index()];
-                    // lld inlines it unasked if it and its caller stay in their module.
-                    let moves = definitions[id].module != definitions[host].module
-                        || decisions[caller.index()].is_inlined;
-                    let total = taken_in[host.index()].saturating_add(if moves { size } else { 0 });
-                    if total <= budget {
-                        (hosts[id.index()], taken_in[host.index()]) = (host, total);
-                    }
-                    moves && total <= budget
-                }
-                Callers::None | Callers::Several => false,
-            };
-            let symbol = definitions[id].symbol;
-            let is_left = size > LARGEST_IMPORT
-                && !decisions[id.index()].is_inlined
-                && symbol.linkage != Linkage::Local;
-            for &caller in specialising
-                .get(&id)
-                .into_iter()
-                .flatten()
-                .filter(|_| is_left)
-            {
-                let host = hosts[caller.index()];
-                let total = taken_in[host.index()].saturating_add(size);
-                if definitions[host].module != definitions[id].module
-                    && total <= budget
-                    && decisions[caller.index()]
-                        .imports
-                        .insert(symbol_of(&symbol.name).to_owned())
-                {
-                    taken_in[host.index()] = total;
+            if asks_lds_size.contains(id.into()) {
+                inliner.decisions[id.index()].is_inlined = true;
+            } else if let Callers::One(caller) = callers[id.index()] {
+                inliner.inline_into_only_caller(id, size, caller);
+            } else {
+                for &caller in specialising.get(&id).into_iter().flatten() {
+                    inliner.import_for(caller, id, size);
                 }
             }
         }
     }
-    for (id, definition) in definitions
+}
+
+impl Inliner<'_> {
+    fn inline_into_only_caller(&mut self, id: FunctionId, size: u32, caller: FunctionId) {
+        let host = self.hosts[caller.index()];
+        // lld inlines it unasked if it and its caller stay in their module.
+        let moves = self.are_apart(id, host) || self.decisions[caller.index()].is_inlined;
+        if !moves || self.spend(host, size) {
+            self.hosts[id.index()] = host;
+            self.decisions[id.index()].is_inlined = moves;
+        }
+    }
+
+    fn import_for(&mut self, caller: FunctionId, id: FunctionId, size: u32) {
+        let (host, symbol) = (
+            self.hosts[caller.index()],
+            self.calls.definitions[id].symbol,
+        );
+        let name = symbol_of(&symbol.name);
+        let is_missing = size > LARGEST_IMPORT
+            && self.are_apart(id, host)
+            && !self.decisions[caller.index()].imports.contains(name);
+        if is_missing && symbol.linkage != Linkage::Local && self.spend(host, size) {
+            self.decisions[caller.index()]
+                .imports
+                .insert(name.to_owned());
+        }
+    }
+
+    /// Whether the host had room for so many instructions.
+    fn spend(&mut self, host: FunctionId, size: u32) -> bool {
+        let room = &mut self.room[host.index()];
+        room.checked_sub(size).map(|left| *room = left).is_some()
+    }
+
+    fn are_apart(&self, one: FunctionId, other: FunctionId) -> bool {
+        self.calls.definitions[one].module != self.calls.definitions[other].module
+    }
+}
+
+/// Only for a small function whose calls can all be found, and which has no other copy. One that calls a large
+/// function spares no more registers than that, and importing it would gain nothing.
+fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
+    let definitions = calls.definitions;
+    let aliases = definitions
         .iter()
-        .filter(|(id, _)| !calls.program[*id].address_taken)
-    {
+        .filter(|(_, it)| matches!(it.symbol.kind, SymbolKind::Alias));
+    let aliased = FxHashSet::from_iter(aliases.flat_map(|(id, _)| definitions.callees(id)));
+    let is_small = |it: &FunctionFacts| {
+        it.is_noinline
+            && it.is_optimised
+            && it.kernel.is_none()
+            && it.instructions <= LARGEST_IMPORT
+    };
+    for (id, definition) in definitions.iter() {
+        let has_hidden_calls = calls.program[id].address_taken || aliased.contains(&id);
+        let is_large = |callee: FunctionId| {
+            definitions[callee]
+                .symbol
+                .function()
+                .is_none_or(|it| it.instructions > LARGEST_IMPORT)
+        };
         let is_shared = !definition.copies.is_empty()
             || definition.winner != id
             || definition.symbol.linkage == Linkage::Weak;
-        let is_small = |it: &FunctionFacts| {
-            it.is_noinline
-                && it.is_optimised
-                && it.kernel.is_none()
-                && it.instructions <= LARGEST_IMPORT
-        };
-        decisions[id.index()].is_noinline_at_calls = !is_shared
-            && !is_aliased.contains(&id)
-            && definition.symbol.function().is_some_and(is_small);
+        decisions[id.index()].is_noinline_at_calls =
+            !has_hidden_calls && !is_shared && definition.symbol.function().is_some_and(is_small);
     }
 }
 

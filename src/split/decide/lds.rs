@@ -12,10 +12,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Calls;
 use super::resolve::Definitions;
-use super::{FunctionDecisions, KernelLds, LARGEST_IMPORT, LdsPlace};
 use crate::plan::{Layout, Share};
 use crate::program::{FunctionId, Program, Variable, VariableId, VariableKind};
 use crate::split::account::WhyWhole;
+use crate::split::decisions::{FunctionDecisions, KernelLds, LARGEST_IMPORT, LdsPlace};
 use crate::split::ir::symbol_of;
 use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
 

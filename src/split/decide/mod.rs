@@ -18,57 +18,13 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::account::WhyWhole;
+use super::decisions::{Decisions, FunctionDecisions};
 use super::needs::Needs;
-use super::summary::{Bounds, Summary};
+use super::summary::Summary;
 use crate::target::Target;
 use calls::Calls;
-pub(super) use resolve::CopyRole;
 use resolve::Definitions;
-
-/// The most instructions of a function that ThinLTO imports into its callers' modules.
-pub(super) const LARGEST_IMPORT: u32 = 300;
-
-/// One module's part, by the name of each function that it defines or declares.
-pub(super) type Decisions = BTreeMap<String, FunctionDecisions>;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct FunctionDecisions {
-    pub copy: CopyRole,
-    pub is_hidden: bool,
-    pub is_inlined: bool,
-    /// The symbols that are imported for its calls, though they are over the limit of size.
-    pub imports: BTreeSet<String>,
-    /// Whether `noinline` moves from the function to the calls of it, since ThinLTO would not import it otherwise.
-    pub is_noinline_at_calls: bool,
-    pub bounds: Option<Bounds>,
-    /// What it and all below it need. A kernel's compiler works that out from these.
-    pub needs: Option<Needs>,
-    pub spares_agprs: bool,
-    /// Where it finds each LDS variable that it names.
-    pub lds_addresses: BTreeMap<String, LdsPlace>,
-    /// Whether it leads to LDS that its compiler places, and so must be inlined into the modules that call it.
-    pub relies_on_inlining: bool,
-    /// For a kernel that reaches any of those.
-    pub lds: Option<KernelLds>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct LdsPlace {
-    pub address: u64,
-    /// 0 for dynamic LDS.
-    pub size: u32,
-    pub align: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct KernelLds {
-    pub size: u64,
-    /// Whether dynamic LDS starts at `size`, so that nothing may be added.
-    pub has_dynamic: bool,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Policy {

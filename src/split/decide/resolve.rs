@@ -15,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::graph::Reach;
 use crate::program::FunctionId;
+use crate::split::decisions::CopyRole;
 use crate::split::summary::{Linkage, Summary, Symbol, SymbolKind};
 
 /// Every function, alias and variable that some module defines, and every LDS variable that it names.
@@ -37,20 +38,6 @@ pub(super) struct Definition<'s> {
     pub winner: FunctionId,
     /// For a winner, the shared copies that lost to it. A compiler may inline any of them in its place.
     pub copies: Vec<FunctionId>,
-}
-
-/// What becomes of one module's copy of an inline function or a template.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(in crate::split) enum CopyRole {
-    /// lld resolves it like any other symbol.
-    #[default]
-    Unchanged,
-    /// It becomes a static function of its module.
-    Private,
-    /// It is a kernel that gives way to an equal one in a later module.
-    Yielding,
-    /// It differs from the copy that wins, and so must not be used in its place.
-    Discarded,
 }
 
 impl<'s> Definitions<'s> {

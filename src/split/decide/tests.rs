@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
-use crate::split::summary::{FunctionFacts, Linkage, Symbol, SymbolKind};
+use crate::split::summary::{Bounds, FunctionFacts, Linkage, Symbol, SymbolKind};
 
 const MODULES: usize = 4;
 const BUDGET: u32 = 1000;
