@@ -16,6 +16,8 @@ pub(super) struct FunctionDecisions {
     pub copy: CopyRole,
     pub is_hidden: bool,
     pub is_inlined: bool,
+    /// Whether it is made `noinline`, so that no module imports it.
+    pub stays_in_its_module: bool,
     /// The symbols that are imported for its calls, though they are over the limit of size.
     pub imports: BTreeSet<String>,
     /// Whether `noinline` moves from the function to the calls of it, since ThinLTO would not import it otherwise.
@@ -57,6 +59,6 @@ pub(super) enum CopyRole {
     Private,
     /// It is a kernel that gives way to an equal one in a later module.
     Yielding,
-    /// It differs from the copy that wins, and so must not be used in its place.
+    /// It differs from the copy that wins, or its address would, and so it must not be used in its place.
     Discarded,
 }

@@ -167,6 +167,7 @@ impl<'t> Reader<'t> {
                 .then(|| Bounds::of_kernel(attributes)),
             is_noinline: attributes.contains(&"noinline"),
             is_optimised: !attributes.contains(&"optnone"),
+            has_identity: !words.contains(&"unnamed_addr"),
             shares_comdat: words.iter().any(|word| word.starts_with("comdat("))
                 || self.shared_comdats.contains(&item.name()[1..]),
             needs: Needs::of_definition(item, attributes),

@@ -28,6 +28,12 @@ const THIN_FLAGS: [(&str, &str); 2] = [
     ),
 ];
 
+/// An import would carry this mark into a module of which it is not true, and lld would then fold two symbols
+/// whose addresses are compared. Each module's optimiser puts it back where it holds.
+const ADDRESS_UNUSED_HERE: &str = "local_unnamed_addr";
+
+const FOR_INLINING: &str = "define available_externally ";
+
 /// The module as it is written, with the definitions that go at its end.
 struct Writer<'t> {
     text: String,
@@ -45,9 +51,13 @@ pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) ->
     for item in ir::items(module) {
         match item.kind() {
             ItemKind::Summary => {}
-            ItemKind::Function if decisions.contains_key(item.name()) => {
-                writer.header(&item, &decisions[item.name()]);
-                writer.body(&item, decisions);
+            ItemKind::Function if let Some(own) = decisions.get(item.name()) => {
+                if own.copy == CopyRole::Discarded && item.line.starts_with(FOR_INLINING) {
+                    writer.declare(&item, own);
+                } else {
+                    writer.header(&item, own);
+                    writer.body(&item, decisions);
+                }
             }
             // LDS lasts for one launch. Each kernel reaches it within one module, or else by an address that
             // kdlink gave. So a template's variable need not tie its module to the others that have it.
@@ -57,6 +67,10 @@ pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) ->
             {
                 let line = item.line.replace(" = linkonce_odr hidden ", " = internal ");
                 writer.line(&line.replace(", comdat,", ","));
+            }
+            ItemKind::Global => {
+                let words = ir::words(item.line).filter(|&word| word != ADDRESS_UNUSED_HERE);
+                writer.line(&Vec::from_iter(words).join(" "));
             }
             ItemKind::Metadata => match THIN_FLAGS
                 .iter()
@@ -188,6 +202,7 @@ impl<'t> Writer<'t> {
                     "available_externally".to_owned()
                 }
                 ("linkonce_odr" | "weak_odr", CopyRole::Discarded) => word.replace("_odr", ""),
+                (ADDRESS_UNUSED_HERE, _) => continue,
                 ("hidden" | "protected" | "dso_local", CopyRole::Private) => continue,
                 ("hidden" | "protected" | "dso_local", _) if decisions.is_hidden => continue,
                 ("comdat", CopyRole::Private | CopyRole::Yielding | CopyRole::Discarded) => {
@@ -215,6 +230,16 @@ impl<'t> Writer<'t> {
             header.insert(header.len() - 1, format!("!prof {profile}"));
         }
         self.line(&header.join(" "));
+    }
+
+    /// Writes a copy that is there only to be inlined as a declaration, which ends at its attributes.
+    fn declare(&mut self, function: &Item, decisions: &FunctionDecisions) {
+        let mut words = ir::words(function.line).skip(2).peekable();
+        let signature = Vec::from_iter(std::iter::from_fn(|| {
+            words.next_if(|it| !it.starts_with('#'))
+        }));
+        let attributes = self.attribute_group(words.next().unwrap_or_default(), decisions);
+        self.line(&format!("declare {} {attributes}", signature.join(" ")));
     }
 
     fn body(&mut self, function: &Item, decisions: &Decisions) {
@@ -276,6 +301,7 @@ impl<'t> Writer<'t> {
         let is_replaced = |attribute: &&str| {
             decisions.bounds.is_some() && ir::attribute(&[attribute], Bounds::WAVES).is_some()
                 || decisions.is_noinline_at_calls && *attribute == "noinline"
+                || decisions.stays_in_its_module && *attribute == "alwaysinline"
                 || added.iter().any(|new| key(new) == key(attribute))
         };
         let kept = self
@@ -309,6 +335,9 @@ fn attributes(decisions: &FunctionDecisions) -> Vec<String> {
     }
     if decisions.is_inlined {
         attributes.push("alwaysinline".to_owned());
+    }
+    if decisions.stays_in_its_module {
+        attributes.push("noinline".to_owned());
     }
     if let Some(bounds) = decisions.bounds {
         attributes.push(pair(

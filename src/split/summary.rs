@@ -82,6 +82,8 @@ pub(super) struct FunctionFacts {
     pub instructions: u32,
     pub is_noinline: bool,
     pub is_optimised: bool,
+    /// Whether a program may compare its address. It may not that of a virtual function.
+    pub has_identity: bool,
     pub calls_pointer: bool,
     /// Whether it calls `groupstaticsize`, which is right only in a kernel's own code.
     pub asks_lds_size: bool,
@@ -107,6 +109,14 @@ impl Bounds {
     pub const THREADS: &str = "amdgpu-flat-work-group-size";
     pub const WAVES: &str = "amdgpu-waves-per-eu";
 
+    /// What a compiler assumes of a caller that it cannot see.
+    pub const ANY: Self = Self {
+        fewest_threads: 1,
+        most_threads: MAX_WORKGROUP_SIZE,
+        fewest_waves: 0,
+        most_waves: u32::MAX,
+    };
+
     pub fn of_kernel(attributes: &[&str]) -> Self {
         let number = |key, index| {
             ir::attribute(attributes, key)?
@@ -116,10 +126,10 @@ impl Bounds {
                 .ok()
         };
         Self {
-            fewest_threads: number(Self::THREADS, 0).unwrap_or(1),
-            most_threads: number(Self::THREADS, 1).unwrap_or(MAX_WORKGROUP_SIZE),
-            fewest_waves: number(Self::WAVES, 0).unwrap_or(0),
-            most_waves: number(Self::WAVES, 1).unwrap_or(u32::MAX),
+            fewest_threads: number(Self::THREADS, 0).unwrap_or(Self::ANY.fewest_threads),
+            most_threads: number(Self::THREADS, 1).unwrap_or(Self::ANY.most_threads),
+            fewest_waves: number(Self::WAVES, 0).unwrap_or(Self::ANY.fewest_waves),
+            most_waves: number(Self::WAVES, 1).unwrap_or(Self::ANY.most_waves),
         }
     }
 

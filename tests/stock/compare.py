@@ -82,6 +82,8 @@ class Comparison:
                 continue
             if stock.code == 0 and step.links_device_code and self.stock_lost_device_code(step.output):
                 self.verdict.counts["links refused where stock loses device code"] += 1
+            elif ours.code == 0 and "PLEASE submit a bug report" in stock.printed:
+                self.verdict.counts["links that crash with stock alone"] += 1
             else:
                 message = (ours if ours.code else stock).printed.strip().partition("\n")[0]
                 self.differ("exit code", step.output, f"{stock.code} with stock, {ours.code} with kdlink: {message}")

@@ -73,14 +73,19 @@ impl<'c> Calls<'c> {
             | Needs::for_lds().when(self.definitions.references(id).any(is_lds))
     }
 
-    /// By definition, the launches of all the kernels that reach it. `None` if there are none.
+    /// By definition, the launches of all the kernels that reach it. `None` if there are none. A function that
+    /// has an address or is exported may be reached by any kernel of another code object.
     pub fn bounds(&self) -> Vec<Option<Bounds>> {
         let (graph, components) = (&self.solution.graph, &self.solution.components);
         let mut bounds = vec![None; components.callees_first().len()];
-        for kernel in &self.program.kernels {
-            let facts = self.definitions[kernel.function].symbol.function();
-            bounds[components.of(kernel.function.into()).index()] =
-                facts.and_then(|facts| facts.kernel);
+        for (id, definition) in self.definitions.iter() {
+            let is_exposed = self.program[id].address_taken || definition.symbol.is_kept;
+            let own = match definition.symbol.function().and_then(|facts| facts.kernel) {
+                Some(launches) => Some(launches).filter(|_| definition.winner == id),
+                None => Some(Bounds::ANY).filter(|_| is_exposed),
+            };
+            let joined = &mut bounds[components.of(id.into()).index()];
+            *joined = own.into_iter().chain(*joined).reduce(Bounds::join);
         }
         for component in components.callees_first().rev() {
             let members = components.members(component).iter();

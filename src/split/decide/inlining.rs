@@ -56,6 +56,13 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
     let (callers, specialising) = (count_callers(calls), specialising_callers(calls));
 
     move_noinline_to_calls(calls, decisions);
+    // ThinLTO imports only what is called.
+    for callee in definitions
+        .iter()
+        .flat_map(|(id, _)| definitions.callees(id))
+    {
+        decisions[callee.index()].stays_in_its_module = may_be_compared(calls, callee);
+    }
     let hosts = Vec::from_iter(definitions.iter().map(|(id, _)| id));
     let mut inliner = Inliner {
         calls,
@@ -152,8 +159,10 @@ fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
         let is_shared = !definition.copies.is_empty()
             || definition.winner != id
             || definition.symbol.linkage == Linkage::Weak;
-        decisions[id.index()].is_noinline_at_calls =
-            !has_hidden_calls && !is_shared && definition.symbol.function().is_some_and(is_small);
+        decisions[id.index()].is_noinline_at_calls = !has_hidden_calls
+            && !is_shared
+            && definition.symbol.function().is_some_and(is_small)
+            && !definitions.callees(id).any(is_large);
     }
 }
 
@@ -177,7 +186,14 @@ fn specialising_callers(calls: &Calls) -> FxHashMap<FunctionId, Vec<FunctionId>>
 
 fn size_if_inlinable(calls: &Calls, id: FunctionId) -> Option<u32> {
     let facts = calls.definitions[id].symbol.function()?;
-    (facts.kernel.is_none() && !facts.is_noinline).then_some(facts.instructions)
+    let stays = facts.kernel.is_some() || facts.is_noinline || may_be_compared(calls, id);
+    (!stays).then_some(facts.instructions)
+}
+
+/// Such a function must not be imported. Where it is an argument, LLVM would pass the private copy's address.
+fn may_be_compared(calls: &Calls, id: FunctionId) -> bool {
+    let facts = calls.definitions[id].symbol.function();
+    calls.program[id].address_taken && facts.is_some_and(|it| it.has_identity)
 }
 
 /// In a cycle across modules, the members that the cycle calls from one place. That leaves functions which call

@@ -52,8 +52,15 @@ impl<'s> Definitions<'s> {
                 }
             }
         }
-        let interchangeable = definitions.interchangeable(modules, &winners);
-        definitions.choose_private(modules, &winners, &interchangeable);
+        let with_address = names_with_an_address(modules);
+        let mut interchangeable = definitions.interchangeable(modules, &winners);
+        definitions.choose_private(modules, &winners, &interchangeable, &with_address);
+        // LLVM's private copy of a function that lost would be passed on with an address of its own.
+        let is_compared = |symbol: &Symbol| {
+            let facts = symbol.function().filter(|it| it.kernel.is_none());
+            facts.is_some_and(|it| it.has_identity) && with_address.contains(&*symbol.name)
+        };
+        interchangeable.retain(|&id| !is_compared(definitions[id].symbol));
         definitions.choose_last_kernels(&mut winners, &interchangeable);
         for (summary, own) in modules.iter().zip(&definitions.own) {
             let meant = summary.symbols.iter().zip(own).map(|(symbol, &own)| {
@@ -65,7 +72,10 @@ impl<'s> Definitions<'s> {
                 if let Some(loser) = own.filter(|&own| own != meant) {
                     definitions.all[loser.index()].winner = meant;
                     let is_copy = matches!(symbol.linkage, Linkage::Inline | Linkage::Instantiated);
-                    if is_copy && symbol.function().is_some() && !interchangeable.contains(&loser) {
+                    let differs = symbol.function().is_some() && !interchangeable.contains(&loser);
+                    if is_copy && differs
+                        || symbol.linkage == Linkage::ForInlining && is_compared(symbol)
+                    {
                         definitions.all[loser.index()].role = CopyRole::Discarded;
                     } else if symbol.linkage != Linkage::Weak {
                         definitions.all[meant.index()].copies.push(loser);
@@ -126,15 +136,8 @@ impl<'s> Definitions<'s> {
         modules: &[Summary],
         winners: &Winners,
         interchangeable: &FxHashSet<FunctionId>,
+        with_address: &FxHashSet<&str>,
     ) {
-        let mut has_one_address = FxHashSet::default();
-        for summary in modules {
-            for symbol in &summary.symbols {
-                let aliased = symbol.calls.iter().filter(|_| symbol.function().is_none());
-                let named = symbol.references.iter().chain(aliased);
-                has_one_address.extend(named.map(|&index| &*summary.symbols[index].name));
-            }
-        }
         // The winners whose symbol some module still needs.
         let mut still_shared = Vec::<FunctionId>::new();
         for (summary, own) in modules.iter().zip(&self.own) {
@@ -142,7 +145,7 @@ impl<'s> Definitions<'s> {
                 let may_be_private = symbol.linkage == Linkage::Inline
                     && !symbol.is_kept
                     && !symbol.is_kernel()
-                    && !has_one_address.contains(&*symbol.name);
+                    && !with_address.contains(&*symbol.name);
                 match own.filter(|own| may_be_private && interchangeable.contains(own)) {
                     Some(own) => self.all[own.index()].role = CopyRole::Private,
                     None if symbol.linkage == Linkage::Local => {}
@@ -224,6 +227,18 @@ fn rank(symbol: &Symbol) -> u8 {
         Linkage::Weak | Linkage::Inline | Linkage::Instantiated => 1,
         Linkage::Strong => 2,
     }
+}
+
+fn names_with_an_address(modules: &[Summary]) -> FxHashSet<&str> {
+    let mut names = FxHashSet::default();
+    for summary in modules {
+        for symbol in &summary.symbols {
+            let aliased = symbol.calls.iter().filter(|_| symbol.function().is_none());
+            let named = symbol.references.iter().chain(aliased);
+            names.extend(named.map(|&index| &*summary.symbols[index].name));
+        }
+    }
+    names
 }
 
 /// The symbols that use a mutable static variable of their file, by themselves or through static functions.

@@ -185,8 +185,13 @@ impl Sample {
             let above = self
                 .kernels()
                 .filter(|&kernel| self.reach(kernel).contains(&index));
+            let is_exposed = self
+                .taken()
+                .iter()
+                .any(|&it| self.reach(it).contains(&index));
             let bounds = above
                 .filter_map(|kernel| self.facts(kernel).kernel)
+                .chain(is_exposed.then_some(Bounds::ANY))
                 .reduce(Bounds::join);
             for (module, decisions) in decisions.iter().enumerate() {
                 let decided = &decisions[&format!("@{index}")];

@@ -17,36 +17,40 @@ fn stock_and_ours(sandbox: &Sandbox, compiler: &str, sources: &str) -> [Kernel; 
     ]
 }
 
-const THROUGH_A_POINTER: &str = "DEVICE float (*volatile pointer)(float *) = far;";
-
 #[needs(llvm)]
-fn a_callee_is_compiled_for_its_kernels_launch_bound() {
+fn a_callee_is_compiled_for_the_loosest_launch_that_can_reach_it() {
     let sandbox = &project();
     source(
         sandbox,
         "far",
         "CALLEE float far(float *p) { return hold<140>(p); }",
     );
-    for (declaration, callee) in [("", "far"), (THROUGH_A_POINTER, "pointer")] {
-        let kernel = format!("DEVICE float far(float *); {declaration}
-            KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64))) void near(float *p) {{ *p = {callee}(p + THREAD); }}");
-        source(sandbox, "near", &kernel);
-        let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
-        assert!(
-            ours.get("vgprs") > 140 && ours.get("scratch") <= stock.get("scratch"),
-            "{callee}"
-        );
+    source(
+        sandbox,
+        "near",
+        &NEAR.replace(
+            "KERNEL",
+            "KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64)))",
+        ),
+    );
+    let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+    assert!(ours.get("vgprs") > 140 && ours.get("scratch") <= stock.get("scratch"));
 
+    // The pointer may go to a kernel of another code object.
+    for wide in [
+        "KERNEL void wide(float *p) { *p = far(p); }",
+        "DEVICE float (*pointer)(float *) = far;",
+    ] {
         source(
             sandbox,
             "wide",
-            &format!(
-                "{} KERNEL void wide(float *p) {{ *p = far(p); }}",
-                "DEVICE float far(float *);"
-            ),
+            &format!("DEVICE float far(float *); {wide}"),
         );
-        let [_, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip wide.hip");
-        assert!(ours.get("vgprs") <= 128);
+        let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip wide.hip");
+        assert!(
+            stock.get("vgprs") <= 128 && ours.get("vgprs") <= 128,
+            "{wide}"
+        );
     }
 }
 
@@ -151,6 +155,72 @@ fn a_headers_function_keeps_one_address_one_static_variable_and_one_winner() {
         (2, 1, 1)
     );
     assert!(dumped.contains("0x1111") && !dumped.contains("0x2222"));
+}
+
+/// The addresses of the symbols whose names contain `part`.
+fn addresses(sandbox: &Sandbox, part: &str) -> Vec<String> {
+    let symbols = dump(sandbox, "-t");
+    let lines = symbols
+        .lines()
+        .filter(|line| line.contains(part) && !line.contains("*ABS*"));
+    lines.map(|line| line[..16].to_owned()).collect()
+}
+
+#[needs(llvm)]
+fn a_function_that_is_passed_as_an_argument_has_no_copy() {
+    let sandbox = &project();
+    let template = "template <int> struct Ops { static DEVICE float relu(float x) { return x > 0 ? x : 0; } };";
+    let inline = "DEVICE inline float relu(float x) { return x > 0 ? x : 0; }";
+    for (name, in_far, in_near) in [
+        ("relu", inline.to_owned(), inline.to_owned()),
+        (
+            "relu",
+            inline.replace("inline", ""),
+            "DEVICE float relu(float);".to_owned(),
+        ),
+        (
+            "Ops<0>::relu",
+            format!("{template} template struct Ops<0>;"),
+            format!("{template} extern template struct Ops<0>;"),
+        ),
+    ] {
+        source(
+            sandbox,
+            "far",
+            &format!(
+                "{in_far} CALLEE float apply(float (*op)(float), float x) {{ return op == {name} ? 1 : op(x); }}"
+            ),
+        );
+        source(
+            sandbox,
+            "near",
+            &format!(
+                "{in_near} DEVICE float apply(float (*)(float), float);
+            KERNEL void near(float *p) {{ p[0] = apply({name}, p[1]); p[2] = {name}(p[3]); }}
+            KERNEL void other(float *p, float (*op)(float)) {{ *p = apply(op, *p); }}"
+            ),
+        );
+        quiet(link(sandbox, OLD_DRIVER, "far.hip near.hip"));
+        assert_eq!(addresses(sandbox, "relu").len(), 1, "{in_near}");
+    }
+}
+
+#[needs(llvm)]
+fn equal_functions_keep_the_addresses_that_another_file_takes() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "DEVICE int on_open(int x) { return x + 1; } DEVICE int on_close(int x) { return x + 1; }",
+    );
+    source(sandbox, "near", "DEVICE int on_open(int), on_close(int);
+        KERNEL void near(int (**table)(int), int *p) { table[0] = on_open; table[1] = on_close; *p = on_open(p[1]) * on_close(p[2]); }");
+    quiet(link(sandbox, OLD_DRIVER, "far.hip near.hip"));
+    let found = addresses(sandbox, "on_");
+    assert!(
+        matches!(&found[..], [one, other] if one != other),
+        "{found:?}"
+    );
 }
 
 #[needs(llvm)]
