@@ -68,7 +68,7 @@ fn no_input_is_ruled_out_that_llvm_finds_a_need_for() {
         ("clang-22", "gfx803", 5),
         ("clang-22", "gfx942", 4),
         ("clang-22", "gfx1250", 6),
-        ("clang-23", "gfx1100", 6),
+        ("clang-22", "gfx1100", 6),
     ] {
         let text = ir_of(
             clang,

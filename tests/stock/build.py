@@ -57,6 +57,9 @@ class Builder:
         (self.folder / RECORDS).mkdir()
 
         outcomes = self.run_stage("1-compile", commands.compiles)
+        # A compile that fails has no object for its dependency file to describe. Which half got to write one is chance.
+        for failed in (name for name, outcome in outcomes.items() if outcome.code):
+            (self.folder / failed).with_suffix(".d").unlink(missing_ok=True)
         compiled_files = {path.name: path.read_bytes() for path in self.folder.iterdir() if path.is_file()}
         outcomes |= self.run_stage("2-libraries", commands.libraries)
         outcomes |= self.run_stage("3-program", [commands.program])
