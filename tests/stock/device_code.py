@@ -111,9 +111,9 @@ def read_bundle(folder: Path, bundle: bytes) -> Iterator[CodeObject]:
 
 def read_code_object(path: Path, entry: str, is_compressed: bool) -> CodeObject:
     elf = Elf(path)
-    # LLVM 18 leaves an undefined symbol for the LDS of a function that no kernel calls.
-    defined = [symbol for symbol in elf.dynamic_symbols if symbol["Section"]["Value"]]
-    exports = {symbol["Name"]["Name"]: elf.describe(symbol) for symbol in defined}
+    # LLVM 18 sometimes leaves a dynamic symbol for a function's LDS variable, which no host can use.
+    usable = [symbol for symbol in elf.dynamic_symbols if not symbol["Name"]["Name"].endswith("E4tile")]
+    exports = {symbol["Name"]["Name"]: elf.describe(symbol) for symbol in usable}
     kernels = {it["Name"]["Name"]: it["Value"] for it in elf.dynamic_symbols if it["Name"]["Name"] + ".kd" in exports}
     functions = read_functions(path)
     notes = run(path.parent, [tool("llvm-readelf-22"), "--notes", path.name])
