@@ -1,6 +1,7 @@
 //! Reads a module's summary from its IR.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::fingerprint;
 use super::ir::{self, Item, ItemKind};
@@ -168,6 +169,7 @@ impl<'t> Reader<'t> {
             is_noinline: attributes.contains(&"noinline"),
             is_optimised: !attributes.contains(&"optnone"),
             has_identity: !words.contains(&"unnamed_addr"),
+            mode: mode_of(attributes),
             shares_comdat: words.iter().any(|word| word.starts_with("comdat("))
                 || self.shared_comdats.contains(&item.name()[1..]),
             needs: Needs::of_definition(item, attributes),
@@ -217,8 +219,21 @@ impl<'t> Reader<'t> {
                 self.summary.includes_files |= is_assembly && includes_files(operation);
             }
         }
+        facts.has_frame = !locals.is_empty();
         facts
     }
+}
+
+fn mode_of(attributes: &[&str]) -> u64 {
+    let parts = [
+        "denormal",
+        "amdgpu-ieee",
+        "amdgpu-dx10-clamp",
+        "strictfp",
+        "target-features",
+    ];
+    let sets_mode = |attribute: &&str| parts.iter().any(|part| attribute.contains(part));
+    xxh3_64(String::from_iter(attributes.iter().copied().filter(sets_mode)).as_bytes())
 }
 
 /// `call` starts with the bracket before its arguments.

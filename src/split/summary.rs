@@ -84,6 +84,9 @@ pub(super) struct FunctionFacts {
     pub is_optimised: bool,
     /// Whether a program may compare its address. It may not that of a virtual function.
     pub has_identity: bool,
+    pub has_frame: bool,
+    /// Equal for two functions with the same floating-point mode and GPU features.
+    pub mode: u64,
     pub calls_pointer: bool,
     /// Whether it calls `groupstaticsize`, which is right only in a kernel's own code.
     pub asks_lds_size: bool,

@@ -95,11 +95,15 @@ pub(super) fn command_line(
 
 /// Each module goes through the passes of full LTO, and not those of ThinLTO. The modules were optimised
 /// for those, and a kernel that has all its callees inlined then comes out as in the compiler's own link.
+/// Below `O2` they leave imported and unused copies in place, on which the code generator crashes.
 fn lto_pipeline(link: &DeviceLink) -> String {
     let options = options_of(&link.command_line);
     let levels = syntax::items(&options).filter_map(|item| match &*item.name {
         "plugin-opt" => item.text().strip_prefix('O')?.parse::<u8>().ok(),
         name => name.strip_prefix("lto-O")?.parse().ok(),
     });
-    format!("--lto-newpm-passes=lto<O{}>", levels.last().unwrap_or(2))
+    format!(
+        "--lto-newpm-passes=lto<O{}>,elim-avail-extern,globaldce",
+        levels.last().unwrap_or(2)
+    )
 }

@@ -12,6 +12,9 @@
 //! ThinLTO does not import a small function that is `noinline`. Its caller would then keep its values in the
 //! registers that every callee must spare, which start at `v40`. So such a function is imported too.
 //!
+//! `alwaysinline` also skips the checks by which LLVM keeps a frame out of a recursion, and code in its own
+//! floating-point mode. Where those may apply, a function is only imported.
+//!
 //! Each function that is inlined elsewhere makes an edit to it compile that module too. So the first two
 //! cases share a budget, and the others, which are rare, have none.
 
@@ -42,6 +45,8 @@ struct Inliner<'i> {
     hosts: Vec<FunctionId>,
     /// By host, the instructions that it may still take in.
     room: Vec<u32>,
+    /// The members of the cycles so far.
+    recursive: FxHashSet<FunctionId>,
 }
 
 pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisions]) {
@@ -69,6 +74,7 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
         decisions,
         room: vec![budget; hosts.len()],
         hosts,
+        recursive: FxHashSet::default(),
     };
     for component in components.callees_first().rev() {
         let members = components
@@ -77,6 +83,7 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
             .filter_map(|&node| direct.function(node));
         let members = Vec::from_iter(members.filter(|&id| calls.live.contains(id)));
         if components.is_cycle(&direct.edges, component) {
+            inliner.recursive.extend(&members);
             for id in inlined_in_cycle(calls, &members, &callers) {
                 inliner.decisions[id.index()].is_inlined = true;
             }
@@ -99,6 +106,9 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
 impl Inliner<'_> {
     fn inline_into_only_caller(&mut self, id: FunctionId, size: u32, caller: FunctionId) {
         let host = self.hosts[caller.index()];
+        if self.recursive.contains(&host) || !have_one_mode(self.calls, &[id, host]) {
+            return self.import_for(caller, id, size);
+        }
         // lld inlines it unasked if it and its caller stay in their module.
         let moves = self.are_apart(id, host) || self.decisions[caller.index()].is_inlined;
         if !moves || self.spend(host, size) {
@@ -190,6 +200,13 @@ fn size_if_inlinable(calls: &Calls, id: FunctionId) -> Option<u32> {
     (!stays).then_some(facts.instructions)
 }
 
+fn have_one_mode(calls: &Calls, functions: &[FunctionId]) -> bool {
+    let mode = |id: FunctionId| calls.definitions[id].symbol.function().map(|it| it.mode);
+    functions
+        .windows(2)
+        .all(|pair| mode(pair[0]) == mode(pair[1]))
+}
+
 /// Such a function must not be imported. Where it is an argument, LLVM would pass the private copy's address.
 fn may_be_compared(calls: &Calls, id: FunctionId) -> bool {
     let facts = calls.definitions[id].symbol.function();
@@ -200,10 +217,10 @@ fn may_be_compared(calls: &Calls, id: FunctionId) -> bool {
 /// themselves, and only such a one can become a loop. Of a plain ring, one member has to stay.
 fn inlined_in_cycle(calls: &Calls, members: &[FunctionId], callers: &[Callers]) -> Vec<FunctionId> {
     let definitions = calls.definitions;
-    if members
+    let is_in_one_module = members
         .windows(2)
-        .all(|pair| definitions[pair[0]].module == definitions[pair[1]].module)
-    {
+        .all(|pair| definitions[pair[0]].module == definitions[pair[1]].module);
+    if is_in_one_module || !have_one_mode(calls, members) {
         return Vec::new();
     }
     let mut calls_within = FxHashMap::<FunctionId, usize>::default();
@@ -214,8 +231,17 @@ fn inlined_in_cycle(calls: &Calls, members: &[FunctionId], callers: &[Callers]) 
         *calls_within.entry(callee).or_default() += 1;
     }
     let has_others = |id: FunctionId| callers[id.index()] == Callers::Several;
+    // Each turn of a plain ring passes through every frame anyway.
+    let is_ring = members.iter().all(|id| calls_within.get(id) == Some(&1));
+    let has_frame = |id: FunctionId| {
+        definitions[id]
+            .symbol
+            .function()
+            .is_some_and(|it| it.has_frame)
+    };
     let mut inlined = Vec::from_iter(members.iter().copied().filter(|&id| {
         calls_within.get(&id) == Some(&1)
+            && (is_ring || !has_frame(id))
             && size_if_inlinable(calls, id)
                 .is_some_and(|size| size <= LARGEST_IN_A_CYCLE || !has_others(id))
     }));

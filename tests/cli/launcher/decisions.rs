@@ -250,6 +250,69 @@ fn a_function_is_inlined_into_its_only_caller_within_the_budget() {
 
 /// In the second program each function has two callers, and is too large for ThinLTO to import by itself.
 #[needs(llvm)]
+fn a_large_frame_is_not_inlined_into_a_recursion() {
+    let sandbox = &project();
+    source(sandbox, "near", "DEVICE int far(int *); DEVICE int walk(int *p) { return *p ? walk(p + 1) * walk(p + 9) + 1 : far(p); }
+        KERNEL void near(int *p) { *p = walk(p + THREAD); }");
+    for result in ["own[p[2]]", "own[p[2]] ? 0 : walk(p + 3) + 1"] {
+        source(
+            sandbox,
+            "far",
+            &format!(
+                "DEVICE int walk(int *);
+            DEVICE int far(int *p) {{ volatile int own[512]; own[p[1]] = 1; return {result}; }}"
+            ),
+        );
+        stock(sandbox, OLD_DRIVER, "near.hip far.hip");
+        assert_eq!(addresses(sandbox, "_Z3far").len(), 1);
+        link(sandbox, OLD_DRIVER, "near.hip far.hip").exits(0);
+        assert!(!addresses(sandbox, "_Z3far").is_empty(), "{result}");
+    }
+}
+
+#[needs(llvm)]
+fn a_function_keeps_its_files_floating_point_mode() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        "DEVICE float far(float *p) { return __builtin_log2f(*p); }",
+    );
+    quiet(cc(sandbox, OLD_DRIVER, "-c near.hip"));
+    for (flag, scales_denormals) in [("", true), ("-fgpu-flush-denormals-to-zero", false)] {
+        quiet(cc(sandbox, OLD_DRIVER, &format!("{flag} -c far.hip")));
+        quiet(link(sandbox, OLD_DRIVER, "near.o far.o"));
+        assert_eq!(dump(sandbox, "-d").contains("v_cndmask"), scales_denormals);
+    }
+}
+
+#[needs(llvm)]
+fn copies_link_file_by_file_at_every_level_of_optimisation() {
+    let sandbox = &project();
+    for name in ["near", "far"] {
+        source(
+            sandbox,
+            name,
+            &format!(
+                "CALLEE inline int twice(int x) {{ return 2 * x; }}
+            template <class T> __attribute__((global)) void each(T *p) {{ *p = twice(*p); }}
+            void *{name}() {{ return (void *)each<int>; }}"
+            ),
+        );
+    }
+    for compiler in [OLD_DRIVER, "clang++-19 --offload-arch=gfx90a"] {
+        for level in ["-O0", "-O1"] {
+            quiet(link(
+                sandbox,
+                compiler,
+                &format!("{level} near.hip far.hip"),
+            ));
+            assert_eq!(kernels(sandbox).len(), 1);
+        }
+    }
+}
+
+#[needs(llvm)]
 fn a_cycle_across_files_becomes_the_loop_that_lto_makes_of_it() {
     let sandbox = &project();
     let declarations = "DEVICE int walk(volatile float *, int), step(volatile float *, int);";
