@@ -59,7 +59,7 @@ use account::{Route, WhyUncorrected, WhyWhole};
 use device_link::{DeviceInputs, DeviceLink, Made, options_of};
 
 /// By measurement on real programs; `docs/performance.md` has the figures.
-pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 3000;
+pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 1500;
 
 /// With these options of lld's, a name may mean another definition than the summaries show.
 const REDIRECTING: [&str; 5] = ["wrap", "defsym", "T", "script", "remap-inputs"];
