@@ -64,10 +64,14 @@ class Oracle:
         # `kdlink cc` must give each kernel one layout in every mode, and `lds_layout` judges whether it did.
         self.has_one_lds_layout = configuration.route is Route.OBJECT_LINKING or configuration.launch is not None
 
+    def declared_depth(self, function: FunctionId) -> int | None:
+        """It holds for each copy that ThinLTO makes, whose name goes on after a dot."""
+        return self.program.recursion_depths.get(function.symbol.split(".")[0])
+
     def deepest_stack(self, path: list[FunctionId]) -> int:
         """A function with a declared depth calls itself, so that many of its frames can be live."""
         facts = self.functions[path[-1]]
-        copies = self.program.recursion_depths.get(path[-1].symbol, 1) if path[-1] in facts.callees else 1
+        copies = (self.declared_depth(path[-1]) or 1) if path[-1] in facts.callees else 1
         below = (self.deepest_stack([*path, callee]) for callee in facts.callees if callee not in path)
         return copies * facts.frame + max(below, default=0)
 
@@ -78,7 +82,7 @@ class Oracle:
         """Whether it is on a cycle that passes through no function with a declared depth."""
 
         def callees(caller: FunctionId) -> Iterable[FunctionId]:
-            return () if caller.symbol in self.program.recursion_depths else self.functions[caller].callees
+            return () if self.declared_depth(caller) else self.functions[caller].callees
 
         return function in reachable(callees(function), callees)
 
