@@ -50,7 +50,6 @@ pub mod fuzzing;
 mod graph;
 mod image;
 mod input;
-#[cfg(all(feature = "cli", unix))]
 mod interrupt;
 mod isa;
 #[cfg(all(feature = "cli", unix))]
@@ -72,6 +71,7 @@ mod solve;
 #[cfg(all(feature = "cli", unix))]
 mod split;
 mod target;
+mod text;
 mod write;
 mod yaml;
 

@@ -111,34 +111,58 @@ pub(crate) fn parse(text: &str) -> Result<Node<'_>> {
 
 /// `text` as valid YAML, if it has what YAML forbids but people type and version 1 of the manifest
 /// allows: a comment that touches a bracket, comma or quote, and tabs that indent inside brackets.
-/// Valid YAML stays as it is.
+/// Valid YAML stays as it is, and so does every quoted string.
 pub(crate) fn normalised(text: &str) -> Cow<'_, str> {
     const TOUCHING: [&str; 7] = ["]#", "}#", "\"#", "'#", ",#", "[#", "{#"];
     let may_be_loose = text.contains('\t') || TOUCHING.iter().any(|pair| text.contains(pair));
     if !may_be_loose || parse(text).is_ok() {
         return text.into();
     }
-    let apart = |text: String, pair: &&str| text.replace(pair, &pair.replace('#', " #"));
-    let text = TOUCHING.iter().fold(text.to_owned(), apart);
-
-    let mut open_brackets = 0;
     let mut result = String::with_capacity(text.len());
-    for line in text.split_inclusive('\n') {
-        let content = line.trim_start_matches([' ', '\t']);
-        if open_brackets > 0 {
-            result.extend(std::iter::repeat_n(' ', line.len() - content.len()));
-            result.push_str(content);
-        } else {
-            result.push_str(line);
+    let mut open_brackets = 0usize;
+    // The last character that is not white space, where a line break counts as none.
+    let mut last = '\n';
+    let mut rest = text;
+    while let Some(next) = rest.chars().next() {
+        let starts_value = "\n[{,:-?".contains(last);
+        let follows_space = result.is_empty() || result.ends_with(char::is_whitespace);
+        let length = match next {
+            '"' | '\'' if starts_value => length_of_quoted(rest),
+            '#' if follows_space || "[]{},\"'".contains(last) => {
+                result.push(' ');
+                rest.find(['\n', '\r']).unwrap_or(rest.len())
+            }
+            _ => next.len_utf8(),
+        };
+        let piece;
+        (piece, rest) = rest.split_at(length);
+        let indents_in_brackets = next == '\t' && last == '\n' && open_brackets > 0;
+        result += if indents_in_brackets { " " } else { piece };
+        match next {
+            '[' | '{' => open_brackets += 1,
+            ']' | '}' => open_brackets = open_brackets.saturating_sub(1),
+            _ => {}
         }
-        let starts_comment =
-            |&(at, _): &(usize, &str)| at == 0 || content[..at].ends_with([' ', '\t']);
-        let comment = content.match_indices('#').find(starts_comment);
-        let code = &content[..comment.map_or(content.len(), |(at, _)| at)];
-        open_brackets = (open_brackets + code.matches(['[', '{']).count())
-            .saturating_sub(code.matches([']', '}']).count());
+        last = match next {
+            ' ' | '\t' => last,
+            '\r' => '\n',
+            _ => next,
+        };
     }
     result.into()
+}
+
+/// `text` starts with a quote. A string that is never closed takes all of it.
+fn length_of_quoted(text: &str) -> usize {
+    let (bytes, mut at) = (text.as_bytes(), 1);
+    while let Some(&byte) = bytes.get(at) {
+        match (bytes[0], byte, bytes.get(at + 1)) {
+            (b'"', b'\\', _) | (b'\'', b'\'', Some(b'\'')) => at += 2,
+            (quote, ..) if byte == quote => return at + 1,
+            _ => at += 1,
+        }
+    }
+    text.len()
 }
 
 struct Reader<'t> {
@@ -407,6 +431,11 @@ mod tests {
         for (text, expected) in [
             ("a: [1,# x\n 2]# y\nb: 'c'# z", "{a=[1@1 2@2] b=c@3}"),
             ("a: '[)]#1'", "{a=[)]#1@1}"),
+            (
+                "a: ['f[]#1', \"\\\",#\", 'it''s{#']# x",
+                "{a=[f[]#1@1 \",#@1 it's{#@1]}",
+            ),
+            ("a: it's # it's\nb: [1]# x", "{a=it's@1 b=[1@2]}"),
             (
                 "a:\n  b: [ # ]\n\t{c: 1},\n\t\t2\n\t]",
                 "{a={b=[{c=1@3} 2@4]}}",

@@ -65,10 +65,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         // This comes before the thread that watches for signals.
         jobserver: Jobserver::find(),
     };
-    interrupt::watch().context("cannot handle signals")?;
-    let result = request.launch();
-    interrupt::obey();
-    match result {
+    match super::interruptibly(|| request.launch())? {
         Ok(Launched::PassThrough(why)) => {
             if is_verbose || matches!(why, WhyPassed::TooOldForObjects(_)) {
                 output::complain(|out| {

@@ -52,7 +52,7 @@ pub fn run_if_named_so(arguments: &[OsString]) -> Option<anyhow::Result<Status>>
 }
 
 fn link(namesake: Option<&OsStr>, arguments: &[OsString]) -> anyhow::Result<Status> {
-    match crate::ld(namesake, arguments)? {
+    match super::interruptibly(|| crate::ld(namesake, arguments))?? {
         DropIn::Exit(code) => std::process::exit(code),
         DropIn::Linked {
             report, verbose, ..

@@ -94,9 +94,29 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     output::exit_code(result.unwrap_or_else(|| run(Cli::parse_from(arguments))))
 }
 
+/// Does `work` so that a signal leaves no temporary file, and no message about what it cut short.
+fn interruptibly<T>(work: impl FnOnce() -> T) -> anyhow::Result<T> {
+    #[cfg(unix)]
+    anyhow::Context::context(crate::interrupt::watch(), "cannot handle signals")?;
+    let result = work();
+    #[cfg(unix)]
+    crate::interrupt::obey();
+    Ok(result)
+}
+
 fn run(cli: Cli) -> anyhow::Result<Status> {
     start_threads(&cli)?;
     match cli.command {
+        // These two watch for signals themselves.
+        #[cfg(unix)]
+        Command::Cc(_) => dispatch(cli.command),
+        Command::Ld(_) => dispatch(cli.command),
+        command => interruptibly(|| dispatch(command))?,
+    }
+}
+
+fn dispatch(command: Command) -> anyhow::Result<Status> {
+    match command {
         Command::Link(arguments) => link::run(arguments),
         Command::Patch(arguments) => patch::run(arguments),
         Command::Check(arguments) => inspect::check(arguments),

@@ -91,7 +91,7 @@ impl Baseline {
 
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(Error::at(path))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = crate::text::decode(&bytes);
         let lines = text
             .lines()
             .flat_map(|line| line.split('\r'))

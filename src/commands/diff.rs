@@ -1,5 +1,6 @@
 //! `diff`: compares two builds, either of which may be a saved report.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
@@ -12,6 +13,7 @@ use crate::pipeline::analyse;
 use crate::pipeline::{Context, Options};
 use crate::report::{Diff, Report, SCHEMA};
 use crate::target::Target;
+use crate::text::decode;
 
 /// Compares the kernels of two files or folders. Either may be the JSON of a [`Report`].
 ///
@@ -55,7 +57,7 @@ fn read(path: &Path, context: &Context) -> Result<Report> {
     if let Ok(bytes) = input.read()
         && let Some(json) = saved_report(&bytes)
     {
-        return parse(json, context).map_err(Error::at(input.name()));
+        return parse(json.as_bytes(), context).map_err(Error::at(input.name()));
     }
     let gathered = analyse(&[input], context, |loaded| {
         let mut object = context.describe(&loaded);
@@ -65,12 +67,12 @@ fn read(path: &Path, context: &Context) -> Result<Report> {
     Ok(gathered.into())
 }
 
-/// The text without its byte-order mark, if it is JSON and no manifest written as JSON.
-fn saved_report(bytes: &[u8]) -> Option<&[u8]> {
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let has = |key: &str| memchr::memmem::find(text, key.as_bytes()).is_some();
-    let is_object = text.trim_ascii_start().starts_with(b"{");
-    (is_object && (has("\"schema\"") || has("\"code_objects\""))).then_some(text)
+/// The text, if it is JSON and no manifest written as JSON.
+fn saved_report(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    // A library of a gigabyte is not worth decoding.
+    let start = decode(&bytes[..bytes.len().min(4096)]);
+    let text = start.trim_start().starts_with('{').then(|| decode(bytes))?;
+    (text.contains("\"schema\"") || text.contains("\"code_objects\"")).then_some(text)
 }
 
 fn parse(json: &[u8], context: &Context) -> Result<Report, String> {

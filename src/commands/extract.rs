@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use tempfile::{TempDir, TempPath};
+use tempfile::TempPath;
 
 use crate::error::{Error, Result};
 use crate::input::walk::{Found, each_code_object};
+use crate::interrupt::{self, ScratchFolder};
 use crate::pipeline::{Context, Options};
 use crate::report::SCHEMA;
 use crate::report::extraction::{Extracted, Extraction};
@@ -85,7 +86,7 @@ fn select(found: &Found, context: &Context, staging: Option<&Staging>) -> Result
 /// Where files gather, on the output folder's own file system, until all are known to be good.
 struct Staging<'p> {
     folder: &'p Path,
-    temporary: TempDir,
+    temporary: ScratchFolder,
 }
 
 impl<'p> Staging<'p> {
@@ -93,13 +94,18 @@ impl<'p> Staging<'p> {
         let absolute = std::path::absolute(folder).map_err(Error::at(folder))?;
         let existing = absolute.ancestors().find(|path| path.exists());
         let temporary =
-            tempfile::tempdir_in(existing.unwrap_or(&absolute)).map_err(Error::at(folder))?;
+            ScratchFolder::within(existing.unwrap_or(&absolute)).map_err(Error::at(folder))?;
         Ok(Self { folder, temporary })
     }
 
     fn add(&self, bytes: &[u8]) -> Result<TempPath> {
+        if interrupt::is_pending() {
+            return Err(Error::file(self.folder.display(), "interrupted"));
+        }
         let mut file = tempfile::Builder::new()
-            .make_in(&self.temporary, |name| std::fs::File::create_new(name))
+            .make_in(self.temporary.path(), |name| {
+                std::fs::File::create_new(name)
+            })
             .map_err(Error::at(self.folder))?;
         file.write_all(bytes).map_err(Error::at(self.folder))?;
         Ok(file.into_temp_path())

@@ -103,7 +103,7 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
         keep_facts: own.link.keep_facts,
         steering: &Unsteered,
         context: &Context::new(&own.options)?,
-        scratch: &crate::lld::scratch_folder()?,
+        scratch: &*crate::lld::scratch_folder()?,
     };
     if command_line.product == Product::Relocatable {
         job.protect(command_line.files_read())?;

@@ -7,6 +7,7 @@ use std::path::Path;
 use memmap2::Mmap;
 
 use crate::error::{Error, Result};
+use crate::interrupt::Delay;
 
 /// Maps a file, so that only the pages that are looked at are ever read.
 pub(crate) fn map(path: &Path) -> Result<Mmap> {
@@ -66,6 +67,7 @@ pub(crate) fn replace<'a>(
         // Through a symbolic link, it is the file behind it that changes.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
+        let _delay = Delay::start();
         // `File::create_new` gives the usual permissions, where a temporary file's are private.
         let mut temporary = tempfile::Builder::new()
             .prefix(".kdlink-")

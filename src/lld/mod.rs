@@ -22,7 +22,9 @@ pub(crate) mod split_lds;
 pub(crate) mod syntax;
 
 use crate::error::{Error, Result};
+use crate::interrupt::ScratchFolder;
 
-pub(crate) fn scratch_folder() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))
+pub(crate) fn scratch_folder() -> Result<ScratchFolder> {
+    let parent = std::env::temp_dir();
+    ScratchFolder::within(&parent).map_err(Error::at(&parent))
 }

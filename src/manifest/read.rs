@@ -12,6 +12,7 @@ use super::{
 use crate::expression::{self, Quantity, SymbolId, Term};
 use crate::names::{self, Pattern, printable};
 use crate::target::{MAX_WORKGROUP_SIZE, Target};
+use crate::text::decode;
 use crate::yaml::{self, Node, Value};
 
 const MAX_BYTES: usize = 64 << 20;
@@ -69,11 +70,6 @@ pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
     };
     // A saved report has `target` and `functions` too.
     TOP_KEYS[1..].iter().copied().any(mentions) && !mentions("code_objects")
-}
-
-/// UTF-8, unless a byte-order mark says UTF-16.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
 }
 
 impl Manifest {

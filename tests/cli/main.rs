@@ -7,6 +7,7 @@ mod containers;
 mod differential;
 mod explain;
 mod hip_runtime;
+mod interrupt;
 mod launcher;
 mod lds;
 mod link;

@@ -104,6 +104,12 @@ fn a_saved_report_serves_on_either_side_however_it_was_saved() {
             &format!("{side}.windows"),
             format!("\u{feff}{}", run.stdout.replace('\n', "\r\n")),
         );
+        let utf16 = Vec::from_iter(
+            format!("\u{feff}{}", run.stdout)
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes),
+        );
+        sandbox.write(&format!("{side}.powershell"), utf16);
         let mut minimal = run.json();
         keep(
             &mut minimal["code_objects"],
@@ -126,7 +132,7 @@ fn a_saved_report_serves_on_either_side_however_it_was_saved() {
             json!([{"rule": "from-the-future", "severity": "note", "message": ""}]);
         sandbox.write(&format!("{side}.minimal"), minimal.to_string());
     }
-    for kind in ["saved", "windows", "minimal"] {
+    for kind in ["saved", "windows", "powershell", "minimal"] {
         for (old, new) in [(kind, "yaml"), ("yaml", kind), (kind, kind)] {
             assert_eq!(
                 blamed(diff(&sandbox, &format!("old.{old} new.{new}"))),

@@ -1,15 +1,13 @@
-//! A signal does not end the process at once. It is passed on to the running steps, whose failure
-//! unwinds the command and removes its files. Then the process dies of that signal, as make expects.
+//! The thread that waits for a signal.
 
 use std::fs;
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-/// Zero until a signal comes.
-static RECEIVED: AtomicI32 = AtomicI32::new(0);
+use super::{DELAY_ENDED, RECEIVED, delays, is_pending};
 
 pub(crate) fn watch() -> std::io::Result<()> {
     let ignored = ignored_signals().unwrap_or(0);
@@ -18,16 +16,15 @@ pub(crate) fn watch() -> std::io::Result<()> {
         .filter(|signal| ignored >> (signal - 1) & 1 == 0);
     let mut signals = Signals::new(wanted)?;
     std::thread::Builder::new().spawn(move || {
-        for signal in signals.forever() {
+        if let Some(signal) = signals.forever().next() {
             RECEIVED.store(signal, SeqCst);
             stop_children();
+            // While this lock is held, no other temporary file can be made.
+            let _lock = DELAY_ENDED.wait_while(delays(), |delays| *delays > 0);
+            die_of(signal);
         }
     })?;
     Ok(())
-}
-
-pub(crate) fn is_pending() -> bool {
-    RECEIVED.load(SeqCst) != 0
 }
 
 /// Ends the process if a signal has come.
