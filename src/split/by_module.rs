@@ -102,6 +102,7 @@ fn prepare(
         target,
         inline_budget: link.settings.inline_budget,
         places_all_lds_or_none: thin_lto::places_all_lds_or_none(link),
+        passes_threads_down: thin_lto::passes_threads_down(link),
     };
     let decisions = decide(&summaries, policy)?;
     link.end_phase("decisions");

@@ -136,6 +136,14 @@ impl Bounds {
         }
     }
 
+    pub fn for_any_threads(self) -> Self {
+        Self {
+            fewest_threads: Self::ANY.fewest_threads,
+            most_threads: Self::ANY.most_threads,
+            ..self
+        }
+    }
+
     /// For code that runs under both, which must allow every size of work-group. As in LTO, it is not
     /// squeezed for a kernel that asks for no waves, and otherwise leaves room for the most that either asks for.
     pub fn join(self, other: Self) -> Self {

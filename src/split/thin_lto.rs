@@ -41,6 +41,11 @@ pub(super) fn places_all_lds_or_none(link: &DeviceLink) -> bool {
     link.settings.version < OLDEST_THAT_NOTICES_ADDRESSES
 }
 
+/// LLVM 19 alone passes launch bounds down before the link and not within it.
+pub(super) fn passes_threads_down(link: &DeviceLink) -> bool {
+    link.settings.version != 19
+}
+
 /// The compiler's, with the rewritten modules in place of its inputs.
 pub(super) fn command_line(
     link: &DeviceLink,

@@ -33,6 +33,8 @@ pub(super) struct Policy {
     pub inline_budget: u32,
     /// Whether the compiler can be given LDS addresses only for all modules or for none.
     pub places_all_lds_or_none: bool,
+    /// Whether a callee may take the registers that a small work-group leaves, as the compiler's own link lets it.
+    pub passes_threads_down: bool,
 }
 
 /// One for each of `modules`, which are in the order of the link.
@@ -52,7 +54,13 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
         FunctionDecisions {
             copy: definition.role,
             is_hidden: definition.symbol.is_made_hidden,
-            bounds: bounds[id.index()].filter(|_| is_callee),
+            bounds: bounds[id.index()].filter(|_| is_callee).map(|bounds| {
+                if policy.passes_threads_down {
+                    bounds
+                } else {
+                    bounds.for_any_threads()
+                }
+            }),
             needs: Some(needs[id.index()]).filter(|_| is_callee),
             spares_agprs: !needs[id.index()].has(Needs::AGPRS),
             ..FunctionDecisions::default()

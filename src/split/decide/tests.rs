@@ -316,6 +316,7 @@ fn decisions_are_those_of_a_naive_search() {
                 target,
                 inline_budget: BUDGET,
                 places_all_lds_or_none: seed % 4 == 0,
+                passes_threads_down: true,
             },
         ) {
             Ok(decisions) => {

@@ -36,6 +36,14 @@ fn a_callee_is_compiled_for_the_loosest_launch_that_can_reach_it() {
     let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
     assert!(ours.get("vgprs") > 140 && ours.get("scratch") <= stock.get("scratch"));
 
+    // This compiler's own link keeps the waves, and spills.
+    let [stock, ours] = stock_and_ours(
+        sandbox,
+        "clang++-19 --offload-arch=gfx90a",
+        "near.hip far.hip",
+    );
+    assert!(stock.get("vgprs") <= 128 && ours.get("vgprs") <= 128);
+
     // The pointer may go to a kernel of another code object.
     for wide in [
         "KERNEL void wide(float *p) { *p = far(p); }",
