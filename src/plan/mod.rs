@@ -175,10 +175,21 @@ fn without_guesses(
 ) -> Allocation {
     let mut left = before.clone();
     if kernel.guessed_registers && usage.open.registers.is_none() && usage.unknown.is_none() {
-        let lowered = before
+        let mut lowered = before
             .clone()
             .without_registers(target)
             .with_registers(&need.at_ceilings(usage), target);
+        let too_many_waves = kernel.most_waves.map(|waves| waves.saturating_add(1));
+        if let Some(too_few) =
+            too_many_waves.and_then(|waves| target.vgprs_for_waves(waves, need.wave))
+        {
+            let padded =
+                target.vgprs_in_blocks(target.vgpr_blocks(too_few + 1, need.wave), need.wave);
+            lowered.granted.total_vgprs = lowered
+                .granted
+                .total_vgprs
+                .max(padded.min(before.granted.total_vgprs));
+        }
         if lowered.granted.total_vgprs <= before.granted.total_vgprs {
             left = lowered;
         }

@@ -154,6 +154,8 @@ pub(crate) struct SplitKernel {
     pub guessed_registers: bool,
     pub guessed_stack: bool,
     pub guessed_hidden_arguments: bool,
+    /// The most waves that its source allows. Its compiler pads its registers so that no more run.
+    pub most_waves: Option<u32>,
     /// Whether it reaches dynamic LDS that kdlink gave an address, which its compiler cannot tell.
     pub has_dynamic_lds: bool,
     /// For one that was compiled with the whole program: the bytes that the runtime gives a dynamic stack. Its

@@ -29,8 +29,7 @@ use crate::target::Target;
 /// What the summaries say of a kernel, and its machine code does not.
 #[derive(Clone, Copy, Default)]
 struct KernelFacts {
-    /// Its compiler pads its registers so that no more waves run.
-    caps_waves: bool,
+    most_waves: Option<u32>,
     lds: Option<KernelLds>,
 }
 
@@ -65,7 +64,7 @@ pub(super) fn link(
         .for_each(|cache| command_line.extend(&cache.lld_options()));
     link.end_phase("cache");
 
-    let steering = ByModule::new(link, &prepared, target, cache);
+    let steering = ByModule::new(link, &prepared, cache);
     match frames::link(link, &command_line, &steering, &scratch) {
         Ok((described, output)) => Ok(steering.require_right(&described).map(|()| Made {
             route: steering.route(&prepared),
@@ -121,18 +120,13 @@ fn prepare(
 }
 
 impl<'b> ByModule<'b> {
-    fn new(
-        link: &'b DeviceLink,
-        prepared: &'b Prepared,
-        target: Target,
-        cache: Option<CompiledModules>,
-    ) -> Self {
+    fn new(link: &'b DeviceLink, prepared: &'b Prepared, cache: Option<CompiledModules>) -> Self {
         let mut kernels = FxHashMap::<_, KernelFacts>::default();
         for (summary, decisions) in prepared.summaries.iter().zip(&prepared.decisions) {
             for symbol in &summary.symbols {
                 if let Some(bounds) = symbol.function().and_then(|facts| facts.kernel) {
                     let facts = kernels.entry(symbol_of(&symbol.name)).or_default();
-                    facts.caps_waves |= bounds.most_waves < target.max_waves();
+                    facts.most_waves = facts.most_waves.or(Some(bounds.most_waves));
                     facts.lds = facts
                         .lds
                         .or(decisions.get(&symbol.name).and_then(|it| it.lds));
@@ -238,7 +232,7 @@ impl Steering for ByModule<'_> {
         for kernel in &program.kernels {
             let facts = self.kernels.get(&*kernel.name).copied().unwrap_or_default();
             let split = &mut program.functions[kernel.function.index()].split;
-            split.guessed_registers = !facts.caps_waves;
+            (split.guessed_registers, split.most_waves) = (true, facts.most_waves);
             if let Some((decided, granted)) = facts.lds.zip(kernel.granted) {
                 split.has_dynamic_lds = decided.has_dynamic;
                 let granted = u64::from(granted.lds);

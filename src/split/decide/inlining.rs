@@ -5,7 +5,7 @@
 //!
 //! - It inlines a function of any size into its only caller.
 //! - It inlines a large function where a constant argument removes most of it, or where that keeps the
-//!   caller's array in registers. Such a function is imported, and the inliner decides.
+//!   caller's array in registers or the waves that it asks for. Such a function is imported, and the inliner decides.
 //! - It inlines within a cycle, and may then turn the recursion into a loop.
 //! - `groupstaticsize` has its kernel's value only once it is inlined there.
 //!
@@ -25,7 +25,7 @@ use crate::graph::{CallGraph, Components};
 use crate::program::FunctionId;
 use crate::split::decisions::{FunctionDecisions, LARGEST_IMPORT};
 use crate::split::ir::symbol_of;
-use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
+use crate::split::summary::{Bounds, FunctionFacts, Linkage, SymbolKind};
 
 /// About the most instructions that LLVM inlines for a GPU, where a function has several callers.
 const LARGEST_IN_A_CYCLE: u32 = 1000;
@@ -49,7 +49,12 @@ struct Inliner<'i> {
     recursive: FxHashSet<FunctionId>,
 }
 
-pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisions]) {
+pub(super) fn choose(
+    calls: &Calls,
+    bounds: &[Option<Bounds>],
+    budget: u32,
+    decisions: &mut [FunctionDecisions],
+) {
     let definitions = calls.definitions;
     // A cycle that only a pointer closes cannot be inlined.
     let direct = CallGraph::direct(&calls.program);
@@ -58,7 +63,7 @@ pub(super) fn choose(calls: &Calls, budget: u32, decisions: &mut [FunctionDecisi
         .iter()
         .filter(|(_, it)| it.symbol.function().is_some_and(|it| it.asks_lds_size));
     let asks_lds_size = direct.callers(asking.map(|(id, _)| id));
-    let (callers, specialising) = (count_callers(calls), specialising_callers(calls));
+    let (callers, specialising) = (count_callers(calls), specialising_callers(calls, bounds));
 
     move_noinline_to_calls(calls, decisions);
     // ThinLTO imports only what is called.
@@ -176,8 +181,13 @@ fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
     }
 }
 
-/// By definition, the functions that call it with a constant or with a pointer to their stack.
-fn specialising_callers(calls: &Calls) -> FxHashMap<FunctionId, Vec<FunctionId>> {
+/// By definition, the functions that call it with a constant or with a pointer to their stack, and those that
+/// are compiled for more waves than it is.
+fn specialising_callers(
+    calls: &Calls,
+    bounds: &[Option<Bounds>],
+) -> FxHashMap<FunctionId, Vec<FunctionId>> {
+    let waves = |id: FunctionId| bounds[id.index()].map(|it| it.fewest_waves);
     let mut callers = FxHashMap::<_, Vec<_>>::default();
     for (caller, definition) in calls
         .definitions
@@ -185,9 +195,13 @@ fn specialising_callers(calls: &Calls) -> FxHashMap<FunctionId, Vec<FunctionId>>
         .filter(|(id, _)| calls.live.contains(*id))
     {
         let callees = definition.symbol.specialisable_calls.iter();
-        for callee in
-            callees.filter_map(|&index| calls.definitions.meant_by(definition.module, index))
-        {
+        let specialised =
+            callees.filter_map(|&index| calls.definitions.meant_by(definition.module, index));
+        let looser = calls
+            .definitions
+            .callees(caller)
+            .filter(|&callee| waves(callee) < waves(caller));
+        for callee in specialised.chain(looser) {
             callers.entry(callee).or_default().push(caller);
         }
     }

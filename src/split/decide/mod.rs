@@ -66,7 +66,7 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
             ..FunctionDecisions::default()
         }
     }));
-    inlining::choose(&calls, policy.inline_budget, &mut of_definitions);
+    inlining::choose(&calls, &bounds, policy.inline_budget, &mut of_definitions);
     lds::place(&calls, policy.places_all_lds_or_none, &mut of_definitions)?;
 
     let of_module = |(module, summary): (usize, &Summary)| {

@@ -72,6 +72,24 @@ fn a_kernel_gets_the_waves_that_it_asks_for() {
 }
 
 #[needs(llvm)]
+fn a_kernel_that_caps_its_waves_gives_back_a_guess_down_to_that_cap() {
+    let sandbox = &project();
+    source(
+        sandbox,
+        "far",
+        &format!("CALLEE float far(float *p) {{ {LARGE} return *p; }}"),
+    );
+    source(sandbox, "near", &format!("{} static CALLEE float heavy(float *p) {{ return hold<200>(p); }}
+        KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64))) void other(float *p) {{ *p = heavy(p); }}",
+        NEAR.replace("KERNEL", "KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64), amdgpu_waves_per_eu(4, 4)))")));
+    let [stock, ours] = stock_and_ours(sandbox, OLD_DRIVER, "near.hip far.hip");
+    // Four waves of 512 registers.
+    for kernel in [stock, ours] {
+        assert!((97..=128).contains(&kernel.get("vgprs")));
+    }
+}
+
+#[needs(llvm)]
 fn a_kernel_sets_up_just_what_is_used_below_it() {
     let sandbox = &project();
     source(
