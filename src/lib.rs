@@ -39,6 +39,7 @@ pub mod cli;
 mod code;
 mod commands;
 mod container;
+mod effects;
 mod elf;
 mod error;
 mod explain;

@@ -7,18 +7,19 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::conduct::{TextConduct, trap_for_variable};
 use super::listing::Statement;
+use super::operation::{TextOperation, register, results, split_operands};
 use super::text::split_word;
+use crate::effects::FlowStep;
 use crate::expression::split_name;
+use crate::isa::{File, Op, scalar_indices};
 use crate::target::Wave;
 
 /// A set of SGPRs. An address is followed by the register of its low half.
 type SgprSet = u128;
-const VCC: u32 = 106;
 const RETURN_ADDRESS: SgprSet = 1 << 30;
-pub(super) const STACK_POINTER: &str = "s32";
-pub(super) const FRAME_POINTER: &str = "s33";
+const STACK_POINTER: &str = "s32";
+const FRAME_POINTER: &str = "s33";
 
 #[derive(Default)]
 pub(super) struct BodyFacts<'a> {
@@ -26,11 +27,8 @@ pub(super) struct BodyFacts<'a> {
     /// Symbols, of data too, whose address is put to another use.
     pub taken: Vec<&'a str>,
     pub calls_indirectly: bool,
-    pub conduct: TextConduct,
+    pub instructions: Vec<FlowStep<TextOperation<'a>>>,
     pub wave: Option<Wave>,
-    /// With buffer scratch, the stack pointer is shifted by the wave size to get a lane's address.
-    pub wave_by_stack: Option<Wave>,
-    copies_stack_to_frame_pointer: bool,
     /// How often the stack pointer is set or advanced by a constant.
     pub constant_stack_moves: usize,
     /// Whether it is set in any other way, but for a return to the frame pointer.
@@ -82,15 +80,12 @@ pub(super) fn bears_on_calls(instruction: &str) -> bool {
     is_call(split_word(instruction).0) || addresses.iter().any(|it| instruction.contains(it))
 }
 
-pub(super) fn is_call(mnemonic: &str) -> bool {
-    matches!(
-        mnemonic,
-        "s_swappc_b64" | "s_swap_pc_i64" | "s_call_b64" | "s_call_i64"
-    )
+fn is_call(mnemonic: &str) -> bool {
+    mnemonic.starts_with("s_") && matches!(Op::of_mnemonic(mnemonic), Op::SwapPc | Op::Call)
 }
 
-pub(super) fn is_jump(mnemonic: &str) -> bool {
-    matches!(mnemonic, "s_setpc_b64" | "s_set_pc_i64")
+fn is_jump(mnemonic: &str) -> bool {
+    mnemonic.starts_with("s_set") && Op::of_mnemonic(mnemonic) == Op::SetPc
 }
 
 /// `items` start with the function's label. `position` finds a label among them.
@@ -141,7 +136,11 @@ pub(super) fn read<'a>(
             body.called
                 .extend(named.filter(|_| inside.is_none() || recurses));
         } else if let AddressStep::Other(..) = step {
-            let sources = operands.iter().skip(results(mnemonic));
+            // A weak function's address is compared with null, which does not take it.
+            let compares = mnemonic.starts_with("s_cmp") || mnemonic.starts_with("s_bitcmp");
+            let sources = operands
+                .iter()
+                .skip(results(mnemonic) + usize::from(compares));
             let read = sources.fold(0, |all, operand| all | sgprs(operand));
             uses.push((index, AddressHolder::Sgprs(read)));
             body.taken
@@ -149,9 +148,36 @@ pub(super) fn read<'a>(
         }
     }
 
-    body.conduct.lds_trap = trap_for_variable(items, |label| flow.jumps.contains_key(&label));
+    body.instructions = flow_steps(items, &flow.jumps);
     body.sort_addresses(&flow, calls, uses);
     body
+}
+
+/// `jumps` has, for each label among `items`, those that go to it.
+fn flow_steps<'a>(
+    items: &[Statement<'a>],
+    jumps: &FxHashMap<usize, Vec<usize>>,
+) -> Vec<FlowStep<TextOperation<'a>>> {
+    let (mut steps, mut step_of) = (Vec::new(), Vec::new());
+    for item in items {
+        step_of.push(steps.len());
+        if let Statement::Instruction(text) = *item {
+            steps.push(FlowStep {
+                operation: TextOperation::parse(text),
+                is_target: false,
+                target: None,
+            });
+        }
+    }
+    for (&label, branches) in jumps {
+        if let Some(target) = steps.get_mut(step_of[label]) {
+            target.is_target = true;
+        }
+        for &branch in branches {
+            steps[step_of[branch]].target = Some(step_of[label]);
+        }
+    }
+    steps
 }
 
 impl<'a> BodyFacts<'a> {
@@ -186,19 +212,7 @@ impl<'a> BodyFacts<'a> {
     }
 
     fn observe(&mut self, mnemonic: &str, operands: &[&str], is_kernel: bool) {
-        self.conduct.observe(mnemonic, operands);
         self.wave = self.wave.or_else(|| wave_of(mnemonic, operands));
-        self.copies_stack_to_frame_pointer |= mnemonic == "s_mov_b32" && operands == ["s33", "s32"];
-        if mnemonic.contains("_lshr")
-            && (operands.contains(&"s32")
-                || self.copies_stack_to_frame_pointer && operands.contains(&"s33"))
-        {
-            let shifts = [("5", Wave::W32), ("6", Wave::W64)].into_iter();
-            self.wave_by_stack = self.wave_by_stack.or(shifts
-                .filter(|(bits, _)| operands.contains(bits))
-                .map(|(_, wave)| wave)
-                .next());
-        }
         let is_number = |operand: &str| operand.starts_with(|c: char| c.is_ascii_digit());
         let adds = mnemonic.starts_with("s_add");
         match *operands {
@@ -229,8 +243,12 @@ fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
         _ if mnemonic.ends_with("saveexec_b64") => return Some(Wave::W64),
         _ => return None,
     };
-    let (first, last) = registers(mask, 's')?;
-    Some(if first == last { Wave::W32 } else { Wave::W64 })
+    let mask = register(mask).filter(|it| it.file != File::Vgpr)?;
+    Some(if mask.count == 1 {
+        Wave::W32
+    } else {
+        Wave::W64
+    })
 }
 
 /// LLVM prints a negative constant as the bits of its field.
@@ -246,40 +264,10 @@ fn is_negative(number: &str, mnemonic: &str) -> bool {
     number.starts_with('-') || bits.is_some_and(|bits| bits >> sign_bit != 0)
 }
 
-pub(super) fn split_operands(text: &str) -> impl Iterator<Item = &str> {
-    let mut quoted = false;
-    let separates = move |c| {
-        quoted ^= c == '"';
-        c == ',' && !quoted
-    };
-    text.split(separates).map(str::trim_ascii)
-}
-
-/// How many operands come before the sources. A second result is a carry, in SGPRs.
-pub(super) fn results(mnemonic: &str) -> usize {
-    let carries = [
-        "_co_",
-        "v_addc",
-        "v_subb",
-        "v_mad_u64",
-        "v_mad_i64",
-        "v_div_scale",
-    ];
-    if mnemonic.contains("store") {
-        0
-    } else if mnemonic.starts_with("v_") && carries.iter().any(|it| mnemonic.contains(it)) {
-        2
-    } else {
-        1
-    }
-}
-
 /// `label` is the one that a long branch computes the address of.
 fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> AddressStep<'a> {
     let first = operands.first().copied().unwrap_or_default();
-    // A weak function's address is compared with null, which does not take it.
-    let compares = mnemonic.starts_with("s_cmp") || mnemonic.starts_with("s_bitcmp");
-    if compares || results(mnemonic) == 0 || is_jump(mnemonic) {
+    if results(mnemonic) == 0 || is_jump(mnemonic) {
         return AddressStep::Other(0, None);
     }
     let results = operands.iter().take(results(mnemonic));
@@ -288,8 +276,8 @@ fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> Add
     if let Some(symbol) = symbol.filter(|_| written != 0) {
         return AddressStep::Address(written, symbol);
     }
-    let lane = |vgpr, lane: &str| Some((registers(vgpr, 'v')?.0, lane.parse().ok()?));
-    let from = |operand| registers(operand, 's').map(|(first, _)| first);
+    let lane = |vgpr, lane: &str| Some((vgprs(vgpr)?.0, lane.parse().ok()?));
+    let from = |operand| Some(sgprs(operand).trailing_zeros()).filter(|&it| it < SgprSet::BITS);
     let known = match (mnemonic, operands) {
         ("s_mov_b32" | "s_mov_b64", &[_, source]) => {
             from(source).map(|it| AddressStep::Copy(written, it))
@@ -307,7 +295,7 @@ fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> Add
         }
         _ => None,
     };
-    known.unwrap_or(AddressStep::Other(written, registers(first, 'v')))
+    known.unwrap_or(AddressStep::Other(written, vgprs(first)))
 }
 
 /// The symbol of an operand that gives an address, or its low half.
@@ -316,24 +304,15 @@ fn address(operand: &str) -> Option<&str> {
     (rest.starts_with('@') && !rest.contains("@hi")).then_some(name)
 }
 
-/// The first and last register of `s4` or `s[4:5]`.
-pub(super) fn registers(operand: &str, file: char) -> Option<(u32, u32)> {
-    let operand = split_word(operand).0;
-    match (file, operand) {
-        ('s', "vcc") => return Some((VCC, VCC + 1)),
-        ('s', "vcc_lo") => return Some((VCC, VCC)),
-        _ => {}
-    }
-    let numbers = operand.strip_prefix(file)?.trim_matches(['[', ']']);
-    let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
-    let (first, last) = (first.parse().ok()?, last.parse().ok()?);
-    (first <= last && (file != 's' || last < SgprSet::BITS)).then_some((first, last))
+/// The first and last register of `v4` or `v[4:5]`.
+fn vgprs(operand: &str) -> Option<(u32, u32)> {
+    let named = register(operand).filter(|it| it.file == File::Vgpr)?;
+    Some((named.first.into(), u32::from(named.end()) - 1))
 }
 
 fn sgprs(operand: &str) -> SgprSet {
-    registers(operand, 's').map_or(0, |(first, last)| {
-        SgprSet::MAX << first & SgprSet::MAX >> (SgprSet::BITS - 1 - last)
-    })
+    let indices = register(operand).into_iter().flat_map(scalar_indices);
+    indices.fold(0, |all, index| all | 1_u128.unbounded_shl(index as u32))
 }
 
 fn lowest(set: SgprSet) -> SgprSet {

@@ -13,7 +13,7 @@ use crate::elf::hidden::HiddenBlock;
 use crate::elf::note::EncodedArguments;
 use crate::program::modes::{Modes, Settings};
 use crate::program::{
-    Definition, ExpectedLaunch, Figure, Function, Granted, Kernel, NoteSite, Program, Source,
+    Availability, ExpectedLaunch, Figure, Function, Granted, Kernel, NoteSite, Program, Source,
 };
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 
@@ -167,8 +167,8 @@ impl KernelDirectives {
     /// them all, so the counts are lower bounds.
     fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
         use Directive::*;
-        if function.definition == Definition::Unknown {
-            function.definition = Definition::Known;
+        if function.availability == Availability::Unknown {
+            function.availability = Availability::Known;
             function.uses_vcc = self.is_set(ReserveVcc);
             function.uses_flat_scratch = self.is_set(ReserveFlatScratch);
             function.dynamic_alloca = granted.dynamic_stack;

@@ -13,7 +13,7 @@
 //! | `name_scope` | Which assignment a name means in its file |
 //! | `symbols` | The symbols of all files as one system, and their values as written |
 //! | `body` | What a function's instructions call |
-//! | `conduct` | What they ask of a kernel: LDS, modes and a way to reach scratch |
+//! | `operation`, `conduct` | One instruction as the rules of `effects` take it; what becomes of the values that a callee is given |
 //! | `operands` | The registers that they name |
 //! | `scope` | Which functions a name means |
 //! | `program` | The functions, with their own figures and their calls |
@@ -31,6 +31,7 @@ mod listing;
 mod metadata;
 mod name_scope;
 mod operands;
+mod operation;
 mod program;
 mod scope;
 mod symbols;

@@ -4,20 +4,20 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{self, BodyFacts};
-use super::conduct::TextConduct;
+use super::conduct::GivenValues;
 use super::error::Result;
 use super::listing::Statement;
 use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
+use crate::effects::{self, FlowStep, Signals, StackUse};
 use crate::expression::{
     Evaluator, Join, Number, Operator, Quantity, Shape, SymbolId, Term, symbols,
 };
 use crate::image::{colliding_formats, is_linker_defined, may_name_a_function};
 use crate::names::{printable, readable};
-use crate::program::modes::ScratchEvidence;
 use crate::program::{
-    CompilationId, Definition, Figure, Function, FunctionId, LdsTrap, Modes, Program, Source,
+    Availability, CompilationId, Figure, Function, FunctionId, LdsTrap, Modes, Program, Source,
     TableId, Topic, Unit, UnitId, modes,
 };
 use crate::target::Target;
@@ -36,7 +36,7 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
     for id in (0..scope.functions.len() as u32).map(FunctionId) {
         let body = reader.add_calls(id);
         reader.add_figures(id, &body);
-        depends_on.push(reader.add_conduct(id, &body.conduct));
+        depends_on.push(reader.add_effects(id, &body));
         reader.add_named_registers(id);
     }
     reader.add_pointers();
@@ -131,10 +131,10 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             let attributes = assembly.files[defined.file].attributes(name);
             let id = program.add(Function {
                 name: name.into(),
-                definition: if defined.symbols.iter().any(Option::is_some) {
-                    Definition::Known
+                availability: if defined.symbols.iter().any(Option::is_some) {
+                    Availability::Known
                 } else {
-                    Definition::Unknown
+                    Availability::Unknown
                 },
                 unit: Some(UnitId(defined.file as u32)),
                 compilation: (!defined.items.is_empty())
@@ -222,72 +222,61 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         }
         self.taken
             .extend(body.taken.iter().map(|&name| (file, name)));
-        let target = self.program.target;
-        let function = &mut self.program[id];
-        function
-            .indirect_calls
-            .extend(body.calls_indirectly.then_some(None));
-        function.addresses_lds = body.conduct.lds.has_own_addresses();
-        function.wave = body.wave.or(body
-            .wave_by_stack
-            .filter(|&wave| target.supports(wave) && !target.architected_flat_scratch()));
+        let untyped = body.calls_indirectly.then_some(None);
+        self.program[id].indirect_calls.extend(untyped);
         body
     }
 
     /// Returns the modes on which the function's code depends.
-    fn add_conduct(&mut self, id: FunctionId, conduct: &TextConduct) -> Modes {
-        let defined = &self.scope.functions[id.index()];
-        let listing = self.assembly.files[defined.file];
-        let has_choice = !self.program.target.architected_flat_scratch();
+    fn add_effects(&mut self, id: FunctionId, body: &BodyFacts) -> Modes {
+        let listing = self.assembly.files[self.scope.functions[id.index()].file];
+        let target = self.program.target;
         let function = &mut self.program[id];
-        function.hidden_reads.interrupts_host = conduct.interrupts_host;
+        let operations = || body.instructions.iter().map(|step| &step.operation);
+        let (signals, given) = (
+            Signals::of(operations()),
+            GivenValues::follow(operations(), target.version),
+        );
+        let by_stack = effects::wave_by_stack(operations())
+            .filter(|&wave| target.supports(wave) && !target.architected_flat_scratch());
+        function.wave = body.wave.or(by_stack);
+        function.addresses_lds = effects::has_own_lds_addresses(operations());
+        function.hidden_reads.interrupts_host = signals.interrupts_host;
+        let depends_on = Modes::bearing_on_code(given.uses);
         if function.is_kernel {
-            return conduct.depends_on;
+            return depends_on;
         }
-        function.hidden_reads.may_read_any = listing.printf.is_some();
-        let is_compiled = function.definition == Definition::Known && listing.has_metadata;
-        if !listing.object_linking {
-            if is_compiled {
-                function.lds_trap = conduct.lds_trap;
-            }
-            function.has_baked_lds =
-                function.addresses_lds || function.lds_trap == LdsTrap::Evident;
+        function.hidden_reads.may_read_any = listing.printf.is_some() || signals.interrupts_host;
+        function.has_baked_lds = function.addresses_lds && !listing.object_linking;
+        if function.availability != Availability::Known || !listing.has_metadata {
+            return depends_on;
         }
-        if !is_compiled {
-            return conduct.depends_on;
+        function.hidden_reads.evident = given.hidden;
+        if signals.traps && !listing.object_linking {
+            let steps = body.instructions.iter().map(FlowStep::as_ref);
+            function.lds_trap = effects::trap_for_variable(&Vec::from_iter(steps));
+            function.has_baked_lds |= function.lds_trap == LdsTrap::Evident;
         }
-        // A division turns denormals on for a moment, and then restores the mode that it was
-        // compiled for.
-        if conduct.restored_denormals == Some(0) {
-            function.assumes = Modes::of_denormals_32(0);
-        }
-        if !has_choice {
-            return conduct.depends_on;
-        }
-        let scratch = ScratchEvidence {
+        let stack = StackUse {
             // Unoptimised code sets a frame pointer even where it has no frame.
-            uses_stack: conduct.scratch.uses_stack && function.frame.value > 0,
+            uses_stack: given.stack.uses_stack && function.frame.value > 0,
             has_alloca: function.dynamic_alloca,
-            ..conduct.scratch
+            ..given.stack
         };
-        function.assumes = function.assumes | scratch.assumes();
-        if scratch.uses_stack {
-            conduct.depends_on | Modes::SCRATCH_ACCESS
-        } else {
-            conduct.depends_on
-        }
+        function.assumes = signals.assumes | stack.assumes(target, given.uses, operations());
+        depends_on | stack.depends_on()
     }
 
     fn undefined_callee(&mut self, name: &'a str, weak: bool) -> FunctionId {
         let id = *self.undefined.entry(name).or_insert_with(|| {
             self.program.add(Function {
                 name: name.into(),
-                definition: Definition::Absent,
+                availability: Availability::Absent,
                 ..Function::default()
             })
         });
         if !weak {
-            self.program[id].definition = Definition::Unknown;
+            self.program[id].availability = Availability::Unknown;
         }
         id
     }

@@ -1,8 +1,8 @@
 //! How a function turns the address of a named barrier into its id, which tells the encoding that its
 //! compiler expects of the linker.
 
-use super::lds::converts_pointer;
 use super::walk::CodeWalk;
+use crate::effects::converts_pointer;
 use crate::isa::{File, Instruction, Slot};
 
 /// `s_bfe_u32`'s operand for the six bits from bit 4.

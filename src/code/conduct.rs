@@ -1,18 +1,13 @@
 //! What a function asks of its kernel besides registers and stack, and how it calls through pointers.
 
+use super::BarrierUse;
 use super::frame::StackEvent;
 use super::function::TracedBody;
-use super::registers::{FRAME_POINTER, STACK_POINTER};
 use super::walk::{CodeWalk, WalkStep};
-use super::{BarrierUse, lds};
-use crate::isa::{File, Flow, Instruction, Op, Register, Slot, Uses, Value};
-use crate::program::modes::ScratchEvidence;
+use crate::effects::{FlowStep, Signals, StackUse, trap_for_variable};
+use crate::isa::{Flow, Instruction, Op};
 use crate::program::{HiddenReads, LdsTrap, Modes};
 
-/// `MSG_INTERRUPT`, with which a hostcall wakes the host.
-const INTERRUPT: Value = Value::Integer(1);
-/// `hwreg(HW_REG_MODE, 4, 2)`: the field for 32-bit denormals.
-const DENORMALS_32_FIELD: Value = Value::Integer(1 | 4 << 6 | 1 << 11);
 /// The loop around a call through a pointer that differs between lanes is no longer than this.
 const LONGEST_LANE_LOOP: usize = 512;
 
@@ -53,93 +48,59 @@ impl Conduct {
         if walk.layout.image.has_link_time_variables {
             conduct.barriers = BarrierUse::of(walk);
         }
-        if walk.extent.kernel.is_some() && trace.jumps.is_empty() {
-            return conduct;
+        if walk.extent.kernel.is_some() {
+            // A kernel's pointer leads to its own arguments too, so most of its uses say nothing.
+            conduct.hidden_reads.may_read_any = false;
+            if trace.jumps.is_empty() && conduct.hidden_reads.evident.is_empty() {
+                return conduct;
+            }
         }
-        let mut restored_denormals = None;
-        for instruction in walk.notable().map(|step| &step.instruction) {
-            let mnemonic = instruction.mnemonic();
-            conduct.traps |= instruction.op() == Op::Trap;
-            conduct.hidden_reads.interrupts_host |=
-                mnemonic == "s_sendmsg" && instruction.value(Slot::Imm) == Some(INTERRUPT);
-            restored_denormals = denormals_set_by(instruction).or(restored_denormals);
-        }
+        let signals = Signals::of(walk.notable().map(|step| step.instruction));
+        (conduct.traps, conduct.hidden_reads.interrupts_host) =
+            (signals.traps, signals.interrupts_host);
         if !is_compiled_callee {
             return conduct;
         }
-        conduct.depends_on = Modes::bearing_on_code(body.scan.uses);
-        let raises_stack = trace
-            .stack_events()
-            .any(|event| matches!(event, StackEvent::Set(_) | StackEvent::Grown));
-        conduct.calls_unawares = trace.calls_by_convention && !raises_stack;
-        conduct.lds_trap = lds::trap_for_variable(walk, conduct.traps);
-        // A division turns denormals on for a moment, and then restores the mode that it was
-        // compiled for. So if the last setting is "off", the function was compiled with them off.
-        if restored_denormals == Some(0) {
-            conduct.assumes = Modes::of_denormals_32(0);
+        let has_event = |test: fn(StackEvent) -> bool| trace.stack_events().any(test);
+        conduct.calls_unawares = trace.calls_by_convention
+            && !has_event(|it| matches!(it, StackEvent::Set(_) | StackEvent::Grown));
+        if signals.traps {
+            conduct.lds_trap = trap_for_variable(&flow_steps(walk));
         }
-        if trace.seen.reads_stack_pointer {
-            conduct.depends_on = conduct.depends_on | Modes::SCRATCH_ACCESS;
-        }
-        conduct.assumes = conduct.assumes | scratch_access(body);
+        let stack = StackUse {
+            uses_stack: trace.seen.reads_stack_pointer,
+            uses_scratch_buffer: trace.seen.uses_scratch_buffer,
+            has_alloca: has_event(|it| matches!(it, StackEvent::Grown | StackEvent::Overwritten)),
+        };
+        let (target, uses) = (walk.layout.image.target, body.scan.uses);
+        conduct.assumes = signals.assumes | stack.assumes(target, uses, walk.instructions());
+        conduct.depends_on = Modes::bearing_on_code(uses) | stack.depends_on();
         conduct
     }
 }
 
-/// Which way of reaching scratch the function was compiled for, if its code shows that.
-fn scratch_access(TracedBody { walk, trace, scan }: &TracedBody) -> Modes {
-    if walk.layout.image.target.architected_flat_scratch() {
-        return Modes::NONE;
-    }
-    // These searches are slow, and tell nothing where an access shows the way.
-    let is_open = trace.seen.reads_stack_pointer
-        && !scan.uses.any(Uses::SCRATCH)
-        && !trace.seen.uses_scratch_buffer;
-    let instructions = || {
-        walk.by_address()
-            .take_while(|_| is_open)
-            .map(|step| step.instruction)
-    };
-    let mut shifts = instructions()
-        .filter(|instruction| {
-            let mut values = instruction.operands().map(|operand| operand.value);
-            instruction.mnemonic().contains("_lsh")
-                && values.any(|value| matches!(value, Value::Integer(5 | 6)))
-        })
-        .peekable();
-    let is_stack = |(register, _): (Register, _)| {
-        register.file == File::Sgpr && [STACK_POINTER, FRAME_POINTER].contains(&register.first)
-    };
-    let mut events = trace.stack_events();
-    let evidence = ScratchEvidence {
-        has_scratch_instruction: scan.uses.any(Uses::SCRATCH),
-        makes_flat_pointer: instructions().any(|instruction| {
-            instruction
-                .operands()
-                .any(|operand| operand.value == Value::PRIVATE_BASE)
-        }),
-        has_buffer_access: scan.uses.any(Uses::BUFFER),
-        uses_scratch_buffer: trace.seen.uses_scratch_buffer,
-        uses_stack: trace.seen.reads_stack_pointer,
-        has_alloca: events
-            .any(|event| matches!(event, StackEvent::Grown | StackEvent::Overwritten)),
-        shifts_by_wave_size: shifts.peek().is_some(),
-        scales_stack_pointer: shifts
-            .any(|shift| shift.mnemonic().contains("_lshr") && shift.registers().any(is_stack)),
-    };
-    evidence.assumes()
-}
-
-/// The setting for 32-bit denormals that an instruction makes.
-fn denormals_set_by(instruction: &Instruction) -> Option<u32> {
-    let value = match instruction.mnemonic() {
-        "s_denorm_mode" => instruction.value(Slot::Imm)?,
-        "s_setreg_imm32_b32" if instruction.value(Slot::Imm) == Some(DENORMALS_32_FIELD) => {
-            instruction.value(Slot::Literal)?
-        }
-        _ => return None,
-    };
-    Some(value.as_u32()? & 3)
+/// The instructions that can run, and the one after them, since a trap may lie past the return.
+fn flow_steps(walk: &CodeWalk) -> Vec<FlowStep<Instruction>> {
+    let steps = Vec::from_iter(walk.by_address());
+    let reached = steps.iter().map(|step| FlowStep {
+        operation: step.instruction,
+        is_target: step.is_target,
+        target: match step.instruction.flow() {
+            Flow::BranchIf(by) => {
+                (steps.binary_search_by_key(&step.relative(by), |it| it.address)).ok()
+            }
+            _ => None,
+        },
+    });
+    let rest = steps.last().zip(walk.extent.declared_end);
+    let next =
+        rest.and_then(|(last, end)| walk.decoder.decode(walk.layout.code(last.end()..end)).ok());
+    let unreached = next.map(|operation| FlowStep {
+        operation,
+        is_target: false,
+        target: None,
+    });
+    reached.chain(unreached).collect()
 }
 
 fn indirect_sites(TracedBody { walk, trace, .. }: &TracedBody) -> IndirectSites {

@@ -47,10 +47,8 @@ pub(super) fn find(
 /// Like [`find`], for a target that has no decoder. Only symbols show where its functions are.
 pub(super) fn without_code(image: &Image) -> Vec<Pointer> {
     find(image, std::iter::empty(), |address| {
-        image
-            .symbols_at(address)
-            .iter()
-            .any(|symbol| symbol.is_function)
+        let body = image.definition_at(address).and_then(|id| image[id].body);
+        body.is_some_and(|body| body.is_function)
     })
 }
 

@@ -14,7 +14,8 @@ use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
 use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk, Detail};
-use super::{CodeFunction, Conduct, Obstacle, ceiling, lds, skim, spills, wave};
+use super::{CodeFunction, Conduct, Obstacle, ceiling, skim, spills, wave};
+use crate::effects;
 use crate::image::KernelSite;
 use crate::isa::{Decoder, File, Flow, KernelScan, Op, Scan, Slot, Uses};
 use crate::program::{Figure, Source};
@@ -303,7 +304,7 @@ impl<'i> FunctionReader<'i> {
         let is_compiled_callee = is_callee && self.layout.has_prologue(walk.decoder, extent.start);
         function.conduct = Conduct::of(&body, is_compiled_callee);
         if function.addresses_lds && is_callee {
-            function.addresses_lds = lds::has_own_addresses(walk);
+            function.addresses_lds = effects::has_own_lds_addresses(walk.instructions());
         }
         if complete && (scan.vgprs_are_lower_bound() || scan.sgprs_are_lower_bound()) {
             self.add_ceilings(walk, function);
@@ -355,13 +356,14 @@ impl<'i> FunctionReader<'i> {
             },
             has_prologue: of.kernel.is_none() && self.layout.has_prologue(decoder, of.start),
             complete,
-            recorded: image.stack_sizes.get(&of.start).copied(),
-            is_partly_recorded: image.is_partly_recorded(of.start),
+            recorded: of.definition.and_then(|id| image[id].frame),
+            is_partly_recorded: of.definition.is_some_and(|id| image[id].may_hide_a_frame),
         };
         let frame = Frame::of(trace, &context);
         let [vgprs, agprs, sgprs] = registers::figures(scan, complete);
         let jumps = trace.jumps.values();
         let function = CodeFunction {
+            definition: of.definition,
             address: of.start,
             size: of.limit - of.start,
             decoded: true,

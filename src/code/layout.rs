@@ -10,7 +10,9 @@ use std::sync::OnceLock;
 
 use super::registers::{sgprs_written, sgprs_written_by_compiled};
 use crate::elf::descriptor::Field;
-use crate::image::{Image, KernelSite, covers, may_name_a_function, merge_overlapping};
+use crate::image::{
+    DefinitionId, Image, KernelSite, covers, may_name_a_function, merge_overlapping,
+};
 use crate::isa::{Decoder, Flow, Isa, Op, Scan};
 use crate::target::Wave;
 
@@ -30,6 +32,7 @@ pub(super) struct CodeLayout<'i> {
 
 #[derive(Default)]
 struct Start<'i> {
+    definition: Option<DefinitionId>,
     size: u64,
     kernel: Option<&'i KernelSite<'i>>,
     /// Where the next kernel or sized function starts.
@@ -42,6 +45,7 @@ struct Start<'i> {
 /// One function's place in the code.
 #[derive(Clone, Copy)]
 pub(super) struct Extent<'i> {
+    pub definition: Option<DefinitionId>,
     pub start: u64,
     /// The next start, or the end of the function's size or section, whichever comes first.
     pub limit: u64,
@@ -75,18 +79,18 @@ impl Extent<'_> {
 impl<'i> CodeLayout<'i> {
     /// The starts that symbols and descriptors give.
     pub fn new(image: &'i Image<'i>, isa: Isa) -> Self {
-        let mut starts = BTreeMap::<_, Start>::new();
-        for kernel in image.kernels_with_code() {
-            // Of kernels that share their code, one with scratch keeps the frame from looking exact.
-            let known = &mut starts.entry(kernel.entry).or_default().kernel;
-            if known.is_none_or(|known| known.granted.scratch <= kernel.granted.scratch) {
-                *known = Some(kernel);
-            }
-        }
-        for symbol in image.symbols.iter().filter(|symbol| symbol.is_function) {
-            let start = starts.entry(symbol.address).or_default();
-            start.size = start.size.max(symbol.size);
-        }
+        let starts = image.definitions().filter_map(|(id, definition)| {
+            let body = definition.body.filter(|body| body.is_function)?;
+            let start = Start {
+                definition: Some(id),
+                size: body.size,
+                // Of kernels that share their code, one with scratch keeps the frame from looking exact.
+                kernel: (image.kernels_of(id).iter()).max_by_key(|kernel| kernel.granted.scratch),
+                ..Start::default()
+            };
+            Some((body.address, start))
+        });
+        let mut starts = BTreeMap::from_iter(starts);
         let mut horizon = u64::MAX;
         for (&address, start) in starts.iter_mut().rev() {
             start.horizon = horizon;
@@ -140,7 +144,7 @@ impl<'i> CodeLayout<'i> {
         if self.is_start(address) || !self.is_instruction(address) {
             return false;
         }
-        self.starts.insert(address, Start::default());
+        self.starts.entry(address).or_default().definition = self.image.definition_at(address);
         true
     }
 
@@ -164,6 +168,7 @@ impl<'i> CodeLayout<'i> {
         let end = declared_end.unwrap_or(section_end);
         let limit = next.map_or(end, |(&next, _)| next.min(end));
         Some(Extent {
+            definition: own.definition,
             start,
             limit,
             declared_end,

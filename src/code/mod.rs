@@ -11,7 +11,7 @@
 //! | `trace` | Follows values over the walk, to learn where jumps go |
 //! | `machine`, `state`, `value` | What one instruction does to those values |
 //! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
-//! | `conduct`, `lds`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
+//! | `conduct`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
 //! | `wave` | The wave size that a stack shift or a lane mask shows |
 //! | `warm` | Builds the decoder's tables ahead, on a core that would be idle |
 //! | `distances` | Finds the function pointers that data holds as distances |
@@ -25,7 +25,6 @@ mod frame;
 mod function;
 mod graph;
 mod layout;
-mod lds;
 mod machine;
 mod registers;
 mod skim;
@@ -47,13 +46,15 @@ pub(crate) use warm::while_warming_up;
 pub(crate) use barriers::BarrierUse;
 pub(crate) use conduct::Conduct;
 
-use crate::image::{Image, Pointer};
+use crate::image::{DefinitionId, Image, Pointer};
 use crate::program::Figure;
 use crate::target::Wave;
 
 /// A function as its instructions describe it. Other functions are named by address.
 #[derive(Debug, Default)]
 pub(crate) struct CodeFunction {
+    /// `None` if only a call or a pointer shows the function.
+    pub definition: Option<DefinitionId>,
     pub address: u64,
     pub size: u64,
     /// Whether the target has a decoder. If not, only `address` and `size` are known.
@@ -112,19 +113,16 @@ pub(crate) fn read(image: &Image) -> CodeFacts {
 
 /// What the symbols and descriptors alone say, for a target that has no decoder.
 fn undecoded(image: &Image) -> Vec<CodeFunction> {
-    let symbols = image.symbols.iter().filter(|symbol| symbol.is_function);
-    let mut functions: Vec<_> = symbols
-        .map(|symbol| (symbol.address, symbol.size))
-        .chain(image.kernels.iter().map(|kernel| (kernel.entry, 0)))
-        .map(|(address, size)| CodeFunction {
-            address,
-            size,
+    let functions = image.definitions().filter_map(|(id, definition)| {
+        let body = definition.body.filter(|body| body.is_function)?;
+        Some(CodeFunction {
+            definition: Some(id),
+            address: body.address,
+            size: body.size,
             ..CodeFunction::default()
         })
-        .collect();
-    functions.sort_by_key(|function| function.address);
-    functions.dedup_by_key(|function| function.address);
-    functions
+    });
+    functions.collect()
 }
 
 /// Reads `image`, and holds the result against a reading of one instruction at a time.

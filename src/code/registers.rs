@@ -1,5 +1,6 @@
 //! The registers that the calling convention gives a role, and the counting of all of them.
 
+pub(super) use crate::effects::{FRAME_POINTER, HIDDEN_ARGUMENTS, STACK_POINTER};
 use crate::isa::{Decoder, File, Flow, Register, Scan, Slot};
 use crate::program::{Figure, Source};
 
@@ -13,10 +14,6 @@ pub(super) const RETURN_ADDRESS: Register = Register {
     first: 30,
     count: 2,
 };
-/// The first of the pair in which a callee gets the address of the hidden kernel arguments.
-pub(super) const HIDDEN_ARGUMENTS: u16 = 8;
-pub(super) const STACK_POINTER: u16 = 32;
-pub(super) const FRAME_POINTER: u16 = 33;
 
 /// Which of `s0` to `s31` a call to `code` may write, one bit each: all, if it may leave `code`
 /// other than by returning.

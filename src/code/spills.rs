@@ -31,8 +31,8 @@ pub(super) fn at_constant_addresses(
     scan: &Scan,
     accesses: &[usize],
 ) -> Option<Trace> {
-    let is_stated =
-        kernel.granted.dynamic_stack || layout.image.stack_sizes.contains_key(&extent.start);
+    let recorded = extent.definition.and_then(|id| layout.image[id].frame);
+    let is_stated = kernel.granted.dynamic_stack || recorded.is_some();
     let may_have_alloca = is_stated && scan.uses.any(Uses::S32);
     let decoder = layout.decoder(kernel.launch.wave);
     let code = layout.code(extent.start..extent.start + scan.code_size as u64);

@@ -163,6 +163,10 @@ impl<'l> CodeWalk<'l> {
         self.notable().flat_map(|step| self.unfold(step))
     }
 
+    pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
+        self.by_address().map(|step| step.instruction)
+    }
+
     /// The instruction at `address`, if one was reached there, and then those that were decoded before it.
     pub fn backwards_from(&self, address: u64) -> impl Iterator<Item = WalkStep> {
         let is_there = move |step: &WalkStep| step.address == address;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Subject;
 use crate::names;
 use crate::plan::ASSUMED_STACK;
-use crate::program::{Definition, Figure, Function, VariableKind};
+use crate::program::{Availability, Figure, Function, VariableKind};
 use crate::report::Kernel;
 use crate::report::hops::{CHAINED, HopChain};
 use crate::report::why::{Listed, Reason, Resource};
@@ -123,7 +123,7 @@ fn chain(subject: &Subject, resource: Resource, is_used: bool) -> HopChain {
 fn lower_bounds(subject: &Subject, resource: Resource) -> Option<String> {
     let open = Vec::from_iter(subject.functions().filter(|&id| {
         let function = &subject.program[id];
-        function.definition != Definition::Absent && !own(function, resource).exact
+        function.availability != Availability::Absent && !own(function, resource).exact
     }));
     let (what, help) = match resource {
         Resource::Scratch => (

@@ -9,7 +9,7 @@ use super::lines;
 use crate::graph::{self, Callee};
 use crate::image::Binary;
 use crate::plan::Analysis;
-use crate::program::{Definition, FunctionId};
+use crate::program::{Availability, FunctionId};
 use crate::report::describe_set;
 use crate::report::why::{Node, NodeKind};
 use crate::report::{Own, PerFigure};
@@ -42,9 +42,9 @@ impl Nodes {
             let (name, kind) = match graph.callee(node) {
                 Callee::Set(set) => (describe_set(program, set), NodeKind::Pointer),
                 Callee::Function(id) => {
-                    let kind = match program[id].definition {
-                        Definition::Known if program[id].is_kernel => NodeKind::Kernel,
-                        Definition::Known => NodeKind::Function,
+                    let kind = match program[id].availability {
+                        Availability::Known if program[id].is_kernel => NodeKind::Kernel,
+                        Availability::Known => NodeKind::Function,
                         _ => NodeKind::Undefined,
                     };
                     (program[id].name.to_string(), kind)

@@ -1,43 +1,25 @@
 //! Merges what machine code and `.amdgpu.info` say of an image into one [`Program`].
-//!
-//! Functions are matched by address, never by name. That makes aliases one function, keeps local
-//! functions of the same name apart, and ties each record to the very copy that it describes.
-
-use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::info::{self, Record};
-use super::records::{RecordTally, name_hidden_functions};
+use super::records::RecordTally;
 use super::{Variables, pointers};
 use crate::code::{self, CodeFacts, CodeFunction};
-use crate::elf::{Elf, ElfError};
+use crate::elf::ElfError;
 use crate::image::{Image, ObjectError, Placement};
-use crate::program::{Definition, Function, FunctionId, Program, TypeId, UnitId, modes};
+use crate::program::{Availability, Function, FunctionId, Program, TypeId, modes};
 
-/// Reads a file that is already linked, with the facts that `link` kept in it, if any.
-pub(crate) fn read_linked<'a>(
-    elf: &Elf<'a>,
-    image: &mut Image<'a>,
-) -> Result<Program<'a>, ElfError> {
-    let records = info::read_kept(elf)?
-        .into_iter()
-        .map(|record| (None, record));
-    Merger::run(image, records.collect(), &Variables::default())?.finish()
+pub(crate) fn read_linked<'a>(image: &Image<'a>) -> Result<Program<'a>, ElfError> {
+    Merger::run(image, &Variables::default()).finish()
 }
 
 /// Reads an image together with the objects that it is made of.
 pub(crate) fn read_objects<'a>(
     placement: &Placement<'a>,
-    image: &mut Image<'a>,
+    image: &Image<'a>,
 ) -> Result<Program<'a>, ObjectError> {
-    let mut records = Vec::new();
-    for (unit, placed) in (0..).map(UnitId).zip(&placement.objects) {
-        let found = info::read_object(placement, placed).map_err(placed.object.blame())?;
-        records.extend(found.into_iter().map(|record| (Some(unit), record)));
-    }
     let variables = Variables::collect(placement);
-    let mut merger = Merger::run(image, records, &variables)?;
+    let mut merger = Merger::run(image, &variables);
     if !variables.list.is_empty() {
         merger.add_variable_references(placement, &variables);
     }
@@ -54,35 +36,29 @@ pub(super) struct Merger<'i, 'a> {
     pub code: Vec<CodeFunction>,
     /// One for each of `code`.
     pub tallies: Vec<RecordTally>,
+    /// The function that each of the image's definitions became, if it starts one.
+    pub defined: Vec<Option<FunctionId>>,
     imports: FxHashMap<u64, FunctionId>,
-    pub types: FxHashMap<Cow<'a, str>, TypeId>,
+    pub types: FxHashMap<&'i str, TypeId>,
 }
 
 impl<'i, 'a> Merger<'i, 'a> {
-    fn run(
-        image: &'i mut Image<'a>,
-        mut records: Vec<(Option<UnitId>, Record<'a>)>,
-        variables: &Variables<'a>,
-    ) -> Result<Self, ElfError> {
-        records.retain(|(_, record)| !record.is_displaced(image));
-        name_hidden_functions(image, &records);
+    fn run(image: &'i Image<'a>, variables: &Variables<'a>) -> Self {
         let CodeFacts {
             functions,
             mut relative_pointers,
         } = code::read(image);
         // Pointers stored as distances are guesses. They are dropped if `link` kept facts here,
         // because it saw the relocations and marked every function whose address is taken.
-        if records.iter().any(|(_, record)| record.marks.is_some()) {
+        if image.records.iter().any(|record| record.marks.is_some()) {
             relative_pointers.clear();
         }
-        image.pointers.extend(relative_pointers);
-        image.pointers.sort_by_key(|pointer| pointer.at);
-
         let mut merger = Self {
             program: Program::new(image.target),
             tallies: vec![RecordTally::default(); functions.len()],
             code: functions,
             image,
+            defined: vec![None; image.definitions().count()],
             imports: FxHashMap::default(),
             types: FxHashMap::default(),
         };
@@ -90,14 +66,14 @@ impl<'i, 'a> Merger<'i, 'a> {
         merger.program.remarks = merger.image.remarks.clone();
         merger.program.has_printf_table = merger.image.has_printf_table;
         merger.add_functions();
-        merger.add_kernels()?;
+        merger.add_kernels();
         merger.add_direct_calls();
-        for (unit, record) in records {
-            merger.add_record(unit, record, variables);
+        for record in &image.records {
+            merger.add_record(record, variables);
         }
         merger.settle_records();
-        pointers::add(&mut merger);
-        Ok(merger)
+        pointers::add(&mut merger, relative_pointers);
+        merger
     }
 
     fn finish(mut self) -> Result<Program<'a>, ElfError> {
@@ -145,10 +121,10 @@ impl<'i, 'a> Merger<'i, 'a> {
                     || format!("sub_{address:x}").into(),
                     |import| import.name.into(),
                 ),
-                definition: if import.is_some_and(|import| import.weak) {
-                    Definition::Absent
+                availability: if import.is_some_and(|import| import.weak) {
+                    Availability::Absent
                 } else {
-                    Definition::Unknown
+                    Availability::Unknown
                 },
                 ..Function::default()
             };

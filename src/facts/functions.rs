@@ -7,26 +7,23 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::{Merger, distinct};
 use crate::elf::ElfError;
-use crate::image::{KernelSite, Placement};
+use crate::image::{Definition, KernelSite, Placement};
 use crate::parallel;
 use crate::program::{
-    CompilationId, Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, LdsTrap,
-    Source, UnitId, modes_of,
+    Availability, CompilationId, ExpectedLaunch, Figure, Function, FunctionId, Kernel, LdsTrap,
+    Origin, Source, UnitId, modes_of,
 };
 
 impl<'a> Merger<'_, 'a> {
+    /// Adds a function for each that the code has, and then for each definition that has no code.
     pub(super) fn add_functions(&mut self) {
         // A global that a version script made local looks static too, but is called through the GOT.
         let in_got: FxHashSet<_> = self.image.slots.values().collect();
         self.program.functions = parallel::map(self.code.len(), |index| {
             let code = &self.code[index];
-            let symbols = self.image.symbols_at(code.address);
-            let mut names = symbols
-                .iter()
-                .map(|symbol| symbol.name)
-                .filter(|name| !name.is_empty());
-            let unit = self.image.input_at(code.address).map(|input| input.unit);
-            let source = unit.map(|id| &self.image.units[id.index()]);
+            let discovered = Definition::unnamed(self.image.unit_at(code.address));
+            let definition = code.definition.map_or(&discovered, |id| &self.image[id]);
+            let source = definition.unit.map(|id| &self.image.units[id.index()]);
             let may_bake_lds = source.is_none_or(|source| !source.object_linking);
             let lds_trap = if may_bake_lds {
                 code.conduct.lds_trap
@@ -34,17 +31,13 @@ impl<'a> Merger<'_, 'a> {
                 LdsTrap::None
             };
             Function {
-                name: names
-                    .next()
+                name: (definition.name)
                     .map_or_else(|| format!("sub_{:x}", code.address).into(), Cow::from),
-                aliases: names.map(Cow::from).collect(),
-                definition: if code.decoded {
-                    Definition::Known
+                availability: if code.decoded {
+                    Availability::Known
                 } else {
-                    Definition::Unknown
+                    Availability::Unknown
                 },
-                unit,
-                compilation: self.compilation_of(unit),
                 address: Some(code.address),
                 code_size: code.size,
                 wave: code.wave.or(self.image.wave_of_unit(code.address)),
@@ -62,12 +55,34 @@ impl<'a> Merger<'_, 'a> {
                 assumes: code.conduct.assumes,
                 hidden_reads: code.conduct.hidden_reads,
                 indirect_calls: Vec::from_iter(code.calls_indirectly.then_some(None)),
-                exported: symbols.iter().any(|symbol| symbol.exported),
-                is_static: matches!(symbols, [only] if only.looks_static && only.is_function)
-                    && !in_got.contains(&code.address),
-                ..Function::default()
+                is_static: definition.looks_static && !in_got.contains(&code.address),
+                ..self.needing_nothing(definition)
             }
         });
+        for (id, code) in (0..).map(FunctionId).zip(&self.code) {
+            if let Some(definition) = code.definition {
+                self.defined[definition.0] = Some(id);
+            }
+        }
+        for (id, definition) in self.image.definitions().filter(|(_, it)| it.body.is_none()) {
+            self.defined[id.0] = Some(self.program.add(self.needing_nothing(definition)));
+        }
+    }
+
+    fn needing_nothing(&self, definition: &Definition<'a>) -> Function<'a> {
+        let nothing = Figure::exact(0, Source::Code);
+        Function {
+            name: definition.name.unwrap_or_default().into(),
+            aliases: definition.aliases.iter().map(|&it| it.into()).collect(),
+            unit: definition.unit,
+            compilation: self.compilation_of(definition.unit),
+            exported: definition.is_exported,
+            vgprs: nothing,
+            agprs: nothing,
+            sgprs: nothing,
+            frame: nothing,
+            ..Function::default()
+        }
     }
 
     /// `None` where there is no evidence of what was compiled with the code of `unit`.
@@ -81,48 +96,14 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    pub(super) fn add_kernels(&mut self) -> Result<(), ElfError> {
+    pub(super) fn add_kernels(&mut self) {
         self.program.kernels.reserve(self.image.kernels.len());
-        for site in &self.image.kernels {
-            let id = if site.is_empty {
-                self.program.add(self.empty_function(site))
-            } else {
-                self.function_of(site)?
-            };
-            self.add_kernel(site, id);
-        }
-        Ok(())
-    }
-
-    fn function_of(&self, site: &KernelSite) -> Result<FunctionId, ElfError> {
-        // A kernel that is only `unreachable` has no instruction, and may lie where the code ends.
-        let has_no_size = || {
-            let mut symbols = self.image.symbols_at(site.entry).iter();
-            symbols.any(|symbol| symbol.is_function && symbol.size == 0)
-        };
-        self.function_at(site.entry)
-            .filter(|_| self.image.code_at(site.entry).is_some() || has_no_size())
-            .ok_or_else(|| ElfError::Descriptor {
-                kernel: site.name.to_owned(),
-                problem: "points outside the code",
-            })
-    }
-
-    /// It gets no address, since all that is said of that address is true of another function.
-    fn empty_function(&self, site: &KernelSite<'a>) -> Function<'a> {
-        let nothing = Figure::exact(0, Source::Code);
-        let unit = self.image.unit_of_kernel(site);
-        Function {
-            name: site.name.into(),
-            definition: Definition::Known,
-            unit,
-            compilation: self.compilation_of(unit),
-            vgprs: nothing,
-            agprs: nothing,
-            sgprs: nothing,
-            frame: nothing,
-            exported: site.is_exported,
-            ..Function::default()
+        for (definition, _) in self.image.definitions() {
+            if let Some(id) = self.defined[definition.0] {
+                for site in self.image.kernels_of(definition) {
+                    self.add_kernel(site, id);
+                }
+            }
         }
     }
 
@@ -212,7 +193,7 @@ impl<'a> Merger<'_, 'a> {
             let is_unread = self
                 .program
                 .unit_of(kernel.function)
-                .is_some_and(|unit| unit.is_unread);
+                .is_some_and(|unit| unit.origin != Origin::Read);
             let function = &self.program[kernel.function];
             if let Some(entry) = kernel.notes.last().filter(|_| {
                 is_unread || function.calls_anything() || !function.variables.is_empty()

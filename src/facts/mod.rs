@@ -4,8 +4,7 @@
 //! | --- | --- |
 //! | `binary` | Runs the steps below in order, and finds functions by address |
 //! | `functions` | Adds the functions, kernels and direct calls that code and descriptors show |
-//! | `info` | Reads the records of `.amdgpu.info`, and those that `link` kept |
-//! | `records` | Adds those records to the functions |
+//! | `records` | Adds what `.amdgpu.info` says, or what `link` kept of it |
 //! | `pointers` | Finds the functions whose address is taken, and the tables that hold them |
 //! | `neighbours` | Infers modes from the order of the code, in a file that someone else linked |
 //! | `variables` | Collects the LDS variables that a link must place, and their users |
@@ -13,7 +12,6 @@
 
 mod binary;
 mod functions;
-pub(crate) mod info;
 mod neighbours;
 mod pointers;
 mod records;

@@ -67,9 +67,7 @@ impl LinkOrder {
             // Of several definitions, lld keeps the first.
             let entry = kernel.notes.first()?.offset;
             let note = note_offsets.partition_point(|&start| start < entry);
-            // An empty kernel comes before the function at its address.
-            let address = kernel.entry.saturating_sub(kernel.is_empty.into());
-            Some((address, note.checked_sub(1)?))
+            Some((kernel.entry, note.checked_sub(1)?))
         };
         let kernels: Vec<_> = image.kernels.iter().map(place).collect::<Option<_>>()?;
         let notes = note_offsets.len();
@@ -79,7 +77,7 @@ impl LinkOrder {
 
     /// The notes of the compilations that may own the code at `address`.
     fn notes_around(&self, address: u64) -> RangeInclusive<usize> {
-        let next = self.kernels.partition_point(|&(entry, _)| entry < address);
+        let next = self.kernels.partition_point(|&(entry, _)| entry <= address);
         let (before, after) = self.kernels.split_at(next);
         let first = before.last().map_or(0, |&(_, note)| note);
         first..=after.first().map_or(self.notes - 1, |&(_, note)| note)

@@ -1,15 +1,25 @@
 //! Which functions have their address taken, and which of them a caller evidently has in a table.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::binary::Merger;
-use crate::image::may_name_a_function;
+use crate::image::{Pointer, may_name_a_function};
 use crate::program::FunctionId;
 
-pub(super) fn add(merger: &mut Merger) {
-    mark_taken(merger);
-    add_tables(merger);
-    add_linker_arrays(merger);
+/// `relative` are the pointers that data holds as distances.
+pub(super) fn add(merger: &mut Merger, relative: Vec<Pointer>) {
+    let mut stored = [&merger.image.pointers[..], &relative].concat();
+    stored.sort_by_key(|pointer| pointer.at);
+    mark_taken(merger, &stored);
+    add_tables(merger, &stored);
+    add_linker_arrays(merger, &stored);
+}
+
+fn pointers_in<'p>(data: &Range<u64>, stored: &'p [Pointer]) -> &'p [Pointer] {
+    let position = |end| stored.partition_point(|pointer| pointer.at < end);
+    &stored[position(data.start)..position(data.end)]
 }
 
 /// The function that a pointer leads to. An undefined symbol that may be a function is added as
@@ -21,10 +31,9 @@ fn target_of(merger: &mut Merger, address: u64) -> Option<FunctionId> {
     }
 }
 
-fn mark_taken(merger: &mut Merger) {
+fn mark_taken(merger: &mut Merger, stored: &[Pointer]) {
     let image = merger.image;
-    let stored = image
-        .pointers
+    let stored = stored
         .iter()
         .map(|pointer| (pointer.to, image.unit_of_data(pointer.at)));
     let takers = merger.code.iter().zip(&merger.program.functions);
@@ -53,8 +62,15 @@ fn mark_taken(merger: &mut Merger) {
     }
 }
 
-fn add_tables(merger: &mut Merger) {
+fn add_tables(merger: &mut Merger, stored: &[Pointer]) {
     let image = merger.image;
+    let table_at = |address: &u64| {
+        let after = image.tables.partition_point(|it| it.start <= *address);
+        let table = image.tables[..after]
+            .last()
+            .filter(|it| it.contains(address))?;
+        Some(pointers_in(table, stored))
+    };
     let mut known = FxHashMap::default();
     for index in 0..merger.code.len() {
         let code = &merger.code[index];
@@ -62,7 +78,7 @@ fn add_tables(merger: &mut Merger) {
             .data_references
             .iter()
             .filter(|_| code.calls_indirectly);
-        for table in Vec::from_iter(references.map(|&data| image.table_at(data))) {
+        for table in Vec::from_iter(references.filter_map(table_at)) {
             let Some(first) = table.first() else { continue };
             let id = *known.entry((first.at, table.len())).or_insert_with(|| {
                 let targets = table
@@ -78,10 +94,10 @@ fn add_tables(merger: &mut Merger) {
 
 /// Code that walks `.init_array` calls each entry as `void ()`, whatever its type. Where that code is
 /// not plain to see, the entries lose their types, so that any call may reach them.
-fn add_linker_arrays(merger: &mut Merger) {
+fn add_linker_arrays(merger: &mut Merger, stored: &[Pointer]) {
     let image = merger.image;
     for array in &image.linker_arrays {
-        let pointers = image.pointers_in(array).iter();
+        let pointers = pointers_in(array, stored).iter();
         let entries: Vec<_> = pointers
             .filter_map(|pointer| target_of(merger, pointer.to))
             .collect();
@@ -97,10 +113,7 @@ fn add_linker_arrays(merger: &mut Merger) {
                 && merger.code[index].data_references.contains(&array.start)
         };
         let evident: Vec<_> = walkers.iter().copied().filter(walks_it).collect();
-        let is_stored = image
-            .pointers
-            .iter()
-            .any(|pointer| pointer.to == array.start);
+        let is_stored = stored.iter().any(|pointer| pointer.to == array.start);
         let is_passed_on = walkers
             .iter()
             .any(|&index| !merger.code[index].calls_indirectly);

@@ -1,20 +1,14 @@
 //! Adds what the records of `.amdgpu.info` say to the functions that machine code shows.
 
-use std::borrow::Cow;
-
-use rustc_hash::FxHashSet;
-
 use super::Variables;
 use super::binary::{Merger, distinct};
-use super::info::{Record, RecordedFigures};
 use crate::code::CodeFunction;
-use crate::elf::Binding;
 use crate::elf::info::{
     ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
 };
-use crate::image::{CodeSymbol, Image};
+use crate::image::{Record, RecordedFigures};
 use crate::names;
-use crate::program::{Definition, FunctionId, HiddenReads, LdsTrap, Source, Topic, TypeId, UnitId};
+use crate::program::{Availability, FunctionId, HiddenReads, LdsTrap, Source, Topic, TypeId};
 
 /// What the records of one function add up to. It has several if the linker folded others into it.
 #[derive(Clone, Copy, Default)]
@@ -26,15 +20,12 @@ pub(super) struct RecordTally {
     complete: usize,
 }
 
-impl<'a> Merger<'_, 'a> {
-    pub(super) fn add_record(
-        &mut self,
-        unit: Option<UnitId>,
-        record: Record<'a>,
-        variables: &Variables<'a>,
-    ) {
-        self.add_types(unit, &record);
-        let Some(id) = record.body.and_then(|address| self.function_at(address)) else {
+impl<'i, 'a> Merger<'i, 'a> {
+    pub(super) fn add_record(&mut self, record: &'i Record<'a>, variables: &Variables<'a>) {
+        self.add_types(record);
+        let Some((definition, id)) =
+            (record.definition).and_then(|it| Some((it, self.defined[it.0]?)))
+        else {
             return;
         };
         if let Some(marks) = record.marks {
@@ -46,8 +37,9 @@ impl<'a> Merger<'_, 'a> {
                 function.lds_trap = LdsTrap::None;
             }
         }
-        let Some(own) = record.own else { return };
-        self.add_own(id, own, unit);
+        let Some(mut own) = record.own else { return };
+        own.frame.exact &= record.unit.is_none() || !self.image[definition].may_hide_a_frame;
+        self.add_own(id, own);
         let mut calls: Vec<_> = record
             .calls
             .iter()
@@ -55,7 +47,7 @@ impl<'a> Merger<'_, 'a> {
             .collect();
         let mut typed: Vec<_> = record
             .indirect_calls
-            .into_iter()
+            .iter()
             .map(|name| Some(self.type_id(name)))
             .collect();
         distinct(&mut calls);
@@ -79,11 +71,11 @@ impl<'a> Merger<'_, 'a> {
         let used = record
             .variables
             .iter()
-            .filter_map(|symbol| variables.find(symbol, unit?));
+            .filter_map(|symbol| variables.find(symbol, record.unit?));
         function.variables.extend(used);
     }
 
-    fn add_types(&mut self, unit: Option<UnitId>, record: &Record<'a>) {
+    fn add_types(&mut self, record: &'i Record<'a>) {
         let taken = record.winner.filter(|_| !record.types.is_empty());
         let Some(id) = taken.and_then(|address| self.callee_at(address)) else {
             return;
@@ -92,20 +84,17 @@ impl<'a> Merger<'_, 'a> {
         // Only a definition's types are trusted. A declaration may lack its parameters, or have one
         // of incomplete type, and clang then records `void ()`. The records that `link` kept have
         // passed this test already.
-        if record.own.is_some() || unit.is_none() {
+        if record.own.is_some() || record.unit.is_none() {
             for name in &record.types {
-                let type_id = self.type_id(name.clone());
+                let type_id = self.type_id(name);
                 self.program[id].types.push(type_id);
             }
         }
     }
 
-    fn add_own(&mut self, id: FunctionId, mut own: RecordedFigures, unit: Option<UnitId>) {
-        if unit.is_some() && self.image.is_partly_recorded(self.code[id.index()].address) {
-            own.frame.exact = false;
-        }
+    fn add_own(&mut self, id: FunctionId, own: RecordedFigures) {
         let function = &mut self.program.functions[id.index()];
-        function.definition = Definition::Known;
+        function.availability = Availability::Known;
         function.uses_vcc |= own.flags & USES_VCC != 0;
         function.uses_flat_scratch |= own.flags & USES_FLAT_SCRATCH != 0;
         function.dynamic_alloca |= own.flags & DYNAMIC_STACK != 0;
@@ -175,9 +164,9 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    fn type_id(&mut self, name: Cow<'a, str>) -> TypeId {
-        *self.types.entry(name).or_insert_with_key(|name| {
-            self.program.types.push(name.clone());
+    fn type_id(&mut self, name: &'i str) -> TypeId {
+        *self.types.entry(name).or_insert_with(|| {
+            self.program.types.push(name.to_owned().into());
             TypeId(self.program.types.len() as u32 - 1)
         })
     }
@@ -192,37 +181,4 @@ fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
     recorded > 0
         && code.obstacle.is_none()
         && (sites.others == 0 || sites.compiled + sites.others <= recorded)
-}
-
-/// Marks the start of each recorded function that has no symbol, such as one of private linkage.
-/// A weak copy that lost is left out, unless something still calls it.
-pub(super) fn name_hidden_functions<'a>(
-    image: &mut Image<'a>,
-    records: &[(Option<UnitId>, Record<'a>)],
-) {
-    let records = records.iter().map(|(_, record)| record);
-    let called: FxHashSet<_> = records.clone().flat_map(|record| &record.calls).collect();
-    let hidden: Vec<_> = records
-        .filter_map(|record| {
-            let address = record.body?;
-            let live = record.winner == record.body || called.contains(&address);
-            let known = image
-                .symbols_at(address)
-                .iter()
-                .any(|symbol| symbol.is_function);
-            (live && !known && image.code_at(address).is_some()).then_some(CodeSymbol {
-                name: record.name,
-                address,
-                size: 0,
-                is_function: true,
-                exported: false,
-                looks_static: false,
-                binding: Binding::Local,
-            })
-        })
-        .collect();
-    if !hidden.is_empty() {
-        image.symbols.extend(hidden);
-        image.index();
-    }
 }

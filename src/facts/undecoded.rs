@@ -3,7 +3,7 @@
 use super::binary::Merger;
 use crate::code::Obstacle;
 use crate::names;
-use crate::program::{Definition, Topic};
+use crate::program::{Availability, Topic};
 
 impl Merger<'_, '_> {
     pub(super) fn remark_on_missing_decoder(&mut self) {
@@ -15,7 +15,7 @@ impl Merger<'_, '_> {
         if functions.iter().all(|function| function.is_kernel) && self.image.imports.is_empty() {
             functions
                 .iter_mut()
-                .for_each(|kernel| kernel.definition = Definition::Known);
+                .for_each(|kernel| kernel.availability = Availability::Known);
         }
         let processor = self.image.target.processor.name();
         let message = format!(

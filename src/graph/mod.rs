@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use components::{ComponentId, Components};
 pub(crate) use reach::Reach;
 
-use crate::program::{Definition, Function, FunctionId, Program, TableId, TypeId};
+use crate::program::{Availability, Function, FunctionId, Program, TableId, TypeId};
 
 pub(crate) type Node = petgraph::graph::NodeIndex<u32>;
 pub(crate) type Edges = DiGraph<(), (), u32>;
@@ -208,7 +208,7 @@ impl CallGraph {
 }
 
 fn is_callable(function: &Function) -> bool {
-    !function.is_kernel && function.definition != Definition::Absent
+    !function.is_kernel && function.availability != Availability::Absent
 }
 
 /// Sorts the possible targets of indirect calls, and makes a set's node when it is first called.
@@ -298,7 +298,7 @@ impl<'p> SetBuilder<'p> {
             TargetSet::ModuleMaximum => self
                 .program
                 .iter()
-                .filter(|(_, f)| !f.is_kernel && f.definition == Definition::Known)
+                .filter(|(_, f)| !f.is_kernel && f.availability == Availability::Known)
                 .map(|(id, _)| id)
                 .collect(),
         }

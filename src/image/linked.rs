@@ -2,19 +2,40 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Image, Pointer, Segment, bounded_sections, notes_by_symbol};
+use super::draft::{Draft, notes_by_symbol};
+use super::{Image, ObjectError, Placement, Pointer, Segment, bounded_sections, entries, records};
 use crate::elf::note::Metadata;
 use crate::elf::relocation::Kind;
 use crate::elf::{Binding, Elf, ElfError, SymbolHome};
 
 impl<'a> Image<'a> {
+    /// With the facts that `link` kept in the file, if any.
     pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
-        let mut image = Self::new(elf.target);
-        image.is_one_compilation = elf.is_one_compilation(metadata);
+        let mut draft = Draft::of_linked(elf, metadata)?;
+        draft.claims.records = records::read_kept(elf)?;
+        draft.finish()
+    }
+
+    /// Of a file that lld has just made, together with the objects that it is made of.
+    pub fn of_link(
+        elf: &'a Elf<'a>,
+        metadata: &[Metadata<'a>],
+        placement: &mut Placement<'a>,
+    ) -> Result<Self, ObjectError> {
+        let mut draft = Draft::of_linked(elf, metadata)?;
+        placement.attach(&mut draft)?;
+        entries::with_own_entries(draft.finish()?, placement)
+    }
+}
+
+impl<'a> Draft<'a> {
+    fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
+        let mut draft = Self::new(elf.target);
+        draft.image.is_one_compilation = elf.is_one_compilation(metadata);
         if !elf.has_merged_mark() {
-            image.note_offsets = metadata.iter().map(|note| note.header_offset).collect();
+            draft.image.note_offsets = metadata.iter().map(|note| note.header_offset).collect();
         }
-        image.has_printf_table = metadata.iter().any(|note| note.printf.is_some());
+        draft.image.has_printf_table = metadata.iter().any(|note| note.printf.is_some());
         let bounded = bounded_sections(elf.linked_symbols());
         for section in &elf.sections {
             let segment = || Segment {
@@ -22,34 +43,35 @@ impl<'a> Image<'a> {
                 bytes: section.data.into(),
             };
             if section.is_code() && !section.data.is_empty() {
-                image.code.push(segment());
+                draft.image.code.push(segment());
             } else if section.name == ".stack_sizes" {
-                image.add_stack_sizes(section.data, |_, stored| Some(stored))?;
+                draft.add_stack_sizes(section.data, |_, stored| Some(stored))?;
             } else if section.is_plain_data() {
-                image.bare_data.push(segment());
+                draft.image.bare_data.push(segment());
             }
             if section.is_constructor_array() || bounded.contains(&*section.name) {
-                image
+                draft
+                    .image
                     .linker_arrays
                     .push(section.address..section.address + section.size);
             }
         }
 
         let mut notes = notes_by_symbol(elf, metadata);
-        image.kernels.reserve(notes.len());
+        draft.claims.kernels.reserve(notes.len());
         let mut imports = FxHashMap::default();
         for symbol in elf.linked_symbols() {
             if symbol.place == SymbolHome::Undefined && !symbol.name.is_empty() {
                 let weak = symbol.binding != Binding::Global;
-                imports.insert(&*symbol.name, image.add_import(&symbol.name, weak));
+                imports.insert(&*symbol.name, draft.add_import(&symbol.name, weak));
             }
-            image.add_symbol(elf, symbol, symbol.value);
-            image.add_kernel(elf, symbol, symbol.value, &mut notes, |descriptor, _, _| {
+            draft.add_symbol(elf, symbol, symbol.value);
+            draft.add_kernel(elf, symbol, symbol.value, &mut notes, |descriptor, _, _| {
                 symbol.value.checked_add_signed(descriptor.entry_offset())
             })?;
         }
 
-        image.remarks = super::notes::remarks(metadata, notes.into_keys());
+        draft.image.remarks = super::notes::remarks(metadata, notes.into_keys());
 
         let got = elf.section_named(".got").map(|(_, got)| got);
         for relocation in elf.dynamic_relocations()? {
@@ -67,27 +89,21 @@ impl<'a> Image<'a> {
                 base.wrapping_add_signed(relocation.addend),
             );
             if got.is_some_and(|got| (got.address..got.address + got.size).contains(&at)) {
-                image.slots.insert(at, to);
+                draft.image.slots.insert(at, to);
             } else {
-                image.pointers.push(Pointer { at, to });
+                draft.image.pointers.push(Pointer { at, to });
             }
         }
         if let Some(got) = got {
             // A slot with no relocation keeps what the linker put there.
             for (at, stored) in (got.address..).step_by(8).zip(got.data.as_chunks().0) {
-                image.slots.entry(at).or_insert(u64::from_le_bytes(*stored));
+                draft
+                    .image
+                    .slots
+                    .entry(at)
+                    .or_insert(u64::from_le_bytes(*stored));
             }
         }
-        image.index();
-        // `--icf` gives functions with different frames one address, and keeps one `.stack_sizes`
-        // entry. That looks the same as a function with an alias.
-        let namesakes = image
-            .symbols
-            .windows(2)
-            .filter(|pair| pair[0].address == pair[1].address && pair[1].is_function);
-        image.partly_recorded = namesakes
-            .map(|pair| pair[0].address..pair[0].address.saturating_add(1))
-            .collect();
-        Ok(image)
+        Ok(draft)
     }
 }

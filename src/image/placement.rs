@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Distance, FIRST_IMPORT, IMPORT_STRIDE, Image, Pointer, bounded_sections, units};
+use super::draft::Draft;
+use super::{Distance, FIRST_IMPORT, IMPORT_STRIDE, Image, Pointer};
+use super::{bounded_sections, records, units};
 use crate::elf::descriptor::{ENTRY_OFFSET, SYMBOL_SUFFIX};
 use crate::elf::relocation::{Kind, Relocation};
 use crate::elf::{Binding, Elf, ElfError, Symbol, SymbolHome};
+use crate::program::{Origin, UnitId};
 
 /// A relocatable input.
 pub(crate) struct Object<'a> {
@@ -38,6 +41,7 @@ pub(crate) struct Placement<'a> {
 /// from bitcode, or a file that a linker script named.
 pub(crate) struct UnreadInput {
     pub name: String,
+    pub origin: Origin,
     pub code: Vec<Range<u64>>,
     pub data: Vec<Range<u64>>,
     /// How many note sections it brought. Each compilation has one.
@@ -97,8 +101,8 @@ impl<'a> Placed<'a> {
     }
 
     /// Reads the object's own copy, since lld drops the entries of the functions that it folds.
-    fn read_stack_sizes(&self, section: usize, image: &mut Image) -> Result<(), ElfError> {
-        image.add_stack_sizes(self.object.elf.sections[section].data, |offset, _| {
+    fn read_stack_sizes(&self, section: usize, draft: &mut Draft) -> Result<(), ElfError> {
+        draft.add_stack_sizes(self.object.elf.sections[section].data, |offset, _| {
             let relocation = self.relocation_at(section, offset)?;
             let base = self.own_address(self.symbol(relocation))?;
             Some(base.wrapping_add_signed(relocation.addend))
@@ -178,9 +182,10 @@ impl<'a> Placement<'a> {
             .filter_map(|relocation| Some((relocation, self.target(placed, relocation)?)))
     }
 
-    /// Tells `image` where its code came from and what its data points to, and takes the addresses
-    /// of its imports.
-    pub fn attach(&mut self, image: &mut Image<'a>) -> Result<(), ObjectError> {
+    /// Tells `draft` where its code came from, what the objects record of it and what its data points to,
+    /// and takes the addresses of its imports.
+    pub(super) fn attach(&mut self, draft: &mut Draft<'a>) -> Result<(), ObjectError> {
+        let image = &mut draft.image;
         let addresses = (0..).map(|index| FIRST_IMPORT + index * IMPORT_STRIDE);
         let imports = image.imports.iter().map(|import| import.name);
         self.globals.extend(imports.zip(addresses));
@@ -192,15 +197,18 @@ impl<'a> Placement<'a> {
         let bounded = bounded_sections(symbols);
         let has_arrays = !image.linker_arrays.is_empty();
         image.code.sort_by_key(|segment| segment.address);
-        for placed in &self.objects {
+        for (unit, placed) in (0..).map(UnitId).zip(&self.objects) {
             let elf = &placed.object.elf;
+            let found = records::read_object(self, placed, unit).map_err(placed.object.blame())?;
+            draft.claims.records.extend(found);
             let entry_fields = entry_fields(placed);
             for (index, section) in elf.sections.iter().enumerate() {
                 if section.name == ".stack_sizes" {
                     placed
-                        .read_stack_sizes(index, image)
+                        .read_stack_sizes(index, draft)
                         .map_err(placed.object.blame())?;
                 }
+                let image = &mut draft.image;
                 let is_data = !section.is_code() && section.name != ".eh_frame";
                 let Some(address) = placed.sections[index].filter(|_| is_data) else {
                     continue;
@@ -225,9 +233,7 @@ impl<'a> Placement<'a> {
                 }
             }
         }
-        units::describe(self, image)?;
-        image.index();
-        Ok(())
+        units::describe(self, draft)
     }
 }
 

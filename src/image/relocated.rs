@@ -4,8 +4,9 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
+use super::draft::{Draft, notes_by_symbol};
 use super::notes::{colliding_formats, formats_of};
-use super::{Image, ObjectError, Placed, Placement, Segment, notes_by_symbol};
+use super::{Image, ObjectError, Placed, Placement, Segment};
 use crate::elf::descriptor::ENTRY_OFFSET;
 use crate::elf::relocation::{Kind, Relocation};
 use crate::elf::{Binding, ElfError};
@@ -16,27 +17,32 @@ const FIRST_SLOT: u64 = 1 << 58;
 
 impl<'a> Image<'a> {
     pub fn of_objects(placement: &mut Placement<'a>, target: Target) -> Result<Self, ObjectError> {
-        let mut image = Self::new(target);
-        image.import_undefined(placement);
+        let mut draft = Draft::new(target);
+        draft.import_undefined(placement);
         let mut slot_of = FxHashMap::default();
         for placed in &placement.objects {
-            image
+            draft
                 .add_sections(placement, placed, &mut slot_of)
-                .and_then(|()| image.add_symbols(placement, placed))
+                .and_then(|()| draft.add_symbols(placement, placed))
                 .map_err(placed.object.blame())?;
         }
-        image.slots = slot_of.into_iter().map(|(to, slot)| (slot, to)).collect();
-        placement.attach(&mut image)?;
-        if image.has_printf_table {
+        draft.image.slots = slot_of.into_iter().map(|(to, slot)| (slot, to)).collect();
+        placement.attach(&mut draft)?;
+        if draft.image.has_printf_table {
             let mut notes = Vec::new();
             for Placed { object, .. } in &placement.objects {
                 notes.extend(object.elf.metadata().map_err(object.blame())?);
             }
-            image.remarks.extend(colliding_formats(formats_of(&notes)));
+            draft
+                .image
+                .remarks
+                .extend(colliding_formats(formats_of(&notes)));
         }
-        Ok(image)
+        Ok(draft.finish()?)
     }
+}
 
+impl<'a> Draft<'a> {
     fn import_undefined(&mut self, placement: &mut Placement<'a>) {
         let symbols = placement
             .objects
@@ -64,7 +70,7 @@ impl<'a> Image<'a> {
                 for (relocation, to) in placement.resolved(placed, index) {
                     apply(bytes.to_mut(), address, relocation, to, slot_of)?;
                 }
-                self.code.push(Segment { address, bytes });
+                self.image.code.push(Segment { address, bytes });
             }
         }
         Ok(())

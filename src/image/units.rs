@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Image, InputSection, Object, ObjectError, Placed, Placement, UnreadInput};
+use super::draft::Draft;
+use super::{Image, InputSection, Object, ObjectError, Placement, UnreadInput};
 use crate::elf::{SymbolHome, info};
-use crate::program::{Unit, UnitId};
+use crate::program::{Origin, Unit, UnitId};
 
 /// Fills in `Image::units`, `Image::inputs` and `Image::data_inputs`.
-pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), ObjectError> {
+pub(super) fn describe(placement: &Placement, draft: &mut Draft) -> Result<(), ObjectError> {
+    let image = &mut draft.image;
     let mut owners = BTreeMap::<(u64, u64), Vec<UnitId>>::new();
     let mut claim = |start: u64, end: u64, units: &[Unit]| {
         let unit = UnitId(units.len() as u32);
@@ -48,14 +50,14 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
     image.data_inputs.sort_by_key(|input| input.range.start);
 
     let mut shared = FxHashMap::default();
-    image.partly_recorded.clear();
+    let folded = draft.claims.folded.insert(Vec::new());
     for ((start, end), mut units) in owners {
         if units.len() > 1
             && !units
                 .iter()
                 .all(|id| image.units[id.index()].records_frames)
         {
-            image.partly_recorded.push(start..end);
+            folded.push(start..end);
         }
         units.dedup();
         let unit = match units[..] {
@@ -70,21 +72,7 @@ pub(super) fn describe(placement: &Placement, image: &mut Image) -> Result<(), O
             unit,
         });
     }
-    drop_stray_frames(placement, image);
     Ok(())
-}
-
-/// An empty function at the end of its object, such as a weak copy that lost, leaves its frame of 0 at the
-/// address of the next object's first function.
-fn drop_stray_frames(placement: &Placement, image: &mut Image) {
-    let lacks_frames = |placed: &Placed| placed.object.elf.section_named(".stack_sizes").is_none();
-    for input in &image.inputs {
-        let placed = placement.objects.get(input.unit.index());
-        if image.stack_sizes.get(&input.range.start) == Some(&0) && placed.is_some_and(lacks_frames)
-        {
-            image.stack_sizes.remove(&input.range.start);
-        }
-    }
 }
 
 /// Gives `range` to the unit that is added next.
@@ -105,8 +93,7 @@ fn of_object(object: &Object) -> Result<(Unit, bool), ObjectError> {
         is_one_compilation,
         records_frames: object_linking
             || is_one_compilation && elf.section_named(".stack_sizes").is_some(),
-
-        is_unread: false,
+        origin: Origin::Read,
     };
     Ok((unit, notes.iter().any(|note| note.printf.is_some())))
 }
@@ -117,14 +104,14 @@ fn of_unread(input: &UnreadInput) -> Unit {
         object_linking: false,
         is_one_compilation: input.notes == 1,
         records_frames: false,
-
-        is_unread: true,
+        origin: input.origin,
     }
 }
 
 /// Code that `--icf` folded stands for the code of several units, and so belongs to none of them.
 fn of_folded(ids: &[UnitId], units: &[Unit]) -> Unit {
     let all = |test: fn(&Unit) -> bool| ids.iter().all(|id| test(&units[id.index()]));
+    let origins = ids.iter().map(|id| units[id.index()].origin);
     Unit {
         name: format!(
             "{}, folded with {} more",
@@ -134,7 +121,6 @@ fn of_folded(ids: &[UnitId], units: &[Unit]) -> Unit {
         object_linking: all(|unit| unit.object_linking),
         is_one_compilation: all(|unit| unit.is_one_compilation),
         records_frames: all(|unit| unit.records_frames),
-
-        is_unread: !all(|unit| !unit.is_unread),
+        origin: origins.max().unwrap_or_default(),
     }
 }

@@ -33,7 +33,7 @@ pub(crate) use footprint::{Footprint, SCC, SGPRS, scalar_indices};
 pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};
 pub(crate) use op::{Flow, Op};
-pub(crate) use operand::{Access, File, Register, Slot, Value};
+pub(crate) use operand::{Access, File, Operand, Register, Slot, Value};
 pub(crate) use plain::Plain;
 pub(crate) use scan::KernelScan;
 pub(crate) use tables::Isa;

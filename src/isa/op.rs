@@ -1,5 +1,11 @@
 //! The kinds of instruction that an analysis tells apart.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::tables::SOURCES;
+
 macro_rules! ops {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// What an instruction does, under one name for every generation's spelling.
@@ -89,8 +95,23 @@ ops! {
 }
 
 impl Op {
+    /// What the tables of any processor make of this name.
+    pub(crate) fn of_mnemonic(mnemonic: &str) -> Self {
+        static OPS: LazyLock<FxHashMap<&str, Op>> = LazyLock::new(|| {
+            let mut files = Vec::from_iter(SOURCES.iter().map(|&(_, text, _)| text));
+            files.dedup_by_key(|text| text.as_ptr());
+            let lines = files.into_iter().flat_map(str::lines);
+            let entries = lines.filter_map(|line| {
+                let mut words = line.strip_prefix("op ")?.split(' ').skip(2);
+                Some((words.next()?, Op::parse(words.next()?)?))
+            });
+            entries.filter(|&(_, op)| op != Op::Other).collect()
+        });
+        OPS.get(mnemonic).copied().unwrap_or(Self::Other)
+    }
+
     #[inline(always)]
-    pub(super) fn may_transfer_control(self) -> bool {
+    pub(crate) fn may_transfer_control(self) -> bool {
         use Op::*;
         matches!(
             self,

@@ -101,6 +101,8 @@ impl Uses {
     pub(crate) const MATRIX: Self = Self(1 << 28);
     pub(crate) const FLOAT_32: Self = Self(1 << 29);
     pub(crate) const FLOAT_16_OR_64: Self = Self(1 << 30);
+    /// `s_sendmsg`
+    pub(crate) const MESSAGE: Self = Self(1 << 31);
 
     /// The floating-point types that a mnemonic names.
     pub(crate) fn of_float_types(mnemonic: &str) -> Self {
@@ -118,12 +120,14 @@ impl Uses {
         self.0 & of.0 != 0
     }
 
-    pub(super) fn when(self, condition: bool) -> Self {
+    pub(crate) fn when(self, condition: bool) -> Self {
         if condition { self } else { Self(0) }
     }
 
     pub(super) fn of_opcode(op: Op, mnemonic: &str) -> Self {
-        Self::of_float_types(mnemonic) | Self::NOTABLE.when(!plain::is_plain(op, mnemonic))
+        Self::of_float_types(mnemonic)
+            | Self::MESSAGE.when(mnemonic == "s_sendmsg")
+            | Self::NOTABLE.when(!plain::is_plain(op, mnemonic))
     }
 
     pub(super) fn of_form(op: Op, form: &Form) -> Self {

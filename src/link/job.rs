@@ -401,10 +401,7 @@ fn place<'a>(
             placed.push(Placed::new(object, sections)?);
         }
     }
-    let mut unread = map.unread(linked);
-    for input in &mut unread {
-        input.name = lto::unit_name(&input.name).unwrap_or(std::mem::take(&mut input.name));
-    }
+    let unread = map.unread(linked);
     Ok((Placement::of_linked(placed, unread, linked), units))
 }
 

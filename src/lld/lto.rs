@@ -6,54 +6,47 @@ use super::diagnostics::{self, DiagnosticKind};
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::elf::{Binding, Elf};
 use crate::image::Placement;
-use crate::program::{LdsTrap, Program, Unit, UnitId};
+use crate::program::{LdsTrap, Origin, Program, UnitId};
 
-/// What to call a file of the link map, if it is such a module. lld names the module of full LTO
-/// `OUTPUT.lto.o`, and each of ThinLTO's `OUTPUT.lto.INPUT`.
-pub(crate) fn unit_name(file: &str) -> Option<String> {
-    let (_, input) = file
-        .rsplit_once(".lto.")
-        .or(file.ends_with("lto.tmp").then_some(("", "o")))?;
-    Some(match input {
-        "o" => "link-time compiled code".to_owned(),
-        _ => format!("link-time compiled code of {input}"),
-    })
+/// What to call a file of the link map that is none of the inputs, and where it came from. lld names the module
+/// of full LTO `OUTPUT.lto.o`, its further partitions `OUTPUT.lto.1.o` and so on, and each of ThinLTO's
+/// `OUTPUT.lto.INPUT`.
+pub(super) fn describe_unit(file: &str) -> (String, Origin) {
+    let input = match file.rsplit_once(".lto.") {
+        Some((_, input)) if input != "o" => input,
+        None if !file.ends_with("lto.tmp") => return (file.to_owned(), Origin::Script),
+        _ => return ("link-time compiled code".to_owned(), Origin::FullLto),
+    };
+    let origin = match input.trim_end_matches(".o").parse::<u32>() {
+        Ok(_) => Origin::FullLto,
+        Err(_) => Origin::ThinLto,
+    };
+    (format!("link-time compiled code of {input}"), origin)
 }
 
 /// The symbols of the descriptors that lld took from an object, for code that it compiled. Bitcode has a symbol for
 /// a kernel and none for its descriptor. So where its copy of a template wins, an object's descriptor still does.
 pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSet<String> {
-    let empty = linked.linked_symbols().filter(|symbol| symbol.size == 0);
-    let empty = FxHashSet::from_iter(empty.map(|symbol| &*symbol.name));
-    let mut compiled = Vec::from_iter(placement.unread.iter().flat_map(|input| &input.code));
-    compiled.sort_by_key(|range| range.start);
-    let is_compiled = |address: &u64| {
-        let after = compiled.partition_point(|range| range.start <= *address);
-        compiled[..after]
-            .last()
-            .is_some_and(|range| range.contains(address))
-    };
-    let mut stale = FxHashSet::default();
-    for placed in &placement.objects {
-        let symbols = &placed.object.elf.symbols;
-        // Its own kernel with no instruction may have won, and have the address at which compiled code starts.
-        let own_empty = symbols
-            .iter()
-            .filter(|it| it.size == 0 && empty.contains(&*it.name));
-        let own_empty = FxHashSet::from_iter(own_empty.map(|symbol| &*symbol.name));
-        for symbol in symbols {
-            if let Some(kernel) = symbol.name.strip_suffix(SYMBOL_SUFFIX)
-                && symbol.binding == Binding::Weak
-                && let Some(own) = placed.own_address(symbol)
-                && placement.globals.get(&*symbol.name) == Some(&own)
-                && !own_empty.contains(kernel)
-                && placement.globals.get(kernel).is_some_and(is_compiled)
-            {
-                stale.insert(symbol.name.to_string());
-            }
-        }
-    }
-    stale
+    let objects = placement.objects.iter();
+    let symbols = objects.flat_map(|placed| {
+        let symbols = placed.object.elf.symbols.iter();
+        symbols.filter_map(|symbol| Some((symbol, placed.own_address(symbol)?)))
+    });
+    let from_objects = symbols.clone().map(|(it, at)| (&it.name, at, it.size));
+    let from_objects = FxHashSet::from_iter(from_objects);
+    let compiled = linked.linked_symbols().filter(|it| {
+        it.is_function
+            && placement.globals.get(&*it.name) == Some(&it.value)
+            && !from_objects.contains(&(&it.name, it.value, it.size))
+    });
+    let compiled = FxHashSet::from_iter(compiled.map(|symbol| &*symbol.name));
+    let stale = symbols.filter(|(symbol, address)| {
+        let kernel = symbol.name.strip_suffix(SYMBOL_SUFFIX);
+        symbol.binding == Binding::Weak
+            && placement.globals.get(&*symbol.name) == Some(address)
+            && kernel.is_some_and(|kernel| compiled.contains(kernel))
+    });
+    stale.map(|(symbol, _)| symbol.name.to_string()).collect()
 }
 
 /// The compiler only warns when it makes a trap of an LDS access. Machine code shows most such traps
@@ -67,7 +60,7 @@ pub(crate) fn mark_lds_traps(warnings: &str, program: &mut Program) {
     for function in &mut program.functions {
         if !function
             .unit
-            .is_some_and(|unit| program.units[unit.index()].is_unread)
+            .is_some_and(|unit| program.units[unit.index()].origin != Origin::Read)
         {
             continue;
         }
@@ -81,13 +74,7 @@ pub(crate) fn mark_lds_traps(warnings: &str, program: &mut Program) {
 /// With `--lto-partitions`, lld compiles one module in several pieces, after LDS has its addresses. If
 /// those are the whole program, they count as one unit.
 pub(crate) fn join_partitions(program: &mut Program) {
-    let is_partition = |unit: &Unit| {
-        unit.is_unread
-            && unit.name.rsplit(' ').next().is_some_and(|last| {
-                last == "code" || last.trim_end_matches(".o").parse::<u32>().is_ok()
-            })
-    };
-    if program.units.iter().all(is_partition) {
+    if program.units.iter().all(|it| it.origin == Origin::FullLto) {
         for function in &mut program.functions {
             function.unit = function.unit.and(Some(UnitId(0)));
             function.taken_at_home = function.address_taken;

@@ -88,11 +88,15 @@ impl<'m> LinkMap<'m> {
         for (&(file, section, size), addresses) in
             self.sections.iter().filter(|(key, _)| !self.files[key.0])
         {
-            let input = inputs.entry(file).or_insert_with(|| UnreadInput {
-                name: file.to_owned(),
-                code: Vec::new(),
-                data: Vec::new(),
-                notes: 0,
+            let input = inputs.entry(file).or_insert_with(|| {
+                let (name, origin) = super::lto::describe_unit(file);
+                UnreadInput {
+                    name,
+                    origin,
+                    code: Vec::new(),
+                    data: Vec::new(),
+                    notes: 0,
+                }
             });
             if section == ".note" {
                 input.notes += addresses.len();

@@ -9,7 +9,7 @@ use crate::expression::Quantity;
 use crate::graph::{CallGraph, Components};
 use crate::names::{printable, readable};
 use crate::program::{
-    Definition, ExpectedLaunch, Figure, Function, FunctionId, Kernel, Program, Source, Topic,
+    Availability, ExpectedLaunch, Figure, Function, FunctionId, Kernel, Program, Source, Topic,
     Variable, VariableId, VariableKind,
 };
 use crate::target::Wave;
@@ -309,13 +309,13 @@ fn amend_flags(function: &mut Function, entry: &FunctionEntry) {
     };
     // For a function whose code was not read, a manifest that gives vector registers is assumed to
     // give all of them.
-    let unseen = function.definition != Definition::Known && function.address.is_none();
+    let unseen = function.availability != Availability::Known && function.address.is_none();
     if unseen && gives(Quantity::Vgprs) {
         function.agprs.merge(Figure::exact(0, Source::Manifest));
     }
-    if function.definition != Definition::Known && !entry.figures.is_empty() {
+    if function.availability != Availability::Known && !entry.figures.is_empty() {
         // Its code was not read, so any flag that the manifest leaves out may be set.
-        function.definition = Definition::Known;
+        function.availability = Availability::Known;
         function.uses_vcc = entry.uses_vcc.unwrap_or(true);
         function.uses_flat_scratch = entry.uses_flat_scratch.unwrap_or(true);
     }
@@ -344,7 +344,7 @@ fn described(name: &str) -> Function<'static> {
 fn unknown(name: &str) -> Function<'static> {
     Function {
         name: name.to_owned().into(),
-        definition: Definition::Unknown,
+        availability: Availability::Unknown,
         ..Function::default()
     }
 }

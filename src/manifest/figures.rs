@@ -11,7 +11,7 @@ use super::{Formula, Manifest, ManifestError, key_of};
 use crate::expression::{Evaluator, NoValue, Operator, Quantity, SymbolId, System, Term};
 use crate::graph::CallGraph;
 use crate::names::{self, readable};
-use crate::program::{Definition, Figure, Function, FunctionId, Program, Topic};
+use crate::program::{Availability, Figure, Function, FunctionId, Program, Topic};
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
@@ -169,7 +169,7 @@ fn require_known(
     formula: &Formula,
     program: &Program,
 ) -> Result<()> {
-    let unknown = |id: &&FunctionId| program[**id].definition == Definition::Unknown;
+    let unknown = |id: &&FunctionId| program[**id].availability == Availability::Unknown;
     let problem = match functions.iter().find(unknown) {
         Some(&id) => format!("nothing is known about `{}`", readable(&program[id].name)),
         None if functions.is_empty() => {

@@ -6,8 +6,8 @@
 
 use rayon::iter::Either;
 
+use super::Context;
 use super::objects::{self, Bundled};
-use super::{Context, own_entries};
 use crate::assembly::{Assembly, Listing, is_assembly};
 use crate::audit::Purpose;
 use crate::elf::Elf;
@@ -31,8 +31,6 @@ pub(crate) struct Loaded<'l> {
     pub binary: Option<Binary<'l>>,
     /// The notes of a linked file.
     pub notes: &'l [Metadata<'l>],
-    /// The file offsets of the note entries whose definitions lld has just dropped.
-    pub dropped_entries: Vec<usize>,
     /// The manifest that is the program, if it is one.
     pub manifest: Option<&'l Manifest>,
 }
@@ -111,16 +109,16 @@ pub(crate) fn analyse_machine_code<T>(
 ) -> Result<T> {
     let damaged = |cause| Error::file(&site, cause);
     let in_objects = |error| Error::in_objects(error, &site);
-    let (mut notes, mut dropped_entries) = (Vec::new(), Vec::new());
+    let mut notes = Vec::new();
     // A link leaves no kernel short, whichever `--kernel` selects.
     let mut unselected = Policy::Keep;
-    let (mut image, mut placed);
+    let (image, mut placed);
     let (program, files) = match code {
         MachineCode::Linked(elf) => {
             notes = elf.metadata().map_err(damaged)?;
             image = Image::of_linked(elf, &notes).map_err(damaged)?;
             (
-                facts::read_linked(elf, &mut image).map_err(damaged)?,
+                facts::read_linked(&image).map_err(damaged)?,
                 Files::Linked(elf),
             )
         }
@@ -129,7 +127,7 @@ pub(crate) fn analyse_machine_code<T>(
             placed = resolved.map_err(|duplicate| Error::DoesNotLink(duplicate.to_string()))?;
             image = Image::of_objects(&mut placed, target).map_err(in_objects)?;
             (
-                facts::read_objects(&placed, &mut image).map_err(in_objects)?,
+                facts::read_objects(&placed, &image).map_err(in_objects)?,
                 Files::Objects(&placed),
             )
         }
@@ -140,11 +138,8 @@ pub(crate) fn analyse_machine_code<T>(
         } => {
             (placed, unselected) = (placement, Policy::Raise);
             notes = output.metadata().map_err(damaged)?;
-            image = Image::of_linked(output, &notes).map_err(damaged)?;
-            placed.attach(&mut image).map_err(in_objects)?;
-            dropped_entries =
-                own_entries::keep_own_entries(&mut image, &placed).map_err(in_objects)?;
-            let mut program = facts::read_objects(&placed, &mut image).map_err(in_objects)?;
+            image = Image::of_link(output, &notes, &mut placed).map_err(in_objects)?;
+            let mut program = facts::read_objects(&placed, &image).map_err(in_objects)?;
             amend(&mut program);
             (program, Files::Objects(&placed))
         }
@@ -156,7 +151,6 @@ pub(crate) fn analyse_machine_code<T>(
             files,
         }),
         notes: &notes,
-        dropped_entries,
         ..Loaded::new(site, &analysis, purpose)
     })
 }
@@ -193,7 +187,6 @@ impl<'l> Loaded<'l> {
             purpose,
             binary: None,
             notes: &[],
-            dropped_entries: Vec::new(),
             manifest: None,
         }
     }

@@ -73,7 +73,8 @@ pub(crate) fn correct_code_object(
         return Ok((object, Correction::Refused));
     };
     let extras = Extras {
-        dropped_entries: loaded.dropped_entries.clone(),
+        dropped_entries: (loaded.binary)
+            .map_or_else(Vec::new, |it| it.image.dropped_entries.clone()),
         ..extras
     };
     let relinked = relink()?;

@@ -10,7 +10,6 @@ mod correct;
 mod levels;
 mod objects;
 mod options;
-mod own_entries;
 mod replacement;
 
 pub(crate) use analyse::{Loaded, MachineCode, analyse, analyse_assembly, analyse_machine_code};

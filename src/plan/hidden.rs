@@ -5,7 +5,7 @@
 
 use super::Share;
 use crate::elf::hidden::HiddenSet;
-use crate::program::{Kernel, Program};
+use crate::program::{Kernel, Origin, Program};
 use crate::solve::Usage;
 use crate::target::CodeObjectVersion;
 
@@ -60,7 +60,7 @@ impl HiddenNeed {
         } else if program.has_printf_table
             && program
                 .unit_of(kernel.function)
-                .is_some_and(|unit| unit.is_unread)
+                .is_some_and(|unit| unit.origin != Origin::Read)
         {
             // ThinLTO may inline a printf into a module that has no table, and so declares no buffer.
             wanted = wanted | HiddenSet::PRINTF.when(block.room_for.meets(HiddenSet::PRINTF));

@@ -133,7 +133,9 @@ impl<'i> Profiler<'i> {
     fn solve(&mut self, address: u64) -> Option<(Code, Vec<LiveEnds>)> {
         let mut code = Code::new(self.control_flow(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
-        let preloaded = self.image.kernel_with_code_at(address).map(|kernel| {
+        let definition = self.image.definition_at(address);
+        let kernel = definition.and_then(|id| self.image.kernels_of(id).first());
+        let preloaded = kernel.map(|kernel| {
             let granted = kernel.granted;
             // The scratch offset may follow the other SGPRs.
             let sgprs = SGPRS.take(granted.preloaded_sgprs as usize + 1);

@@ -1,6 +1,5 @@
 //! The record that every reader produces: what each function needs by itself, and whom it calls.
 
-pub(crate) mod flat_lds;
 mod kernel;
 pub(crate) mod modes;
 
@@ -81,9 +80,20 @@ pub(crate) struct Unit {
     pub is_one_compilation: bool,
     /// Whether it has a record of each function's frame.
     pub records_frames: bool,
+    pub origin: Origin,
+}
 
-    /// Whether kdlink saw only its part of the linked file, as with code that lld compiled.
-    pub is_unread: bool,
+/// How a unit came to be in a program. Of all but the first kind, kdlink sees only the part in the linked file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    /// An input that kdlink read.
+    #[default]
+    Read,
+    /// The module of full LTO, or one of its partitions.
+    FullLto,
+    ThinLto,
+    /// A file that a linker script named.
+    Script,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -91,7 +101,7 @@ pub(crate) struct Function<'a> {
     pub name: Cow<'a, str>,
     /// Other symbols at the same address.
     pub aliases: Vec<Cow<'a, str>>,
-    pub definition: Definition,
+    pub availability: Availability,
     pub is_kernel: bool,
     /// Unknown in a file that is already linked.
     pub unit: Option<UnitId>,
@@ -177,19 +187,6 @@ pub(crate) enum LdsTrap {
     Evident,
 }
 
-impl LdsTrap {
-    /// Whether this instruction, in the block of a trap and after it, shows that the source goes on there.
-    /// After a trap that the source asks for, a compiler only copies registers and sets lane masks.
-    pub fn is_shown_by(mnemonic: &str) -> bool {
-        let is_copy = ["mov", "lane", "nop"]
-            .iter()
-            .any(|word| mnemonic.contains(word));
-        mnemonic.starts_with("v_") && !is_copy
-            || mnemonic.starts_with("global_")
-            || mnemonic.starts_with("s_cmp")
-    }
-}
-
 /// What code does with the hidden arguments of the kernel that runs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HiddenReads {
@@ -220,7 +217,7 @@ impl HiddenReads {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Definition {
+pub(crate) enum Availability {
     #[default]
     Known,
     /// Nothing is known about it, so no kernel that reaches it can be sized.

@@ -25,46 +25,6 @@ pub(crate) struct Settings {
     pub dx10_clamp: bool,
 }
 
-/// What a compiled callee's instructions show of how it reaches scratch. Both readers fill it in.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct ScratchEvidence {
-    pub has_scratch_instruction: bool,
-    /// Whether it reads `src_private_base`, which turns an address on the stack into a flat pointer.
-    pub makes_flat_pointer: bool,
-    pub has_buffer_access: bool,
-    /// Whether such an access is through the descriptor that it was given in `s[0:3]`.
-    pub uses_scratch_buffer: bool,
-    pub uses_stack: bool,
-    pub has_alloca: bool,
-    /// Whether it shifts anything by 5 or 6, which turns the bytes of a wave into those of a lane.
-    pub shifts_by_wave_size: bool,
-    /// Whether it so shifts the stack or frame pointer, to the right.
-    pub scales_stack_pointer: bool,
-}
-
-impl ScratchEvidence {
-    /// With buffer scratch the stack pointer counts the bytes of a whole wave, so code must shift it
-    /// right to make a flat pointer from it. Code that makes one without a shift assumes flat scratch.
-    pub fn assumes(self) -> Modes {
-        // Neither kind of code shifts the address of an `alloca`, so in a function that has one the
-        // lack of a shift proves nothing.
-        let has_no_shift = !self.shifts_by_wave_size && !self.has_alloca;
-        if self.has_scratch_instruction {
-            Modes::FLAT_SCRATCH
-        } else if self.uses_scratch_buffer || self.uses_stack && self.scales_stack_pointer {
-            Modes::BUFFER_SCRATCH
-        } else if self.uses_stack
-            && has_no_shift
-            && self.makes_flat_pointer
-            && !self.has_buffer_access
-        {
-            Modes::FLAT_SCRATCH
-        } else {
-            Modes::NONE
-        }
-    }
-}
-
 /// Each mode in words, with the compiler option that chooses it.
 #[rustfmt::skip]
 const DESCRIPTIONS: [(Modes, &str, &str); 12] = [
@@ -134,11 +94,7 @@ impl Modes {
         }
     }
 
-    /// The modes that change what an instruction computes.
-    pub fn bearing_on(mnemonic: &str) -> Self {
-        Self::bearing_on_code(Uses::of_float_types(mnemonic))
-    }
-
+    /// The modes that change what some code computes.
     pub fn bearing_on_code(uses: Uses) -> Self {
         let any_float = Self::IEEE_ON | Self::IEEE_OFF | Self::CLAMP_ON | Self::CLAMP_OFF;
         let of_types = [

@@ -5,7 +5,7 @@ use super::{CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
 use crate::audit::Purpose;
 use crate::parallel;
 use crate::plan::{Allocation, Analysis, Plan, Policy};
-use crate::program::{Definition, Figure, FunctionId, Program};
+use crate::program::{Availability, Figure, FunctionId, Program};
 use crate::solve::Peak;
 use crate::target::Target;
 
@@ -48,7 +48,7 @@ impl CodeObject {
         self.functions = analysis
             .program
             .iter()
-            .filter(|(_, function)| function.definition == Definition::Known)
+            .filter(|(_, function)| function.availability == Availability::Known)
             .map(|(id, _)| Function::new(analysis, id))
             .collect();
     }

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 
 use super::stack_sum;
 use crate::graph::Node;
-use crate::program::{Definition, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program};
+use crate::program::{Availability, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program};
 use crate::target::Wave;
 
 #[derive(Clone, Copy, Debug)]
@@ -113,10 +113,10 @@ impl Usage {
 
     pub(super) fn own(program: &Program, id: FunctionId) -> Self {
         let function = &program[id];
-        if function.definition == Definition::Absent {
+        if function.availability == Availability::Absent {
             return Self::NOTHING;
         }
-        let known = function.definition == Definition::Known;
+        let known = function.availability == Availability::Known;
         Self {
             vgprs: Peak::of(function.vgprs, id),
             agprs: Peak::of(function.agprs, id),

@@ -1,7 +1,7 @@
 //! `shapes.c` from three compilers, held against their `.amdgpu.info`, `.stack_sizes` and
 //! relocations. The reader sees none of the first two.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use needs::needs;
 use rayon::prelude::*;
@@ -10,7 +10,6 @@ use super::{at, build, link, name, names};
 use crate::code::{self, CodeFunction};
 use crate::elf::Elf;
 use crate::elf::info::{DYNAMIC_STACK, USES_VCC};
-use crate::facts::info;
 use crate::image::{Image, Object, Placed, Placement, resolve};
 use crate::program::Figure;
 use crate::tools;
@@ -72,26 +71,43 @@ fn check_compiler(version: u32, extra: &str) {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
-fn check_object(bytes: &[u8]) -> Faults {
+fn with_image<T>(bytes: &[u8], test: impl FnOnce(&Image, &Placement) -> T) -> T {
     let objects = [Object {
         name: "shapes.o".to_owned(),
         elf: Elf::parse(bytes).unwrap(),
         lazy: false,
     }];
     let mut placement = resolve(&objects).unwrap().unwrap();
-    let mut image = Image::of_objects(&mut placement, objects[0].elf.target).unwrap();
-    let stack_sizes = std::mem::take(&mut image.stack_sizes);
-    let functions = code::read_both_ways(&image).functions;
+    let image = Image::of_objects(&mut placement, objects[0].elf.target).unwrap();
+    test(&image, &placement)
+}
+
+fn check_object(bytes: &[u8]) -> Faults {
+    let stack_sizes = with_image(bytes, |image, _| {
+        let definitions = image.definitions();
+        BTreeMap::from_iter(definitions.filter_map(|(_, it)| Some((it.body?.address, it.frame?))))
+    });
+    let mut without_sizes = bytes.to_vec();
+    for at in memchr::memmem::find_iter(bytes, b".stack_sizes") {
+        without_sizes[at] = b'_';
+    }
+    with_image(&without_sizes, |image, placement| {
+        check_image(image, placement, &stack_sizes)
+    })
+}
+
+fn check_image(image: &Image, placement: &Placement, stack_sizes: &BTreeMap<u64, u32>) -> Faults {
+    let functions = code::read_both_ways(image).functions;
     let placed = &placement.objects[0];
     assert!(functions.len() > 25 && stack_sizes.len() > 25);
 
     let mut faults = Faults::default();
     for function in &functions {
-        let own = name(&image, function.address);
+        let own = name(image, function.address);
         faults.expect(own, "unknown encoding", function.obstacle, None);
         let reached = function.calls.iter().chain(&function.takes_addresses);
-        let reached: BTreeSet<_> = reached.map(|&to| name(&image, to)).collect();
-        let referred = references(&image, &placement, placed, function);
+        let reached: BTreeSet<_> = reached.map(|&to| name(image, to)).collect();
+        let referred = references(image, placement, placed, function);
         faults.expect(own, "references", reached, referred);
         let taken: &[_] = match own {
             "stores" => &["stored"],
@@ -101,7 +117,7 @@ fn check_object(bytes: &[u8]) -> Faults {
         faults.expect(
             own,
             "taken",
-            &*names(&image, &function.takes_addresses),
+            &*names(image, &function.takes_addresses),
             taken,
         );
         faults.expect(
@@ -131,9 +147,10 @@ fn check_object(bytes: &[u8]) -> Faults {
             faults.expect(own, "frame's exactness", function.frame.exact, true);
         }
     }
-    for record in info::read_object(&placement, placed).unwrap() {
-        if let (Some(address), Some(truth)) = (record.body, record.own) {
-            let (own, function) = (name(&image, address), at(&functions, address));
+    for record in &image.records {
+        let body = record.definition.and_then(|id| image[id].body);
+        if let (Some(address), Some(truth)) = (body.map(|it| it.address), record.own) {
+            let (own, function) = (name(image, address), at(&functions, address));
             faults.bounds(own, "frame", function.frame, truth.frame.value);
             // The compiler also counts arguments that no instruction names.
             let ignores_arguments = own.ends_with("tail") || own.ends_with("_arguments");
@@ -154,9 +171,9 @@ fn check_object(bytes: &[u8]) -> Faults {
                 function.dynamic_alloca,
                 truth.flags & DYNAMIC_STACK != 0,
             );
-            let mut calls = names(&image, &record.calls);
+            let mut calls = names(image, &record.calls);
             calls.dedup();
-            faults.expect(own, "calls", names(&image, &function.calls), calls);
+            faults.expect(own, "calls", names(image, &function.calls), calls);
         }
     }
     faults
@@ -181,14 +198,14 @@ fn references<'a>(
     // The addend includes the few bytes from `s_getpc_b64` to the relocation.
     let targets = inside.filter_map(|relocation| {
         let target = placement.target(placed, relocation)?;
-        let symbols = image
-            .symbols
-            .iter()
-            .filter(|_| image.code_at(target).is_some());
-        let before = symbols.rev().find(|symbol| symbol.address + 4 <= target);
+        let starts = image
+            .definitions()
+            .filter_map(|(_, it)| Some((it.body?.address, it.name?)));
+        let before =
+            starts.filter(|&(start, _)| start + 4 <= target && image.code_at(target).is_some());
         let named = target - relocation.addend as u64;
         if placed.symbol(relocation).name.is_empty() {
-            before.map(|symbol| symbol.name)
+            before.last().map(|(_, name)| name)
         } else {
             Some(name(image, named)).filter(|&name| name != "?")
         }
@@ -232,7 +249,7 @@ fn a_stripped_file_reads_like_the_whole_one() {
         let [whole, stripped] = images
             .each_ref()
             .map(|image| code::read_both_ways(image).functions);
-        assert!(images[1].symbols.len() < 10 && stripped.len() > 20);
+        assert!(images[1].definitions().count() < 10 && stripped.len() > 20);
         for function in &stripped {
             let truth = at(&whole, function.address);
             let own = name(&images[0], function.address);

@@ -40,7 +40,7 @@ fn link(lld: &Path, object: &[u8], flags: &[&str]) -> Vec<u8> {
 
 /// The name of the function or import at `address`; `?` if it has none.
 fn name<'a>(image: &Image<'a>, address: u64) -> &'a str {
-    let symbol = image.symbols_at(address).first().map(|symbol| symbol.name);
+    let symbol = image.definition_at(address).and_then(|id| image[id].name);
     symbol
         .or(image.import_at(address).map(|import| import.name))
         .unwrap_or("?")

@@ -3,19 +3,23 @@
 use std::borrow::Cow;
 use std::ffi::CStr;
 
+use super::{DefinitionId, Placed, Placement};
 use crate::elf::info::{self, InfoEntry, KEPT_SECTION, KEPT_STRING_SECTION};
 use crate::elf::{Elf, ElfError, Symbol};
-use crate::image::{Image, Placed, Placement};
-use crate::program::{CompilationId, Figure, Source};
+use crate::program::{CompilationId, Figure, Source, UnitId};
 
 #[derive(Default)]
 pub(crate) struct Record<'a> {
-    pub name: &'a str,
+    /// `None` if the code that it describes was discarded, or is not in this object.
+    pub definition: Option<DefinitionId>,
+    /// `None` for one that `link` kept.
+    pub unit: Option<UnitId>,
+    pub(super) name: &'a str,
     /// Whether its symbol is that of a function of size 0.
     has_no_size: bool,
-    /// The code that the figures describe. `None` if it was discarded, or is not in this object.
-    pub body: Option<u64>,
-    /// The definition that the name means, to which `types` apply.
+    /// Where that code is.
+    pub(super) body: Option<u64>,
+    /// The address that the name means, to which `types` apply.
     pub winner: Option<u64>,
     /// `None` in a record that only gives an external function's type.
     pub own: Option<RecordedFigures>,
@@ -43,12 +47,13 @@ struct Reference<'a> {
     winner: Option<u64>,
 }
 
-pub(crate) fn read_object<'a>(
+pub(super) fn read_object<'a>(
     placement: &Placement,
     placed: &Placed<'a>,
+    unit: UnitId,
 ) -> Result<Vec<Record<'a>>, ElfError> {
     let elf = &placed.object.elf;
-    let mut records = Vec::new();
+    let mut records = Vec::<Record>::new();
     for (index, section) in elf.sections.iter().enumerate() {
         if section.name != info::SECTION {
             continue;
@@ -67,10 +72,13 @@ pub(crate) fn read_object<'a>(
             })
         })?);
     }
+    for record in &mut records {
+        record.unit = Some(unit);
+    }
     Ok(records)
 }
 
-pub(crate) fn read_kept<'a>(elf: &Elf<'a>) -> Result<Vec<Record<'a>>, ElfError> {
+pub(super) fn read_kept<'a>(elf: &Elf<'a>) -> Result<Vec<Record<'a>>, ElfError> {
     let section = section_data(elf, KEPT_SECTION);
     read(section, section_data(elf, KEPT_STRING_SECTION), |offset| {
         let address = section[offset..]
@@ -149,22 +157,17 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    /// Whether it is that of a function with no instruction, and its address is that of the function that follows.
-    pub(super) fn is_displaced(&self, image: &Image) -> bool {
+    /// Whether it says just what a compiler records of a function with no instruction.
+    pub(super) fn is_blank(&self) -> bool {
         let needs_nothing = |own: RecordedFigures| {
             let figures = [own.vgprs, own.agprs, own.sgprs, own.frame];
             own.flags == 0 && figures.iter().all(|figure| figure.value == 0)
-        };
-        let is_shared = |address| {
-            image.has_empty_kernel_at(address)
-                || image.symbols_at(address).iter().any(|it| it.size > 0)
         };
         self.has_no_size
             && self.own.is_some_and(needs_nothing)
             && self.calls.is_empty()
             && self.indirect_calls.is_empty()
             && self.variables.is_empty()
-            && self.body.is_some_and(is_shared)
     }
 
     /// The record's own figures, made on first use. `agprs` is the count to assume if the record

@@ -2,18 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
+use super::{Image, ObjectError, Placement};
 use crate::elf::descriptor::SYMBOL_SUFFIX;
-
-use crate::image::{Image, ObjectError, Placement};
 use crate::program::{UnitId, launch_of};
 
-/// Leaves each kernel the one entry that its own object wrote, and returns the offsets of the rest.
-pub(super) fn keep_own_entries(
-    image: &mut Image,
+/// Leaves each kernel the one entry that its own object wrote, and notes the offsets of the rest.
+pub(super) fn with_own_entries<'a>(
+    mut image: Image<'a>,
     placement: &Placement,
-) -> Result<Vec<usize>, ObjectError> {
+) -> Result<Image<'a>, ObjectError> {
     if image.kernels.iter().all(|kernel| kernel.notes.len() < 2) {
-        return Ok(Vec::new());
+        return Ok(image);
     }
     // For each kernel's name, the objects that describe it, and how.
     let mut written = FxHashMap::<String, Vec<(usize, &[u8])>>::default();
@@ -34,9 +33,10 @@ pub(super) fn keep_own_entries(
         }
     }
     let mut kept = FxHashMap::default();
-    for index in 0..image.kernels.len() {
-        let unit = image
-            .unit_of_kernel(&image.kernels[index])
+    let definitions = image.definitions.iter();
+    for (index, unit) in definitions.flat_map(|it| it.kernels.clone().map(|index| (index, it.unit)))
+    {
+        let unit = unit
             .map(UnitId::index)
             .filter(|&unit| unit < placement.objects.len());
         let kernel = &mut image.kernels[index];
@@ -54,8 +54,7 @@ pub(super) fn keep_own_entries(
         }
         kernel.launch = launch_of(&kernel.descriptor, &kernel.notes, image.target);
     }
-    Ok(kept
-        .into_iter()
-        .filter_map(|(offset, kept): (_, bool)| (!kept).then_some(offset))
-        .collect())
+    let dropped = kept.into_iter().filter(|&(_, kept): &(_, bool)| !kept);
+    image.dropped_entries = dropped.map(|(offset, _)| offset).collect();
+    Ok(image)
 }

@@ -1,0 +1,77 @@
+//! Traps that stand for an LDS variable.
+//!
+//! A compiler puts a trap in place of a variable's address if no kernel of the module reaches the function. Such a
+//! trap is followed by the code that wanted the address or by the return, or comes after the return. A trap that the
+//! program asks for looks different: in optimised code it ends its block, but for copies and lane masks.
+
+use super::Operation;
+use crate::isa::{Op, Slot, Value};
+use crate::program::LdsTrap;
+
+/// The `s_trap` code of `llvm.trap`.
+const ABORT: Value = Value::Integer(2);
+
+/// An instruction with its place in the control flow.
+pub(crate) struct FlowStep<O> {
+    pub operation: O,
+    /// Whether some branch goes to it.
+    pub is_target: bool,
+    /// For a branch, the index of the step that it goes to.
+    pub target: Option<usize>,
+}
+
+impl<O> FlowStep<O> {
+    pub fn as_ref(&self) -> FlowStep<&O> {
+        FlowStep {
+            operation: &self.operation,
+            is_target: self.is_target,
+            target: self.target,
+        }
+    }
+}
+
+/// `steps` are a function's instructions, in order.
+pub(crate) fn trap_for_variable<O: Operation>(steps: &[FlowStep<O>]) -> LdsTrap {
+    let is_abort = |it: O| it.op() == Op::Trap && it.value(Slot::Imm) == Some(ABORT);
+    let (mut found, mut after_trap, mut after_return) = (LdsTrap::None, false, false);
+    // A compiler may copy the return to the end of a trap that is only sometimes reached.
+    let mut may_be_skipped = false;
+    for &FlowStep {
+        operation,
+        is_target,
+        target,
+    } in steps
+    {
+        let (op, mnemonic) = (operation.op(), operation.mnemonic());
+        (after_trap, after_return) = (after_trap && !is_target, after_return && !is_target);
+        if after_return && is_abort(operation) || after_trap && operation.addresses_lds() {
+            return LdsTrap::Evident;
+        }
+        let returns = op == Op::SetPc;
+        if after_trap && (returns && !may_be_skipped || does_work(operation)) {
+            found = LdsTrap::Possible;
+        }
+        // From gfx11, the trap may stand apart, and a branch that is always taken leads to it.
+        let apart = target.filter(|_| mnemonic == "s_cbranch_execnz");
+        let apart = apart.and_then(|index| steps.get(index));
+        let traps = is_abort(apart.map_or(operation, |step| step.operation));
+        // A prologue saves the lane mask too, but only a condition narrows it.
+        let narrows = op == Op::SaveExec && mnemonic.starts_with("s_and");
+        may_be_skipped |= op == Op::BranchIf && !traps || narrows;
+        after_return = returns;
+        after_trap = traps || after_trap && !op.may_transfer_control();
+    }
+    found
+}
+
+/// Whether an instruction is more than what a compiler leaves after a trap that the source asks for.
+fn does_work(operation: impl Operation) -> bool {
+    let mnemonic = operation.mnemonic();
+    let is_copy = ["mov", "lane", "nop"]
+        .iter()
+        .any(|word| mnemonic.contains(word));
+    matches!(operation.op(), Op::SwapPc | Op::Call | Op::Flat)
+        || mnemonic.starts_with("v_") && !is_copy
+        || mnemonic.starts_with("global_")
+        || mnemonic.starts_with("s_cmp")
+}
