@@ -18,7 +18,6 @@ import pytest
 
 import kdlink
 
-QUIET = {"allow": "unknown-frame"}
 
 
 def kernels(report):
@@ -88,7 +87,7 @@ def test_patch_gives_the_commands_bytes(tighten, command, stock, hsaco, tmp_path
     output = tmp_path / "out"
     subprocess.run([command, "patch", stock, "-o", output, *["--tighten"] * tighten], check=True)
     given = bytearray(hsaco)
-    corrected = kdlink.patch(given, tighten=tighten, **QUIET)
+    corrected = kdlink.patch(given, tighten=tighten)
     assert type(corrected) is bytes
     assert corrected == output.read_bytes()
     assert given == hsaco
@@ -97,21 +96,22 @@ def test_patch_gives_the_commands_bytes(tighten, command, stock, hsaco, tmp_path
 
 
 def test_tighten_lowers_what_is_too_high(hsaco):
-    generous = kdlink.patch(hsaco, manifest_text="functions: { sum_of: { vgprs: 120 } }", **QUIET)
+    generous = kdlink.patch(hsaco, manifest_text="functions: { sum_of: { vgprs: 120 } }")
     for tighten, vgprs in [(False, 120), (True, 60)]:
-        corrected = kdlink.patch(generous, tighten=tighten, **QUIET)
+        corrected = kdlink.patch(generous, tighten=tighten)
         assert kernels(kdlink.check(corrected))["evaluate"]["allocated"]["vgprs"] == vgprs
 
 
 def test_patch_issues_warnings_at_the_callers_line(hsaco):
-    with pytest.warns(kdlink.FindingWarning, match=r"\[unknown-frame\]") as caught:
-        kdlink.patch(hsaco)
-    assert [warning.message.finding["kernel"] for warning in caught] == ["denoise", "tone_map"]
+    too_low = "functions: { median: { vgprs: 1 } }"
+    with pytest.warns(kdlink.FindingWarning, match=r"\[manifest\]") as caught:
+        kdlink.patch(hsaco, manifest_text=too_low)
+    assert [warning.message.finding["rule"] for warning in caught] == ["manifest"]
     assert {warning.filename for warning in caught} == {__file__}
     assert str(pickle.loads(pickle.dumps(caught[0].message))) == str(caught[0].message)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        kdlink.patch(hsaco, **QUIET)
+        kdlink.patch(hsaco, manifest_text=too_low, allow="manifest")
 
 
 def test_options_select_and_judge(hsaco):
@@ -122,7 +122,7 @@ def test_options_select_and_judge(hsaco):
 
 
 def test_a_deep_path_is_held_against_the_stack_limit(hsaco, tmp_path):
-    corrected = kdlink.patch(hsaco, **QUIET)
+    corrected = kdlink.patch(hsaco)
     manifest = tmp_path / "kdlink.yaml"
     manifest.write_text("functions: { sum_of: { frame: 2000 } }")
     assert "stack-limit" in rules(kdlink.check(corrected, manifest=manifest))

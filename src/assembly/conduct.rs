@@ -1,7 +1,6 @@
 //! Follows the values that a callee is given through its text: the stack pointer, the scratch descriptor and the
 //! address of the hidden arguments. Text is taken in order, without its branches.
 
-use super::operation::TextOperation;
 use crate::effects::{FRAME_POINTER, HIDDEN_ARGUMENTS, Operation, STACK_POINTER, StackUse};
 use crate::elf::hidden::HiddenSet;
 use crate::isa::{File, Op, Register, Slot, Uses, Value, scalar_indices};
@@ -23,8 +22,8 @@ pub(super) struct GivenValues {
 }
 
 impl GivenValues {
-    pub fn follow<'o>(
-        operations: impl Iterator<Item = &'o TextOperation<'o>>,
+    pub fn follow(
+        operations: impl Iterator<Item = impl Operation>,
         version: CodeObjectVersion,
     ) -> Self {
         let mut given = Self::default();

@@ -50,6 +50,7 @@ directives! {
     Wave32 "wavefront_size32",
     WgpMode "workgroup_processor_mode",
     UserSgprs "user_sgpr_count",
+    PreloadedArguments "user_sgpr_kernarg_preload_length",
     WorkgroupX "system_sgpr_workgroup_id_x",
     WorkgroupY "system_sgpr_workgroup_id_y",
     WorkgroupZ "system_sgpr_workgroup_id_z",
@@ -159,6 +160,7 @@ impl KernelDirectives {
                 1 + self.get(WorkItemIds).min(2)
             },
             preloaded_sgprs: small(UserSgprs) + system_sgprs.map(small).iter().sum::<u32>(),
+            preloads_arguments: self.is_set(PreloadedArguments),
         }
     }
 

@@ -16,12 +16,13 @@ const NOT_LDS: [&str; 6] = [
 /// No real operand has more registers, so a longer range in the text is cut.
 const WIDEST_OPERAND: u16 = 32;
 
+#[derive(Clone, Copy)]
 pub(super) struct TextOperation<'a> {
     mnemonics: (&'a str, Option<&'a str>),
     op: Op,
     addresses_lds: bool,
     /// Those that are registers or constants. All sources have the slot of the first, unless a rule needs another.
-    operands: Vec<Operand>,
+    operands: [Option<Operand>; 8],
 }
 
 impl<'a> TextOperation<'a> {
@@ -37,7 +38,7 @@ impl<'a> TextOperation<'a> {
             mnemonics: (mnemonic, second.map(|(mnemonic, _)| mnemonic)),
             op: second.map_or_else(|| Op::of_mnemonic(mnemonic), |_| Op::Dual),
             addresses_lds: addresses_lds(mnemonic, rest),
-            operands: Vec::new(),
+            operands: [None; _],
         };
         let is_ds = operation.addresses_lds && mnemonic.starts_with("ds_");
         let returns = || {
@@ -63,23 +64,24 @@ impl<'a> TextOperation<'a> {
 
     /// `sources` are the slots of the first source and of the others.
     fn add_operands(&mut self, text: &str, results: usize, result: Slot, sources: [Slot; 2]) {
-        for (index, text) in split_operands(text).enumerate() {
+        let free = self.operands.iter_mut().filter(|it| it.is_none());
+        for ((index, text), operand) in split_operands(text).enumerate().zip(free) {
             let (slot, access) = match index.checked_sub(results) {
                 None => (result, Access::Write),
                 Some(nth) => (sources[nth.min(1)], Access::Read),
             };
-            self.operands.extend(value(text).map(|value| Operand {
+            *operand = value(text).map(|value| Operand {
                 slot,
                 value,
                 access,
                 early_clobber: false,
                 half: None,
-            }));
+            });
         }
     }
 }
 
-impl Operation for &TextOperation<'_> {
+impl Operation for TextOperation<'_> {
     fn mnemonics(&self) -> (&str, Option<&str>) {
         self.mnemonics
     }
@@ -93,7 +95,7 @@ impl Operation for &TextOperation<'_> {
     }
 
     fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.operands.iter().copied()
+        self.operands.iter().flatten().copied()
     }
 }
 

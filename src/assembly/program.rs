@@ -10,7 +10,7 @@ use super::listing::Statement;
 use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};
 use super::{Assembly, Links, kernel};
-use crate::effects::{self, FlowStep, Signals, StackUse};
+use crate::effects::{self, Signals, StackUse};
 use crate::expression::{
     Evaluator, Join, Number, Operator, Quantity, Shape, SymbolId, Term, symbols,
 };
@@ -32,16 +32,31 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
             }
         }
     }
-    let mut depends_on = Vec::new();
+    let (mut depends_on, mut has_plain_operands) = (Vec::new(), Vec::new());
     for id in (0..scope.functions.len() as u32).map(FunctionId) {
         let body = reader.add_calls(id);
         reader.add_figures(id, &body);
         depends_on.push(reader.add_effects(id, &body));
-        reader.add_named_registers(id);
+        has_plain_operands.push(reader.add_named_registers(id));
     }
     reader.add_pointers();
     let mut program = reader.program;
     let kernels = kernel::add_all(assembly, &scope, &mut program)?;
+    for (function, _) in program
+        .functions
+        .iter_mut()
+        .zip(has_plain_operands)
+        .filter(|it| it.1)
+    {
+        // With no sign that it uses registers other than by naming them, its lower bounds are ceilings too.
+        for figure in [
+            &mut function.vgprs,
+            &mut function.agprs,
+            &mut function.sgprs,
+        ] {
+            figure.ceiling = (!figure.exact).then_some(figure.value);
+        }
+    }
     spread_wave_sizes(&mut program);
     modes::assume_those_of_neighbours(&mut program, depends_on.into_iter());
     add_printf_tables(assembly, &mut program);
@@ -232,7 +247,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         let listing = self.assembly.files[self.scope.functions[id.index()].file];
         let target = self.program.target;
         let function = &mut self.program[id];
-        let operations = || body.instructions.iter().map(|step| &step.operation);
+        let operations = || body.instructions.iter().map(|step| step.operation);
         let (signals, given) = (
             Signals::of(operations()),
             GivenValues::follow(operations(), target.version),
@@ -253,8 +268,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         }
         function.hidden_reads.evident = given.hidden;
         if signals.traps && !listing.object_linking {
-            let steps = body.instructions.iter().map(FlowStep::as_ref);
-            function.lds_trap = effects::trap_for_variable(&Vec::from_iter(steps));
+            function.lds_trap = effects::trap_for_variable(&body.instructions);
             function.has_baked_lds |= function.lds_trap == LdsTrap::Evident;
         }
         let stack = StackUse {
@@ -377,8 +391,8 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
     }
 
     /// Raises a function's register counts to those that its operands name, and warns where its
-    /// symbols said less.
-    fn add_named_registers(&mut self, id: FunctionId) {
+    /// symbols said less. Returns whether they are all plain.
+    fn add_named_registers(&mut self, id: FunctionId) -> bool {
         let defined = &self.scope.functions[id.index()];
         let named = NamedRegisters::of(self.assembly.files[defined.file], defined.items.clone());
         let function = &mut self.program[id];
@@ -414,6 +428,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         for (topic, message) in remarks {
             self.program.remark(topic, message);
         }
+        named.is_plain
     }
 
     /// Adds the calls that a symbol's expression names, and returns what is left of it: the

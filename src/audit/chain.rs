@@ -174,18 +174,37 @@ impl Case<'_> {
     }
 
     pub(super) fn blame_stack(&self) -> Blame {
-        let chain = if self.searches.is_spent() {
-            self.ends_of_chain(self.usage().stack.largest_frame.set_by)
-        } else {
-            let chain = self.solution.deepest_chain(self.kernel.function.into());
-            self.spend(chain.len());
-            CallChain::along(&self.solution.graph, &chain)
-        };
+        let stack = self.usage().stack;
+        let nodes = || self.solution.deepest_chain(self.kernel.function.into());
         Blame {
-            amount: self.usage().stack.bytes,
+            amount: stack.bytes,
             of: Counted::StackBytes,
-            chain,
+            chain: self.chain_along(stack.largest_frame.set_by, nodes),
         }
+    }
+
+    /// The same for a path on which no function recurses.
+    pub(super) fn blame_real_path(&self) -> Blame {
+        let kernel = self.kernel.function;
+        Blame {
+            amount: self.solution.real_path(kernel),
+            of: Counted::StackBytes,
+            chain: self.chain_along(None, || self.solution.real_chain(kernel.into()).collect()),
+        }
+    }
+
+    /// `last` is shown instead of the `nodes` once the effort is spent.
+    pub(super) fn chain_along(
+        &self,
+        last: Option<FunctionId>,
+        nodes: impl FnOnce() -> Vec<Node>,
+    ) -> CallChain {
+        if self.searches.is_spent() {
+            return self.ends_of_chain(last);
+        }
+        let nodes = nodes();
+        self.spend(nodes.len());
+        CallChain::along(&self.solution.graph, &nodes)
     }
 
     fn ends_of_chain(&self, last: Option<FunctionId>) -> CallChain {

@@ -6,7 +6,7 @@ use crate::elf::note::Spills;
 use crate::graph::Callee;
 use crate::plan::{Resource, Shortfall};
 use crate::program::{FunctionId, Modes, Remark, Topic, VariableId};
-use crate::solve::GrowingPath;
+use crate::solve::Growth;
 use crate::target::{Occupancy, Wave};
 
 pub(crate) struct Fault {
@@ -41,15 +41,17 @@ pub(crate) enum Problem {
         declared: FunctionId,
     },
     StackLimit {
-        path: u64,
+        path: Blame,
         given: RuntimeStack,
-        deepest: Blame,
     },
-    /// `path` takes more than the runtime gives as soon as `culprit` makes the stack grow.
+    /// `path` takes more than is `given` as soon as `function` makes the stack grow. With `covered`, it only may:
+    /// that function's frame is a lower bound.
     NoRoomToGrow {
-        path: GrowingPath,
+        path: Blame,
         given: u32,
-        culprit: Culprit,
+        growth: Growth,
+        function: FunctionId,
+        covered: Option<FunctionId>,
     },
     StackCapped {
         cap: u64,
@@ -273,6 +275,7 @@ impl Problem {
 pub(crate) fn rule_of(topic: Topic) -> Rule {
     match topic {
         Topic::Undecoded => Rule::Undecoded,
+        Topic::OtherConvention => Rule::OtherConvention,
         Topic::SourcesDisagree => Rule::SourcesDisagree,
         Topic::NoteConflict | Topic::UnmergedNotes | Topic::NotesToMerge => Rule::NoteConflict,
         Topic::MissingKernel => Rule::HiddenKernel,

@@ -18,7 +18,6 @@ mod stack;
 pub(crate) use fault::Fault;
 pub use rule::{Rule, Severity};
 
-use crate::graph::CallGraph;
 use crate::plan::{Analysis, Layout, Plan, Policy, Share};
 use crate::program::{Kernel, Program, Topic};
 use crate::solve::{Solution, Usage};
@@ -61,20 +60,15 @@ impl<'c, 'a> Cleared<'c, 'a> {
 }
 
 /// Audits the descriptors that are about to be written.
-pub(crate) fn clear<'c, 'a>(
-    analysis: &'c Analysis<'a>,
-    stack_limit: u32,
-) -> (Vec<Fault>, Option<Cleared<'c, 'a>>) {
-    let faults = audit(analysis, Purpose::Correct, stack_limit);
+pub(crate) fn clear<'c, 'a>(analysis: &'c Analysis<'a>) -> (Vec<Fault>, Option<Cleared<'c, 'a>>) {
+    let faults = audit(analysis, Purpose::Correct);
     let is_sound = faults.iter().all(|fault| fault.severity < Severity::Error);
     (faults, is_sound.then_some(Cleared(analysis)))
 }
 
 /// Audits the kernels whose policy is not `Keep`.
-pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> Vec<Fault> {
+pub(crate) fn audit(analysis: &Analysis, purpose: Purpose) -> Vec<Fault> {
     let program = &analysis.program;
-    let has_guesses = analysis.solution.graph.has_indirect_calls();
-    let evident = has_guesses.then(|| Solution::new(program, CallGraph::evident(program)));
     let searches = Searches::new(analysis);
 
     let mut faults = Vec::new();
@@ -85,10 +79,10 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
             plan,
             ..
         } = possible;
-        let planned = evident.as_ref().map(|solution| {
+        let planned = analysis.evident.as_ref().map(|solution| {
             (
                 solution,
-                Plan::new(program, solution, kernel, share, plan.policy),
+                Plan::new(program, solution, solution, kernel, share, plan.policy),
             )
         });
         let proven = planned.as_ref().map_or(possible, |(solution, plan)| Case {
@@ -96,7 +90,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
             plan,
             ..possible
         });
-        faults.extend(audit_kernel(possible, proven, purpose, stack_limit));
+        faults.extend(audit_kernel(possible, proven, purpose));
     }
     let is_mended = |topic| purpose == Purpose::Correct && topic == Topic::UnmergedNotes;
     let remarks = program
@@ -115,7 +109,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose, stack_limit: u32) -> 
     faults
 }
 
-fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32) -> Vec<Fault> {
+fn audit_kernel(possible: Case, proven: Case, purpose: Purpose) -> Vec<Fault> {
     let mut faults = limits::exceeded(possible);
     if purpose != Purpose::Correct && !faults.is_empty() {
         doubt_the_unproven(&mut faults, possible, proven, purpose);
@@ -144,11 +138,7 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose, stack_limit: u32
         plan: possible.plan,
         ..proven
     };
-    faults.extend(
-        stack::beyond_runtime_limit(possible, judged, stack_limit)
-            .or_else(|| stack::no_room_to_grow(evident_calls, judged, stack_limit))
-            .or_else(|| stack::no_room_for_alloca(possible, judged, stack_limit)),
-    );
+    faults.extend(stack::overflows(possible, evident_calls, judged));
     faults.extend(stack::doubts(possible));
     faults.extend(allocation::unknown_registers(possible));
     faults.extend(notes::disagreement(possible, judged));

@@ -76,6 +76,18 @@ rules! {
     ModeMismatch "mode-mismatch" Warning "A callee was compiled for another execution mode than its kernel.",
     HiddenKernel "hidden-kernel" Warning "The runtime cannot find a kernel's descriptor.",
     NotePlacement "note-placement" Note "The metadata note lies where one loader does not look.",
+    OtherConvention "other-convention" Note "Code in another calling convention was left alone.",
+}
+
+impl Rule {
+    /// Whether even a warning of this rule means that a kernel may lack something that it needs. A command that
+    /// writes refuses those, since a build reads the exit code and not the warning.
+    pub(crate) fn may_leave_short(self) -> bool {
+        matches!(
+            self,
+            Self::UnknownFrame | Self::UnknownRegisters | Self::LdsConflict | Self::HiddenArgument
+        )
+    }
 }
 
 impl fmt::Display for Severity {

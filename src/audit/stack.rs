@@ -1,9 +1,10 @@
 //! Stacks that have no exact size.
 
-use super::fault::{Members, Problem, RuntimeStack};
+use super::fault::{Blame, Counted, Members, Problem, RuntimeStack};
 use super::{Case, Fault};
 use crate::graph::ComponentId;
 use crate::plan::{Allocation, CLAMPED_STACK};
+use crate::solve::Growth;
 
 /// How many functions of a cycle a message names.
 const LISTED_MEMBERS: usize = 12;
@@ -27,54 +28,71 @@ fn members(case: Case, cycle: ComponentId) -> Members {
     }
 }
 
-/// With the dynamic-stack flag, HIP gives the larger of the fixed size and its stack limit, and some
-/// versions no more than [`CLAMPED_STACK`].
-pub(super) fn beyond_runtime_limit(case: Case, judged: &Allocation, limit: u32) -> Option<Fault> {
-    let (path, fixed) = (
-        case.solution.real_path(case.kernel.function),
-        judged.scratch(),
-    );
-    let given = if !judged.dynamic_stack() {
-        return None;
-    } else if path > fixed.max(limit).into() {
-        RuntimeStack::LargerOf { fixed, limit }
-    } else if path > CLAMPED_STACK.max(limit.into()) {
-        RuntimeStack::Clamped
-    } else {
-        return None;
-    };
-    Some(case.fault(Problem::StackLimit {
-        path,
-        given,
-        deepest: case.blame_stack(),
-    }))
-}
-
-/// The fixed size leaves nothing over for recursion or `alloca`, so their room is what the runtime's
-/// limit has beyond it. `case` has only the evident calls, since a guess about a pointer makes up cycles.
-pub(super) fn no_room_to_grow(case: Case, judged: &Allocation, limit: u32) -> Option<Fault> {
-    let path = case
-        .solution
-        .growing_path(case.kernel.function)
-        .filter(|_| judged.dynamic_stack())?;
-    let given = judged.scratch().max(limit);
-    if path.bytes > given.into() {
-        return Some(case.fault(Problem::NoRoomToGrow {
-            path,
-            given,
-            culprit: case.culprit(path.function),
-        }));
+/// Each way in which a stack with the dynamic-stack flag overflows. HIP gives such a kernel the larger of its fixed
+/// size and the stack limit, and some versions no more than [`CLAMPED_STACK`].
+pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> Vec<Fault> {
+    if !judged.dynamic_stack() {
+        return Vec::new();
     }
-    // The allocation covers a lower bound below an `alloca`, but that frame may be all of it.
-    let covered = case.solution.usage(path.function).open.frame?;
-    (judged.scratch() >= limit && case.plan.need.uncovered_frame.is_none())
-        .then(|| case.fault(Problem::UnknownFrame(case.culprit(covered))))
+    // Within a cycle the deepest path is only searched for, so a cycle that a guess closes may hide an evident one.
+    let path_of = |case: Case| case.solution.real_path(case.kernel.function);
+    let deepest = if path_of(possible) > path_of(evident) {
+        possible
+    } else {
+        evident
+    };
+    let (fixed, limit) = (judged.scratch(), possible.program.runtime_stack);
+    let limits = [
+        (
+            RuntimeStack::LargerOf { fixed, limit },
+            fixed.max(limit).into(),
+        ),
+        (RuntimeStack::Clamped, CLAMPED_STACK.max(limit.into())),
+    ];
+    let exceeded = limits
+        .into_iter()
+        .filter(|&(_, bytes)| path_of(deepest) > bytes);
+    let paths = exceeded.map(|(given, _)| Problem::StackLimit {
+        given,
+        path: deepest.blame_real_path(),
+    });
+    // A guess about a pointer can make up a cycle, but not an `alloca`.
+    let growths = [
+        no_room_to_grow(evident, Growth::Recursion, judged),
+        no_room_to_grow(evident, Growth::Alloca, judged)
+            .or_else(|| no_room_to_grow(possible, Growth::Alloca, judged)),
+    ];
+    let problems = paths.chain(growths.into_iter().flatten());
+    problems.map(|problem| possible.fault(problem)).collect()
 }
 
-/// The same behind a pointer, where a guess can make up a cycle but not an `alloca`.
-pub(super) fn no_room_for_alloca(case: Case, judged: &Allocation, limit: u32) -> Option<Fault> {
-    let path = case.solution.growing_path(case.kernel.function)?;
-    no_room_to_grow(case, judged, limit).filter(|_| case.program[path.function].dynamic_alloca)
+/// What a stack has for recursion or `alloca` is what the runtime gives beyond the frames on the way.
+fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Problem> {
+    let (program, kernel) = (case.program, case.kernel.function);
+    let path = case.solution.growing_path(kernel, growth)?;
+    let given = judged.scratch().max(program.runtime_stack);
+    // The compiler's allocation covers a lower bound below the growth, but that frame may be all of it.
+    let may_be_full = judged.scratch() == given
+        && case.plan.need.uncovered_frame.is_none()
+        && (growth == Growth::Alloca
+            || !program.has_kept_facts && given == case.plan.before.scratch());
+    let covered = match case.solution.usage(path.function).open.frame {
+        _ if path.bytes > given.into() => None,
+        covered => Some(covered.filter(|_| may_be_full)?),
+    };
+    Some(Problem::NoRoomToGrow {
+        growth,
+        function: path.function,
+        given,
+        covered,
+        path: Blame {
+            amount: path.bytes - u64::from(growth == Growth::Alloca),
+            of: Counted::StackBytes,
+            chain: case.chain_along(Some(path.function), || {
+                case.solution.growing_chain(program, kernel, path)
+            }),
+        },
+    })
 }
 
 pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {

@@ -30,9 +30,6 @@ pub struct Arguments {
     /// List the kernels in this order, worst first
     #[arg(long, value_enum, value_name = "BY")]
     sort: Option<Order>,
-    /// The bytes that the runtime gives a kernel with a dynamic stack
-    #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_limit)]
-    stack_limit: u32,
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
@@ -82,8 +79,7 @@ fn run(
         all,
         ..
     } = arguments;
-    let mut options = with_piped(arguments.shared.into_options(), &inputs)?;
-    options.stack_limit = arguments.stack_limit;
+    let options = with_piped(arguments.shared.into_options(), &inputs)?;
     let baseline = arguments.baseline.read(&inputs, &options)?;
     let mut report = match format {
         Format::Text | Format::Json => inspect(&inputs, &options),

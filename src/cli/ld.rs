@@ -10,6 +10,7 @@ use super::output::{self, Status};
 #[derive(clap::Args)]
 #[command(after_help = "Options among lld's:
   --kdlink-manifest=FILE    A YAML manifest with what no tool can know
+  --kdlink-allow=RULE       Drop this rule's findings, and write a kernel that it would refuse for a doubt
   --kdlink-tighten          Also lower figures, where every fact below a kernel is exact
   --kdlink-keep-facts       Keep exact frames and function types in the output
   --kdlink-linker=PROGRAM   The lld to run

@@ -52,9 +52,12 @@ pub struct Guards {
     /// Make this rule's findings errors; `warnings` stands for every warning
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
     deny: Vec<String>,
-    /// Drop this rule's findings
+    /// Drop this rule's findings, and write a kernel that it would refuse for a doubt
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = GUARDS)]
     allow: Vec<String>,
+    /// The bytes that the runtime gives a kernel with a dynamic stack
+    #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_limit, help_heading = GUARDS)]
+    stack_limit: u32,
     /// The most architectural VGPRs that a kernel may require
     #[arg(long, value_name = "N", help_heading = GUARDS)]
     max_vgprs: Option<u32>,
@@ -141,6 +144,7 @@ impl Guards {
     pub fn add_to(self, mut options: Options) -> Options {
         options.deny = self.deny;
         options.allow = self.allow;
+        options.stack_limit = self.stack_limit;
         options.budget.max_vgprs = self.max_vgprs;
         options.budget.max_sgprs = self.max_sgprs;
         options.budget.max_scratch = self.max_scratch;

@@ -2,7 +2,8 @@
 //!
 //! The stack grows upward from `s32`. A function that calls raises `s32` by its frame, and a kernel
 //! that calls sets it to its frame, so those are exact. Any other function leaves `s32` alone and
-//! uses what lies above it, and then only the accesses at constant offsets tell anything.
+//! uses what lies above it. If it does so only at constant offsets, as spills do, its frame ends with the highest
+//! access. Once an address on its stack goes anywhere else, as an array's does, that is only a lower bound.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use crate::target::{Target, Wave};
 /// No frame is smaller than this.
 const SMALLEST: u32 = 4;
 /// Stands for the callee of an indirect call in [`Frame::arguments`].
-const INDIRECT: u64 = u64::MAX;
+pub(super) const INDIRECT: u64 = u64::MAX;
 
 /// How scratch is reached, which sets the unit of the stack pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,16 +130,14 @@ impl Frame {
             Some(raised) => arguments(trace, raised, reaches()),
             None => BTreeMap::new(),
         };
-        // Stack arguments are added to their callee's frame. An indirect call has no known callee
-        // to add them to, so the caller's frame becomes a lower bound instead.
         let mut size = Figure {
-            exact: traced.exact && context.complete && !arguments.contains_key(&INDIRECT),
+            exact: traced.exact && context.complete,
             ..Figure::exact(traced.size, Source::Code)
         };
         if let Some(recorded) = context.recorded {
             // `.stack_sizes` leaves out the padding for an over-aligned local.
             size.merge(Figure {
-                exact: !trace.seen.realigns_stack && !context.is_partly_recorded,
+                exact: size.exact || !trace.seen.realigns_stack && !context.is_partly_recorded,
                 ..Figure::exact(recorded, Source::StackSizes)
             });
         }
@@ -204,6 +203,10 @@ impl TracedFrame {
             size: raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 })),
             exact: match raised {
                 Some(_) => dynamic_alloca || !moves,
+                // Its author's size may be for more than its accesses show, unless those go beyond it.
+                None if accessed > kernel.granted.scratch => {
+                    !trace.seen.stack_escapes && !uses.any(Uses::FLAT)
+                }
                 None => accessed == 0 && !may_touch_scratch(kernel, uses),
             },
             dynamic_alloca,
@@ -223,12 +226,20 @@ impl TracedFrame {
         let dynamic_alloca = (is_pointer && has_event(trace, StackEvent::Grown))
             || (raised.is_some() && has_event(trace, StackEvent::Overwritten));
         let uses_stack = is_pointer && trace.seen.reads_stack_pointer;
+        let is_scaled = |event| matches!(event, StackEvent::Access { base, .. } if base != 0);
+        let is_all_seen = !trace.seen.stack_escapes
+            && !trace.seen.realigns_stack
+            && !dynamic_alloca
+            && !has_event(trace, StackEvent::Absolute)
+            && (unit.is_known || !trace.stack_events().any(is_scaled));
         let (size, exact) = match raised {
             // A leaf that is short of registers may point s32 at one of its objects for a moment.
             // The raise is then not its frame, as the accesses beyond it show.
-            Some(raised) if !calls && accessed > raised => (accessed, false),
+            Some(raised) if !calls && accessed > raised => (accessed, is_all_seen),
             Some(raised) => (raised, unit.is_known),
-            None if uses_stack && context.recorded.is_some() => (accessed, false),
+            None if uses_stack && (is_all_seen || context.recorded.is_some()) => {
+                (accessed, is_all_seen)
+            }
             None if uses_stack => (accessed.max(SMALLEST), false),
             None => (
                 0,

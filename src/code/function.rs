@@ -9,15 +9,16 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::frame::{Addressing, Frame, FrameContext};
+use super::frame::{Addressing, Frame, FrameContext, INDIRECT};
 use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
 use super::trace::{self, Trace};
 use super::walk::{Bounds, CodeWalk, Detail};
 use super::{CodeFunction, Conduct, Obstacle, ceiling, skim, spills, wave};
-use crate::effects;
+use crate::effects::{self, Operation};
+use crate::elf::hidden::HiddenSet;
 use crate::image::KernelSite;
-use crate::isa::{Decoder, File, Flow, KernelScan, Op, Scan, Slot, Uses};
+use crate::isa::{Decoder, File, Flow, Instruction, KernelScan, Op, Scan, Slot, Uses};
 use crate::program::{Figure, Source};
 use crate::target::Wave;
 
@@ -106,8 +107,8 @@ impl<'i> FunctionReader<'i> {
                 || self.layout.image.target.max_named_barriers() == 0;
             let decoder = self.layout.decoder(kernel.launch.wave);
             let code = self.layout.code(extent.start..extent.limit);
-            let scanned =
-                may_scan.then(|| decoder.scan_kernel(code, spills::stack_accesses(kernel)));
+            let scanned = may_scan
+                .then(|| decoder.scan_kernel(code, spills::stack_accesses(kernel) | Uses::MESSAGE));
             let whole = scanned.as_ref().map(|scanned| scanned.scan);
             return scanned
                 .and_then(|scanned| self.only_scan(extent, kernel, plan, scanned))
@@ -172,6 +173,12 @@ impl<'i> FunctionReader<'i> {
         if !fits || !has_entries || scan.unknown_at.is_some() || self.may_call(scan.uses) {
             return None;
         }
+        let found = accesses
+            .iter()
+            .filter_map(|&at| decoder.decode(&code[at..]).ok());
+        if self.undeclared_hostcall(kernel, scan.uses, found).is_some() {
+            return None;
+        }
         let is_all_reachable = || {
             code.get(..scan.code_size)
                 .is_some_and(|code| skim::is_all_reachable(decoder, code))
@@ -196,6 +203,22 @@ impl<'i> FunctionReader<'i> {
         reading.set_end(extent, extent.start + scan.code_size as u64);
         reading.work = code.len() / SCANNED_BYTES_PER_WORK;
         Some(reading)
+    }
+
+    /// Where the hidden arguments start, if a kernel interrupts the host and declares no hostcall buffer. Only
+    /// such a kernel is traced for the hidden arguments that it loads itself, since a trace of all would be slow.
+    fn undeclared_hostcall(
+        &self,
+        kernel: &KernelSite,
+        uses: Uses,
+        mut code: impl Iterator<Item = Instruction>,
+    ) -> Option<u32> {
+        (uses.any(Uses::MESSAGE) && code.any(|it| it.interrupts_host())).then_some(())?;
+        let version = self.layout.image.target.version;
+        let block = kernel.notes.last()?.arguments.hidden_block(version).ok()?;
+        block
+            .start
+            .filter(|_| !block.declared.meets(HiddenSet::HOSTCALL))
     }
 
     /// Whether a kernel jumps through a register, or may take a function's address.
@@ -260,11 +283,19 @@ impl<'i> FunctionReader<'i> {
             None => self.scan(&walk, decoder),
         };
         let mut trace = Trace::default();
-        if self.needs_trace(extent, scan.uses) {
+        let notable = walk.notable().map(|step| step.instruction);
+        let hidden_start =
+            (extent.kernel).and_then(|it| self.undeclared_hostcall(it, scan.uses, notable));
+        if self.needs_trace(extent, scan.uses) || hidden_start.is_some() {
             let steps = walk.steps.len();
             let position = |end| self.stored.partition_point(|&address| address < end);
             let stored = position(extent.start.saturating_add(1))..position(extent.limit);
-            trace = trace::trace(&mut walk, wave, self.stored.get(stored).unwrap_or_default());
+            trace = trace::trace(
+                &mut walk,
+                wave,
+                self.stored.get(stored).unwrap_or_default(),
+                hidden_start,
+            );
             if walk.steps.len() > steps {
                 scan = self.scan(&walk, decoder);
             }
@@ -374,6 +405,7 @@ impl<'i> FunctionReader<'i> {
             agprs,
             sgprs,
             frame: frame.size,
+            pointer_arguments: frame.arguments.get(&INDIRECT).copied().unwrap_or(0),
             uses_vcc: scan.uses.any(Uses::VCC),
             uses_flat_scratch: scan.uses.any(Uses::FLAT_SCRATCH),
             dynamic_alloca: frame.dynamic_alloca,

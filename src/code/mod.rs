@@ -68,6 +68,8 @@ pub(crate) struct CodeFunction {
     pub sgprs: Figure,
     /// From the code and from `.stack_sizes`.
     pub frame: Figure,
+    /// The most bytes of arguments that it stores above its frame for a call through a pointer.
+    pub pointer_arguments: u32,
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
@@ -108,13 +110,17 @@ pub(crate) fn read(image: &Image) -> CodeFacts {
         functions: undecoded(image),
         relative_pointers: distances::without_code(image),
     };
-    Survey::of(image).map_or_else(unread, Survey::into_code)
+    let survey = (!image.is_from_gcc).then(|| Survey::of(image));
+    survey.flatten().map_or_else(unread, Survey::into_code)
 }
 
-/// What the symbols and descriptors alone say, for a target that has no decoder.
+/// What the symbols and descriptors alone say, for code that cannot be read.
 fn undecoded(image: &Image) -> Vec<CodeFunction> {
     let functions = image.definitions().filter_map(|(id, definition)| {
-        let body = definition.body.filter(|body| body.is_function)?;
+        let is_wanted = !image.is_from_gcc || !image.kernels_of(id).is_empty();
+        let body = definition
+            .body
+            .filter(|body| body.is_function && is_wanted)?;
         Some(CodeFunction {
             definition: Some(id),
             address: body.address,

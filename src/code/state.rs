@@ -54,6 +54,8 @@ pub(super) struct MachineState {
     scalars: [Word; SCC + 1],
     /// A bit for each of them that is not unknown.
     known: u128,
+    /// A bit for each that holds an address on the stack on some path, which its word no longer shows.
+    pub lost_stack: u128,
     /// Shared between states until one of them changes it.
     lanes: Rc<Vec<KnownLane>>,
     /// The [`VectorPlace::bit`] of each place that has had lanes.
@@ -65,6 +67,7 @@ impl MachineState {
         Self {
             scalars: [Word::UNKNOWN; _],
             known: 0,
+            lost_stack: 0,
             lanes: Rc::default(),
             occupied: 0,
         }
@@ -155,16 +158,19 @@ impl MachineState {
 
     /// Widens this state to cover `other` too, and returns whether that changed it.
     pub fn join(&mut self, other: &Self, words: &mut Words) -> bool {
-        let mut changed = false;
-        let mut widen = |own: &mut Word, other: Word| {
+        let (mut changed, mut lost_stack) = (false, self.lost_stack | other.lost_stack);
+        let mut widen = |own: &mut Word, other: Word, bit: u128| {
             if *own != other {
+                if words.holds_stack(*own) || words.holds_stack(other) {
+                    lost_stack |= bit;
+                }
                 let joined = words.join(*own, other);
                 changed |= std::mem::replace(own, joined) != joined;
             }
         };
         for scalar in members(self.known | other.known) {
             let mut own = self.get(scalar);
-            widen(&mut own, other.get(scalar));
+            widen(&mut own, other.get(scalar), 1 << scalar);
             self.set(scalar, own);
         }
         self.occupied |= other.occupied;
@@ -177,11 +183,11 @@ impl MachineState {
             }
             let lanes = Rc::make_mut(&mut self.lanes);
             for KnownLane { at, word } in lanes.iter_mut() {
-                widen(word, other.lane(at.0, at.1));
+                widen(word, other.lane(at.0, at.1), 0);
             }
             lanes.retain(|lane| lane.word != Word::UNKNOWN);
         }
-        changed
+        changed | (std::mem::replace(&mut self.lost_stack, lost_stack) != lost_stack)
     }
 
     /// What copying or joining it costs, in instructions interpreted.

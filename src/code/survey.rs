@@ -19,7 +19,7 @@ use super::walk::{Bounds, Detail};
 use super::{CodeFacts, distances};
 use crate::graph::Reach;
 use crate::image::{Image, Pointer};
-use crate::program::{Figure, Source};
+use crate::program::Source;
 use crate::target::Wave;
 
 /// Below this many bytes of code, starting threads costs more than it saves.
@@ -344,7 +344,7 @@ impl<'i> Survey<'i> {
                 .get(&address)
                 .filter(|&&n| n > function.frame.value)
             {
-                function.frame = Figure::at_least(bytes, Source::Code);
+                (function.frame.value, function.frame.source) = (bytes, Some(Source::Code));
             }
             for list in [
                 &mut function.calls,

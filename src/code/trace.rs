@@ -84,9 +84,15 @@ struct Tracer<'w, 'l> {
     has_table: bool,
 }
 
-/// `stored` are the addresses within the function that are stored in data.
-pub(super) fn trace(walk: &mut CodeWalk, wave: Wave, stored: &[u64]) -> Trace {
+/// `stored` are the addresses within the function that are stored in data. For `hidden_start`, see [`Machine`].
+pub(super) fn trace(
+    walk: &mut CodeWalk,
+    wave: Wave,
+    stored: &[u64],
+    hidden_start: Option<u32>,
+) -> Trace {
     let mut machine = Machine::new(walk.layout, walk.extent, wave);
+    machine.hidden_start = hidden_start;
     let links = walk
         .steps
         .iter()

@@ -20,7 +20,7 @@ pub(super) enum Atom {
     Number(u32),
     /// What this SGPR held when the function was entered.
     Entry(u16),
-    /// The low half of the address of the hidden kernel arguments.
+    /// The low half of the address of the hidden kernel arguments. In a kernel, that of all its arguments.
     HiddenArguments,
     /// This far above the stack pointer at entry.
     Stack(i32),
@@ -46,6 +46,13 @@ pub(super) enum Atom {
 impl Atom {
     pub fn is_return_address(self) -> bool {
         matches!(self, Self::Entry(sgpr) if RETURN_ADDRESS.indices().contains(&sgpr))
+    }
+
+    pub fn is_stack(self) -> bool {
+        matches!(
+            self,
+            Self::Stack(_) | Self::AlignedStack(_) | Self::GrownStack
+        )
     }
 
     /// Whether it is part of an address that is followed through joins and spills.
@@ -166,6 +173,10 @@ impl Words {
 
     pub fn holds_address(&self, word: Word) -> bool {
         !word.is_number_or_unknown() && self.atoms(word).iter().any(|atom| atom.is_address())
+    }
+
+    pub fn holds_stack(&self, word: Word) -> bool {
+        !word.is_number_or_unknown() && self.atoms(word).iter().any(|atom| atom.is_stack())
     }
 
     /// Whether the atom is half of an address within the function.

@@ -145,14 +145,20 @@ impl OwnOptions {
                 (None, _) => others.extend_from_slice(item.words),
                 (Some("manifest"), Some(path)) => own.options.manifest = Some(path.into()),
                 (Some("linker"), Some(path)) => own.link.linker = Some(path.into()),
+                (Some("allow"), Some(rules)) => {
+                    let rules = rules.to_string_lossy();
+                    own.options
+                        .allow
+                        .extend(rules.split(',').map(str::to_owned));
+                }
                 (Some("tighten"), None) => own.options.tighten = true,
                 (Some("keep-facts"), None) => own.link.keep_facts = true,
                 (Some("verbose"), None) => own.verbose = true,
                 _ => {
                     return Err(Error::Usage(format!(
                         "cannot understand {}\nhelp: kdlink's options are --kdlink-manifest=FILE, \
-                         --kdlink-linker=PROGRAM, --kdlink-tighten, --kdlink-keep-facts and \
-                         --kdlink-verbose",
+                         --kdlink-allow=RULE, --kdlink-linker=PROGRAM, --kdlink-tighten, \
+                         --kdlink-keep-facts and --kdlink-verbose",
                         item.words.join(" ".as_ref()).display()
                     )));
                 }

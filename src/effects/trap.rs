@@ -20,16 +20,6 @@ pub(crate) struct FlowStep<O> {
     pub target: Option<usize>,
 }
 
-impl<O> FlowStep<O> {
-    pub fn as_ref(&self) -> FlowStep<&O> {
-        FlowStep {
-            operation: &self.operation,
-            is_target: self.is_target,
-            target: self.target,
-        }
-    }
-}
-
 /// `steps` are a function's instructions, in order.
 pub(crate) fn trap_for_variable<O: Operation>(steps: &[FlowStep<O>]) -> LdsTrap {
     let is_abort = |it: O| it.op() == Op::Trap && it.value(Slot::Imm) == Some(ABORT);

@@ -41,6 +41,9 @@ impl Field {
     /// How many work-item ids follow x.
     pub const ENABLE_WORK_ITEM_IDS: Self = Self::new(RSRC2, 11, 2);
     pub const ENABLE_PRIVATE_SEGMENT_BUFFER: Self = Self::new(PROPERTIES, 0, 1);
+    /// One bit for each pair of SGPRs: the dispatch packet's address, and the queue's.
+    pub const ENABLE_DISPATCH_AND_QUEUE: Self = Self::new(PROPERTIES, 1, 2);
+    pub const ENABLE_ARGUMENTS: Self = Self::new(PROPERTIES, 3, 1);
     pub const WAVE32: Self = Self::new(PROPERTIES, 10, 1);
     pub const USES_DYNAMIC_STACK: Self = Self::new(PROPERTIES, 11, 1);
     pub const KERNARG_PRELOAD_LENGTH: Self = Self::new(PROPERTIES, 16, 7);
@@ -73,6 +76,14 @@ impl Descriptor {
     /// The distance from the descriptor to the kernel's first instruction.
     pub fn entry_offset(&self) -> i64 {
         i64::from_le_bytes(std::array::from_fn(|at| self.0[ENTRY_OFFSET + at]))
+    }
+
+    /// The first of the SGPRs that the hardware fills with the address of the kernel's arguments.
+    pub fn arguments_sgpr(&self) -> Option<u16> {
+        let before = 4 * self.get(Field::ENABLE_PRIVATE_SEGMENT_BUFFER)
+            + 2 * self.get(Field::ENABLE_DISPATCH_AND_QUEUE).count_ones();
+        self.is_set(Field::ENABLE_ARGUMENTS)
+            .then_some(before as u16)
     }
 
     pub fn get(&self, field: Field) -> u32 {

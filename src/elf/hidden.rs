@@ -79,6 +79,8 @@ impl HiddenSet {
     pub const PRINTF: Self = Self(1 << 0);
     pub const HOSTCALL: Self = Self(1 << 1);
     pub const DYNAMIC_LDS_SIZE: Self = Self(1 << 2);
+    /// The pointers that a compiler leaves out where it finds no use: printf, hostcall, multigrid, heap, queue and completion.
+    pub const OPTIONAL_POINTERS: Self = Self(0b11 | 0b1111 << 16);
 
     fn matching(test: impl Fn(&HiddenArgument) -> bool) -> Self {
         let indices = (0..ARGUMENTS.len()).filter(|&index| test(&ARGUMENTS[index]));
@@ -114,6 +116,10 @@ impl HiddenSet {
 
     pub fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0
+    }
+
+    pub fn among(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 
     pub fn without(self, other: Self) -> Self {

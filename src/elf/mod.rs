@@ -156,6 +156,15 @@ impl<'a> Elf<'a> {
         })
     }
 
+    pub fn is_from_gcc(&self) -> bool {
+        let comments = self
+            .section_named(".comment")
+            .map_or(&[][..], |(_, it)| it.data);
+        comments
+            .split(|&byte| byte == 0)
+            .any(|it| it.starts_with(b"GCC: "))
+    }
+
     pub fn section_named(&self, name: &str) -> Option<(usize, &Section<'a>)> {
         self.sections
             .iter()

@@ -147,7 +147,10 @@ fn stack(subject: &Subject, allocated: u64) -> Reason {
     let in_cycles = usage.stack.bytes.saturating_sub(on_chain);
     let unbounded = |reason: String| format!("the stack has no known bound: {reason}");
     let notes = [
-        (in_cycles > 0).then(|| format!("the other frames of recursion add {in_cycles}")),
+        (in_cycles > 0).then(|| match usage.cycle {
+            Some(_) => format!("the other frames of recursion add {in_cycles}"),
+            None => format!("the arguments of a call through a pointer add {in_cycles}"),
+        }),
         usage
             .recursion
             .map(|id| unbounded(format!("{} is recursive", subject.name(id)))),

@@ -50,7 +50,7 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
             share,
             ..
         } = subject;
-        Plan::new(program, solution, kernel, share, Policy::Tighten)
+        Plan::new(program, solution, solution, kernel, share, Policy::Tighten)
             .after
             .demand()
     } else {

@@ -50,7 +50,8 @@ impl<'i, 'a> Merger<'i, 'a> {
         } = code::read(image);
         // Pointers stored as distances are guesses. They are dropped if `link` kept facts here,
         // because it saw the relocations and marked every function whose address is taken.
-        if image.records.iter().any(|record| record.marks.is_some()) {
+        let has_kept_facts = image.records.iter().any(|record| record.marks.is_some());
+        if has_kept_facts {
             relative_pointers.clear();
         }
         let mut merger = Self {
@@ -65,6 +66,7 @@ impl<'i, 'a> Merger<'i, 'a> {
         merger.program.units = merger.image.units.clone();
         merger.program.remarks = merger.image.remarks.clone();
         merger.program.has_printf_table = merger.image.has_printf_table;
+        merger.program.has_kept_facts = has_kept_facts;
         merger.add_functions();
         merger.add_kernels();
         merger.add_direct_calls();

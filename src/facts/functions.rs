@@ -45,6 +45,7 @@ impl<'a> Merger<'_, 'a> {
                 agprs: code.agprs,
                 sgprs: code.sgprs,
                 frame: code.frame,
+                pointer_arguments: code.pointer_arguments,
                 uses_vcc: code.uses_vcc,
                 uses_flat_scratch: code.uses_flat_scratch,
                 dynamic_alloca: code.dynamic_alloca,
@@ -183,7 +184,7 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    /// Reads the hidden arguments of the kernels that call something, use link-time LDS or whose object was not read.
+    /// Reads the hidden arguments of the kernels that call something, load some, use link-time LDS or whose object was not read.
     /// The rest are skipped for speed: most kernels call nothing, and lists of arguments are most
     /// of a note.
     pub(super) fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
@@ -196,7 +197,10 @@ impl<'a> Merger<'_, 'a> {
                 .is_some_and(|unit| unit.origin != Origin::Read);
             let function = &self.program[kernel.function];
             if let Some(entry) = kernel.notes.last().filter(|_| {
-                is_unread || function.calls_anything() || !function.variables.is_empty()
+                is_unread
+                    || function.calls_anything()
+                    || !function.hidden_reads.evident.is_empty()
+                    || !function.variables.is_empty()
             }) {
                 self.program.kernels[index].hidden = Some(match blocks.entry(entry.arguments) {
                     Entry::Occupied(known) => *known.get(),

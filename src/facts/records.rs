@@ -38,7 +38,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             }
         }
         let Some(mut own) = record.own else { return };
-        own.frame.exact &= record.unit.is_none() || !self.image[definition].may_hide_a_frame;
+        let may_hide_a_frame = record.unit.is_some() && self.image[definition].may_hide_a_frame;
+        own.frame.exact &= !may_hide_a_frame || self.program[id].frame.exact;
         self.add_own(id, own);
         let mut calls: Vec<_> = record
             .calls
@@ -143,6 +144,8 @@ impl<'i, 'a> Merger<'i, 'a> {
                 function.has_baked_lds =
                     code.addresses_lds || function.lds_trap == LdsTrap::Evident;
             }
+            let is_alone = self.image.is_one_compilation && self.image.units.len() <= 1;
+            function.may_hide_calls = code.obstacle.is_some() && tally.records == 0 && !is_alone;
             let has_plain_twin = tally.records > 0 && unit.is_some_and(|unit| !unit.object_linking);
             if tally.records > 0 && tally.complete == tally.records && !has_plain_twin {
                 function.indirect_calls.retain(Option::is_some);

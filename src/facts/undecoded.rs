@@ -12,10 +12,17 @@ impl Merger<'_, '_> {
         }
         // With nothing to call, a kernel that cannot be read is still as its compiler sized it.
         let functions = &mut self.program.functions;
-        if functions.iter().all(|function| function.is_kernel) && self.image.imports.is_empty() {
+        let is_from_gcc = self.image.is_from_gcc;
+        if functions.iter().all(|it| it.is_kernel) && self.image.imports.is_empty() || is_from_gcc {
             functions
                 .iter_mut()
                 .for_each(|kernel| kernel.availability = Availability::Known);
+        }
+        if is_from_gcc {
+            let message = "GCC compiled this code, by a calling convention of its own, so its kernels are left as they are";
+            return self
+                .program
+                .remark(Topic::OtherConvention, message.to_owned());
         }
         let processor = self.image.target.processor.name();
         let message = format!(

@@ -26,7 +26,7 @@ pub(crate) enum TargetSet {
     Table(TableId),
     /// The functions whose address is taken as this type, and `Untyped`.
     Typed(TypeId),
-    /// The functions whose address is taken with no type on record.
+    /// The functions whose address is taken with no type on record, or as a type that nothing calls.
     Untyped,
     AddressTakenOrExported,
     /// Every function but the kernels.
@@ -56,12 +56,6 @@ impl CallGraph {
     pub fn possible(program: &Program) -> Self {
         let mut graph = Self::direct(program);
         let mut sets = SetBuilder::new(program);
-        let calls = program
-            .functions
-            .iter()
-            .flat_map(|function| &function.indirect_calls);
-        let mut tables = FxHashMap::default();
-        let called_types: FxHashSet<_> = calls.flatten().collect();
         for (caller, function) in program.iter() {
             if function.declared_targets.is_some() {
                 let set = sets.node(&mut graph, TargetSet::Declared(caller));
@@ -71,18 +65,6 @@ impl CallGraph {
             for &call in &function.indirect_calls {
                 let set = sets.node(&mut graph, sets.narrowest(call));
                 graph.edges.add_edge(caller.into(), set, ());
-            }
-            // A function in the caller's table whose type nothing calls was cast to go there.
-            let was_cast = |types: &[TypeId]| {
-                !types.is_empty() && !types.iter().any(|id| called_types.contains(id))
-            };
-            for &table in &function.tables {
-                let set = *tables
-                    .entry(table)
-                    .or_insert_with(|| graph.add_table(program, table, was_cast));
-                graph
-                    .edges
-                    .extend_with_edges(set.map(|set| (Node::from(caller), set)));
             }
         }
         graph
@@ -229,11 +211,15 @@ impl<'p> SetBuilder<'p> {
             address_taken_or_exported: Vec::new(),
             nodes: FxHashMap::default(),
         };
+        let calls = program.functions.iter().flat_map(|it| &it.indirect_calls);
+        let called_types: FxHashSet<_> = calls.flatten().collect();
         for (id, function) in program.iter().filter(|(_, function)| is_callable(function)) {
             for &type_id in &function.types {
                 sets.typed.entry(type_id).or_default().push(id);
             }
-            if function.address_taken && function.types.is_empty() {
+            // Where nothing calls a function's type, its address can only be of use through a cast.
+            if function.address_taken && !function.types.iter().any(|it| called_types.contains(it))
+            {
                 sets.untyped.push(id);
             }
             if function.address_taken || function.exported {

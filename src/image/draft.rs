@@ -39,6 +39,7 @@ impl<'a> Draft<'a> {
             vtables: Vec::new(),
             is_one_compilation: false,
             note_offsets: Vec::new(),
+            is_from_gcc: false,
             has_printf_table: false,
             has_link_time_variables: false,
             dropped_entries: Vec::new(),

@@ -86,6 +86,8 @@ pub(crate) struct Image<'a> {
     pub is_one_compilation: bool,
     /// Where each metadata note of a linked file starts. Empty if kdlink has merged some.
     pub note_offsets: Vec<usize>,
+    /// Whether GCC compiled some of it. Its functions return through `s[18:19]` and keep their stack outside scratch.
+    pub is_from_gcc: bool,
     pub has_printf_table: bool,
     /// Whether its objects leave LDS variables or named barriers for the linker to place.
     pub has_link_time_variables: bool,

@@ -35,6 +35,7 @@ pub(super) fn describe(placement: &Placement, draft: &mut Draft) -> Result<(), O
             .symbols
             .iter()
             .any(|symbol| symbol.place == SymbolHome::Lds);
+        image.is_from_gcc |= placed.object.elf.is_from_gcc();
         image.has_printf_table |= has_printf_table;
     }
     for input in &placement.unread {

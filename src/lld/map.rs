@@ -155,6 +155,9 @@ impl<'m> LinkMap<'m> {
                         .iter()
                         .position(holds)
                         .or((!has_namesakes).then_some(0))?;
+                } else if has_namesakes && object.sections[index].size == 0 {
+                    // It holds nothing, and must not take the place of one that has a symbol.
+                    return None;
                 }
             }
             (object.sections[index].is_loaded() && choice < candidates.len())

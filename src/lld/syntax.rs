@@ -21,7 +21,7 @@ const WITH_VALUE: &str = "\
     sort-section split-stack-adjust-size symbol-ordering-file sysroot target2 thinlto-cache-policy \
     thinlto-distributor-arg thinlto-remote-compiler-arg thinlto-remote-compiler-prepend-arg threads \
     time-trace-granularity trace-symbol undefined undefined-glob unresolved-symbols version-script \
-    warn-backrefs-exclude why-live wrap kdlink-linker kdlink-manifest";
+    warn-backrefs-exclude why-live wrap kdlink-allow kdlink-linker kdlink-manifest";
 
 /// How the short options that kdlink reads begin, when their value is attached.
 const ATTACHED: [&str; 6] = ["l", "L", "o", "melf", "bbinary", "belf"];

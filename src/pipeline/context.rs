@@ -84,6 +84,7 @@ impl<'o> Context<'o> {
         self.manifest
             .apply(&mut program, &self.manifest_matches)
             .map_err(Error::in_manifest(&self.manifest.path))?;
+        program.runtime_stack = self.options.stack_limit;
         let of_all = ExpectedLaunch {
             workgroup_size: self.options.workgroup_size,
             dynamic_lds: self.options.dynamic_lds,
@@ -116,7 +117,7 @@ impl<'o> Context<'o> {
         let (object, faults) = parallel::both(
             analysis.plans.len(),
             || without_findings(site, analysis, *purpose),
-            || audit(analysis, *purpose, self.options.stack_limit),
+            || audit(analysis, *purpose),
         );
         CodeObject {
             findings: self.findings(analysis, *purpose, faults),
@@ -124,16 +125,17 @@ impl<'o> Context<'o> {
         }
     }
 
-    /// The same for a command that writes, with the leave to do so unless some finding is an error.
+    /// The same for a command that writes, with the leave to work out the bytes unless some finding is an error.
+    /// A refused doubt stops only [`Self::approve`], since a file that needs no change may have one.
     pub fn clear<'c, 'a>(
         &self,
         site: &Site,
         analysis: &'c Analysis<'a>,
     ) -> (CodeObject, Option<Cleared<'c, 'a>>) {
-        let (mut faults, cleared) = audit::clear(analysis, self.options.stack_limit);
+        let (mut faults, cleared) = audit::clear(analysis);
         // Recursion is no obstacle to a correction, so it is looked for only on request.
         if self.levels.denies(Rule::Recursion) {
-            let checked = audit(analysis, Purpose::Check, self.options.stack_limit).into_iter();
+            let checked = audit(analysis, Purpose::Check).into_iter();
             faults.extend(checked.filter(|fault| fault.problem.rule() == Rule::Recursion));
         }
         let object = CodeObject {
@@ -143,7 +145,7 @@ impl<'o> Context<'o> {
         let has_error = object
             .findings
             .iter()
-            .any(|finding| finding.severity == Severity::Error);
+            .any(|finding| finding.severity == Severity::Error && !finding.is_refused_doubt);
         (object, cleared.filter(|_| !has_error))
     }
 
@@ -155,6 +157,9 @@ impl<'o> Context<'o> {
     fn findings(&self, analysis: &Analysis, purpose: Purpose, faults: Vec<Fault>) -> Vec<Finding> {
         let word = |fault| Finding::of(fault, &analysis.program);
         let mut findings: Vec<_> = faults.into_iter().map(word).collect();
+        if purpose == Purpose::Correct {
+            findings.iter_mut().for_each(Finding::refuse_doubt);
+        }
         // Whoever gives a budget by a flag wants the command to fail on it.
         let over_flags = self
             .budgets

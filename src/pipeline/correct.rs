@@ -49,7 +49,15 @@ pub(crate) fn correct(
     if needs_code {
         gathered = gathered.into_result()?;
     }
-    let report = context.approve(gathered.into())?;
+    let mut report = Report::from(gathered);
+    // A file that needs no change comes back as it is, so no doubt of kdlink's is written into it.
+    if edits.is_empty() {
+        let objects = report.code_objects.iter_mut();
+        objects
+            .flat_map(|object| &mut object.findings)
+            .for_each(Finding::tolerate_doubt);
+    }
+    let report = context.approve(report)?;
     if needs_code && report.code_objects.is_empty() {
         return Err(walk::no_code(name));
     }

@@ -69,7 +69,8 @@ impl Levels {
             // These stop a write because no descriptor would be right, whoever allows it.
             let unsound = purpose == Purpose::Correct
                 && severity == Severity::Error
-                && rule != Rule::OverBudget;
+                && rule != Rule::OverBudget
+                && !finding.is_refused_doubt;
             if self.allow.rules.contains(&rule) {
                 return unsound;
             }

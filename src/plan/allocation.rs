@@ -185,9 +185,10 @@ impl Allocation {
     fn raise_memory(&mut self, need: &Need, target: Target) {
         // A size this large is far over every limit, and is reported before anything is written.
         let narrow = |size: u64| u32::try_from(size).unwrap_or(u32::MAX);
-        if narrow(need.scratch) > self.scratch() {
+        let needed = narrow(need.scratch.max(need.first_recursion));
+        if needed > self.scratch() {
             let sizes = self.notes.iter().map(|note| note.scratch);
-            let scratch = sizes.fold(narrow(need.scratch).max(self.granted.scratch), u32::max);
+            let scratch = sizes.fold(needed.max(self.granted.scratch), u32::max);
             self.granted.scratch = scratch;
             self.notes
                 .iter_mut()

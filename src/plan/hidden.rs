@@ -41,7 +41,13 @@ impl HiddenNeed {
         let reads = usage.unseen.hidden;
         let reaches_dynamic_lds =
             share.has_dynamic_lds || program[kernel.function].split.has_dynamic_lds;
-        let mut evident = reads.evident;
+        // A compiler declares what it sees used, unless an attribute says otherwise or a tool rewrote the note.
+        let seen = usage
+            .open
+            .hidden
+            .evident
+            .among(HiddenSet::OPTIONAL_POINTERS);
+        let mut evident = reads.evident | seen;
         let mut wanted = (HiddenSet::PRINTF.when(program.has_printf_table)
             | HiddenSet::HOSTCALL.when(reads.interrupts_host)
             | HiddenSet::DYNAMIC_LDS_SIZE.when(reaches_dynamic_lds))

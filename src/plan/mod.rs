@@ -35,7 +35,10 @@ use crate::target::{Demand, Launch, Occupancy, Target};
 /// A program, solved and planned. Every command works from one.
 pub(crate) struct Analysis<'a> {
     pub program: Program<'a>,
+    /// Of every call that may happen. It sizes descriptors.
     pub solution: Solution,
+    /// Of the calls that the program evidently makes, if those are fewer. It decides what is proven.
+    pub evident: Option<Solution>,
     pub layout: Layout,
     /// One for each of `program.kernels`.
     pub plans: Vec<Plan>,
@@ -61,12 +64,15 @@ pub(crate) enum Policy {
 impl<'a> Analysis<'a> {
     pub fn new(program: Program<'a>, policy: impl Fn(&Kernel) -> Policy + Sync) -> Self {
         let solution = Solution::new(&program, CallGraph::possible(&program));
+        let has_guesses = solution.graph.has_indirect_calls();
+        let evident = has_guesses.then(|| Solution::new(&program, CallGraph::evident(&program)));
         let layout = Layout::new(&program, &solution);
         let plans = parallel::map(program.kernels.len(), |index| {
             let kernel = &program.kernels[index];
             Plan::new(
                 &program,
                 &solution,
+                evident.as_ref().unwrap_or(&solution),
                 kernel,
                 &layout.shares[index],
                 policy(kernel),
@@ -75,6 +81,7 @@ impl<'a> Analysis<'a> {
         Self {
             program,
             solution,
+            evident,
             layout,
             plans,
         }
@@ -89,6 +96,7 @@ impl Plan {
     pub fn new(
         program: &Program,
         solution: &Solution,
+        evident: &Solution,
         kernel: &Kernel,
         share: &Share,
         policy: Policy,
@@ -96,7 +104,7 @@ impl Plan {
         let target = program.target;
         let usage = solution.usage(kernel.function);
         let before = Allocation::of(kernel, target);
-        let need = Need::new(program, kernel, usage, share, &before);
+        let need = Need::new(program, kernel, usage, evident, share, &before);
         let shortfalls = shortfall::find(&need, &before, target);
         let as_written = !need.calls && shortfalls.is_empty() && kernel.granted.is_some();
         let start = without_guesses(
@@ -106,12 +114,14 @@ impl Plan {
             &need,
             target,
         );
-        let runtime_stack = program[kernel.function].split.stack_left_to_runtime;
         let is_left_to_runtime = |shortfall: &Shortfall| {
             shortfall.resource == Resource::Scratch
                 && before.dynamic_stack()
-                && Some(shortfall.required) <= runtime_stack.map(u64::from)
+                && shortfall.required <= program.runtime_stack.into()
         };
+        let keeps_compilers = program[kernel.function].split.is_whole
+            && shortfalls.iter().all(is_left_to_runtime)
+            && need.first_recursion <= before.scratch().into();
         let after = match policy {
             _ if as_written => before.clone(),
             Policy::Keep => before.clone(),
@@ -130,9 +140,7 @@ impl Plan {
             {
                 start.with_fixed_stack().raised(&need, target)
             }
-            _ if shortfalls.iter().all(is_left_to_runtime) && runtime_stack.is_some() => {
-                before.clone()
-            }
+            _ if keeps_compilers => before.clone(),
             _ => start.raised(&need, target),
         };
         Self {

@@ -3,8 +3,8 @@
 use super::registers::CountsToAllocate;
 use super::{Allocation, HiddenNeed, Share};
 use crate::program::{FunctionId, Kernel, Program};
-use crate::solve::Usage;
-use crate::target::{Target, Wave};
+use crate::solve::{Growth, Solution, Usage};
+use crate::target::Wave;
 
 /// What LLVM allows for a stack of unknown size in code object v4, which has no flag for one.
 pub(crate) const ASSUMED_STACK: u64 = 16_384;
@@ -32,6 +32,8 @@ pub(crate) struct Need {
     /// Whether `sgprs` is what the hardware fills at launch, since the code needs fewer.
     pub sgprs_are_preloaded: bool,
     pub scratch: u64,
+    /// The fixed size that holds the first recursion, where neither `scratch` nor the runtime's stack does. Else 0.
+    pub first_recursion: u64,
     /// Whether `scratch` was cut down to the target's limit.
     pub capped: bool,
     /// No fixed size is known to be enough.
@@ -54,17 +56,27 @@ impl Need {
         program: &Program,
         kernel: &Kernel,
         usage: &Usage,
+        evident: &Solution,
         share: &Share,
         before: &Allocation,
     ) -> Self {
         let target = program.target;
         let wave = kernel.launch.wave;
         let counts = CountsToAllocate::new(program, kernel, usage, before);
-        let stack = StackNeed::new(target, wave, usage, before);
+        let stack = StackNeed::new(program, kernel, usage, evident, before);
         // Without architected flat scratch, the wave's scratch offset arrives in one more SGPR.
         let offset_sgpr =
             (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
+        // Only the firmware that preloads arguments writes past the allocation, into the next wave's registers
+        // (llvm/llvm-project#104743). Otherwise compilers leave out the SGPRs that no instruction names, and an
+        // allocation is merely never lowered below them.
+        let preloaded_sgprs = match kernel.granted {
+            Some(granted) if !granted.preloads_arguments => {
+                preloaded_sgprs.min(before.sgprs(target))
+            }
+            _ => preloaded_sgprs,
+        };
         let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
         let used_sgprs = counts.numbered_sgprs.saturating_add(extra_sgprs);
         // A kernel without hidden arguments has no mark, but LDS of no fixed size can be nothing else.
@@ -85,6 +97,7 @@ impl Need {
             sgprs: used_sgprs.max(preloaded_sgprs),
             sgprs_are_preloaded: preloaded_sgprs > used_sgprs,
             scratch: stack.bytes.min(stack.cap),
+            first_recursion: stack.first_recursion.min(stack.cap),
             capped: stack.bytes > stack.cap,
             open_ended: stack.open_ended,
             dynamic_stack: stack.dynamic_stack,
@@ -120,13 +133,21 @@ struct StackNeed {
     bytes: u64,
     /// The target's limit, or the part of the stack that cannot be cut if that is more.
     cap: u64,
+    first_recursion: u64,
     open_ended: bool,
     dynamic_stack: bool,
     uncovered_frame: Option<FunctionId>,
 }
 
 impl StackNeed {
-    fn new(target: Target, wave: Wave, usage: &Usage, before: &Allocation) -> Self {
+    fn new(
+        program: &Program,
+        kernel: &Kernel,
+        usage: &Usage,
+        evident: &Solution,
+        before: &Allocation,
+    ) -> Self {
+        let (target, wave) = (program.target, kernel.launch.wave);
         // A compiler's frame has a slot to spare. So a flag and not a byte more than the lower bound
         // is what kdlink itself writes for a doubt.
         let outgrows_allocation = usage
@@ -134,12 +155,15 @@ impl StackNeed {
             .bytes
             .saturating_add(before.dynamic_stack().into())
             > before.scratch().into();
+        // LLVM 19 counts nothing for a call through a weak alias or a cast, and sets the flag instead. Recursion sets
+        // it too. There, an allocation beyond the lower bound shows that a lone open frame was counted.
+        let may_have_skipped =
+            before.dynamic_stack() && (usage.recursion.is_none() || usage.open.has_other_frames);
         let uncovered_frame = usage
             .unseen
             .frame
             .or(usage.open.frame.filter(|_| outgrows_allocation))
-            // LLVM 19 counts nothing for a call through a weak alias or a cast, and sets the flag instead.
-            .or(usage.maybe_skipped_frame.filter(|_| before.dynamic_stack()));
+            .or(usage.maybe_skipped_frame.filter(|_| may_have_skipped));
         let open_ended = usage
             .recursion
             .or(usage.dynamic_alloca)
@@ -160,11 +184,30 @@ impl StackNeed {
         } else {
             target.max_scratch(wave)
         };
-        let cap = usage.stack.irreducible.max(limit.into());
+        let real_path = evident.real_path(kernel.function);
+        let cap = usage.stack.irreducible.max(real_path).max(limit.into());
+
+        // A guess about a pointer makes up cycles, so only evident recursion gets room.
+        let recursion = evident.growing_path(kernel.function, Growth::Recursion);
+        let first_recursion = recursion.map_or(0, |path| {
+            // A frame below the cycle that only its compiler knows may be all of the allocation. Only objects are
+            // sure to have the compiler's allocation, and not one that has this room already.
+            let is_covered =
+                evident.usage(path.function).open.frame.is_some() && uncovered_frame.is_none();
+            let covered =
+                u64::from(before.scratch()) * u64::from(is_covered && !program.units.is_empty());
+            path.bytes.max(covered.saturating_add(path.extra))
+        });
+        let given = bytes.max(u64::from(program.runtime_stack) * u64::from(dynamic_stack));
 
         Self {
             bytes,
             cap,
+            first_recursion: if first_recursion > given {
+                first_recursion
+            } else {
+                0
+            },
             open_ended,
             dynamic_stack,
             uncovered_frame,

@@ -122,6 +122,8 @@ pub(crate) struct Granted {
     pub preloaded_vgprs: u32,
     /// and user and system SGPRs, apart from the scratch offset.
     pub preloaded_sgprs: u32,
+    /// Whether some of those hold kernel arguments.
+    pub preloads_arguments: bool,
 }
 
 impl Granted {
@@ -153,6 +155,7 @@ impl Granted {
             },
             preloaded_sgprs: get(Field::user_sgpr_count(target.user_sgpr_count_bits()))
                 + get(Field::ENABLE_WORKGROUP_SGPRS).count_ones(),
+            preloads_arguments: descriptor.is_set(Field::KERNARG_PRELOAD_LENGTH),
         }
     }
 }

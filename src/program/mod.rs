@@ -66,6 +66,10 @@ pub(crate) struct Program<'a> {
     pub has_printf_table: bool,
     /// Whether a reader of the linked file alone would know less than the objects told.
     pub objects_add_facts: bool,
+    /// Whether the file has the facts that `link` kept, and so has descriptors that kdlink sized.
+    pub has_kept_facts: bool,
+    /// The bytes of stack that the runtime gives a kernel with the dynamic-stack flag, unless its fixed size is more.
+    pub runtime_stack: u32,
     /// Doubts that a reader wants the user to see.
     pub remarks: Vec<Remark>,
 }
@@ -117,6 +121,9 @@ pub(crate) struct Function<'a> {
     pub sgprs: Figure,
     /// Bytes of stack per lane.
     pub frame: Figure,
+    /// The most bytes of arguments that it stores above its frame for a call through a pointer. They belong to
+    /// the callee's frame, but a callee that never reads them does not show them.
+    pub pointer_arguments: u32,
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
@@ -138,6 +145,8 @@ pub(crate) struct Function<'a> {
     pub calls: Vec<FunctionId>,
     /// Those of `calls` that its compiler cannot have known of, such as a manifest's.
     pub added_calls: Vec<FunctionId>,
+    /// Whether code that could not be read may call another compilation's functions.
+    pub may_hide_calls: bool,
     /// The type of each call through a pointer, where it is on record.
     pub indirect_calls: Vec<Option<TypeId>>,
     /// The manifest's list of all that its indirect calls reach.
@@ -168,9 +177,9 @@ pub(crate) struct SplitKernel {
     pub most_waves: Option<u32>,
     /// Whether it reaches dynamic LDS that kdlink gave an address, which its compiler cannot tell.
     pub has_dynamic_lds: bool,
-    /// For one that was compiled with the whole program: the bytes that the runtime gives a dynamic stack. Its
-    /// descriptor stays the compiler's unless it is short even with those.
-    pub stack_left_to_runtime: Option<u32>,
+    /// Whether it was compiled with the whole program. Its descriptor then stays the compiler's, unless it is short
+    /// even with the runtime's stack.
+    pub is_whole: bool,
 }
 
 /// An index into [`Program::tables`].
@@ -274,6 +283,8 @@ pub(crate) struct Remark {
 pub(crate) enum Topic {
     /// Machine code was not read, or not all of it.
     Undecoded,
+    /// The code follows another calling convention than LLVM's.
+    OtherConvention,
     /// Machine code needs more than the compiler recorded.
     SourcesDisagree,
     /// The metadata notes cannot be merged.
@@ -362,6 +373,8 @@ impl<'a> Program<'a> {
             variables: Vec::new(),
             has_printf_table: false,
             objects_add_facts: false,
+            has_kept_facts: false,
+            runtime_stack: 0,
             remarks: Vec::new(),
         }
     }

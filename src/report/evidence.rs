@@ -44,9 +44,6 @@ fn first_chain(problem: &Problem) -> Option<&CallChain> {
         | UnknownRegisters(callee)
         | UnknownFrame(callee)
         | Recursion { member: callee, .. }
-        | NoRoomToGrow {
-            culprit: callee, ..
-        }
         | ForeignLds(callee)
         | LdsOfUnknownOrigin(callee)
         | LdsMissed(callee)
@@ -54,7 +51,9 @@ fn first_chain(problem: &Problem) -> Option<&CallChain> {
         | WaveMismatch { callee, .. }
         | LacksMode { callee, .. }
         | HiddenArgument { callee, .. } => Some(&callee.chain),
-        StackLimit { deepest, .. } | StackCapped { deepest, .. } => Some(&deepest.chain),
+        StackLimit { path, .. } | NoRoomToGrow { path, .. } | StackCapped { deepest: path, .. } => {
+            Some(&path.chain)
+        }
         DynamicLdsInTheWay(variables) => variables.listed.first().map(|(.., chain)| chain),
         OverBudget { chains, .. } => chains.first(),
         NotTightened(None)
@@ -94,9 +93,9 @@ pub(super) fn figures(problem: &Problem) -> Vec<Excess> {
             path,
             given: RuntimeStack::LargerOf { fixed, limit },
             ..
-        } => (Field::Scratch, *path, (*fixed.max(limit)).into()),
-        Problem::StackLimit { path, .. } => (Field::Scratch, *path, CLAMPED_STACK),
-        Problem::NoRoomToGrow { path, given, .. } => (Field::Scratch, path.bytes, (*given).into()),
+        } => (Field::Scratch, path.amount, (*fixed.max(limit)).into()),
+        Problem::StackLimit { path, .. } => (Field::Scratch, path.amount, CLAMPED_STACK),
+        Problem::NoRoomToGrow { path, given, .. } => (Field::Scratch, path.amount, (*given).into()),
         Problem::StackCapped { cap, deepest } => (Field::Scratch, deepest.amount, *cap),
         Problem::OverBudget { breach, .. } => match *breach {
             Breach::Over {

@@ -37,6 +37,9 @@ pub struct Finding {
     /// The figures that are at odds. They are not in JSON.
     #[serde(skip)]
     pub figures: Vec<Excess>,
+    /// Whether it is an error only because a file is to be written, and so yields to `--allow`.
+    #[serde(skip)]
+    pub(crate) is_refused_doubt: bool,
 }
 
 /// A figure of which a kernel needs more than it has, or than its GPU, its launch or its budget allows.
@@ -73,6 +76,7 @@ impl Finding {
             denied: false,
             chain: Vec::new(),
             figures: Vec::new(),
+            is_refused_doubt: false,
         }
     }
 
@@ -87,6 +91,23 @@ impl Finding {
                 kernel,
                 wording::message(&fault, program),
             )
+        }
+    }
+
+    /// Makes an error of a warning that may leave a kernel short.
+    pub(crate) fn refuse_doubt(&mut self) {
+        if self.severity == Severity::Warning && self.rule.may_leave_short() {
+            (self.severity, self.is_refused_doubt) = (Severity::Error, true);
+            self.message += &wording::way_past(self.rule);
+        }
+    }
+
+    /// Undoes [`Self::refuse_doubt`], where nothing is written after all.
+    pub(crate) fn tolerate_doubt(&mut self) {
+        if std::mem::take(&mut self.is_refused_doubt) {
+            self.severity = Severity::Warning;
+            self.message
+                .truncate(self.message.len() - wording::way_past(self.rule).len());
         }
     }
 

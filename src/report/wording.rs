@@ -5,12 +5,12 @@ use crate::audit::fault::{
     Blame, Breach, CallChain, Cause, Counted, Culprit, Disagreement, HiddenTrouble, Lack,
     LaunchBound, Limit, Members, Overrun, PlacedVariables, Problem, RuntimeStack,
 };
-use crate::audit::{Fault, Severity};
+use crate::audit::{Fault, Rule, Severity};
 use crate::elf::hidden::HiddenSet;
 use crate::names::{printable, readable};
 use crate::plan::{ASSUMED_STACK, CLAMPED_STACK, Resource};
-use crate::program::{FunctionId, LdsTrap, Modes, Program};
-use crate::solve::{GrowingPath, Growth};
+use crate::program::{FunctionId, LdsTrap, Modes, Program, Source};
+use crate::solve::Growth;
 use crate::target::Wave;
 
 pub(super) const UNLOADED_NOTE: &str = "the metadata note has outgrown its place, and there was no room to keep it loaded\n\
@@ -20,6 +20,13 @@ const SUPPLY_FRAME: &str =
 const USE_OBJECT_LINKING: &str = "compile both for object linking (clang 23, -mllvm -amdgpu-enable-object-linking), or use full LTO";
 const DECLARE_HIDDEN: &str = "declare the hidden arguments in the kernel's metadata, or compile kernel and callee together; \
     for assembly, assemble it and use `kdlink link`";
+
+pub(super) fn way_past(rule: Rule) -> String {
+    format!(
+        "\nto write it all the same: --allow {rule}, or for `kdlink ld`, --kdlink-allow={rule}",
+        rule = rule.name()
+    )
+}
 
 pub(super) fn message(fault: &Fault, program: &Program) -> String {
     let kernel = fault.kernel.map(|index| &program.kernels[index]);
@@ -77,16 +84,17 @@ impl Message<'_> {
                 self.say(" passes through ").function(*declared);
                 self.help("declare a depth for the other cycles too, or list the targets of the pointers that join them")
             }
-            Problem::StackLimit {
-                path,
-                given,
-                deepest,
-            } => self.stack_limit(*path, given, deepest),
+            Problem::StackLimit { path, given } => self.stack_limit(path, given),
             Problem::NoRoomToGrow {
                 path,
                 given,
-                culprit,
-            } => self.no_room_to_grow(path, *given, culprit),
+                growth,
+                function,
+                covered,
+            } => {
+                self.say(&format!("gets {given} bytes of stack from the runtime, "));
+                self.no_room_to_grow(path, *growth, *function, *covered)
+            }
             Problem::StackCapped { cap, deepest } => {
                 self.say(&format!(
                     "has its fixed stack capped at {cap} bytes, the most that launches on {}",
@@ -310,19 +318,19 @@ impl Message<'_> {
     }
 
     fn unknown_frame(&mut self, callee: &Culprit) -> &mut Self {
-        let least = self.program[callee.function].frame.value;
+        let frame = self.program[callee.function].frame;
         self.say("reaches ").function(callee.function);
         self.say(&format!(
-            ", whose frame is only known to be at least {least} bytes"
-        ))
-        .chain(&callee.chain);
-        self.line(
-            "the dynamic-stack flag buys only the runtime's stack limit, which may be too little",
-        )
-        .help(SUPPLY_FRAME)
+            ", whose frame is only known to be at least {} bytes",
+            frame.value
+        ));
+        self.chain(&callee.chain).help(match frame.source {
+            Some(Source::StackSizes) => "it shares its code with another function; use `kdlink link` on objects that all have -fstack-size-section, or give its `frame` in a manifest",
+            _ => SUPPLY_FRAME,
+        })
     }
 
-    fn stack_limit(&mut self, path: u64, given: &RuntimeStack, deepest: &Blame) -> &mut Self {
+    fn stack_limit(&mut self, path: &Blame, given: &RuntimeStack) -> &mut Self {
         let (excess, help) = match given {
             RuntimeStack::LargerOf { fixed, limit } => (
                 format!("more than its fixed {fixed} and the runtime's limit of {limit}"),
@@ -334,28 +342,48 @@ impl Message<'_> {
             ),
         };
         self.say(&format!(
-            "has a call path that takes {path} bytes of stack, {excess}"
+            "has a call path that takes {} bytes of stack, {excess}",
+            path.amount
         ))
-        .blame(deepest)
+        .blame(path)
         .help(help)
     }
 
-    fn no_room_to_grow(&mut self, path: &GrowingPath, given: u32, culprit: &Culprit) -> &mut Self {
-        self.say(&format!("gets {given} bytes of stack from the runtime, "));
-        let bound = match path.growth {
+    fn no_room_to_grow(
+        &mut self,
+        path: &Blame,
+        growth: Growth,
+        function: FunctionId,
+        covered: Option<FunctionId>,
+    ) -> &mut Self {
+        let bound = match growth {
             Growth::Alloca => {
-                self.say("which leaves none for the `alloca` in ")
-                    .function(culprit.function);
+                let verb = if covered.is_some() {
+                    "may leave"
+                } else {
+                    "leaves"
+                };
+                self.say(&format!("which {verb} none for the `alloca` in "))
+                    .function(function);
                 "give the function's whole `frame` and `dynamic_stack: false` in a manifest"
             }
             Growth::Recursion => {
-                self.say(&format!("and takes {} once ", path.bytes))
-                    .function(culprit.function)
+                let amount = covered.map_or(format!("takes {}", path.amount), |_| {
+                    "may take more".to_owned()
+                });
+                self.say(&format!("and {amount} once "))
+                    .function(function)
                     .say(" recurses");
-                "declare the recursion's depth in a manifest"
+                "`kdlink link` makes room for one recursion; for more, declare the depth in a manifest"
             }
         };
-        self.chain(&culprit.chain).help(&format!(
+        self.blame(path);
+        if let Some(covered) = covered {
+            self.line("the frame of ")
+                .function(covered)
+                .say(" is only a lower bound, and may take the rest");
+        }
+        self.help(&format!(
             "{bound}, or raise the limit with hipDeviceSetLimit and give it as --stack-limit"
         ))
     }

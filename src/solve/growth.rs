@@ -9,7 +9,7 @@ use super::{Solution, stack_sum};
 use crate::graph::{ComponentId, Node};
 use crate::program::{FunctionId, Program, Source};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Growth {
     Alloca,
     Recursion,
@@ -23,45 +23,90 @@ pub(crate) struct GrowingPath {
     pub growth: Growth,
     /// The function that has the `alloca`, or that is called again.
     pub function: FunctionId,
-}
-
-impl GrowingPath {
-    fn below(self, frames: u64) -> Self {
-        Self {
-            bytes: stack_sum([frames], [self.bytes]),
-            ..self
-        }
-    }
+    /// How many of the bytes are growth.
+    pub extra: u64,
+    /// The callee on the way to `function`.
+    next: Option<Node>,
 }
 
 impl Solution {
-    /// A deep one of the growing paths that start at `function`.
-    pub fn growing_path(&self, function: FunctionId) -> Option<GrowingPath> {
-        self.growing_paths.get(&function.into()).copied()
+    /// A deep one of the paths that start at `function` and grow in this way.
+    pub fn growing_path(&self, function: FunctionId, growth: Growth) -> Option<GrowingPath> {
+        self.growing_paths.get(&(function.into(), growth)).copied()
+    }
+
+    /// The calls whose frames make up `path`, which starts at `from`.
+    pub fn growing_chain(
+        &self,
+        program: &Program,
+        from: FunctionId,
+        path: GrowingPath,
+    ) -> Vec<Node> {
+        let next = |&node: &Node| self.growing_paths.get(&(node, path.growth))?.next;
+        let mut chain = Vec::from_iter(std::iter::successors(Some(from.into()), next));
+        let function = Node::from(path.function);
+        let rest = match path.growth {
+            Growth::Alloca => self.real_paths[function.index()],
+            Growth::Recursion => {
+                chain.extend(&self.trips[&path.function]);
+                self.path_out(program, function)
+            }
+        };
+        chain.extend(rest.next.into_iter().flat_map(|next| self.real_chain(next)));
+        chain
     }
 
     /// The component's real paths must be settled already.
     pub(super) fn settle_growing_paths(&mut self, program: &Program, component: ComponentId) {
-        let deepest = |paths: &mut dyn Iterator<Item = GrowingPath>| {
-            paths.max_by_key(|path| (path.bytes, path.growth, &program[path.function].name))
-        };
-        let members = self.components.members(component);
         let allocas = self
             .functions(component)
             .filter_map(|id| self.alloca_path(program, id));
-        let below = self.ways_out(component).filter_map(|(from, to)| {
-            let path = self.growing_paths.get(&to)?;
-            Some(path.below(self.frame(program, from)))
-        });
-        // The members of a cycle reach each other, so each has at least the path of any other.
-        let shared = deepest(&mut allocas.chain(below));
-        let recursions = self.first_recursions(program, component);
-        for &member in members {
-            let own = recursions.get(&member).copied();
-            if let Some(path) = deepest(&mut shared.into_iter().chain(own)) {
-                self.growing_paths.insert(member, path);
+        let alloca = allocas.max_by_key(|path| (path.bytes, &program[path.function].name));
+        let recursion = self.first_recursion(program, component);
+        for (growth, own) in [(Growth::Alloca, alloca), (Growth::Recursion, recursion)] {
+            if own.is_none() && self.growing_paths.is_empty() {
+                continue;
+            }
+            let below = self.ways_out(component).filter_map(|(from, to)| {
+                Some((from, self.growing_through(program, from, to, growth)?))
+            });
+            let all = own
+                .map(|path| (path.function.into(), path))
+                .into_iter()
+                .chain(below);
+            let Some((root, path)) =
+                all.max_by_key(|(_, path)| (path.bytes, &program[path.function].name))
+            else {
+                continue;
+            };
+            self.growing_paths.insert((root, growth), path);
+            if !self.is_cycle(component) {
+                continue;
+            }
+            // The members of a cycle reach each other, so each has the deepest path of any.
+            let tree = self.callers_within(program, root);
+            for &caller in &tree.nodes {
+                let callee = tree.before(caller);
+                let path = callee.and_then(|it| self.growing_through(program, caller, it, growth));
+                self.growing_paths
+                    .extend(path.map(|path| ((caller, growth), path)));
             }
         }
+    }
+
+    fn growing_through(
+        &self,
+        program: &Program,
+        caller: Node,
+        callee: Node,
+        growth: Growth,
+    ) -> Option<GrowingPath> {
+        let below = *self.growing_paths.get(&(callee, growth))?;
+        Some(GrowingPath {
+            bytes: stack_sum([self.frame(program, caller)], [below.bytes]),
+            next: Some(callee),
+            ..below
+        })
     }
 
     fn alloca_path(&self, program: &Program, id: FunctionId) -> Option<GrowingPath> {
@@ -71,26 +116,24 @@ impl Solution {
             bytes: stack_sum([self.real_path(id)], [1]),
             growth: Growth::Alloca,
             function: id,
+            extra: 1,
+            next: None,
         })
     }
 
-    /// For each member of a cycle with no declared depth, the path that goes to the member with the
-    /// deepest way out, once round a cycle back to that one, and then out.
-    fn first_recursions(
-        &self,
+    /// In a cycle with no declared depth, the path from the member with the deepest way out, once round a cycle back
+    /// to it, and then out.
+    fn first_recursion(
+        &mut self,
         program: &Program,
         component: ComponentId,
-    ) -> FxHashMap<Node, GrowingPath> {
+    ) -> Option<GrowingPath> {
         if !self.is_cycle(component) || self.declared_depth(program, component).is_some() {
-            return FxHashMap::default();
+            return None;
         }
-        let way_out = |id: FunctionId| self.path_out(program, id.into());
-        let root = self
-            .functions(component)
-            .max_by_key(|&id| (way_out(id), &program[id].name));
-        let Some(root) = root else {
-            return FxHashMap::default();
-        };
+        let way_out = |id: FunctionId| self.path_out(program, id.into()).bytes;
+        let root =
+            (self.functions(component)).max_by_key(|&id| (way_out(id), &program[id].name))?;
         let tree = self.callers_within(program, root.into());
         let mut frames_to_root = FxHashMap::default();
         for &caller in &tree.nodes {
@@ -99,18 +142,19 @@ impl Solution {
             frames_to_root.insert(caller, frames);
         }
         let callees = self.graph.edges.neighbors(root.into());
-        let trip = stack_sum(
-            [self.frame(program, root.into())],
-            callees.filter_map(|callee| frames_to_root.get(&callee).copied()),
-        );
-        let from_root = GrowingPath {
-            bytes: stack_sum([trip], [way_out(root)]),
+        let (frames, first) = callees
+            .filter_map(|it| Some((*frames_to_root.get(&it)?, it)))
+            .max()?;
+        let trip = stack_sum([self.frame(program, root.into())], [frames]);
+        let bytes = stack_sum([trip], [way_out(root)]);
+        let back = std::iter::successors(Some(first), |&node| tree.before(node));
+        self.trips.insert(root, back.collect());
+        Some(GrowingPath {
+            bytes,
             growth: Growth::Recursion,
             function: root,
-        };
-        frames_to_root
-            .into_iter()
-            .map(|(member, frames)| (member, from_root.below(frames)))
-            .collect()
+            extra: trip,
+            next: None,
+        })
     }
 }

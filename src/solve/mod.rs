@@ -11,7 +11,7 @@ mod stack;
 mod tests;
 mod usage;
 
-pub(crate) use growth::{GrowingPath, Growth};
+pub(crate) use growth::Growth;
 pub(crate) use stack::stack_sum;
 pub(crate) use usage::{Open, Peak, Usage};
 
@@ -19,6 +19,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use self::growth::GrowingPath;
+use self::path::RealPath;
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};
 use crate::program::{Function, FunctionId, Program, Source};
 
@@ -26,10 +28,12 @@ pub(crate) struct Solution {
     pub graph: CallGraph,
     pub components: Components,
     usage: Vec<Usage>,
-    /// For each node, the stack of a call path that visits no function twice.
-    real_paths: Vec<u64>,
+    /// For each node, a call path that visits no function twice.
+    real_paths: Vec<RealPath>,
     /// Only for the nodes that reach a recursion or an `alloca`.
-    growing_paths: FxHashMap<Node, GrowingPath>,
+    growing_paths: FxHashMap<(Node, Growth), GrowingPath>,
+    /// For the function of each growing path that recurses, the calls that lead from it back to it.
+    trips: FxHashMap<FunctionId, Vec<Node>>,
 }
 
 impl Solution {
@@ -37,7 +41,8 @@ impl Solution {
         let components = Components::new(&graph.edges);
         let mut solution = Self {
             usage: Vec::with_capacity(components.callees_first().len()),
-            real_paths: vec![0; graph.edges.node_count()],
+            real_paths: vec![RealPath::default(); graph.edges.node_count()],
+            trips: FxHashMap::default(),
             growing_paths: FxHashMap::default(),
             graph,
             components,
@@ -58,7 +63,7 @@ impl Solution {
     /// Stack that `function` takes on some path without recursing. Outside cycles this is the
     /// deepest path; within one, where the deepest is NP-hard to find, it is a deep one.
     pub fn real_path(&self, function: FunctionId) -> u64 {
-        self.real_paths[function.index()]
+        self.real_paths[function.index()].bytes
     }
 
     /// What the first of `reached` would need if no call led into `removed`. The rest are all that it reaches.
@@ -168,6 +173,9 @@ impl Solution {
             }
             below.join(&callee, program);
         }
+        for id in self.functions(component) {
+            below.stack.bytes = below.stack.bytes.max(program[id].pointer_arguments.into());
+        }
         if self.is_cycle(component) {
             self.stack_up_cycle(program, component, &mut own);
         }
@@ -179,16 +187,17 @@ impl Solution {
     /// Marks the lower bounds at and below a component that no compiler's allocation covers, though
     /// the compiler may have seen every call to them.
     fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
-        // A compiler adds up the frames on a path, but neither a second trip round a cycle nor the
-        // bytes of a manifest. Those would take the room that it left for the frames below.
+        // A compiler adds up the frames on a path, but not the bytes or the depth of a manifest. Those would take
+        // the room that it left for the frames below.
         let is_uncounted = |id| {
             let function: &Function = &program[id];
             let has_added_callees =
                 !function.added_calls.is_empty() || function.declared_targets.is_some();
             function.frame.source == Some(Source::Manifest)
+                || function.recursion_depth.is_some()
                 || !function.frame.exact && has_added_callees
         };
-        if self.is_cycle(component) || self.functions(component).any(is_uncounted) {
+        if self.functions(component).any(is_uncounted) {
             usage.unseen.frame = usage.open.frame;
         }
         if self
@@ -197,14 +206,16 @@ impl Solution {
         {
             usage.maybe_skipped_frame = usage.open.frame;
         }
-        // LLVM cuts a cycle of several functions at one call, and may lose the registers behind it.
+        // LLVM cuts a cycle of several functions at one call, and may lose the registers and frames behind it.
         // Hidden arguments and LDS stay covered, since it finds those by a search of the whole graph.
         if self.components.members(component).len() > 1 {
-            usage.unseen = usage.unseen.with_registers_of(&usage.open);
+            usage.unseen = usage.unseen.with_figures_of(&usage.open);
         }
-        if !self
-            .calls_within(component)
-            .all(|(from, to)| self.compiler_saw(program, from, to))
+        let mut calls = self.calls_within(component);
+        if !calls.all(|(from, to)| self.compiler_saw(program, from, to))
+            || self
+                .functions(component)
+                .any(|id| program[id].may_hide_calls)
         {
             usage.unseen = usage.open;
         }

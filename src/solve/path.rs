@@ -3,13 +3,27 @@
 //! One trip round a cycle is an upper estimate and proves nothing. These figures are the opposite:
 //! each is the sum of the frames on a path that exists.
 
+use std::cmp::Reverse;
+
 use petgraph::Direction;
 
 use super::{Solution, stack_sum};
 use crate::graph::{ComponentId, Node, Reach};
 use crate::program::Program;
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct RealPath {
+    pub bytes: u64,
+    /// The callee that it goes on to.
+    pub next: Option<Node>,
+}
+
 impl Solution {
+    /// The calls that take [`Self::real_path`], starting with `from` itself.
+    pub fn real_chain(&self, from: Node) -> impl Iterator<Item = Node> {
+        std::iter::successors(Some(from), |node| self.real_paths[node.index()].next)
+    }
+
     pub(super) fn settle_real_paths(&mut self, program: &Program, component: ComponentId) {
         let members = self.components.members(component);
         for &member in members {
@@ -25,15 +39,16 @@ impl Solution {
         let root = members
             .iter()
             .copied()
-            .max_by_key(|&node| (self.real_paths[node.index()], name(node)));
+            .max_by_key(|&node| (self.real_paths[node.index()].bytes, name(node)));
         let Some(root) = root else { return };
         let tree = self.callers_within(program, root);
         for &caller in &tree.nodes {
             if let Some(callee) = tree.before(caller) {
-                let below = self.real_paths[callee.index()];
-                let through = stack_sum([self.frame(program, caller)], [below]);
+                let through = self.path_through(program, caller, Some(callee));
                 let path = &mut self.real_paths[caller.index()];
-                *path = through.max(*path);
+                if through.bytes > path.bytes {
+                    *path = through;
+                }
             }
         }
     }
@@ -45,14 +60,21 @@ impl Solution {
     }
 
     /// The deepest real path from `node` that leaves its component at once.
-    pub(super) fn path_out(&self, program: &Program, node: Node) -> u64 {
+    pub(super) fn path_out(&self, program: &Program, node: Node) -> RealPath {
         let component = self.components.of(node);
         let callees = self.graph.edges.neighbors(node);
         let outside = callees.filter(|&callee| self.components.of(callee) != component);
-        stack_sum(
-            [self.frame(program, node)],
-            outside.map(|callee| self.real_paths[callee.index()]),
-        )
+        let bytes = |callee: Node| self.real_paths[callee.index()].bytes;
+        let name = |node| self.graph.function(node).map(|id| &program[id].name);
+        let deepest = (outside.filter(|&callee| bytes(callee) > 0))
+            .max_by_key(|&callee| (bytes(callee), Reverse(name(callee))));
+        self.path_through(program, node, deepest)
+    }
+
+    fn path_through(&self, program: &Program, node: Node, next: Option<Node>) -> RealPath {
+        let below = next.map(|callee| self.real_paths[callee.index()].bytes);
+        let bytes = stack_sum([self.frame(program, node)], below);
+        RealPath { bytes, next }
     }
 
     /// The members of `root`'s component, as a tree of the calls that lead to it.

@@ -65,9 +65,15 @@ fn naive_callees(program: &Program, caller: &Function) -> BTreeSet<usize> {
         Some(listed) => callees.extend(listed),
         None => {
             for call in &caller.indirect_calls {
-                let fits = |f: &Function| {
-                    call.is_some_and(|id| f.types.is_empty() || f.types.contains(&id))
+                let is_called = |id| {
+                    program
+                        .functions
+                        .iter()
+                        .any(|it| it.indirect_calls.contains(&Some(id)))
                 };
+                let is_cast = |f: &Function| !f.types.iter().copied().any(is_called);
+                let fits =
+                    |f: &Function| call.is_some_and(|id| is_cast(f) || f.types.contains(&id));
                 let choices = [
                     matching(&|f| f.address_taken && fits(f)),
                     matching(&|f| f.address_taken || f.exported),

@@ -43,8 +43,9 @@ pub(crate) struct Usage {
 /// What some functions need beyond their figures.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Open {
-    /// A function whose frame is only a lower bound.
+    /// A function whose frame is only a lower bound, and whether there are others.
     pub frame: Option<FunctionId>,
+    pub has_other_frames: bool,
     /// A function with a register count that is a lower bound and has no ceiling.
     pub registers: Option<FunctionId>,
     /// The highest ceilings of the counts that are lower bounds.
@@ -248,6 +249,7 @@ impl Stack {
 impl Open {
     const NOTHING: Self = Self {
         frame: None,
+        has_other_frames: false,
         registers: None,
         vgprs: Peak::ZERO,
         agprs: Peak::ZERO,
@@ -268,6 +270,7 @@ impl Open {
             || is_unbounded(function.sgprs) && target.requests_sgprs();
         Self {
             frame: (!function.frame.exact).then_some(id),
+            has_other_frames: false,
             registers: has_unbounded_count.then_some(id),
             vgprs: ceiling(function.vgprs),
             agprs: ceiling(function.agprs),
@@ -277,17 +280,17 @@ impl Open {
         }
     }
 
-    pub(super) fn with_registers_of(self, other: &Self) -> Self {
+    pub(super) fn with_figures_of(self, other: &Self) -> Self {
         Self {
-            registers: other.registers,
-            vgprs: other.vgprs,
-            agprs: other.agprs,
-            sgprs: other.sgprs,
-            ..self
+            hidden: self.hidden,
+            baked_lds: self.baked_lds,
+            ..*other
         }
     }
 
     fn join(&mut self, other: &Self, program: &Program) {
+        let differ = self.frame.zip(other.frame).is_some_and(|(a, b)| a != b);
+        self.has_other_frames |= other.has_other_frames || differ;
         keep_first_by_name(&mut self.frame, other.frame, program);
         keep_first_by_name(&mut self.registers, other.registers, program);
         self.vgprs.join(other.vgprs, program);

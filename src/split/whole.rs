@@ -132,8 +132,7 @@ impl Steering for Whole<'_> {
             return apart::mark_guesses(self.link, program);
         }
         for kernel in &program.kernels {
-            let split = &mut program.functions[kernel.function.index()].split;
-            split.stack_left_to_runtime = Some(self.link.settings.context.options.stack_limit);
+            program.functions[kernel.function.index()].split.is_whole = true;
         }
     }
 }

@@ -213,7 +213,7 @@ fn a_recursive_program_in_three_files_gets_sound_descriptors() {
             .exits(1)
             .says("k -> a -> b -> c -> helper  (c.s)");
 
-        let symbols = sandbox.symbols("a.s b.s c.s --out-dir flat");
+        let symbols = sandbox.symbols("a.s b.s c.s --out-dir flat --stack-limit 4096");
         assert_eq!(symbols["c.s:.Lhelper.num_vgpr"], 111);
         assert_eq!(symbols["a.s:.Lhelper.num_vgpr"], 46);
         let linked = sandbox.build(clang, gpu, &["flat/a.s", "flat/b.s", "flat/c.s"]);

@@ -59,17 +59,36 @@ fn a_stripped_file_is_audited_and_mended_like_a_whole_one() {
 
 /// clang asks for the work-group's id in `s8`, and counts only the eight SGPRs that the code names.
 #[needs(llvm)]
-fn a_shortfall_of_sgprs_that_the_hardware_fills_says_so() {
+fn an_sgpr_that_is_filled_and_never_named_is_no_shortfall() {
     let sandbox = &Sandbox::new();
     let source = "__attribute__((amdgpu_kernel)) void run(void) { __builtin_trap(); }";
     build_with_lld(sandbox, "gfx803", "trap", source);
-    sandbox
-        .kdlink("check trap")
-        .exits(1)
-        .says("it has 8 SGPRs and needs 9")
-        .says("9 filled by the hardware at launch  run");
-    sandbox.kdlink("patch trap -o mended").exits(0);
-    sandbox.kdlink("check mended").exits(0);
+    sandbox.kdlink("check trap").exits(0).says("nothing wrong");
+    sandbox.kdlink("patch trap -o same").exits(0);
+    assert_eq!(sandbox.read("same"), sandbox.read("trap"));
+}
+
+/// The firmware that preloads arguments writes them whatever the allocation.
+#[needs(llvm)]
+fn sgprs_must_hold_what_is_filled_where_arguments_are_preloaded() {
+    let sandbox = &Sandbox::new();
+    for (preloaded, code) in [(0, 0), (14, 1)] {
+        let source = format!(
+            ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+            k: s_endpgm
+            .amdhsa_kernel k
+            .amdhsa_user_sgpr_count 16
+            .amdhsa_user_sgpr_kernarg_segment_ptr 1
+            .amdhsa_user_sgpr_kernarg_preload_length {preloaded}
+            .amdhsa_next_free_vgpr 4
+            .amdhsa_next_free_sgpr 0
+            .amdhsa_accum_offset 4
+            .end_amdhsa_kernel"
+        );
+        sandbox.write("k.s", source);
+        let run = sandbox.kdlink("check k.s").exits(code);
+        run.says(["nothing wrong", "17 filled by the hardware at launch"][code as usize]);
+    }
 }
 
 #[needs(llvm)]

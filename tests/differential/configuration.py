@@ -69,6 +69,10 @@ class Configuration:
         """The new driver of clang 19 does LTO in its wrapper, so `kdlink cc` only checks the result."""
         return self.launch is not None and self.launch.has_new_driver and self.clang == 19
 
+    def loses_frames(self, is_linked_by_kdlink: bool) -> bool:
+        """lld drops the frame of a function that it folds, so that only that function's object still has it."""
+        return self.folds_functions and (self.route.is_lto or not is_linked_by_kdlink)
+
     def __str__(self) -> str:
         options = {
             "wave64": self.forces_wave64,

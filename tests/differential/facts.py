@@ -29,6 +29,8 @@ class Facts:
     uses_flat_scratch: bool
     indexes_registers: bool
     frame: int
+    # The part of it that its instructions can reach.
+    touched_frame: int
     uses_alloca: bool
     lds_variables: frozenset[str]
     traps: bool
@@ -79,6 +81,20 @@ def register_count(prefix: str, instructions: str) -> int:
     return max(map(int, numbers), default=-1) + 1
 
 
+def touched_bytes(instructions: str) -> int | None:
+    """Where the last access ends, in a function that names its stack pointer only as the base of accesses."""
+    ends = []
+    for line in re.findall(r"^.*\bs32\b.*$", instructions, re.MULTILINE):
+        access = re.match(r"\s*(?:scratch|buffer)_(?:load|store)_(\w+) .*\boff\b.*\bs32\b(?: offset:(\d+))?", line)
+        if not access:
+            return None
+        bits, dwords = re.fullmatch(r"(?:d16_(?:hi_)?)?[bui](\d+)", access[1]), re.fullmatch(r"dwordx(\d+)", access[1])
+        size = int(bits[1]) // 8 if bits else 4 * int(dwords[1]) if dwords else 4
+        size = 1 if "byte" in access[1] else 2 if "short" in access[1] else size
+        ends.append(int(access[2] or 0) + size)
+    return max(ends, default=None)
+
+
 def counted_vgprs(listing: str, symbol: str) -> int:
     """The compiler's own count for a leaf. An instruction that indexes a vector names only its first register."""
     count = re.search(rf"^{symbol}:.*?^; NumVgprs: (\S+)", listing, re.MULTILINE | re.DOTALL)
@@ -123,6 +139,7 @@ def read_facts(build: Build, program: Program, symbols: Symbols) -> dict[Functio
             uses_flat_scratch=bool(re.search(r"\bflat_scratch", instructions)),
             indexes_registers=indexes_registers,
             frame=text.frames[symbol],
+            touched_frame=touched_bytes(instructions) or text.frames[symbol],
             uses_alloca=bool(re.search(r"= alloca [^,]+, i\d+ %", ir)),
             lds_variables=frozenset(re.findall(rf"{LDS_MARK}(\w+)", ir)),
             traps="s_trap" in instructions,

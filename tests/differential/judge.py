@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from .build import MANIFEST, STOCK, HarnessError, linker_options, tool
-from .configuration import Configuration
+from .configuration import Configuration, Route
 from .elf import Allocation, Elf
 from .gpus import round_up
 from .oracle import Need, Truth
 from .program import Program
 
-# These warnings say nothing of registers or LDS, so they excuse no shortage of either.
-STACK_RULES = {"stack-limit", "unknown-frame", "stack-capped", "assumed-stack", "manifest"}
-NOTE_RULES = {"note-mismatch", "duplicate-note", "note-conflict"}
+# The rules by which a command that writes refuses a kernel that only may be short.
+DOUBT_RULES = {"unknown-frame", "unknown-registers", "lds-conflict", "hidden-argument"}
+# What code object v4, which has no dynamic-stack flag, gets for a stack without a bound.
+ASSUMED_STACK = 16_384
 # A compiler counts the registers of the calling convention, up to v31, even where no instruction names them.
 CONVENTION_VGPRS = 32
 TIMEOUT_SECONDS = 120
@@ -84,10 +85,11 @@ def lds_shortages(need: Need, given: Allocation) -> dict[str, str]:
     return {}
 
 
-def stack_shortages(need: Need, given: Allocation) -> dict[str, str]:
-    if need.is_stack_unbounded and not given.has_dynamic_stack:
+def stack_shortages(need: Need, given: Allocation, code_object_version: int) -> dict[str, str]:
+    has_room = given.has_dynamic_stack or (code_object_version == 4 and given.scratch >= ASSUMED_STACK)
+    if need.is_stack_unbounded and not has_room:
         return {"no-dynamic-stack": f"its stack has no bound, and it has {given.scratch} bytes without the flag"}
-    if not need.is_stack_unbounded and given.scratch < need.stack:
+    if given.scratch < need.stack:
         flag = " and the dynamic-stack flag" if given.has_dynamic_stack else ""
         return {"short-stack": f"needs {need.stack}, has {given.scratch}{flag}"}
     if (need.stack or need.is_stack_unbounded) and not given.is_scratch_enabled:
@@ -144,15 +146,26 @@ class Judge:
         """Judges one run of `link` or `patch`, and `check` on what it wrote."""
         output = self.folder / ("".join(words).replace("--", "-") + ".hsaco")
         answer = self.ask(" ".join(words), [*words, "-o", output.name], arguments)
+        doubts = [finding for finding in answer.findings("error") if "--allow" in finding["message"]]
+        if doubts:
+            self.judge_doubts(answer, doubts)
+            allowed = ["--allow", ",".join(sorted({finding["rule"] for finding in doubts}))]
+            answer = self.ask(answer.command, [*words, *allowed, "-o", output.name], arguments)
         if answer.exit_code:
             self.judge_refusal(answer)
             return
+        doubted = {finding["kernel"] for finding in doubts}
+        if "patch" in words and output.read_bytes() == (self.folder / STOCK).read_bytes():
+            # A file that needs no change comes back as it is, and kdlink has written nothing into it.
+            doubted |= {kernel for kernel in self.truth.kernels if answer.rules("warning", kernel) & DOUBT_RULES}
         written = Elf(output)
         if self.configuration.route.is_lto and written.code_size() != Elf(self.folder / STOCK).code_size():
             raise HarnessError(f"{answer.command} compiled other code than the stock link, which the oracle read")
         allocations = written.allocations(self.configuration.gpu)
         for kernel, need in self.truth.kernels.items():
-            if kernel in allocations:
+            if kernel in doubted:
+                self.verdict.counts["kernels refused for a doubt, or left as they were"] += 1
+            elif kernel in allocations:
                 # A linked file does not say whose LDS a function addresses, which is a documented limit of `patch`.
                 sees_lds = "link" in words or not need.has_foreign_lds
                 self.judge_shortage(answer, kernel, allocations[kernel], sees_lds=sees_lds)
@@ -160,7 +173,19 @@ class Judge:
             else:
                 self.fail("missing-kernel", answer, kernel, "it has no descriptor or no note entry")
         self.judge_exact_figures(answer)
-        self.judge_check(answer, output)
+        if not doubts:
+            self.judge_check(answer, output)
+
+    def judge_doubts(self, answer: Answer, doubts: list[dict[str, Any]]) -> None:
+        """A program that is built as the manual advises has every frame on record."""
+        configuration = self.configuration
+        is_linked_by_kdlink = answer.command.startswith("link")
+        is_recorded = is_linked_by_kdlink and configuration.route is not Route.PLAIN
+        is_advised = (is_recorded or configuration.has_stack_sizes) and not configuration.loses_frames(is_linked_by_kdlink)
+        for finding in doubts:
+            if is_advised and finding["rule"] == "unknown-frame":
+                self.fail("refused-frame", answer, finding["kernel"], finding["message"].splitlines()[0])
+        self.verdict.counts.update({f"runs refused for [{finding['rule']}]" for finding in doubts})
 
     def judge_refusal(self, answer: Answer) -> None:
         hopeless = {
@@ -175,23 +200,15 @@ class Judge:
         else:
             self.fail("wrong-refusal", answer, "-", answer.complaint())
 
-    def excuses(self, warnings: set[str]) -> set[str]:
-        """Those of a kernel's warnings that may excuse a shortage."""
-        return warnings
-
     def judge_shortage(self, answer: Answer, kernel: str, given: Allocation, *, sees_lds: bool) -> None:
+        """No warning excuses one."""
         need = self.truth.kernels[kernel]
-        warnings = answer.rules("warning", kernel)
-        of_stack = stack_shortages(need, given)
-        others = register_shortages(need, given) | (lds_shortages(need, given) if sees_lds else {})
-        excuses = self.excuses(warnings)
-        unexcused = ({} if excuses else of_stack) | ({} if excuses - STACK_RULES - NOTE_RULES else others)
-        for kind, detail in unexcused.items():
+        shortages = stack_shortages(need, given, self.configuration.code_object_version)
+        shortages |= register_shortages(need, given) | (lds_shortages(need, given) if sees_lds else {})
+        for kind, detail in shortages.items():
             self.fail(kind, answer, kernel, detail)
-        counts = self.verdict.counts
-        counts["kernels judged"] += 1
-        counts["kernels with a warning"] += bool(warnings)
-        counts["kernels short but excused by a warning"] += bool((of_stack or others) and not unexcused)
+        self.verdict.counts["kernels judged"] += 1
+        self.verdict.counts["kernels with a warning"] += bool(answer.rules("warning", kernel))
 
     def judge_excess(self, answer: Answer, kernel: str, given: Allocation, *, tightens: bool) -> None:
         """Looks for more than any call graph justifies. A kernel that calls through a pointer may reach anything."""
@@ -215,10 +232,10 @@ class Judge:
         excesses = []
         if given.vector_registers > most:
             excesses.append(("excess-registers", f"has {given.vector_registers}, at most {most} justified", may_index))
-        if is_tight and not need.is_stack_unbounded and given.scratch > need.stack:
+        if is_tight and not need.is_stack_unbounded and given.scratch > need.reserved_stack:
             # Folded functions share their largest frame. Remarks leave out the padding that aligns a vector.
             is_explained = self.configuration.folds_functions or need.indexes_registers
-            excesses.append(("excess-stack", f"has {given.scratch}, needs {need.stack}", is_explained))
+            excesses.append(("excess-stack", f"has {given.scratch}, needs {need.reserved_stack}", is_explained))
         self.verdict.counts["kernels larger than any call graph justifies"] += bool(excesses)
         for kind, detail, is_explained in excesses:
             if not is_explained:
@@ -269,7 +286,7 @@ class Judge:
                 "vgprs": [facts.vgprs for facts in namesakes],
                 "agprs": [facts.agprs for facts in namesakes],
                 "sgprs": [facts.numbered_sgprs for facts in namesakes],
-                "frame": [facts.frame for facts in namesakes],
+                "frame": [facts.touched_frame for facts in namesakes],
             }
             for resource, values in candidates.items():
                 if exact["scratch" if resource == "frame" else resource]:

@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from .build import MANIFEST, STOCK, HarnessError, run
 from .configuration import Configuration
@@ -18,15 +19,13 @@ from .lds_layout import layout_faults
 from .machine_code import read_machine_code
 from .oracle import Truth, find_truth
 from .program import Program
-from .stock import COMPARED, FEWER_WAVES, LinkedKernel, losses
+from .stock import COMPARED, FEWER_WAVES, UNOPTIMISED, LinkedKernel, losses
 
 BINARY = "binary"
 WARM_CACHE, COLD_CACHE = "cache", "cold-cache"
 MOST_EDITS = 3
 # The stack that HIP gives a kernel with the dynamic-stack flag, unless its fixed size is larger.
 RUNTIME_STACK = 1024
-# These warnings are of a stack that no link can bound: from recursion or `alloca`, or deeper than it can be given.
-UNBOUNDED_STACK_RULES = {"stack-limit", "stack-capped", "assumed-stack", "manifest"}
 
 
 class Refusal(Exception):
@@ -47,6 +46,11 @@ def read_findings(stderr: str) -> list[dict[str, str | None]]:
         if rule != "linker"
         for kernel in re.findall(r"\bkernel_\d+", message) or [None]
     ]
+
+
+def is_short_of_lds(finding: dict[str, Any]) -> bool:
+    """clang 19 misses LDS below a pointer. `check` cannot prove such a call, and only warns."""
+    return "uses LDS that the kernel was not given" in finding["message"]
 
 
 def read_route(link: Answer) -> str:
@@ -160,10 +164,6 @@ class LauncherJudge(Judge):
 
     # Judging.
 
-    def excuses(self, warnings: set[str]) -> set[str]:
-        """`kdlink cc` sees every function compiled, so a figure that it does not know excuses nothing."""
-        return warnings & UNBOUNDED_STACK_RULES
-
     def judge_refusal(self, answer: Answer) -> None:
         if self.binary.exists():
             self.fail("left-output", answer, "-", "a failed link left its binary")
@@ -171,7 +171,7 @@ class LauncherJudge(Judge):
             self.fail("no-answer", answer, "-", answer.complaint())
         elif self.configuration.route.is_lto and answer.command.startswith("cc -c"):
             raise HarnessError(f"{answer.command} failed in the stock compiler: {answer.complaint()}")
-        elif (stock := self.link_stock()) and not stock.exit_code:
+        elif (stock := self.link_stock()) and not stock.exit_code and not any(map(is_short_of_lds, stock.findings("warning"))):
             self.fail("wrong-refusal", answer, "-", answer.complaint())
         else:
             self.verdict.counts["seeds refused where stock LTO fails too"] += 1
@@ -250,7 +250,7 @@ class LauncherJudge(Judge):
         for kernel in self.program.kernels:
             name, need = kernel.name, self.truth.kernels[kernel.name]
             # A kernel that stock leaves short has its waves by mistake.
-            if stock_check.rules("error", name):
+            if stock_check.rules("error", name) or stock_kernels[name].allocation.lds == 0 < need.lds:
                 counts["kernels that stock leaves short"] += 1
                 continue
             ours, stock = our_kernels[name], stock_kernels[name]
@@ -263,8 +263,9 @@ class LauncherJudge(Judge):
             assert kernel.bounds
             for kind, detail in losses(ours, stock, kernel.bounds, padded).items():
                 self.fail(kind, answer, name, detail)
-            counts[COMPARED] += 1
-            counts[FEWER_WAVES] += ours.waves < stock.waves
+            level = "" if self.configuration.optimisation else UNOPTIMISED
+            counts[COMPARED + level] += 1
+            counts[FEWER_WAVES + level] += ours.waves < stock.waves
             counts["kernels with more waves than stock's"] += ours.waves > stock.waves
             if ours.waves < stock.waves:
                 detail = f"has {ours.waves}, and stock's {stock.waves}"

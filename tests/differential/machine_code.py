@@ -86,6 +86,9 @@ class Body:
             return self.values(operands[1], index) if operands[1][0] == "s" else {number(operands[1]) & WORD}
         if mnemonic == "s_movk_i32":
             return {signed(number(operands[1]), 16) & WORD}
+        if mnemonic == "s_add_i32" and operands[2][0] != "s":
+            bases = self.values(operands[1], index) if operands[1][0] == "s" else {number(operands[1])}
+            return {None if base is None else (base + number(operands[2])) & WORD for base in bases}
         if mnemonic.startswith(("s_load_", "v_readfirstlane_", "v_readlane_")):
             return {None}
         raise HarnessError(f"an LDS address comes from {mnemonic} at {address:#x}, which the test cannot follow")

@@ -24,6 +24,8 @@ class Need:
     sgprs: int
     # The deepest path. If the stack is unbounded, the deepest that repeats no function.
     stack: int
+    # The same with the slots that the compiler reserves and no instruction reaches.
+    reserved_stack: int
     is_stack_unbounded: bool
     recurses: bool
     lds_variables: frozenset[str]
@@ -68,12 +70,12 @@ class Oracle:
         """It holds for each copy that ThinLTO makes, whose name goes on after a dot."""
         return self.program.recursion_depths.get(function.symbol.split(".")[0])
 
-    def deepest_stack(self, path: list[FunctionId]) -> int:
+    def deepest_stack(self, path: list[FunctionId], frame: Callable[[Facts], int]) -> int:
         """A function with a declared depth calls itself, so that many of its frames can be live."""
         facts = self.functions[path[-1]]
         copies = (self.declared_depth(path[-1]) or 1) if path[-1] in facts.callees else 1
-        below = (self.deepest_stack([*path, callee]) for callee in facts.callees if callee not in path)
-        return copies * facts.frame + max(below, default=0)
+        below = (self.deepest_stack([*path, callee], frame) for callee in facts.callees if callee not in path)
+        return copies * frame(facts) + max(below, default=0)
 
     def recurses(self, function: FunctionId) -> bool:
         return function in reachable(self.functions[function].callees, lambda caller: self.functions[caller].callees)
@@ -107,7 +109,8 @@ class Oracle:
             vgprs=vgprs,
             agprs=agprs,
             sgprs=max(facts.numbered_sgprs for facts in reached) + self.extra_sgprs(reached),
-            stack=self.deepest_stack([kernel]),
+            stack=self.deepest_stack([kernel], lambda facts: facts.touched_frame),
+            reserved_stack=self.deepest_stack([kernel], lambda facts: facts.frame),
             is_stack_unbounded=any(facts.uses_alloca for facts in reached)
             or any(map(self.recurses_without_bound, functions)),
             recurses=any(map(self.recurses, functions)),

@@ -7,6 +7,8 @@ from .program import Bounds, LdsVariable
 
 COMPARED = "kernels compared with stock's"
 FEWER_WAVES = "kernels with fewer waves than stock's"
+# At -O0 lld imports nothing, so a caller keeps its values above the 40 VGPRs that a callee in another file may change.
+UNOPTIMISED = ", at -O0"
 # LLVM aligns a variable for the widest access that fits in it.
 WIDEST_LDS_ACCESS = 16
 

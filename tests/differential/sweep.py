@@ -104,7 +104,7 @@ def judge_waves(counts: Counter[str], seeds: int) -> bool:
         return False
     share = counts[FEWER_WAVES] / counts[COMPARED]
     limit = f"{FEWER_WAVES_LIMIT:.0%} fails a sweep of {SEEDS_FOR_A_SHARE} seeds or more"
-    print(f"{share:7.2%} of the compared kernels have fewer waves than stock's; {limit}")
+    print(f"{share:7.2%} of the compared optimised kernels have fewer waves than stock's; {limit}")
     return seeds >= SEEDS_FOR_A_SHARE and share >= FEWER_WAVES_LIMIT
 
 

@@ -122,7 +122,8 @@ impl Sandbox {
     /// Asserts that `check` finds no error in the output of a command, and no warning that it did not give.
     #[track_caller]
     pub fn check_what_was_written(&self, words: &[&str], written: &Run) {
-        let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
+        let flags = || words.iter().filter_map(|word| word.split('=').next());
+        let has = |wanted: &[&str]| flags().any(|flag| wanted.contains(&flag));
         let value = |flag: &str| {
             words
                 .windows(2)
@@ -131,7 +132,7 @@ impl Sandbox {
         };
         let outputs: Vec<_> = match words[0] {
             // These leave findings out, or kernels as they are, on purpose.
-            _ if has(&["--allow", "-r"]) => return,
+            _ if has(&["--allow", "--kdlink-allow", "--stack-limit", "-r"]) => return,
             "patch" if has(&["--kernel", "--target"]) => return,
             "patch" if has(&["--in-place"]) => words[1..]
                 .iter()

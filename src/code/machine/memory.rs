@@ -17,6 +17,7 @@ impl Machine<'_> {
     ) -> Option<()> {
         let (place, lane) = self.lane(write, Slot::Dst, state)?;
         let [word, _] = self.read(write, Slot::Src0, state);
+        self.seen.stack_escapes |= self.words.holds_stack(word);
         let matters = self.words.holds_address(word) || self.words.only(word) == Atom::Stack(0);
         let kept = if matters { word } else { Word::UNKNOWN };
         state.set_lane(place, lane, kept).then_some(())
@@ -72,6 +73,7 @@ impl Machine<'_> {
         }
         let index = self.optional_number(load, Slot::SOffset, state)?;
         let start = u32::try_from(load.offset() + i64::from(index)).ok()?;
+        let start = start.checked_sub(self.hidden_start.unwrap_or(0))?;
         let bytes = start..start.saturating_add(load.access_size()?);
         let read = HiddenSet::within(bytes, self.layout.image.target.version);
         self.seen.hidden_reads.evident = self.seen.hidden_reads.evident | read;

@@ -31,6 +31,8 @@ pub(super) struct Machine<'l> {
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
     /// if a call or a return comes next.
     pub unread: u128,
+    /// For a kernel whose loads of hidden arguments are followed, where those start among its arguments.
+    pub hidden_start: Option<u32>,
 }
 
 /// What the instructions have shown so far.
@@ -54,6 +56,8 @@ pub(super) struct Observations {
     /// Whether it is a kernel that gives the stack pointer a value.
     pub sets_stack_pointer: bool,
     pub realigns_stack: bool,
+    /// Whether its own stack may be reached other than by the accesses at constant offsets that were noted.
+    pub stack_escapes: bool,
     /// Whether it accesses memory through the scratch descriptor that it was given.
     pub uses_scratch_buffer: bool,
     pub hidden_reads: HiddenReads,
@@ -80,6 +84,7 @@ impl<'l> Machine<'l> {
             seen: Observations::default(),
             stack: FxHashMap::default(),
             unread: 0,
+            hidden_start: None,
         }
     }
 
@@ -98,8 +103,11 @@ impl<'l> Machine<'l> {
         let is_compiled = self
             .layout
             .has_prologue(self.layout.decoder(self.wave), self.extent.start);
-        let hidden =
-            (is_callee && is_compiled).then_some((HIDDEN_ARGUMENTS, Atom::HiddenArguments));
+        let hidden = match self.extent.kernel {
+            Some(kernel) => self.hidden_start.and(kernel.descriptor.arguments_sgpr()),
+            None => is_compiled.then_some(HIDDEN_ARGUMENTS),
+        };
+        let hidden = hidden.map(|sgpr| (sgpr, Atom::HiddenArguments));
         MachineState::with(
             &mut self.words,
             hidden.into_iter().chain(entries).chain(stack),
@@ -121,8 +129,15 @@ impl<'l> Machine<'l> {
         if footprint.writes >> STACK_POINTER & 1 != 0 || state.may_have_lanes(footprint.vectors) {
             return false;
         }
+        self.watch_lost_stack(footprint, state);
         self.forget_scalars(footprint, state);
         true
+    }
+
+    #[inline(always)]
+    fn watch_lost_stack(&mut self, footprint: &Footprint, state: &mut MachineState) {
+        self.seen.stack_escapes |= state.lost_stack & footprint.reads != 0;
+        state.lost_stack &= !footprint.writes;
     }
 
     #[inline(always)]
@@ -139,6 +154,8 @@ impl<'l> Machine<'l> {
     fn interpret(&mut self, step: &WalkStep, footprint: Footprint, state: &mut MachineState) {
         let instruction = &step.instruction;
         let stack_pointer = state.sgpr(STACK_POINTER);
+        self.watch_lost_stack(&footprint, state);
+        let had_escaped = self.seen.stack_escapes;
         let followed = match instruction.op() {
             Op::GetPc => {
                 let address = self.words.address(step.end());
@@ -164,6 +181,14 @@ impl<'l> Machine<'l> {
         };
         if followed.is_none() {
             self.forget(instruction, footprint, state);
+        }
+        if matches!(instruction.op(), Op::Scratch | Op::Buffer) {
+            let is_noted = self.stack.contains_key(&step.address);
+            // A callee's other accesses go to its callers' stack, unless they read its stack pointer.
+            let is_own = self.extent.kernel.is_some()
+                && (instruction.op() == Op::Scratch || self.seen.uses_scratch_buffer);
+            self.seen.stack_escapes =
+                had_escaped || !is_noted && (is_own || self.seen.stack_escapes);
         }
         if footprint.writes >> STACK_POINTER & 1 != 0 {
             self.watch_stack_pointer(step, stack_pointer, state);
@@ -199,6 +224,7 @@ impl<'l> Machine<'l> {
         for &atom in self.words.atoms(word).iter() {
             self.seen.return_address_left |= atom.is_return_address();
             self.seen.local_address_left |= self.words.is_local(atom);
+            self.seen.stack_escapes |= atom.is_stack();
             self.seen.many_escaped |= atom == Atom::Many;
             self.seen.hidden_reads.may_read_any |= atom == Atom::HiddenArguments;
             if let Atom::High(address) = atom {
@@ -340,6 +366,10 @@ impl<'l> Machine<'l> {
     fn select(&mut self, instruction: &Instruction, state: &mut MachineState) -> Option<()> {
         let one = self.read(instruction, Slot::Src0, state);
         let other = self.read(instruction, Slot::Src1, state);
+        self.seen.stack_escapes |= [one, other]
+            .as_flattened()
+            .iter()
+            .any(|&it| self.words.holds_stack(it));
         let either = [0, 1].map(|half| self.words.join(one[half], other[half]));
         self.write(instruction, state, either)
     }

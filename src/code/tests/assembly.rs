@@ -303,7 +303,7 @@ fn returns_are_told_from_indirect_tail_calls() {
         (&format!("{spill}; {reload}"), "f: v1"),
         (
             &format!("{spill}; {through_memory}; {reload}"),
-            "f: v1 frame 12+",
+            "f: v1 frame 12",
         ),
         (
             &format!("{spill}; v_mov_b32 v0, 0; {reload}"),
@@ -334,12 +334,12 @@ fn a_function_that_only_data_points_to_is_found() {
 }
 
 #[needs(llvm)]
-fn a_leaf_shows_a_lower_bound_of_its_frame() {
+fn a_leaf_shows_its_frame_unless_an_address_escapes() {
     let store = "scratch_store_b64 off, v[0:1], off offset:120";
     expect_on(
         "gfx1100",
         &format!("kernel k; {store}; s_endpgm; sized k"),
-        &["k: v2 frame 128+"],
+        &["k: v2 frame 128"],
     );
     let source = "function f; scratch_load_b32 v0, v0, off offset:900; s_setpc_b64 s[30:31]
         function g; v_mov_b32 v0, s32; flat_store_b32 v[0:1], v0; s_setpc_b64 s[30:31]";

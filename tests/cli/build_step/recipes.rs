@@ -34,7 +34,7 @@ fn c_from_bitcode() {
     assert!(sandbox.path("app.hsaco.0.0.preopt.bc").exists());
 
     // LTO cannot see into an object, so here lld alone gets it wrong.
-    clang("-c filters.c");
+    clang("-c -fstack-size-section filters.c");
     sandbox.lld(&format!("-plugin-opt=mcpu=gfx942 {SAMPLE} -o plain.hsaco"));
     sandbox.kdlink("check plain.hsaco").exits(1);
     clang(&format!("-flto {SAMPLE} -o app.hsaco"));

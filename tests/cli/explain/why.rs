@@ -31,7 +31,7 @@ fn names_the_callee_and_the_source_of_its_figure() {
     assert_eq!(chain(&denoise, "vgprs"), json!(["denoise", "median"]));
     (sandbox.kdlink(&format!("why {SAMPLE} denoise")).exits(0))
         .says("VGPRs: needs exactly 122; has 44")
-        .says("172  -> median  (filters.o)  from .amdgpu.info")
+        .says("172  -> median  (filters.o)  from .stack_sizes")
         .says("shrink `median` by 26 VGPRs, from 122 to 96")
         .says("allocates 122, at most ")
         .says("; 96 gains a wave")
