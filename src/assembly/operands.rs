@@ -6,7 +6,9 @@
 use std::ops::Range;
 
 use super::listing::{Listing, Statement};
+use super::operation::{registers, without_encoding};
 use super::text::split_word;
+use crate::isa::{File, Op};
 
 /// One more than the highest register of each kind.
 #[derive(Clone, Copy, Default)]
@@ -36,42 +38,23 @@ impl NamedRegisters {
 
     fn observe(&mut self, instruction: &str) {
         let (mnemonic, operands) = split_word(instruction);
-        // Their operand is a label, which may be spelled like a register.
-        if ["s_branch", "s_cbranch", "s_call"]
-            .iter()
-            .any(|it| mnemonic.starts_with(it))
-        {
-            return;
+        match Op::of_mnemonic(without_encoding(mnemonic)) {
+            // Their operand is a label, which may be spelled like a register.
+            Op::Branch | Op::BranchIf | Op::Call => return,
+            Op::RelativeVgpr | Op::RelativeSgpr => self.is_plain = false,
+            _ => {}
         }
-        self.is_plain &= !mnemonic.starts_with("v_movrel") && mnemonic != "s_set_gpr_idx_on";
-        let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '$' | '@');
-        let mut rest = operands;
-        while let Some(start) = rest.find(in_name) {
-            let word;
-            rest = &rest[start..];
-            (word, rest) = rest.split_at(rest.find(|c| !in_name(c)).unwrap_or(rest.len()));
-            let (count, index) = match word.split_at(1) {
-                ("v", index) => (&mut self.vgprs, index),
-                ("s", index) => (&mut self.sgprs, index),
-                ("a", index) => (&mut self.agprs, index.trim_start_matches("cc")),
-                _ => continue,
-            };
-            let last = match rest.strip_prefix('[').filter(|_| index.is_empty()) {
-                Some(range) => {
-                    let last = last_of(range);
-                    self.is_plain &= last.is_some();
-                    last
+        for register in registers(operands) {
+            let (count, end) = match register.map(|it| (it.file, it.end())) {
+                Some((File::Vgpr, end)) => (&mut self.vgprs, end),
+                Some((File::Agpr, end)) => (&mut self.agprs, end),
+                Some((File::Sgpr, end)) => (&mut self.sgprs, end),
+                _ => {
+                    self.is_plain &= register.is_some();
+                    continue;
                 }
-                None => index.parse().ok(),
             };
-            *count = last.map_or(0, |last| u32::from(last) + 1).max(*count);
+            *count = u32::from(end).max(*count);
         }
     }
-}
-
-/// The end of `4:7]` or `4]`.
-fn last_of(range: &str) -> Option<u16> {
-    let end = range.find(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | ' '))?;
-    let numbers = range[end..].starts_with(']').then(|| &range[..end])?;
-    numbers.rsplit(':').next()?.trim_ascii().parse().ok()
 }

@@ -13,7 +13,7 @@ const NOT_LDS: [&str; 6] = [
     "ds_ordered",
     "_gs_reg",
 ];
-/// No real operand has more registers, so a longer range in the text is cut.
+/// No real operand has more registers.
 const WIDEST_OPERAND: u16 = 32;
 
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ impl<'a> TextOperation<'a> {
         let (first, second) = halves.flatten().unzip();
         let (mnemonic, rest) = split_word(first.unwrap_or(instruction));
         let second = second.map(|text| split_word(text.trim_ascii()));
-        let mnemonic = mnemonic.trim_end_matches("_e32").trim_end_matches("_e64");
+        let mnemonic = without_encoding(mnemonic);
         let mut operation = Self {
             mnemonics: (mnemonic, second.map(|(mnemonic, _)| mnemonic)),
             op: second.map_or_else(|| Op::of_mnemonic(mnemonic), |_| Op::Dual),
@@ -132,26 +132,53 @@ pub(super) fn results(mnemonic: &str) -> usize {
     }
 }
 
-/// The register that an operand such as `v4` or `s[4:5]` names.
+pub(super) fn without_encoding(mnemonic: &str) -> &str {
+    mnemonic.trim_end_matches("_e32").trim_end_matches("_e64")
+}
+
+/// The registers that some operands name, as `-|v4|` and `s[4:5]` do. One whose index is an expression is `None`.
+pub(super) fn registers(mut rest: &str) -> impl Iterator<Item = Option<Register>> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '$' | '@');
+    std::iter::from_fn(move || {
+        loop {
+            let word;
+            rest = &rest[rest.find(in_name)?..];
+            (word, rest) = rest.split_at(rest.find(|c| !in_name(c)).unwrap_or(rest.len()));
+            let (file, index) = match word
+                .trim_end_matches(".l")
+                .trim_end_matches(".h")
+                .split_at_checked(1)
+            {
+                Some(("v", "cc")) => return Some(range(File::Vcc, "0:1")),
+                Some(("v", "cc_lo")) => (File::Vcc, "0"),
+                Some(("v", index)) => (File::Vgpr, index),
+                Some(("s", index)) => (File::Sgpr, index),
+                Some(("a", index)) => (File::Agpr, index.trim_start_matches("cc")),
+                _ => continue,
+            };
+            match rest.strip_prefix('[').filter(|_| index.is_empty()) {
+                Some(inside) => return Some(range(file, inside.split(']').next()?)),
+                None if index.parse::<u16>().is_ok() => return Some(range(file, index)),
+                None => {}
+            }
+        }
+    })
+}
+
 pub(super) fn register(operand: &str) -> Option<Register> {
-    let (file, numbers) = match split_word(operand).0.split_at_checked(1)? {
-        ("v", "cc") => (File::Vcc, "0:1"),
-        ("v", "cc_lo") => (File::Vcc, "0"),
-        ("v", numbers) => (File::Vgpr, numbers),
-        ("s", numbers) => (File::Sgpr, numbers),
-        _ => return None,
-    };
-    let numbers = numbers.trim_matches(['[', ']']);
+    registers(operand).next()?
+}
+
+/// The registers of `4:7` or `4`.
+fn range(file: File, numbers: &str) -> Option<Register> {
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
-    let (first, end) = (
-        first.parse().ok()?,
-        last.parse::<u16>().ok()?.checked_add(1)?,
-    );
-    let count = end
-        .checked_sub(first)
-        .filter(|&count| count > 0)?
-        .min(WIDEST_OPERAND);
-    Some(Register { file, first, count })
+    let [first, last] = [first, last].map(|it| it.trim_ascii().parse::<u16>().ok());
+    let count = last?.checked_add(1)?.checked_sub(first?)?;
+    (1..=WIDEST_OPERAND).contains(&count).then_some(Register {
+        file,
+        first: first?,
+        count,
+    })
 }
 
 fn value(operand: &str) -> Option<Value> {

@@ -21,7 +21,10 @@ impl<'a> Merger<'_, 'a> {
         let in_got: FxHashSet<_> = self.image.slots.values().collect();
         self.program.functions = parallel::map(self.code.len(), |index| {
             let code = &self.code[index];
-            let discovered = Definition::unnamed(self.image.unit_at(code.address));
+            let discovered = Definition {
+                unit: self.image.unit_at(code.address),
+                ..Definition::default()
+            };
             let definition = code.definition.map_or(&discovered, |id| &self.image[id]);
             let source = definition.unit.map(|id| &self.image.units[id.index()]);
             let may_bake_lds = source.is_none_or(|source| !source.object_linking);

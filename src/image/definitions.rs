@@ -38,9 +38,9 @@ pub(crate) struct Definition<'a> {
     /// Whether `--icf` may have folded another function into it, whose larger frame is not on record.
     pub may_hide_a_frame: bool,
     /// Its descriptors, in `Image::kernels`.
-    pub(super) kernels: Range<usize>,
+    pub kernels: Range<usize>,
     /// Where its symbols point, by which definitions are ordered.
-    pub(super) position: u64,
+    pub position: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -50,16 +50,6 @@ pub(crate) struct Body {
     pub size: u64,
     /// Otherwise only a label or a record of a discarded copy is there. That starts a function if something calls it.
     pub is_function: bool,
-}
-
-impl Definition<'_> {
-    /// For a function that only a call or a pointer shows.
-    pub fn unnamed(unit: Option<UnitId>) -> Self {
-        Self {
-            unit,
-            ..Self::default()
-        }
-    }
 }
 
 /// What the files say of each address, before any of it belongs to a function.

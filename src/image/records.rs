@@ -157,17 +157,12 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    /// Whether it says just what a compiler records of a function with no instruction.
+    /// Whether it says just what a compiler records of a function with no instruction. A call would take SGPRs.
     pub(super) fn is_blank(&self) -> bool {
-        let needs_nothing = |own: RecordedFigures| {
-            let figures = [own.vgprs, own.agprs, own.sgprs, own.frame];
-            own.flags == 0 && figures.iter().all(|figure| figure.value == 0)
-        };
-        self.has_no_size
-            && self.own.is_some_and(needs_nothing)
-            && self.calls.is_empty()
-            && self.indirect_calls.is_empty()
-            && self.variables.is_empty()
+        let figures = self
+            .own
+            .map(|own| [own.vgprs, own.agprs, own.sgprs, own.frame]);
+        self.has_no_size && figures.is_some_and(|all| all.iter().all(|it| it.value == 0))
     }
 
     /// The record's own figures, made on first use. `agprs` is the count to assume if the record
