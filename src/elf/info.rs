@@ -25,6 +25,8 @@ pub(crate) const DYNAMIC_STACK: u32 = 4;
 pub(crate) const ADDRESS_TAKEN: u32 = 1;
 pub(crate) const BAKED_LDS: u32 = 2;
 pub(crate) const LDS_TRAP: u32 = 4;
+/// Besides the calls whose types are listed, the function has one through a pointer of any type.
+pub(crate) const UNTYPED_CALL: u32 = 8;
 
 /// `R` stands for a symbol: the payload's offset when read, since a relocation may apply there,
 /// and an address when written.
@@ -48,7 +50,7 @@ pub(crate) enum InfoEntry<R> {
     KeptVersion(u32),
     /// Only in `.kdlink.info`: functions with the same number were compiled together.
     Compilation(u32),
-    /// Only in `.kdlink.info`: `ADDRESS_TAKEN`, `BAKED_LDS` and `LDS_TRAP`.
+    /// Only in `.kdlink.info`: `ADDRESS_TAKEN`, `BAKED_LDS`, `LDS_TRAP` and `UNTYPED_CALL`.
     Marks(u32),
 }
 

@@ -4,7 +4,7 @@ use super::Variables;
 use super::binary::{Merger, distinct};
 use crate::code::CodeFunction;
 use crate::elf::info::{
-    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, UNTYPED_CALL, USES_FLAT_SCRATCH, USES_VCC,
 };
 use crate::image::{Record, RecordedFigures};
 use crate::names;
@@ -64,7 +64,8 @@ impl<'i, 'a> Merger<'i, 'a> {
         let tally = &mut self.tallies[id.index()];
         tally.records += 1;
         tally.untyped += usize::from(record.types.is_empty());
-        tally.complete += usize::from(accounts_for_pointer_calls(recorded, code));
+        let has_untyped_call = record.marks.is_some_and(|marks| marks & UNTYPED_CALL != 0);
+        tally.complete += usize::from(!has_untyped_call && accounts_for_pointer_calls(recorded, code));
 
         let function = &mut self.program[id];
         function.indirect_calls.extend(typed);

@@ -4,7 +4,7 @@
 //! functions were compiled together. Without these, `check` would doubt what `link` knew.
 
 use crate::elf::info::{
-    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, InfoEntry, LDS_TRAP, USES_FLAT_SCRATCH, USES_VCC,
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, InfoEntry, LDS_TRAP, UNTYPED_CALL, USES_FLAT_SCRATCH, USES_VCC,
 };
 use crate::elf::info::{KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION};
 use crate::program::{Figure, Function, LdsTrap, Program, Source};
@@ -25,7 +25,8 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
         };
         let marks = flag(function.address_taken, ADDRESS_TAKEN)
             | flag(function.has_baked_lds, BAKED_LDS)
-            | flag(function.lds_trap != LdsTrap::None, LDS_TRAP);
+            | flag(function.lds_trap != LdsTrap::None, LDS_TRAP)
+| flag(function.indirect_calls.contains(&None), UNTYPED_CALL);
         let mut entries = vec![InfoEntry::Function(address), InfoEntry::Marks(marks)];
         entries.extend(function.compilation.map(|id| InfoEntry::Compilation(id.0)));
         entries.extend(
@@ -70,12 +71,8 @@ fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec
             .filter_map(|&id| program[id].address)
             .map(InfoEntry::Call),
     );
-    // The types of calls are kept only if every call has one. An untyped call may reach all that
-    // the typed ones do, so their types would add nothing.
-    if function.indirect_calls.iter().all(Option::is_some) {
-        let types = function.indirect_calls.iter().flatten();
-        entries.extend(types.map(|id| InfoEntry::IndirectCall(type_offsets[id.index()])));
-    }
+    let types = function.indirect_calls.iter().flatten();
+    entries.extend(types.map(|id| InfoEntry::IndirectCall(type_offsets[id.index()])));
     entries
 }
 
