@@ -45,7 +45,7 @@ mod error;
 mod explain;
 mod expression;
 mod facts;
-
+mod frames;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod graph;

@@ -7,12 +7,14 @@ A report is the data of `kdlink check --format json`, and `kdlink.types` describ
 the GIL, and may be made from several threads and after a fork.
 """
 
+from __future__ import annotations
+
 import json
 import warnings
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from . import _native, types
-from ._arguments import Buffer, Names, Path, Source, as_bytes, as_input, settings
+from ._arguments import Buffer, CheckOptions, PatchOptions, Source, as_bytes, as_flags, as_input
 from ._errors import (
     DoesNotLinkError,
     Error,
@@ -23,7 +25,10 @@ from ._errors import (
     UnreadWarning,
     UsageError,
 )
-from .types import Budget, Finding, Report, Severity
+from .types import Finding, Report, Severity
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = [
     "DoesNotLinkError",
@@ -45,20 +50,7 @@ __all__ = [
 __version__: str = _native.__version__
 
 
-def check(
-    source: Source,
-    /,
-    *,
-    targets: Names = (),
-    kernels: Names = (),
-    manifest: Path | None = None,
-    manifest_text: str | None = None,
-    deny: Names = (),
-    allow: Names = (),
-    budget: Budget | None = None,
-    stack_limit: int | None = None,
-    jobs: int | None = None,
-) -> Report:
+def check(source: Source, /, **options: Unpack[CheckOptions]) -> Report:
     """Audit kernels for under-allocation, hardware limits, recursion and budgets.
 
     A program that is wrong raises nothing: see `findings(report, "error")`. If only some inputs
@@ -75,6 +67,10 @@ def check(
         allow: Rules whose findings are dropped.
         budget: Limits for every selected kernel, such as `{"min_occupancy": 4}`.
         stack_limit: The bytes that the runtime gives a kernel with a dynamic stack; 1024 by default.
+        workgroup_size: The threads in a work-group at launch, for occupancy.
+        dynamic_lds: The bytes of LDS that a launch adds, likewise.
+        baseline: A file of known budget findings and warnings, which are left out unless they got worse.
+        write_baseline: The file to record those findings in.
         jobs: How many threads to use; by default, up to one for each core.
 
     Raises:
@@ -82,59 +78,27 @@ def check(
         UsageError: The options make no sense, or select nothing.
         DoesNotLinkError: The inputs cannot make one program.
     """
-    chosen = settings(targets, kernels, manifest, manifest_text, deny, allow, budget, stack_limit, jobs)
-    return _load(_native.check(as_input(source), chosen))
+    return _load(_native.check(as_input(source), as_flags(options, CheckOptions)))
 
 
-def report(
-    source: Source,
-    /,
-    *,
-    targets: Names = (),
-    kernels: Names = (),
-    manifest: Path | None = None,
-    manifest_text: str | None = None,
-    deny: Names = (),
-    allow: Names = (),
-    budget: Budget | None = None,
-    stack_limit: int | None = None,
-    jobs: int | None = None,
-) -> Report:
+def report(source: Source, /, **options: Unpack[CheckOptions]) -> Report:
     """Do what `check` does, and also list the `functions` of each code object."""
-    chosen = settings(targets, kernels, manifest, manifest_text, deny, allow, budget, stack_limit, jobs)
-    return _load(_native.report(as_input(source), chosen))
+    return _load(_native.report(as_input(source), as_flags(options, CheckOptions)))
 
 
-def patch(
-    data: Buffer,
-    /,
-    *,
-    targets: Names = (),
-    kernels: Names = (),
-    manifest: Path | None = None,
-    manifest_text: str | None = None,
-    deny: Names = (),
-    allow: Names = (),
-    budget: Budget | None = None,
-    stack_limit: int | None = None,
-    jobs: int | None = None,
-    tighten: bool = False,
-) -> bytes:
+def patch(data: Buffer, /, **options: Unpack[PatchOptions]) -> bytes:
     """Give a copy of a linked code object, bundle or host library whose descriptors are right.
 
     Each warning about the program is issued as a `FindingWarning`, and each part that cannot be
     corrected, such as bitcode, as an `UnreadWarning`. With `tighten`, figures are also lowered where
-    every fact below a kernel is exact. The other options are those of `check`.
+    every fact below a kernel is exact. The other options are those of `check`, without baselines.
 
     Raises:
         RejectedError: No descriptor can make the program right, or `deny` or a budget forbids it.
         InputError: The data is damaged, unsupported or not linked, or the manifest is wrong.
         UsageError: The options make no sense, or select nothing.
     """
-    chosen = settings(
-        targets, kernels, manifest, manifest_text, deny, allow, budget, stack_limit, jobs, tighten=tighten
-    )
-    corrected, text = _native.patch(as_bytes(data), chosen)
+    corrected, text = _native.patch(as_bytes(data), as_flags(options, PatchOptions))
     result = _load(text)
     for finding in findings(result, "warning"):
         warnings.warn(FindingWarning(finding), stacklevel=2)

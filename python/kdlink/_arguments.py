@@ -2,10 +2,9 @@
 
 import operator
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from mmap import mmap
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict, get_type_hints
 
 from ._errors import UsageError
 from .types import Budget
@@ -16,67 +15,68 @@ Buffer: TypeAlias = bytes | bytearray | memoryview | mmap
 Source: TypeAlias = Path | Buffer | Iterable[Path]
 Names: TypeAlias = str | Iterable[str]
 
-_LARGEST_FIGURE = 2**32 - 1
-_MOST_JOBS = 2**16 - 1
 
+class PatchOrCheckOptions(TypedDict, total=False):
+    """Each option is the command's flag of that name, whose definition checks its value."""
 
-@dataclass(frozen=True)
-class Settings:
-    """The native module reads these attributes by name."""
-
-    targets: list[str]
-    kernels: list[str]
-    manifest: str | None
+    targets: Names
+    kernels: Names
+    manifest: Path | None
     manifest_text: str | None
-    deny: list[str]
-    allow: list[str]
+    deny: Names
+    allow: Names
+    budget: Budget | None
     stack_limit: int | None
+    workgroup_size: int | None
+    dynamic_lds: int | None
     jobs: int | None
+
+
+class CheckOptions(PatchOrCheckOptions, total=False):
+    baseline: Path | None
+    write_baseline: Path | None
+
+
+class PatchOptions(PatchOrCheckOptions, total=False):
     tighten: bool
-    max_vgprs: int | None
-    max_sgprs: int | None
-    max_scratch: int | None
-    max_lds: int | None
-    max_spills: int | None
-    min_occupancy: int | None
 
 
-def settings(
-    targets: Names,
-    kernels: Names,
-    manifest: Path | None,
-    manifest_text: str | None,
-    deny: Names,
-    allow: Names,
-    budget: Budget | None,
-    stack_limit: int | None,
-    jobs: int | None,
-    *,
-    tighten: bool = False,
-) -> Settings:
-    if not isinstance(manifest_text, str | None):
-        raise TypeError(f"manifest_text must be a string, not {type(manifest_text).__name__}")
-    budget = budget or {}
-    for key in budget:
-        if key not in Budget.__annotations__:
-            raise UsageError(f"a budget has no {key!r}; its keys are {', '.join(Budget.__annotations__)}")
-    return Settings(
-        targets=_names("targets", targets),
-        kernels=_names("kernels", kernels),
-        manifest=None if manifest is None else _path(manifest),
-        manifest_text=manifest_text,
-        deny=_names("deny", deny),
-        allow=_names("allow", allow),
-        stack_limit=_number("stack_limit", stack_limit),
-        jobs=_number("jobs", jobs, least=1, most=_MOST_JOBS),
-        tighten=bool(tighten),
-        max_vgprs=_number("max_vgprs", budget.get("max_vgprs")),
-        max_sgprs=_number("max_sgprs", budget.get("max_sgprs")),
-        max_scratch=_number("max_scratch", budget.get("max_scratch")),
-        max_lds=_number("max_lds", budget.get("max_lds")),
-        max_spills=_number("max_spills", budget.get("max_spills")),
-        min_occupancy=_number("min_occupancy", budget.get("min_occupancy")),
-    )
+# These flags are given once for each value, and so are singular.
+_FLAG_NAMES = {"targets": "target", "kernels": "kernel"}
+
+
+def as_flags(options: Mapping[str, object], known: type) -> list[str]:
+    """`known` is the `TypedDict` that has the names and types of `options`."""
+    kinds = get_type_hints(known)
+    flags: list[str] = []
+    for name, value in options.items():
+        if name not in kinds and known is Budget:
+            raise UsageError(f"a budget has no {name!r}; its keys are {', '.join(kinds)}")
+        if name not in kinds:
+            raise TypeError(f"there is no option {name!r}; the options are {', '.join(kinds)}")
+        flag = "--" + _FLAG_NAMES.get(name, name).replace("_", "-")
+        if value is None or (kinds[name] is bool and not value):
+            continue
+        if kinds[name] is bool:
+            flags.append(flag)
+        elif name == "budget" and isinstance(value, Mapping):
+            flags += as_flags(value, Budget)
+        else:
+            flags += [f"{flag}={text}" for text in _texts(name, value, kinds[name])]
+    return flags
+
+
+def _texts(option: str, value: object, kind: object) -> list[str]:
+    if kind == Path | None:
+        return [_path(value)]
+    if kind in (int, int | None):
+        return [str(operator.index(value))]  # type: ignore[arg-type]
+    # A string is iterable too, but nobody means its letters.
+    texts = list(value) if kind == Names and isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if kind == Budget | None or not all(isinstance(text, str) for text in texts):
+        expected = {Names: "a string or a list of strings", str | None: "a string"}.get(kind, "a dict")
+        raise TypeError(f"{option} must be {expected}, not {type(value).__name__}")
+    return [str(text) for text in texts]
 
 
 def as_input(source: Source) -> bytes | list[str]:
@@ -116,20 +116,3 @@ def _path(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a path as str or os.PathLike, not {type(path).__name__}")
     return os.fsdecode(path)
-
-
-def _names(option: str, given: Names) -> list[str]:
-    # A string is iterable too, but nobody means its letters.
-    names = [given] if isinstance(given, str) else list(given)
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"{option} must be a string or a list of strings")
-    return names
-
-
-def _number(option: str, given: int | None, least: int = 0, most: int = _LARGEST_FIGURE) -> int | None:
-    if given is None:
-        return None
-    number = operator.index(given)
-    if not least <= number <= most:
-        raise UsageError(f"{option} must be from {least} to {most}, not {number}")
-    return number

@@ -17,6 +17,8 @@ class Budget(TypedDict, total=False):
     max_scratch: int
     max_lds: int
     max_spills: int
+    max_vgpr_spills: int
+    max_sgpr_spills: int
     min_occupancy: int
 
 
@@ -54,15 +56,23 @@ Change = TypedDict("Change", {"field": str, "from": int, "to": int})
 
 
 class Spills(TypedDict):
-    """The registers that a kernel itself spills. Its callees' are not recorded."""
+    """The registers that a kernel itself spills."""
 
     vgprs: int
     sgprs: int
 
 
+class CalleeSpills(Spills):
+    """The most that any one callee spills, and the callee that spills the most."""
+
+    function: str
+
+
 class _OptionalInKernel(TypedDict, total=False):
     workgroup_size: int
     dynamic_lds: int
+    callee_spills: CalleeSpills
+    hidden_arguments: list[str]
     unbounded_by: str
     recurses: bool
     changes: list[Change]
@@ -136,6 +146,7 @@ class Finding(_OptionalInFinding):
 
 class _OptionalInCodeObject(TypedDict, total=False):
     origin: str
+    counts_callee_spills: bool
     functions: list[Function]
 
 

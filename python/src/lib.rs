@@ -1,11 +1,12 @@
 //! `kdlink._native`, which the Python package wraps.
 //!
-//! The Python half gives arguments their final types and documents them. This half runs kdlink
+//! The Python half turns options into the command's flags, and documents them. This half runs kdlink
 //! without the GIL, and hands a report back as JSON, so that it is the command's report exactly.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use kdlink::cli::Request;
 use kdlink::report::Report;
 use kdlink::{Error, Options};
 use pyo3::prelude::*;
@@ -35,72 +36,24 @@ mod _native {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 }
 
-/// The attributes of `kdlink._arguments.Settings`.
-#[derive(FromPyObject)]
-struct Settings {
-    targets: Vec<String>,
-    kernels: Vec<String>,
-    manifest: Option<PathBuf>,
-    manifest_text: Option<String>,
-    deny: Vec<String>,
-    allow: Vec<String>,
-    stack_limit: Option<u32>,
-    tighten: bool,
-    jobs: Option<usize>,
-    max_vgprs: Option<u32>,
-    max_sgprs: Option<u32>,
-    max_scratch: Option<u32>,
-    max_lds: Option<u32>,
-    max_spills: Option<u32>,
-    min_occupancy: Option<u32>,
-}
-
-impl Settings {
-    fn into_options(self) -> Options {
-        let mut options = Options::default();
-        options.targets = self.targets;
-        options.kernels = self.kernels;
-        options.manifest = self.manifest;
-        options.manifest_text = self.manifest_text;
-        options.deny = self.deny;
-        options.allow = self.allow;
-        options.stack_limit = self.stack_limit.unwrap_or(options.stack_limit);
-        options.tighten = self.tighten;
-        options.budget.max_vgprs = self.max_vgprs;
-        options.budget.max_sgprs = self.max_sgprs;
-        options.budget.max_scratch = self.max_scratch;
-        options.budget.max_lds = self.max_lds;
-        options.budget.max_spills = self.max_spills;
-        options.budget.min_occupancy = self.min_occupancy;
-        options
-    }
-
-    fn for_bytes(mut self, data: &[u8]) -> Self {
-        if data.len() <= LARGEST_INPUT_FOR_ONE_THREAD {
-            self.jobs.get_or_insert(1);
-        }
-        self
-    }
+#[pyfunction]
+fn check(py: Python<'_>, input: &Bound<PyAny>, flags: Vec<OsString>) -> PyResult<String> {
+    inspect(py, input, flags, kdlink::bytes::check, kdlink::check)
 }
 
 #[pyfunction]
-fn check(py: Python<'_>, input: &Bound<PyAny>, settings: Settings) -> PyResult<String> {
-    inspect(py, input, settings, kdlink::bytes::check, kdlink::check)
-}
-
-#[pyfunction]
-fn report(py: Python<'_>, input: &Bound<PyAny>, settings: Settings) -> PyResult<String> {
-    inspect(py, input, settings, kdlink::bytes::report, kdlink::report)
+fn report(py: Python<'_>, input: &Bound<PyAny>, flags: Vec<OsString>) -> PyResult<String> {
+    inspect(py, input, flags, kdlink::bytes::report, kdlink::report)
 }
 
 #[pyfunction]
 fn patch<'py>(
     py: Python<'py>,
     data: &[u8],
-    settings: Settings,
+    flags: Vec<OsString>,
 ) -> PyResult<(Bound<'py, PyBytes>, String)> {
-    let (bytes, report) = run(py, settings.for_bytes(data), |options| {
-        let patched = kdlink::bytes::patch(data, options)?;
+    let (bytes, report) = run(py, flags, Some(data), |request| {
+        let patched = kdlink::bytes::patch(data, &request.options)?;
         Ok((patched.bytes, to_json(&patched.report)))
     })?;
     Ok((PyBytes::new(py, &bytes), report))
@@ -116,19 +69,23 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 fn inspect(
     py: Python<'_>,
     input: &Bound<PyAny>,
-    settings: Settings,
+    flags: Vec<OsString>,
     of_bytes: fn(&[u8], &Options) -> Result<Report, Error>,
     of_paths: fn(&[PathBuf], &Options) -> Result<Report, Error>,
 ) -> PyResult<String> {
     if let Ok(bytes) = input.cast::<PyBytes>() {
         let data = bytes.as_bytes();
-        run(py, settings.for_bytes(data), |options| {
-            Ok(to_json(&of_bytes(data, options)?))
+        run(py, flags, Some(data), |request| {
+            Ok(to_json(
+                &request.inspect(&[], |options| of_bytes(data, options))?,
+            ))
         })
     } else {
         let paths: Vec<PathBuf> = input.extract()?;
-        run(py, settings, |options| {
-            Ok(to_json(&of_paths(&paths, options)?))
+        run(py, flags, None, |request| {
+            Ok(to_json(
+                &request.inspect(&paths, |options| of_paths(&paths, options))?,
+            ))
         })
     }
 }
@@ -139,19 +96,23 @@ fn inspect(
 /// would wait for them for ever. Python programs fork freely, so each call has a pool of its own.
 fn run<T: Send>(
     py: Python<'_>,
-    settings: Settings,
-    work: impl FnOnce(&Options) -> Result<T, Error> + Send,
+    flags: Vec<OsString>,
+    data: Option<&[u8]>,
+    work: impl FnOnce(&Request) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
+    let request = Request::parse(flags).map_err(|error| to_exception(py, error))?;
+    let is_small = data.is_some_and(|data| data.len() <= LARGEST_INPUT_FOR_ONE_THREAD);
     // To rayon, 0 means a thread for each core.
-    let threads = settings.jobs.unwrap_or(0);
-    let options = settings.into_options();
+    let threads = request
+        .jobs
+        .map_or(is_small.into(), |jobs| jobs.get().into());
     let outcome = py.detach(|| {
         ThreadPoolBuilder::new()
             .num_threads(threads)
             .stack_size(STACK_SIZE)
             .build_scoped(
                 |thread| thread.run(),
-                |pool| pool.install(|| work(&options)),
+                |pool| pool.install(|| work(&request)),
             )
     });
     outcome

@@ -1,8 +1,10 @@
 //! Descriptors that give too little, and those that could not be made to give less.
 
-use super::fault::{Blame, Cause, Counted, Lack, Problem};
+use super::fault::{Blame, CallChain, Counting, Problem};
 use super::{Case, Fault};
-use crate::plan::{Policy, Resource, Shortfall};
+use crate::elf::hidden::HiddenSet;
+use crate::plan::Policy;
+use crate::program::{Excess, Resource};
 
 pub(super) fn too_small(possible: Case, proven: Case) -> Option<Fault> {
     possible.kernel.granted?;
@@ -11,27 +13,33 @@ pub(super) fn too_small(possible: Case, proven: Case) -> Option<Fault> {
     let dynamic = possible.plan.before.dynamic_stack();
     let doubtful = || {
         under_allocated(possible, |shortfall| {
-            !(dynamic && shortfall.resource == Resource::Scratch)
+            !(dynamic && shortfall.field == Resource::Scratch)
         })
     };
     certain().or_else(|| doubtful().map(Fault::doubted))
 }
 
-fn under_allocated(case: Case, counts: impl Fn(&Shortfall) -> bool) -> Option<Fault> {
-    let shortfalls = case
-        .plan
-        .shortfalls
-        .iter()
-        .filter(|shortfall| counts(shortfall));
-    let lacks: Vec<_> = shortfalls.map(|&shortfall| lack(case, shortfall)).collect();
-    (!lacks.is_empty()).then(|| case.fault(Problem::UnderAllocated(lacks)))
+fn under_allocated(case: Case, counts: impl Fn(&Excess) -> bool) -> Option<Fault> {
+    let mut shortfalls = case.plan.shortfalls.clone();
+    shortfalls.retain(counts);
+    let hidden = (case.plan.need.hidden.declarable).without(case.plan.before.hidden);
+    let blames = Vec::from_iter(
+        shortfalls
+            .iter()
+            .filter_map(|it| cause_of(case, it.field, hidden)),
+    );
+    (!shortfalls.is_empty()).then(|| {
+        case.fault(Problem::UnderAllocated(hidden))
+            .measured(shortfalls)
+            .blaming(blames)
+    })
 }
 
-fn is_certain(case: Case, shortfall: &Shortfall) -> bool {
-    match shortfall.resource {
+fn is_certain(case: Case, shortfall: &Excess) -> bool {
+    match shortfall.field {
         Resource::Scratch => {
             !case.plan.before.dynamic_stack()
-                && case.solution.real_path(case.kernel.function) > shortfall.allocated
+                && case.solution.real_path(case.kernel.function) > shortfall.available
         }
         // The fixed size may have been chosen for a depth that only the author knows.
         Resource::DynamicStack => false,
@@ -42,17 +50,17 @@ fn is_certain(case: Case, shortfall: &Shortfall) -> bool {
                 .program
                 .target
                 .total_vgprs(usage.vgprs.value, usage.agprs.value);
-            shortfall.allocated
+            shortfall.available
                 < if case.plan.need.calls {
                     named
                 } else {
                     total.into()
                 }
         }
-        Resource::Agprs => shortfall.allocated < case.usage().agprs.value.into(),
+        Resource::Agprs => shortfall.available < case.usage().agprs.value.into(),
         Resource::Sgprs => {
             let unnamed = case.plan.need.numbered_sgprs - case.usage().sgprs.value;
-            shortfall.allocated + u64::from(unnamed) < shortfall.required
+            shortfall.available + u64::from(unnamed) < shortfall.needed
         }
         Resource::HiddenArguments => !case
             .plan
@@ -65,46 +73,32 @@ fn is_certain(case: Case, shortfall: &Shortfall) -> bool {
     }
 }
 
-fn lack(case: Case, shortfall: Shortfall) -> Lack {
+/// The chain that explains why a kernel needs so much of a resource.
+fn cause_of(case: Case, resource: Resource, hidden: HiddenSet) -> Option<Blame> {
     let (usage, need) = (case.usage(), &case.plan.need);
-    let hidden = need.hidden.declarable.without(case.plan.before.hidden);
-    let indexed = |id| Blame {
-        amount: need.vgprs.into(),
-        of: Counted::IndexedVgprs,
-        chain: case.chain_to(id),
+    let reached = |chain: CallChain| Blame {
+        resource: Some(resource),
+        ..chain.into()
     };
-    let cause = match shortfall.resource {
-        Resource::Vgprs => need
-            .indexed_vgprs
-            .map(indexed)
-            .or_else(|| case.blame(usage.vgprs, Counted::Vgprs))
-            .map(Cause::Figure),
-        Resource::Agprs => case.blame(usage.agprs, Counted::Agprs).map(Cause::Figure),
-        Resource::Sgprs if need.sgprs_are_preloaded => Some(Cause::Figure(Blame {
-            amount: need.sgprs.into(),
-            of: Counted::PreloadedSgprs,
-            chain: case.chain_to(case.kernel.function),
-        })),
-        Resource::Sgprs => case
-            .blame(usage.sgprs, Counted::NumberedSgprs)
-            .map(Cause::Figure),
-        Resource::Scratch => Some(Cause::Figure(case.blame_stack())),
-        Resource::HiddenArguments => case
-            .reader_of(hidden)
-            .map(|reader| Cause::Calls(reader.chain)),
-        Resource::DynamicStack => {
-            let reason = usage
-                .recursion
-                .or(usage.dynamic_alloca)
-                .or(usage.open.frame);
-            reason.map(|id| Cause::Calls(case.chain_to(id)))
+    match (resource, need.indexed_vgprs) {
+        (Resource::Vgprs, Some(id)) => Some(Blame::amount(
+            resource,
+            need.vgprs,
+            Counting::Indexed,
+            case.chain_to(id),
+        )),
+        (Resource::Sgprs, _) if need.sgprs_are_preloaded => {
+            let chain = case.chain_to(case.kernel.function);
+            Some(Blame::amount(
+                resource,
+                need.sgprs,
+                Counting::Preloaded,
+                chain,
+            ))
         }
-        Resource::Lds | Resource::NamedBarriers | Resource::ScratchEnabled => None,
-    };
-    Lack {
-        shortfall,
-        hidden,
-        cause,
+        (Resource::HiddenArguments, _) => Some(reached(case.reader_of(hidden)?.chain)),
+        (Resource::DynamicStack, _) => Some(reached(case.chain_to(usage.unbounded_by()?))),
+        _ => case.blame(resource),
     }
 }
 
@@ -112,14 +106,14 @@ pub(super) fn not_tightened(case: Case) -> Option<Fault> {
     let usage = case.usage();
     let was_spared =
         case.plan.policy == Policy::Tighten && case.plan.need.calls && !usage.is_exact();
+    let open = usage.open.frame;
     was_spared.then(|| {
-        case.fault(Problem::NotTightened(
-            usage.open.frame.map(|id| case.culprit(id)),
-        ))
+        case.fault(Problem::NotTightened(open))
+            .blaming(open.map(|id| case.chain_to(id).into()))
     })
 }
 
 pub(super) fn unknown_registers(case: Case) -> Option<Fault> {
     let function = case.plan.need.uncovered_registers?;
-    Some(case.fault(Problem::UnknownRegisters(case.culprit(function))))
+    Some(case.accuse(case.culprit(function), Problem::UnknownRegisters))
 }

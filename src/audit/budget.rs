@@ -7,31 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustc_hash::FxHashSet;
 
 use super::chain::Searches;
-use super::fault::{Breach, CallChain, Problem};
+use super::fault::{Blame, Breach, Problem};
 use super::{Case, Fault};
 use crate::manifest::{self, Manifest};
 use crate::names::{self, PatternSet};
-use crate::plan::{Analysis, Policy, Resource};
-use crate::program::{FunctionId, Remark, Topic};
+use crate::plan::{Analysis, Policy};
+use crate::program::{Budget, Excess, Remark, Resource, Topic};
 use crate::target::{Limiter, Target};
-
-/// Limits on a kernel's figures. Start from `Budget::default()`, which has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Budget {
-    /// The architectural VGPRs that it may require.
-    pub max_vgprs: Option<u32>,
-    /// The SGPRs that it may require, with VCC and the like.
-    pub max_sgprs: Option<u32>,
-    /// The bytes of scratch per lane that it may have.
-    pub max_scratch: Option<u32>,
-    /// The bytes of LDS that it may have: the fixed part, and what the options say that a launch adds.
-    pub max_lds: Option<u32>,
-    /// The VGPRs and SGPRs together that the kernel itself may spill.
-    pub max_spills: Option<u32>,
-    /// The waves per SIMD that must fit.
-    pub min_occupancy: Option<u32>,
-}
 
 /// A manifest's budgets, and whether each has met a kernel yet.
 pub(crate) struct Budgets {
@@ -64,7 +46,7 @@ impl Budgets {
         if self.entries.is_empty() {
             return Vec::new();
         }
-        let searches = Searches::new(analysis);
+        let searches = Searches::new(&analysis.program, &analysis.solution);
         let mut judged = Vec::new();
         for case in Case::all(analysis, &searches) {
             let applying = self.applying_to(case);
@@ -79,15 +61,11 @@ impl Budgets {
         let mut faults = Vec::new();
         for (index, case) in judged {
             let (entry, _) = &self.entries[index];
-            let budget = Budget {
-                max_vgprs: entry.max_vgprs,
-                max_sgprs: entry.max_sgprs,
-                max_scratch: entry.max_scratch,
-                max_lds: entry.max_lds,
-                max_spills: entry.max_spills,
-                min_occupancy: entry.min_occupancy,
-            };
-            faults.extend(budget.judge(&format!("{}:{}", self.path, entry.line), case));
+            faults.extend(
+                entry
+                    .budget
+                    .judge(&format!("{}:{}", self.path, entry.line), case),
+            );
         }
         if let Ok(mut gpus) = self.gpus.lock() {
             gpus.insert(analysis.program.target);
@@ -109,7 +87,7 @@ impl Budgets {
         if budget == Budget::default() {
             return Vec::new();
         }
-        let searches = Searches::new(analysis);
+        let searches = Searches::new(&analysis.program, &analysis.solution);
         let cases = Case::all(analysis, &searches)
             .filter(|&case| !self.has_override(&self.applying_to(case)));
         cases
@@ -180,8 +158,8 @@ impl Budgets {
     }
 }
 
-/// A limit that is broken, with the chains to the functions that are responsible.
-type Broken = (Breach, Vec<CallChain>);
+/// A limit that is broken: how, by how much, and by which functions.
+type Broken = (Breach, Excess, Vec<Blame>);
 
 impl Budget {
     /// A fault for each limit that the kernel breaks, once its descriptor is corrected.
@@ -189,63 +167,45 @@ impl Budget {
         if case.plan.policy == Policy::Keep || *self == Self::default() {
             return Vec::new();
         }
-        let (usage, need) = (case.usage(), &case.plan.need);
+        let (need, after) = (&case.plan.need, &case.plan.after);
+        let scratch = need.scratch.max(after.scratch().into());
+        let lds = u64::from(after.largest_lds()) + u64::from(case.kernel.real_launch().dynamic_lds);
         let broken = [
-            over(self.max_vgprs, Resource::Vgprs, need.vgprs.into(), || {
-                chains_to(case, [usage.vgprs.set_by])
-            }),
-            over(self.max_sgprs, Resource::Sgprs, need.sgprs.into(), || {
-                chains_to(case, [usage.sgprs.set_by])
-            }),
-            self.fixed_stack(case).or_else(|| self.dynamic_stack(case)),
-            over(
-                self.max_lds,
-                Resource::Lds,
-                u64::from(case.plan.after.largest_lds())
-                    + u64::from(case.kernel.real_launch().dynamic_lds),
-                Vec::new,
-            ),
-            self.spills(case),
+            over(case, self.max_vgprs, Resource::Vgprs, need.vgprs.into()),
+            over(case, self.max_sgprs, Resource::Sgprs, need.sgprs.into()),
+            over(case, self.max_scratch, Resource::Scratch, scratch)
+                .or_else(|| self.dynamic_stack(case)),
+            over(case, self.max_lds, Resource::Lds, lds),
+            spills(case, self.max_spills, Resource::Spills),
+            spills(case, self.max_vgpr_spills, Resource::SpilledVgprs),
+            spills(case, self.max_sgpr_spills, Resource::SpilledSgprs),
             self.occupancy(case),
         ];
-        let fault = |(breach, chains)| {
+        let fault = |(breach, excess, blames): Broken| {
             // A dynamic stack may stay within a budget, unless there is to be no stack at all.
             let may_fit = matches!(breach, Breach::DynamicStack { budget: 1.. });
-            let fault = case.fault(Problem::OverBudget {
-                origin: origin.to_owned(),
-                breach,
-                chains,
-            });
+            let origin = origin.to_owned();
+            let fault = case.fault(Problem::OverBudget { origin, breach });
+            let fault = fault.measured([excess]).blaming(blames);
             if may_fit { fault.doubted() } else { fault }
         };
         broken.into_iter().flatten().map(fault).collect()
-    }
-
-    fn fixed_stack(&self, case: Case) -> Option<Broken> {
-        let scratch = case.plan.need.scratch.max(case.plan.after.scratch().into());
-        let deepest =
-            || Vec::from_iter((case.usage().stack.bytes > 0).then(|| case.blame_stack().chain));
-        over(self.max_scratch, Resource::Scratch, scratch, deepest)
     }
 
     fn dynamic_stack(&self, case: Case) -> Option<Broken> {
         let budget = self
             .max_scratch
             .filter(|_| case.plan.need.open_ended || case.plan.after.dynamic_stack())?;
-        let usage = case.usage();
-        let cause = usage
-            .recursion
-            .or(usage.dynamic_alloca)
-            .or(usage.open.frame);
-        Some((Breach::DynamicStack { budget }, chains_to(case, [cause])))
-    }
-
-    fn spills(&self, case: Case) -> Option<Broken> {
-        let spills = case.kernel.spills()?;
-        let budget = self
-            .max_spills
-            .filter(|&most| spills.total() > most.into())?;
-        Some((Breach::Spills { spills, budget }, Vec::new()))
+        let cause = case
+            .usage()
+            .unbounded_by()
+            .map(|id| case.chain_to(id).into());
+        let excess = Excess::new(Resource::DynamicStack, true, false);
+        Some((
+            Breach::DynamicStack { budget },
+            excess,
+            Vec::from_iter(cause),
+        ))
     }
 
     fn occupancy(&self, case: Case) -> Option<Broken> {
@@ -255,37 +215,55 @@ impl Budget {
         let budget = self
             .min_occupancy
             .filter(|&least| occupancy.waves < least)?;
-        let usage = case.usage();
-        let chains = match occupancy.limiter {
-            Limiter::Vgprs => chains_to(case, [usage.vgprs.set_by, usage.agprs.set_by]),
-            Limiter::Sgprs => chains_to(case, [usage.sgprs.set_by]),
-            _ => Vec::new(),
+        let resources: &[_] = match occupancy.limiter {
+            Limiter::Vgprs => &[Resource::Vgprs, Resource::Agprs],
+            Limiter::Sgprs => &[Resource::Sgprs],
+            _ => &[],
         };
-        Some((Breach::TooFewWaves { occupancy, budget }, chains))
+        let excess = Excess::new(Resource::Occupancy, budget, occupancy.waves);
+        Some((
+            Breach::TooFewWaves(occupancy.limiter),
+            excess,
+            chains_behind(case, resources),
+        ))
     }
 }
 
-fn over(
-    budget: Option<u32>,
-    resource: Resource,
-    taken: u64,
-    chains: impl FnOnce() -> Vec<CallChain>,
-) -> Option<Broken> {
+fn over(case: Case, budget: Option<u32>, resource: Resource, taken: u64) -> Option<Broken> {
     let budget = budget.filter(|&budget| taken > budget.into())?;
     Some((
-        Breach::Over {
-            resource,
-            taken,
-            budget,
-        },
-        chains(),
+        Breach::Over,
+        Excess::new(resource, taken, budget),
+        chains_behind(case, &[resource]),
     ))
 }
 
-fn chains_to<const N: usize>(case: Case, functions: [Option<FunctionId>; N]) -> Vec<CallChain> {
-    functions
-        .into_iter()
-        .flatten()
-        .map(|id| case.chain_to(id))
-        .collect()
+/// A budget of spills holds for the kernel and for each callee by itself, since it is not known how often each runs.
+fn spills(case: Case, budget: Option<u32>, resource: Resource) -> Option<Broken> {
+    let budget = budget?;
+    let own = case.kernel.spills().unwrap_or_default();
+    let own_count = match resource {
+        Resource::SpilledVgprs => own.vgprs.into(),
+        Resource::SpilledSgprs => own.sgprs.into(),
+        _ => own.total(),
+    };
+    let below = case.usage().peak(resource);
+    let count = Some(own_count.max(below.value.into())).filter(|&count| count > budget.into())?;
+    let callee = below.set_by.filter(|_| count > own_count);
+    let spills = callee
+        .and_then(|id| case.program[id].frame_use.as_ref())
+        .map_or(own, |it| it.spills);
+    let blames = Vec::from_iter(callee.map(|id| case.chain_to(id).into()));
+    Some((
+        Breach::Spills { spills, callee },
+        Excess::new(resource, count, budget),
+        blames,
+    ))
+}
+
+fn chains_behind(case: Case, resources: &[Resource]) -> Vec<Blame> {
+    let blames = resources
+        .iter()
+        .filter_map(|&resource| case.blame(resource));
+    blames.map(|blame| blame.chain.into()).collect()
 }

@@ -25,9 +25,8 @@ fn wave_mismatch(case: Case) -> Option<Fault> {
         Wave::W32 => case.usage().wave64?,
         Wave::W64 => case.usage().wave32?,
     };
-    Some(case.fault(Problem::WaveMismatch {
-        kernel_wave,
-        callee: case.culprit(callee),
+    Some(case.accuse(case.culprit(callee), |id| {
+        Problem::WaveMismatch(id, kernel_wave)
     }))
 }
 
@@ -40,7 +39,7 @@ fn lacking(case: Case, among: Modes) -> impl Iterator<Item = Fault> {
     let lacking = case.usage().assumes.without(case.kernel.modes) & among;
     lacking.described().filter_map(move |(mode, ..)| {
         let callee = case.nearest(Sought::Assuming(mode))?;
-        Some(case.fault(Problem::LacksMode { mode, callee }))
+        Some(case.accuse(callee, |id| Problem::LacksMode(id, mode)))
     })
 }
 
@@ -65,9 +64,8 @@ pub(super) fn hidden_arguments(case: Case) -> Option<Fault> {
         trouble,
         HiddenTrouble::ContestedSlot | HiddenTrouble::Reads(_)
     );
-    let fault = case.fault(Problem::HiddenArgument {
-        trouble,
-        callee: case.reader_of(wanted)?,
+    let fault = case.accuse(case.reader_of(wanted)?, |id| {
+        Problem::HiddenArgument(id, trouble)
     });
     Some(if is_certain { fault } else { fault.doubted() })
 }

@@ -1,36 +1,37 @@
 //! Finds the chains of calls that a fault shows.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use petgraph::Direction::Incoming;
 use rustc_hash::FxHashMap;
 
 use super::Case;
-use super::fault::{Blame, CallChain, Counted, Culprit};
+use super::fault::{Blame, CallChain, Counting, Culprit};
 use super::lds::Below;
 use crate::elf::hidden::HiddenSet;
 use crate::graph::{CallGraph, Callee, Node, Reach, TargetSet};
-use crate::plan::Analysis;
-use crate::program::{CompilationId, Function, FunctionId, LdsTrap, Modes, UnitId, VariableId};
-use crate::solve::Peak;
+use crate::program::{
+    CompilationId, Function, FunctionId, LdsTrap, Modes, Program, Resource, UnitId, VariableId,
+};
+use crate::solve::Solution;
 
-/// Each chain is a search of the graph. So that many kernels over a large graph do not take quadratic
+/// The searches of one solution's graph. So that many kernels over a large graph do not take quadratic
 /// time, chains show only their ends once the effort is spent, and searches are then shared.
 pub(super) struct Searches {
     /// How many more nodes and calls may be visited.
     effort: Cell<usize>,
-    /// By graph and by what is sought: for each node, the nearest such function.
-    nearest: RefCell<FxHashMap<(*const CallGraph, Sought), NearestTo>>,
+    /// By what is sought: for each node, the nearest such function.
+    nearest: RefCell<FxHashMap<Sought, NearestTo>>,
     pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
-    /// By graph and by component.
-    pub(super) lds_origins: RefCell<FxHashMap<*const CallGraph, Vec<Below>>>,
+    /// By component.
+    pub(super) lds_origins: OnceCell<Vec<Below>>,
     pub(super) has_declared_depths: bool,
 }
 
 type NearestTo = FxHashMap<Node, FunctionId>;
 
-/// A graph, and a kernel's unit, edges and direct calls. Kernels that agree in these reach the same.
-pub(super) type KernelView = (*const CallGraph, Option<UnitId>, Vec<Node>, Vec<FunctionId>);
+/// A kernel's unit, edges and direct calls. Kernels that agree in these reach the same.
+pub(super) type KernelView = (Option<UnitId>, Vec<Node>, Vec<FunctionId>);
 
 /// A kind of function that a fault points to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,13 +75,13 @@ impl Searches {
         self.effort.get() == 0
     }
 
-    pub(super) fn new(analysis: &Analysis) -> Self {
-        let mut functions = analysis.program.functions.iter();
+    pub(super) fn new(program: &Program, solution: &Solution) -> Self {
+        let mut functions = program.functions.iter();
         Self {
-            effort: Cell::new((1 << 18) + 64 * analysis.solution.graph.edges.node_count()),
+            effort: Cell::new((1 << 18) + 64 * solution.graph.edges.node_count()),
             nearest: RefCell::default(),
             foreign_lds: RefCell::default(),
-            lds_origins: RefCell::default(),
+            lds_origins: OnceCell::new(),
             has_declared_depths: functions.any(|function| function.recursion_depth.is_some()),
         }
     }
@@ -127,7 +128,7 @@ impl Case<'_> {
         if self.searches.is_spent() {
             let mut known = self.searches.nearest.borrow_mut();
             let nearest = known
-                .entry((graph, sought))
+                .entry(sought)
                 .or_insert_with(|| self.nearest_to_all(sought));
             return Some(self.culprit(*nearest.get(&self.kernel.function.into())?));
         }
@@ -165,32 +166,40 @@ impl Case<'_> {
             .or_else(|| self.nearest(Sought::MaybeReading))
     }
 
-    pub(super) fn blame(&self, peak: Peak, of: Counted) -> Option<Blame> {
-        Some(Blame {
-            amount: peak.value.into(),
-            of,
-            chain: self.chain_to(peak.set_by?),
+    /// The amount of a resource that the kernel and its callees take, with the chain behind it. `None` for none.
+    pub(super) fn blame(&self, resource: Resource) -> Option<Blame> {
+        let (usage, kernel) = (self.usage(), self.kernel.function);
+        let peak = usage.peak(resource);
+        let (amount, counting) = match resource {
+            Resource::Scratch => (usage.stack.bytes, Counting::Plain),
+            Resource::Sgprs => (peak.value.into(), Counting::Numbered),
+            _ => (peak.value.into(), Counting::Plain),
+        };
+        let nodes = || {
+            self.solution
+                .chain_behind(resource, kernel.into())
+                .collect()
+        };
+        (amount > 0).then(|| {
+            Blame::amount(
+                resource,
+                amount,
+                counting,
+                self.chain_along(peak.set_by, nodes),
+            )
         })
     }
 
-    pub(super) fn blame_stack(&self) -> Blame {
-        let stack = self.usage().stack;
-        let nodes = || self.solution.deepest_chain(self.kernel.function.into());
-        Blame {
-            amount: stack.bytes,
-            of: Counted::StackBytes,
-            chain: self.chain_along(stack.largest_frame.set_by, nodes),
-        }
-    }
-
-    /// The same for a path on which no function recurses.
+    /// The same for the stack of a path on which no function recurses.
     pub(super) fn blame_real_path(&self) -> Blame {
         let kernel = self.kernel.function;
-        Blame {
-            amount: self.solution.real_path(kernel),
-            of: Counted::StackBytes,
-            chain: self.chain_along(None, || self.solution.real_chain(kernel.into()).collect()),
-        }
+        let chain = self.chain_along(None, || self.solution.real_chain(kernel.into()).collect());
+        Blame::amount(
+            Resource::Scratch,
+            self.solution.real_path(kernel),
+            Counting::Plain,
+            chain,
+        )
     }
 
     /// `last` is shown instead of the `nodes` once the effort is spent.

@@ -4,33 +4,47 @@ use super::{Rule, Severity};
 use crate::elf::hidden::HiddenSet;
 use crate::elf::note::Spills;
 use crate::graph::Callee;
-use crate::plan::{Resource, Shortfall};
-use crate::program::{FunctionId, Modes, Remark, Topic, VariableId};
+use crate::program::{Excess, FunctionId, Modes, Remark, Resource, Topic, VariableId};
 use crate::solve::Growth;
-use crate::target::{Occupancy, Wave};
+use crate::target::{Limiter, Wave};
 
 pub(crate) struct Fault {
     pub severity: Severity,
     /// An index into `Program::kernels`. `None` for a reader's remark.
     pub kernel: Option<usize>,
     pub problem: Problem,
+    /// The figures that are at odds. A message takes its numbers from these.
+    pub figures: Vec<Excess>,
+    /// The chains of calls to the functions that are responsible, the main one first.
+    pub blames: Vec<Blame>,
 }
 
+/// What is wrong. A `FunctionId` is the function at the end of the fault's first chain.
 pub(crate) enum Problem {
-    UnderAllocated(Vec<Lack>),
+    /// With the hidden arguments that the kernel lacks, if any.
+    UnderAllocated(HiddenSet),
     /// With a function whose frame is a lower bound, if that is the reason.
-    NotTightened(Option<Culprit>),
-    OverLimit(Overrun),
-    LaunchBound(LaunchBound),
-    /// `caller` is the function that makes the last call.
-    UndefinedCallee {
-        callee: Culprit,
-        caller: Option<FunctionId>,
+    NotTightened(Option<FunctionId>),
+    /// `own_lds` is the LDS that the kernel's compiler placed.
+    OverLimit {
+        counting: Counting,
+        own_lds: u32,
+        unlisted_variables: usize,
     },
-    UnknownRegisters(Culprit),
-    UnknownFrame(Culprit),
+    /// With `is_padded`, the code would fit and only the descriptor asks for too much.
+    LaunchBound {
+        is_padded: bool,
+        threads: u32,
+        fitting_threads: u32,
+    },
+    /// A manifest launches the kernel with a work-group that the kernel does not allow.
+    LaunchNotAllowed {
+        is_size_fixed: bool,
+    },
+    UndefinedCallee(FunctionId),
+    UnknownRegisters(FunctionId),
+    UnknownFrame(FunctionId),
     Recursion {
-        member: Culprit,
         cycle: Members,
         is_bounded: bool,
         stack: u64,
@@ -40,41 +54,26 @@ pub(crate) enum Problem {
         cycle: Members,
         declared: FunctionId,
     },
-    StackLimit {
-        path: Blame,
-        given: RuntimeStack,
-    },
-    /// `path` takes more than is `given` as soon as `function` makes the stack grow. With `covered`, it only may:
-    /// that function's frame is a lower bound.
+    StackLimit(RuntimeStack),
+    /// The stack overflows as soon as `function` makes it grow. With `covered`, it only may: that function's frame is a
+    /// lower bound.
     NoRoomToGrow {
-        path: Blame,
-        given: u32,
         growth: Growth,
         function: FunctionId,
         covered: Option<FunctionId>,
     },
-    StackCapped {
-        cap: u64,
-        deepest: Blame,
-    },
+    StackCapped,
     AssumedStack,
-    ForeignLds(Culprit),
-    LdsOfUnknownOrigin(Culprit),
-    LdsMissed(Culprit),
-    PossibleLdsTrap(Culprit),
-    DynamicLdsInTheWay(PlacedVariables),
-    WaveMismatch {
-        kernel_wave: Wave,
-        callee: Culprit,
+    ForeignLds(FunctionId),
+    LdsOfUnknownOrigin(FunctionId),
+    LdsMissed(FunctionId),
+    PossibleLdsTrap(FunctionId),
+    DynamicLdsInTheWay {
+        unlisted_variables: usize,
     },
-    LacksMode {
-        mode: Modes,
-        callee: Culprit,
-    },
-    HiddenArgument {
-        trouble: HiddenTrouble,
-        callee: Culprit,
-    },
+    WaveMismatch(FunctionId, Wave),
+    LacksMode(FunctionId, Modes),
+    HiddenArgument(FunctionId, HiddenTrouble),
     NoteMismatch(Vec<Disagreement>),
     DuplicateNotes(usize),
     NotExported,
@@ -82,9 +81,45 @@ pub(crate) enum Problem {
     OverBudget {
         origin: String,
         breach: Breach,
-        chains: Vec<CallChain>,
+    },
+    /// In place of a fault of `rule`. `origin` says where the waiver was given.
+    Waived {
+        rule: Rule,
+        reason: String,
+        origin: String,
     },
     Remark(Remark),
+}
+
+/// A chain of calls from a kernel, and what the function at its end contributes to a fault.
+pub(crate) struct Blame {
+    /// The figure of the fault that it explains, if it explains one.
+    pub resource: Option<Resource>,
+    pub part: Part,
+    pub chain: CallChain,
+}
+
+pub(crate) enum Part {
+    /// That the kernel reaches the function is all there is to say.
+    Reached,
+    Amount(u64, Counting),
+    /// The function uses this link-time variable, which lies at this address.
+    Variable(VariableId, u64),
+}
+
+/// How an amount of a resource is counted, where that is not the usual way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Counting {
+    Plain,
+    /// VGPRs with the AGPRs that share their file.
+    WithAgprs,
+    /// The ceiling of a count that indexing leaves open.
+    Indexed,
+    /// SGPRs without VCC and the like.
+    Numbered,
+    /// The SGPRs that the hardware fills at launch.
+    Preloaded,
+    BesideDynamicStack,
 }
 
 /// The calls from a kernel to some function.
@@ -97,82 +132,10 @@ pub(crate) enum CallChain {
     },
 }
 
-/// The function that a fault is about.
-pub(crate) struct Culprit {
+/// A function that a fault is about, and the way to it.
+pub(super) struct Culprit {
     pub function: FunctionId,
     pub chain: CallChain,
-}
-
-/// A figure, and the chain to the function that sets it.
-pub(crate) struct Blame {
-    pub amount: u64,
-    pub of: Counted,
-    pub chain: CallChain,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Counted {
-    Vgprs,
-    /// The ceiling of a count that indexing leaves open.
-    IndexedVgprs,
-    Agprs,
-    Sgprs,
-    NumberedSgprs,
-    PreloadedSgprs,
-    StackBytes,
-}
-
-pub(crate) struct Lack {
-    pub shortfall: Shortfall,
-    /// For `Resource::HiddenArguments`, which ones.
-    pub hidden: HiddenSet,
-    pub cause: Option<Cause>,
-}
-
-pub(crate) enum Cause {
-    Figure(Blame),
-    Calls(CallChain),
-}
-
-pub(crate) struct Overrun {
-    pub limit: Limit,
-    pub needed: u64,
-    pub available: u32,
-    pub blames: Vec<Blame>,
-    /// The LDS that the kernel's compiler placed.
-    pub own_lds: u32,
-    pub variables: PlacedVariables,
-}
-
-/// What a GPU has only so much of.
-#[derive(Clone, Copy)]
-pub(crate) enum Limit {
-    Vgprs,
-    Agprs,
-    VectorRegisters,
-    NumberedSgprs,
-    Sgprs,
-    Scratch,
-    ScratchBesideDynamicStack,
-    Lds,
-    NamedBarriers,
-}
-
-/// Every figure but `threads` and `fitting_threads` counts registers per lane.
-pub(crate) struct LaunchBound {
-    pub needed: u32,
-    pub allocated: u32,
-    pub available: u32,
-    pub threads: u32,
-    pub fitting_threads: u32,
-    pub blames: Vec<Blame>,
-}
-
-/// The largest of a kernel's link-time variables, each with its address and the chain to a user.
-#[derive(Default)]
-pub(crate) struct PlacedVariables {
-    pub listed: Vec<(VariableId, u64, CallChain)>,
-    pub unlisted: usize,
 }
 
 /// The first few functions of a cycle.
@@ -201,22 +164,16 @@ pub(crate) struct Disagreement {
 }
 
 pub(crate) enum Breach {
-    Over {
-        resource: Resource,
-        taken: u64,
-        budget: u32,
-    },
+    Over,
     DynamicStack {
         budget: u32,
     },
+    /// `callee` is `None` where the kernel itself spills the most.
     Spills {
         spills: Spills,
-        budget: u32,
+        callee: Option<FunctionId>,
     },
-    TooFewWaves {
-        occupancy: Occupancy,
-        budget: u32,
-    },
+    TooFewWaves(Limiter),
 }
 
 impl Fault {
@@ -225,7 +182,19 @@ impl Fault {
             severity: problem.rule().severity(),
             kernel,
             problem,
+            figures: Vec::new(),
+            blames: Vec::new(),
         }
+    }
+
+    pub(super) fn measured(mut self, figures: impl IntoIterator<Item = Excess>) -> Self {
+        self.figures.extend(figures);
+        self
+    }
+
+    pub(super) fn blaming(mut self, blames: impl IntoIterator<Item = Blame>) -> Self {
+        self.blames.extend(blames);
+        self
     }
 
     /// The same where it is possible, and not proven.
@@ -237,36 +206,73 @@ impl Fault {
     }
 }
 
+impl From<CallChain> for Blame {
+    fn from(chain: CallChain) -> Self {
+        Self {
+            resource: None,
+            part: Part::Reached,
+            chain,
+        }
+    }
+}
+
+impl Blame {
+    pub(super) fn amount(
+        resource: Resource,
+        amount: impl Into<u64>,
+        counting: Counting,
+        chain: CallChain,
+    ) -> Self {
+        Self {
+            resource: Some(resource),
+            part: Part::Amount(amount.into(), counting),
+            chain,
+        }
+    }
+}
+
+impl CallChain {
+    /// The functions on the chain, without the sets of a pointer's targets.
+    pub fn functions(&self) -> Vec<FunctionId> {
+        match self {
+            Self::Ends { kernel, last } => std::iter::once(*kernel).chain(*last).collect(),
+            Self::Whole(links) => Vec::from_iter(links.iter().filter_map(|link| match *link {
+                Callee::Function(id) => Some(id),
+                Callee::Set(_) => None,
+            })),
+        }
+    }
+}
+
 impl Problem {
     pub fn rule(&self) -> Rule {
         match self {
             Self::UnderAllocated(_) => Rule::UnderAllocated,
             Self::NotTightened(_) => Rule::NotTightened,
-            Self::OverLimit(_) => Rule::OverLimit,
-            Self::LaunchBound(_) => Rule::LaunchBound,
-            Self::UndefinedCallee { .. } => Rule::UndefinedCallee,
+            Self::OverLimit { .. } => Rule::OverLimit,
+            Self::LaunchBound { .. } | Self::LaunchNotAllowed { .. } => Rule::LaunchBound,
+            Self::UndefinedCallee(_) => Rule::UndefinedCallee,
             Self::UnknownRegisters(_) => Rule::UnknownRegisters,
             Self::UnknownFrame(_) => Rule::UnknownFrame,
             Self::Recursion { .. } => Rule::Recursion,
             Self::PartialDepth { .. } => Rule::Manifest,
-            Self::StackLimit { .. } | Self::NoRoomToGrow { .. } => Rule::StackLimit,
-            Self::StackCapped { .. } => Rule::StackCapped,
+            Self::StackLimit(_) | Self::NoRoomToGrow { .. } => Rule::StackLimit,
+            Self::StackCapped => Rule::StackCapped,
             Self::AssumedStack => Rule::AssumedStack,
             Self::ForeignLds(_)
             | Self::LdsOfUnknownOrigin(_)
             | Self::LdsMissed(_)
             | Self::PossibleLdsTrap(_)
-            | Self::DynamicLdsInTheWay(_) => Rule::LdsConflict,
-            Self::WaveMismatch { .. } => Rule::WaveMismatch,
-            Self::LacksMode { mode, .. } if mode.meets(Modes::SCRATCH_ACCESS) => {
-                Rule::ScratchAccess
-            }
-            Self::LacksMode { .. } => Rule::ModeMismatch,
-            Self::HiddenArgument { .. } => Rule::HiddenArgument,
+            | Self::DynamicLdsInTheWay { .. } => Rule::LdsConflict,
+            Self::WaveMismatch(..) => Rule::WaveMismatch,
+            Self::LacksMode(_, mode) if mode.meets(Modes::SCRATCH_ACCESS) => Rule::ScratchAccess,
+            Self::LacksMode(..) => Rule::ModeMismatch,
+            Self::HiddenArgument(..) => Rule::HiddenArgument,
             Self::NoteMismatch(_) => Rule::NoteMismatch,
             Self::DuplicateNotes(_) => Rule::DuplicateNote,
             Self::NotExported => Rule::HiddenKernel,
             Self::OverBudget { .. } => Rule::OverBudget,
+            Self::Waived { .. } => Rule::Waived,
             Self::Remark(remark) => rule_of(remark.topic),
         }
     }

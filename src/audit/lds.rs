@@ -2,10 +2,10 @@
 
 use super::chain::Sought;
 use super::fault::Problem;
-use super::limits::lds_variables;
+use super::limits::blame_variables;
 use super::{Case, Fault};
 use crate::graph::{Node, Reach};
-use crate::program::{Function, FunctionId, Program, UnitId};
+use crate::program::{Function, FunctionId, Program, Resource, UnitId};
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
@@ -17,10 +17,10 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     }
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
     let Function { unit, calls, .. } = &program[kernel];
-    let mut origins = case.searches.lds_origins.borrow_mut();
-    let origins = origins
-        .entry(graph)
-        .or_insert_with(|| Below::each_component(case));
+    let origins = case
+        .searches
+        .lds_origins
+        .get_or_init(|| Below::each_component(case));
     let Below { origin, users } = origins[case.solution.components.of(kernel.into()).index()];
     let own = LdsOrigin::One(*unit);
     if origin.join(own) == own {
@@ -33,14 +33,14 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
             .flatten()
             .find(|&user| program[user].unit != *unit)
     {
-        return Some(case.fault(Problem::ForeignLds(case.culprit(user))));
+        return Some(case.accuse(case.culprit(user), Problem::ForeignLds));
     }
     let edges = graph.edges.neighbors(kernel.into()).collect();
     let mut known = case.searches.foreign_lds.borrow_mut();
     let found = known
-        .entry((graph, *unit, edges, calls.clone()))
+        .entry((*unit, edges, calls.clone()))
         .or_insert_with(|| unseen_user(case));
-    Some(case.fault(Problem::ForeignLds(case.culprit((*found)?))))
+    Some(case.accuse(case.culprit((*found)?), Problem::ForeignLds))
 }
 
 /// What is known of the LDS addresses below some caller. It spares a search for each kernel.
@@ -205,7 +205,7 @@ pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
     );
     let callee = graph.function(*chain.last()?)?;
     Some(
-        case.fault(Problem::LdsMissed(case.culprit(callee)))
+        case.accuse(case.culprit(callee), Problem::LdsMissed)
             .doubted(),
     )
 }
@@ -225,7 +225,7 @@ pub(super) fn unknown_origin(case: Case) -> Option<Fault> {
         return None;
     }
     let callee = case.nearest(Sought::BakedLdsOf(kernel.unit))?;
-    Some(case.fault(Problem::LdsOfUnknownOrigin(callee)).doubted())
+    Some(case.accuse(callee, Problem::LdsOfUnknownOrigin).doubted())
 }
 
 /// A trap that may stand for an LDS variable, in a function that the kernel's compiler did not see.
@@ -235,7 +235,7 @@ pub(super) fn possible_trap(case: Case) -> Option<Fault> {
     }
     let kernel = &case.program[case.kernel.function];
     let callee = case.nearest(Sought::UnseenTrap(kernel.compilation, kernel.unit))?;
-    Some(case.fault(Problem::PossibleLdsTrap(callee)).doubted())
+    Some(case.accuse(callee, Problem::PossibleLdsTrap).doubted())
 }
 
 /// A plain kernel's dynamic LDS starts at the size that its compiler gave it.
@@ -257,7 +257,10 @@ pub(super) fn own_dynamic(case: Case) -> Option<Fault> {
     if !is_recorded && !may_be_unrecorded {
         return None;
     }
-    let fault = case.fault(Problem::DynamicLdsInTheWay(lds_variables(case)));
+    let (variables, unlisted_variables) = blame_variables(case, Resource::Lds);
+    let fault = case
+        .fault(Problem::DynamicLdsInTheWay { unlisted_variables })
+        .blaming(variables);
     Some(if !is_recorded && before.lds() > 0 {
         fault.doubted()
     } else {

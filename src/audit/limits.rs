@@ -3,12 +3,9 @@
 use std::cmp::Reverse;
 
 use super::chain::Sought;
-use super::fault::{
-    Blame, CallChain, Counted, LaunchBound, Limit, Overrun, PlacedVariables, Problem,
-};
+use super::fault::{Blame, CallChain, Counting, Part, Problem};
 use super::{Case, Fault, callees, lds};
-use crate::graph::Callee;
-use crate::program::{VariableId, VariableKind};
+use crate::program::{Excess, Resource, VariableId, VariableKind};
 
 /// How many variables an error lists, largest first.
 const LISTED_VARIABLES: usize = 32;
@@ -31,63 +28,55 @@ pub(super) fn exceeded(case: Case) -> Vec<Fault> {
         .collect()
 }
 
-fn over_limit(case: Case, limit: Limit, needed: impl Into<u64>, available: u32) -> Option<Fault> {
-    let needed = needed.into();
-    if needed <= available.into() {
-        return None;
-    }
-    let mut overrun = Overrun {
-        limit,
-        needed,
-        available,
-        blames: Vec::new(),
-        own_lds: 0,
-        variables: PlacedVariables::default(),
+fn over_limit(
+    case: Case,
+    (resource, counting): (Resource, Counting),
+    needed: impl Into<u64>,
+    available: u32,
+) -> Option<Fault> {
+    let excess =
+        Some(Excess::new(resource, needed, available)).filter(|it| it.needed > it.available)?;
+    let (blames, unlisted_variables) = match resource {
+        Resource::Vgprs | Resource::Agprs => (blame_vector_registers(case), 0),
+        Resource::Lds | Resource::NamedBarriers => blame_variables(case, resource),
+        _ => (Vec::from_iter(case.blame(resource)), 0),
     };
-    match limit {
-        Limit::Vgprs | Limit::Agprs | Limit::VectorRegisters => {
-            overrun.blames = blame_vector_registers(case)
-        }
-        Limit::NumberedSgprs | Limit::Sgprs => overrun
-            .blames
-            .extend(case.blame(case.usage().sgprs, Counted::Sgprs)),
-        Limit::Scratch | Limit::ScratchBesideDynamicStack => {
-            overrun.blames.push(case.blame_stack())
-        }
-        Limit::Lds => {
-            (overrun.own_lds, overrun.variables) =
-                (case.plan.before.largest_lds(), lds_variables(case))
-        }
-        Limit::NamedBarriers => {
-            overrun.variables = list_variables(case, |kind| kind == VariableKind::NamedBarrier)
-        }
-    }
-    Some(case.fault(Problem::OverLimit(overrun)))
+    let problem = Problem::OverLimit {
+        counting,
+        own_lds: case.plan.before.largest_lds() * u32::from(resource == Resource::Lds),
+        unlisted_variables,
+    };
+    Some(case.fault(problem).measured([excess]).blaming(blames))
 }
 
 fn blame_vector_registers(case: Case) -> Vec<Blame> {
-    let usage = case.usage();
-    let blames = [
-        case.blame(usage.vgprs, Counted::Vgprs),
-        case.blame(usage.agprs, Counted::Agprs),
-    ];
-    blames.into_iter().flatten().collect()
+    let files = [Resource::Vgprs, Resource::Agprs].into_iter();
+    files.filter_map(|file| case.blame(file)).collect()
 }
 
 fn vector_registers(case: Case) -> Option<Fault> {
     let (target, need) = (case.program.target, &case.plan.need);
-    let total = case.plan.after.granted.total_vgprs;
+    let total = target
+        .total_vgprs(need.vgprs, need.agprs)
+        .max(case.plan.after.granted.total_vgprs);
     over_limit(
         case,
-        Limit::Vgprs,
+        (Resource::Vgprs, Counting::Plain),
         need.vgprs,
         target.addressable_vgprs(need.wave),
     )
-    .or_else(|| over_limit(case, Limit::Agprs, need.agprs, target.addressable_agprs()))
     .or_else(|| {
         over_limit(
             case,
-            Limit::VectorRegisters,
+            (Resource::Agprs, Counting::Plain),
+            need.agprs,
+            target.addressable_agprs(),
+        )
+    })
+    .or_else(|| {
+        over_limit(
+            case,
+            (Resource::Vgprs, Counting::WithAgprs),
             total,
             target.addressable_total_vgprs(need.wave),
         )
@@ -106,14 +95,33 @@ fn launch_bound(case: Case) -> Option<Fault> {
             .iter()
             .all(|note| note.max_workgroup_size.is_none());
     (allocated > available && !unstated).then(|| {
-        case.fault(Problem::LaunchBound(LaunchBound {
-            needed: target.total_vgprs(plan.need.vgprs, plan.need.agprs),
-            allocated,
+        let needed = target.total_vgprs(plan.need.vgprs, plan.need.agprs);
+        let is_padded = needed <= available;
+        let excess = Excess::new(
+            Resource::Vgprs,
+            if is_padded { allocated } else { needed },
             available,
+        );
+        let problem = Problem::LaunchBound {
+            is_padded,
             threads: launch.max_workgroup_size,
             fitting_threads: target.largest_workgroup(allocated, launch),
-            blames: blame_vector_registers(case),
-        }))
+        };
+        case.fault(problem)
+            .measured([excess])
+            .blaming(blame_vector_registers(case))
+    })
+}
+
+/// The runtime refuses a launch with more threads than the kernel's bound, or with another number than it requires.
+pub(super) fn launch_not_allowed(case: Case) -> Option<Fault> {
+    let (expected, launch) = (case.kernel.expected, case.kernel.launch);
+    let threads = expected.workgroup_size.filter(|_| expected.is_own_size)?;
+    let (bound, is_size_fixed) = (launch.max_workgroup_size, launch.fixed_size);
+    (threads > bound || is_size_fixed && threads != bound).then(|| {
+        let excess = Excess::new(Resource::MaxWorkgroupSize, threads, bound);
+        case.fault(Problem::LaunchNotAllowed { is_size_fixed })
+            .measured([excess])
     })
 }
 
@@ -121,14 +129,14 @@ fn scalar_registers(case: Case) -> Option<Fault> {
     let (target, need) = (case.program.target, &case.plan.need);
     over_limit(
         case,
-        Limit::NumberedSgprs,
+        (Resource::Sgprs, Counting::Numbered),
         need.numbered_sgprs,
         target.addressable_sgprs(),
     )
     .or_else(|| {
         over_limit(
             case,
-            Limit::Sgprs,
+            (Resource::Sgprs, Counting::Plain),
             need.sgprs,
             target.addressable_total_sgprs(),
         )
@@ -138,60 +146,66 @@ fn scalar_registers(case: Case) -> Option<Fault> {
 fn scratch(case: Case) -> Option<Fault> {
     let (target, need, after) = (case.program.target, &case.plan.need, &case.plan.after);
     let needed = need.scratch.max(after.scratch().into());
-    over_limit(case, Limit::Scratch, needed, target.max_scratch(need.wave)).or_else(|| {
+    over_limit(
+        case,
+        (Resource::Scratch, Counting::Plain),
+        needed,
+        target.max_scratch(need.wave),
+    )
+    .or_else(|| {
         let launchable = after
             .dynamic_stack()
             .then(|| target.max_scratch_with_dynamic_stack(need.wave))?;
-        over_limit(case, Limit::ScratchBesideDynamicStack, needed, launchable)
+        over_limit(
+            case,
+            (Resource::Scratch, Counting::BesideDynamicStack),
+            needed,
+            launchable,
+        )
     })
 }
 
 fn lds_size(case: Case) -> Option<Fault> {
     let needed = case.plan.need.lds.max(case.plan.after.lds().into());
     let needed = needed.saturating_add(case.kernel.real_launch().dynamic_lds.into());
-    over_limit(case, Limit::Lds, needed, case.program.target.max_lds())
+    over_limit(
+        case,
+        (Resource::Lds, Counting::Plain),
+        needed,
+        case.program.target.max_lds(),
+    )
 }
 
 fn named_barriers(case: Case) -> Option<Fault> {
     over_limit(
         case,
-        Limit::NamedBarriers,
+        (Resource::NamedBarriers, Counting::Plain),
         case.plan.need.named_barriers,
         case.program.target.max_named_barriers(),
     )
 }
 
-pub(super) fn lds_variables(case: Case) -> PlacedVariables {
-    list_variables(case, |kind| kind != VariableKind::NamedBarrier)
-}
-
-fn list_variables(case: Case, is_wanted: fn(VariableKind) -> bool) -> PlacedVariables {
+/// The largest of a kernel's link-time LDS variables or named barriers, and how many more it has.
+pub(super) fn blame_variables(case: Case, resource: Resource) -> (Vec<Blame>, usize) {
     let variable = |id: VariableId| &case.program.variables[id.index()];
     let mut ids = case.share.variables.to_vec();
-    ids.retain(|&id| is_wanted(variable(id).kind));
+    ids.retain(|&id| {
+        (variable(id).kind == VariableKind::NamedBarrier) == (resource == Resource::NamedBarriers)
+    });
     ids.sort_by_key(|&id| Reverse(variable(id).size));
-    let place = |&id: &VariableId| {
-        let user = case.nearest(Sought::User(id));
-        (
-            id,
-            case.layout.addresses[id.index()],
-            user.map_or(CallChain::Whole(Vec::new()), |user| user.chain),
-        )
+    let blame = |&id: &VariableId| Blame {
+        resource: Some(resource),
+        part: Part::Variable(id, case.layout.addresses[id.index()]),
+        chain: (case.nearest(Sought::User(id)))
+            .map_or(CallChain::Whole(Vec::new()), |user| user.chain),
     };
-    PlacedVariables {
-        listed: ids.iter().take(LISTED_VARIABLES).map(place).collect(),
-        unlisted: ids.len().saturating_sub(LISTED_VARIABLES),
-    }
+    let listed = ids.iter().take(LISTED_VARIABLES).map(blame).collect();
+    (listed, ids.len().saturating_sub(LISTED_VARIABLES))
 }
 
 fn undefined(case: Case) -> Option<Fault> {
-    let callee = case.culprit(case.usage().unknown?);
-    let caller = match &callee.chain {
-        CallChain::Whole(links) => links.iter().rev().skip(1).find_map(|link| match *link {
-            Callee::Function(id) => Some(id),
-            Callee::Set(_) => None,
-        }),
-        CallChain::Ends { .. } => None,
-    };
-    Some(case.fault(Problem::UndefinedCallee { callee, caller }))
+    Some(case.accuse(
+        case.culprit(case.usage().unknown?),
+        Problem::UndefinedCallee,
+    ))
 }

@@ -14,15 +14,17 @@ mod limits;
 mod notes;
 mod rule;
 mod stack;
+pub(crate) mod waivers;
 
 pub(crate) use fault::Fault;
 pub use rule::{Rule, Severity};
 
 use crate::plan::{Analysis, Layout, Plan, Policy, Share};
-use crate::program::{Kernel, Program, Topic};
+use crate::program::{FunctionId, Kernel, Program, Topic};
 use crate::solve::{Solution, Usage};
 use chain::Searches;
-use fault::Problem;
+use fault::{Culprit, Problem};
+use waivers::Waivers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -60,8 +62,12 @@ impl<'c, 'a> Cleared<'c, 'a> {
 }
 
 /// Audits the descriptors that are about to be written.
-pub(crate) fn clear<'c, 'a>(analysis: &'c Analysis<'a>) -> (Vec<Fault>, Option<Cleared<'c, 'a>>) {
-    let faults = audit(analysis, Purpose::Correct);
+pub(crate) fn clear<'c, 'a>(
+    analysis: &'c Analysis<'a>,
+    waivers: &Waivers,
+) -> (Vec<Fault>, Option<Cleared<'c, 'a>>) {
+    let faults = audit(analysis, Purpose::Correct).into_iter();
+    let faults = Vec::from_iter(faults.map(|fault| waivers.apply(fault, &analysis.program)));
     let is_sound = faults.iter().all(|fault| fault.severity < Severity::Error);
     (faults, is_sound.then_some(Cleared(analysis)))
 }
@@ -69,7 +75,9 @@ pub(crate) fn clear<'c, 'a>(analysis: &'c Analysis<'a>) -> (Vec<Fault>, Option<C
 /// Audits the kernels whose policy is not `Keep`.
 pub(crate) fn audit(analysis: &Analysis, purpose: Purpose) -> Vec<Fault> {
     let program = &analysis.program;
-    let searches = Searches::new(analysis);
+    let searches = Searches::new(program, &analysis.solution);
+    let evident = analysis.evident.as_ref();
+    let evident = evident.map(|solution| (solution, Searches::new(program, solution)));
 
     let mut faults = Vec::new();
     for possible in Case::all(analysis, &searches).filter(|case| case.plan.policy != Policy::Keep) {
@@ -79,17 +87,18 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose) -> Vec<Fault> {
             plan,
             ..
         } = possible;
-        let planned = analysis.evident.as_ref().map(|solution| {
-            (
+        let planned = evident.as_ref().map(|(solution, searches)| {
+            let plan = Plan::new(program, solution, solution, kernel, share, plan.policy);
+            (solution, searches, plan)
+        });
+        let proven = planned
+            .as_ref()
+            .map_or(possible, |(solution, searches, plan)| Case {
                 solution,
-                Plan::new(program, solution, solution, kernel, share, plan.policy),
-            )
-        });
-        let proven = planned.as_ref().map_or(possible, |(solution, plan)| Case {
-            solution,
-            plan,
-            ..possible
-        });
+                searches,
+                plan,
+                ..possible
+            });
         faults.extend(audit_kernel(possible, proven, purpose));
     }
     let is_mended = |topic| purpose == Purpose::Correct && topic == Topic::UnmergedNotes;
@@ -120,6 +129,7 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose) -> Vec<Fault> {
             .or_else(|| lds::missed_by_compiler(possible)),
     );
     faults.extend(callees::mismatches(possible, proven));
+    faults.extend(limits::launch_not_allowed(possible));
     if purpose == Purpose::Correct {
         faults.extend(allocation::not_tightened(possible));
     } else {
@@ -193,5 +203,11 @@ impl<'c> Case<'c> {
 
     fn fault(&self, problem: Problem) -> Fault {
         Fault::new(Some(self.index), problem)
+    }
+
+    /// A fault that is about one function, with the chain to it.
+    fn accuse(&self, culprit: Culprit, problem: impl FnOnce(FunctionId) -> Problem) -> Fault {
+        self.fault(problem(culprit.function))
+            .blaming([culprit.chain.into()])
     }
 }

@@ -2,7 +2,8 @@
 
 use super::fault::{Disagreement, Problem};
 use super::{Case, Fault};
-use crate::plan::{Allocation, Resource};
+use crate::plan::Allocation;
+use crate::program::Resource;
 
 pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Fault> {
     let (target, wave) = (case.program.target, case.kernel.launch.wave);

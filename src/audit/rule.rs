@@ -77,6 +77,7 @@ rules! {
     HiddenKernel "hidden-kernel" Warning "The runtime cannot find a kernel's descriptor.",
     NotePlacement "note-placement" Note "The metadata note lies where one loader does not look.",
     OtherConvention "other-convention" Note "Code in another calling convention was left alone.",
+    Waived "waived" Note "A manifest lets a kernel break a rule.",
 }
 
 impl Rule {

@@ -1,9 +1,10 @@
 //! Stacks that have no exact size.
 
-use super::fault::{Blame, Counted, Members, Problem, RuntimeStack};
+use super::fault::{Blame, Counting, Members, Problem, RuntimeStack};
 use super::{Case, Fault};
 use crate::graph::ComponentId;
 use crate::plan::{Allocation, CLAMPED_STACK};
+use crate::program::{Excess, Resource};
 use crate::solve::Growth;
 
 /// How many functions of a cycle a message names.
@@ -11,8 +12,7 @@ const LISTED_MEMBERS: usize = 12;
 
 pub(super) fn recursion(case: Case) -> Option<Fault> {
     let member = case.usage().recursion.or(case.usage().cycle)?;
-    Some(case.fault(Problem::Recursion {
-        member: case.culprit(member),
+    Some(case.accuse(case.culprit(member), |_| Problem::Recursion {
         cycle: members(case, case.solution.components.of(member.into())),
         is_bounded: case.usage().recursion.is_none(),
         stack: case.solution.usage(member).stack.bytes,
@@ -52,9 +52,12 @@ pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> V
     let exceeded = limits
         .into_iter()
         .filter(|&(_, bytes)| path_of(deepest) > bytes);
-    let paths = exceeded.map(|(given, _)| Problem::StackLimit {
-        given,
-        path: deepest.blame_real_path(),
+    let paths = exceeded.map(|(given, bytes)| {
+        let excess = Excess::new(Resource::Scratch, path_of(deepest), bytes);
+        possible
+            .fault(Problem::StackLimit(given))
+            .measured([excess])
+            .blaming([deepest.blame_real_path()])
     });
     // A guess about a pointer can make up a cycle, but not an `alloca`.
     let growths = [
@@ -62,55 +65,73 @@ pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> V
         no_room_to_grow(evident, Growth::Alloca, judged)
             .or_else(|| no_room_to_grow(possible, Growth::Alloca, judged)),
     ];
-    let problems = paths.chain(growths.into_iter().flatten());
-    problems.map(|problem| possible.fault(problem)).collect()
+    paths.chain(growths.into_iter().flatten()).collect()
 }
 
 /// What a stack has for recursion or `alloca` is what the runtime gives beyond the frames on the way.
-fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Problem> {
+fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Fault> {
     let (program, kernel) = (case.program, case.kernel.function);
     let path = case.solution.growing_path(kernel, growth)?;
     let given = judged.scratch().max(program.runtime_stack);
     // The compiler's allocation covers a lower bound below the growth, but that frame may be all of it.
-    let may_be_full = judged.scratch() == given
-        && case.plan.need.uncovered_frame.is_none()
-        && (growth == Growth::Alloca
-            || !program.has_kept_facts && given == case.plan.before.scratch());
-    let covered = match case.solution.usage(path.function).open.frame {
-        _ if path.bytes > given.into() => None,
-        covered => Some(covered.filter(|_| may_be_full)?),
+    let usage = case.usage();
+    let (may_be_full, open_frame) = match growth {
+        Growth::Alloca => (
+            judged.scratch() == given,
+            case.solution.usage(path.function).open.frame,
+        ),
+        // A linked file does not tell whether its allocation has room for the trip already, unless `link` wrote it.
+        Growth::Recursion => {
+            let with_trip = usage
+                .trip_above_open_frame
+                .saturating_add(case.plan.before.scratch().into());
+            (
+                usage.trip_above_open_frame > 0
+                    && !program.has_kept_facts
+                    && with_trip > given.into(),
+                usage.open.frame,
+            )
+        }
     };
-    Some(Problem::NoRoomToGrow {
+    let covered = match open_frame {
+        _ if path.bytes > given.into() => None,
+        covered => {
+            Some(covered.filter(|_| may_be_full && case.plan.need.uncovered_frame.is_none())?)
+        }
+    };
+    let bytes = path.bytes - u64::from(growth == Growth::Alloca);
+    let chain = case.chain_along(Some(path.function), || {
+        case.solution.growing_chain(program, kernel, path)
+    });
+    let fault = case.fault(Problem::NoRoomToGrow {
         growth,
         function: path.function,
-        given,
         covered,
-        path: Blame {
-            amount: path.bytes - u64::from(growth == Growth::Alloca),
-            of: Counted::StackBytes,
-            chain: case.chain_along(Some(path.function), || {
-                case.solution.growing_chain(program, kernel, path)
-            }),
-        },
-    })
+    });
+    let fault = fault.measured([Excess::new(Resource::Scratch, bytes, given)]);
+    Some(fault.blaming([Blame::amount(
+        Resource::Scratch,
+        bytes,
+        Counting::Plain,
+        chain,
+    )]))
 }
 
 pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
     let need = &case.plan.need;
-    let problems = [
+    let faults = [
         need.uncovered_frame
-            .map(|id| Problem::UnknownFrame(case.culprit(id))),
-        need.capped.then(|| Problem::StackCapped {
-            cap: need.scratch,
-            deepest: case.blame_stack(),
+            .map(|id| case.accuse(case.culprit(id), Problem::UnknownFrame)),
+        need.capped.then(|| {
+            let excess = Excess::new(Resource::Scratch, case.usage().stack.bytes, need.scratch);
+            case.fault(Problem::StackCapped)
+                .measured([excess])
+                .blaming(case.blame(Resource::Scratch))
         }),
-        (need.open_ended && !need.dynamic_stack).then_some(Problem::AssumedStack),
-        partial_depth(case),
+        (need.open_ended && !need.dynamic_stack).then(|| case.fault(Problem::AssumedStack)),
+        partial_depth(case).map(|problem| case.fault(problem)),
     ];
-    problems
-        .into_iter()
-        .flatten()
-        .map(move |problem| case.fault(problem))
+    faults.into_iter().flatten()
 }
 
 /// A depth that leaves the stack unbounded is not what its author meant.

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::output;
 use crate::Options;
 use crate::commands::baseline::Baseline;
+use crate::error::Result;
 use crate::input::file;
 use crate::report::Report;
 
@@ -27,62 +27,63 @@ pub struct BaselineFlags {
 
 impl BaselineFlags {
     /// Comes before the inputs are read, so that a wrong file is refused at once.
-    pub fn read(&self, inputs: &[PathBuf], options: &Options) -> anyhow::Result<Option<Baseline>> {
+    pub fn read(&self, inputs: &[PathBuf], options: &Options) -> Result<Option<Baseline>> {
         if let Some(path) = &self.write_baseline {
             file::protect(
                 inputs.iter().chain(&options.manifest).map(PathBuf::as_path),
                 path,
             )?;
         }
-        Ok(self.baseline.as_deref().map(Baseline::read).transpose()?)
+        self.baseline.as_deref().map(Baseline::read).transpose()
     }
 
-    /// `read` is what [`Self::read`] gave. `is_whole` says that no flag has left out a GPU or a kernel.
+    /// Gives the notes for the user. `read` is what [`Self::read`] gave.
+    /// `is_whole` says that no flag has left out a GPU or a kernel.
     pub fn apply(
         &self,
         read: Option<Baseline>,
         report: &mut Report,
         is_whole: bool,
         all: bool,
-    ) -> anyhow::Result<()> {
+    ) -> Result<Vec<String>> {
         if let Some(path) = &self.write_baseline {
             if !report.failures.is_empty() {
-                output::complain(|out| {
-                    writeln!(
-                        out,
-                        "note: no baseline was written, since an input was not read"
-                    )
-                });
-                return Ok(());
+                return Ok(vec![
+                    "no baseline was written, since an input was not read".to_owned(),
+                ]);
             }
             let baseline = Baseline::of(report);
-            baseline.write(path)?;
-            let recorded = baseline.excuse(report);
-            output::complain(|out| {
-                writeln!(out, "note: findings recorded in the baseline: {recorded}")
-            });
-        } else if let Some(baseline) = read {
-            let outdated = if is_whole && report.failures.is_empty() {
-                baseline.outdated_by(report)
-            } else {
-                Vec::new()
-            };
-            let excused = baseline.excuse(report);
-            let shown = if all { outdated.len() } else { SHOWN_OUTDATED };
-            output::complain(|out| {
-                for entry in outdated.iter().take(shown) {
-                    writeln!(out, "note: no longer applies: {entry}")?;
-                }
-                if outdated.len() > shown {
-                    writeln!(
-                        out,
-                        "note: nor do {} more; --all shows them",
-                        outdated.len() - shown
-                    )?;
-                }
-                writeln!(out, "note: findings excused by the baseline: {excused}")
-            });
+            baseline.write(path, report)?;
+            return Ok(vec![format!(
+                "findings recorded in the baseline: {}",
+                baseline.excuse(report)
+            )]);
         }
-        Ok(())
+        let Some(baseline) = read else {
+            return Ok(Vec::new());
+        };
+        let outdated = if is_whole && report.failures.is_empty() {
+            baseline.outdated_by(report)
+        } else {
+            Vec::new()
+        };
+        let shown = if all { outdated.len() } else { SHOWN_OUTDATED };
+        let mut notes = Vec::from_iter(
+            outdated
+                .iter()
+                .take(shown)
+                .map(|entry| format!("no longer applies: {entry}")),
+        );
+        if outdated.len() > shown {
+            notes.push(format!(
+                "nor do {} more; --all shows them",
+                outdated.len() - shown
+            ));
+        }
+        notes.push(format!(
+            "findings excused by the baseline: {}",
+            baseline.excuse(report)
+        ));
+        Ok(notes)
     }
 }

@@ -89,9 +89,14 @@ fn run(
     }?;
     let is_whole = options.targets.is_empty() && options.kernels.is_empty();
     drop(options);
-    arguments
+    let notes = arguments
         .baseline
         .apply(baseline, &mut report, is_whole, all)?;
+    output::complain(|out| {
+        notes
+            .iter()
+            .try_for_each(|note| writeln!(out, "note: {note}"))
+    });
     if let Some(order) = arguments.sort {
         order.sort(&mut report);
     }

@@ -4,6 +4,7 @@ mod baseline;
 #[cfg(unix)]
 mod cc;
 mod diff;
+mod embedded;
 mod extract;
 mod flatten;
 mod generate;
@@ -20,6 +21,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use embedded::Request;
 use output::Status;
 
 const AFTER_HELP: &str = "Examples:

@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use crate::Options;
+use crate::{Budget, Options};
 use anyhow::Context;
-use clap::{Args, ValueEnum};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const GUARDS: &str = "Rules and budgets";
@@ -58,24 +58,43 @@ pub struct Guards {
     /// The bytes that the runtime gives a kernel with a dynamic stack
     #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_limit, help_heading = GUARDS)]
     stack_limit: u32,
-    /// The most architectural VGPRs that a kernel may require
-    #[arg(long, value_name = "N", help_heading = GUARDS)]
-    max_vgprs: Option<u32>,
-    /// The most SGPRs that a kernel may require
-    #[arg(long, value_name = "N", help_heading = GUARDS)]
-    max_sgprs: Option<u32>,
-    /// The most scratch per lane that a kernel may have
-    #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
-    max_scratch: Option<u32>,
-    /// The most fixed LDS that a kernel may have
-    #[arg(long, value_name = "BYTES", help_heading = GUARDS)]
-    max_lds: Option<u32>,
-    /// The most registers, of both kinds together, that a kernel itself may spill
-    #[arg(long, value_name = "N", help_heading = GUARDS)]
-    max_spills: Option<u32>,
-    /// The fewest waves per SIMD that a kernel may reach
-    #[arg(long, value_name = "WAVES", help_heading = GUARDS)]
-    min_occupancy: Option<u32>,
+    #[command(flatten)]
+    budget: BudgetFlags,
+}
+
+/// A flag for each of [`Budget::KEYS`].
+#[derive(Default)]
+struct BudgetFlags(Budget);
+
+impl Args for BudgetFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Budget::KEYS.iter().map(|key| {
+            Arg::new(key.name)
+                .long(key.flag)
+                .value_name(key.value_name)
+                .value_parser(clap::value_parser!(u32))
+                .help(key.help)
+                .help_heading(GUARDS)
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for BudgetFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self::default();
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for key in Budget::KEYS {
+            *(key.limit_in)(&mut self.0) = matches.get_one(key.name).copied();
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -145,12 +164,7 @@ impl Guards {
         options.deny = self.deny;
         options.allow = self.allow;
         options.stack_limit = self.stack_limit;
-        options.budget.max_vgprs = self.max_vgprs;
-        options.budget.max_sgprs = self.max_sgprs;
-        options.budget.max_scratch = self.max_scratch;
-        options.budget.max_lds = self.max_lds;
-        options.budget.max_spills = self.max_spills;
-        options.budget.min_occupancy = self.min_occupancy;
+        options.budget = self.budget.0;
         options
     }
 }

@@ -323,7 +323,7 @@ fn is_in_alloca(event: StackEvent, alloca_start: Option<u32>, trace: &Trace) -> 
 }
 
 /// How many bytes of stack an event shows to be in use.
-fn reach(event: StackEvent, wave: Wave) -> u32 {
+pub(super) fn reach(event: StackEvent, wave: Wave) -> u32 {
     let StackEvent::Access {
         addressing,
         base,

@@ -5,6 +5,9 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
+use super::frame::reach;
 use super::function::TracedBody;
 use super::trace::Jump;
 use super::walk::WalkStep;
@@ -23,6 +26,10 @@ pub(crate) struct ControlFlow {
     pub entries: Vec<usize>,
     /// The lowest address that was reached and could not be decoded. Its path ends there.
     pub unknown_encoding: Option<u64>,
+    /// For each stack access at a constant offset, by its address: where in the frame its last byte ends.
+    pub stack_ends: FxHashMap<u64, u32>,
+    /// Whether an address on a callee's stack goes anywhere but into such an access.
+    pub stack_escapes: bool,
 }
 
 pub(crate) struct FlowInstruction {
@@ -130,6 +137,10 @@ impl ControlFlow {
             instructions,
             blocks,
             unknown_encoding: walk.unknown,
+            stack_ends: (trace.stack.iter())
+                .map(|&(address, event)| (address, reach(event, wave)))
+                .collect(),
+            stack_escapes: trace.seen.stack_escapes && walk.extent.kernel.is_none(),
         }
     }
 }

@@ -15,12 +15,13 @@
 //! | `wave` | The wave size that a stack shift or a lane mask shows |
 //! | `warm` | Builds the decoder's tables ahead, on a core that would be idle |
 //! | `distances` | Finds the function pointers that data holds as distances |
-//! | `graph` | A function's blocks and edges, for other analyses |
+//! | `graph`, `flows` | A function's blocks and edges, for other analyses |
 
 mod barriers;
 mod ceiling;
 mod conduct;
 mod distances;
+mod flows;
 mod frame;
 mod function;
 mod graph;
@@ -39,6 +40,7 @@ mod walk;
 mod warm;
 mod wave;
 
+pub(crate) use flows::Flows;
 pub(crate) use graph::{CallRole, ControlFlow, FlowInstruction};
 pub(crate) use survey::Survey;
 pub(crate) use warm::while_warming_up;

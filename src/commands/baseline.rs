@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::input::file;
-use crate::names::{digest, printable, spellings, without_unit_hash};
+use crate::names::{ShortNames, digest, printable, without_unit_hash};
 use crate::report::{CodeObject, Field, Finding, Kernel, Report, Rule, Severity};
 
 const HEADER: &str = "kdlink baseline";
@@ -34,7 +34,7 @@ struct Key {
 
 struct Entry {
     amount: u64,
-    /// The start of the kernel's name, for people.
+    /// For people: in a file the start of the kernel's name, and until it is written its symbol.
     label: String,
     /// Whether others of its key are different things, as `static` kernels of one name are. Otherwise they are
     /// copies of one kernel, and the worst stands for all.
@@ -162,7 +162,17 @@ impl Baseline {
         Ok(baseline)
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
+    /// `report` is the one that this baseline is [`of`](Self::of).
+    pub fn write(&self, path: &Path, report: &Report) -> Result<()> {
+        let names = ShortNames::new(report.kernels().map(|(_, kernel)| &*kernel.name));
+        let label = |symbol| {
+            let name = names.template(symbol);
+            let own_name = name
+                .rsplit("::")
+                .next()
+                .filter(|_| name.len() > LABEL_LENGTH);
+            String::from_iter(own_name.unwrap_or(name).chars().take(LABEL_LENGTH))
+        };
         let mut sections = BTreeMap::<_, Vec<_>>::new();
         for (key, entries) in &self.0 {
             let section = sections
@@ -171,7 +181,7 @@ impl Baseline {
             section.extend(
                 entries
                     .iter()
-                    .map(|entry| (&entry.label, &key.digest, entry.amount)),
+                    .map(|entry| (label(&entry.label), &key.digest, entry.amount)),
             );
         }
         // Writing to a string cannot fail.
@@ -281,8 +291,6 @@ fn entries(
         || subject != symbol
         || symbol.starts_with("_ZL")
         || symbol.contains("_GLOBAL__N_");
-    let name = spellings(subject).last().unwrap_or_default();
-    let label = String::from_iter(printable(&name).chars().take(LABEL_LENGTH));
     let mut digest = digest(subject);
     digest.truncate(DIGEST_DIGITS);
     let entry = |(figure, amount): (&str, u64)| {
@@ -296,7 +304,7 @@ fn entries(
             key,
             Entry {
                 amount,
-                label: label.trim_end().to_owned(),
+                label: symbol.to_owned(),
                 is_distinct,
             },
         )

@@ -21,7 +21,7 @@ use crate::text::decode;
 /// If nothing of one side could be read, or a filter selects nothing on both.
 pub fn diff(old: &Path, new: &Path, options: &Options) -> Result<Diff> {
     let options = options.for_reading();
-    let context = Context::new(&options)?;
+    let context = Context::with_callee_spills(&options)?;
     let (mut both, new) = (read(old, &context)?, read(new, &context)?);
     let diff = explain::diff::between(&both, &new).map_err(Error::Usage)?;
     both.code_objects.extend(new.code_objects);

@@ -43,7 +43,10 @@ pub(super) enum Detail {
 
 pub(super) fn inspect(inputs: &[Input], options: &Options, detail: Detail) -> Result<Report> {
     let options = options.for_reading();
-    let context = Context::new(&options)?;
+    let context = match detail {
+        Detail::Functions => Context::with_callee_spills(&options),
+        _ => Context::new(&options),
+    }?;
     let gathered = analyse(inputs, &context, |loaded| {
         let mut object = describe(&context, &loaded);
         match detail {

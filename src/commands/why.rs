@@ -1,5 +1,6 @@
 //! `why`, for one kernel or for all of them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Mutex;
@@ -17,7 +18,7 @@ use crate::report::{Kernel, Report};
 /// How many of the kernels that an ambiguous name matches are listed.
 const LISTED_CANDIDATES: usize = 40;
 
-/// How many kernels of an overview get their register pressure.
+/// How many kernels of an overview get their register pressure: so many that spill, and so many others.
 const PLOTTED: usize = 64;
 
 /// Explains one kernel, named by symbol, demangled name or glob, in each code object that has it.
@@ -31,7 +32,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
         kernels: vec![kernel.to_owned()],
         ..options.for_reading()
     };
-    let context = Context::new(&options)?;
+    let context = Context::with_callee_spills(&options)?;
     let pattern = Pattern::new(kernel);
     let matched = Mutex::new(BTreeSet::new());
     let gathered = analyse(&options.inputs(inputs), &context, |loaded| {
@@ -77,7 +78,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
 /// As for [`check`](crate::check).
 pub fn explain(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report> {
     let options = options.for_reading();
-    let mut context = Context::new(&options)?;
+    let mut context = Context::with_callee_spills(&options)?;
     let inputs = options.inputs(inputs);
     let gathered = analyse(&inputs, &context, |loaded| {
         let mut object = describe(&context, &loaded);
@@ -119,20 +120,27 @@ fn plot_the_worst(
     inputs: &[Input],
     context: &mut Context,
 ) -> Result<()> {
-    let needs_plot = |kernel: &Kernel| {
-        kernel.why.as_ref().is_some_and(|why| why.cuts_vgprs())
-            || kernel.spills.is_some_and(|spills| spills.vgprs > 0)
-    };
-    let places = Order::Worst
+    let ranked = Order::Worst
         .rank(report)
         .into_iter()
         .filter_map(|(object, kernel)| {
             let index = report.code_objects.element_offset(object)?;
-            let is_wanted = sites[index].is_some() && needs_plot(kernel);
-            is_wanted.then_some((index, object.kernels.element_offset(kernel)?))
+            sites[index].as_ref()?;
+            Some((index, object.kernels.element_offset(kernel)?, kernel))
         });
+    let (mut spilling, others): (Vec<_>, Vec<_>) =
+        ranked.partition(|(.., kernel)| kernel.spilled() > 0);
+    let spilled_vgprs = |kernel: &Kernel| kernel.spills.map(|spills| spills.vgprs);
+    spilling.sort_by_key(|(.., kernel)| Reverse((spilled_vgprs(kernel), kernel.spilled())));
+    let held_back = others
+        .into_iter()
+        .filter(|(.., kernel)| kernel.why.as_ref().is_some_and(|why| why.cuts_vgprs()));
     let mut chosen = BTreeMap::<_, Vec<_>>::new();
-    for (object, kernel) in places.take(PLOTTED) {
+    for (object, kernel, _) in spilling
+        .into_iter()
+        .take(PLOTTED)
+        .chain(held_back.take(PLOTTED))
+    {
         chosen.entry(object).or_default().push(kernel);
     }
     if chosen.is_empty() {
@@ -152,7 +160,13 @@ fn plot_the_worst(
     analyse(inputs, context, |loaded| {
         for (_, kernels, slot) in pending.iter().filter(|(site, ..)| **site == loaded.site) {
             if let Some(object) = slot.lock().ok().and_then(|mut slot| slot.take()) {
-                explain::add_pressure(object, kernels, loaded.analysis, loaded.binary);
+                explain::add_pressure(
+                    object,
+                    kernels,
+                    loaded.analysis,
+                    loaded.binary,
+                    Depth::Overview,
+                );
             }
         }
         Ok(())

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use object::{FileKind, Object, ObjectSection};
+use object::{FileKind, Object, ObjectSection, SectionKind};
 
 use super::fields::span;
 use super::limits::{self, Limit};
 use super::table::reject_overlaps;
-use super::{ContainerError, Result, bundle};
+use super::{ContainerError, Result, bundle, embedded};
 
 /// Sections of bundles or offload binaries. A linked PE file keeps eight bytes of a name.
 const CONTAINER_SECTIONS: [&[u8]; 5] = [
@@ -34,6 +34,8 @@ pub(super) enum Holds {
     /// The one entry of this id, as `-fgpu-rdc -c` writes them.
     Entry(String),
     KpackReference,
+    /// One plain code object, which is only a part of a section of data.
+    CodeObject,
 }
 
 /// Whether `bytes` is a PE or COFF file.
@@ -46,7 +48,7 @@ pub(super) fn is_windows_file(bytes: &[u8]) -> bool {
     }
 }
 
-/// The sections of a host file that hold GPU code.
+/// The sections of a host file that hold GPU code. Only where it has none is its data searched, since that reads all of it.
 pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
     let file = object::File::parse(bytes).map_err(ContainerError::Host)?;
     let mut found = Vec::new();
@@ -56,6 +58,7 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
         let table = elf.elf_header().e_shoff.get(elf.endian());
         others.push(span(bytes, table, 1, SECTION));
     }
+    let mut data = Vec::new();
     let mut scanned = 0;
     for section in file.sections() {
         // A file of separate debug information has the section but not its bytes.
@@ -74,6 +77,12 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
         } else if KPACK_SECTIONS.contains(&name) {
             Holds::KpackReference
         } else {
+            if matches!(
+                section.kind(),
+                SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyDataWithRel
+            ) {
+                data.extend(range.clone());
+            }
             others.push(range);
             continue;
         };
@@ -81,5 +90,22 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
     }
     let ranges = found.iter_mut().map(|section| &mut section.range);
     reject_overlaps(ranges.chain(&mut others), 0, SECTION);
+    if found.is_empty() {
+        data.sort_unstable_by_key(|range| range.start);
+        let mut searched = 0;
+        for range in data {
+            // Sections may overlap in a damaged file, and no byte is searched twice.
+            let start = range.start.max(searched);
+            searched = range.end.max(start);
+            found.extend(
+                embedded::code_objects(&bytes[start..searched])
+                    .into_iter()
+                    .map(|it| HostSection {
+                        holds: Holds::CodeObject,
+                        range: Ok(start + it.start..start + it.end),
+                    }),
+            );
+        }
+    }
     Ok(found)
 }

@@ -20,6 +20,7 @@ mod archive;
 mod bundle;
 mod compressed;
 mod edit;
+mod embedded;
 mod error;
 mod fields;
 #[cfg(any(test, fuzzing))]

@@ -115,6 +115,10 @@ impl<'a> PartFinder<'a> {
                 (Ok(data), Holds::Entry(id)) => {
                     self.single(origin, Some(id), data, Room::Fixed { padding: 0 });
                 }
+                (Ok(data), Holds::CodeObject) => {
+                    let id = format!("data at {:#x}", data.start - range.start);
+                    self.single(origin, Some(id), data, Room::Fixed { padding: 0 });
+                }
                 (Ok(data), Holds::KpackReference) => {
                     let reference = KpackReference::read(&self.file[data])?;
                     self.push(origin, 0..0, Room::Free, PartBody::Reference(reference));

@@ -156,13 +156,18 @@ impl<'a> Elf<'a> {
         })
     }
 
-    pub fn is_from_gcc(&self) -> bool {
-        let comments = self
-            .section_named(".comment")
-            .map_or(&[][..], |(_, it)| it.data);
-        comments
-            .split(|&byte| byte == 0)
-            .any(|it| it.starts_with(b"GCC: "))
+    /// Whether GCC compiled code of these files, and clang none.
+    pub fn are_from_gcc<'e>(files: impl Iterator<Item = &'e Self> + Clone) -> bool
+    where
+        'a: 'e,
+    {
+        let comments = files.filter_map(|file| Some(file.section_named(".comment")?.1.data));
+        let mention = |compiler: &[u8]| {
+            comments
+                .clone()
+                .any(|it| memchr::memmem::find(it, compiler).is_some())
+        };
+        mention(b"GCC: ") && !mention(b"clang version")
     }
 
     pub fn section_named(&self, name: &str) -> Option<(usize, &Section<'a>)> {

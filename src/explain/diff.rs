@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::audit::Rule;
 use crate::graph::Reach;
-use crate::names::{readable, without_unit_hash};
+use crate::names::{readable, without_parameters, without_unit_hash};
 use crate::report::{
     CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, Presence, Report,
     Resources, SCHEMA, Spills, all_exact,
@@ -112,6 +112,12 @@ fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'
         pairs.extend(pair(old, new, |s| (name(s), figures(s))));
         pairs.extend(pair(old, new, name));
     }
+    // A kernel whose parameters changed has a new symbol. So has one whose functor lies in a function like that.
+    if !old.is_empty() && !new.is_empty() {
+        let name = |s: Side<'r>| (&s.build.object.target, without_parameters(&s.kernel.name));
+        pairs.extend(pair(old, new, |s| (name(s), s.target())));
+        pairs.extend(pair(old, new, name));
+    }
     pairs
 }
 
@@ -164,6 +170,9 @@ fn pair<'r, K: Hash + Eq>(
     old.extend(left.into_iter().flatten());
     pairs
 }
+
+/// No GPU with AGPRs allocates registers in larger blocks.
+const LARGEST_GRANULE: u32 = 8;
 
 const RESOURCES: [Field; 6] = [
     Field::Vgprs,
@@ -254,9 +263,15 @@ impl Figure {
 /// The figures that differ.
 fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
     let both = Figure::all_of(old).into_iter().zip(Figure::all_of(new));
+    // A descriptor's count is rounded up, and what lies past the VGPRs then looks like AGPRs.
+    let has_agprs = |kernel: &Kernel| {
+        kernel.required.agprs > 0
+            || !kernel.exact.agprs && kernel.allocated.agprs >= LARGEST_GRANULE
+    };
     let figures = RESOURCES
         .into_iter()
         .zip(both)
+        .filter(|&(kind, _)| kind != Field::Agprs || has_agprs(old) || has_agprs(new))
         .map(|(kind, (old, new))| Figure::compared(kind, old, new));
     let count = |kind, from: u32, to: u32| Difference::required(kind, (from.into(), to.into()));
     let spills = old
@@ -311,7 +326,11 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         changes.retain(|change| (change.to > change.from) != (change.kind == Field::Occupancy));
         changes.push(Difference::required(Field::UndefinedCallee, (0, 1)));
     }
-    if changes.is_empty() {
+    let [old_callees, new_callees] = callee_spills(old, new);
+    let (before, after) = (old.kernel, new.kernel);
+    let renamed_from = (old.stem() != new.stem()).then(|| before.name.clone());
+    let details = details(old, new, [old_callees, new_callees]);
+    if changes.is_empty() && details.is_empty() && renamed_from.is_none() {
         return None;
     }
     for change in &mut changes {
@@ -332,7 +351,7 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         };
         change.function = function.map(str::to_owned);
     }
-    let (before, after) = (old.kernel, new.kernel);
+    changes.extend(details);
     let are_exact = before.exact.scratch && after.exact.scratch;
     let stack = |k: &Kernel| {
         let (needed, given) = (k.required, k.allocated);
@@ -353,15 +372,78 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         .any(|(from, to)| to > from);
     Some(KernelDiff {
         name: after.name.clone(),
+        renamed_from,
         target: new.target().to_owned(),
         status: Presence::Changed,
         regression: lost_waves || more_stack || lost_callee,
-        spills_more: before
-            .spills
-            .zip(after.spills)
-            .is_some_and(|(from, to)| to.vgprs > from.vgprs || to.total() > from.total()),
+        spills_more: before.spills.zip(after.spills).is_some_and(|(from, to)| {
+            let vgprs =
+                |own: Spills, callees: Spills| u64::from(own.vgprs) + u64::from(callees.vgprs);
+            vgprs(to, new_callees) > vgprs(from, old_callees)
+                || to.total() + new_callees.total() > from.total() + old_callees.total()
+        }),
         changes,
     })
+}
+
+/// The spills of each side's worst callee. Zeros unless both sides have counted them.
+fn callee_spills<'r>(old: Side<'r>, new: Side<'r>) -> [Spills; 2] {
+    let are_counted =
+        old.build.object.counts_callee_spills && new.build.object.counts_callee_spills;
+    [old, new].map(|side| match &side.kernel.callee_spills {
+        Some(below) if are_counted => Spills {
+            vgprs: below.vgprs,
+            sgprs: below.sgprs,
+        },
+        _ => Spills::default(),
+    })
+}
+
+/// The differences in what only some reports have. Each is left out unless both sides have it.
+fn details<'r>(old: Side<'r>, new: Side<'r>, [from, to]: [Spills; 2]) -> Vec<Difference> {
+    let of_callees = [
+        (Field::CalleeSpilledVgprs, from.vgprs, to.vgprs),
+        (Field::CalleeSpilledSgprs, from.sgprs, to.sgprs),
+    ];
+    let of_callees = of_callees.map(|(kind, from, to)| {
+        let worse = if to > from { new } else { old }
+            .kernel
+            .callee_spills
+            .as_ref();
+        let worse = worse.filter(|it| (it.vgprs > 0) == (kind == Field::CalleeSpilledVgprs));
+        Difference {
+            function: worse.map(|it| it.function.clone()),
+            ..Difference::required(kind, (from.into(), to.into()))
+        }
+    });
+    let size =
+        |side: Side| Some(side.function(&side.kernel.name)?.code_size).filter(|&size| size > 0);
+    let size = size(old)
+        .zip(size(new))
+        .map(|sizes| Difference::required(Field::CodeSize, sizes));
+    let hidden = old
+        .kernel
+        .hidden_arguments
+        .as_ref()
+        .zip(new.kernel.hidden_arguments.as_ref());
+    let hidden = hidden.filter(|(from, to)| from != to).map(|(from, to)| {
+        let only_in = |one: &[String], other: &[String]| {
+            one.iter()
+                .filter(|it| !other.contains(it))
+                .cloned()
+                .collect()
+        };
+        Difference {
+            gained: only_in(to, from),
+            lost: only_in(from, to),
+            ..Difference::required(Field::HiddenArguments, (from.len() as u64, to.len() as u64))
+        }
+    });
+    let counts = of_callees
+        .into_iter()
+        .chain(size)
+        .filter(|it| it.from != it.to);
+    counts.chain(hidden).collect()
 }
 
 fn alone(side: Side, status: Presence) -> KernelDiff {
@@ -384,6 +466,7 @@ fn alone(side: Side, status: Presence) -> KernelDiff {
     changes.retain(|change| !change.is_allocated || inexact.contains(&change.kind));
     KernelDiff {
         name: kernel.name.clone(),
+        renamed_from: None,
         target: side.target().to_owned(),
         status,
         regression: false,

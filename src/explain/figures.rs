@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 use super::Subject;
 use crate::names;
 use crate::plan::ASSUMED_STACK;
+use crate::program::Resource;
 use crate::program::{Availability, Figure, Function, VariableKind};
 use crate::report::Kernel;
-use crate::report::hops::{CHAINED, HopChain};
-use crate::report::why::{Listed, Reason, Resource};
-use crate::solve::Peak;
+use crate::report::hops::HopChain;
+use crate::report::why::{Listed, Reason};
+use crate::solve::{CHAINED, Peak};
 
 /// The largest LDS variables are shown with a chain of calls, and the others with their user alone.
 const CHAINED_VARIABLES: usize = 256;
@@ -90,7 +91,7 @@ pub(super) fn own(function: &Function, resource: Resource) -> Figure {
         Resource::Agprs => function.agprs,
         Resource::Sgprs => function.sgprs,
         Resource::Scratch => function.frame,
-        Resource::Lds => Figure::default(),
+        _ => Figure::default(),
     }
 }
 

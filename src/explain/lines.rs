@@ -45,15 +45,8 @@ pub(crate) fn locate(binary: Option<Binary>, addresses: &[Option<u64>]) -> Vec<O
     let Some(binary) = binary else {
         return locations;
     };
-    let mut by_object = BTreeMap::<_, Vec<_>>::new();
-    for (index, address) in addresses.iter().enumerate() {
-        if let Some(address) = *address {
-            let object = object_at(binary, address);
-            by_object.entry(object).or_default().push((index, address));
-        }
-    }
     let here = std::env::current_dir().unwrap_or_default();
-    for (object, wanted) in by_object {
+    for (object, wanted) in by_object(binary, addresses.iter().copied()) {
         with_dwarf(binary, object, |dwarf| {
             let firsts =
                 Vec::from_iter(wanted.iter().map(|&(_, start)| FirstLine::at(dwarf, start)));
@@ -72,6 +65,36 @@ pub(crate) fn locate(binary: Option<Binary>, addresses: &[Option<u64>]) -> Vec<O
         });
     }
     locations
+}
+
+/// The line that the instruction at each address was written on.
+pub(crate) fn of_addresses(binary: Binary, addresses: &[u64]) -> Vec<Option<Location>> {
+    let mut locations = vec![None; addresses.len()];
+    let here = std::env::current_dir().unwrap_or_default();
+    for (object, wanted) in by_object(binary, addresses.iter().copied().map(Some)) {
+        with_dwarf(binary, object, |dwarf| {
+            for (index, address) in wanted {
+                locations[index] =
+                    lines_at(dwarf, address).and_then(|(line, _)| location(line, &here));
+            }
+        });
+    }
+    locations
+}
+
+/// The addresses, each with its index, by the object that has their debug information.
+fn by_object(
+    binary: Binary,
+    addresses: impl Iterator<Item = Option<u64>>,
+) -> BTreeMap<Option<usize>, Vec<(usize, u64)>> {
+    let mut by_object = BTreeMap::<_, Vec<_>>::new();
+    for (index, address) in addresses.enumerate() {
+        if let Some(address) = address {
+            let object = object_at(binary, address);
+            by_object.entry(object).or_default().push((index, address));
+        }
+    }
+    by_object
 }
 
 fn probed_words(start: u64) -> impl Iterator<Item = u64> {

@@ -12,10 +12,12 @@
 //! | `pointers` | Where each indirect call may go, and what that costs |
 //! | `wave` | What it takes to fit one more wave |
 //! | `pressure` | Whether the functions that decide the VGPRs really need them |
-//! | `verdict`, `spills` | What to write in the source, for a wave or against spills |
+//! | `scratch` | What the frames hold |
+//! | `verdict`, `spills`, `diagnostics` | What to write in the source: for a wave, against spills, or in place of an assert |
 //! | `diff` | Why two builds differ |
 
 mod cycles;
+mod diagnostics;
 pub(crate) mod diff;
 mod figures;
 mod hops;
@@ -24,6 +26,7 @@ pub(crate) mod lines;
 mod nodes;
 mod pointers;
 mod pressure;
+mod scratch;
 mod spills;
 mod verdict;
 mod wave;
@@ -35,6 +38,7 @@ use crate::graph::{Node, Reach};
 use crate::image::Binary;
 use crate::names;
 use crate::plan::{Analysis, Plan, Policy, Share};
+use crate::pressure::Profiler;
 use crate::program::{FunctionId, Kernel, Program};
 use crate::report::CodeObject;
 use crate::report::hops::Stop;
@@ -143,26 +147,29 @@ pub(crate) fn explain(
     object.graph = nodes.list;
     let all = Vec::from_iter(0..object.kernels.len());
     match depth {
-        Depth::Full => add_pressure(object, &all, analysis, binary),
-        Depth::Overview => verdict::add(object, &all, analysis),
+        Depth::Full => add_pressure(object, &all, analysis, binary, depth),
+        Depth::Overview => verdict::add(object, &all, analysis, binary.is_some()),
     }
 }
 
-/// Adds register pressure to the explanations of some kernels, given by their places in `object`.
+/// Adds register pressure and the parts of frames to the explanations of some kernels, given by their places in `object`.
 pub(crate) fn add_pressure(
     object: &mut CodeObject,
     chosen: &[usize],
     analysis: &Analysis,
     binary: Option<Binary>,
+    depth: Depth,
 ) {
-    if let Some(Binary { image, .. }) = binary {
+    if let Some((binary, mut profiler)) = binary.and_then(|it| Some((it, Profiler::new(it.image)?)))
+    {
         let graph = &analysis.solution.graph;
         let reached = graph.reach(roots(analysis)).nodes.into_iter();
         let functions =
             Vec::from_iter(reached.map(|node| Some(&analysis.program[graph.function(node)?])));
-        pressure::add(object, chosen, &functions, image);
+        pressure::add(object, chosen, &functions, &mut profiler);
+        scratch::add(object, chosen, &functions, binary, &mut profiler.flows);
     }
-    verdict::add(object, chosen, analysis);
+    verdict::add(object, chosen, analysis, depth == Depth::Overview);
 }
 
 fn roots(analysis: &Analysis) -> Vec<FunctionId> {

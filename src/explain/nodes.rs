@@ -18,8 +18,6 @@ pub(super) struct Nodes {
     pub list: Vec<Node>,
     /// For each of `list`; `None` for a pointer.
     pub functions: Vec<Option<FunctionId>>,
-    /// Likewise.
-    pub reached: Vec<graph::Node>,
     indices: FxHashMap<graph::Node, usize>,
 }
 
@@ -63,13 +61,13 @@ impl Nodes {
                     .map(|unit| unit.name.clone()),
                 location,
                 pressure: None,
+                frame_parts: None,
             }
         };
         let list = reached.iter().zip(locations).map(describe).collect();
         Self {
             list,
             functions,
-            reached,
             indices,
         }
     }

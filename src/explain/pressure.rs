@@ -1,10 +1,10 @@
 //! Whether the functions that decide a kernel's VGPRs really need them.
 
-use crate::image::Image;
 use crate::pressure::{Profile, Profiler};
 use crate::program::Function;
+use crate::program::Resource;
 use crate::report::CodeObject;
-use crate::report::why::{Cut, Pressure, Resource, Why};
+use crate::report::why::{Cut, Pressure, Why};
 
 /// How many functions are profiled for each way of gaining a wave.
 const PROFILED_CUTS: usize = 16;
@@ -17,18 +17,20 @@ pub(super) fn add(
     object: &mut CodeObject,
     chosen: &[usize],
     functions: &[Option<&Function>],
-    image: &Image,
+    profiler: &mut Profiler,
 ) {
-    let Some(mut profiler) = Profiler::new(image) else {
-        return;
-    };
     let nodes = &mut object.graph;
     for &index in chosen {
+        let spills = object.kernels[index].spills.unwrap_or_default();
         let Some(why) = &mut object.kernels[index].why else {
             continue;
         };
-        let setter = why.vgprs_set_by();
-        for node in setter.into_iter().chain(cuts(why).map(|cut| cut.node)) {
+        let (setter, spiller) = (why.vgprs_set_by(), (spills.vgprs > 0).then_some(why.node));
+        for node in setter
+            .into_iter()
+            .chain(spiller)
+            .chain(cuts(why).map(|cut| cut.node))
+        {
             if let (Some(Some(function)), None) = (functions.get(node), &nodes[node].pressure) {
                 nodes[node].pressure = profiler.profile(function).map(summarise);
             }

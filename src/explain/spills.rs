@@ -4,23 +4,20 @@
 //! `amdgpu_waves_per_eu` leaves. The attribute is not recorded, but a kernel that spills has used all
 //! that it was given, so its count tells which cap it met.
 
+use crate::frames::UNUSED_AT_A_CAP;
+use crate::names::readable;
 use crate::plan::Plan;
 use crate::program::{Function, Kernel};
 use crate::report::why::{Verdict, VerdictKind};
-use crate::solve::Usage;
 use crate::target::{Demand, Launch, Target};
-
-/// Alignment and reserved registers can leave a kernel that spills this far below its cap.
-const UNUSED_AT_A_CAP: u32 = 3;
-/// A callee at a cap with less stack than this may only be saving registers for its caller.
-const LEAST_SPILLED_BYTES: u64 = 32;
 
 pub(super) struct Spiller<'s> {
     pub target: Target,
     pub kernel: &'s Kernel<'s>,
     pub function: &'s Function<'s>,
     pub plan: &'s Plan,
-    pub usage: &'s Usage,
+    /// The callee that spills the most VGPRs, if any does.
+    pub callee: Option<&'s Function<'s>>,
     /// The most VGPRs that are live in the kernel itself, where that is known.
     pub live_vgprs: Option<u32>,
 }
@@ -31,22 +28,20 @@ impl Spiller<'_> {
         self.of_callee().or_else(|| self.of_kernel())
     }
 
-    /// No note counts a callee's spills, but one that has a stack and fills the cap is likely to have some.
     fn of_callee(&self) -> Option<Verdict> {
-        let (target, launch, usage) = (self.target, self.kernel.launch, self.usage);
-        let cap = target.vgprs_for_launch(launch);
-        let stack = usage
-            .stack
-            .bytes
-            .saturating_sub(self.function.frame.value.into());
-        let is_capped = self.is_at(cap, usage.vgprs.value, usage.agprs.value, true);
-        if !(is_capped && stack >= LEAST_SPILLED_BYTES)
+        let (target, launch, callee) = (self.target, self.kernel.launch, self.callee?);
+        let (cap, frame_use) = (target.vgprs_for_launch(launch), callee.frame_use.as_ref()?);
+        if !self.is_at(cap, callee.vgprs.value, callee.agprs.value, true)
             || cap == target.addressable_total_vgprs(launch.wave)
         {
             return None;
         }
-        let cause = format!("its callees have {stack} bytes of stack, and probably spill VGPRs");
-        let wanted = cap.saturating_add((stack / 4).try_into().unwrap_or(u32::MAX));
+        let cause = format!(
+            "its callee `{}` spills {} VGPRs",
+            readable(&callee.name),
+            frame_use.spills.vgprs
+        );
+        let wanted = cap.saturating_add(frame_use.spill_bytes / 4);
         let mut verdict = self.lower_bound(&cause, cap, wanted);
         verdict.notes.push("it reaches a callee only if that is static or linked by LTO, and all its kernels have the line".to_owned());
         Some(verdict)
@@ -204,7 +199,7 @@ impl Spiller<'_> {
         }
     }
 
-    fn waves_now(&self) -> u32 {
+    pub fn waves_now(&self) -> u32 {
         self.plan
             .occupancy(self.target, self.kernel.real_launch())
             .waves

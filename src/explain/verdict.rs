@@ -3,12 +3,14 @@
 //! `amdgpu_waves_per_eu(N)` caps a kernel's VGPRs and SGPRs at what N waves leave, so it gains the
 //! wave at any price. The repacking estimate tells whether the price is a spill.
 
+use super::diagnostics::WithoutDiagnostics;
 use super::spills::Spiller;
 use crate::plan::{Analysis, Plan, Policy};
 use crate::pressure::Counts;
 use crate::program::Kernel;
+use crate::program::Resource;
 use crate::report::CodeObject;
-use crate::report::why::{Node, Occupancy, Pressure, Resource, Step, Verdict, VerdictKind};
+use crate::report::why::{Node, Occupancy, Pressure, Step, Verdict, VerdictKind};
 use crate::target::Demand;
 
 /// A compiler that misses a wave by no more than so many VGPRs was, as a rule, aiming for it. Of seeded
@@ -25,6 +27,8 @@ enum Outlook {
     Tight,
     Unknown,
     Spills,
+    /// An overview has left out some function or its estimate, so the outlook could be any of the others.
+    NotWorkedOut,
 }
 
 struct Case<'c> {
@@ -34,12 +38,21 @@ struct Case<'c> {
     own: usize,
     /// Whether the steps may leave out functions that must shrink too.
     is_brief: bool,
+    /// Whether `why` would have estimates that are missing here.
+    is_overview: bool,
     kernel: &'c Kernel<'c>,
     plan: &'c Plan,
 }
 
-/// Ends the advice of the chosen kernels, by what pressure the nodes have.
-pub(super) fn add(object: &mut CodeObject, chosen: &[usize], analysis: &Analysis) {
+/// Ends the advice of the chosen kernels, by what pressure the nodes have. `is_overview` says that there is machine
+/// code which was not all looked at. A verdict is then either the one of `why`, or says that it was not worked out.
+pub(super) fn add(
+    object: &mut CodeObject,
+    chosen: &[usize],
+    analysis: &Analysis,
+    is_overview: bool,
+) {
+    let without_diagnostics = WithoutDiagnostics::new(analysis);
     let selected = Vec::from_iter(
         analysis
             .kernels()
@@ -55,7 +68,12 @@ pub(super) fn add(object: &mut CodeObject, chosen: &[usize], analysis: &Analysis
             target: analysis.program.target,
             kernel,
             function: &analysis.program[kernel.function],
-            usage: analysis.solution.usage(kernel.function),
+            callee: (analysis
+                .solution
+                .usage(kernel.function)
+                .peak(Resource::SpilledVgprs)
+                .set_by)
+                .map(|id| &analysis.program[id]),
             live_vgprs: object.graph[why.node].pressure.as_ref().map(|it| it.peak),
             plan,
         };
@@ -64,15 +82,31 @@ pub(super) fn add(object: &mut CodeObject, chosen: &[usize], analysis: &Analysis
             nodes: &object.graph,
             own: why.node,
             is_brief: why.brief,
+            is_overview,
             kernel,
             plan,
         };
         let occupancy = &mut why.occupancy;
-        occupancy.verdict = spiller
-            .verdict()
-            .inspect(|_| withdraw_cuts(occupancy))
+        let is_provisional = is_overview
+            && spiller.live_vgprs.is_none()
+            && kernel.spills().is_some_and(|it| it.vgprs > 0);
+        let against_spills = || {
+            is_provisional
+                .then(|| not_worked_out(spiller.waves_now()))
+                .or_else(|| spiller.verdict())
+        };
+        occupancy.verdict = (without_diagnostics.verdict(kernel, plan))
+            .or_else(|| against_spills().inspect(|_| withdraw_cuts(occupancy)))
             .or_else(|| case.verdict(occupancy));
     }
+}
+
+fn not_worked_out(waves: u32) -> Verdict {
+    Verdict::new(
+        VerdictKind::NotWorkedOut,
+        waves,
+        "not worked out here".to_owned(),
+    )
 }
 
 pub(super) fn attribute(waves: u32) -> String {
@@ -129,6 +163,7 @@ impl Case<'_> {
         let outlook = steps.iter().map(|step| self.outlook(step)).max();
         let doubts = self.doubts(lds, waves);
         let (kind, headline, reason) = match outlook.unwrap_or(Outlook::Unknown) {
+            Outlook::NotWorkedOut => return not_worked_out(waves),
             Outlook::Packs if doubts.is_empty() => (VerdictKind::Fits, "fits:", None),
             Outlook::Packs => (VerdictKind::MayFit, "may fit:", None),
             Outlook::Barely => (
@@ -177,17 +212,22 @@ impl Case<'_> {
             Resource::Sgprs => spills.sgprs,
             _ => spills.vgprs,
         };
+        let missing = if self.is_overview {
+            Outlook::NotWorkedOut
+        } else {
+            Outlook::Unknown
+        };
         let of_cuts = cut_nodes(step).map(|node| match &self.nodes[node].pressure {
             _ if node == self.own && spilled > 0 => Outlook::Spills,
             Some(pressure) => self.outlook_of(pressure, step),
-            None => Outlook::Unknown,
+            None => missing,
         });
         // An overview that had no pressure yet may have withdrawn the cuts.
         let is_withdrawn = step.ways.is_empty() && step.required > step.limit;
         let left_out =
             is_withdrawn || self.is_brief || step.ways.iter().any(|way| way.left_out > 0);
         of_cuts
-            .chain(left_out.then_some(Outlook::Unknown))
+            .chain(left_out.then_some(missing))
             .max()
             .unwrap_or(Outlook::Packs)
     }

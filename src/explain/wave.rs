@@ -10,7 +10,8 @@ use std::cmp::Reverse;
 use super::Subject;
 use super::figures::own;
 use crate::plan::{Plan, Policy};
-use crate::report::why::{Cut, Listed, Occupancy, Resource, Step};
+use crate::program::Resource;
+use crate::report::why::{Cut, Listed, Occupancy, Step};
 use crate::target::{Demand, Launch, Limiter, Target};
 
 pub(super) fn advise(subject: &Subject) -> Occupancy {

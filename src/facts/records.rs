@@ -65,7 +65,8 @@ impl<'i, 'a> Merger<'i, 'a> {
         tally.records += 1;
         tally.untyped += usize::from(record.types.is_empty());
         let has_untyped_call = record.marks.is_some_and(|marks| marks & UNTYPED_CALL != 0);
-        tally.complete += usize::from(!has_untyped_call && accounts_for_pointer_calls(recorded, code));
+        tally.complete +=
+            usize::from(!has_untyped_call && accounts_for_pointer_calls(recorded, code));
 
         let function = &mut self.program[id];
         function.indirect_calls.extend(typed);

@@ -178,11 +178,6 @@ impl CallGraph {
         })
     }
 
-    /// The shortest chain of calls from `from` to `to`, both included. Empty if there is none.
-    pub fn chain(&self, from: Node, to: Node) -> Vec<Node> {
-        self.chain_until(from, |node| node == to)
-    }
-
     /// The same, to the nearest node that is `wanted`.
     pub fn chain_until(&self, from: Node, wanted: impl Fn(Node) -> bool) -> Vec<Node> {
         Reach::chain_until(from, |node| self.edges.neighbors(node), wanted)

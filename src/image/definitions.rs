@@ -17,6 +17,7 @@ use crate::target::Wave;
 
 /// The hardware starts a kernel only at a multiple of this.
 const KERNEL_ALIGNMENT: u64 = 256;
+const S_NOP: [u8; 4] = 0xbf80_0000_u32.to_le_bytes();
 
 /// An index into `Image::definitions`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,6 +200,11 @@ fn empty_kernels<'a>(
         let is_sized = functions().any(|symbol| symbol.size > 0);
         if is_sized && !kernels.iter().all(|other| has_no_size(&other)) {
             return counts_no_vgpr;
+        }
+        // At the end of an object for gfx90a, the assembler's padding comes before the next function.
+        let padding = code.get(..KERNEL_ALIGNMENT as usize);
+        if counts_no_vgpr && padding.is_some_and(|it| it.chunks(4).all(|word| word == S_NOP)) {
+            return true;
         }
         let is_wave64 = image.target.default_wave() == Wave::W64;
         let isa = image.target.processor.isa();

@@ -35,7 +35,7 @@ impl<'a> Draft<'a> {
         if !elf.has_merged_mark() {
             draft.image.note_offsets = metadata.iter().map(|note| note.header_offset).collect();
         }
-        draft.image.is_from_gcc = elf.is_from_gcc();
+        draft.image.is_from_gcc = Elf::are_from_gcc(std::iter::once(elf));
         draft.image.has_printf_table = metadata.iter().any(|note| note.printf.is_some());
         let bounded = bounded_sections(elf.linked_symbols());
         for section in &elf.sections {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::draft::Draft;
 use super::{Image, InputSection, Object, ObjectError, Placement, UnreadInput};
-use crate::elf::{SymbolHome, info};
+use crate::elf::{Elf, SymbolHome, info};
 use crate::program::{Origin, Unit, UnitId};
 
 /// Fills in `Image::units`, `Image::inputs` and `Image::data_inputs`.
@@ -35,9 +35,9 @@ pub(super) fn describe(placement: &Placement, draft: &mut Draft) -> Result<(), O
             .symbols
             .iter()
             .any(|symbol| symbol.place == SymbolHome::Lds);
-        image.is_from_gcc |= placed.object.elf.is_from_gcc();
         image.has_printf_table |= has_printf_table;
     }
+    image.is_from_gcc |= Elf::are_from_gcc(placement.objects.iter().map(|it| &it.object.elf));
     for input in &placement.unread {
         for range in &input.code {
             claim(range.start, range.end, &image.units);

@@ -17,7 +17,8 @@ use crate::elf::Elf;
 use crate::error::{Error, Result};
 use crate::report::Unread;
 
-const NO_CODE: &str = "there is no AMD GPU code in it";
+const NO_CODE: &str = "there is no AMD GPU code in it where kdlink looks: in bundles, in `.hip_fatbin` and \
+    `.llvm.offloading`, and as plain code objects in sections of data";
 
 /// Where a code object is.
 #[derive(Clone, PartialEq, Eq)]

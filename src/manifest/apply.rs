@@ -99,6 +99,7 @@ impl Manifest {
                     let expected = &mut program.kernels[index].expected;
                     *expected = ExpectedLaunch {
                         workgroup_size,
+                        is_own_size: !is_glob(self.text(entry.name)),
                         dynamic_lds: entry.dynamic_lds,
                     }
                     .or(*expected);

@@ -23,6 +23,7 @@ pub(crate) use tests::fuzz;
 
 use crate::expression::{Quantity, Term};
 use crate::names::{self, Pattern};
+use crate::program::Budget;
 use crate::target::Target;
 
 #[derive(Debug, Default)]
@@ -32,6 +33,7 @@ pub(crate) struct Manifest {
     /// The only GPU that it describes.
     pub target: Option<Target>,
     pub budgets: Vec<BudgetEntry>,
+    pub waivers: Vec<WaiverEntry>,
     functions: Vec<FunctionEntry>,
     recursion: Vec<Recursion>,
     /// Every mention of a function, in the order of the file.
@@ -43,16 +45,23 @@ pub(crate) struct Manifest {
 pub(crate) struct BudgetEntry {
     pub line: u32,
     pub kernels: Pattern,
-    pub min_occupancy: Option<u32>,
-    pub max_vgprs: Option<u32>,
-    pub max_sgprs: Option<u32>,
-    pub max_scratch: Option<u32>,
-    pub max_lds: Option<u32>,
-    pub max_spills: Option<u32>,
+    pub budget: Budget,
     /// The only GPU that it is for.
     pub target: Option<Target>,
     /// Whether its kernels are free of every budget that lacks this.
     pub overrides: bool,
+}
+
+/// Leave for the kernels that a pattern selects to break one rule.
+#[derive(Clone, Debug)]
+pub(crate) struct WaiverEntry {
+    pub line: u32,
+    /// A rule's name, as it was typed.
+    pub rule: String,
+    pub kernels: Pattern,
+    pub reason: String,
+    /// The only GPU that it is for.
+    pub target: Option<Target>,
 }
 
 /// An index into `Manifest::names`.
@@ -120,7 +129,7 @@ pub(crate) struct ManifestError {
 }
 
 impl ManifestError {
-    fn new(line: u32, message: impl Display) -> Self {
+    pub fn new(line: u32, message: impl Display) -> Self {
         let message = message.to_string();
         Self { line, message }
     }

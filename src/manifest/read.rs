@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::{
     BudgetEntry, Formula, FunctionEntry, Manifest, ManifestError, Name, NameId, Recursion,
-    Unmatched, key_of,
+    Unmatched, WaiverEntry, key_of,
 };
 use crate::expression::{self, Quantity, SymbolId, Term};
 use crate::names::{self, Pattern, printable};
+use crate::program::Budget;
 use crate::target::{MAX_WORKGROUP_SIZE, Target};
 use crate::text::decode;
 use crate::yaml::{self, Node, Value};
@@ -18,7 +19,14 @@ use crate::yaml::{self, Node, Value};
 const MAX_BYTES: usize = 64 << 20;
 const VERSION: u32 = 1;
 
-const TOP_KEYS: [&str; 5] = ["version", "target", "functions", "recursion", "budgets"];
+const TOP_KEYS: [&str; 6] = [
+    "version",
+    "target",
+    "functions",
+    "recursion",
+    "budgets",
+    "waivers",
+];
 const FUNCTION_KEYS: [&str; 15] = [
     "vgprs",
     "agprs",
@@ -43,17 +51,9 @@ const OWN_FIGURES: [Quantity; 4] = [
     Quantity::Stack,
 ];
 const RECURSION_KEYS: [&str; 3] = ["through", "depth", "optional"];
-const BUDGET_KEYS: [&str; 9] = [
-    "kernels",
-    "target",
-    "override",
-    "max_spills",
-    "min_occupancy",
-    "max_vgprs",
-    "max_sgprs",
-    "max_scratch",
-    "max_lds",
-];
+const BUDGET_KEYS: [&str; 3] = ["kernels", "target", "override"];
+
+const WAIVER_KEYS: [&str; 4] = ["rule", "kernels", "reason", "target"];
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
@@ -106,6 +106,9 @@ impl Manifest {
         }
         for node in top.items("budgets") {
             manifest.read_budget(node)?;
+        }
+        for node in top.items("waivers") {
+            manifest.read_waiver(node)?;
         }
         Ok(manifest)
     }
@@ -184,21 +187,41 @@ impl Manifest {
     }
 
     fn read_budget(&mut self, node: &Node) -> Result<()> {
-        let fields = Fields::new(node, "an entry of `budgets`", &BUDGET_KEYS)?;
+        let keys = Vec::from_iter(Budget::KEYS.iter().map(|key| key.name).chain(BUDGET_KEYS));
+        let fields = Fields::new(node, "an entry of `budgets`", &keys)?;
         let kernels = fields.get("kernels").map(|node| text_of(node, "kernels"));
-        let limit = |key| fields.number(key, 0, u32::MAX);
+        let mut budget = Budget::default();
+        for key in Budget::KEYS {
+            *(key.limit_in)(&mut budget) = fields.number(key.name, 0, u32::MAX)?;
+        }
         self.budgets.push(BudgetEntry {
             line: node.line,
             kernels: Pattern::new(kernels.transpose()?.unwrap_or("*")),
-            min_occupancy: limit("min_occupancy")?,
-            max_vgprs: limit("max_vgprs")?,
-            max_sgprs: limit("max_sgprs")?,
-            max_scratch: limit("max_scratch")?,
-            max_lds: limit("max_lds")?,
-            max_spills: limit("max_spills")?,
+            budget,
             target: fields.get("target").map(read_target).transpose()?,
             overrides: fields.flag("override")? == Some(true),
         });
+        Ok(())
+    }
+
+    fn read_waiver(&mut self, node: &Node) -> Result<()> {
+        let fields = Fields::new(node, "an entry of `waivers`", &WAIVER_KEYS)?;
+        let text = |key| {
+            let text = fields.get(key).map(|node| text_of(node, key)).transpose()?;
+            fields.require(key, text.filter(|text| !text.is_empty()))
+        };
+        let (rule, reason) = (text("rule")?, text("reason")?);
+        let target = fields.get("target").map(read_target).transpose()?;
+        let kernels = Some(fields.items("kernels")).filter(|items| !items.is_empty());
+        for kernel in fields.require("kernels", kernels)? {
+            self.waivers.push(WaiverEntry {
+                line: node.line,
+                rule: rule.to_owned(),
+                kernels: Pattern::new(text_of(kernel, "kernels")?),
+                reason: Vec::from_iter(reason.split_whitespace()).join(" "),
+                target,
+            });
+        }
         Ok(())
     }
 

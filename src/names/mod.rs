@@ -1,5 +1,6 @@
 //! Symbol names for people: demangled, and safe to print. `triple` reads the names of targets.
 
+mod functor;
 mod pattern;
 mod patterns;
 mod short;
@@ -25,8 +26,29 @@ pub(crate) fn demangled(symbol: &str) -> Cow<'_, str> {
 }
 
 /// The same without its parameters and return type.
-fn bare(symbol: &str) -> Cow<'_, str> {
+pub(crate) fn bare(symbol: &str) -> Cow<'_, str> {
     demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
+}
+
+/// A function's name without its scopes, template arguments and parameters: `abort` for `Kokkos::abort(char const*)`.
+pub(crate) fn own_name(symbol: &str) -> String {
+    let name = outside_brackets(&bare(symbol), '<', '>');
+    name.rsplit("::").next().unwrap_or_default().to_owned()
+}
+
+/// The name without any list of parameters, be it the function's own or one within a template argument.
+pub(crate) fn without_parameters(symbol: &str) -> String {
+    outside_brackets(&bare(symbol), '(', ')')
+}
+
+fn outside_brackets(text: &str, open: char, close: char) -> String {
+    let mut depth = 0_usize;
+    let is_outside = |&c: &char| {
+        let before = depth;
+        depth = (depth + usize::from(c == open)).saturating_sub(usize::from(c == close));
+        before == 0 && depth == 0
+    };
+    text.chars().filter(is_outside).collect()
 }
 
 fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {

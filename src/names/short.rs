@@ -5,16 +5,23 @@
 //! are kept first, and each run of dropped words becomes `…`. What is cut depends on the other names
 //! and on the width, so a cut name ends in a tag made from its symbol alone, by which it is found again.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use cpp_demangle::DemangleOptions;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::functor::Functor;
 use super::{bare, demangle, digest, printable, readable};
 
 const GAP: char = '…';
-const TAG_DIGITS: usize = 6;
+/// Two of 100,000 symbols share a tag in one library of 200.
+const TAG_DIGITS: usize = 10;
+/// A tag may be cut to this, and then stands for every symbol whose tag starts so.
+const FEWEST_TAG_DIGITS: usize = 6;
+/// A template is taken for a launcher if it is used with so many classes. Fewer are more likely its types of data.
+const FEWEST_FUNCTOR_CLASSES: usize = 8;
 /// A space, `@` and the digits.
 const TAG_WIDTH: usize = TAG_DIGITS + 2;
 const ANONYMOUS: &str = "(anonymous namespace)::";
@@ -33,6 +40,7 @@ struct Name<'s> {
     /// The bytes that `text` shares with that of each other name, ascending and without repeats.
     forks: Vec<usize>,
     whole: OnceLock<String>,
+    functor: Option<Functor>,
 }
 
 impl<'s> ShortNames<'s> {
@@ -42,6 +50,7 @@ impl<'s> ShortNames<'s> {
         let mut names: Vec<_> = distinct.into_par_iter().map(Name::new).collect();
         names.sort_unstable_by(|a, b| (&a.text, a.symbol).cmp(&(&b.text, b.symbol)));
         find_forks(&mut names);
+        drop_types_of_data(&mut names);
         index_of.extend(names.iter().map(|name| name.symbol).zip(0..));
         Self { index_of, names }
     }
@@ -51,10 +60,11 @@ impl<'s> ShortNames<'s> {
         self.get(symbol).map_or(symbol, Name::whole)
     }
 
-    /// What the instances of one template have in common: the name up to its arguments.
+    /// What the instances of one template have in common: the name up to its arguments. For those of a launcher, it is
+    /// the name of the functor.
     pub fn template<'a>(&'a self, symbol: &'a str) -> &'a str {
         self.get(symbol)
-            .map_or(symbol, |name| &name.text[..own_name_end(&name.text)])
+            .map_or(symbol, |name| &name.text[name.subject()])
     }
 
     /// A printable name of at most `width` characters, if that is room for more than a tag.
@@ -80,7 +90,8 @@ pub(super) fn stands_for(text: &str, symbol: &str) -> bool {
     let Some((kept, digits)) = text.rsplit_once('@') else {
         return false;
     };
-    if digits.len() != TAG_DIGITS || digits != tag(symbol) {
+    if !(FEWEST_TAG_DIGITS..=TAG_DIGITS).contains(&digits.len()) || !tag(symbol).starts_with(digits)
+    {
         return false;
     }
     let name = Name::new(symbol).text;
@@ -114,6 +125,21 @@ fn find_forks(names: &mut [Name]) {
     for name in names {
         name.forks.sort_unstable();
         name.forks.dedup();
+    }
+}
+
+/// Keeps a class as a functor only where the template has many. The names must be sorted.
+fn drop_types_of_data(names: &mut [Name]) {
+    let is_same_template =
+        |a: &Name, b: &Name| a.text[..own_name_end(&a.text)] == b.text[..own_name_end(&b.text)];
+    for instances in names.chunk_by_mut(is_same_template) {
+        let with_functors = instances.iter().filter(|name| name.functor.is_some());
+        let functors = FxHashSet::from_iter(with_functors.map(|name| &name.text[name.subject()]));
+        if functors.len() < FEWEST_FUNCTOR_CLASSES {
+            for name in instances {
+                name.functor.take_if(|it| matches!(it, Functor::Class(_)));
+            }
+        }
     }
 }
 
@@ -154,11 +180,21 @@ fn width_of(text: &str) -> usize {
 impl<'s> Name<'s> {
     fn new(symbol: &'s str) -> Self {
         let text = demangle(symbol, &DemangleOptions::new().no_return_type());
+        let text = without_casts(&printable(&text));
         Self {
             symbol,
-            text: without_casts(&printable(&text)),
+            functor: Functor::within(&text, own_name_end(&text)),
+            text,
             forks: Vec::new(),
             whole: OnceLock::new(),
+        }
+    }
+
+    /// Where `text` has the qualified name that a person knows the kernel by.
+    fn subject(&self) -> Range<usize> {
+        match &self.functor {
+            Some(Functor::AroundLambda(range) | Functor::Class(range)) => range.clone(),
+            None => 0..own_name_end(&self.text),
         }
     }
 
@@ -229,8 +265,11 @@ impl<'s> Name<'s> {
     fn words(&self, room: usize) -> Vec<Word<'_>> {
         let longest = room * 3 / 4;
         let text = &*self.text;
-        let own_end = own_name_end(text);
-        let own_start = text[..own_end].rfind("::").map_or(0, |at| at + 2);
+        let Range {
+            start,
+            end: own_end,
+        } = self.subject();
+        let own_start = start + text[start..own_end].rfind("::").map_or(0, |at| at + 2);
         let own = own_start..own_end;
         let mut starts = vec![0];
         let mut previous = 'a';
@@ -285,7 +324,7 @@ enum Worth {
     /// The rest of the function's own name.
     Own,
     Argument,
-    /// Its namespaces and classes.
+    /// Its namespaces and classes, and a launcher before its functor.
     Scope,
 }
 
@@ -332,7 +371,7 @@ mod tests {
             "_ZL1kv.intern.2b",
         ];
         let names = ShortNames::new(symbols);
-        let short = symbols.map(|symbol| names.short(symbol, 28));
+        let short = symbols.map(|symbol| names.short(symbol, 32));
         assert!(
             short[0].contains("int)") && short[1].contains("double)"),
             "{short:?}"
@@ -357,7 +396,7 @@ mod tests {
             };
             let symbols = BTreeSet::from_iter((0..27).map(member));
             let names = ShortNames::new(symbols.iter().map(String::as_str));
-            let width = random.usize(36..90);
+            let width = random.usize(40..90);
             let mut texts = BTreeSet::new();
             for symbol in &symbols {
                 let short = names.short(symbol, width);

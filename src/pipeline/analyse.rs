@@ -20,7 +20,7 @@ use crate::manifest::{Manifest, is_manifest};
 use crate::plan::{Analysis, Policy};
 use crate::program::Program;
 use crate::target::Target;
-use crate::{code, container, facts, names};
+use crate::{code, container, facts, frames, names};
 
 /// One program of the input, solved.
 pub(crate) struct Loaded<'l> {
@@ -113,7 +113,7 @@ pub(crate) fn analyse_machine_code<T>(
     // A link leaves no kernel short, whichever `--kernel` selects.
     let mut unselected = Policy::Keep;
     let (image, mut placed);
-    let (program, files) = match code {
+    let (mut program, files) = match code {
         MachineCode::Linked(elf) => {
             notes = elf.metadata().map_err(damaged)?;
             image = Image::of_linked(elf, &notes).map_err(damaged)?;
@@ -144,6 +144,15 @@ pub(crate) fn analyse_machine_code<T>(
             (program, Files::Objects(&placed))
         }
     };
+    if context.counts_callee_spills
+        && program
+            .kernels
+            .iter()
+            .any(|it| program[it.function].calls_anything() && context.wants_kernel(&it.name))
+    {
+        frames::examine_callees(&mut program, &image);
+    }
+    program.has_frame_uses = context.counts_callee_spills;
     let analysis = context.solve(program, unselected)?;
     visit(Loaded {
         binary: Some(Binary {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::levels::Levels;
 use super::{Loaded, Options};
 use crate::audit::budget::Budgets;
+use crate::audit::waivers::Waivers;
 use crate::audit::{self, Cleared, Fault, Purpose, Rule, Severity, audit};
 use crate::error::{Error, Result};
 use crate::input::{Declined, Input, ProgressCallback, Selection, Site, file, text};
@@ -23,6 +24,9 @@ pub(crate) struct Context<'o> {
     pub manifest: Manifest,
     manifest_matches: Matches,
     budgets: Budgets,
+    waivers: Waivers,
+    /// Whether the spills of callees are counted, which takes a second reading of their code.
+    pub counts_callee_spills: bool,
     levels: Levels,
     /// The `--kernel` filters, each with whether it has matched.
     kernels: Vec<(Pattern, AtomicBool)>,
@@ -47,6 +51,12 @@ impl<'o> Context<'o> {
             targets,
             manifest_matches: Matches::new(&manifest),
             budgets: Budgets::of(&manifest),
+            waivers: Waivers::of(&manifest).map_err(Error::in_manifest(&manifest.path))?,
+            counts_callee_spills: options.budget.limits_spills()
+                || manifest
+                    .budgets
+                    .iter()
+                    .any(|entry| entry.budget.limits_spills()),
             levels: Levels::new(&options.deny, &options.allow).map_err(Error::Usage)?,
             manifest,
             kernels: options
@@ -55,6 +65,14 @@ impl<'o> Context<'o> {
                 .map(|text| (Pattern::new(text), false.into()))
                 .collect(),
             declined_kernels: Declined::default(),
+        })
+    }
+
+    /// For a command that shows the spills of callees, whether or not a budget limits them.
+    pub fn with_callee_spills(options: &'o Options) -> Result<Self> {
+        Ok(Self {
+            counts_callee_spills: true,
+            ..Self::new(options)?
         })
     }
 
@@ -84,9 +102,11 @@ impl<'o> Context<'o> {
         self.manifest
             .apply(&mut program, &self.manifest_matches)
             .map_err(Error::in_manifest(&self.manifest.path))?;
+        program.take_leaf_frames_from_notes();
         program.runtime_stack = self.options.stack_limit;
         let of_all = ExpectedLaunch {
             workgroup_size: self.options.workgroup_size,
+            is_own_size: false,
             dynamic_lds: self.options.dynamic_lds,
         };
         for kernel in &mut program.kernels {
@@ -97,13 +117,15 @@ impl<'o> Context<'o> {
         } else {
             Policy::Raise
         };
-        Ok(Analysis::new(program, |kernel| {
+        let mut analysis = Analysis::new(program, |kernel| {
             if self.wants_kernel(&kernel.name) {
                 selected
             } else {
                 unselected
             }
-        }))
+        });
+        self.waivers.meet(&mut analysis);
+        Ok(analysis)
     }
 
     /// A program as a part of a report, with its findings.
@@ -132,7 +154,7 @@ impl<'o> Context<'o> {
         site: &Site,
         analysis: &'c Analysis<'a>,
     ) -> (CodeObject, Option<Cleared<'c, 'a>>) {
-        let (mut faults, cleared) = audit::clear(analysis);
+        let (mut faults, cleared) = audit::clear(analysis, &self.waivers);
         // Recursion is no obstacle to a correction, so it is looked for only on request.
         if self.levels.denies(Rule::Recursion) {
             let checked = audit(analysis, Purpose::Check).into_iter();
@@ -155,7 +177,12 @@ impl<'o> Context<'o> {
     }
 
     fn findings(&self, analysis: &Analysis, purpose: Purpose, faults: Vec<Fault>) -> Vec<Finding> {
-        let word = |fault| Finding::of(fault, &analysis.program);
+        let word = |fault| {
+            Finding::of(
+                self.waivers.apply(fault, &analysis.program),
+                &analysis.program,
+            )
+        };
         let mut findings: Vec<_> = faults.into_iter().map(word).collect();
         if purpose == Purpose::Correct {
             findings.iter_mut().for_each(Finding::refuse_doubt);
@@ -208,6 +235,11 @@ impl<'o> Context<'o> {
             first
                 .findings
                 .extend(self.budgets.unmatched().iter().map(Finding::from));
+            first.findings.extend(
+                self.waivers
+                    .unmatched()
+                    .map(|remark| Finding::from(&remark)),
+            );
         }
         report
     }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::audit::Rule;
-pub use crate::audit::budget::Budget;
 use crate::input::Input;
+pub use crate::program::Budget;
 use crate::report::Gpu;
 
 /// The options that commands share. Start from `Options::default()` and set fields.

@@ -1,6 +1,6 @@
 //! From a solved call graph to what each kernel's descriptor and note should say.
 //!
-//! A [`Need`] is what a kernel requires. A [`Shortfall`] is where its descriptor gives less. An
+//! A [`Need`] is what a kernel requires. A shortfall is where its descriptor gives less. An
 //! [`Allocation`] is the descriptor and note that give enough.
 //!
 //! | File | Job |
@@ -24,11 +24,10 @@ pub(crate) use allocation::Allocation;
 pub(crate) use hidden::HiddenNeed;
 pub(crate) use layout::{Layout, Share};
 pub(crate) use need::{ASSUMED_STACK, CLAMPED_STACK, Need};
-pub(crate) use shortfall::{Resource, Shortfall};
 
 use crate::graph::CallGraph;
 use crate::parallel;
-use crate::program::{Kernel, Program, SplitKernel};
+use crate::program::{Excess, Kernel, Program, Resource, SplitKernel};
 use crate::solve::{Solution, Usage};
 use crate::target::{Demand, Launch, Occupancy, Target};
 
@@ -46,7 +45,7 @@ pub(crate) struct Analysis<'a> {
 
 pub(crate) struct Plan {
     pub need: Need,
-    pub shortfalls: Vec<Shortfall>,
+    pub shortfalls: Vec<Excess>,
     pub before: Allocation,
     pub after: Allocation,
     pub policy: Policy,
@@ -114,10 +113,10 @@ impl Plan {
             &need,
             target,
         );
-        let is_left_to_runtime = |shortfall: &Shortfall| {
-            shortfall.resource == Resource::Scratch
+        let is_left_to_runtime = |shortfall: &Excess| {
+            shortfall.field == Resource::Scratch
                 && before.dynamic_stack()
-                && shortfall.required <= program.runtime_stack.into()
+                && shortfall.needed <= program.runtime_stack.into()
         };
         let keeps_compilers = program[kernel.function].split.is_whole
             && shortfalls.iter().all(is_left_to_runtime)

@@ -13,6 +13,9 @@ pub(crate) const ASSUMED_STACK: u64 = 16_384;
 /// fixed size. One version of the OpenMP plugin also gives it just this.
 pub(crate) const CLAMPED_STACK: u64 = 16_384;
 
+/// The most that a compiler adds to a leaf's frame beyond its accesses: one slot, padded to the stack's alignment.
+const SPARE_SLOT: u64 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Need {
     pub calls: bool,
@@ -156,9 +159,11 @@ impl StackNeed {
             .saturating_add(before.dynamic_stack().into())
             > before.scratch().into();
         // LLVM 19 counts nothing for a call through a weak alias or a cast, and sets the flag instead. Recursion sets
-        // it too. There, an allocation beyond the lower bound shows that a lone open frame was counted.
-        let may_have_skipped =
-            before.dynamic_stack() && (usage.recursion.is_none() || usage.open.has_other_frames);
+        // it too. There, an allocation well beyond the lower bound shows that a lone open frame was counted.
+        let has_counted_more =
+            u64::from(before.scratch()) > usage.stack.bytes.saturating_add(SPARE_SLOT);
+        let may_have_skipped = before.dynamic_stack()
+            && (usage.recursion.is_none() || usage.open.has_other_frames || !has_counted_more);
         let uncovered_frame = usage
             .unseen
             .frame
@@ -190,13 +195,18 @@ impl StackNeed {
         // A guess about a pointer makes up cycles, so only evident recursion gets room.
         let recursion = evident.growing_path(kernel.function, Growth::Recursion);
         let first_recursion = recursion.map_or(0, |path| {
-            // A frame below the cycle that only its compiler knows may be all of the allocation. Only objects are
-            // sure to have the compiler's allocation, and not one that has this room already.
-            let is_covered =
-                evident.usage(path.function).open.frame.is_some() && uncovered_frame.is_none();
-            let covered =
-                u64::from(before.scratch()) * u64::from(is_covered && !program.units.is_empty());
-            path.bytes.max(covered.saturating_add(path.extra))
+            // A frame below a cycle that only its compiler knows may be all of the allocation. So the trip is added to
+            // an allocation that evidently lacks it: an object's, or one below what the recursion is known to take.
+            let (trip, allocated) = (
+                evident.usage(kernel.function).trip_above_open_frame,
+                u64::from(before.scratch()),
+            );
+            let lacks_trip = !program.units.is_empty() || allocated < path.bytes;
+            if trip > 0 && lacks_trip && uncovered_frame.is_none() {
+                path.bytes.max(allocated.saturating_add(trip))
+            } else {
+                path.bytes
+            }
         });
         let given = bytes.max(u64::from(program.runtime_stack) * u64::from(dynamic_stack));
 

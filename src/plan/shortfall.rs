@@ -1,30 +1,10 @@
 //! Where a descriptor gives a kernel less than it needs.
 
 use super::{Allocation, Need};
+use crate::program::{Excess, Resource};
 use crate::target::Target;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Resource {
-    Vgprs,
-    Agprs,
-    Sgprs,
-    Scratch,
-    /// The bit without which the hardware sets up no scratch, whatever its size.
-    ScratchEnabled,
-    DynamicStack,
-    Lds,
-    NamedBarriers,
-    HiddenArguments,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Shortfall {
-    pub resource: Resource,
-    pub allocated: u64,
-    pub required: u64,
-}
-
-pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<Shortfall> {
+pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<Excess> {
     let granted = &allocation.granted;
     // A hand-written kernel may use registers past the split point, or shared VGPRs, on purpose. So
     // a kernel that calls nothing and exceeds its VGPRs is judged by its total instead.
@@ -71,11 +51,9 @@ pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<
         ),
     ]
     .into_iter()
-    .map(|(resource, allocated, required)| Shortfall {
-        resource,
-        allocated: allocated.into(),
-        required,
+    .map(|(resource, allocated, required): (_, u32, u64)| {
+        Excess::new(resource, required, allocated)
     })
-    .filter(|shortfall| shortfall.allocated < shortfall.required)
+    .filter(|excess| excess.available < excess.needed)
     .collect()
 }

@@ -34,7 +34,7 @@ use rustc_hash::FxHashMap;
 
 pub use profile::{Chain, ChainState, Counts, Maximum, Point, Profile};
 
-use crate::code::{ControlFlow, Survey};
+use crate::code::Flows;
 use crate::image::Image;
 use crate::isa::{File, Op};
 use crate::program::{Figure, Function};
@@ -52,9 +52,7 @@ const CALL_DEPTH: u32 = 6;
 /// Profiles the functions of one image. It may read all of the image's code, so keep it.
 pub(crate) struct Profiler<'i> {
     image: &'i Image<'i>,
-    /// Made when it is first needed. One kernel that calls nothing does not need it.
-    survey: Option<Survey<'i>>,
-    is_first: bool,
+    pub flows: Flows<'i>,
     convention: Convention,
     /// By address and by the depth that was left, so that no result depends on an earlier one.
     effects: FxHashMap<(u64, u32), Option<CallEffect>>,
@@ -65,8 +63,7 @@ impl<'i> Profiler<'i> {
     pub fn new(image: &'i Image<'i>) -> Option<Self> {
         image.target.processor.isa().map(|_| Self {
             image,
-            survey: None,
-            is_first: true,
+            flows: Flows::new(image),
             convention: Convention::of(image.target),
             effects: FxHashMap::default(),
         })
@@ -120,18 +117,8 @@ impl<'i> Profiler<'i> {
         Some(profile)
     }
 
-    fn control_flow(&mut self, address: u64) -> Option<ControlFlow> {
-        if std::mem::take(&mut self.is_first)
-            && let Some(flow) = Survey::of_lone_kernel(self.image, address)
-        {
-            return Some(flow);
-        }
-        self.survey = self.survey.take().or_else(|| Survey::of(self.image));
-        self.survey.as_ref()?.control_flow(address)
-    }
-
     fn solve(&mut self, address: u64) -> Option<(Code, Vec<LiveEnds>)> {
-        let mut code = Code::new(self.control_flow(address)?);
+        let mut code = Code::new(self.flows.at(address)?);
         let callees = self.callees(&code, CALL_DEPTH);
         let definition = self.image.definition_at(address);
         let kernel = definition.and_then(|id| self.image.kernels_of(id).first());
@@ -161,7 +148,7 @@ impl<'i> Profiler<'i> {
         if let Some(&effect) = self.effects.get(&(address, depth)) {
             return effect;
         }
-        let flow = self.control_flow(address);
+        let flow = self.flows.at(address);
         let flow = flow.filter(|flow| flow.unknown_encoding.is_none());
         let effect = flow.map(Code::new).map(|code| {
             let callees = self.callees(&code, below);

@@ -33,6 +33,8 @@ pub(crate) struct Kernel<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ExpectedLaunch {
     pub workgroup_size: Option<u32>,
+    /// Whether the size was given for this very kernel, and not for many at once.
+    pub is_own_size: bool,
     pub dynamic_lds: Option<u32>,
 }
 
@@ -40,6 +42,9 @@ impl ExpectedLaunch {
     pub fn or(self, other: Self) -> Self {
         Self {
             workgroup_size: self.workgroup_size.or(other.workgroup_size),
+            is_own_size: self
+                .workgroup_size
+                .map_or(other.is_own_size, |_| self.is_own_size),
             dynamic_lds: self.dynamic_lds.or(other.dynamic_lds),
         }
     }

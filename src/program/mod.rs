@@ -1,13 +1,19 @@
 //! The record that every reader produces: what each function needs by itself, and whom it calls.
 
+mod budget;
+mod frame_use;
 mod kernel;
 pub(crate) mod modes;
+mod resource;
 
 use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
+pub use budget::Budget;
+pub(crate) use frame_use::{FrameUse, SpillSite};
 pub(crate) use kernel::{ExpectedLaunch, Granted, Kernel, NoteSite, launch_of, modes_of};
 pub(crate) use modes::Modes;
+pub use resource::{Excess, Resource};
 
 use crate::elf::hidden::HiddenSet;
 use crate::target::{Target, Wave};
@@ -68,6 +74,8 @@ pub(crate) struct Program<'a> {
     pub objects_add_facts: bool,
     /// Whether the file has the facts that `link` kept, and so has descriptors that kdlink sized.
     pub has_kept_facts: bool,
+    /// Whether its callees' frames were examined, so that a callee without a `frame_use` does not spill.
+    pub has_frame_uses: bool,
     /// The bytes of stack that the runtime gives a kernel with the dynamic-stack flag, unless its fixed size is more.
     pub runtime_stack: u32,
     /// Doubts that a reader wants the user to see.
@@ -124,6 +132,8 @@ pub(crate) struct Function<'a> {
     /// The most bytes of arguments that it stores above its frame for a call through a pointer. They belong to
     /// the callee's frame, but a callee that never reads them does not show them.
     pub pointer_arguments: u32,
+    /// Only for a callee that has a frame, and only where a command asks for it.
+    pub frame_use: Option<Box<FrameUse>>,
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
@@ -374,6 +384,7 @@ impl<'a> Program<'a> {
             has_printf_table: false,
             objects_add_facts: false,
             has_kept_facts: false,
+            has_frame_uses: false,
             runtime_stack: 0,
             remarks: Vec::new(),
         }
@@ -399,6 +410,29 @@ impl<'a> Program<'a> {
             && self[caller].compilation == self[callee].compilation;
         (together || self[callee].is_static)
             && self[caller].added_calls.binary_search(&callee).is_err()
+    }
+
+    /// A compiled kernel that calls nothing has the frame that its compiler allocated, however little of it the code
+    /// shows. Only a compiler counts spills, so those mark its notes. This comes after a manifest has added its calls.
+    pub fn take_leaf_frames_from_notes(&mut self) {
+        for kernel in &self.kernels {
+            let function = &mut self.functions[kernel.function.index()];
+            let (Some(granted), Some(note)) = (kernel.granted, kernel.notes.last()) else {
+                continue;
+            };
+            let allocated = granted.scratch.min(note.noted.scratch);
+            let is_leaf = !function.calls_anything() && !function.may_hide_calls;
+            let is_fixed = !granted.dynamic_stack && !function.dynamic_alloca;
+            let is_open = !function.frame.exact && function.frame.value <= allocated;
+            if is_leaf
+                && is_fixed
+                && is_open
+                && note.noted.spills.is_some()
+                && function.availability == Availability::Known
+            {
+                function.frame = Figure::exact(allocated, Source::Descriptor);
+            }
+        }
     }
 
     pub fn add_table(&mut self, mut targets: Vec<FunctionId>) -> TableId {

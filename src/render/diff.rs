@@ -106,9 +106,18 @@ fn lines(kernel: &KernelDiff, quote: impl Fn(&str) -> String) -> Vec<String> {
             value(change, change.from, change.from_is_lower_bound),
             value(change, change.to, change.to_is_lower_bound),
         );
-        format!("{} {from} -> {to}{blame}", title(change))
+        let names = [(", with", &change.gained), (", without", &change.lost)].into_iter();
+        let names = names.flat_map(|(word, names)| names.iter().map(move |name| (word, name)));
+        let names = String::from_iter(
+            names.map(|(word, name)| format!("{word} {}", quote(&printable(name)))),
+        );
+        format!("{} {from} -> {to}{blame}{names}", title(change))
     };
-    changes.map(line).collect()
+    let old_name = kernel
+        .renamed_from
+        .iter()
+        .map(|old| format!("was {}", quote(&readable(old))));
+    old_name.chain(changes.map(line)).collect()
 }
 
 fn title(change: &Difference) -> String {

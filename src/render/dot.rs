@@ -6,7 +6,8 @@ use std::io::{self, Write};
 
 use super::abbreviated;
 use super::text::bound;
-use crate::report::why::{Node, NodeKind, Resource};
+use crate::program::Resource;
+use crate::report::why::{Node, NodeKind};
 use crate::report::{CodeObject, Report};
 
 const LONGEST_LABEL: usize = 80;

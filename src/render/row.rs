@@ -46,11 +46,14 @@ pub(super) fn figures(kernel: &Kernel) -> [Cell; 8] {
         Some(bytes) => format!("+{bytes}"),
         None => dynamic(kernel.uses_dynamic_lds).to_owned(),
     };
-    let spills = match kernel.spills {
+    let mut spills = match kernel.spills {
         None => "?".to_owned(),
-        Some(_) if kernel.spilled() == 0 => "0".to_owned(),
+        Some(spills) if spills.total() == 0 => "0".to_owned(),
         Some(spills) => format!("{}v+{}s", spills.vgprs, spills.sgprs),
     };
+    if let Some(below) = &kernel.callee_spills {
+        spills += &format!(", callee {}v+{}s", below.vgprs, below.sgprs);
+    }
     [
         pair(required.vgprs.into(), exact.vgprs, allocated.vgprs.into()),
         pair(required.agprs.into(), exact.agprs, allocated.agprs.into()),

@@ -1,56 +1,129 @@
 //! Explanations for a terminal.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use anstyle::Style;
+use rustc_hash::FxHashSet;
 
 use super::table::HEADING;
-use super::text::{ERROR, bound, diagnostic};
-use crate::names::{printable, readable};
+use super::text::{ERROR, bound, counted, diagnostic};
+use crate::names::{ShortNames, bare, printable, readable};
+use crate::program::Resource;
 use crate::report::hops::Link;
-use crate::report::why::{Listed, Node, Occupancy, Reason, Resource};
-use crate::report::{CodeObject, Kernel, Report, Rule};
+use crate::report::why::{Listed, Node, Occupancy, Reason};
+use crate::report::{CalleeSpills, CodeObject, Finding, Kernel, Report, Rule};
 
 const ASIDE: Style = Style::new().dimmed();
 /// A longer chain shows this many links at each end.
 const SHOWN_LINKS: usize = 20;
+/// A name of more characters than the first is given once, and then cut to the second.
+const LONG_NAME: usize = 100;
+const SHORT_NAME: usize = 60;
 
 /// The reasons behind the figures of each kernel that [`why`](crate::why()) explained.
 pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    for (index, object) in report.code_objects.iter().enumerate() {
-        if index > 0 {
-            writeln!(out)?;
+    let mut text = String::new();
+    // A library has a template's kernel in each code object that uses it. Only what differs is said again.
+    let mut said = FxHashSet::default();
+    let mut equal_copies = 0;
+    for (object, kernel) in report.kernels() {
+        let explained = paragraphs_about(object, kernel)?;
+        let is_copy = !said.insert((object.full_target(), &kernel.name, String::new()));
+        let paragraphs = explained.split("\n\n").map(|it| it.trim_matches('\n'));
+        let new = Vec::from_iter(
+            paragraphs
+                .filter(|it| said.insert((object.full_target(), &kernel.name, (*it).to_owned()))),
+        );
+        if is_copy && new.is_empty() {
+            equal_copies += 1;
+            continue;
         }
-        for kernel in &object.kernels {
-            explanation(object, kernel, out)?;
-        }
-        // Cycles have been described in full.
-        let findings = object.findings.iter();
-        for finding in findings.filter(|finding| finding.rule != Rule::Recursion) {
-            writeln!(out)?;
-            diagnostic(object, finding, out)?;
+        let gap = if text.is_empty() { "" } else { "\n" };
+        let (name, place) = (readable(&kernel.name), object.location());
+        let rest = if is_copy { ", where it differs" } else { "" };
+        text += &format!(
+            "{gap}{HEADING}kernel `{name}`{HEADING:#} in {place}{rest}\n\n{}\n",
+            new.join("\n\n")
+        );
+    }
+    if equal_copies > 0 {
+        text += &format!(
+            "\nthe same holds in {} of the input\n",
+            counted(equal_copies, "more code object")
+        );
+    }
+    out.write_all(with_long_names_once(text, report).as_bytes())
+}
+
+fn paragraphs_about(object: &CodeObject, kernel: &Kernel) -> io::Result<String> {
+    let mut out = Vec::new();
+    explanation(object, kernel, &mut out)?;
+    // Cycles have been described in full.
+    let is_shown = |finding: &&Finding| {
+        finding.rule != Rule::Recursion && finding.kernel.iter().all(|it| *it == kernel.name)
+    };
+    for finding in object.findings.iter().filter(is_shown) {
+        writeln!(out)?;
+        diagnostic(object, finding, &mut out)?;
+    }
+    Ok(String::from_utf8_lossy(&out).into_owned())
+}
+
+/// Shortens each long name of a kernel or of a function on its chains, but for its first mention. That keeps all but
+/// the parameters, which in a launcher only repeat the template's arguments.
+fn with_long_names_once(mut text: String, report: &Report) -> String {
+    let mut symbols = Vec::new();
+    for (object, kernel) in report.kernels() {
+        let chains = kernel.why.iter().flat_map(|why| &why.figures);
+        let links = chains.flat_map(|reason| reason.chain.links().take(SHOWN_LINKS));
+        symbols.extend(
+            links
+                .map(|link| &*object.graph[link.node].name)
+                .chain([&*kernel.name]),
+        );
+    }
+    let names = ShortNames::new(symbols.iter().copied());
+    symbols.retain(|symbol| names.whole(symbol).len() > LONG_NAME);
+    // One name may be a part of another.
+    symbols.sort_unstable_by_key(|&symbol| (Reverse(names.whole(symbol).len()), symbol));
+    symbols.dedup();
+    for symbol in symbols {
+        let whole = names.whole(symbol);
+        if let Some((before, after)) = text.split_once(whole) {
+            let after = after.replace(whole, &names.short(symbol, SHORT_NAME));
+            text = format!("{before}{}{after}", printable(&bare(symbol)));
         }
     }
-    Ok(())
+    text
 }
 
 fn explanation(object: &CodeObject, kernel: &Kernel, out: &mut dyn Write) -> io::Result<()> {
     let Some(why) = &kernel.why else {
         return Ok(());
     };
-    let name = readable(&kernel.name);
-    writeln!(
-        out,
-        "{HEADING}kernel `{name}`{HEADING:#} in {}",
-        object.location()
-    )?;
     for reason in &why.figures {
         figure(&object.graph, kernel, reason, out)?;
     }
     if let Some(spills) = kernel.spills {
+        let below = match &kernel.callee_spills {
+            Some(CalleeSpills {
+                vgprs,
+                sgprs,
+                function,
+            }) => {
+                format!(
+                    "; up to {vgprs} VGPRs and {sgprs} SGPRs in a callee, the most in `{}`",
+                    readable(function)
+                )
+            }
+            None if object.graph[why.node].calls.is_empty() => String::new(),
+            None if object.counts_callee_spills => "; none in its callees".to_owned(),
+            None => "; only machine code shows those of callees".to_owned(),
+        };
         writeln!(
             out,
-            "\n{HEADING}spills{HEADING:#}: {} VGPRs and {} SGPRs in the kernel itself; those of callees are not recorded",
+            "\n{HEADING}spills{HEADING:#}: {} VGPRs and {} SGPRs in the kernel itself{below}",
             spills.vgprs, spills.sgprs
         )?;
     }

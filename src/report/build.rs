@@ -1,11 +1,14 @@
 //! Fills the result model from an analysis.
 
-use super::{CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
+use rustc_hash::FxHashMap;
+
+use super::{CalleeSpills, CodeObject, Function, Kernel, Own, PerFigure, Resources, changes};
 
 use crate::audit::Purpose;
+use crate::elf::hidden::HiddenSet;
 use crate::parallel;
 use crate::plan::{Allocation, Analysis, Plan, Policy};
-use crate::program::{Availability, Figure, FunctionId, Program};
+use crate::program::{Availability, Figure, FunctionId, Program, Resource};
 use crate::solve::Peak;
 use crate::target::Target;
 
@@ -33,6 +36,7 @@ impl CodeObject {
             origin,
             target: program.target.processor.name().to_owned(),
             target_id: program.target.to_string(),
+            counts_callee_spills: program.has_frame_uses,
             kernels: parallel::map(shown.len(), |index| {
                 let (kernel, plan) = shown[index];
                 Kernel::new(analysis, kernel, plan, purpose)
@@ -44,7 +48,29 @@ impl CodeObject {
         }
     }
 
+    /// Adds what `check` leaves out for speed: the functions, and the kernels' hidden arguments.
     pub(crate) fn list_functions(&mut self, analysis: &Analysis) {
+        let shown = analysis
+            .kernels()
+            .filter(|(_, plan)| plan.policy != Policy::Keep);
+        let mut blocks = FxHashMap::default();
+        for (described, (kernel, _)) in self.kernels.iter_mut().zip(shown) {
+            let block = kernel.hidden.or_else(|| {
+                let arguments = kernel.notes.last()?.arguments;
+                *blocks
+                    .entry(arguments)
+                    .or_insert_with(|| arguments.hidden_block(analysis.program.target.version).ok())
+            });
+            described.hidden_arguments = block.map(|block| {
+                let declared = block
+                    .declared
+                    .without(block.declared.without(HiddenSet::OPTIONAL_POINTERS));
+                declared
+                    .iter()
+                    .map(|argument| argument.kind.to_owned())
+                    .collect()
+            });
+        }
         self.functions = analysis
             .program
             .iter()
@@ -79,6 +105,8 @@ impl Kernel {
             .or(usage.dynamic_alloca)
             .or(need.uncovered_frame)
             .or(usage.open.frame.filter(|_| need.dynamic_stack));
+        let [spilled_vgprs, spilled_sgprs] =
+            [Resource::SpilledVgprs, Resource::SpilledSgprs].map(|it| usage.peak(it));
         let launch = kernel.real_launch();
         let occupancy = plan.occupancy(program.target, launch);
         let allocated = if written || kernel.granted.is_none() {
@@ -96,6 +124,15 @@ impl Kernel {
             uses_dynamic_lds: need.dynamic_lds,
             dynamic_lds: kernel.expected.dynamic_lds,
             spills: kernel.spills(),
+            callee_spills: spilled_vgprs
+                .set_by
+                .or(spilled_sgprs.set_by)
+                .map(|id| CalleeSpills {
+                    vgprs: spilled_vgprs.value,
+                    sgprs: spilled_sgprs.value,
+                    function: program[id].name.to_string(),
+                }),
+            hidden_arguments: None,
             allocated: Resources::of(allocated, program.target),
             required: Resources {
                 vgprs: need.vgprs,

@@ -34,13 +34,16 @@ pub struct Diff {
 pub struct KernelDiff {
     /// The raw symbol.
     pub name: String,
+    /// Its symbol in the old build, where only its parameters have changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
     /// The processor, with its features where they are known.
     pub target: String,
     /// Which builds have it.
     pub status: Presence,
     /// Whether it lost occupancy, or has more scratch, a new dynamic stack or a newly undefined callee.
     pub regression: bool,
-    /// Whether it spills more VGPRs, or more registers of both kinds together.
+    /// Whether it spills more VGPRs, or more registers of both kinds together. Its worst callee counts too.
     pub spills_more: bool,
     /// The figures that differ. A build that lacks the kernel counts as all zeros.
     pub changes: Vec<Difference>,
@@ -63,8 +66,8 @@ pub enum Presence {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// `occupancy`, `undefined_callee`, `spilled_vgprs`, `spilled_sgprs`, `max_workgroup_size`, a key
-    /// of `required`, or `allocated_` and such a key.
+    /// `occupancy`, `undefined_callee`, `spilled_vgprs`, `spilled_sgprs`, `callee_` and either of those,
+    /// `max_workgroup_size`, `code_size`, `hidden_arguments`, a key of `required`, or `allocated_` and such a key.
     pub field: &'static str,
     /// The old value. A flag is 0 or 1.
     pub from: u64,
@@ -78,6 +81,12 @@ pub struct Difference {
     pub to_is_lower_bound: bool,
     /// The symbol of the function that is responsible, where the inputs tell.
     pub function: Option<String>,
+    /// For `hidden_arguments`, those that only the new build declares.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gained: Vec<String>,
+    /// Those that only the old one declares.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
     /// The figure that [`Difference::field`] names.
     #[serde(skip)]
     pub kind: Field,
@@ -95,6 +104,8 @@ impl Difference {
             from_is_lower_bound: false,
             to_is_lower_bound: false,
             function: None,
+            gained: Vec::new(),
+            lost: Vec::new(),
             kind,
             is_allocated: false,
         }

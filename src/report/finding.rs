@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Field, evidence, wording};
+use super::{Excess, wording};
 use crate::audit::fault::rule_of;
 use crate::audit::{Fault, Rule, Severity};
 use crate::program::{Program, Remark};
@@ -42,18 +42,6 @@ pub struct Finding {
     pub(crate) is_refused_doubt: bool,
 }
 
-/// A figure of which a kernel needs more than it has, or than its GPU, its launch or its budget allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Excess {
-    /// What is counted.
-    pub field: Field,
-    /// What it takes. For occupancy, the waves that the budget asks for.
-    pub needed: u64,
-    /// What there is.
-    pub available: u64,
-}
-
 /// A line of source code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -82,15 +70,14 @@ impl Finding {
 
     pub(crate) fn of(fault: Fault, program: &Program) -> Self {
         let kernel = fault.kernel.map(|index| &*program.kernels[index].name);
+        let message = wording::message(&fault, program);
+        let chain = fault.blames.first().map(|blame| blame.chain.functions());
+        let chain = chain.into_iter().flatten();
         Self {
             severity: fault.severity,
-            chain: evidence::chain(&fault.problem, program),
-            figures: evidence::figures(&fault.problem),
-            ..Self::new(
-                fault.problem.rule(),
-                kernel,
-                wording::message(&fault, program),
-            )
+            chain: chain.map(|id| program[id].name.to_string()).collect(),
+            figures: fault.figures,
+            ..Self::new(fault.problem.rule(), kernel, message)
         }
     }
 

@@ -1,21 +1,12 @@
 //! The chains of calls behind kernels' figures.
 //!
-//! From any one function, the chain behind a figure goes on the same way whichever kernel called it.
-//! So a program has one table of next steps, and a chain is only a place to start in it.
+//! This is the model's copy of the tables in `solve::chains`: a chain is only a place to start in them.
 
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::why::Resource;
-
-/// The resources that have chains, in the order of [`Stop::hops`].
-pub(crate) const CHAINED: [Resource; 4] = [
-    Resource::Vgprs,
-    Resource::Agprs,
-    Resource::Sgprs,
-    Resource::Scratch,
-];
+use crate::solve::CHAINED;
 
 /// A node of the explained call graph, under the same number.
 #[derive(Debug)]

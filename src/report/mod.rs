@@ -4,9 +4,7 @@ mod build;
 mod chain;
 mod changes;
 mod diff;
-mod evidence;
 pub(crate) mod extraction;
-mod field;
 mod finding;
 pub(crate) mod flattened;
 mod gpu;
@@ -19,10 +17,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub use crate::audit::{Rule, Severity};
 pub use crate::elf::note::Spills;
+pub use crate::program::{Excess, Resource as Field};
 pub use crate::target::Limiter;
 pub(crate) use chain::{describe_chain, describe_set};
-pub use field::Field;
-pub use finding::{Excess, Finding, Location};
+pub use finding::{Finding, Location};
 pub use gpu::{Gpu, UnknownGpu};
 
 pub use diff::{Diff, Difference, KernelDiff, Presence};
@@ -70,6 +68,9 @@ pub struct CodeObject {
     /// The processor with its features, such as `gfx90a:xnack+`.
     #[serde(default)]
     pub target_id: String,
+    /// Whether [`Kernel::callee_spills`] was worked out. `check` does that only for a budget of spills.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_callee_spills: bool,
     /// The kernels that were selected.
     pub kernels: Vec<Kernel>,
     /// Every function, kernels included. Empty unless asked for.
@@ -115,6 +116,12 @@ pub struct Kernel {
     /// `None` where its metadata does not say.
     #[serde(default)]
     pub spills: Option<Spills>,
+    /// `None` where no callee spills, or where that was not worked out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub callee_spills: Option<CalleeSpills>,
+    /// The optional hidden arguments that it declares, such as `hidden_hostcall_buffer`. Listed with the functions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden_arguments: Option<Vec<String>>,
     /// What the descriptor gives. From `link` and `patch`, what the written one gives.
     pub allocated: Resources,
     /// What the kernel and all that it reaches need.
@@ -136,6 +143,18 @@ pub struct Kernel {
     pub changes: Vec<Change>,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub(crate) why: Option<Box<why::Why>>,
+}
+
+/// The most that any one of a kernel's callees spills, as its machine code shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CalleeSpills {
+    /// To scratch.
+    pub vgprs: u32,
+    /// To the lanes of VGPRs.
+    pub sgprs: u32,
+    /// The symbol of the callee that spills the most VGPRs, or else the most SGPRs.
+    pub function: String,
 }
 
 /// The figures of a kernel.
@@ -317,8 +336,11 @@ impl Kernel {
         self.required.scratch.max(self.allocated.scratch)
     }
 
+    /// Its own spills, and those of its worst callee.
     pub(crate) fn spilled(&self) -> u64 {
+        let below = self.callee_spills.as_ref();
         self.spills.map_or(0, Spills::total)
+            + below.map_or(0, |it| u64::from(it.vgprs) + u64::from(it.sgprs))
     }
 }
 

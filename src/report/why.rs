@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::hops::HopChain;
 use super::{Location, Own, PerFigure};
 use crate::pressure::Counts;
+use crate::program::Resource;
 
 /// A function, or the set of functions that a pointer may lead to.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +28,27 @@ pub(crate) struct Node {
     pub location: Option<Location>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pressure: Option<Pressure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame_parts: Option<FrameParts>,
+}
+
+/// What a function's frame holds. The first three are bytes, and add up to the frame.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct FrameParts {
+    /// Its caller's registers.
+    pub saved: u32,
+    pub spills: u32,
+    /// Arrays, objects, arguments and padding.
+    pub other: u32,
+    /// Whether elements of an array may have passed for spills.
+    pub estimate: bool,
+    /// The AGPRs that only hold copies of VGPRs.
+    pub agpr_copies: u32,
+    /// The stores and reloads of spilled VGPRs.
+    pub spill_instructions: usize,
+    pub spill_instructions_in_loops: usize,
+    /// The lines that have the most of those in loops, or of all if none is in a loop.
+    pub spill_lines: Listed<Location>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,16 +101,6 @@ pub(crate) struct Why {
 pub(crate) struct Listed<T> {
     pub items: Vec<T>,
     pub left_out: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Resource {
-    Vgprs,
-    Agprs,
-    Sgprs,
-    Scratch,
-    Lds,
 }
 
 /// Where one of a kernel's figures comes from.
@@ -176,6 +188,10 @@ pub(crate) enum VerdictKind {
     WillProbablySpill,
     /// There is no estimate to judge by.
     Unknown,
+    /// An overview has left out the estimate that `why` would judge by.
+    NotWorkedOut,
+    /// Only an assert, abort or printf routine is in the way.
+    RemoveDiagnostics,
     /// Only the descriptor is in the way.
     Tighten,
     ShrinkLds,
@@ -266,18 +282,6 @@ impl<T> Listed<T> {
     /// A line about what is left out.
     pub fn rest(&self) -> Option<String> {
         (self.left_out > 0).then(|| format!("and {} more", self.left_out))
-    }
-}
-
-impl Resource {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Vgprs => "VGPRs",
-            Self::Agprs => "AGPRs",
-            Self::Sgprs => "SGPRs",
-            Self::Scratch => "scratch",
-            Self::Lds => "LDS",
-        }
     }
 }
 

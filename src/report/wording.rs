@@ -1,15 +1,15 @@
 //! The words for every fault of a kernel: a headline, the chains of calls, and the way out.
 
-use super::{Field, chain};
+use super::chain;
 use crate::audit::fault::{
-    Blame, Breach, CallChain, Cause, Counted, Culprit, Disagreement, HiddenTrouble, Lack,
-    LaunchBound, Limit, Members, Overrun, PlacedVariables, Problem, RuntimeStack,
+    Blame, Breach, CallChain, Counting, Disagreement, HiddenTrouble, Members, Part, Problem,
+    RuntimeStack,
 };
 use crate::audit::{Fault, Rule, Severity};
 use crate::elf::hidden::HiddenSet;
 use crate::names::{printable, readable};
-use crate::plan::{ASSUMED_STACK, CLAMPED_STACK, Resource};
-use crate::program::{FunctionId, LdsTrap, Modes, Program, Source};
+use crate::plan::{ASSUMED_STACK, CLAMPED_STACK};
+use crate::program::{Excess, FunctionId, LdsTrap, Modes, Program, Resource, Source};
 use crate::solve::Growth;
 use crate::target::Wave;
 
@@ -33,6 +33,7 @@ pub(super) fn message(fault: &Fault, program: &Program) -> String {
     let mut message = Message {
         program,
         kernel: kernel.map(|kernel| kernel.function),
+        fault,
         is_proven: fault.severity == Severity::Error,
         text: kernel.map_or_else(String::new, |kernel| {
             format!("kernel `{}` ", readable(&kernel.name))
@@ -46,6 +47,7 @@ pub(super) fn message(fault: &Fault, program: &Program) -> String {
 struct Message<'w> {
     program: &'w Program<'w>,
     kernel: Option<FunctionId>,
+    fault: &'w Fault,
     is_proven: bool,
     text: String,
 }
@@ -53,15 +55,23 @@ struct Message<'w> {
 impl Message<'_> {
     fn problem(&mut self, problem: &Problem) -> &mut Self {
         match problem {
-            Problem::UnderAllocated(lacks) => self.under_allocated(lacks),
-            Problem::NotTightened(open) => self.not_tightened(open.as_ref()),
-            Problem::OverLimit(overrun) => self.over_limit(overrun),
-            Problem::LaunchBound(bound) => self.launch_bound(bound),
-            Problem::UndefinedCallee { callee, caller } => self.undefined(callee, *caller),
-            Problem::UnknownRegisters(callee) => self.unknown_registers(callee),
-            Problem::UnknownFrame(callee) => self.unknown_frame(callee),
+            Problem::UnderAllocated(hidden) => self.under_allocated(*hidden),
+            Problem::NotTightened(open) => self.not_tightened(*open),
+            &Problem::OverLimit {
+                counting,
+                own_lds,
+                unlisted_variables,
+            } => self.over_limit(counting, own_lds, unlisted_variables),
+            &Problem::LaunchBound {
+                is_padded,
+                threads,
+                fitting_threads,
+            } => self.launch_bound(is_padded, threads, fitting_threads),
+            Problem::LaunchNotAllowed { is_size_fixed } => self.launch_not_allowed(*is_size_fixed),
+            Problem::UndefinedCallee(callee) => self.undefined(*callee),
+            Problem::UnknownRegisters(callee) => self.unknown_registers(*callee),
+            Problem::UnknownFrame(callee) => self.unknown_frame(*callee),
             Problem::Recursion {
-                member,
                 cycle,
                 is_bounded,
                 stack,
@@ -71,9 +81,7 @@ impl Message<'_> {
                 } else {
                     "one trip"
                 };
-                self.say("reaches recursion among ")
-                    .members(cycle)
-                    .chain(&member.chain);
+                self.say("reaches recursion among ").members(cycle).blames();
                 self.line(&format!(
                     "{extent} takes {stack} bytes of stack, with the deepest way out"
                 ))
@@ -84,23 +92,19 @@ impl Message<'_> {
                 self.say(" passes through ").function(*declared);
                 self.help("declare a depth for the other cycles too, or list the targets of the pointers that join them")
             }
-            Problem::StackLimit { path, given } => self.stack_limit(path, given),
-            Problem::NoRoomToGrow {
-                path,
-                given,
+            Problem::StackLimit(given) => self.stack_limit(given),
+            &Problem::NoRoomToGrow {
                 growth,
                 function,
                 covered,
-            } => {
-                self.say(&format!("gets {given} bytes of stack from the runtime, "));
-                self.no_room_to_grow(path, *growth, *function, *covered)
-            }
-            Problem::StackCapped { cap, deepest } => {
+            } => self.no_room_to_grow(growth, function, covered),
+            Problem::StackCapped => {
                 self.say(&format!(
-                    "has its fixed stack capped at {cap} bytes, the most that launches on {}",
+                    "has its fixed stack capped at {} bytes, the most that launches on {}",
+                    self.excess().available,
                     self.processor()
                 ));
-                self.blame(deepest)
+                self.blames()
                     .help("declare the depth of its recursion in a manifest")
             }
             Problem::AssumedStack => {
@@ -108,19 +112,19 @@ impl Message<'_> {
                 self.say(&format!("{ASSUMED_STACK} more bytes are allowed for it"));
                 self.help("compile with -mcode-object-version=5, or bound the stack in a manifest")
             }
-            Problem::ForeignLds(callee) => self.foreign_lds(callee),
-            Problem::LdsOfUnknownOrigin(callee) => {
+            &Problem::ForeignLds(callee) => self.foreign_lds(callee),
+            &Problem::LdsOfUnknownOrigin(callee) => {
                 self.calls(
                     callee,
                     "whose LDS addresses may have been chosen without it",
                 );
                 self.help("`kdlink link` on the separate objects can tell")
             }
-            Problem::LdsMissed(callee) => {
+            &Problem::LdsMissed(callee) => {
                 self.calls(callee, "which uses LDS that the kernel was not given");
                 self.help("clang 19 misses LDS below a call through a pointer or an alias; use a later one")
             }
-            Problem::PossibleLdsTrap(callee) => {
+            &Problem::PossibleLdsTrap(callee) => {
                 self.calls(
                     callee,
                     "which has a trap that may stand for an LDS variable",
@@ -128,19 +132,18 @@ impl Message<'_> {
                 self.line("if so, its compiler warned of a `local memory global used by non-kernel function`");
                 self.help(USE_OBJECT_LINKING)
             }
-            Problem::DynamicLdsInTheWay(variables) => {
+            Problem::DynamicLdsInTheWay { unlisted_variables } => {
                 self.say(if self.is_proven { "has" } else { "may have" });
                 self.say(
                     " its dynamic LDS at a fixed address, where its callees' variables would go",
                 );
-                self.variables(variables).help(USE_OBJECT_LINKING)
+                self.blames()
+                    .and_more(*unlisted_variables)
+                    .help(USE_OBJECT_LINKING)
             }
-            Problem::WaveMismatch {
-                kernel_wave,
-                callee,
-            } => self.wave_mismatch(*kernel_wave, callee),
-            Problem::LacksMode { mode, callee } => self.lacks_mode(*mode, callee),
-            Problem::HiddenArgument { trouble, callee } => self.hidden_argument(trouble, callee),
+            Problem::WaveMismatch(callee, own) => self.wave_mismatch(*own, *callee),
+            Problem::LacksMode(callee, mode) => self.lacks_mode(*mode, *callee),
+            Problem::HiddenArgument(callee, trouble) => self.hidden_argument(trouble, *callee),
             Problem::NoteMismatch(disagreements) => self.note_mismatch(disagreements),
             Problem::DuplicateNotes(count) => {
                 self.say(&format!("has {count} metadata entries that differ"));
@@ -154,16 +157,24 @@ impl Message<'_> {
                 );
                 self.help("compile it with -fvisibility=protected, and keep its `.kd` symbol global in any version script")
             }
-            Problem::OverBudget {
+            Problem::OverBudget { origin, breach } => self.over_budget(origin, breach),
+            Problem::Waived {
+                rule,
+                reason,
                 origin,
-                breach,
-                chains,
-            } => self.over_budget(origin, breach, chains),
+            } => {
+                self.say(&format!(
+                    "breaks `{}`, which is waived: {}",
+                    rule.name(),
+                    printable(reason)
+                ));
+                self.line("the waiver is from ").say(origin)
+            }
             Problem::Remark(remark) => self.say(&remark.message),
         }
     }
 
-    fn under_allocated(&mut self, lacks: &[Lack]) -> &mut Self {
+    fn under_allocated(&mut self, hidden: HiddenSet) -> &mut Self {
         let (verb, help) = if self.is_proven {
             ("is", "`kdlink link` or `kdlink patch` corrects this")
         } else {
@@ -173,116 +184,115 @@ impl Message<'_> {
             )
         };
         self.say(verb).say(" under-allocated");
-        for Lack {
-            shortfall,
-            hidden,
-            cause,
-        } in lacks
+        let fault = self.fault;
+        for &Excess {
+            field,
+            needed,
+            available,
+        } in &fault.figures
         {
-            self.line(&match shortfall.resource {
+            self.line(&match field {
                 Resource::ScratchEnabled => "it uses scratch, which is not enabled".to_owned(),
                 Resource::DynamicStack => {
                     "its stack has no known bound, and it lacks the dynamic-stack flag".to_owned()
                 }
-                Resource::HiddenArguments => format!("it does not declare {}", kinds(*hidden)),
-                resource => format!(
-                    "it has {} {} and needs {}",
-                    shortfall.allocated,
-                    units(resource),
-                    shortfall.required
-                ),
+                Resource::HiddenArguments => format!("it does not declare {}", kinds(hidden)),
+                _ => format!("it has {available} {} and needs {needed}", field.units()),
             });
-            match cause {
-                Some(Cause::Figure(blame)) => self.blame(blame),
-                Some(Cause::Calls(chain)) => self.chain(chain),
-                None => self,
-            };
+            let causes = fault
+                .blames
+                .iter()
+                .filter(|blame| blame.resource == Some(field));
+            causes.fold(&mut *self, Self::blame);
         }
         self.help(help)
     }
 
-    fn not_tightened(&mut self, open: Option<&Culprit>) -> &mut Self {
+    fn not_tightened(&mut self, open: Option<FunctionId>) -> &mut Self {
         self.say("was not tightened: not every fact below it is exact");
         let Some(open) = open else {
             return self.help("`kdlink why` shows which figures are only lower bounds");
         };
         self.line("the frame of ")
-            .function(open.function)
-            .say(" is only a lower bound: ");
-        self.links(&open.chain).help(SUPPLY_FRAME)
+            .function(open)
+            .say(" is only a lower bound");
+        self.blames().help(SUPPLY_FRAME)
     }
 
-    fn over_limit(&mut self, overrun: &Overrun) -> &mut Self {
-        let vector = "make that function use fewer, or build for a GPU that has more";
-        let scalar = "make that function use fewer";
-        let stack = "move large locals to global memory, or declare a smaller recursion depth";
-        let (what, help) = match overrun.limit {
-            Limit::Vgprs => ("VGPRs", vector),
-            Limit::Agprs => ("AGPRs", vector),
-            Limit::VectorRegisters => ("registers per lane", vector),
-            Limit::NumberedSgprs => ("numbered SGPRs", scalar),
-            Limit::Sgprs => ("SGPRs", scalar),
-            Limit::Scratch => ("bytes of scratch per lane", stack),
-            Limit::ScratchBesideDynamicStack => {
-                ("bytes of scratch per lane beside a dynamic stack", stack)
-            }
-            Limit::Lds => (
-                "bytes of LDS",
-                "shrink these variables, or keep the kernel from reaching some of them",
-            ),
-            Limit::NamedBarriers => (
-                "named barriers",
-                "share barriers between functions, or keep the kernel from reaching some of them",
-            ),
-        };
-        let Overrun {
+    fn over_limit(
+        &mut self,
+        counting: Counting,
+        own_lds: u32,
+        unlisted_variables: usize,
+    ) -> &mut Self {
+        let Excess {
+            field,
             needed,
             available,
-            own_lds,
-            ..
-        } = overrun;
+        } = self.excess();
+        let what = match (field, counting) {
+            (_, Counting::WithAgprs) => "registers per lane",
+            (_, Counting::Numbered) => "numbered SGPRs",
+            (_, Counting::BesideDynamicStack) => "bytes of scratch per lane beside a dynamic stack",
+            (Resource::Scratch, _) => "bytes of scratch per lane",
+            _ => field.units(),
+        };
         self.say(&format!(
             "needs {needed} {what}, and {} has {available}",
             self.processor()
         ));
-        if *own_lds > 0 {
+        if own_lds > 0 {
             self.line(&format!(
                 "{own_lds:>7} bytes  placed by the kernel's compiler"
             ));
         }
-        self.blames(&overrun.blames)
-            .variables(&overrun.variables)
-            .help(help)
+        self.blames().and_more(unlisted_variables).help(match field {
+            Resource::Sgprs => "make that function use fewer",
+            Resource::Scratch => "move large locals to global memory, or declare a smaller recursion depth",
+            Resource::Lds => "shrink these variables, or keep the kernel from reaching some of them",
+            Resource::NamedBarriers => "share barriers between functions, or keep the kernel from reaching some of them",
+            _ => "make that function use fewer, or build for a GPU that has more",
+        })
     }
 
-    fn launch_bound(&mut self, bound: &LaunchBound) -> &mut Self {
-        let LaunchBound {
-            needed,
-            allocated,
-            available,
-            threads,
-            fitting_threads,
-            blames,
-        } = bound;
+    fn launch_bound(&mut self, is_padded: bool, threads: u32, fitting_threads: u32) -> &mut Self {
+        let Excess {
+            needed, available, ..
+        } = self.excess();
         self.say(&format!(
             "cannot launch with {threads} threads on {}",
             self.processor()
         ));
-        let (subject, count) = if needed > available {
-            ("it needs", needed)
+        let subject = if is_padded {
+            "its descriptor asks for"
         } else {
-            ("its descriptor asks for", allocated)
+            "it needs"
         };
         self.line(&format!(
-            "{subject} {count} registers per lane, and {threads} threads leave {available}"
+            "{subject} {needed} registers per lane, and {threads} threads leave {available}"
         ));
-        self.blames(blames).help(&format!(
+        self.blames().help(&format!(
             "{fitting_threads} threads would fit; declare __launch_bounds__({fitting_threads})"
         ))
     }
 
-    fn undefined(&mut self, callee: &Culprit, caller: Option<FunctionId>) -> &mut Self {
-        let function = &self.program[callee.function];
+    fn launch_not_allowed(&mut self, is_size_fixed: bool) -> &mut Self {
+        let Excess {
+            needed, available, ..
+        } = self.excess();
+        let allowed = if is_size_fixed {
+            "requires"
+        } else {
+            "allows at most"
+        };
+        self.say(&format!(
+            "{allowed} {available} threads, and the manifest launches it with {needed}"
+        ));
+        self.help("such a launch fails; correct the manifest's `workgroup_size`, or the kernel's own bound")
+    }
+
+    fn undefined(&mut self, callee: FunctionId) -> &mut Self {
+        let function = &self.program[callee];
         let (state, help) = match function.address {
             Some(_) => (
                 "could not be read",
@@ -297,40 +307,43 @@ impl Message<'_> {
                 "add the object or library that defines it",
             ),
         };
-        if self.kernel == Some(callee.function) {
+        if self.kernel == Some(callee) {
             self.say(state)
                 .say(", so what it calls is not known")
-                .chain(&callee.chain);
+                .blames();
         } else {
             self.calls(callee, &format!("which {state}"));
         }
+        let chain = self.fault.blames.first().map(|blame| &blame.chain);
+        let whole = chain.filter(|chain| matches!(chain, CallChain::Whole(_)));
+        let caller = whole.and_then(|chain| chain.functions().into_iter().nth_back(1));
         if let Some(unit) = caller.and_then(|id| self.program.unit_of(id)) {
             self.line("the call is in ").say(&printable(&unit.name));
         }
         self.help(help).say(", or describe it in a manifest")
     }
 
-    fn unknown_registers(&mut self, callee: &Culprit) -> &mut Self {
+    fn unknown_registers(&mut self, callee: FunctionId) -> &mut Self {
         self.say("reaches ")
-            .function(callee.function)
+            .function(callee)
             .say(", which may use more registers than are known of");
-        self.chain(&callee.chain).help("compile it with -mllvm -amdgpu-enable-object-linking, or give its `vgprs`, `agprs` and `sgprs` in a manifest")
+        self.blames().help("compile it with -mllvm -amdgpu-enable-object-linking, or give its `vgprs`, `agprs` and `sgprs` in a manifest")
     }
 
-    fn unknown_frame(&mut self, callee: &Culprit) -> &mut Self {
-        let frame = self.program[callee.function].frame;
-        self.say("reaches ").function(callee.function);
+    fn unknown_frame(&mut self, callee: FunctionId) -> &mut Self {
+        let frame = self.program[callee].frame;
+        self.say("reaches ").function(callee);
         self.say(&format!(
             ", whose frame is only known to be at least {} bytes",
             frame.value
         ));
-        self.chain(&callee.chain).help(match frame.source {
+        self.blames().help(match frame.source {
             Some(Source::StackSizes) => "it shares its code with another function; use `kdlink link` on objects that all have -fstack-size-section, or give its `frame` in a manifest",
             _ => SUPPLY_FRAME,
         })
     }
 
-    fn stack_limit(&mut self, path: &Blame, given: &RuntimeStack) -> &mut Self {
+    fn stack_limit(&mut self, given: &RuntimeStack) -> &mut Self {
         let (excess, help) = match given {
             RuntimeStack::LargerOf { fixed, limit } => (
                 format!("more than its fixed {fixed} and the runtime's limit of {limit}"),
@@ -343,19 +356,24 @@ impl Message<'_> {
         };
         self.say(&format!(
             "has a call path that takes {} bytes of stack, {excess}",
-            path.amount
+            self.excess().needed
         ))
-        .blame(path)
+        .blames()
         .help(help)
     }
 
     fn no_room_to_grow(
         &mut self,
-        path: &Blame,
         growth: Growth,
         function: FunctionId,
         covered: Option<FunctionId>,
     ) -> &mut Self {
+        let Excess {
+            needed, available, ..
+        } = self.excess();
+        self.say(&format!(
+            "gets {available} bytes of stack from the runtime, "
+        ));
         let bound = match growth {
             Growth::Alloca => {
                 let verb = if covered.is_some() {
@@ -368,16 +386,15 @@ impl Message<'_> {
                 "give the function's whole `frame` and `dynamic_stack: false` in a manifest"
             }
             Growth::Recursion => {
-                let amount = covered.map_or(format!("takes {}", path.amount), |_| {
-                    "may take more".to_owned()
-                });
+                let amount =
+                    covered.map_or(format!("takes {needed}"), |_| "may take more".to_owned());
                 self.say(&format!("and {amount} once "))
                     .function(function)
                     .say(" recurses");
                 "`kdlink link` makes room for one recursion; for more, declare the depth in a manifest"
             }
         };
-        self.blame(path);
+        self.blames();
         if let Some(covered) = covered {
             self.line("the frame of ")
                 .function(covered)
@@ -388,8 +405,8 @@ impl Message<'_> {
         ))
     }
 
-    fn foreign_lds(&mut self, callee: &Culprit) -> &mut Self {
-        let clause = match self.program[callee.function].lds_trap {
+    fn foreign_lds(&mut self, callee: FunctionId) -> &mut Self {
+        let clause = match self.program[callee].lds_trap {
             LdsTrap::Evident => {
                 "whose use of LDS its compiler turned into a trap, since no kernel in its module calls it"
             }
@@ -398,7 +415,7 @@ impl Message<'_> {
         self.calls(callee, clause).help(USE_OBJECT_LINKING)
     }
 
-    fn wave_mismatch(&mut self, own: Wave, callee: &Culprit) -> &mut Self {
+    fn wave_mismatch(&mut self, own: Wave, callee: FunctionId) -> &mut Self {
         let other = if own == Wave::W32 {
             Wave::W64
         } else {
@@ -409,7 +426,7 @@ impl Message<'_> {
         self.help("compile both with the same -mwavefrontsize64 setting")
     }
 
-    fn lacks_mode(&mut self, mode: Modes, callee: &Culprit) -> &mut Self {
+    fn lacks_mode(&mut self, mode: Modes, callee: FunctionId) -> &mut Self {
         for (_, description, option) in mode.described() {
             self.calls(
                 callee,
@@ -420,7 +437,7 @@ impl Message<'_> {
         self
     }
 
-    fn hidden_argument(&mut self, trouble: &HiddenTrouble, callee: &Culprit) -> &mut Self {
+    fn hidden_argument(&mut self, trouble: &HiddenTrouble, callee: FunctionId) -> &mut Self {
         let no_room = |verb, set| {
             format!(
                 "which {verb} {}, which kdlink cannot add to the kernel's arguments",
@@ -447,7 +464,7 @@ impl Message<'_> {
             in_descriptor,
         } in disagreements
         {
-            let what = Field::from(resource).title();
+            let what = resource.title();
             self.line(&format!(
                 "{what}: {in_note} in the note, {in_descriptor} in the descriptor"
             ));
@@ -455,34 +472,34 @@ impl Message<'_> {
         self.line("the hardware takes registers from the descriptor; HIP takes sizes from the note")
     }
 
-    fn over_budget(&mut self, origin: &str, breach: &Breach, chains: &[CallChain]) -> &mut Self {
-        self.say(&match *breach {
-            Breach::Over {
-                resource,
-                taken,
-                budget,
-            } => format!(
-                "takes {taken} {}, over its budget of {budget}",
-                units(resource)
-            ),
+    fn over_budget(&mut self, origin: &str, breach: &Breach) -> &mut Self {
+        let Excess {
+            field,
+            needed,
+            available,
+        } = self.excess();
+        match *breach {
+            Breach::Over => self.say(&format!("takes {needed} {}, over its budget of {available}", field.units())),
             Breach::DynamicStack { budget } => {
-                format!("has a dynamic stack, which may outgrow its budget of {budget} bytes")
+                self.say(&format!("has a dynamic stack, which may outgrow its budget of {budget} bytes"))
             }
-            Breach::Spills { spills, budget } => format!(
-                "spills {} VGPRs and {} SGPRs, over its budget of {budget}",
-                spills.vgprs, spills.sgprs
-            ),
-            Breach::TooFewWaves { occupancy, budget } => {
-                format!(
-                    "has an occupancy of {}, under its budget of {budget}; it is limited by {}",
-                    occupancy.waves, occupancy.limiter
-                )
+            Breach::Spills { spills, callee } => {
+                if let Some(callee) = callee {
+                    self.say("calls ").function(callee).say(", which ");
+                }
+                let spilled = match field {
+                    Resource::SpilledVgprs => format!("{needed} VGPRs"),
+                    Resource::SpilledSgprs => format!("{needed} SGPRs"),
+                    _ => format!("{} VGPRs and {} SGPRs", spills.vgprs, spills.sgprs),
+                };
+                self.say(&format!("spills {spilled}, over its budget of {available}"))
             }
-        });
-        for chain in chains {
-            self.chain(chain);
+            Breach::TooFewWaves(limiter) => self.say(&format!(
+                "has an occupancy of {available}, under its budget of {needed}; it is limited by {limiter}"
+            )),
         }
-        if matches!(breach, Breach::TooFewWaves { .. }) {
+        .blames();
+        if field == Resource::Occupancy {
             self.line("`kdlink why` shows what must shrink");
         }
         self.line("the budget is from ").say(origin)
@@ -508,51 +525,53 @@ impl Message<'_> {
         self.say(&format!("`{}`", readable(&self.program[id].name)))
     }
 
-    fn links(&mut self, chain: &CallChain) -> &mut Self {
-        self.say(&chain::in_words(self.program, chain))
-    }
-
-    fn chain(&mut self, chain: &CallChain) -> &mut Self {
-        self.line("  ").links(chain)
-    }
-
-    fn calls(&mut self, callee: &Culprit, clause: &str) -> &mut Self {
+    fn calls(&mut self, callee: FunctionId, clause: &str) -> &mut Self {
         self.say("calls ")
-            .function(callee.function)
+            .function(callee)
             .say(", ")
             .say(clause)
-            .chain(&callee.chain)
+            .blames()
     }
 
-    fn blame(&mut self, Blame { amount, of, chain }: &Blame) -> &mut Self {
-        let unit = match of {
-            Counted::Vgprs => "VGPRs",
-            Counted::IndexedVgprs => "VGPRs at most, by indexing",
-            Counted::Agprs => "AGPRs",
-            Counted::Sgprs => "SGPRs",
-            Counted::NumberedSgprs => "numbered",
-            Counted::PreloadedSgprs => "filled by the hardware at launch",
-            Counted::StackBytes => "bytes",
+    /// The figure of a fault that has one.
+    fn excess(&self) -> Excess {
+        let first = self.fault.figures.first().copied();
+        first.unwrap_or(Excess::new(Resource::Scratch, false, false))
+    }
+
+    fn blame(&mut self, blame: &Blame) -> &mut Self {
+        let part = match blame.part {
+            Part::Reached => "  ".to_owned(),
+            Part::Amount(amount, counting) => {
+                let unit = match (blame.resource, counting) {
+                    (_, Counting::Indexed) => "VGPRs at most, by indexing",
+                    (_, Counting::Numbered) => "numbered",
+                    (_, Counting::Preloaded) => "filled by the hardware at launch",
+                    (Some(Resource::Scratch) | None, _) => "bytes",
+                    (Some(resource), _) => resource.title(),
+                };
+                format!("{amount:>5} {unit}  ")
+            }
+            Part::Variable(id, address) => {
+                let variable = &self.program.variables[id.index()];
+                format!(
+                    "{:>7} bytes  `{}` at {address}: ",
+                    variable.size,
+                    readable(&variable.name)
+                )
+            }
         };
-        self.line(&format!("{amount:>5} {unit}  ")).links(chain)
+        self.line(&(part + &chain::in_words(self.program, &blame.chain)))
     }
 
-    fn blames(&mut self, blames: &[Blame]) -> &mut Self {
-        blames.iter().fold(self, Self::blame)
+    /// A line for each chain of the fault.
+    fn blames(&mut self) -> &mut Self {
+        self.fault.blames.iter().fold(self, Self::blame)
     }
 
-    fn variables(&mut self, variables: &PlacedVariables) -> &mut Self {
-        for (id, address, chain) in &variables.listed {
-            let variable = &self.program.variables[id.index()];
-            self.line(&format!(
-                "{:>7} bytes  `{}` at {address}: ",
-                variable.size,
-                readable(&variable.name)
-            ))
-            .links(chain);
-        }
-        if variables.unlisted > 0 {
-            self.line(&format!("and {} more", variables.unlisted));
+    fn and_more(&mut self, unlisted: usize) -> &mut Self {
+        if unlisted > 0 {
+            self.line(&format!("and {unlisted} more"));
         }
         self
     }
@@ -570,14 +589,6 @@ impl Message<'_> {
 
     fn processor(&self) -> &'static str {
         self.program.target.processor.name()
-    }
-}
-
-fn units(resource: Resource) -> &'static str {
-    match resource {
-        Resource::Scratch => "bytes of scratch",
-        Resource::Lds => "bytes of LDS",
-        counted => Field::from(counted).title(),
     }
 }
 

@@ -23,8 +23,6 @@ pub(crate) struct GrowingPath {
     pub growth: Growth,
     /// The function that has the `alloca`, or that is called again.
     pub function: FunctionId,
-    /// How many of the bytes are growth.
-    pub extra: u64,
     /// The callee on the way to `function`.
     next: Option<Node>,
 }
@@ -116,7 +114,6 @@ impl Solution {
             bytes: stack_sum([self.real_path(id)], [1]),
             growth: Growth::Alloca,
             function: id,
-            extra: 1,
             next: None,
         })
     }
@@ -153,7 +150,6 @@ impl Solution {
             bytes,
             growth: Growth::Recursion,
             function: root,
-            extra: trip,
             next: None,
         })
     }

@@ -3,6 +3,7 @@
 //! Cycles are shrunk to points, and the points are visited callees first, so one pass settles
 //! everything. The members of a cycle share one [`Usage`].
 
+mod chains;
 mod depth;
 mod growth;
 mod path;
@@ -11,6 +12,7 @@ mod stack;
 mod tests;
 mod usage;
 
+pub(crate) use chains::CHAINED;
 pub(crate) use growth::Growth;
 pub(crate) use stack::stack_sum;
 pub(crate) use usage::{Open, Peak, Usage};
@@ -19,6 +21,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use self::chains::Chains;
 use self::growth::GrowingPath;
 use self::path::RealPath;
 use crate::graph::{CallGraph, Callee, ComponentId, Components, Node, TargetSet};
@@ -34,6 +37,7 @@ pub(crate) struct Solution {
     growing_paths: FxHashMap<(Node, Growth), GrowingPath>,
     /// For the function of each growing path that recurses, the calls that lead from it back to it.
     trips: FxHashMap<FunctionId, Vec<Node>>,
+    chains: Chains,
 }
 
 impl Solution {
@@ -43,6 +47,7 @@ impl Solution {
             usage: Vec::with_capacity(components.callees_first().len()),
             real_paths: vec![RealPath::default(); graph.edges.node_count()],
             trips: FxHashMap::default(),
+            chains: Chains::default(),
             growing_paths: FxHashMap::default(),
             graph,
             components,
@@ -114,16 +119,22 @@ impl Solution {
             .filter(|&component| self.is_cycle(component))
     }
 
-    /// The calls that make up the stack of `from`, starting with `from` itself.
-    pub fn deepest_chain(&self, from: Node) -> Vec<Node> {
-        let mut chain = Vec::new();
-        let mut node = from;
-        while let Some((caller, callee)) = self.usage(node).stack.way_out {
-            chain.extend(self.graph.chain(node, caller));
-            node = callee;
+    /// What each component would need if no call led into a function that `is_removed`. By component.
+    pub fn usages_without(
+        &self,
+        program: &Program,
+        is_removed: impl Fn(Node) -> bool,
+    ) -> Vec<Usage> {
+        let mut settled = Vec::with_capacity(self.usage.len());
+        for component in self.components.callees_first() {
+            let usage = self.settle(program, component, |callee| {
+                settled
+                    .get(self.components.of(callee).index())
+                    .filter(|_| !is_removed(callee))
+            });
+            settled.push(usage);
         }
-        chain.push(node);
-        chain
+        settled
     }
 
     fn calls_from(&self, component: ComponentId) -> impl Iterator<Item = (Node, Node)> {
@@ -178,6 +189,9 @@ impl Solution {
         }
         if self.is_cycle(component) {
             self.stack_up_cycle(program, component, &mut own);
+        }
+        if own.recursion.is_some() && own.open.frame.or(below.open.frame).is_some() {
+            own.trip_above_open_frame = own.stack.bytes;
         }
         let mut usage = own.above(below, program);
         self.end_coverage(program, component, &mut usage);

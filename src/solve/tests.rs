@@ -297,7 +297,7 @@ fn reasons_are_reachable_and_real_paths_exist() {
             let peak = solution.usage(id).vgprs;
             if let Some(reason) = peak.set_by {
                 assert_eq!(program[reason].vgprs.value, peak.value);
-                assert!(!solution.graph.chain(id.into(), reason.into()).is_empty());
+                assert!(solution.graph.reach(vec![id]).contains(reason.into()));
             }
             let mut sums = BTreeSet::new();
             path_sums(&program, &mut vec![id.index()], &mut sums);

@@ -7,7 +7,9 @@ use std::cmp::Ordering;
 
 use super::stack_sum;
 use crate::graph::Node;
-use crate::program::{Availability, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program};
+use crate::program::{
+    Availability, Figure, FunctionId, HiddenReads, LdsTrap, Modes, Program, Resource,
+};
 use crate::target::Wave;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +18,8 @@ pub(crate) struct Usage {
     pub agprs: Peak,
     /// Numbered SGPRs.
     pub sgprs: Peak,
+    /// The most that one callee spills: VGPRs, SGPRs, and both together. Zero unless frames were examined.
+    spills: [Peak; 3],
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub stack: Stack,
@@ -23,6 +27,8 @@ pub(crate) struct Usage {
     pub cycle: Option<FunctionId>,
     /// A member of a cycle that has no declared depth.
     pub recursion: Option<FunctionId>,
+    /// The most stack of one trip round such a cycle, among those that reach a frame which is only a lower bound.
+    pub trip_above_open_frame: u64,
     pub dynamic_alloca: Option<FunctionId>,
     /// A function about which nothing is known.
     pub unknown: Option<FunctionId>,
@@ -85,6 +91,7 @@ impl Usage {
         vgprs: Peak::ZERO,
         agprs: Peak::ZERO,
         sgprs: Peak::ZERO,
+        spills: [Peak::ZERO; 3],
         uses_vcc: false,
         uses_flat_scratch: false,
         stack: Stack {
@@ -96,6 +103,7 @@ impl Usage {
         },
         cycle: None,
         recursion: None,
+        trip_above_open_frame: 0,
         dynamic_alloca: None,
         unknown: None,
         maybe_skipped_frame: None,
@@ -112,16 +120,54 @@ impl Usage {
         self.vgprs.exact && self.agprs.exact && self.sgprs.exact && self.stack.exact
     }
 
+    /// A function that may leave the stack without a known bound.
+    pub fn unbounded_by(&self) -> Option<FunctionId> {
+        self.recursion.or(self.dynamic_alloca).or(self.open.frame)
+    }
+
+    /// The largest figure of any one function; for scratch, the largest frame on the deepest path.
+    pub fn peak(&self, resource: Resource) -> Peak {
+        match resource {
+            Resource::Vgprs => self.vgprs,
+            Resource::Agprs => self.agprs,
+            Resource::Sgprs => self.sgprs,
+            Resource::Scratch => self.stack.largest_frame,
+            Resource::SpilledVgprs => self.spills[0],
+            Resource::SpilledSgprs => self.spills[1],
+            Resource::Spills => self.spills[2],
+            _ => Peak::ZERO,
+        }
+    }
+
     pub(super) fn own(program: &Program, id: FunctionId) -> Self {
         let function = &program[id];
         if function.availability == Availability::Absent {
             return Self::NOTHING;
         }
         let known = function.availability == Availability::Known;
+        let spills = function
+            .frame_use
+            .as_ref()
+            .map(|it| it.spills)
+            .unwrap_or_default();
+        let spills = [
+            spills.vgprs,
+            spills.sgprs,
+            spills.vgprs.saturating_add(spills.sgprs),
+        ];
         Self {
             vgprs: Peak::of(function.vgprs, id),
             agprs: Peak::of(function.agprs, id),
             sgprs: Peak::of(function.sgprs, id),
+            spills: spills.map(|value| {
+                Peak::of(
+                    Figure {
+                        value,
+                        ..Figure::default()
+                    },
+                    id,
+                )
+            }),
             uses_vcc: function.uses_vcc,
             uses_flat_scratch: function.uses_flat_scratch,
             stack: Stack {
@@ -133,6 +179,7 @@ impl Usage {
             },
             cycle: None,
             recursion: None,
+            trip_above_open_frame: 0,
             dynamic_alloca: function.dynamic_alloca.then_some(id),
             unknown: (!known).then_some(id),
             maybe_skipped_frame: None,
@@ -154,6 +201,9 @@ impl Usage {
         self.vgprs.join(other.vgprs, program);
         self.agprs.join(other.agprs, program);
         self.sgprs.join(other.sgprs, program);
+        for (mine, theirs) in self.spills.iter_mut().zip(other.spills) {
+            mine.join(theirs, program);
+        }
         self.uses_vcc |= other.uses_vcc;
         self.uses_flat_scratch |= other.uses_flat_scratch;
         self.stack.join(other.stack, program);
@@ -168,6 +218,7 @@ impl Usage {
         ] {
             keep_first_by_name(mine, theirs, program);
         }
+        self.trip_above_open_frame = self.trip_above_open_frame.max(other.trip_above_open_frame);
         self.open.join(&other.open, program);
         self.unseen.join(&other.unseen, program);
         self.assumes = self.assumes | other.assumes;

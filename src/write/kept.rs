@@ -4,7 +4,8 @@
 //! functions were compiled together. Without these, `check` would doubt what `link` knew.
 
 use crate::elf::info::{
-    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, InfoEntry, LDS_TRAP, UNTYPED_CALL, USES_FLAT_SCRATCH, USES_VCC,
+    ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, InfoEntry, LDS_TRAP, UNTYPED_CALL, USES_FLAT_SCRATCH,
+    USES_VCC,
 };
 use crate::elf::info::{KEPT_SECTION, KEPT_STRING_SECTION, KEPT_VERSION};
 use crate::program::{Figure, Function, LdsTrap, Program, Source};
@@ -26,7 +27,7 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
         let marks = flag(function.address_taken, ADDRESS_TAKEN)
             | flag(function.has_baked_lds, BAKED_LDS)
             | flag(function.lds_trap != LdsTrap::None, LDS_TRAP)
-| flag(function.indirect_calls.contains(&None), UNTYPED_CALL);
+            | flag(function.indirect_calls.contains(&None), UNTYPED_CALL);
         let mut entries = vec![InfoEntry::Function(address), InfoEntry::Marks(marks)];
         entries.extend(function.compilation.map(|id| InfoEntry::Compilation(id.0)));
         entries.extend(

@@ -38,12 +38,12 @@ function addressedKernel(parts, notices) {
     return { kernel: null, isMissing };
   }
   const copies = copiesOf(gpu, symbol);
-  const kernel = copies.find(({ object }) => object.place === place) ?? copies[0] ?? null;
+  const kernel = copies.find(({ object }) => object.copy === place) ?? copies[0] ?? null;
   if (!kernel) {
     const others = new Set(copiesOf(null, symbol).map(({ object }) => object.target));
     const link = (other) => [" ", html("a", { href: `#${new URLSearchParams({ gpu: other, kernel: symbol })}` }, other)];
     notices.push(["This page has no kernel ", html("code", {}, symbol), gpu && ` for ${gpu}`, ".", others.size > 0 && [" It has one for", [...others].map(link), "."]]);
-  } else if (place !== null && kernel.object.place !== place) {
+  } else if (place !== null && kernel.object.copy !== place) {
     notices.push(["This page has no copy of the kernel in ", html("code", {}, place), ". This is another."]);
   }
   return { kernel, isMissing: !kernel };
@@ -53,7 +53,7 @@ function addressOf({ kernel, filter, target, only, sort, descending }) {
   const parts = {
     gpu: kernel?.object.target,
     kernel: kernel?.name.symbol,
-    in: kernel && copiesOf(kernel.object.target, kernel.name.symbol).length > 1 && kernel.object.place,
+    in: kernel && copiesOf(kernel.object.target, kernel.name.symbol).length > 1 && kernel.object.copy,
     filter,
     target,
     only: only.join(","),

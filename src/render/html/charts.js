@@ -46,7 +46,7 @@ function occupancyChart(kernel, advice) {
   addStairs(plot, stairs.map(([end, waves]) => [end, Math.min(waves, otherwise)]));
 
   const mark = (kind, at, waves, text, rise) => {
-    const flip = x(at) > plot.width - 140;
+    const flip = x(at) > plot.width - 16 - 6.5 * text.length;
     plot.add(
       svg("line", { class: kind, x1: x(at), x2: x(at), y1: y(0), y2: y(waves) }),
       svg("circle", { class: kind, cx: x(at), cy: y(waves), r: 5.5 }),
@@ -57,7 +57,8 @@ function occupancyChart(kernel, advice) {
     const waves = Math.min(advice.nextWaves, stairs.find(([end]) => end >= limit)[1]);
     mark("goal", limit, waves, `${waves} waves at ${limit}`, 12);
   }
-  mark("here", registers, kernel.waves, `this kernel: ${registers}`, 5);
+  const isRounded = registers > kernel.required.vgprs + kernel.required.agprs;
+  mark("here", registers, kernel.waves, `this kernel: ${registers}${isRounded ? ", rounded up" : ""}`, 5);
   return plot.element;
 }
 

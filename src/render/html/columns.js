@@ -12,14 +12,21 @@ function figureColumn(id, title) {
     if (needs === "0" && !has) return faint("–");
     return html("span", { class: kernel.required[id] > kernel.allocated[id] ? "error" : null }, needs, faint(has));
   };
-  // Where the need is only a lower bound, the descriptor has the figure.
-  const key = ({ required, allocated, exact }) => Math.max(required[id], exact[id] === false ? allocated[id] : 0);
+  // As `--sort` does. AGPRs are the exception, since a descriptor's rounding looks like some.
+  const key = ({ required, allocated }) => Math.max(required[id], id === "agprs" ? 0 : allocated[id]);
   return { id, title, number: true, key, cell, text: (kernel) => sides(kernel).join("") };
+}
+
+function spillsText({ spills, calleeSpills }) {
+  const own = spills ? `${spills.vgprs} VGPRs and ${spills.sgprs} SGPRs in the kernel itself` : "the kernel's note has no counts";
+  if (!calleeSpills) return own;
+  const [vgprs, sgprs, callee] = calleeSpills;
+  return `${own}; up to ${vgprs} VGPRs and ${sgprs} SGPRs in a callee, the most in \`${callee}\``;
 }
 
 function spillsCell(kernel) {
   if (!spilled(kernel)) return faint(kernel.spills ? "–" : "?");
-  return html("span", { title: `${kernel.spills.vgprs} VGPRs and ${kernel.spills.sgprs} SGPRs, in the kernel itself` }, spilled(kernel));
+  return html("span", { title: spillsText(kernel) }, spilled(kernel));
 }
 
 function nameCell(kernel) {

@@ -52,7 +52,13 @@ function sentence(text) {
 
 const targets = [...new Set(objects.map((object) => object.target))].sort(new Intl.Collator("en", { numeric: true }).compare);
 
+const seenCopies = new Map();
 for (const object of objects) {
+  // Files of one name in different folders are told apart by their order.
+  const key = `${object.target} ${object.copy}`;
+  const earlier = seenCopies.get(key) ?? 0;
+  seenCopies.set(key, earlier + 1);
+  if (earlier) object.copy += ` (${earlier + 1})`;
   object.pool = object.pool.map((number) => data.pool[number]);
   object.names = object.names.map((number) => names[number]);
   object.findingsOf = new Map();
@@ -69,9 +75,9 @@ const kernels = data.ranked.map(([objectNumber, number]) => {
   const object = objects[objectNumber];
   const { pool } = object;
   const [name, waves, limiter, required, allocated, launch, why, marks] = object.kernels[number];
-  const [exact, spills, hasDynamicLds] = pool[marks];
+  const [exact, spills, hasDynamicLds, recurses, calleeSpills] = pool[marks];
   return {
-    object, waves, why, exact, spills, hasDynamicLds,
+    object, waves, why, exact, spills, hasDynamicLds, recurses, calleeSpills,
     name: object.names[name],
     limiter: pool[limiter],
     required: resources(pool[required]),

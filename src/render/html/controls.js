@@ -39,7 +39,7 @@ function followAddress() {
 }
 
 function writeAddress(gesture) {
-  const address = addressOf({ ...chosen, kernel: list.selected });
+  const address = addressOf(chosen);
   if (address === (location.hash || "#")) return;
   if (gesture && gesture === lastGesture) history.replaceState(null, "", address);
   else history.pushState(null, "", address);
@@ -53,11 +53,11 @@ function select(kernel) {
   drawRows();
 }
 
-/** Changes the filters or the order. The selection stays if the new list has it. */
+/** Changes the filters or the order. A kernel that the reader chose stays if the new list has it. Otherwise the top row is shown. */
 function arrange(changes, gesture = null) {
   chosen = { ...chosen, ...changes, isMissing: false, notices: [] };
   showList(sorted(filtered(chosen), chosen));
-  chosen.kernel = list.kernels.includes(list.selected) ? list.selected : null;
+  chosen.kernel = list.kernels.includes(chosen.kernel) ? chosen.kernel : null;
   showControls();
   showSelection();
   drawRows();
@@ -110,6 +110,19 @@ function onResize() {
   drawRows();
 }
 
+let detailWidth = byId("detail").offsetWidth;
+
+/** Charts are drawn for one width. The new ones keep what the reader has opened and scrolled to. */
+function onDetailResize() {
+  const detail = byId("detail");
+  if (detail.offsetWidth === detailWidth) return;
+  detailWidth = detail.offsetWidth;
+  const [top, opened] = [detail.scrollTop, [...detail.querySelectorAll("details")].map(({ open }) => open)];
+  showDetail(list.selected, chosen.filter);
+  detail.querySelectorAll("details").forEach((details, index) => (details.open = opened[index]));
+  detail.scrollTop = top;
+}
+
 measureColumns();
 fill(byId("head"), {}, rowCells(heading));
 fill(byId("facets"), {}, facets.map(chip));
@@ -125,4 +138,5 @@ addEventListener("hashchange", followAddress);
 addEventListener("pageshow", showControls);
 followAddress();
 new ResizeObserver(onResize).observe(table);
+addEventListener("resize", onDetailResize);
 table.focus({ preventScroll: true });

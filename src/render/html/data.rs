@@ -11,10 +11,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Result, to_string};
 
-use crate::names::{ShortNames, printable};
+use crate::names::{ShortNames, printable, readable};
+use crate::program::Resource;
 use crate::render::Order;
 use crate::report::hops::Stop;
-use crate::report::why::{Listed, Node, Occupancy, Reason, Resource, Step, Why};
+use crate::report::why::{Listed, Node, Occupancy, Reason, Step, Why};
 use crate::report::{CodeObject, Finding, Kernel, Report, Resources};
 
 /// One line of the table in a window of 1,280 pixels, and two on a phone.
@@ -115,6 +116,10 @@ impl<'r> Tables<'r> {
     fn object(&mut self, object: &'r CodeObject) -> Result<String> {
         let target = to_string(object.full_target())?;
         let place = to_string(&object.location())?;
+        // An address is passed on, so it names no folder of the machine that made the page.
+        let file = object.path.rsplit('/').next().unwrap_or_default();
+        let copy = Vec::from_iter(std::iter::once(file).chain(object.origin.as_deref())).join(", ");
+        let copy = to_string(&printable(&copy))?;
         let why = object.kernels.iter().find_map(|kernel| kernel.why.as_ref());
         let stops = why
             .and_then(|why| why.figures.first())
@@ -129,7 +134,7 @@ impl<'r> Tables<'r> {
         let kernels = list(object.kernels.iter().map(|kernel| self.kernel(kernel)))?;
         let findings = list(object.findings.iter().map(|finding| self.finding(finding)))?;
         Ok(format!(
-            r#""target":{target},"place":{place},"nodes":{nodes},"kernels":{kernels},"findings":{findings}"#
+            r#""target":{target},"place":{place},"copy":{copy},"nodes":{nodes},"kernels":{kernels},"findings":{findings}"#
         ))
     }
 
@@ -175,6 +180,8 @@ impl<'r> Tables<'r> {
             )
         };
         let has_dynamic_lds = kernel.uses_dynamic_lds || kernel.dynamic_lds.is_some();
+        let callee_spills =
+            (kernel.callee_spills.as_ref()).map(|it| (it.vgprs, it.sgprs, readable(&it.function)));
         to_string(&(
             self.symbols.number(&kernel.name),
             kernel.occupancy,
@@ -183,7 +190,13 @@ impl<'r> Tables<'r> {
             self.add(figures(kernel.allocated))?,
             self.add(launch(kernel))?,
             kernel.why.as_ref().map(|why| self.why(why)).transpose()?,
-            self.add((kernel.exact, kernel.spills, has_dynamic_lds))?,
+            self.add((
+                kernel.exact,
+                kernel.spills,
+                has_dynamic_lds,
+                kernel.recurses,
+                callee_spills,
+            ))?,
         ))
     }
 
@@ -268,7 +281,7 @@ fn advice(occupancy: &Occupancy) -> impl Serialize {
     } = occupancy;
     let verdict = verdict
         .as_ref()
-        .map(|verdict| (&verdict.message, &verdict.notes));
+        .map(|verdict| (&verdict.message, &verdict.notes, verdict.kind));
     let steps = Vec::from_iter(steps.iter().map(step));
     (
         max_waves, registers, stairs, otherwise, next_waves, message, steps, goal, verdict,

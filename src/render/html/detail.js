@@ -6,10 +6,11 @@ const SHOWN_FINDINGS = 20;
 const card = (title, aside, ...children) =>
   html("div", { class: "card" }, title && html("h3", {}, title, faint(aside)), children);
 const bullets = (items) => items.length > 0 && html("ul", {}, items.map((item) => html("li", {}, item)));
+const shownOf = ({ length }) => length > SHOWN_FINDINGS && `the first ${SHOWN_FINDINGS} of ${count(length)}`;
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
 function showDetail(kernel, filter) {
-  const failures = data.failures.length > 0 && card("Not read", "", bullets(data.failures.slice(0, SHOWN_FINDINGS)));
+  const failures = data.failures.length > 0 && card("Not read", shownOf(data.failures), bullets(data.failures.slice(0, SHOWN_FINDINGS)));
   const cards = kernel ? kernelCards(kernel, filter) : card("No kernel is selected");
   byId("detail").replaceChildren();
   fill(byId("detail"), {}, [failures, cards]).scrollTop = 0;
@@ -31,15 +32,16 @@ function kernelCards(kernel, filter) {
     why && [
       why.isBrief && card("In brief", "", html("p", {},
         "So many kernels share this call graph that only the functions which decide its figures are named. For the rest, run ", commandFor(kernel))),
-      card("Required against allocated", "open a row for its call chain", why.figures.map((figure) => figureRow(kernel, why, figure))),
-      card("Occupancy", `${kernel.waves} of ${why.advice.maxWaves} waves per SIMD`, occupancyChart(kernel, why.advice), adviceText(why.advice)),
+      card("Required against allocated", "open a row for its call chain", why.figures.map((figure) => figureRow(kernel, why, figure)),
+        (kernel.spills || kernel.calleeSpills) && html("p", { id: "spills" }, html("b", {}, "Spills: "), sentence(spillsText(kernel)))),
+      card("Occupancy", `${kernel.waves} of ${why.advice.maxWaves} waves per SIMD`, occupancyChart(kernel, why.advice), adviceText(kernel, why.advice)),
       why.root.calls.length > 0 && card("Call graph",
         [swatch("registers", "decides the registers"), swatch("stack", "deepest stack"), swatch("cycle", "in a cycle")],
         callGraph(object, why),
         why.remarks.map(([headline, notes]) => [html("p", {}, sentence(capitalised(headline))), bullets(notes.map(sentence))])),
       pressureCard(kernel, why),
     ],
-    findings.length > 0 && card("Findings", findings.length > SHOWN_FINDINGS && `the first of ${count(findings.length)}`,
+    findings.length > 0 && card("Findings", shownOf(findings),
       findings.slice(0, SHOWN_FINDINGS).map(({ severity, rule, message }) => [
         html("p", {}, html("b", { class: severity }, severity), " ", faint(rule)),
         html("pre", {}, message),
@@ -67,7 +69,7 @@ function figureRow(kernel, why, { resource, title, exact, chain, notes }) {
     html("div", {}, links, notes.map((note) => html("p", {}, sentence(note))), !links.length && !notes.length && faint("Nothing uses any.")));
 }
 
-function adviceText({ message, steps, verdict }) {
+function adviceText(kernel, { message, steps, verdict }) {
   const cuts = (way) => bullets(way.map(([cut, pressure]) => [sentence(cut), pressure.map((line) => html("p", { class: "faint" }, line))]));
   return [
     html("p", {}, capitalised(message)),
@@ -76,13 +78,16 @@ function adviceText({ message, steps, verdict }) {
       step.ways.map((way, index) => [step.ways.length > 1 && html("p", { class: "faint" }, index ? "or" : "either"), cuts(way)]),
       step.notes.map((note) => html("p", { class: "faint" }, sentence(note))),
     ])),
-    verdict && [html("p", { id: "verdict" }, html("b", {}, "Verdict: "), sentence(verdict[0])), bullets(verdict[1].map(sentence))],
+    verdict && [
+      html("p", { id: "verdict" }, html("b", {}, "Verdict: "), sentence(verdict[0]), verdict[2] === "not-worked-out" && ["; run ", commandFor(kernel)]),
+      bullets(verdict[1].map(sentence)),
+    ],
   ];
 }
 
 /** A kernel whose VGPRs cost it nothing gets no plot, and needs no word about that. */
 function pressureCard(kernel, why) {
-  const node = why.figures[0].chain.at(-1)?.node;
+  const node = kernel.spills?.vgprs && why.root.pressure ? why.root : why.figures[0].chain.at(-1)?.node;
   const { pressure } = node ?? {};
   if (pressure) {
     const name = node.id === why.root.id ? "the kernel" : functionName(node.name);
@@ -90,7 +95,7 @@ function pressureCard(kernel, why) {
   }
   if (!node || !(why.advice.goal || spilled(kernel))) return null;
   return card("Register pressure", "not plotted", html("p", {},
-    "A page plots only its worst kernels, and only from machine code. For this one, run ", commandFor(kernel)));
+    "A page plots only its worst kernels and those that spill most, and only from machine code. For this one, run ", commandFor(kernel)));
 }
 
 const commandFor = ({ object, name }) => html("code", {}, `kdlink why --format html --target ${object.target} FILE ${name.tag}`);

@@ -4,7 +4,8 @@
 const CLOSE_TO_A_WAVE = 8;
 
 const hasFinding = (kernel, severity) => kernel.findings.some((finding) => finding.severity === severity);
-const spilled = ({ spills }) => (spills ? spills.vgprs + spills.sgprs : 0);
+/** Its own spills, and those of its worst callee. */
+const spilled = ({ spills, calleeSpills }) => (spills ? spills.vgprs + spills.sgprs : 0) + (calleeSpills ? calleeSpills[0] + calleeSpills[1] : 0);
 
 function isCloseToAWave(kernel) {
   const { steps = [], registers } = adviceOf(kernel) ?? {};
@@ -17,6 +18,7 @@ const facets = [
   ["scratch", "use scratch", ({ required, allocated }) => required.scratch > 0 || allocated.scratch > 0 || required.dynamic],
   ["spills", "spill", (kernel) => spilled(kernel) > 0],
   ["calls", "make calls", (kernel) => kernel.node !== null && callsOf(kernel.object, kernel.node).length > 0],
+  ["recursion", "recurse", (kernel) => kernel.recurses],
   ["vgprs", "limited by VGPRs", (kernel) => kernel.limiter === "VGPRs"],
   ["lds", "limited by LDS", (kernel) => kernel.limiter === "LDS"],
   ["close", `within ${CLOSE_TO_A_WAVE} VGPRs of a wave`, isCloseToAWave],

@@ -3,6 +3,7 @@
 // decide its figures, and then the nearest functions.
 
 const MOST_NODES = 60;
+const SMALLEST_SCALE = 0.58;
 const GAP = { across: 36, down: 10 };
 const LINE = { characters: 30, height: 14 };
 
@@ -47,7 +48,8 @@ function callGraph(object, why) {
   const describe = ({ name, place }) => caption.replaceChildren(html("code", {}, name.whole), " ", faint(place));
   const boxes = [...nodes.values()].map((node) => nodeBox(node, box, () => describe(node)));
   return [
-    html("div", { class: "graph" }, svg("svg", { width, height }, marker, plain, deciding, boxes)),
+    // A graph shrinks to fit, as far as its text stays legible. Beyond that it scrolls.
+    html("div", { class: "graph" }, svg("svg", { viewBox: `0 0 ${width} ${height}`, style: `width:clamp(${SMALLEST_SCALE * width}px, 100%, ${width}px)` }, marker, plain, deciding, boxes)),
     caption,
     reached.size > nodes.size && html("p", { class: "faint" }, `${count(reached.size - nodes.size)} more functions are not drawn.`),
   ];

@@ -7,6 +7,7 @@ mod figures;
 mod formats;
 mod gate;
 mod page;
+mod scratch;
 mod seeded_kernels;
 mod triage;
 mod wave;

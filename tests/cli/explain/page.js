@@ -1,5 +1,6 @@
 // Uses the pages that page.rs wrote to the working directory, in the browser that it names.
 const assert = require("node:assert/strict");
+const { readFileSync } = require("node:fs");
 const { pathToFileURL } = require("node:url");
 const puppeteer = require("puppeteer-core");
 
@@ -164,13 +165,69 @@ async function followsTheKeys(page) {
   assert.equal((await names(page)).length, 11);
 }
 
+async function agreesWithWhy(page) {
+  await page.goto(urlOf("library"));
+  const verdicts = JSON.parse(readFileSync("verdicts.json", "utf8"));
+  const shown = await page.evaluate(() => kernels.map((kernel) => {
+    select(kernel);
+    return [kernel.name.symbol, byId("verdict")?.textContent, byId("spills").textContent, Boolean(document.querySelector("[aria-label^='live VGPRs']"))];
+  }));
+  const isLeftOut = (verdict) => /^Verdict: not worked out here; run kdlink why .*FILE @\w{10}$/.test(verdict);
+  for (const [name, verdict, spills, isPlotted] of shown) {
+    if (!isLeftOut(verdict)) assert.equal(verdict, `Verdict: ${verdicts[name].replaceAll("`", "")}`, name);
+    assert.equal(/^Spills: [1-9]/.test(spills), name.endsWith("0"), `${name} ${spills}`);
+    assert.ok(isPlotted || !name.endsWith("0"), `${name} spills and has no plot`);
+  }
+  const leftOut = shown.filter(([, verdict]) => isLeftOut(verdict)).length;
+  assert.ok(leftOut > 0 && leftOut < shown.length / 2, `${leftOut} verdicts are left out`);
+}
+
+async function followsTheListUntilAChoice(page) {
+  await page.goto(urlOf("library"));
+  for (const title of ["Kernel", "Spills", "Scratch"]) {
+    await sortBy(page, title);
+    assert.equal(await selectedRow(page), 0);
+    assert.equal(await text(page, "#detail h2"), (await names(page))[0]);
+  }
+  const byScratch = readFileSync("by-scratch.csv", "utf8").match(/\bk\d+\b/g);
+  assert.deepEqual([...new Set(await names(page))].slice(0, 5), [...new Set(byScratch)].slice(0, 5));
+
+  await (await page.$$("#rows .row"))[1].click();
+  const [name, chosen] = [await text(page, "#detail h2"), await address(page)];
+  assert.equal(chosen.in, "lib.hsaco (2)");
+  await sortBy(page, "Kernel");
+  await page.reload();
+  assert.equal(await text(page, "#detail h2"), name);
+  assert.match(await text(page, "#detail"), /b\/lib\.hsaco/);
+}
+
+async function fitsItsDrawings(page) {
+  await page.goto(urlOf("sample"));
+  await click(page, "#facets button", "recurse");
+  assert.deepEqual(await names(page), ["evaluate"]);
+  assert.equal((await page.$$(".graph g")).length, 3);
+  assert.ok(await page.$eval(".graph", (graph) => graph.scrollWidth <= graph.clientWidth), "the graph is cut");
+  assert.match(await text(page, ".chart"), /this kernel: \d+, rounded up/);
+
+  await page.click(".figure summary");
+  await page.setViewport({ width: 1900, height: 900 });
+  await page.waitForFunction(() => {
+    const chart = document.querySelector(".chart");
+    return Math.abs(chart.viewBox.baseVal.width - chart.getBoundingClientRect().width) < 20 && innerWidth > 1800;
+  });
+  assert.ok(await page.$(".figure[open]"));
+}
+
 (async () => {
   const [browserName, executablePath] = process.argv.slice(2);
   // Chromium's sandbox does not start for root, which CI is.
   const args = browserName === "chrome" ? ["--no-sandbox", "--disable-gpu", "--disable-quic"] : [];
   const browser = await puppeteer.launch({ browser: browserName, executablePath, args, timeout: 120_000 });
   try {
-    for (const steps of [explains, keepsNamesAsText, addressesAKernel, followsHistory, cutsNoNameOrNumber, followsTheKeys]) {
+    for (const steps of [
+      explains, keepsNamesAsText, addressesAKernel, followsHistory, cutsNoNameOrNumber, followsTheKeys, agreesWithWhy,
+      followsTheListUntilAChoice, fitsItsDrawings,
+    ]) {
       const page = await browser.newPage();
       await page.setViewport({ width: 1280, height: 900 });
       const problems = [];

@@ -4,7 +4,7 @@ use needs::needs;
 use serde_json::{Value, json};
 
 use super::{SAMPLE, node, write_hostile_program, write_program};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Compiler, Sandbox};
 use crate::tools;
 
 /// Kernels whose names differ only far from both ends, over one callee with a long name.
@@ -25,6 +25,51 @@ fn write_templates(sandbox: &Sandbox, target: &str) {
     write_program(sandbox, &format!("{target}.yaml"), target, functions);
 }
 
+/// Two copies of a library with more kernels than a page plots, some of which spill. `verdicts.json` has what `why` says.
+fn write_library(sandbox: &Sandbox) {
+    let kernel = |index: u32| {
+        let values = if index.is_multiple_of(10) {
+            140 + index
+        } else {
+            66 + index
+        };
+        format!(
+            "KERNEL void k{index}(volatile float *p) {{ float a[{values}]; p += __builtin_amdgcn_workitem_id_x(); \
+             EACH a[i] = p[i]; EACH p[i] = a[{values} - 1 - i]; }}\n"
+        )
+    };
+    let prelude = "#define KERNEL __attribute__((amdgpu_kernel, visibility(\"protected\")))\n\
+        #define EACH _Pragma(\"unroll\") for (int i = 0; i < sizeof a / 4; i++)\n";
+    sandbox.write(
+        "lib.c",
+        prelude.to_owned() + &String::from_iter((0..50).map(kernel)),
+    );
+    sandbox.compile(Compiler::Clang22, "gfx942", "lib.c", "");
+    sandbox.lld("lib.o -o lib.hsaco");
+    for copy in ["a/lib.hsaco", "b/lib.hsaco"] {
+        sandbox.write(copy, sandbox.read("lib.hsaco"));
+    }
+    let verdict = |index| {
+        let mut why = sandbox
+            .kdlink(&format!("why --format json lib.hsaco k{index}"))
+            .json();
+        (
+            format!("k{index}"),
+            why["code_objects"][0]["kernels"][0]["why"]["occupancy"]["verdict"]["message"].take(),
+        )
+    };
+    sandbox.write(
+        "verdicts.json",
+        Value::Object((0..50).map(verdict).collect()).to_string(),
+    );
+    sandbox.write(
+        "by-scratch.csv",
+        sandbox
+            .kdlink("report --format csv --sort scratch lib.hsaco")
+            .stdout,
+    );
+}
+
 fn use_the_pages(browser: &str, program: &str) {
     let sandbox = &Sandbox::new();
     let program = tools::find(program);
@@ -42,7 +87,15 @@ fn use_the_pages(browser: &str, program: &str) {
         "gfx942",
         Value::Object(kernels.collect()),
     );
+    write_library(sandbox);
     for (page, inputs) in [
+        (
+            "library",
+            &*format!(
+                "{0}/a/lib.hsaco {0}/b/lib.hsaco",
+                sandbox.path("").display()
+            ),
+        ),
         ("sample", SAMPLE),
         ("hostile", "hostile.yaml"),
         ("many", "many.yaml"),
@@ -59,12 +112,12 @@ fn use_the_pages(browser: &str, program: &str) {
     );
 }
 
-#[needs(chromium)]
+#[needs(chromium, llvm)]
 fn the_page_works_in_chromium() {
     use_the_pages("chrome", "chromium");
 }
 
-#[needs(firefox)]
+#[needs(firefox, llvm)]
 fn the_page_works_in_firefox() {
     use_the_pages("firefox", "firefox-esr");
 }

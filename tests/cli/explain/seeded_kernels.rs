@@ -102,6 +102,35 @@ impl Seeded {
         }
     }
 
+    /// Gives it an array that stays in scratch. The last elements are also reached at constant offsets, as spills are.
+    pub fn add_array(&mut self, words: u32) {
+        let last = words - 1;
+        self.body = format!(
+            "  int table[{words}];\n  table[{last}] = n, table[{last} - 1] = IN(int, 1);\n  \
+             for (int i = 0; i < n; i++) table[IN(int, i)] = i;\n{}  \
+             OUT(int, 7) = table[IN(int, 9)] + table[{last}] * table[{last} - 1];\n",
+            self.body
+        );
+    }
+
+    /// Makes this call in each trip of its loop.
+    pub fn add_call(&mut self, call: &str) {
+        let head = "i++, in += n) {\n";
+        self.body = self.body.replacen(head, &format!("{head}    {call};\n"), 1);
+    }
+
+    /// The same code as a function, and a kernel that calls it, whose name has `_kernel` added.
+    pub fn source_as_callee(&self) -> String {
+        let Self {
+            name, bound, body, ..
+        } = self;
+        let parameters = "const char *__restrict in, char *__restrict out, int n";
+        format!(
+            "extern \"C\" __attribute__((device, noinline)) void {name}({parameters}) {{\n{body}}}\n\
+             extern \"C\" __global__ __launch_bounds__({bound}) void {name}_kernel({parameters}) {{ {name}(in, out, n); }}\n"
+        )
+    }
+
     pub fn source(&self) -> String {
         let Self {
             name,

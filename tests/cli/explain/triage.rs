@@ -147,3 +147,56 @@ fn rows_fit_the_terminal() {
         assert!((columns - 20..=columns).contains(&widest(&text)), "{text}");
     }
 }
+
+/// 210 instances of one launcher, over classes or over lambdas. The first five have few waves.
+fn write_launched(sandbox: &Sandbox, functor: fn(&str) -> String) {
+    let kernels = (0..210).map(|number| {
+        let wrapped = functor(&format!("Job{number}x"));
+        let symbol = format!(
+            "_ZN3lib4Impl28parallel_launch_local_memoryINS0_11ParallelForI{wrapped}{}EEEEvT_",
+            "Li1234567E".repeat(30)
+        );
+        let vgprs = if number < 5 { 128 - 8 * number } else { 8 };
+        (
+            symbol,
+            json!({"kernel": true, "vgprs": vgprs, "workgroup_size": 256}),
+        )
+    });
+    write_program(
+        sandbox,
+        "launched.yaml",
+        "gfx942",
+        Value::Object(kernels.collect()),
+    );
+}
+
+#[test]
+fn the_kernels_of_a_launcher_are_known_by_their_functors() {
+    let class = |name: &str| format!("N3app{}{name}E", name.len());
+    let lambda = |name: &str| format!("ZN3app{}{name}EiEUliE_", name.len());
+    for functor in [class, lambda] {
+        let sandbox = Sandbox::new();
+        write_launched(&sandbox, functor);
+        let run = sandbox
+            .kdlink("report launched.yaml")
+            .says("The first 20 of 210");
+        let worst = (0..5).map(|number| rows_of(&run.stdout, &format!("Job{number}x")));
+        let rows = Vec::from_iter(worst.flatten());
+        assert_eq!(rows.len(), 5, "{}", run.stdout);
+
+        let tag = rows[0].rsplit(' ').next().unwrap();
+        assert_eq!(tag.len(), 11, "{tag}");
+        let why = sandbox
+            .kdlink(&format!("why launched.yaml {tag}"))
+            .says("Job0x")
+            .stdout;
+        assert_eq!(why.matches("ParallelFor<app::Job0x").count(), 1, "{why}");
+        assert!(why.len() < 2000, "{why}");
+
+        sandbox
+            .kdlink("check launched.yaml --max-vgprs 100 --write-baseline known")
+            .exits(0);
+        let baseline = String::from_utf8(sandbox.read("known")).unwrap();
+        assert!(baseline.contains(" 128 app::Job0x\n"), "{baseline}");
+    }
+}

@@ -1,0 +1,129 @@
+//! Waivers: a manifest's leave for named kernels to break one rule.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::chain::Searches;
+use super::fault::Problem;
+use super::{Case, Fault, Rule, limits};
+use crate::manifest::{Manifest, ManifestError, WaiverEntry};
+use crate::names::{self, printable};
+use crate::plan::Analysis;
+use crate::program::{Program, Remark, Topic};
+
+#[derive(Default)]
+pub(crate) struct Waivers(Vec<Waiver>);
+
+struct Waiver {
+    entry: WaiverEntry,
+    rule: Rule,
+    /// The manifest and the line.
+    origin: String,
+    has_met_a_kernel: AtomicBool,
+}
+
+impl Waiver {
+    fn covers(&self, program: &Program, kernel: usize) -> bool {
+        let is_for_gpu = self
+            .entry
+            .target
+            .is_none_or(|gpu| program.target.matches(&gpu.to_string()));
+        is_for_gpu && self.entry.kernels.matches(&program.kernels[kernel].name)
+    }
+}
+
+impl Waivers {
+    pub fn of(manifest: &Manifest) -> Result<Self, ManifestError> {
+        let waiver = |entry: &WaiverEntry| {
+            let rule = Rule::ALL
+                .iter()
+                .find(|rule| rule.name() == entry.rule)
+                .ok_or_else(|| {
+                    let nearest =
+                        names::nearest(&entry.rule, Rule::ALL.iter().map(|rule| rule.name()));
+                    let message = format!(
+                        "there is no rule `{}`; the nearest is `{}`",
+                        printable(&entry.rule),
+                        nearest.unwrap_or_default()
+                    );
+                    ManifestError::new(entry.line, message)
+                })?;
+            Ok(Waiver {
+                entry: entry.clone(),
+                rule: *rule,
+                origin: format!("{}:{}", printable(&manifest.path), entry.line),
+                has_met_a_kernel: false.into(),
+            })
+        };
+        manifest
+            .waivers
+            .iter()
+            .map(waiver)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    /// Notes which waivers have a kernel in this program. No descriptor can hold a need beyond the GPU's limits, so a
+    /// kernel for which that is waived keeps the one that it has.
+    pub fn meet(&self, analysis: &mut Analysis) {
+        let program = &analysis.program;
+        for waiver in self
+            .0
+            .iter()
+            .filter(|it| !it.has_met_a_kernel.load(Relaxed))
+        {
+            let is_named =
+                |kernel: &crate::program::Kernel| waiver.entry.kernels.matches(&kernel.name);
+            waiver
+                .has_met_a_kernel
+                .fetch_or(program.kernels.iter().any(is_named), Relaxed);
+        }
+        if self.0.iter().all(|waiver| waiver.rule != Rule::OverLimit) {
+            return;
+        }
+        let searches = Searches::new(program, &analysis.solution);
+        let faults = Case::all(analysis, &searches).flat_map(limits::exceeded);
+        let faults = faults.filter(|fault| {
+            fault.problem.rule() == Rule::OverLimit && self.of_fault(fault, program).is_some()
+        });
+        for index in Vec::from_iter(faults.filter_map(|fault| fault.kernel)) {
+            let plan = &mut analysis.plans[index];
+            plan.after = plan.before.clone();
+        }
+    }
+
+    /// A note in place of a fault that is waived.
+    pub fn apply(&self, fault: Fault, program: &Program) -> Fault {
+        let Some(waiver) = self.of_fault(&fault, program) else {
+            return fault;
+        };
+        let problem = Problem::Waived {
+            rule: waiver.rule,
+            reason: waiver.entry.reason.clone(),
+            origin: waiver.origin.clone(),
+        };
+        Fault::new(fault.kernel, problem)
+    }
+
+    fn of_fault(&self, fault: &Fault, program: &Program) -> Option<&Waiver> {
+        let (kernel, rule) = (fault.kernel?, fault.problem.rule());
+        self.0
+            .iter()
+            .find(|waiver| waiver.rule == rule && waiver.covers(program, kernel))
+    }
+
+    /// A warning for each waiver that names no kernel, once every program has been seen.
+    pub fn unmatched(&self) -> impl Iterator<Item = Remark> {
+        let idle = self
+            .0
+            .iter()
+            .filter(|it| it.entry.target.is_none() && !it.has_met_a_kernel.load(Relaxed));
+        idle.map(|waiver| Remark {
+            topic: Topic::Manifest,
+            message: format!(
+                "{}: the waiver for `{}` matches no kernel",
+                waiver.origin,
+                printable(&waiver.entry.kernels.text)
+            ),
+        })
+    }
+}

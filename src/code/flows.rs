@@ -1,0 +1,33 @@
+//! Gives the control flow of single functions, and reads no more of an image than that takes.
+
+use super::{ControlFlow, Survey};
+use crate::image::Image;
+
+/// It may read all of the image's code, so keep it.
+pub(crate) struct Flows<'i> {
+    image: &'i Image<'i>,
+    /// Made when it is first needed. One kernel that calls nothing does not need it.
+    survey: Option<Survey<'i>>,
+    is_first: bool,
+}
+
+impl<'i> Flows<'i> {
+    pub fn new(image: &'i Image<'i>) -> Self {
+        Self {
+            image,
+            survey: None,
+            is_first: true,
+        }
+    }
+
+    /// `None` if no function that can be decoded starts at `address`.
+    pub fn at(&mut self, address: u64) -> Option<ControlFlow> {
+        if std::mem::take(&mut self.is_first)
+            && let Some(flow) = Survey::of_lone_kernel(self.image, address)
+        {
+            return Some(flow);
+        }
+        self.survey = self.survey.take().or_else(|| Survey::of(self.image));
+        self.survey.as_ref()?.control_flow(address)
+    }
+}

@@ -1,0 +1,141 @@
+//! Splits a function's frame into saved registers, spills, and the rest, from its machine code.
+//!
+//! A code object records spills only for kernels, and only as a count. So this is a heuristic, and it never sizes a
+//! descriptor. It assumes LLVM's layout: arrays and objects lie low in a frame, and spill slots above them. A spill slot
+//! is stored to and loaded at constant offsets, and nothing else reaches it. So the spills are the run of such slots at
+//! the top of the frame. For example, a frame of 96 bytes with an indexed array below 64 and eight such slots from there
+//! on has 32 bytes of spills.
+//!
+//! The last elements of an array can look the same. Where the run does not fill the frame, it therefore counts only if
+//! the function had a reason to spill, and the result is marked as an estimate.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `traffic` | What the instructions store and load, and whose values those are |
+
+mod traffic;
+
+use std::collections::BTreeSet;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
+use crate::code::{ControlFlow, Survey};
+use crate::elf::note::Spills;
+use crate::image::Image;
+use crate::parallel;
+use crate::program::{FrameUse, Function, Program, SpillSite};
+use crate::target::{Target, Wave};
+use traffic::{SLOT, Traffic};
+
+/// The bytes that alignment and a compiler's emergency slot may leave unused between two parts of a frame.
+const PADDING: u32 = 16;
+/// Alignment and reserved registers can leave a function that spills this far below its cap.
+pub(crate) const UNUSED_AT_A_CAP: u32 = 3;
+/// No occupancy leaves a function fewer VGPRs.
+const LOWEST_CAP: u32 = 24;
+/// Below this the caps lie so close together that being near one proves nothing.
+const LOWEST_TELLING_CAP: u32 = 64;
+
+/// Gives each callee that has a frame or AGPRs its [`FrameUse`].
+pub(crate) fn examine_callees(program: &mut Program, image: &Image) {
+    let may_spill = |function: &Function| {
+        !function.is_kernel && (function.frame.value > 0 || function.agprs.value > 0)
+    };
+    let is_needed = program.functions.iter().any(may_spill);
+    let Some(survey) = is_needed.then(|| Survey::of(image)).flatten() else {
+        return;
+    };
+    let uses = parallel::map(program.functions.len(), |index| {
+        let function = Some(&program.functions[index]).filter(|it| may_spill(it))?;
+        let flow = survey.control_flow(function.address?)?;
+        Some(Box::new(examine(&flow, function, None, program.target)))
+    });
+    for (function, frame_use) in program.functions.iter_mut().zip(uses) {
+        function.frame_use = frame_use;
+    }
+}
+
+/// `noted` is what a kernel's note says of its spills.
+pub(crate) fn examine(
+    flow: &ControlFlow,
+    function: &Function,
+    noted: Option<Spills>,
+    target: Target,
+) -> FrameUse {
+    let frame = function.frame.value;
+    let traffic = Traffic::of(flow, function.is_kernel, frame);
+    let (mut run, bottom) = run_at_the_top(&traffic, frame);
+    let is_estimate = flow.stack_escapes || bottom > PADDING || flow.unknown_encoding.is_some();
+    let most_slots = match noted {
+        Some(noted) => noted.vgprs as usize,
+        None if is_estimate && !is_at_a_cap(function, target, flow.wave) => 0,
+        None if function.vgprs.value + UNUSED_AT_A_CAP < LOWEST_CAP => 0,
+        None => usize::MAX,
+    };
+    run.truncate(most_slots);
+
+    let slots = || run.iter().map(|offset| &traffic.slots[offset]);
+    let steps = BTreeSet::from_iter(slots().flat_map(|slot| slot.stores.iter().chain(&slot.loads)));
+    let in_loops = steps_in_loops(flow);
+    let site = |&step: &usize| SpillSite {
+        address: flow.instructions[step].address,
+        is_in_loop: in_loops[step],
+    };
+    let saved = traffic.slots.values().filter(|slot| slot.is_saved);
+    FrameUse {
+        saved_bytes: SLOT * saved.count() as u32,
+        spill_bytes: SLOT * run.len() as u32,
+        spills: noted.unwrap_or(Spills {
+            vgprs: slots().map(|slot| slot.stores.len() as u32).sum(),
+            sgprs: traffic.sgprs_to_lanes,
+        }),
+        agpr_copies: traffic.agpr_copies,
+        sites: steps.into_iter().map(site).collect(),
+        is_estimate: is_estimate && !run.is_empty(),
+    }
+}
+
+/// The offsets of the slots that may be spills, from the top down, and where they and the saved registers end below.
+fn run_at_the_top(traffic: &Traffic, frame: u32) -> (Vec<u32>, u32) {
+    let (mut run, mut bottom) = (Vec::new(), frame);
+    let slots = traffic.slots.iter().rev();
+    for (&offset, slot) in slots.filter(|(_, slot)| slot.is_saved || slot.may_be_spill()) {
+        if bottom - offset > SLOT + PADDING {
+            break;
+        }
+        bottom = offset;
+        run.extend((!slot.is_saved).then_some(offset));
+    }
+    (run, bottom)
+}
+
+/// Whether a function has all the VGPRs that some occupancy leaves. One that spills for want of registers does.
+fn is_at_a_cap(function: &Function, target: Target, wave: Wave) -> bool {
+    let vgprs = function.vgprs.value;
+    let counts = [vgprs, target.total_vgprs(vgprs, function.agprs.value)];
+    let mut caps = (1..=target.max_waves()).filter_map(|waves| target.vgprs_for_waves(waves, wave));
+    caps.any(|cap| {
+        cap >= LOWEST_TELLING_CAP
+            && counts
+                .iter()
+                .any(|count| (cap - UNUSED_AT_A_CAP..=cap).contains(count))
+    })
+}
+
+/// For each instruction, whether it lies on a cycle of the control flow.
+fn steps_in_loops(flow: &ControlFlow) -> Vec<bool> {
+    let edges = (0..)
+        .zip(&flow.blocks)
+        .flat_map(|(from, block)| block.successors.iter().map(move |&to| (from, to as u32)));
+    let graph = DiGraph::<(), ()>::from_edges(edges);
+    let mut in_loops = vec![false; flow.instructions.len()];
+    for blocks in kosaraju_scc(&graph) {
+        if blocks.len() > 1 || graph.contains_edge(blocks[0], blocks[0]) {
+            for block in blocks {
+                in_loops[flow.blocks[block.index()].instructions.clone()].fill(true);
+            }
+        }
+    }
+    in_loops
+}
