@@ -82,9 +82,14 @@ fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Fa
         ),
         // A linked file does not tell whether its allocation has room for the trip already, unless `link` wrote it.
         Growth::Recursion => {
+            let allocated = if program.units.is_empty() {
+                judged
+            } else {
+                &case.plan.before
+            };
             let with_trip = usage
                 .trip_above_open_frame
-                .saturating_add(case.plan.before.scratch().into());
+                .saturating_add(allocated.scratch().into());
             (
                 usage.trip_above_open_frame > 0
                     && !program.has_kept_facts

@@ -6,7 +6,7 @@
 //! the top of the frame. For example, a frame of 96 bytes with an indexed array below 64 and eight such slots from there
 //! on has 32 bytes of spills.
 //!
-//! The last elements of an array can look the same. Where the run does not fill the frame, it therefore counts only if
+//! The last elements of an array can look the same. Where there may be an array, the run therefore counts only if
 //! the function had a reason to spill, and the result is marked as an estimate.
 //!
 //! | File | Job |
@@ -65,8 +65,11 @@ pub(crate) fn examine(
 ) -> FrameUse {
     let frame = function.frame.value;
     let traffic = Traffic::of(flow, function.is_kernel, frame);
-    let (mut run, bottom) = run_at_the_top(&traffic, frame);
-    let is_estimate = flow.stack_escapes || bottom > PADDING || flow.unknown_encoding.is_some();
+    // A callee reaches an array only by way of the stack pointer. A kernel may do it by any number.
+    let is_all_seen = !function.is_kernel && !flow.stack_escapes && flow.unknown_encoding.is_none();
+    let (mut run, bottom) =
+        run_at_the_top(&traffic, frame, if is_all_seen { frame } else { PADDING });
+    let is_estimate = !is_all_seen && (!function.is_kernel || bottom > PADDING);
     let most_slots = match noted {
         Some(noted) => noted.vgprs as usize,
         None if is_estimate && !is_at_a_cap(function, target, flow.wave) => 0,
@@ -97,11 +100,11 @@ pub(crate) fn examine(
 }
 
 /// The offsets of the slots that may be spills, from the top down, and where they and the saved registers end below.
-fn run_at_the_top(traffic: &Traffic, frame: u32) -> (Vec<u32>, u32) {
+fn run_at_the_top(traffic: &Traffic, frame: u32, widest_gap: u32) -> (Vec<u32>, u32) {
     let (mut run, mut bottom) = (Vec::new(), frame);
     let slots = traffic.slots.iter().rev();
     for (&offset, slot) in slots.filter(|(_, slot)| slot.is_saved || slot.may_be_spill()) {
-        if bottom - offset > SLOT + PADDING {
+        if bottom - offset > widest_gap.saturating_add(SLOT) {
             break;
         }
         bottom = offset;

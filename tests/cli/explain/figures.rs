@@ -183,7 +183,8 @@ fn padding_is_not_blamed_for_what_lds_limits() {
 fn diff_compares_descriptors_where_the_code_gives_a_lower_bound() {
     let sandbox = &Sandbox::new();
     let source = format!(
-        "{KERNEL} k(int *p) {{ int a[N]; for (int i = 0; i < N; i++) a[i] = p[i * p[0]]; *p = a[p[1]]; }}"
+        "__attribute__((noinline)) static void f(int *p) {{ int a[N]; for (int i = 0; i < N; i++) a[i] = p[i * p[0]]; *p = a[p[1]]; }}
+        {KERNEL} k(int *p) {{ f(p); }}"
     );
     build(sandbox, "gfx942", "small.c", &source, "-DN=80");
     build(sandbox, "gfx942", "large.c", &source, "-DN=4000");

@@ -16,8 +16,8 @@ struct Truth {
     slot_bytes: u64,
     /// Whether the register allocator reports a spill of any kind.
     spills: bool,
-    /// The instructions that are marked as `Folded Spill` or `Folded Reload`.
-    folded: u64,
+    /// Whether a loop has an instruction that is marked as `Folded Spill` or `Folded Reload`.
+    spills_in_loop: bool,
 }
 
 /// Kernels, and as many callees with a kernel each. Half of them have an array, and some make a call.
@@ -31,7 +31,7 @@ fn source(gpu: &str, random: &mut Rng) -> String {
         } else {
             random.u32(130..220)
         };
-        let mut seeded = Seeded::new(format!("f{index}"), 1024, registers, gpu, random);
+        let mut seeded = Seeded::new(format!("job{index}"), 1024, registers, gpu, random);
         if random.bool() {
             seeded.add_array(random.u32(40..200));
         }
@@ -72,7 +72,11 @@ fn truths(record: &str, assembly: &str) -> BTreeMap<String, Truth> {
     }
     for text in assembly.split("-- Begin function ").skip(1) {
         let name = text.lines().next().unwrap().to_owned();
-        truths.entry(name).or_default().folded = text.matches("-byte Folded ").count() as u64;
+        let mut blocks = text
+            .split("\n.LBB")
+            .flat_map(|blocks| blocks.split("\n; %bb."));
+        truths.entry(name).or_default().spills_in_loop =
+            blocks.any(|block| block.contains(" Depth=") && block.contains("-byte Folded "));
     }
     truths
 }
@@ -83,7 +87,7 @@ fn the_split_of_scratch_is_the_compilers() {
     let (mut framed, mut spilling, mut misses) = (0, 0, Vec::new());
     let builds = ["clang-19", "clang-22"]
         .into_iter()
-        .flat_map(|compiler| ["gfx906", "gfx942", "gfx1030"].map(|gpu| (compiler, gpu)));
+        .flat_map(|compiler| ["gfx942", "gfx1030", "gfx1201"].map(|gpu| (compiler, gpu)));
     for ((compiler, gpu), seed) in builds.zip(0..) {
         sandbox.write("k.hip", source(gpu, &mut Rng::with_seed(seed)));
         sandbox.tool(&format!(
@@ -97,7 +101,7 @@ fn the_split_of_scratch_is_the_compilers() {
         let text = |name| String::from_utf8(sandbox.read(name)).unwrap();
         let truths = truths(&text("k.yaml"), &text("k.s"));
         for index in 0..8 {
-            let name = format!("f{index}");
+            let name = format!("job{index}");
             let kernel = if index % 2 == 0 {
                 name.clone()
             } else {
@@ -115,7 +119,7 @@ fn the_split_of_scratch_is_the_compilers() {
             assert!(truth.spills || spills == 0, "{label}");
             let is_near = (number(&parts["saved"]) + spills).abs_diff(truth.slot_bytes) * 10
                 <= truth.slot_bytes
-                && number(&parts["spill_instructions"]) <= truth.folded;
+                && truth.spills_in_loop == (number(&parts["spill_instructions_in_loops"]) > 0);
             framed += usize::from(frame > 0);
             spilling += usize::from(spills > 0);
             misses.extend((frame > 0 && !is_near).then_some(label));
