@@ -1,6 +1,6 @@
 //! Holds the source to the table of modules in `docs/internals/architecture.md`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// The crate's roots, and what only tests and the fuzzer compile.
@@ -114,6 +114,77 @@ fn a_module_imports_only_those_above_it() {
     }
     assert!(seen > 500, "only {seen} imports were found");
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// For each file or folder in `folder`, the siblings that it uses. What `mod.rs` itself defines is every file's to use.
+fn uses_among_siblings(folder: &Path, files: &[SourceFile]) -> BTreeMap<String, BTreeSet<String>> {
+    let inside = || {
+        files
+            .iter()
+            .filter_map(|file| Some((file.path.strip_prefix(folder).ok()?, file)))
+    };
+    let child = |path: &Path| {
+        Path::new(path.iter().next().unwrap())
+            .file_stem()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned()
+    };
+    let mut owners = BTreeMap::from_iter(inside().map(|(path, _)| (child(path), child(path))));
+    let (_, root) = inside()
+        .find(|(path, _)| *path == Path::new("mod.rs"))
+        .unwrap();
+    for exported in root.code().split("use ").skip(1) {
+        let path = exported
+            .split(';')
+            .next()
+            .unwrap()
+            .trim_start_matches("self::");
+        if let Some((owner, names)) = path
+            .split_once("::")
+            .filter(|(owner, _)| owners.contains_key(*owner))
+        {
+            owners.extend(
+                first_names(names)
+                    .into_iter()
+                    .map(|name| (name.to_owned(), owner.to_owned())),
+            );
+        }
+    }
+    let from_the_root = format!("crate::{}::", folder.display()).replace('/', "::");
+    let mut uses = BTreeMap::<_, BTreeSet<_>>::new();
+    for (path, file) in inside().filter(|(path, _)| *path != Path::new("mod.rs")) {
+        let depth = path.iter().count() - usize::from(path.ends_with("mod.rs"));
+        let code = file
+            .code()
+            .replace(&"super::".repeat(depth), &from_the_root);
+        let names = code.split(&from_the_root).skip(1).flat_map(first_names);
+        let used = names
+            .filter_map(|name| owners.get(name))
+            .filter(|owner| **owner != child(path));
+        uses.entry(child(path)).or_default().extend(used.cloned());
+    }
+    uses
+}
+
+#[test]
+fn the_files_of_a_module_form_no_circle() {
+    let files = SourceFile::all();
+    let mut seen = 0;
+    for root in files.iter().filter(|file| file.path.ends_with("mod.rs")) {
+        let mut uses = uses_among_siblings(root.path.parent().unwrap(), &files);
+        seen += uses.values().map(BTreeSet::len).sum::<usize>();
+        // Files that use no other are taken away until none is left, or only circles and their users.
+        while let Some(leaf) = uses
+            .keys()
+            .find(|file| uses[*file].iter().all(|used| !uses.contains_key(used)))
+        {
+            uses.remove(&leaf.clone());
+        }
+        assert!(uses.is_empty(), "{}: {uses:#?}", root.path.display());
+    }
+    assert!(seen > 300, "only {seen} uses were found");
 }
 
 #[test]

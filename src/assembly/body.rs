@@ -9,10 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listing::Statement;
 use super::operation::{TextOperation, register, results, split_operands};
+use super::operation::{is_call, is_jump};
 use super::text::split_word;
 use crate::effects::FlowStep;
 use crate::expression::split_name;
-use crate::isa::{File, Op, scalar_indices};
+use crate::isa::{File, scalar_indices};
 use crate::target::Wave;
 
 /// A set of SGPRs. An address is followed by the register of its low half.
@@ -73,19 +74,6 @@ struct AddressFlow<'a> {
     continues: Vec<bool>,
     /// The steps that jump to each label.
     jumps: FxHashMap<usize, Vec<usize>>,
-}
-
-pub(super) fn bears_on_calls(instruction: &str) -> bool {
-    let addresses = ["@rel", "@gotpcrel", "@abs"];
-    is_call(split_word(instruction).0) || addresses.iter().any(|it| instruction.contains(it))
-}
-
-fn is_call(mnemonic: &str) -> bool {
-    mnemonic.starts_with("s_") && matches!(Op::of_mnemonic(mnemonic), Op::SwapPc | Op::Call)
-}
-
-fn is_jump(mnemonic: &str) -> bool {
-    mnemonic.starts_with("s_set") && Op::of_mnemonic(mnemonic) == Op::SetPc
 }
 
 /// `items` start with the function's label. `position` finds a label among them.

@@ -7,7 +7,7 @@ use super::error::Result;
 use super::listing::DescriptorBlock;
 use super::metadata::MetadataEntry;
 use super::scope::Scope;
-use super::{Assembly, Span};
+use super::{Assembly, Directive, Span};
 use crate::elf::descriptor::{SHARED_VGPR_GRANULE, SYMBOL_SUFFIX};
 use crate::elf::hidden::HiddenBlock;
 use crate::elf::note::EncodedArguments;
@@ -16,64 +16,6 @@ use crate::program::{
     Availability, ExpectedLaunch, Figure, Function, Granted, Kernel, NoteSite, Program, Source,
 };
 use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
-
-macro_rules! directives {
-    ($($directive:ident $name:literal,)*) => {
-        /// The directives that bear on what a kernel is given.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Directive { $($directive,)* }
-
-        impl Directive {
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$directive => concat!(".amdhsa_", $name),)* }
-            }
-
-            pub(super) fn named(name: &str) -> Option<Self> {
-                match name.strip_prefix(".amdhsa_")? { $($name => Some(Self::$directive),)* _ => None }
-            }
-        }
-    };
-}
-
-directives! {
-    Lds "group_segment_fixed_size",
-    Scratch "private_segment_fixed_size",
-    Vgprs "next_free_vgpr",
-    Sgprs "next_free_sgpr",
-    AccumOffset "accum_offset",
-    SharedVgprs "shared_vgpr_count",
-    ReserveVcc "reserve_vcc",
-    ReserveFlatScratch "reserve_flat_scratch",
-    DynamicStack "uses_dynamic_stack",
-    EnableScratch "enable_private_segment",
-    ScratchOffset "system_sgpr_private_segment_wavefront_offset",
-    Wave32 "wavefront_size32",
-    WgpMode "workgroup_processor_mode",
-    UserSgprs "user_sgpr_count",
-    PreloadedArguments "user_sgpr_kernarg_preload_length",
-    WorkgroupX "system_sgpr_workgroup_id_x",
-    WorkgroupY "system_sgpr_workgroup_id_y",
-    WorkgroupZ "system_sgpr_workgroup_id_z",
-    WorkgroupInfo "system_sgpr_workgroup_info",
-    WorkItemIds "system_vgpr_workitem_id",
-    ScratchBuffer "user_sgpr_private_segment_buffer",
-    SplitWorkgroups "tg_split",
-    Denormals32 "float_denorm_mode_32",
-    Denormals16And64 "float_denorm_mode_16_64",
-    IeeeMode "ieee_mode",
-    Dx10Clamp "dx10_clamp",
-}
-
-impl Directive {
-    /// The one that sets the descriptor's bit for scratch, which has two names.
-    pub fn enabling_scratch(target: Target) -> Self {
-        if target.architected_flat_scratch() {
-            Self::EnableScratch
-        } else {
-            Self::ScratchOffset
-        }
-    }
-}
 
 /// A kernel as its file states it.
 pub(crate) struct KernelDirectives {

@@ -178,7 +178,7 @@ impl<'a> ListingReader<'a> {
             _ if word.starts_with('.') => self.directive(word, rest),
             _ => {
                 if self.depth > 0 {
-                    if super::body::bears_on_calls(statement) {
+                    if super::operation::bears_on_calls(statement) {
                         return Err(self.conditional(statement, "a call or an address"));
                     }
                     self.listing.unexpanded.push(self.listing.items.len());

@@ -13,19 +13,20 @@
 //! | `name_scope` | Which assignment a name means in its file |
 //! | `symbols` | The symbols of all files as one system, and their values as written |
 //! | `body` | What a function's instructions call |
-//! | `operation`, `conduct` | One instruction as the rules of `effects` take it; what becomes of the values that a callee is given |
+//! | `operation`, `given_values` | One instruction as the rules of `effects` take it; what becomes of the values that a callee is given |
 //! | `operands` | The registers that they name |
 //! | `scope` | Which functions a name means |
 //! | `program` | The functions, with their own figures and their calls |
-//! | `kernel` | What `.amdhsa_*` directives grant |
+//! | `directive`, `kernel` | What `.amdhsa_*` directives grant |
 //! | `flat` | The symbols' values once the program is solved |
 //! | `values` | Those values as a list of names |
 //! | `error` | Why files could not be read as a program |
 
 mod body;
-mod conduct;
+mod directive;
 mod error;
 mod flat;
+mod given_values;
 mod kernel;
 mod listing;
 mod metadata;
@@ -40,9 +41,10 @@ mod tests;
 mod text;
 mod values;
 
+pub(crate) use directive::Directive;
 pub(crate) use error::AssemblyError;
 pub(crate) use flat::Constant;
-pub(crate) use kernel::{Directive, KernelDirectives};
+pub(crate) use kernel::KernelDirectives;
 pub(crate) use listing::{Listing, is_assembly};
 #[cfg(fuzzing)]
 pub(crate) use tests::fuzz;

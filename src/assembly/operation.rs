@@ -216,3 +216,16 @@ fn addresses_lds(mnemonic: &str, operands: &str) -> bool {
             .any(|word| word == "lds")
     }
 }
+
+pub(super) fn bears_on_calls(instruction: &str) -> bool {
+    let addresses = ["@rel", "@gotpcrel", "@abs"];
+    is_call(split_word(instruction).0) || addresses.iter().any(|it| instruction.contains(it))
+}
+
+pub(super) fn is_call(mnemonic: &str) -> bool {
+    mnemonic.starts_with("s_") && matches!(Op::of_mnemonic(mnemonic), Op::SwapPc | Op::Call)
+}
+
+pub(super) fn is_jump(mnemonic: &str) -> bool {
+    mnemonic.starts_with("s_set") && Op::of_mnemonic(mnemonic) == Op::SetPc
+}

@@ -4,8 +4,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{self, BodyFacts};
-use super::conduct::GivenValues;
 use super::error::Result;
+use super::given_values::GivenValues;
 use super::listing::Statement;
 use super::operands::NamedRegisters;
 use super::scope::{Meaning, Scope};

@@ -1,19 +1,24 @@
 //! Finds the chains of calls that a fault shows.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::cmp::Reverse;
 
 use petgraph::Direction::Incoming;
 use rustc_hash::FxHashMap;
 
 use super::Case;
-use super::fault::{Blame, CallChain, Counting, Culprit};
-use super::lds::Below;
+use super::fault::{Blame, CallChain, Counting, Culprit, Part};
+use super::lds_origin::LdsBelow;
 use crate::elf::hidden::HiddenSet;
 use crate::graph::{CallGraph, Callee, Node, Reach, TargetSet};
 use crate::program::{
     CompilationId, Function, FunctionId, LdsTrap, Modes, Program, Resource, UnitId, VariableId,
+    VariableKind,
 };
 use crate::solve::Solution;
+
+/// How many variables an error lists, largest first.
+const LISTED_VARIABLES: usize = 32;
 
 /// The searches of one solution's graph. So that many kernels over a large graph do not take quadratic
 /// time, chains show only their ends once the effort is spent, and searches are then shared.
@@ -24,7 +29,7 @@ pub(super) struct Searches {
     nearest: RefCell<FxHashMap<Sought, NearestTo>>,
     pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
     /// By component.
-    pub(super) lds_origins: OnceCell<Vec<Below>>,
+    pub(super) lds_origins: OnceCell<Vec<LdsBelow>>,
     pub(super) has_declared_depths: bool,
 }
 
@@ -200,6 +205,25 @@ impl Case<'_> {
             Counting::Plain,
             chain,
         )
+    }
+
+    /// The largest of a kernel's link-time LDS variables or named barriers, and how many more it has.
+    pub(super) fn blame_variables(&self, resource: Resource) -> (Vec<Blame>, usize) {
+        let variable = |id: VariableId| &self.program.variables[id.index()];
+        let mut ids = self.share.variables.to_vec();
+        ids.retain(|&id| {
+            (variable(id).kind == VariableKind::NamedBarrier)
+                == (resource == Resource::NamedBarriers)
+        });
+        ids.sort_by_key(|&id| Reverse(variable(id).size));
+        let blame = |&id: &VariableId| Blame {
+            resource: Some(resource),
+            part: Part::Variable(id, self.layout.addresses[id.index()]),
+            chain: (self.nearest(Sought::User(id)))
+                .map_or(CallChain::Whole(Vec::new()), |user| user.chain),
+        };
+        let listed = ids.iter().take(LISTED_VARIABLES).map(blame).collect();
+        (listed, ids.len().saturating_sub(LISTED_VARIABLES))
     }
 
     /// `last` is shown instead of the `nodes` once the effort is spent.

@@ -2,10 +2,10 @@
 
 use super::chain::Sought;
 use super::fault::Problem;
-use super::limits::blame_variables;
+use super::lds_origin::{LdsBelow, LdsOrigin, is_direct, is_seen_by};
 use super::{Case, Fault};
 use crate::graph::{Node, Reach};
-use crate::program::{Function, FunctionId, Program, Resource, UnitId};
+use crate::program::{Function, FunctionId, Resource};
 use crate::target::CodeObjectVersion;
 
 /// The kernel's compiler made room for what it saw the kernel reach: not for another object's
@@ -20,8 +20,8 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     let origins = case
         .searches
         .lds_origins
-        .get_or_init(|| Below::each_component(case));
-    let Below { origin, users } = origins[case.solution.components.of(kernel.into()).index()];
+        .get_or_init(|| LdsBelow::each_component(case));
+    let LdsBelow { origin, users } = origins[case.solution.components.of(kernel.into()).index()];
     let own = LdsOrigin::One(*unit);
     if origin.join(own) == own {
         return None;
@@ -41,95 +41,6 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
         .entry((*unit, edges, calls.clone()))
         .or_insert_with(|| unseen_user(case));
     Some(case.accuse(case.culprit((*found)?), Problem::ForeignLds))
-}
-
-/// What is known of the LDS addresses below some caller. It spares a search for each kernel.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Below {
-    origin: LdsOrigin,
-    /// Functions that have such addresses, of two units if there are several.
-    users: [Option<FunctionId>; 2],
-}
-
-impl Below {
-    fn each_component(case: Case) -> Vec<Self> {
-        let (solution, components) = (case.solution, &case.solution.components);
-        let mut all = Vec::<Self>::new();
-        for component in components.callees_first() {
-            let mut own = Self::default();
-            for &from in components.members(component) {
-                let callees = solution.graph.edges.neighbors(from);
-                for to in callees.filter(|&to| solution.usage(to).open.baked_lds) {
-                    // A member of the same component has no entry yet, and is visited here.
-                    let below = all
-                        .get(components.of(to).index())
-                        .copied()
-                        .unwrap_or_default();
-                    own.origin = own
-                        .origin
-                        .join(LdsOrigin::of_call(case, from, to))
-                        .join(below.origin);
-                    let callee = solution
-                        .graph
-                        .function(to)
-                        .filter(|&id| case.program[id].has_baked_lds);
-                    for user in callee.into_iter().chain(below.users.into_iter().flatten()) {
-                        own.add_user(case.program, user);
-                    }
-                }
-            }
-            all.push(own);
-        }
-        all
-    }
-
-    fn add_user(&mut self, program: &Program, user: FunctionId) {
-        let first = *self.users[0].get_or_insert(user);
-        if program[first].unit != program[user].unit {
-            self.users[1].get_or_insert(user);
-        }
-    }
-}
-
-/// Whose functions lie on the ways to those addresses.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum LdsOrigin {
-    #[default]
-    Nowhere,
-    /// Those of this unit, by calls that its compiler saw.
-    One(Option<UnitId>),
-    Other,
-}
-
-impl LdsOrigin {
-    fn join(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Nowhere, only) | (only, Self::Nowhere) => only,
-            _ if self == other => self,
-            _ => Self::Other,
-        }
-    }
-
-    fn of_call(case: Case, from: Node, to: Node) -> Self {
-        let Some(id) = case.solution.graph.function(to) else {
-            return Self::Nowhere;
-        };
-        let callee = &case.program[id];
-        if is_seen_by(callee.unit, callee, is_direct(case, from, id)) {
-            Self::One(callee.unit)
-        } else {
-            Self::Other
-        }
-    }
-}
-
-fn is_direct(case: Case, from: Node, callee: FunctionId) -> bool {
-    let caller = case.solution.graph.function(from);
-    caller.is_some_and(|caller| case.program[caller].calls.binary_search(&callee).is_ok())
-}
-
-fn is_seen_by(home: Option<UnitId>, callee: &Function, is_direct: bool) -> bool {
-    callee.unit == home && (home.is_none() || is_direct || callee.taken_at_home)
 }
 
 fn unseen_user(case: Case) -> Option<FunctionId> {
@@ -257,7 +168,7 @@ pub(super) fn own_dynamic(case: Case) -> Option<Fault> {
     if !is_recorded && !may_be_unrecorded {
         return None;
     }
-    let (variables, unlisted_variables) = blame_variables(case, Resource::Lds);
+    let (variables, unlisted_variables) = case.blame_variables(Resource::Lds);
     let fault = case
         .fault(Problem::DynamicLdsInTheWay { unlisted_variables })
         .blaming(variables);

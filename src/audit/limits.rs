@@ -1,14 +1,8 @@
 //! Programs that no descriptor can make right.
 
-use std::cmp::Reverse;
-
-use super::chain::Sought;
-use super::fault::{Blame, CallChain, Counting, Part, Problem};
+use super::fault::{Blame, Counting, Problem};
 use super::{Case, Fault, callees, lds};
-use crate::program::{Excess, Resource, VariableId, VariableKind};
-
-/// How many variables an error lists, largest first.
-const LISTED_VARIABLES: usize = 32;
+use crate::program::{Excess, Resource};
 
 pub(super) fn exceeded(case: Case) -> Vec<Fault> {
     let vector = vector_registers(case).or_else(|| launch_bound(case));
@@ -38,7 +32,7 @@ fn over_limit(
         Some(Excess::new(resource, needed, available)).filter(|it| it.needed > it.available)?;
     let (blames, unlisted_variables) = match resource {
         Resource::Vgprs | Resource::Agprs => (blame_vector_registers(case), 0),
-        Resource::Lds | Resource::NamedBarriers => blame_variables(case, resource),
+        Resource::Lds | Resource::NamedBarriers => case.blame_variables(resource),
         _ => (Vec::from_iter(case.blame(resource)), 0),
     };
     let problem = Problem::OverLimit {
@@ -183,24 +177,6 @@ fn named_barriers(case: Case) -> Option<Fault> {
         case.plan.need.named_barriers,
         case.program.target.max_named_barriers(),
     )
-}
-
-/// The largest of a kernel's link-time LDS variables or named barriers, and how many more it has.
-pub(super) fn blame_variables(case: Case, resource: Resource) -> (Vec<Blame>, usize) {
-    let variable = |id: VariableId| &case.program.variables[id.index()];
-    let mut ids = case.share.variables.to_vec();
-    ids.retain(|&id| {
-        (variable(id).kind == VariableKind::NamedBarrier) == (resource == Resource::NamedBarriers)
-    });
-    ids.sort_by_key(|&id| Reverse(variable(id).size));
-    let blame = |&id: &VariableId| Blame {
-        resource: Some(resource),
-        part: Part::Variable(id, case.layout.addresses[id.index()]),
-        chain: (case.nearest(Sought::User(id)))
-            .map_or(CallChain::Whole(Vec::new()), |user| user.chain),
-    };
-    let listed = ids.iter().take(LISTED_VARIABLES).map(blame).collect();
-    (listed, ids.len().saturating_sub(LISTED_VARIABLES))
 }
 
 fn undefined(case: Case) -> Option<Fault> {

@@ -10,6 +10,7 @@ mod callees;
 mod chain;
 pub(crate) mod fault;
 mod lds;
+mod lds_origin;
 mod limits;
 mod notes;
 mod rule;

@@ -9,12 +9,13 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::frame::{Addressing, Frame, FrameContext, INDIRECT};
+use super::frame::{Frame, FrameContext, INDIRECT};
 use super::layout::{CodeLayout, Extent};
 use super::registers::{self, RETURN_ADDRESS};
-use super::trace::{self, Trace};
+use super::stack_event::Addressing;
+use super::trace::{self, Trace, TracedBody};
 use super::walk::{Bounds, CodeWalk, Detail};
-use super::{CodeFunction, Conduct, Obstacle, ceiling, skim, spills, wave};
+use super::{CodeFunction, Obstacle, Requirements, ceiling, skim, spills, wave};
 use crate::effects::{self, Operation};
 use crate::elf::hidden::HiddenSet;
 use crate::image::KernelSite;
@@ -62,13 +63,6 @@ pub(super) struct FunctionReading {
     pub arguments: BTreeMap<u64, u32>,
     pub provisional: bool,
     pub work: usize,
-}
-
-/// A function's instructions, and all that was learned on the way.
-pub(super) struct TracedBody<'l> {
-    pub walk: CodeWalk<'l>,
-    pub trace: Trace,
-    pub scan: Scan,
 }
 
 impl FunctionReading {
@@ -333,7 +327,7 @@ impl<'i> FunctionReader<'i> {
             .or(walk.has_msb_conflict.then_some(Obstacle::VgprBankConflict));
         let is_callee = extent.kernel.is_none();
         let is_compiled_callee = is_callee && self.layout.has_prologue(walk.decoder, extent.start);
-        function.conduct = Conduct::of(&body, is_compiled_callee);
+        function.requirements = Requirements::of(&body, is_compiled_callee);
         if function.addresses_lds && is_callee {
             function.addresses_lds = effects::has_own_lds_addresses(walk.instructions());
         }
@@ -399,7 +393,7 @@ impl<'i> FunctionReader<'i> {
             size: of.limit - of.start,
             decoded: true,
             obstacle: None,
-            conduct: Conduct::default(),
+            requirements: Requirements::default(),
             wave: None,
             vgprs,
             agprs,

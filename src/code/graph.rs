@@ -8,8 +8,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::frame::reach;
-use super::function::TracedBody;
 use super::trace::Jump;
+use super::trace::TracedBody;
 use super::walk::WalkStep;
 use crate::isa::{Flow, Instruction};
 use crate::target::Wave;

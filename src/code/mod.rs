@@ -9,9 +9,9 @@
 //! | `spills` | The frame of a kernel whose stack accesses need no values |
 //! | `walk` | Decodes what control flow can reach |
 //! | `trace` | Follows values over the walk, to learn where jumps go |
-//! | `machine`, `state`, `value` | What one instruction does to those values |
+//! | `machine`, `state`, `value`, `stack_event` | What one instruction does to those values |
 //! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
-//! | `conduct`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
+//! | `requirements`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
 //! | `wave` | The wave size that a stack shift or a lane mask shows |
 //! | `warm` | Builds the decoder's tables ahead, on a core that would be idle |
 //! | `distances` | Finds the function pointers that data holds as distances |
@@ -19,7 +19,6 @@
 
 mod barriers;
 mod ceiling;
-mod conduct;
 mod distances;
 mod flows;
 mod frame;
@@ -28,8 +27,10 @@ mod graph;
 mod layout;
 mod machine;
 mod registers;
+mod requirements;
 mod skim;
 mod spills;
+mod stack_event;
 mod state;
 mod survey;
 #[cfg(test)]
@@ -46,7 +47,7 @@ pub(crate) use survey::Survey;
 pub(crate) use warm::while_warming_up;
 
 pub(crate) use barriers::BarrierUse;
-pub(crate) use conduct::Conduct;
+pub(crate) use requirements::Requirements;
 
 use crate::image::{DefinitionId, Image, Pointer};
 use crate::program::Figure;
@@ -76,7 +77,7 @@ pub(crate) struct CodeFunction {
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
     pub addresses_lds: bool,
-    pub conduct: Conduct,
+    pub requirements: Requirements,
     /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
     pub calls: Vec<u64>,
     /// Those of `calls` that one instruction chooses between. To its compiler that was a call through a pointer.

@@ -3,11 +3,11 @@
 //! Such a kernel has no jump to work out, and most often its accesses are at constant addresses. All that a
 //! trace would learn of it is then in those instructions alone.
 
-use super::frame::has_scratch_buffer;
 use super::layout::{CodeLayout, Extent};
 use super::machine::Machine;
 use super::registers::SCRATCH_DESCRIPTOR_WORD;
 use super::skim;
+use super::stack_event::has_scratch_buffer;
 use super::trace::Trace;
 use crate::image::KernelSite;
 use crate::isa::{Instruction, Scan, Slot, Uses};

@@ -11,10 +11,10 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::frame::Addressing;
 use super::function::{FunctionReader, FunctionReading, ReadingPlan};
 use super::graph::{CallRole, ControlFlow};
 use super::layout::CodeLayout;
+use super::stack_event::Addressing;
 use super::walk::{Bounds, Detail};
 use super::{CodeFacts, distances};
 use crate::graph::Reach;

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::frame::StackEvent;
 use super::machine::{Machine, Observations};
 use super::registers::{
     FIRST_SAVED_SGPR, HIDDEN_ARGUMENTS, RETURN_ADDRESS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER,
 };
+use super::stack_event::StackEvent;
 use super::state::MachineState;
 use super::value::{Atom, Word};
 use super::walk::{CodeWalk, WalkStep};
@@ -497,4 +497,11 @@ impl Tracer<'_, '_> {
                 .unwrap_or(address.saturating_add(4));
         }
     }
+}
+
+/// A function's instructions, and all that was learned on the way.
+pub(super) struct TracedBody<'l> {
+    pub walk: CodeWalk<'l>,
+    pub trace: Trace,
+    pub scan: crate::isa::Scan,
 }

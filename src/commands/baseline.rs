@@ -56,7 +56,7 @@ impl Baseline {
         let mut baseline = Self::default();
         for object in &report.code_objects {
             let kernels = by_symbol(&object.kernels);
-            let target = object.full_target();
+            let target = &*object.target_id;
             for (key, entry) in object
                 .findings
                 .iter()
@@ -205,7 +205,7 @@ impl Baseline {
             .filter(|(key, entries)| self.covers(key, entries));
         let covered = BTreeSet::from_iter(covered.map(|(key, _)| key));
         for object in &mut report.code_objects {
-            let target = object.full_target().to_owned();
+            let target = object.target_id.to_owned();
             let CodeObject {
                 kernels, findings, ..
             } = object;

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 
 use flate2::bufread::DeflateDecoder;
 
-use super::{ContainerError, Kind, Result, identify};
+use super::{ContainerError, Result};
 
-/// Enough of a file for [`identify`], a PE file's DOS stub included.
+/// Enough of a file for `identify`, a PE file's DOS stub included.
 const HEAD: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,14 +26,10 @@ pub(super) struct PackedFile {
 }
 
 impl PackedFile {
-    /// Whether it starts like a file that may hold GPU code. Most of a wheel does not, and stays packed.
-    pub(super) fn may_hold_code(&self, bytes: &[u8]) -> Result<bool> {
+    /// Enough of its start to tell what kind of file it is.
+    pub(super) fn head(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let mut head = Vec::new();
-        self.unpack_into(bytes, HEAD, &mut head)?;
-        Ok(!matches!(
-            identify(&head),
-            None | Some(Kind::Bitcode | Kind::Zip)
-        ))
+        self.unpack_into(bytes, HEAD, &mut head).map(|_| head)
     }
 
     pub(super) fn unpack<'b>(&self, bytes: &'b [u8]) -> Result<Cow<'b, [u8]>> {

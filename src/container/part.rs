@@ -8,7 +8,9 @@ use super::compressed::Compressed;
 use super::edit::difference;
 use super::packed::PackedFile;
 use super::table::EntryTable;
-use super::{ContainerError, Content, Edit, KpackReference, Origin, Result, bundle, offload};
+use super::{
+    ContainerError, Content, Edit, Kind, KpackReference, Origin, Result, bundle, identify, offload,
+};
 
 /// A piece of a file that holds entries.
 #[derive(Debug)]
@@ -102,7 +104,12 @@ impl Part<'_> {
             return None;
         };
         let unpack = || {
-            if self.origin.id.is_none() && !file.may_hold_code(self.bytes)? {
+            if self.origin.id.is_none()
+                && matches!(
+                    identify(&file.head(self.bytes)?),
+                    None | Some(Kind::Bitcode | Kind::Zip)
+                )
+            {
                 return Ok(Cow::default());
             }
             file.unpack(self.bytes)

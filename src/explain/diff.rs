@@ -1,7 +1,6 @@
 //! Pairs the kernels of two reports, and finds the function behind each difference.
 //!
-//! Only the result model is read, so a saved report serves as well as a binary. One with no more
-//! than the first version's keys has no `set_by`; then the function lists tell.
+//! Only the result model is read, so a saved report serves as well as a binary.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -14,8 +13,8 @@ use crate::audit::Rule;
 use crate::graph::Reach;
 use crate::names::{readable, without_parameters, without_unit_hash};
 use crate::report::{
-    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, Own, Presence, Report,
-    Resources, SCHEMA, Spills, all_exact,
+    CodeObject, Diff, Difference, Field, Function, Kernel, KernelDiff, PerFigure, Presence, Report,
+    Resources, SCHEMA, Spills,
 };
 
 struct Build<'r> {
@@ -23,14 +22,6 @@ struct Build<'r> {
     functions: OnceCell<FxHashMap<&'r str, &'r Function>>,
     /// The kernels that call a function about which nothing is known.
     incomplete: FxHashSet<&'r str>,
-}
-
-/// Which of a report's calls a search follows.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Followed {
-    All,
-    /// Those that decide the stack, as far as the report tells.
-    Deepest,
 }
 
 /// A kernel in one of the two builds.
@@ -284,14 +275,14 @@ fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
                 count(Field::SpilledSgprs, old.sgprs, new.sgprs),
             ]
         });
-    // A saved report may lack the bound.
-    let bounds = (old.max_workgroup_size, new.max_workgroup_size);
-    let bound =
-        (bounds.0 > 0 && bounds.1 > 0).then(|| count(Field::MaxWorkgroupSize, bounds.0, bounds.1));
     std::iter::once(count(Field::Occupancy, old.occupancy, new.occupancy))
         .chain(figures)
         .chain(spills)
-        .chain(bound)
+        .chain([count(
+            Field::MaxWorkgroupSize,
+            old.max_workgroup_size,
+            new.max_workgroup_size,
+        )])
         .filter(|change| change.from != change.to)
         .collect()
 }
@@ -342,11 +333,11 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         let set_by = &larger.kernel.set_by;
         let function = match change.kind {
             _ if change.is_allocated => None,
-            Field::Vgprs => larger.largest(&set_by.vgprs, |own| own.vgprs),
-            Field::Agprs => larger.largest(&set_by.agprs, |own| own.agprs),
-            Field::Sgprs => larger.largest(&set_by.sgprs, |own| own.sgprs),
+            Field::Vgprs => set_by.vgprs.as_deref(),
+            Field::Agprs => set_by.agprs.as_deref(),
+            Field::Sgprs => set_by.sgprs.as_deref(),
             Field::Scratch => larger.most_grown_frame(smaller),
-            Field::DynamicStack => larger.unbounded_by(),
+            Field::DynamicStack => larger.kernel.unbounded_by.as_deref(),
             _ => None,
         };
         change.function = function.map(str::to_owned);
@@ -449,7 +440,7 @@ fn details<'r>(old: Side<'r>, new: Side<'r>, [from, to]: [Spills; 2]) -> Vec<Dif
 fn alone(side: Side, status: Presence) -> KernelDiff {
     let kernel = side.kernel;
     let nothing = &Kernel {
-        exact: all_exact(),
+        exact: PerFigure::default().map(|()| true),
         spills: Some(Spills::default()),
         ..Kernel::default()
     };
@@ -463,7 +454,10 @@ fn alone(side: Side, status: Presence) -> KernelDiff {
             .filter(|(_, figure)| !figure.exact)
             .map(|(kind, _)| kind),
     );
-    changes.retain(|change| !change.is_allocated || inexact.contains(&change.kind));
+    changes.retain(|change| {
+        change.kind != Field::MaxWorkgroupSize
+            && (!change.is_allocated || inexact.contains(&change.kind))
+    });
     KernelDiff {
         name: kernel.name.clone(),
         renamed_from: None,
@@ -511,7 +505,7 @@ impl<'r> Side<'r> {
     }
 
     fn target(self) -> &'r str {
-        self.build.object.full_target()
+        &*self.build.object.target_id
     }
 
     fn function(self, name: &str) -> Option<&'r Function> {
@@ -524,8 +518,8 @@ impl<'r> Side<'r> {
         self.build.functions.get_or_init(index).get(name).copied()
     }
 
-    /// The functions that the kernel reaches by direct calls.
-    fn reached(self, calls: Followed) -> Vec<&'r Function> {
+    /// The functions that decide the kernel's stack, as far as the report's direct calls tell.
+    fn on_deepest_paths(self) -> Vec<&'r Function> {
         // The largest frame may lie behind a pointer.
         let roots = [Some(&self.kernel.name), self.kernel.set_by.scratch.as_ref()];
         let roots = roots
@@ -543,7 +537,7 @@ impl<'r> Side<'r> {
                 .map(|callee| callee.stack)
                 .filter(|&stack| caller.is_some_and(|caller| stack < caller.stack))
                 .max();
-            let least = below.filter(|_| calls == Followed::Deepest).unwrap_or(0);
+            let least = below.unwrap_or(0);
             callees
                 .filter(move |callee| callee.stack >= least)
                 .map(|callee| &*callee.name)
@@ -555,20 +549,10 @@ impl<'r> Side<'r> {
             .collect()
     }
 
-    fn largest(self, set_by: &'r Option<String>, figure: fn(Own) -> u32) -> Option<&'r str> {
-        set_by.as_deref().or_else(|| {
-            let largest = self
-                .reached(Followed::All)
-                .into_iter()
-                .min_by_key(|f| Reverse(figure(f.own)));
-            Some(&largest?.name)
-        })
-    }
-
     /// The frame on the deepest path that is largest against what it is in `other`.
     fn most_grown_frame(self, other: Self) -> Option<&'r str> {
         let frames = other
-            .reached(Followed::Deepest)
+            .on_deepest_paths()
             .into_iter()
             .map(|f| (&f.name, f.own.frame));
         let before = FxHashMap::from_iter(frames);
@@ -578,23 +562,11 @@ impl<'r> Side<'r> {
                 .saturating_sub(*before.get(&f.name).unwrap_or(&0))
         };
         let grown = self
-            .reached(Followed::Deepest)
+            .on_deepest_paths()
             .into_iter()
             .filter(|function| growth(function) > 0);
         let most = grown.min_by_key(|function| Reverse(growth(function)));
         most.map(|function| &*function.name)
             .or(self.kernel.set_by.scratch.as_deref())
-    }
-
-    fn unbounded_by(self) -> Option<&'r str> {
-        self.kernel.unbounded_by.as_deref().or_else(|| {
-            let recursive = FxHashSet::from_iter(self.build.object.cycles.iter().flatten());
-            let mut reached = self.reached(Followed::All).into_iter();
-            Some(
-                &reached
-                    .find(|function| recursive.contains(&function.name))?
-                    .name,
-            )
-        })
     }
 }

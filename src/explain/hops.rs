@@ -3,10 +3,10 @@
 use super::figures::own;
 use super::nodes::Nodes;
 use crate::plan::Analysis;
-use crate::report::hops::{Hop, Stop};
+use crate::report::hops::{ChainNode, Hop};
 use crate::solve::CHAINED;
 
-pub(super) fn table(analysis: &Analysis, nodes: &Nodes) -> Vec<Stop> {
+pub(super) fn table(analysis: &Analysis, nodes: &Nodes) -> Vec<ChainNode> {
     let hop = |index: usize, resource| {
         let figure = nodes.functions[index].map(|id| own(&analysis.program[id], resource));
         Hop {
@@ -18,10 +18,16 @@ pub(super) fn table(analysis: &Analysis, nodes: &Nodes) -> Vec<Stop> {
             sum: figure.map_or(0, |figure| figure.value.into()),
         }
     };
-    let mut stops = Vec::from_iter(nodes.list.iter().enumerate().map(|(index, node)| Stop {
-        name: node.name.clone(),
-        hops: CHAINED.map(|resource| hop(index, resource)),
-    }));
+    let mut stops = Vec::from_iter(
+        nodes
+            .list
+            .iter()
+            .enumerate()
+            .map(|(index, node)| ChainNode {
+                name: node.name.clone(),
+                hops: CHAINED.map(|resource| hop(index, resource)),
+            }),
+    );
     for (figure, resource) in CHAINED.into_iter().enumerate() {
         let calls = analysis.solution.calls_behind(resource).iter();
         for &(from, to) in calls.filter(|&&(from, _)| nodes.contains(from)) {

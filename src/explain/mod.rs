@@ -41,7 +41,7 @@ use crate::plan::{Analysis, Plan, Policy, Share};
 use crate::pressure::Profiler;
 use crate::program::{FunctionId, Kernel, Program};
 use crate::report::CodeObject;
-use crate::report::hops::Stop;
+use crate::report::hops::ChainNode;
 use crate::report::why::{Listed, Why};
 use crate::solve::{Solution, Usage};
 use nodes::Nodes;
@@ -63,7 +63,7 @@ struct Subject<'s> {
     kernel: &'s Kernel<'s>,
     plan: &'s Plan,
     share: &'s Share,
-    stops: &'s Arc<Vec<Stop>>,
+    stops: &'s Arc<Vec<ChainNode>>,
     has_object_linking: bool,
     reach: Reach<Node>,
     /// Whether `reach` has only the functions that decide its figures, and not the calls between.

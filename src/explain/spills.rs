@@ -149,7 +149,7 @@ impl Spiller<'_> {
         let mut verdict = self.lift(
             VerdictKind::LowerWaves,
             &cause,
-            super::verdict::attribute(waves),
+            attribute(waves),
             (wanted, lifted),
             real,
         );
@@ -204,4 +204,8 @@ impl Spiller<'_> {
             .occupancy(self.target, self.kernel.real_launch())
             .waves
     }
+}
+
+pub(super) fn attribute(waves: u32) -> String {
+    format!("__attribute__((amdgpu_waves_per_eu({waves})))")
 }

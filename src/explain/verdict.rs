@@ -4,7 +4,7 @@
 //! wave at any price. The repacking estimate tells whether the price is a spill.
 
 use super::diagnostics::WithoutDiagnostics;
-use super::spills::Spiller;
+use super::spills::{Spiller, attribute};
 use crate::plan::{Analysis, Plan, Policy};
 use crate::pressure::Counts;
 use crate::program::Kernel;
@@ -107,10 +107,6 @@ fn not_worked_out(waves: u32) -> Verdict {
         waves,
         "not worked out here".to_owned(),
     )
-}
-
-pub(super) fn attribute(waves: u32) -> String {
-    format!("__attribute__((amdgpu_waves_per_eu({waves})))")
 }
 
 /// A kernel that spills for want of registers must not be told to do with fewer.

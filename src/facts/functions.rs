@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::binary::{Merger, distinct};
+use super::merger::{Merger, distinct};
 use crate::elf::ElfError;
 use crate::image::{Definition, KernelSite, Placement};
 use crate::parallel;
@@ -29,7 +29,7 @@ impl<'a> Merger<'_, 'a> {
             let source = definition.unit.map(|id| &self.image.units[id.index()]);
             let may_bake_lds = source.is_none_or(|source| !source.object_linking);
             let lds_trap = if may_bake_lds {
-                code.conduct.lds_trap
+                code.requirements.lds_trap
             } else {
                 LdsTrap::None
             };
@@ -55,9 +55,9 @@ impl<'a> Merger<'_, 'a> {
                 addresses_lds: code.addresses_lds,
                 has_baked_lds: code.addresses_lds && may_bake_lds || lds_trap == LdsTrap::Evident,
                 lds_trap,
-                traps: code.conduct.traps,
-                assumes: code.conduct.assumes,
-                hidden_reads: code.conduct.hidden_reads,
+                traps: code.requirements.traps,
+                assumes: code.requirements.assumes,
+                hidden_reads: code.requirements.hidden_reads,
                 indirect_calls: Vec::from_iter(code.calls_indirectly.then_some(None)),
                 is_static: definition.looks_static && !in_got.contains(&code.address),
                 ..self.needing_nothing(definition)
@@ -152,7 +152,7 @@ impl<'a> Merger<'_, 'a> {
                 .into_iter()
                 .filter_map(|address| self.callee_at(address))
                 .collect();
-            if self.code[index].conduct.calls_unawares {
+            if self.code[index].requirements.calls_unawares {
                 added.extend(&calls);
             }
             distinct(&mut added);

@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `binary` | Runs the steps below in order, and finds functions by address |
+//! | `read`, `merger` | Runs the steps below in order; the program that they add to |
 //! | `functions` | Adds the functions, kernels and direct calls that code and descriptors show |
 //! | `records` | Adds what `.amdgpu.info` says, or what `link` kept of it |
 //! | `pointers` | Finds the functions whose address is taken, and the tables that hold them |
@@ -10,13 +10,14 @@
 //! | `variables` | Collects the LDS variables that a link must place, and their users |
 //! | `undecoded` | Remarks on the code that could not be read |
 
-mod binary;
 mod functions;
+mod merger;
 mod neighbours;
 mod pointers;
+mod read;
 mod records;
 mod undecoded;
 mod variables;
 
-pub(crate) use binary::{read_linked, read_objects};
+pub(crate) use read::{read_linked, read_objects};
 pub(crate) use variables::Variables;

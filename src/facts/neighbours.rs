@@ -6,7 +6,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::binary::Merger;
+use super::merger::Merger;
 use crate::graph::{CallGraph, Node, Reach};
 use crate::image::{Image, KernelSite};
 use crate::program::{FunctionId, Kernel, Modes, Program};
@@ -46,7 +46,7 @@ impl Merger<'_, '_> {
                 .reduce(|one, other| one & other);
             // The wrong kind of scratch access is an error, which a position is too weak to prove.
             let matter =
-                code.conduct.depends_on.without(Modes::SCRATCH_ACCESS) | Modes::MEMORY_MODEL;
+                code.requirements.depends_on.without(Modes::SCRATCH_ACCESS) | Modes::MEMORY_MODEL;
             function.assumes = function.assumes | agreed.unwrap_or(Modes::NONE) & matter;
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::binary::Merger;
+use super::merger::Merger;
 use crate::image::{Pointer, may_name_a_function};
 use crate::program::FunctionId;
 

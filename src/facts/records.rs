@@ -1,7 +1,7 @@
 //! Adds what the records of `.amdgpu.info` say to the functions that machine code shows.
 
 use super::Variables;
-use super::binary::{Merger, distinct};
+use super::merger::{Merger, distinct};
 use crate::code::CodeFunction;
 use crate::elf::info::{
     ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, LDS_TRAP, UNTYPED_CALL, USES_FLAT_SCRATCH, USES_VCC,
@@ -9,16 +9,6 @@ use crate::elf::info::{
 use crate::image::{Record, RecordedFigures};
 use crate::names;
 use crate::program::{Availability, FunctionId, HiddenReads, LdsTrap, Source, Topic, TypeId};
-
-/// What the records of one function add up to. It has several if the linker folded others into it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct RecordTally {
-    records: usize,
-    /// Those that give the function no type.
-    untyped: usize,
-    /// Those that account for every call through a pointer that its code makes.
-    complete: usize,
-}
 
 impl<'i, 'a> Merger<'i, 'a> {
     pub(super) fn add_record(&mut self, record: &'i Record<'a>, variables: &Variables<'a>) {
@@ -142,7 +132,7 @@ impl<'i, 'a> Merger<'i, 'a> {
                 && !function.is_kernel
                 && unit.is_some_and(|unit| unit.object_linking)
             {
-                function.lds_trap = code.conduct.lds_trap;
+                function.lds_trap = code.requirements.lds_trap;
                 function.has_baked_lds =
                     code.addresses_lds || function.lds_trap == LdsTrap::Evident;
             }
@@ -162,8 +152,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             });
             let needs_evidence = is_open
                 || code.addresses_lds
-                || code.conduct.lds_trap != LdsTrap::None
-                || code.conduct.hidden_reads != HiddenReads::NONE;
+                || code.requirements.lds_trap != LdsTrap::None
+                || code.requirements.hidden_reads != HiddenReads::NONE;
             self.program.objects_add_facts |=
                 !code.decoded || code.calls_indirectly || needs_evidence && !function.is_kernel;
         }
@@ -182,7 +172,7 @@ impl<'i, 'a> Merger<'i, 'a> {
 /// assembly. So if the code has more calls than kinds, any call that a compiler did not evidently
 /// make is assumed to go anywhere.
 fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
-    let sites = code.conduct.indirect_sites;
+    let sites = code.requirements.indirect_sites;
     recorded > 0
         && code.obstacle.is_none()
         && (sites.others == 0 || sites.compiled + sites.others <= recorded)

@@ -1,6 +1,6 @@
 //! Tells the user of machine code that could not be read, or not all of it.
 
-use super::binary::Merger;
+use super::merger::Merger;
 use crate::code::Obstacle;
 use crate::names;
 use crate::program::{Availability, Topic};

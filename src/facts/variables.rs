@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::binary::{Merger, distinct};
+use super::merger::{Merger, distinct};
 use crate::code::BarrierUse;
 use crate::elf::{Symbol, SymbolHome};
 use crate::image::{Placed, Placement};
@@ -143,7 +143,7 @@ impl<'a> Merger<'_, 'a> {
                 .variables
                 .binary_search(&variable)
                 .is_ok();
-            let barriers = self.code[user.index()].conduct.barriers;
+            let barriers = self.code[user.index()].requirements.barriers;
             if let Some(message) =
                 unknown_encoding(&variables.list[variable.index()], barriers, is_listed)
                 && refused.insert(variable)

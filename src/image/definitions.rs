@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Image, KernelSite, Record, covers};
+use super::{DefinitionId, Image, KernelSite, Record, covers};
 use crate::elf::{Binding, ElfError, Symbol};
 use crate::isa::Decoder;
 use crate::program::UnitId;
@@ -18,10 +18,6 @@ use crate::target::Wave;
 /// The hardware starts a kernel only at a multiple of this.
 const KERNEL_ALIGNMENT: u64 = 256;
 const S_NOP: [u8; 4] = 0xbf80_0000_u32.to_le_bytes();
-
-/// An index into `Image::definitions`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct DefinitionId(pub usize);
 
 /// One function, with all its names.
 #[derive(Default)]

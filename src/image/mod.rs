@@ -14,6 +14,7 @@
 //! | `placement` | Where each object's sections went, and which copy each name means |
 //! | `units` | Which object each piece of code came from |
 
+mod attach;
 mod definitions;
 mod draft;
 mod entries;
@@ -30,7 +31,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use definitions::{Definition, DefinitionId};
+pub(crate) use definitions::Definition;
 pub(crate) use notes::colliding_formats;
 pub(crate) use placement::{Object, ObjectError, Placed, Placement, UnreadInput};
 pub(crate) use records::{Record, RecordedFigures};
@@ -225,6 +226,10 @@ impl<'a> Image<'a> {
             .or_else(|| *self.waves.get(&None)?)
     }
 }
+
+/// An index into `Image::definitions`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DefinitionId(pub usize);
 
 impl<'a> std::ops::Index<DefinitionId> for Image<'a> {
     type Output = Definition<'a>;

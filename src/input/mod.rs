@@ -6,7 +6,7 @@
 //! | `objects`, `text` | Relocatable objects and their archives; assembly and manifests |
 //! | `kpack` | The archives that a library has its code in |
 //! | `selection` | Which GPUs are wanted, and the one grouping by target |
-//! | `gathered`, `progress` | What a walk has found, and how far it is |
+//! | `gathered`, `site`, `progress` | What a walk has found, where, and how far it is |
 //! | `file` | Mapping and replacing files |
 
 pub(crate) mod file;
@@ -15,6 +15,7 @@ mod kpack;
 mod objects;
 mod progress;
 mod selection;
+mod site;
 pub(crate) mod text;
 pub(crate) mod walk;
 
@@ -29,7 +30,7 @@ pub(crate) use objects::ObjectMember;
 pub(crate) use objects::{ObjectFile, OpenFiles};
 pub(crate) use progress::{Progress, ProgressCallback};
 pub(crate) use selection::{Declined, Selection, by_target};
-pub(crate) use walk::Site;
+pub(crate) use site::Site;
 
 use crate::error::Result;
 

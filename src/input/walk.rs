@@ -4,28 +4,19 @@
 //! bounded by what is in flight. One damaged code object does not stop the rest.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::{Gathered, Input, Progress, ProgressCallback, Selection, kpack};
-use crate::container::{self, Content, Kind, KpackReference, Opened, Origin, Part};
+use super::{Gathered, Input, Progress, ProgressCallback, Selection, Site, kpack};
+use crate::container::{self, Content, Kind, KpackReference, Opened, Part};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::report::Unread;
 
 const NO_CODE: &str = "there is no AMD GPU code in it where kdlink looks: in bundles, in `.hip_fatbin` and \
     `.llvm.offloading`, and as plain code objects in sections of data";
-
-/// Where a code object is.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Site {
-    pub path: String,
-    pub origin: Origin,
-}
 
 /// Whatever lies where a code object could.
 pub(crate) struct Held<'h> {
@@ -345,38 +336,5 @@ impl Held<'_> {
             }
         };
         Gathered::skipping(self.site.unread(why))
-    }
-}
-
-impl Site {
-    pub fn new(path: &Path, origin: &Origin) -> Self {
-        Self {
-            path: path.display().to_string(),
-            origin: origin.clone(),
-        }
-    }
-
-    pub fn file(path: &str) -> Self {
-        Self::new(Path::new(path), &Origin::default())
-    }
-
-    pub fn origin_text(&self) -> Option<String> {
-        (!self.origin.is_whole_file()).then(|| self.origin.to_string())
-    }
-
-    pub fn unread(&self, why: &str) -> Unread {
-        Unread {
-            path: crate::names::printable(&self.to_string()).into_owned(),
-            message: why.to_owned(),
-        }
-    }
-}
-
-impl fmt::Display for Site {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.origin_text() {
-            Some(origin) => write!(f, "{}, {origin}", self.path),
-            None => f.write_str(&self.path),
-        }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::field::Window;
 use super::footprint::{Footprint, Marks};
-use super::op::Op;
 use super::scanner::{Scanner, starting_before};
 use super::usage::Uses;
 
@@ -13,22 +12,6 @@ pub(crate) struct Plain {
     pub length: usize,
     /// Its reads are those of values from before the run.
     pub footprint: Footprint,
-}
-
-pub(super) fn is_plain(op: Op, mnemonic: &str) -> bool {
-    use Op::*;
-    match op {
-        Other => {
-            let tests_sign = matches!(mnemonic, "s_cmp_ge_i32" | "s_abs_i32");
-            let talks_to_hardware = matches!(
-                mnemonic,
-                "s_sendmsg" | "s_denorm_mode" | "s_setreg_imm32_b32"
-            );
-            !tests_sign && !talks_to_hardware
-        }
-        Nop | SOr | SaveExec | ReadFirstLane | VMov | AccMov | Flat | Matrix | Dual => true,
-        _ => false,
-    }
 }
 
 impl Scanner {

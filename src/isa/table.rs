@@ -384,3 +384,33 @@ impl Form {
         Some(form)
     }
 }
+
+impl Uses {
+    fn of_form(op: Op, form: &Form) -> Self {
+        let is_64_bit = || {
+            matches!(
+                form.fields.first().map(|dst| dst.width),
+                Some(field::Width::Fixed(2))
+            )
+        };
+        let own = match op {
+            Op::GetPc => Self::GET_PC,
+            Op::SwapPc => Self::SWAP_PC,
+            Op::SetPc => Self::SET_PC,
+            Op::Call => Self::CALL,
+            Op::AddPc | Op::OtherJump => Self::OTHER_JUMP,
+            Op::Scratch => Self::SCRATCH,
+            Op::Buffer => Self::BUFFER,
+            Op::Flat => Self::FLAT,
+            Op::RelativeVgpr => Self::RELATIVE_VGPR,
+            Op::RelativeSgpr => Self::RELATIVE_SGPR,
+            Op::Matrix => Self::MATRIX,
+            Op::SaveExec if is_64_bit() => Self::WAVE64,
+            Op::SaveExec | Op::Dual => Self::WAVE32,
+            Op::SetVgprMsb => Self::UNUSUAL,
+            Op::Branch | Op::BranchIf | Op::EndProgram => Self::TURN,
+            _ => Self(0),
+        };
+        own | Self::LDS.when(form.addresses_lds) | Self::UNTOLD_VGPRS.when(form.open_ended)
+    }
+}

@@ -1,9 +1,6 @@
 //! What a scan finds in a function.
 
-use super::field::Width;
 use super::op::Op;
-use super::plain;
-use super::table::Form;
 
 /// What a function's code uses. No count exceeds what its instructions name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,35 +124,7 @@ impl Uses {
     pub(super) fn of_opcode(op: Op, mnemonic: &str) -> Self {
         Self::of_float_types(mnemonic)
             | Self::MESSAGE.when(mnemonic == "s_sendmsg")
-            | Self::NOTABLE.when(!plain::is_plain(op, mnemonic))
-    }
-
-    pub(super) fn of_form(op: Op, form: &Form) -> Self {
-        let is_64_bit = || {
-            matches!(
-                form.fields.first().map(|dst| dst.width),
-                Some(Width::Fixed(2))
-            )
-        };
-        let own = match op {
-            Op::GetPc => Self::GET_PC,
-            Op::SwapPc => Self::SWAP_PC,
-            Op::SetPc => Self::SET_PC,
-            Op::Call => Self::CALL,
-            Op::AddPc | Op::OtherJump => Self::OTHER_JUMP,
-            Op::Scratch => Self::SCRATCH,
-            Op::Buffer => Self::BUFFER,
-            Op::Flat => Self::FLAT,
-            Op::RelativeVgpr => Self::RELATIVE_VGPR,
-            Op::RelativeSgpr => Self::RELATIVE_SGPR,
-            Op::Matrix => Self::MATRIX,
-            Op::SaveExec if is_64_bit() => Self::WAVE64,
-            Op::SaveExec | Op::Dual => Self::WAVE32,
-            Op::SetVgprMsb => Self::UNUSUAL,
-            Op::Branch | Op::BranchIf | Op::EndProgram => Self::TURN,
-            _ => Self(0),
-        };
-        own | Self::LDS.when(form.addresses_lds) | Self::UNTOLD_VGPRS.when(form.open_ended)
+            | Self::NOTABLE.when(!is_plain(op, mnemonic))
     }
 }
 
@@ -170,5 +139,22 @@ impl std::ops::BitOr for Uses {
 impl std::ops::BitOrAssign for Uses {
     fn bitor_assign(&mut self, other: Self) {
         self.0 |= other.0;
+    }
+}
+
+/// Whether an opcode may be part of a [`Plain`](super::Plain) run.
+fn is_plain(op: Op, mnemonic: &str) -> bool {
+    use Op::*;
+    match op {
+        Other => {
+            let tests_sign = matches!(mnemonic, "s_cmp_ge_i32" | "s_abs_i32");
+            let talks_to_hardware = matches!(
+                mnemonic,
+                "s_sendmsg" | "s_denorm_mode" | "s_setreg_imm32_b32"
+            );
+            !tests_sign && !talks_to_hardware
+        }
+        Nop | SOr | SaveExec | ReadFirstLane | VMov | AccMov | Flat | Matrix | Dual => true,
+        _ => false,
     }
 }

@@ -6,9 +6,9 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::job::Job;
 use crate::error::{Error, Result};
 use crate::input::file;
+use crate::lld::command_line::CommandLine;
 use crate::lld::inputs::Inputs;
 
 pub(super) const MAP: &str = "map";
@@ -21,24 +21,28 @@ pub(crate) struct ByProducts {
 }
 
 impl ByProducts {
-    /// Gathers those of the last run of lld, which wrote `stdout`.
-    pub fn collect(job: &Job, inputs: &Inputs, stdout: &[u8]) -> Result<Self> {
+    /// Gathers those of the last run of lld, which wrote `stdout`, and `linked` in `scratch` in place of `output`.
+    pub fn collect(
+        command_line: &CommandLine,
+        inputs: &Inputs,
+        [scratch, linked, output]: [&Path; 3],
+        stdout: &[u8],
+    ) -> Result<Self> {
         let read = |path: &Path| std::fs::read(path).map_err(Error::at(path));
-        let linked = job.scratch_output();
         let mut files = Vec::new();
-        if let Some(path) = &job.command_line.map {
-            let map = as_lines(inputs, &read(&job.scratch.path().join(MAP))?);
+        if let Some(path) = &command_line.map {
+            let map = as_lines(inputs, &read(&scratch.join(MAP))?);
             files.push((path.clone(), map.into()));
         }
-        if let Some(path) = &job.command_line.dependency_file {
-            let rules = read(&job.scratch.path().join(DEPENDENCIES))?;
-            let originals = job.command_line.inputs().map(|(path, _)| path);
+        if let Some(path) = &command_line.dependency_file {
+            let rules = read(&scratch.join(DEPENDENCIES))?;
+            let originals = command_line.inputs().map(|(path, _)| path);
             let renamed = inputs
                 .paths
                 .iter()
                 .map(Path::new)
                 .zip(originals)
-                .chain([(&*linked, job.output)])
+                .chain([(linked, output)])
                 .filter(|(theirs, ours)| theirs != ours);
             let rules = renamed.fold(
                 String::from_utf8_lossy(&rules).into_owned(),
@@ -50,7 +54,7 @@ impl ByProducts {
         let folder = linked.with_file_name("");
         for entry in folder.read_dir().map_err(Error::at(&folder))?.flatten() {
             if entry.path() != linked && entry.path().is_file() {
-                let path = job.output.with_file_name(entry.file_name());
+                let path = output.with_file_name(entry.file_name());
                 files.push((path, read(&entry.path())?));
             }
         }

@@ -1,15 +1,20 @@
 //! Why lld failed. It names an undefined symbol, but not the kernels that reach it or by which
 //! calls; kdlink's account replaces those errors, and all others stay in lld's words.
 
-use super::job::Job;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::lld::diagnostics::DiagnosticKind::UndefinedSymbol;
 use crate::lld::diagnostics::{self, Diagnostic};
 use crate::lld::inputs::Inputs;
 use crate::names;
-use crate::report::{Finding, Report, Rule, Severity};
+use crate::report::{CodeObject, Finding, Report, Rule, Severity};
+use crate::target::Target;
 
-pub(super) fn explain(job: &Job, inputs: &Inputs, message: String) -> Error {
+/// `describe` audits the program that the objects would make.
+pub(super) fn explain(
+    inputs: &Inputs,
+    message: String,
+    describe: impl FnOnce(Target) -> Result<CodeObject>,
+) -> Error {
     // Bitcode may define what the objects lack.
     let Some(target) = inputs
         .target()
@@ -19,8 +24,7 @@ pub(super) fn explain(job: &Job, inputs: &Inputs, message: String) -> Error {
     else {
         return Error::DoesNotLink(message);
     };
-    let read = job.inspect(inputs, target, |loaded| job.context.describe(&loaded));
-    let mut described = match read {
+    let mut described = match describe(target) {
         Ok(described) => described,
         Err(damage @ Error::File { .. }) => return damage,
         Err(_) => return Error::DoesNotLink(message),

@@ -178,7 +178,8 @@ impl Job<'_> {
             Correction::Changed(bytes) => bytes,
         };
         let stdout = self.for_user(second_stdout.as_ref().unwrap_or(&first.stdout));
-        let by_products = ByProducts::collect(self, inputs, &stdout)?;
+        let paths = [self.scratch.path(), &self.scratch_output(), self.output];
+        let by_products = ByProducts::collect(self.command_line, inputs, paths, &stdout)?;
         Ok((described, LinkOutput { bytes, by_products }))
     }
 
@@ -364,7 +365,8 @@ impl Job<'_> {
             if message.is_empty() {
                 return Err(self.lld.failed_silently());
             }
-            return Err(failure::explain(self, inputs, message));
+            let describe = |target| self.inspect(inputs, target, |it| self.context.describe(&it));
+            return Err(failure::explain(inputs, message, describe));
         }
         std::fs::metadata(&output)
             .map_err(|cause| Error::Linker(format!("the linker wrote no output: {cause}")))?;

@@ -8,12 +8,16 @@ mod analyse;
 mod context;
 mod correct;
 mod levels;
+mod loaded;
+mod machine_code;
 mod objects;
 mod options;
 mod replacement;
 
-pub(crate) use analyse::{Loaded, MachineCode, analyse, analyse_assembly, analyse_machine_code};
+pub(crate) use analyse::{analyse, analyse_assembly};
 pub(crate) use context::Context;
 pub(crate) use correct::{Correction, correct, correct_code_object};
+pub(crate) use loaded::Loaded;
+pub(crate) use machine_code::{MachineCode, analyse_machine_code};
 pub use options::{Budget, Options};
 pub(crate) use replacement::Replacement;

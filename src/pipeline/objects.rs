@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::analyse::Visit;
+use super::loaded::Visit;
 use super::{Context, MachineCode, analyse_machine_code};
 use crate::audit::Purpose;
 use crate::elf::Elf;

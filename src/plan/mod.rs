@@ -10,12 +10,13 @@
 //! | `registers` | Its register counts, where some are only lower bounds |
 //! | `hidden` | The hidden arguments that it must declare |
 //! | `shortfall` | Where its descriptor gives less |
-//! | `allocation` | Its descriptor and note entries, before and after |
+//! | `allocation`, `raise` | Its descriptor and note entries, and how they grow to cover the need |
 
 mod allocation;
 mod hidden;
 mod layout;
 mod need;
+mod raise;
 mod registers;
 mod shortfall;
 mod users;

@@ -1,13 +1,13 @@
 //! The one list of what is counted about a kernel. Plans, findings, explanations and comparisons all use it.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 macro_rules! resources {
     ($($(#[$doc:meta])* $resource:ident $name:literal $title:literal,)*) => {
         /// One of a kernel's figures.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
-        pub enum Resource { $($(#[$doc])* $resource,)* }
+        pub enum Resource { $($(#[$doc])* #[serde(rename = $name)] $resource,)* }
 
         impl Resource {
             /// Its name in JSON.
@@ -22,10 +22,6 @@ macro_rules! resources {
 
             pub(crate) fn title(self) -> &'static str {
                 match self { $(Self::$resource => $title,)* }
-            }
-
-            pub(crate) fn named(name: &str) -> Option<Self> {
-                match name { $($name => Some(Self::$resource),)* _ => None }
             }
         }
     };
@@ -85,12 +81,6 @@ impl Resource {
             Self::Lds => "bytes of LDS",
             counted => counted.title(),
         }
-    }
-}
-
-impl Serialize for Resource {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }
 

@@ -88,10 +88,10 @@ fn cells(object: &CodeObject, kernel: &Kernel, findings: &[&Finding]) -> impl Se
         [
             text(&object.path),
             optional(&object.origin),
-            text(object.full_target()),
+            text(&*object.target_id),
         ],
         [text(&kernel.name), text(&demangled(&kernel.name))],
-        (kernel.occupancy, text(&kernel.limited_by)),
+        (kernel.occupancy, kernel.limited_by.name()),
         kernel.required,
         kernel.allocated,
         [&kernel.set_by.vgprs, &kernel.set_by.scratch].map(optional),

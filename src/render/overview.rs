@@ -68,7 +68,7 @@ fn tallies(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut by_gpu = BTreeMap::<_, Tally>::new();
     for object in &report.code_objects {
         // The length puts gfx90a before gfx1030.
-        let gpu = object.full_target();
+        let gpu = &*object.target_id;
         let tally = by_gpu.entry((object.target.len(), gpu)).or_default();
         tally.few = object.gpu().map_or(0, |gpu| gpu.max_waves() / 3);
         for kernel in &object.kernels {
@@ -120,7 +120,7 @@ fn group<'r: 'k, 'k>(
             });
         }
         groups[index].symbols.insert(&kernel.name);
-        groups[index].gpus.insert(object.full_target());
+        groups[index].gpus.insert(&*object.target_id);
     }
     groups
 }
@@ -128,7 +128,7 @@ fn group<'r: 'k, 'k>(
 impl Group<'_> {
     fn cells(&self) -> [Cell; 10] {
         let [a, b, c, d, e, f, g, h] = row::figures(self.first);
-        let gpu = printable(self.home_of_first.full_target());
+        let gpu = printable(&*self.home_of_first.target_id);
         let gpus = match self.gpus.len() - 1 {
             0 => gpu.into(),
             others => format!("{gpu} +{others}").into(),

@@ -5,7 +5,6 @@ use anstyle::Style;
 use super::table::Align::{self, Left, Right};
 use super::table::Cell;
 use super::text::{ERROR, bound};
-use crate::names::printable;
 use crate::report::Kernel;
 
 pub(super) const COLUMNS: [(&str, Align); 8] = [
@@ -62,6 +61,6 @@ pub(super) fn figures(kernel: &Kernel) -> [Cell; 8] {
         lds,
         spills.into(),
         kernel.occupancy.into(),
-        printable(&kernel.limited_by).into(),
+        kernel.limited_by.name().to_owned().into(),
     ]
 }

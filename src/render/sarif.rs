@@ -60,7 +60,7 @@ fn result(object: &CodeObject, finding: &Finding) -> Value {
         "message": message(&format!("{}\nin {}", finding.message, object.place_of(finding))),
         "locations": [{"physicalLocation": physical, "logicalLocations": Vec::from_iter(kernels)}],
         "partialFingerprints": Value::from_iter(fingerprint(object, finding).map(|text| ("kdlink/v1", text))),
-        "properties": {"target": object.full_target()},
+        "properties": {"target": &*object.target_id},
     })
 }
 
@@ -74,7 +74,7 @@ fn fingerprint(object: &CodeObject, finding: &Finding) -> Option<String> {
     };
     let subject = without_unit_hash(finding.kernel.as_deref()?);
     Some(digest(
-        [finding.rule.name(), object.full_target(), subject, &fields].join("\n"),
+        [finding.rule.name(), &*object.target_id, subject, &fields].join("\n"),
     ))
 }
 

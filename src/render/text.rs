@@ -112,12 +112,10 @@ pub fn extraction(extraction: &Extraction, out: &mut dyn Write) -> io::Result<()
 
 fn describe_change(change: &Change) -> String {
     let Change { field, from, to } = change;
-    match change.kind() {
-        Some(kind) if kind.is_switch() => {
-            format!("{} {}", kind.title(), if *to == 0 { "off" } else { "on" })
-        }
-        Some(kind) => format!("{} {from} -> {to}", kind.title()),
-        None => format!("{} {from} -> {to}", printable(field)),
+    match to {
+        0 if field.is_switch() => format!("{} off", field.title()),
+        _ if field.is_switch() => format!("{} on", field.title()),
+        _ => format!("{} {from} -> {to}", field.title()),
     }
 }
 

@@ -29,11 +29,11 @@ pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut equal_copies = 0;
     for (object, kernel) in report.kernels() {
         let explained = paragraphs_about(object, kernel)?;
-        let is_copy = !said.insert((object.full_target(), &kernel.name, String::new()));
+        let is_copy = !said.insert((&*object.target_id, &kernel.name, String::new()));
         let paragraphs = explained.split("\n\n").map(|it| it.trim_matches('\n'));
         let new = Vec::from_iter(
             paragraphs
-                .filter(|it| said.insert((object.full_target(), &kernel.name, (*it).to_owned()))),
+                .filter(|it| said.insert((&*object.target_id, &kernel.name, (*it).to_owned()))),
         );
         if is_copy && new.is_empty() {
             equal_copies += 1;

@@ -117,7 +117,7 @@ impl Kernel {
         Self {
             name: kernel.name.to_string(),
             occupancy: occupancy.waves,
-            limited_by: occupancy.limiter.to_string(),
+            limited_by: occupancy.limiter,
             wave_size: kernel.launch.wave.lanes(),
             max_workgroup_size: kernel.launch.max_workgroup_size,
             workgroup_size: launch.fixed_size.then_some(launch.max_workgroup_size),

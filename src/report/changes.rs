@@ -50,10 +50,6 @@ pub(super) fn between(plan: &Plan, target: Target, launch: Launch) -> Vec<Change
     ]
     .into_iter()
     .filter(|(_, (from, to))| from != to)
-    .map(|(field, (from, to))| Change {
-        field: field.name().to_owned(),
-        from,
-        to,
-    })
+    .map(|(field, (from, to))| Change { field, from, to })
     .collect()
 }

@@ -10,7 +10,7 @@ use crate::solve::CHAINED;
 
 /// A node of the explained call graph, under the same number.
 #[derive(Debug)]
-pub(crate) struct Stop {
+pub(crate) struct ChainNode {
     pub name: String,
     pub hops: [Hop; CHAINED.len()],
 }
@@ -31,7 +31,7 @@ pub(crate) struct Hop {
 
 #[derive(Clone, Debug)]
 pub(crate) struct HopChain {
-    pub stops: Arc<Vec<Stop>>,
+    pub stops: Arc<Vec<ChainNode>>,
     /// An index into [`CHAINED`], and the first node. `None` for a chain with no links.
     pub start: Option<(usize, usize)>,
 }
@@ -56,7 +56,7 @@ impl HopChain {
         let next =
             |&(figure, node): &(usize, usize)| Some((figure, self.stops[node].hops[figure].next?));
         std::iter::successors(self.start, next).map(|(figure, node)| {
-            let Stop { name, hops } = &self.stops[node];
+            let ChainNode { name, hops } = &self.stops[node];
             let Hop {
                 own, exact, source, ..
             } = hops[figure];

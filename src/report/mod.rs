@@ -66,7 +66,6 @@ pub struct CodeObject {
     /// The processor, such as `gfx90a`.
     pub target: String,
     /// The processor with its features, such as `gfx90a:xnack+`.
-    #[serde(default)]
     pub target_id: String,
     /// Whether [`Kernel::callee_spills`] was worked out. `check` does that only for a budget of spills.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -77,7 +76,6 @@ pub struct CodeObject {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub functions: Vec<Function>,
     /// The members of each cycle of calls.
-    #[serde(default)]
     pub cycles: Vec<Vec<String>>,
     /// Errors first.
     #[serde(default, deserialize_with = "known_findings")]
@@ -95,14 +93,10 @@ pub struct Kernel {
     pub name: String,
     /// Waves per SIMD, once the descriptor gives what is required.
     pub occupancy: u32,
-    /// What keeps the occupancy from being higher.
-    #[serde(default)]
-    pub limited_by: String,
+    pub(crate) limited_by: Limiter,
     /// 32 or 64.
-    #[serde(default)]
     pub wave_size: u32,
     /// The largest work-group that it may be launched with.
-    #[serde(default)]
     pub max_workgroup_size: u32,
     /// The threads in a work-group that the occupancy is for, where the kernel or the user fixes that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -127,10 +121,8 @@ pub struct Kernel {
     /// What the kernel and all that it reaches need.
     pub required: Resources,
     /// Which required figures are exact. The others are lower bounds.
-    #[serde(default = "all_exact")]
     pub exact: PerFigure<bool>,
     /// The function that sets each required figure; for scratch, the largest frame on the way.
-    #[serde(default)]
     pub set_by: PerFigure<Option<String>>,
     /// The function that leaves its stack without a known bound.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -193,10 +185,7 @@ pub struct PerFigure<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// `vgprs` (with the AGPRs, where they share a file), `accum_offset`, `agprs`, `sgprs`,
-    /// `scratch`, `scratch_enabled`, `dynamic_stack`, `lds`, `named_barriers`, `hidden_arguments` (how many
-    /// are declared) or `occupancy`.
-    pub field: String,
+    pub(crate) field: Field,
     /// The old value. A flag is 0 or 1.
     pub from: u32,
     /// The new value.
@@ -212,27 +201,20 @@ pub struct Function {
     /// Without its callees.
     pub own: Own,
     /// Which of those figures are exact.
-    #[serde(default)]
     pub exact: PerFigure<bool>,
     /// Where each of them comes from.
-    #[serde(default)]
     pub source: PerFigure<Option<String>>,
     /// Bytes of stack with its callees, counted as for a kernel.
-    #[serde(default)]
     pub stack: u64,
     /// The symbols of its direct and tail callees.
     pub calls: Vec<String>,
     /// Whether it calls through a pointer.
-    #[serde(default)]
     pub calls_indirectly: bool,
     /// Whether a pointer to it exists.
-    #[serde(default)]
     pub address_taken: bool,
     /// Whether it is a kernel.
-    #[serde(default)]
     pub kernel: bool,
     /// Bytes of machine code.
-    #[serde(default)]
     pub code_size: u64,
     /// The object or assembly file that defines it, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -310,11 +292,6 @@ impl<T> PerFigure<T> {
     }
 }
 
-/// A saved report that marks no lower bounds is compared by its figures.
-pub(crate) fn all_exact() -> PerFigure<bool> {
-    PerFigure::default().map(|()| true)
-}
-
 /// Rules are added without a new schema, so a saved report may hold some that are unknown here.
 fn known_findings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Finding>, D::Error> {
     let all = Vec::<serde_json::Value>::deserialize(input)?.into_iter();
@@ -324,11 +301,9 @@ fn known_findings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Finding>, D
 }
 
 impl Kernel {
-    /// [`Kernel::limited_by`] as a type. `None` in a saved report that lacks it, or has one unknown here.
+    /// What keeps the occupancy from being higher.
     pub fn limiter(&self) -> Option<Limiter> {
-        Limiter::ALL
-            .into_iter()
-            .find(|limiter| limiter.name() == self.limited_by)
+        Some(self.limited_by)
     }
 
     /// The scratch to compare and sort by. Where the need is only a lower bound, the descriptor has the figure.
@@ -345,25 +320,16 @@ impl Kernel {
 }
 
 impl Change {
-    /// [`Change::field`] as a type. `None` in a report that a later version saved.
+    /// The figure that changed. VGPRs are counted with the AGPRs that share their file.
     pub fn kind(&self) -> Option<Field> {
-        Field::named(&self.field)
+        Some(self.field)
     }
 }
 
 impl CodeObject {
     /// Its target as a type. `None` for symbols that name no GPU, or for one that is unknown here.
     pub fn gpu(&self) -> Option<Gpu> {
-        self.full_target().parse().ok()
-    }
-
-    /// The processor, with its features if the report has them.
-    pub(crate) fn full_target(&self) -> &str {
-        if self.target_id.is_empty() {
-            &self.target
-        } else {
-            &self.target_id
-        }
+        self.target_id.parse().ok()
     }
 
     /// [`CodeObject::location`], or the very file that a finding is about.

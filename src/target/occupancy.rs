@@ -49,30 +49,30 @@ pub(crate) struct Demand {
 }
 
 /// What keeps occupancy from being higher.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Default, serde::Serialize, serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Limiter {
     /// Every wave slot is in use.
+    #[default]
+    #[serde(rename = "hardware")]
     Hardware,
     /// Vector registers.
+    #[serde(rename = "VGPRs")]
     Vgprs,
     /// Scalar registers.
+    #[serde(rename = "SGPRs")]
     Sgprs,
     /// Shared memory.
+    #[serde(rename = "LDS")]
     Lds,
     /// Whole work-groups leave slots over, or use up the barriers.
+    #[serde(rename = "work-group size")]
     WorkgroupSize,
 }
 
 impl Limiter {
-    pub(crate) const ALL: [Self; 5] = [
-        Self::Hardware,
-        Self::Vgprs,
-        Self::Sgprs,
-        Self::Lds,
-        Self::WorkgroupSize,
-    ];
-
     /// Its name in JSON and in messages.
     pub fn name(self) -> &'static str {
         match self {

@@ -6,7 +6,6 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::rows::PROCESSORS;
 use crate::isa::Isa;
 
 /// How many work-items execute an instruction together.
@@ -118,19 +117,6 @@ pub(crate) struct Processor {
 }
 
 impl Processor {
-    pub(crate) fn all() -> &'static [Processor] {
-        PROCESSORS
-    }
-
-    pub(crate) fn by_name(name: &str) -> Option<&'static Processor> {
-        PROCESSORS.iter().find(|row| row.name == name)
-    }
-
-    /// The processor with this `EF_AMDGPU_MACH` value.
-    pub(crate) fn by_mach(mach: u32) -> Option<&'static Processor> {
-        PROCESSORS.iter().find(|row| row.mach == mach)
-    }
-
     pub(crate) fn name(&self) -> &'static str {
         self.name
     }

@@ -166,7 +166,7 @@ const fn row(
 }
 
 #[rustfmt::skip]
-pub(super) static PROCESSORS: &[Processor] = &[
+static PROCESSORS: &[Processor] = &[
     row("gfx801",          0x28, &GFX8,    Some(Gfx801),         XNACK),
     row("gfx802",          0x29, &GFX8,    Some(Gfx801),         SGPR_INIT_BUG),
     row("gfx803",          0x2a, &GFX8,    Some(Gfx801),         PLAIN),
@@ -237,3 +237,18 @@ pub(super) const TOO_OLD: &[(&str, u32)] = &[
     ("gfx704", 0x26),
     ("gfx705", 0x3b),
 ];
+
+impl Processor {
+    pub(crate) fn all() -> &'static [Processor] {
+        PROCESSORS
+    }
+
+    pub(crate) fn by_name(name: &str) -> Option<&'static Processor> {
+        PROCESSORS.iter().find(|row| row.name == name)
+    }
+
+    /// The processor with this `EF_AMDGPU_MACH` value.
+    pub(crate) fn by_mach(mach: u32) -> Option<&'static Processor> {
+        PROCESSORS.iter().find(|row| row.mach == mach)
+    }
+}

@@ -1,7 +1,7 @@
 //! Values on their way through VGPR lanes, the stack and the GOT.
 
-use super::super::frame::{Addressing, StackEvent};
 use super::super::registers::{SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::super::stack_event::{Addressing, StackEvent};
 use super::super::state::{MachineState, VectorPlace};
 use super::super::value::{Atom, Word};
 use super::super::walk::WalkStep;

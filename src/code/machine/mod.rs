@@ -8,9 +8,9 @@ mod memory;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::frame::StackEvent;
 use super::layout::{CodeLayout, Extent};
 use super::registers::{FRAME_POINTER, HIDDEN_ARGUMENTS, SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
+use super::stack_event::StackEvent;
 use super::state::{MachineState, VectorPlace};
 use super::value::{Atom, Word, Words};
 use super::walk::WalkStep;
@@ -93,7 +93,7 @@ impl<'l> Machine<'l> {
         let is_callee = self.extent.kernel.is_none();
         let has_descriptor = self.extent.kernel.map_or_else(
             || !self.layout.image.target.architected_flat_scratch(),
-            super::frame::has_scratch_buffer,
+            super::stack_event::has_scratch_buffer,
         );
         let entries = links
             .filter(|_| is_callee)

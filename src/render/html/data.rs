@@ -14,7 +14,7 @@ use serde_json::{Result, to_string};
 use crate::names::{ShortNames, printable, readable};
 use crate::program::Resource;
 use crate::render::Order;
-use crate::report::hops::Stop;
+use crate::report::hops::ChainNode;
 use crate::report::why::{Listed, Node, Occupancy, Reason, Step, Why};
 use crate::report::{CodeObject, Finding, Kernel, Report, Resources};
 
@@ -114,7 +114,7 @@ impl<'r> Tables<'r> {
 
     /// The fields of a JSON object, without its braces.
     fn object(&mut self, object: &'r CodeObject) -> Result<String> {
-        let target = to_string(object.full_target())?;
+        let target = to_string(&*object.target_id)?;
         let place = to_string(&object.location())?;
         // An address is passed on, so it names no folder of the machine that made the page.
         let file = object.path.rsplit('/').next().unwrap_or_default();
@@ -150,7 +150,7 @@ impl<'r> Tables<'r> {
     }
 
     /// In the order that `nodeOf` reads.
-    fn node(&mut self, node: &'r Node, stop: &Stop) -> Result<String> {
+    fn node(&mut self, node: &'r Node, stop: &ChainNode) -> Result<String> {
         let next = stop.hops.map(|hop| hop.next);
         let pressure = node.pressure.as_ref().map(|pressure| self.add(pressure));
         to_string(&(

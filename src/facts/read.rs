@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::records::RecordTally;
+use super::merger::{Merger, RecordTally, distinct};
 use super::{Variables, pointers};
-use crate::code::{self, CodeFacts, CodeFunction};
+use crate::code::{self, CodeFacts};
 use crate::elf::ElfError;
 use crate::image::{Image, ObjectError, Placement};
-use crate::program::{Availability, Function, FunctionId, Program, TypeId, modes};
+use crate::program::{Program, modes};
 
 pub(crate) fn read_linked<'a>(image: &Image<'a>) -> Result<Program<'a>, ElfError> {
     Merger::run(image, &Variables::default()).finish()
@@ -26,20 +26,6 @@ pub(crate) fn read_objects<'a>(
     merger.add_wrapped_calls(placement);
     merger.program.variables = variables.list;
     Ok(merger.finish()?)
-}
-
-/// A [`Program`] while it is built. The sibling modules each add one kind of fact to it.
-pub(super) struct Merger<'i, 'a> {
-    pub image: &'i Image<'a>,
-    /// Its first functions are those of `code`, in the same order.
-    pub program: Program<'a>,
-    pub code: Vec<CodeFunction>,
-    /// One for each of `code`.
-    pub tallies: Vec<RecordTally>,
-    /// The function that each of the image's definitions became, if it starts one.
-    pub defined: Vec<Option<FunctionId>>,
-    imports: FxHashMap<u64, FunctionId>,
-    pub types: FxHashMap<&'i str, TypeId>,
 }
 
 impl<'i, 'a> Merger<'i, 'a> {
@@ -86,7 +72,7 @@ impl<'i, 'a> Merger<'i, 'a> {
             distinct(&mut function.types);
             distinct(&mut function.variables);
         }
-        let depends_on = self.code.iter().map(|code| code.conduct.depends_on);
+        let depends_on = self.code.iter().map(|code| code.requirements.depends_on);
         modes::assume_those_of_neighbours(&mut self.program, depends_on);
         self.assume_modes_by_position();
         self.read_hidden_blocks()?;
@@ -94,53 +80,4 @@ impl<'i, 'a> Merger<'i, 'a> {
         self.remark_on_obstacles();
         Ok(self.program)
     }
-
-    pub fn function_at(&self, address: u64) -> Option<FunctionId> {
-        let index = self
-            .code
-            .binary_search_by_key(&address, |code| code.address);
-        index.ok().map(|index| FunctionId(index as u32))
-    }
-
-    pub fn function_around(&self, address: u64) -> Option<FunctionId> {
-        let index = self
-            .code
-            .partition_point(|code| code.address <= address)
-            .checked_sub(1)?;
-        let code = &self.code[index];
-        (code.size == 0 || address - code.address < code.size).then_some(FunctionId(index as u32))
-    }
-
-    /// Like `function_at`, but what is called without being defined becomes a function too.
-    pub fn callee_at(&mut self, address: u64) -> Option<FunctionId> {
-        if address == crate::image::ABSENT {
-            return None;
-        }
-        self.function_at(address).or_else(|| {
-            let import = self.image.import_at(address);
-            let function = || Function {
-                name: import.map_or_else(
-                    || format!("sub_{address:x}").into(),
-                    |import| import.name.into(),
-                ),
-                availability: if import.is_some_and(|import| import.weak) {
-                    Availability::Absent
-                } else {
-                    Availability::Unknown
-                },
-                ..Function::default()
-            };
-            Some(
-                *self
-                    .imports
-                    .entry(address)
-                    .or_insert_with(|| self.program.add(function())),
-            )
-        })
-    }
-}
-
-pub(super) fn distinct<T: Ord>(list: &mut Vec<T>) {
-    list.sort_unstable();
-    list.dedup();
 }

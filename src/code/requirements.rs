@@ -1,8 +1,8 @@
 //! What a function asks of its kernel besides registers and stack, and how it calls through pointers.
 
 use super::BarrierUse;
-use super::frame::StackEvent;
-use super::function::TracedBody;
+use super::stack_event::StackEvent;
+use super::trace::TracedBody;
 use super::walk::{CodeWalk, WalkStep};
 use crate::effects::{FlowStep, Signals, StackUse, trap_for_variable};
 use crate::isa::{Flow, Instruction, Op};
@@ -12,7 +12,7 @@ use crate::program::{HiddenReads, LdsTrap, Modes};
 const LONGEST_LANE_LOOP: usize = 512;
 
 #[derive(Debug, Default)]
-pub(crate) struct Conduct {
+pub(crate) struct Requirements {
     /// The modes that its code shows it was compiled for.
     pub assumes: Modes,
     /// The modes on which its code depends, whichever way they were set when it was compiled.
@@ -36,36 +36,38 @@ pub(crate) struct IndirectSites {
     pub others: usize,
 }
 
-impl Conduct {
+impl Requirements {
     /// `is_compiled_callee` says that it follows the calling convention.
     pub(super) fn of(body: &TracedBody, is_compiled_callee: bool) -> Self {
         let TracedBody { walk, trace, .. } = body;
-        let mut conduct = Self {
+        let mut requirements = Self {
             hidden_reads: trace.seen.hidden_reads,
             indirect_sites: indirect_sites(body),
             ..Self::default()
         };
         if walk.layout.image.has_link_time_variables {
-            conduct.barriers = BarrierUse::of(walk);
+            requirements.barriers = BarrierUse::of(walk);
         }
         if walk.extent.kernel.is_some() {
             // A kernel's pointer leads to its own arguments too, so most of its uses say nothing.
-            conduct.hidden_reads.may_read_any = false;
-            if trace.jumps.is_empty() && conduct.hidden_reads.evident.is_empty() {
-                return conduct;
+            requirements.hidden_reads.may_read_any = false;
+            if trace.jumps.is_empty() && requirements.hidden_reads.evident.is_empty() {
+                return requirements;
             }
         }
         let signals = Signals::of(walk.notable().map(|step| step.instruction));
-        (conduct.traps, conduct.hidden_reads.interrupts_host) =
-            (signals.traps, signals.interrupts_host);
+        (
+            requirements.traps,
+            requirements.hidden_reads.interrupts_host,
+        ) = (signals.traps, signals.interrupts_host);
         if !is_compiled_callee {
-            return conduct;
+            return requirements;
         }
         let has_event = |test: fn(StackEvent) -> bool| trace.stack_events().any(test);
-        conduct.calls_unawares = trace.calls_by_convention
+        requirements.calls_unawares = trace.calls_by_convention
             && !has_event(|it| matches!(it, StackEvent::Set(_) | StackEvent::Grown));
         if signals.traps {
-            conduct.lds_trap = trap_for_variable(&flow_steps(walk));
+            requirements.lds_trap = trap_for_variable(&flow_steps(walk));
         }
         let stack = StackUse {
             uses_stack: trace.seen.reads_stack_pointer,
@@ -73,9 +75,9 @@ impl Conduct {
             has_alloca: has_event(|it| matches!(it, StackEvent::Grown | StackEvent::Overwritten)),
         };
         let (target, uses) = (walk.layout.image.target, body.scan.uses);
-        conduct.assumes = signals.assumes | stack.assumes(target, uses, walk.instructions());
-        conduct.depends_on = Modes::bearing_on_code(uses) | stack.depends_on();
-        conduct
+        requirements.assumes = signals.assumes | stack.assumes(target, uses, walk.instructions());
+        requirements.depends_on = Modes::bearing_on_code(uses) | stack.depends_on();
+        requirements
     }
 }
 

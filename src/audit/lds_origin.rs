@@ -1,0 +1,94 @@
+//! Which objects chose the LDS addresses that are used below each function.
+
+use super::Case;
+use crate::graph::Node;
+use crate::program::{Function, FunctionId, Program, UnitId};
+
+/// What is known of the LDS addresses below some caller. It spares a search for each kernel.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LdsBelow {
+    pub origin: LdsOrigin,
+    /// Functions that have such addresses, of two units if there are several.
+    pub users: [Option<FunctionId>; 2],
+}
+
+impl LdsBelow {
+    pub fn each_component(case: Case) -> Vec<Self> {
+        let (solution, components) = (case.solution, &case.solution.components);
+        let mut all = Vec::<Self>::new();
+        for component in components.callees_first() {
+            let mut own = Self::default();
+            for &from in components.members(component) {
+                let callees = solution.graph.edges.neighbors(from);
+                for to in callees.filter(|&to| solution.usage(to).open.baked_lds) {
+                    // A member of the same component has no entry yet, and is visited here.
+                    let below = all
+                        .get(components.of(to).index())
+                        .copied()
+                        .unwrap_or_default();
+                    own.origin = own
+                        .origin
+                        .join(LdsOrigin::of_call(case, from, to))
+                        .join(below.origin);
+                    let callee = solution
+                        .graph
+                        .function(to)
+                        .filter(|&id| case.program[id].has_baked_lds);
+                    for user in callee.into_iter().chain(below.users.into_iter().flatten()) {
+                        own.add_user(case.program, user);
+                    }
+                }
+            }
+            all.push(own);
+        }
+        all
+    }
+
+    fn add_user(&mut self, program: &Program, user: FunctionId) {
+        let first = *self.users[0].get_or_insert(user);
+        if program[first].unit != program[user].unit {
+            self.users[1].get_or_insert(user);
+        }
+    }
+}
+
+/// Whose functions lie on the ways to those addresses.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum LdsOrigin {
+    #[default]
+    Nowhere,
+    /// Those of this unit, by calls that its compiler saw.
+    One(Option<UnitId>),
+    Other,
+}
+
+impl LdsOrigin {
+    pub fn join(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nowhere, only) | (only, Self::Nowhere) => only,
+            _ if self == other => self,
+            _ => Self::Other,
+        }
+    }
+
+    fn of_call(case: Case, from: Node, to: Node) -> Self {
+        let Some(id) = case.solution.graph.function(to) else {
+            return Self::Nowhere;
+        };
+        let callee = &case.program[id];
+        if is_seen_by(callee.unit, callee, is_direct(case, from, id)) {
+            Self::One(callee.unit)
+        } else {
+            Self::Other
+        }
+    }
+}
+
+pub(super) fn is_direct(case: Case, from: Node, callee: FunctionId) -> bool {
+    let caller = case.solution.graph.function(from);
+    caller.is_some_and(|caller| case.program[caller].calls.binary_search(&callee).is_ok())
+}
+
+pub(super) fn is_seen_by(home: Option<UnitId>, callee: &Function, is_direct: bool) -> bool {
+    callee.unit == home && (home.is_none() || is_direct || callee.taken_at_home)
+}
