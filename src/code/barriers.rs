@@ -1,5 +1,4 @@
-//! How a function turns the address of a named barrier into its id, which tells the encoding that its
-//! compiler expects of the linker.
+//! How a function derives a named barrier's id from its address, which shows the encoding that the linker must use.
 
 use super::walk::CodeWalk;
 use crate::effects::converts_pointer;
@@ -15,7 +14,7 @@ pub(crate) struct BarrierUse {
     pub computes_id: bool,
     /// Whether it takes bits 4 and up of some value, which is where LLVM 23 has the id.
     pub shifts_address: bool,
-    /// Whether it makes an LDS address of a flat pointer.
+    /// Whether the function converts a flat pointer to an LDS address.
     pub converts_pointer: bool,
 }
 

@@ -1,8 +1,8 @@
-//! The most registers that a function can use, where its instructions reach past those that they name.
+//! Bounds the register counts of a function whose instructions can reach past the registers that they name.
 //!
-//! An indexed access names only the first register of a vector, and a compiler indexes no vector of
-//! more than 32. `v_movrel*` and `s_movrel*` index by themselves. On gfx8 and gfx9, `s_set_gpr_idx_on`
-//! instead makes the instructions after it index some of their operands.
+//! An indexed access names only the first register of a vector. A compiler indexes no vector of more than 32, so an
+//! access based at `v8` is assumed to stay below `v40`. `v_movrel*` and `s_movrel*` are indexed themselves. On gfx8 and
+//! gfx9, `s_set_gpr_idx_on` instead makes the instructions after it index some of their operands.
 
 use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{File, Flow, Instruction, Op, Slot};

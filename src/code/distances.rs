@@ -1,13 +1,12 @@
-//! Function pointers that are stored as distances, as in a relative vtable or `.long f - table`.
+//! Finds function pointers that are stored as distances, as in a relative vtable or `.long f - table`.
 //!
-//! A linker resolves these and leaves no relocation, so they look like any other number. What a
-//! number is added to is not on record either. It is tried against its own address and against the
-//! nearest addresses that the program names. A number that leads to a function by chance only makes
-//! that function one more possible target.
+//! The linker resolves these and leaves no relocation, so they look like any other number, and their base is unknown.
+//! The base is assumed to be the word's own address, or one of the nearest addresses before it that the program refers
+//! to, such as `table`. A chance match is safe: it only adds one possible target of indirect calls.
 
 use crate::image::{Distance, Image, Pointer, covers};
 
-/// How many of the named addresses before a number it is tried against.
+/// How many of the referenced addresses before a word are tried as its base.
 const BASES_TRIED: usize = 3;
 
 /// `referenced` are the data addresses that code computes.

@@ -1,9 +1,9 @@
-//! Gives the control flow of single functions, and reads no more of an image than that takes.
+//! Gives the control flow of single functions, and reads no more of an image than necessary.
 
 use super::{ControlFlow, Survey};
 use crate::image::Image;
 
-/// It may read all of the image's code, so keep it.
+/// Caches a survey of the whole image, which is costly, so reuse one value for all queries.
 pub(crate) struct Flows<'i> {
     image: &'i Image<'i>,
     /// Made when it is first needed. One kernel that calls nothing does not need it.

@@ -14,7 +14,7 @@ use crate::isa::Uses;
 use crate::program::{Figure, Source};
 use crate::target::Wave;
 
-/// No frame is smaller than this.
+/// The smallest non-empty frame, in bytes.
 const SMALLEST: u32 = 4;
 /// Stands for the callee of an indirect call in [`Frame::arguments`].
 pub(super) const INDIRECT: u64 = u64::MAX;
@@ -85,7 +85,6 @@ impl Frame {
     }
 }
 
-/// What the stack pointer counts in.
 #[derive(Clone, Copy)]
 struct StackUnit {
     wave: Wave,
@@ -139,7 +138,7 @@ impl TracedFrame {
             size: raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 })),
             exact: match raised {
                 Some(_) => dynamic_alloca || !moves,
-                // Its author's size may be for more than its accesses show, unless those go beyond it.
+                // The author may have declared scratch that these accesses do not show, so trust them only above it.
                 None if accessed > kernel.granted.scratch => {
                     !trace.seen.stack_escapes && !uses.any(Uses::FLAT)
                 }
@@ -203,9 +202,8 @@ fn levels(trace: &Trace) -> impl Iterator<Item = u32> {
     })
 }
 
-/// The first value of a kernel's stack pointer, if it has one. In a kernel that calls nothing, s32
-/// is a register like any other, unless it starts at the frame that the compiler stated and an
-/// `alloca` then moves it.
+/// The first value of a kernel's stack pointer, if it has one. In a kernel that calls nothing, s32 is assumed to be an
+/// ordinary register, unless it starts at the frame size that the compiler stated and an `alloca` then moves it.
 fn kernel_level(
     kernel: &KernelSite,
     trace: &Trace,
@@ -232,8 +230,7 @@ fn alloca_start(trace: &Trace, context: &FrameContext, unit: StackUnit) -> Optio
         Some(kernel) => kernel_level(kernel, trace, context, unit),
         None => levels(trace).max(),
     }?;
-    // A leaf that is short of registers may also compute in s32. So for one that overwrites it, the
-    // level must be the frame on record.
+    // A leaf short of registers may use s32 as a temporary, so the level must match its `.stack_sizes` entry.
     let is_frame = context.kernel.is_some()
         || trace.calls_by_convention
         || context.recorded == Some(level / unit.scale);
@@ -242,9 +239,8 @@ fn alloca_start(trace: &Trace, context: &FrameContext, unit: StackUnit) -> Optio
     grows.then_some(level)
 }
 
-/// Whether an event is an access to an `alloca`, which is no part of any frame. The only other
-/// things above a frame are a callee's arguments, and those have a constant address only while the
-/// stack pointer has.
+/// Whether an event accesses an `alloca`, which is no part of any frame. The only other data above a frame is a
+/// callee's arguments, whose addresses are constant only while the stack pointer's level is known.
 fn is_in_alloca(event: StackEvent, alloca_start: Option<u32>, trace: &Trace) -> bool {
     let StackEvent::Access {
         base,
@@ -281,8 +277,9 @@ fn may_touch_scratch(kernel: &KernelSite, uses: Uses) -> bool {
     uses.any(Uses::SCRATCH) || (has_scratch && uses.any(Uses::FLAT | Uses::BUFFER))
 }
 
-/// The bytes of stack arguments for each callee. A store above the raised stack pointer is taken to
-/// be an argument of the next call by address. `reaches` has each event's address and [`reach`].
+/// The bytes of stack arguments for each callee. An access above the raised stack pointer is assumed to be an argument
+/// of the next call in address order, since compilers store arguments just before their call: a dword at `s32 + 4`
+/// means 8 bytes. `reaches` has each event's address and [`reach`].
 fn arguments(
     trace: &Trace,
     raised: u32,

@@ -1,10 +1,10 @@
 //! Reads one function, by the cheapest means that is sure to be right.
 //!
-//! 1. A kernel that no branch leaves, which fits its descriptor and neither jumps through a
-//!    register nor computes a stack address, is only scanned. That is nearly all shipped code.
-//! 2. Any other function is walked, so that only what can run is counted.
-//!    Plain instructions are summed up on the way, where the function is regular enough.
-//! 3. If it jumps through a register or touches the stack, values are traced over that walk.
+//! 1. A kernel is only scanned if no branch leaves it, it fits its descriptor, and it neither jumps through a register
+//!    nor computes a stack address. That is nearly all shipped code.
+//! 2. Any other function is walked, so that only reachable code is counted. Where possible, the walk summarises runs of
+//!    plain instructions instead of decoding each.
+//! 3. If the function jumps through a register or touches the stack, values are traced over that walk.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -23,7 +23,6 @@ use crate::isa::{Decoder, File, Flow, Instruction, KernelScan, Op, Scan, Slot, U
 use crate::program::{Figure, Source};
 use crate::target::Wave;
 
-/// How to read a function.
 #[derive(Clone, Copy)]
 pub(super) struct ReadingPlan {
     pub bounds: Bounds,
@@ -31,16 +30,15 @@ pub(super) struct ReadingPlan {
     pub wave: Option<Wave>,
 }
 
-/// What holds for all functions of an image.
 pub(super) struct FunctionReader<'i> {
     pub layout: CodeLayout<'i>,
     /// The code addresses that are stored in data, in order.
     pub stored: Vec<u64>,
     /// How the kernels reach scratch, if they agree.
     pub addressing: Option<Addressing>,
-    /// Whether there may be any function but kernels. If not, no address is worth following.
+    /// Whether the image may have functions other than kernels. If not, no address is worth tracing.
     pub may_have_callees: OnceLock<bool>,
-    /// The least with which to walk. Tests hold one against the other.
+    /// The level of detail that a walk tries first. Tests compare the results of the two levels.
     pub detail: Detail,
 }
 
@@ -53,7 +51,7 @@ pub(super) struct FunctionReading {
     pub limit: u64,
     /// The end of the code that it reached.
     pub end: u64,
-    /// The addresses in other functions that it runs on into or branches to.
+    /// The addresses in other functions that this function falls through or branches to.
     pub leaks: Vec<u64>,
     pub runs_on: bool,
     /// Callees with the first SGPR of their return address, where that is not the usual one.
@@ -153,10 +151,10 @@ impl<'i> FunctionReader<'i> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
         let target = self.layout.image.target;
-        // Data after the last instruction would be counted too, so an excess is checked by a walk.
+        // A scan counts data after the last instruction too, so a walk must confirm counts above the descriptor's.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
-        // A scan of the code before an entry is cut off if the entry lies within an instruction.
+        // An entry is on an instruction boundary if a scan of the code before it ends with no truncated instruction.
         let is_start = |offset| offset == 0 || decoder.scan(&code[..offset]).unknown_at.is_none();
         let mut entries = extent
             .entries()
@@ -190,7 +188,7 @@ impl<'i> FunctionReader<'i> {
             Trace::default()
         };
         let mut reading = self.report(extent, plan, &scan, &trace, true);
-        // A trace passes over the accesses that a constant condition rules out.
+        // The excess may come from accesses that a constant condition makes dead, which only a trace leaves out.
         if reading.function.frame.value > kernel.granted.scratch && !accesses.is_empty() {
             return None;
         }
@@ -236,7 +234,7 @@ impl<'i> FunctionReader<'i> {
         self.body_after(None, extent, plan, Detail::Every)
     }
 
-    /// Sums up plain instructions, unless the function has anything that needs a closer look.
+    /// Walks with plain instructions summarised, and falls back to decoding every instruction if that fails.
     fn quick_body<'l>(
         &'l self,
         whole: Option<Scan>,
@@ -257,7 +255,7 @@ impl<'i> FunctionReader<'i> {
         self.body_after(whole, extent, plan, Detail::Every)
     }
 
-    /// `whole` is a scan of the extent, which serves again if the walk reaches just that code.
+    /// `whole` is a scan of the entire extent. It is reused if the walk reaches exactly the scanned code.
     fn body_after<'l>(
         &'l self,
         whole: Option<Scan>,
@@ -472,8 +470,10 @@ impl<'i> FunctionReader<'i> {
             .collect()
     }
 
-    /// Whether a path that arrives at the extent's limit really goes on past it. In compiled code
-    /// it does not: it has called something that never returns, or cannot be taken at all.
+    /// Whether a path that reaches the extent's limit really falls through into the code after it.
+    ///
+    /// Compiled code is assumed not to, since a compiler never falls through from one function into the next. Such a
+    /// path has called a `noreturn` function such as `abort`, or can never be taken.
     fn runs_on(&self, body: &TracedBody) -> bool {
         let CodeWalk {
             extent, decoder, ..

@@ -19,8 +19,8 @@ pub(crate) struct ControlFlow {
     pub wave: Wave,
     /// All that control flow can reach, by address.
     pub instructions: Vec<FlowInstruction>,
-    /// By address. If some jumps could not be pinned down, one more block at the end has no
-    /// instructions and stands between them and all the places that they may go.
+    /// Sorted by address. If there are unresolved jumps, an extra empty block at the end is their successor, and the
+    /// predecessor of all their possible targets.
     pub blocks: Vec<Block>,
     /// The blocks at which execution starts: one, or two in a kernel with preloaded arguments.
     pub entries: Vec<usize>,
@@ -28,7 +28,7 @@ pub(crate) struct ControlFlow {
     pub unknown_encoding: Option<u64>,
     /// For each stack access at a constant offset, by its address: where in the frame its last byte ends.
     pub stack_ends: FxHashMap<u64, u32>,
-    /// Whether an address on a callee's stack goes anywhere but into such an access.
+    /// Whether a callee uses one of its stack addresses other than in an access at a constant offset.
     pub stack_escapes: bool,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct FlowInstruction {
 /// How an instruction hands control to another function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CallRole {
-    /// It does not. That includes a long branch, and a call or return within the function.
+    /// Control stays in the function. That includes a long branch, and a call to or return from a local subroutine.
     Within,
     Call,
     TailCall,
@@ -165,7 +165,7 @@ fn successors(step: &WalkStep, jump: Option<&Jump>, role: CallRole) -> impl Iter
         Flow::Branch(by) | Flow::BranchIf(by) => Some(step.relative(by)),
         _ => None,
     };
-    // A subroutine comes back by an edge of its own.
+    // A call to a local subroutine does not fall through: the subroutine's return has the edge back.
     let falls_through = flow.falls_through() && (jump.is_none() || role == CallRole::Call);
     branch
         .into_iter()

@@ -18,15 +18,15 @@ use crate::target::Wave;
 
 /// How far into a kernel with preloaded arguments the hardware may start it.
 const PRELOAD_ENTRY: u64 = 256;
-/// How many bytes of a callee with no size are read to find the registers that it changes. If it is
-/// longer, it is assumed to change every caller-saved register.
+/// How many bytes of an unsized callee are searched for SGPR writes. A longer callee is assumed to clobber every
+/// caller-saved SGPR.
 const LONGEST_UNSIZED_LEAF: u64 = 16 << 10;
 
 pub(super) struct CodeLayout<'i> {
     pub image: &'i Image<'i>,
     pub isa: Isa,
     starts: BTreeMap<u64, Start<'i>>,
-    /// In order, each sized function up to its last byte that is not zero. Those that overlap count as one.
+    /// The sorted ranges of the sized functions, each up to its last non-zero byte. Overlapping ones are merged.
     before_padding: OnceLock<Vec<Range<u64>>>,
 }
 
@@ -42,7 +42,6 @@ struct Start<'i> {
     scan: OnceLock<((Wave, u64), Scan)>,
 }
 
-/// One function's place in the code.
 #[derive(Clone, Copy)]
 pub(super) struct Extent<'i> {
     pub definition: Option<DefinitionId>,
@@ -84,7 +83,7 @@ impl<'i> CodeLayout<'i> {
             let start = Start {
                 definition: Some(id),
                 size: body.size,
-                // Of kernels that share their code, one with scratch keeps the frame from looking exact.
+                // If kernels share this code, pick the one with most scratch, so an empty frame is not taken as exact.
                 kernel: (image.kernels_of(id).iter()).max_by_key(|kernel| kernel.granted.scratch),
                 ..Start::default()
             };
@@ -114,8 +113,8 @@ impl<'i> CodeLayout<'i> {
         self.starts.keys().copied().collect()
     }
 
-    /// Whether there may be any function but kernels. One may be undefined, and in a stripped file
-    /// one could lie in any gap between them that is more than padding.
+    /// Whether the image may have functions other than kernels. An import may be one, and in a stripped file one may
+    /// lie in any gap between kernels that holds more than padding.
     pub fn may_have_callees(&self) -> bool {
         let decoder = self.decoder(self.image.target.default_wave());
         let is_code = |gap| decoder.scan(self.code(gap)).code_size > 0;
@@ -192,8 +191,7 @@ impl<'i> CodeLayout<'i> {
         })
     }
 
-    /// Whether the function around `address` has more than zeros after it. Without a size, any zero may
-    /// be where it ends.
+    /// Whether a sized function has non-zero bytes after `address`. An unsized one may end at any zero word.
     pub fn has_code_after(&self, address: u64) -> bool {
         let before_padding = self.before_padding.get_or_init(|| {
             let sized = |(&start, own): (&u64, &Start)| {
@@ -235,7 +233,7 @@ impl<'i> CodeLayout<'i> {
         }
     }
 
-    /// A scan of all of `extent`. A callee's serves both its own reading and those of its callers.
+    /// Scans all of `extent`. The result is cached, since both a callee and its callers need the callee's scan.
     pub fn scan(&self, wave: Wave, extent: Extent) -> Scan {
         let scan = || {
             self.decoder(wave)

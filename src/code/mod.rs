@@ -80,11 +80,11 @@ pub(crate) struct CodeFunction {
     pub requirements: Requirements,
     /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
     pub calls: Vec<u64>,
-    /// Those of `calls` that one instruction chooses between. To its compiler that was a call through a pointer.
+    /// The `calls` made by an instruction that has several possible targets. Its compiler saw an indirect call.
     pub chosen_calls: Vec<u64>,
     /// Whether some call or tail call has a target that could not be worked out.
     pub calls_indirectly: bool,
-    /// Functions whose address it computes or loads, and then does more with than call.
+    /// The functions whose address this function computes or loads, and uses for more than a call.
     pub takes_addresses: Vec<u64>,
     /// Addresses outside the code that it computes or loads from the GOT.
     pub data_references: Vec<u64>,
@@ -94,13 +94,12 @@ pub(crate) struct CodeFunction {
 pub(crate) enum Obstacle {
     /// The address of its first instruction that the decoder does not know.
     UnknownEncoding(u64),
-    /// Its values did not settle within the work that one function may take.
+    /// The trace did not reach a fixed point within the work limit for one function.
     Unsettled,
     /// Some instruction is reached under two settings of `s_set_vgpr_msb`.
     VgprBankConflict,
 }
 
-/// What the machine code of an image shows.
 pub(crate) struct CodeFacts {
     /// By address. Each kernel's entry starts one.
     pub functions: Vec<CodeFunction>,
@@ -134,12 +133,12 @@ fn undecoded(image: &Image) -> Vec<CodeFunction> {
     functions.collect()
 }
 
-/// Reads `image`, and holds the result against a reading of one instruction at a time.
+/// Reads `image`, and asserts that decoding every instruction gives the same result.
 #[cfg(any(test, fuzzing))]
 fn read_both_ways(image: &Image) -> CodeFacts {
     let quick = read(image);
     let full = Survey::in_detail(image, walk::Detail::Every).map(Survey::into_code);
-    // The two count their work differently, and so may not give up on the same code.
+    // The two readings count their work differently, so they may not give up on the same functions.
     let is_settled = |function: &CodeFunction| function.obstacle != Some(Obstacle::Unsettled);
     if let Some(full) = full.filter(|full| full.functions.iter().all(is_settled)) {
         assert_eq!(

@@ -39,14 +39,13 @@ pub(super) fn sgprs_written(decoder: Decoder, code: &[u8]) -> u32 {
     u32::MAX
 }
 
-/// Like [`sgprs_written`], for a compiled callee. Only its own writes are counted, not those of the
-/// functions that it calls. That is safe because it returns no result in an SGPR: its caller reads
-/// one after the call only if the compiler knew that nothing below changes it.
+/// Like [`sgprs_written`], for a compiled callee. Only its own writes are counted, not those of its callees. That is
+/// safe because compiled code returns no result in an SGPR: a caller reads an SGPR after the call only if the compiler
+/// knew that no function down the call chain changes it.
 pub(super) fn sgprs_written_by_compiled(scan: Scan) -> u32 {
     scan.unknown_at.map_or(scan.low_sgprs_written, |_| u32::MAX)
 }
 
-/// What two pieces of code use together.
 pub(super) fn combine(one: Scan, other: Scan) -> Scan {
     Scan {
         vgprs: one.vgprs.max(other.vgprs),

@@ -8,7 +8,7 @@ use crate::effects::{FlowStep, Signals, StackUse, trap_for_variable};
 use crate::isa::{Flow, Instruction, Op};
 use crate::program::{HiddenReads, LdsTrap, Modes};
 
-/// The loop around a call through a pointer that differs between lanes is no longer than this.
+/// The most instructions searched on each side of a divergent indirect call for the loop around it.
 const LONGEST_LANE_LOOP: usize = 512;
 
 #[derive(Debug, Default)]
@@ -18,10 +18,9 @@ pub(crate) struct Requirements {
     /// The modes on which its code depends, whichever way they were set when it was compiled.
     pub depends_on: Modes,
     pub hidden_reads: HiddenReads,
-    /// Whether it has an `s_trap`.
     pub traps: bool,
     pub lds_trap: LdsTrap,
-    /// Whether it calls without raising the stack pointer, which shows that its compiler knew of no call.
+    /// Whether the function calls without raising the stack pointer, which shows that its compiler knew of no call.
     pub calls_unawares: bool,
     pub indirect_sites: IndirectSites,
     pub barriers: BarrierUse,
@@ -30,7 +29,7 @@ pub(crate) struct Requirements {
 /// How many of a function's instructions call through a pointer.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct IndirectSites {
-    /// Those in the loop over lanes that a compiler puts around a divergent call.
+    /// The calls inside the loop over lanes (LLVM's waterfall loop) that a compiler puts around a divergent call.
     pub compiled: usize,
     /// The rest, which look the same whether a compiler or inline assembly made them.
     pub others: usize,
@@ -49,7 +48,7 @@ impl Requirements {
             requirements.barriers = BarrierUse::of(walk);
         }
         if walk.extent.kernel.is_some() {
-            // A kernel's pointer leads to its own arguments too, so most of its uses say nothing.
+            // A kernel's pointer also reaches its explicit arguments, so an escape says nothing of hidden ones.
             requirements.hidden_reads.may_read_any = false;
             if trace.jumps.is_empty() && requirements.hidden_reads.evident.is_empty() {
                 return requirements;
@@ -81,7 +80,7 @@ impl Requirements {
     }
 }
 
-/// The instructions that can run, and the one after them, since a trap may lie past the return.
+/// The reachable instructions, and the one after the last of them, since a trap may lie past the return.
 fn flow_steps(walk: &CodeWalk) -> Vec<FlowStep<Instruction>> {
     let steps = Vec::from_iter(walk.by_address());
     let reached = steps.iter().map(|step| FlowStep {
@@ -121,9 +120,8 @@ fn indirect_sites(TracedBody { walk, trace, .. }: &TracedBody) -> IndirectSites 
     sites
 }
 
-/// Whether step `call` is in the loop that a compiler puts around a divergent call. That loop takes
-/// one lane's pointer, narrows EXEC to the lanes that have the same one, calls it, and branches
-/// back while lanes are left.
+/// Whether step `call` is in the loop that a compiler puts around a divergent call. That loop takes one lane's pointer,
+/// narrows EXEC to the lanes that have the same one, calls it, and branches back while lanes are left.
 fn is_in_lane_loop(walk: &CodeWalk, call: usize) -> bool {
     let goes_on = |step: &WalkStep| step.instruction.flow() == Flow::Next;
     let before = walk

@@ -1,7 +1,7 @@
-//! Finds the branches of some code without decoding it one instruction at a time.
+//! Finds the branches in some code without decoding it one instruction at a time.
 //!
-//! Every branch is one word, so the words that look like one are picked out. A literal may look
-//! like one too. It then adds an end or an edge that leads nowhere sensible.
+//! Every branch is one SOPP word, so each word that looks like one is assumed to be one, and none is missed. A literal
+//! such as `0xbf820001` looks like one too. It only adds a spurious edge or end.
 
 use wide::u32x4;
 
@@ -10,17 +10,17 @@ use crate::isa::{Decoder, Flow};
 /// The top nine bits of the encoding that holds the branches, in all generations.
 const SOPP: u32 = 0x17f;
 
-/// A branch or an end. Positions are in words.
+/// A branch or an `s_endpgm`. Positions are in words.
 pub(super) struct Turn {
     at: usize,
-    /// One before the code counts as far past it.
+    /// A target before the start of the code wraps around, and so lies far past its end.
     pub target: Option<usize>,
     falls_through: bool,
 }
 
 pub(super) fn turns(decoder: Decoder, code: &[u8]) -> impl Iterator<Item = Turn> {
     let (words, _) = code.as_chunks::<4>();
-    // By opcode, what was decoded for it. Only a branch's distance differs from word to word.
+    // Caches the flow of each opcode, since only a branch's displacement differs from word to word.
     let mut flows = [None; 128];
     control_words(words).filter_map(move |at| {
         let bits = u32::from_le_bytes(words[at]);
@@ -44,7 +44,7 @@ pub(super) fn turns(decoder: Decoder, code: &[u8]) -> impl Iterator<Item = Turn>
     })
 }
 
-/// Whether every word of `code` can be reached from the first, and nothing else.
+/// Whether every word of `code` is reachable from the first, and no path leaves `code`.
 pub(super) fn is_all_reachable(decoder: Decoder, code: &[u8]) -> bool {
     let turns: Vec<_> = turns(decoder, code).collect();
     // For each turn, the earliest word that is reached since the turn before it.

@@ -1,7 +1,7 @@
-//! The stack of a kernel that only spills, without following its values.
+//! Finds the frame of a kernel that only spills, without the cost of a trace.
 //!
-//! Such a kernel has no jump to work out, and most often its accesses are at constant addresses. All that a
-//! trace would learn of it is then in those instructions alone.
+//! Such a kernel has no indirect jump to resolve, and its stack accesses are usually at constant addresses. A trace
+//! would then learn nothing that those instructions do not show by themselves.
 
 use super::layout::{CodeLayout, Extent};
 use super::machine::Machine;
@@ -21,9 +21,8 @@ pub(super) fn stack_accesses(kernel: &KernelSite) -> Uses {
     }
 }
 
-/// What a trace would give, as far as the frame goes. `scan` is of a kernel that neither jumps through a
-/// register nor takes a function's address, and `accesses` are the offsets of its [`stack_accesses`].
-/// `None` if the frame depends on a value that the kernel computes.
+/// The part of a trace that determines the frame, or `None` if the frame depends on a computed value. The kernel must
+/// neither jump through a register nor take a function's address. `accesses` are the offsets of its [`stack_accesses`].
 pub(super) fn at_constant_addresses(
     layout: &CodeLayout,
     extent: Extent,
@@ -52,7 +51,7 @@ pub(super) fn at_constant_addresses(
     Some(Trace::from(machine))
 }
 
-/// Whether an access has the same address, and the same descriptor, as it would have at the kernel's entry.
+/// Whether an access has no base register, and uses no buffer descriptor that the kernel may have overwritten.
 fn is_constant(access: &Instruction, scan: &Scan) -> bool {
     let keeps_its_value = |sgpr: usize| sgpr < 32 && scan.low_sgprs_written >> sgpr & 1 == 0;
     let has_base = access

@@ -50,8 +50,8 @@ pub(super) fn has_scratch_buffer(kernel: &KernelSite) -> bool {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum StackEvent {
-    /// An access whose last byte is `end` bytes of one lane past `base`, which is in the stack
-    /// pointer's unit and counted from the function's own stack.
+    /// An access that ends `end` per-lane bytes past `base`. `base` is relative to the start of the function's frame,
+    /// in the stack pointer's unit.
     Access {
         addressing: Addressing,
         base: i32,

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::value::{Atom, Word, Words};
 use crate::isa::{File, Register, SCC, SGPRS};
 
-/// Far more than a compiler spills; it bounds the cost of a state.
+/// Bounds the cost of a state. A compiler spills addresses to far fewer lanes.
 const MAX_LANES: usize = 256;
 
 /// Something that has a 32-bit value for each lane.
@@ -22,8 +22,7 @@ pub(super) enum VectorPlace {
 }
 
 impl VectorPlace {
-    /// Its bit in a footprint. It lets a state tell quickly that
-    /// a register holds no lanes.
+    /// The place's bit in `Footprint::vectors`, for a quick test that a register holds no tracked lanes.
     pub fn bit(self) -> u64 {
         match self {
             Self::Vgpr(number) | Self::Agpr(number) => 1 << (number % 64),
@@ -52,13 +51,13 @@ struct KnownLane {
 pub(super) struct MachineState {
     /// By [`scalar_indices`](crate::isa::scalar_indices).
     scalars: [Word; SCC + 1],
-    /// A bit for each of them that is not unknown.
+    /// A bit for each of `scalars` whose word is not unknown.
     known: u128,
-    /// A bit for each that holds an address on the stack on some path, which its word no longer shows.
+    /// A bit for each scalar that holds a stack address on some path, although a join has erased that from its word.
     pub lost_stack: u128,
     /// Shared between states until one of them changes it.
     lanes: Rc<Vec<KnownLane>>,
-    /// The [`VectorPlace::bit`] of each place that has had lanes.
+    /// The [`VectorPlace::bit`] of each place that has ever held a tracked lane.
     occupied: u64,
 }
 
@@ -73,7 +72,6 @@ impl MachineState {
         }
     }
 
-    /// The state at a function's entry, with the given SGPRs holding the given atoms.
     pub fn with(words: &mut Words, known: impl Iterator<Item = (u16, Atom)>) -> Self {
         let mut state = Self::unknown();
         for (sgpr, atom) in known.filter(|&(sgpr, _)| usize::from(sgpr) < SGPRS) {
@@ -97,7 +95,7 @@ impl MachineState {
         }
     }
 
-    /// Those of the `scalars`, one bit each, that are not unknown.
+    /// The indices of the registers in the bit set `scalars` whose words are not unknown.
     #[inline(always)]
     pub fn known_among(&self, scalars: u128) -> impl Iterator<Item = usize> + use<> {
         members(self.known & scalars)
@@ -120,7 +118,7 @@ impl MachineState {
         self.lanes[self.span(place)].iter().map(|lane| lane.word)
     }
 
-    /// Returns whether there was room.
+    /// Returns `false` if the state already tracks `MAX_LANES` lanes and so cannot add this one.
     pub fn set_lane(&mut self, place: VectorPlace, lane: u8, word: Word) -> bool {
         let at = (place, lane);
         if word != Word::UNKNOWN {
@@ -143,7 +141,7 @@ impl MachineState {
         }
     }
 
-    /// Returns whether there was room.
+    /// Returns `false` if the copy would exceed `MAX_LANES`.
     pub fn copy(&mut self, from: VectorPlace, to: VectorPlace) -> bool {
         if from != to {
             self.clear(to);

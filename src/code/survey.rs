@@ -1,9 +1,9 @@
 //! Reads all the functions of an image.
 //!
-//! Each is first read within its own extent, in parallel. What they call or point to may start
-//! further functions, which is how a stripped file's are found. Then those that left their extent
-//! are read again without bounds, and last the facts that pass from caller to callee are settled.
-//! Every repeat is paid for from one budget, so no arrangement of symbols makes the work quadratic.
+//! Each function is first read within its own extent, in parallel. Call targets and taken addresses may start further
+//! functions, which is how those of a stripped file are found. Functions that left their extent are then read again
+//! without bounds. Last, facts pass from callers to callees. All rereading is charged to one budget, so no arrangement
+//! of symbols makes the work quadratic.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -24,12 +24,12 @@ use crate::target::Wave;
 
 /// Below this many bytes of code, starting threads costs more than it saves.
 pub(super) const PARALLEL_BYTES: u64 = 256 << 10;
-/// A thread takes no more functions than this at once, since large ones tend to lie together.
+/// The most functions that a thread takes at once. It is small because large functions tend to be adjacent.
 const LARGEST_SHARE: usize = 4;
-/// The budget for reading code again, in instructions: so many for each byte, and a floor.
+/// The budget for rereading, in instructions, is `LEAST_WORK` plus this many for each byte of code.
 const WORK_PER_BYTE: usize = 8;
 const LEAST_WORK: usize = 1 << 20;
-/// How often functions are read again because others were found since.
+/// The most rounds of rereading functions because other functions were discovered since.
 const CORRECTIONS: usize = 3;
 
 pub(crate) struct Survey<'i> {
@@ -105,7 +105,6 @@ impl<'i> Survey<'i> {
         })
     }
 
-    /// The instructions and control flow of the function that starts at `address`.
     pub fn control_flow(&self, address: u64) -> Option<ControlFlow> {
         let reading = self.readings.get(&address)?;
         let extent = self.reader.layout.extent_at(address)?;
@@ -114,7 +113,7 @@ impl<'i> Survey<'i> {
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
     }
 
-    /// A function as it was read, and as a trace of every instruction gives it.
+    /// A function's facts as the survey read them, and as a trace of every instruction gives them.
     #[cfg(test)]
     pub(super) fn both_ways(
         &self,
@@ -155,7 +154,7 @@ impl<'i> Survey<'i> {
         self.cover_leaks();
     }
 
-    /// Finds the pointers that data holds as distances, and returns the functions that are new.
+    /// Finds the relative function pointers in data, and returns the functions that they newly reveal.
     fn discover_by_distance(&mut self) -> Vec<u64> {
         let readings = || self.readings.values().map(Box::as_ref);
         let calls_a_pointer = |reading: &FunctionReading| {
@@ -215,7 +214,7 @@ impl<'i> Survey<'i> {
         }
     }
 
-    /// Reads those that left their extent again, kernels first, while the budget lasts.
+    /// Rereads without bounds the functions that left their extent, kernels first, while the budget lasts.
     fn follow_leaks(&mut self, addresses: &[u64]) {
         let leaks = |address: &&u64| {
             self.readings
@@ -238,7 +237,7 @@ impl<'i> Survey<'i> {
         }
     }
 
-    /// Starts a function at each new address that these call or take, and returns those.
+    /// Starts a function at each new address that the given functions call or take, and returns the new starts.
     fn discover(&mut self, addresses: &[u64]) -> Vec<u64> {
         let layout = &mut self.reader.layout;
         let mut found = Vec::new();
@@ -257,7 +256,7 @@ impl<'i> Survey<'i> {
         found
     }
 
-    /// The functions whose reading may be wrong now that more are known.
+    /// The functions to reread, because a start found since cuts them short or they called an undiscovered callee.
     fn outdated(&self) -> Vec<u64> {
         let is_outdated = |address, reading: &FunctionReading| {
             let limit = self.reader.layout.extent_at(address)?.limit;
@@ -286,7 +285,7 @@ impl<'i> Survey<'i> {
         }
     }
 
-    /// A function that shows no wave size runs at that of its callers, where they agree.
+    /// A function whose code shows no wave size inherits the wave size of its callers, if they agree.
     fn inherit_waves(&mut self) {
         let is_open = |reading: &FunctionReading| reading.plan.wave.is_none();
         if !self.readings.values().any(|reading| is_open(reading)) {

@@ -1,8 +1,7 @@
-//! Follows values over a function's control flow until nothing changes, and so learns where each
-//! jump through a register goes.
+//! A *trace* propagates register values over a function's control flow to a fixed point, to resolve indirect jumps.
 //!
-//! A return, a tail call and a long branch are all `s_setpc_b64`, and only the value tells them
-//! apart. A target found inside the function extends the walk, so the graph grows as it is solved.
+//! A return, a tail call and a long branch are all `s_setpc_b64`, and only the value tells them apart. A target found
+//! inside the function extends the walk, so the graph grows as it is solved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,14 +31,14 @@ pub(super) struct Jump {
     pub callees: BTreeSet<u64>,
     /// Addresses within the function.
     pub targets: BTreeSet<u64>,
-    /// Whether it may go to any of [`Trace::continuations`].
+    /// Whether the jump is *open*: its target is unresolved, and may be any of [`Trace::continuations`].
     pub open: bool,
     pub indirect: bool,
-    /// Whether null is among its targets, which shows a pointer in the source.
+    /// Whether null is a possible target, which shows that the source called through a function pointer.
     pub may_be_null: bool,
     pub returns: bool,
-    /// The first of an SGPR pair other than the return address, which it jumps through as the
-    /// caller left it. That is a return if callers link through that pair.
+    /// Set if the target is the entry value of an SGPR pair other than `s[30:31]`, to the pair's first SGPR. The jump
+    /// is a return if callers put their return address in that pair.
     pub through_entry: Option<u16>,
 }
 
@@ -55,9 +54,9 @@ pub(super) struct Trace {
     /// The work done, in instructions interpreted.
     pub work: usize,
     pub gave_up: bool,
-    /// Whether it calls another function with the return address where the convention puts it.
+    /// Whether the function makes a call with the return address in `s[30:31]`, as the calling convention requires.
     pub calls_by_convention: bool,
-    /// Whether it took a call to preserve registers only because the callee was not yet found.
+    /// Whether a call was assumed to preserve registers only because its callee had not been discovered yet.
     pub provisional: bool,
 }
 
@@ -76,11 +75,11 @@ struct Tracer<'w, 'l> {
     /// By step, an index into `states`.
     state_of: FxHashMap<usize, usize>,
     stored_weight: usize,
-    /// By address, which is close to the order in which values flow.
+    /// The steps to interpret again, sorted by address, which is close to the order in which values flow.
     queue: BTreeSet<(u64, usize)>,
     /// The join of the states at all open jumps.
     open: Option<MachineState>,
-    /// Whether data points into the function.
+    /// Whether data holds an address inside the function, as a jump table does.
     has_table: bool,
 }
 
@@ -128,7 +127,6 @@ pub(super) fn trace(
     }
 }
 
-/// What a machine has seen, and no jumps.
 impl From<Machine<'_>> for Trace {
     fn from(
         Machine {
@@ -281,7 +279,7 @@ impl Tracer<'_, '_> {
         self.trace.jumps.entry(step.address).or_default()
     }
 
-    /// Returns whether it may call another function, which then returns to the next instruction.
+    /// Returns whether the call may go to another function, which then returns to the next instruction.
     fn call(&mut self, step: &WalkStep, target: [Word; 2], state: &mut MachineState) -> bool {
         let targets = self.machine.targets(target);
         let has_stack = self.walk.extent.kernel.is_none() || self.machine.seen.sets_stack_pointer;
@@ -322,7 +320,6 @@ impl Tracer<'_, '_> {
         true
     }
 
-    /// Whether a call to `address` stays within the function.
     fn is_subroutine(&self, address: u64, conventional: bool) -> bool {
         let CodeWalk { extent, layout, .. } = &*self.walk;
         if address == extent.start || !extent.territory().contains(&address) {
@@ -386,9 +383,9 @@ impl Tracer<'_, '_> {
             .iter()
             .partition(|&&address| self.is_tail_call(address, state));
 
-        // An unknown target may be an address that went to memory, where the trace lost it. If the
-        // return address did, a jump through its usual registers is taken to be a return. It cannot
-        // be a tail call, whose callee would need those registers to return by.
+        // An unknown target may be an address that the trace lost when it was stored to memory. If the return address
+        // was stored, a jump through `s[30:31]` is assumed to be a return, as after a spill and reload. It cannot be a
+        // tail call, whose callee would need those registers for its own return address.
         let is_kernel = self.walk.extent.kernel.is_some();
         let by_convention = step.instruction.register(Slot::Src0) == Some(RETURN_ADDRESS);
         let lost_return = targets.unknown && by_convention && return_address_left;
@@ -466,7 +463,7 @@ impl Tracer<'_, '_> {
             return;
         }
 
-        // A table of branches lies at its base, or else after the jump.
+        // A jump table made of branch instructions starts at the indexed base address, or right after the jump.
         let bases = seen.table_bases.iter();
         let open = self.trace.jumps.iter().filter(|(_, jump)| jump.open);
         let tables: Vec<_> = bases
@@ -483,8 +480,7 @@ impl Tracer<'_, '_> {
             }
         }
 
-        // In a function of known size, any code that is still unreached is assumed to be a target
-        // of the table.
+        // In a function of known size, any code that is still unreached is assumed to be a target of the table.
         let mut address = extent.start;
         while extent.is_whole() && address < extent.limit {
             self.trace.work += 1;
@@ -499,7 +495,6 @@ impl Tracer<'_, '_> {
     }
 }
 
-/// A function's instructions, and all that was learned on the way.
 pub(super) struct TracedBody<'l> {
     pub walk: CodeWalk<'l>,
     pub trace: Trace,

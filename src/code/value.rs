@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::registers::RETURN_ADDRESS;
 
 const MAX_ATOMS: usize = 8;
-/// Room for the sets of most functions.
+/// The initial capacity, which is enough for most functions.
 const USUAL_SETS: usize = 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,11 +22,11 @@ pub(super) enum Atom {
     Entry(u16),
     /// The low half of the address of the hidden kernel arguments. In a kernel, that of all its arguments.
     HiddenArguments,
-    /// This far above the stack pointer at entry.
+    /// The stack pointer at entry, plus this offset.
     Stack(i32),
-    /// This far above the stack pointer once it was rounded to an alignment.
+    /// The stack pointer after it was rounded to an alignment, plus this offset.
     AlignedStack(i32),
-    /// An unknown way above the stack pointer.
+    /// The stack pointer plus an unknown offset.
     GrownStack,
     /// In SCC: the low half of an address was just computed, and this is what carried out of it.
     Carry {
@@ -39,7 +39,7 @@ pub(super) enum Atom {
     High(u64),
     /// Half of some address within the function.
     Inside,
-    /// Half of one of more addresses outside the function than a set holds.
+    /// Half of some address outside the function. It replaces such addresses when a set would overflow.
     Many,
 }
 
@@ -64,7 +64,7 @@ impl Atom {
     }
 }
 
-/// The index of an interned set. A single number, which is the most common, stands for itself instead.
+/// The index of an interned set. A set of one number, the commonest case, is stored inline instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Word(u64);
 
@@ -85,7 +85,6 @@ impl Word {
     }
 }
 
-/// The atoms of a word, in order.
 pub(super) enum Atoms<'w> {
     Number(Atom),
     Interned(&'w AtomSet),
@@ -112,7 +111,7 @@ pub(super) struct Words {
     territory: Range<u64>,
     sets: Vec<AtomSet>,
     ids: FxHashMap<AtomSet, Word>,
-    /// The sets of one atom, which are nearly all, are kept here instead.
+    /// The ids of one-atom sets. Nearly all sets have one atom, so these get a map with a smaller key.
     singles: FxHashMap<Atom, Word>,
     scratch: Vec<Atom>,
     /// The addresses that `Atom::Many` stands for.
@@ -198,7 +197,6 @@ impl Words {
         }
     }
 
-    /// The two halves of an address.
     pub fn address(&mut self, address: u64) -> [Word; 2] {
         [Atom::Low(address as u32), Atom::High(address)].map(|atom| self.of(atom))
     }

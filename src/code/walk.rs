@@ -3,8 +3,8 @@
 //! A walk follows branches by itself. The targets of jumps through a register are added to it as
 //! they are worked out. Each instruction is decoded once, however it is reached.
 //!
-//! Most instructions are [`Plain`], and a walk may sum those up in the step before them. It cannot then
-//! start a block among them, and reports such a target as `unknown`.
+//! Most instructions are [`Plain`], and a walk may fold a run of them into the step before. No block can then start
+//! inside the run, so a jump into one is reported as `unknown`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use super::layout::{CodeLayout, Extent};
 use super::skim;
 use crate::isa::{Decoder, Flow, Footprint, Instruction, Plain, VgprMsb};
 
-/// In bytes. It bounds the cost of looking into a run.
+/// In bytes. It bounds the cost of unfolding a run of plain instructions.
 const LONGEST_PLAIN_RUN: u64 = 512;
 
 #[derive(Clone, Copy)]
@@ -25,8 +25,8 @@ pub(super) struct WalkStep {
     /// Whether something other than the step before it leads here.
     pub is_target: bool,
     msb: VgprMsb,
-    /// The bytes of the instructions after it that have no step of their own. A [`Plain`] would make a step
-    /// too large to be copied without a call.
+    /// The length in bytes of the plain run folded into this step. A whole [`Plain`] would make a step too large to
+    /// copy without a call to `memcpy`.
     pub plain_length: u16,
     pub plain_footprint: Footprint,
 }
@@ -36,7 +36,7 @@ impl WalkStep {
         self.relative(0)
     }
 
-    /// Where its plain instructions end.
+    /// The address after this step's instruction and its plain run.
     pub fn next(&self) -> u64 {
         self.relative(self.plain_length.into())
     }
@@ -52,15 +52,14 @@ impl WalkStep {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
     Every,
-    /// Those that are not plain, and those that a branch leads to.
+    /// Only branch targets and instructions that are not plain.
     Notable,
 }
 
-/// Where a walk may go.
 #[derive(Clone, Copy)]
 pub(super) enum Bounds {
     Extent,
-    /// Into other functions too, but not on past the extent's limit unless `runs_on`.
+    /// The walk may enter other functions, but falls through the extent's limit only if `runs_on`.
     Anywhere {
         runs_on: bool,
     },
@@ -71,7 +70,7 @@ pub(super) struct CodeWalk<'l> {
     pub decoder: Decoder,
     pub extent: Extent<'l>,
     bounds: Bounds,
-    /// Where a plain run must end, in order. None lies past the last.
+    /// The sorted addresses at which a plain run must end. No run is folded past the last of them.
     breaks: Vec<u64>,
     /// In runs of consecutive instructions. Each run starts with a target.
     pub steps: Vec<WalkStep>,
@@ -81,7 +80,7 @@ pub(super) struct CodeWalk<'l> {
     pending: Vec<(u64, VgprMsb)>,
     /// Steps that became targets after they were decoded.
     pub split: Vec<usize>,
-    /// The addresses out of bounds that it would have gone on to.
+    /// The successor addresses that the walk did not follow, because they are out of bounds.
     pub exits: Vec<u64>,
     /// The lowest address that it reached and could not read.
     pub unknown: Option<u64>,
@@ -146,7 +145,6 @@ impl<'l> CodeWalk<'l> {
             .filter(|&index| self.steps[index].address == address)
     }
 
-    /// The step with the highest address that is not above `address`.
     fn last_step_by(&self, address: u64) -> Option<usize> {
         let (_, run) = self.runs.range(..=address).next_back()?;
         let count = self.steps[run.clone()].partition_point(|step| step.address <= address);
@@ -182,7 +180,7 @@ impl<'l> CodeWalk<'l> {
             .skip_while(move |step| !is_there(step))
     }
 
-    /// A step for its instruction, and one for each of its plain ones.
+    /// Expands `step` into one step for its own instruction and one for each instruction of its plain run.
     pub fn unfold(&self, step: &WalkStep) -> impl Iterator<Item = WalkStep> + use<'l> {
         let head = WalkStep {
             plain_length: 0,
@@ -221,7 +219,6 @@ impl<'l> CodeWalk<'l> {
         ranges
     }
 
-    /// The end of the run that holds `address`.
     pub fn end_of_run(&self, address: u64) -> Option<u64> {
         let (_, run) = self.runs.range(..=address).next_back()?;
         Some(self.steps[run.end - 1].next()).filter(|&end| address < end)
@@ -276,7 +273,7 @@ impl<'l> CodeWalk<'l> {
         let mut address = start;
         let mut breaks = &self.breaks[self.breaks.partition_point(|&at| at <= start)..];
         let (mut is_stuck, mut is_open) = (false, true);
-        // Zeros decode, but they are a linker's padding.
+        // A zero word can decode as an instruction, but here it is the linker's padding.
         while !code.is_empty() && !code.starts_with(&[0; 4]) {
             let is_target = address == start;
             let add = |instruction: Instruction| {

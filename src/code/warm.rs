@@ -1,7 +1,7 @@
-//! Builds the decoder's tables on another core, while this one does what must come before reading code.
+//! Builds the decoder's tables on another core, while this thread does the work that precedes reading code.
 //!
-//! A decoder parses an opcode when it first meets it. That takes as long as scanning a megabyte, and
-//! threads that meet the same new opcode wait for each other.
+//! A decoder parses an opcode's table entry on first use. That takes as long as scanning a megabyte, and threads that
+//! meet the same new opcode wait for each other.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -10,12 +10,12 @@ use crate::elf::{Elf, SymbolHome};
 use crate::isa::Decoder;
 use crate::target::Wave;
 
-/// So many bytes from the starts of so many functions have most of a program's opcodes.
+/// A sample of this size, from the starts of a few functions, contains most of a program's opcodes.
 const SAMPLED_BYTES: usize = 8 << 10;
 const SAMPLED_FUNCTIONS: usize = 8;
 
-/// Runs `work`. Only the first call in a process with much code does more than that: after it the
-/// tables are made, or the cores are busy with other code objects.
+/// Runs `work`, and builds the tables meanwhile if this is the process's first call with much code. After that call the
+/// tables exist, or the cores are busy with other code objects.
 pub(crate) fn while_warming_up<'e, T>(
     files: impl Iterator<Item = &'e Elf<'e>> + Clone + Send,
     work: impl FnOnce() -> T,

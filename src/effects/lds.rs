@@ -1,9 +1,9 @@
-//! Tells code that has LDS addresses of its own from code that only follows a flat pointer there.
+//! Tells code that has LDS addresses of its own from code that reaches LDS only through a flat pointer.
 //!
-//! Compilers expand some atomics into a test of whether their pointer leads to LDS, and an LDS instruction for
-//! that case. Such a function works under any layout. Its mark is a comparison with `src_shared_base`, and an
-//! address that is the pointer's low half. Values are followed in the order of the code, which suffices for that
-//! short sequence; whatever is not recognised counts as an address of the function's own.
+//! Compilers expand some flat atomics into a test for an LDS pointer, and an LDS instruction for that case. Such code
+//! works under any LDS layout. It is recognised by a comparison with `src_shared_base`, and by an address that is the
+//! pointer's low half. Values are tracked in address order, which suffices for that short sequence. Anything
+//! unrecognised counts as the function's own LDS address, which is the safe answer.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,7 +16,6 @@ const NULL: Value = Value::Integer(-1);
 /// One 32-bit register.
 type Place = (File, u16);
 
-/// What a register holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Holds {
     /// `src_shared_base`, the start of the flat addresses that lead to LDS.
@@ -106,7 +105,7 @@ impl LdsValues {
         }
         let is_copy = mnemonic.contains("_mov_b") || mnemonic == "s_lshr_b64";
         let is_test = mnemonic.contains("_cmp") || mnemonic.starts_with("s_xor");
-        // Any other use of the base makes a flat pointer of an LDS address.
+        // Any other use of the aperture base converts an LDS address to a flat pointer.
         self.has_own_address |= reads_base && !is_copy && !is_test;
         self.tests_a_pointer |= reads_base && is_test;
         if is_copy {
@@ -131,7 +130,7 @@ impl LdsValues {
                 Some(holds) => self.registers.insert(place, holds),
                 None => self.registers.remove(&place),
             };
-            // This shift leaves the base in the low half alone.
+            // `s_lshr_b64` leaves the aperture base only in the low register of its result.
             result = result.filter(|_| mnemonic != "s_lshr_b64");
         }
     }

@@ -20,7 +20,7 @@ pub(crate) use trap::{FlowStep, trap_for_variable};
 use crate::isa::{File, Instruction, Op, Operand, Slot, Value};
 use crate::program::Modes;
 
-/// The first of the pair in which a callee gets the address of the hidden kernel arguments.
+/// The first SGPR of the pair in which a callee receives the address of the hidden kernel arguments.
 pub(crate) const HIDDEN_ARGUMENTS: u16 = 8;
 pub(crate) const STACK_POINTER: u16 = 32;
 pub(crate) const FRAME_POINTER: u16 = 33;
@@ -107,7 +107,6 @@ impl Signals {
     }
 }
 
-/// The setting for 32-bit denormals that an instruction makes.
 fn denormals_set_by(operation: impl Operation) -> Option<u32> {
     let value = match operation.mnemonic() {
         "s_denorm_mode" => operation.value(Slot::Imm)?,

@@ -9,7 +9,7 @@ use crate::isa::{Uses, Value};
 use crate::program::Modes;
 use crate::target::{Target, Wave};
 
-/// What a reader has found by following values.
+/// What a reader has learned of a function's stack by tracing register values.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct StackUse {
     pub uses_stack: bool,
@@ -54,7 +54,7 @@ impl StackUse {
             shifts |= shift_by_wave(operation, "_lsh").is_some();
             makes_flat_pointer |= operation.has_operand(Value::PRIVATE_BASE);
         }
-        // Neither kind of code shifts the address of an `alloca`, so beside one the lack of a shift proves nothing.
+        // Neither mode shifts the address of an `alloca`, so with an `alloca` a missing shift proves nothing.
         if makes_flat_pointer && !shifts && !self.has_alloca && !uses.any(Uses::BUFFER) {
             Modes::FLAT_SCRATCH
         } else {
@@ -63,7 +63,7 @@ impl StackUse {
     }
 }
 
-/// Holds only on a GPU that has buffer scratch.
+/// The wave size shown by a right shift of the stack or frame pointer. Valid only on a GPU with buffer scratch.
 pub(crate) fn wave_by_stack(mut operations: impl Iterator<Item = impl Operation>) -> Option<Wave> {
     let mut has_frame_pointer = false;
     operations.find_map(|operation| {

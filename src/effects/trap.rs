@@ -1,8 +1,9 @@
-//! Traps that stand for an LDS variable.
+//! Recognises the traps that a compiler emits in place of an LDS variable's address.
 //!
-//! A compiler puts a trap in place of a variable's address if no kernel of the module reaches the function. Such a
-//! trap is followed by the code that wanted the address or by the return, or comes after the return. A trap that the
-//! program asks for looks different: in optimised code it ends its block, but for copies and lane masks.
+//! LLVM does that if no kernel of the module reaches the function. The heuristic assumes that in optimised code a trap
+//! from the source ends its block, apart from copies and lane mask updates, since it never returns. So a trap stands
+//! for a variable if it follows the return, or is followed by the return or by real work: `s_trap 2`, then
+//! `ds_read_b32`.
 
 use super::Operation;
 use crate::isa::{Op, Slot, Value};
@@ -11,7 +12,6 @@ use crate::program::LdsTrap;
 /// The `s_trap` code of `llvm.trap`.
 const ABORT: Value = Value::Integer(2);
 
-/// An instruction with its place in the control flow.
 pub(crate) struct FlowStep<O> {
     pub operation: O,
     /// Whether some branch goes to it.
@@ -41,7 +41,7 @@ pub(crate) fn trap_for_variable<O: Operation>(steps: &[FlowStep<O>]) -> LdsTrap 
         if after_trap && (returns && !may_be_skipped || does_work(operation)) {
             found = LdsTrap::Possible;
         }
-        // From gfx11, the trap may stand apart, and a branch that is always taken leads to it.
+        // From gfx11 the trap may be in a separate block, reached by an `s_cbranch_execnz` that is always taken.
         let apart = target.filter(|_| mnemonic == "s_cbranch_execnz");
         let apart = apart.and_then(|index| steps.get(index));
         let traps = is_abort(apart.map_or(operation, |step| step.operation));

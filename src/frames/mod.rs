@@ -30,11 +30,11 @@ use traffic::{SLOT, Traffic};
 
 /// The bytes that alignment and a compiler's emergency slot may leave unused between two parts of a frame.
 const PADDING: u32 = 16;
-/// Alignment and reserved registers can leave a function that spills this far below its cap.
+/// A function that spills may still end this many VGPRs below its limit, through alignment and reserved registers.
 pub(crate) const UNUSED_AT_A_CAP: u32 = 3;
-/// No occupancy leaves a function fewer VGPRs.
+/// The smallest VGPR limit that any occupancy imposes.
 const LOWEST_CAP: u32 = 24;
-/// Below this the caps lie so close together that being near one proves nothing.
+/// Below this, the VGPR limits of different occupancies lie so close together that being near one proves nothing.
 const LOWEST_TELLING_CAP: u32 = 64;
 
 /// Gives each callee that has a frame or AGPRs its [`FrameUse`].
@@ -65,7 +65,7 @@ pub(crate) fn examine(
 ) -> FrameUse {
     let frame = function.frame.value;
     let traffic = Traffic::of(flow, function.is_kernel, frame);
-    // A callee reaches an array only by way of the stack pointer. A kernel may do it by any number.
+    // A callee's array shows as an escape of its stack pointer. A kernel's may be addressed by any plain number.
     let is_all_seen = !function.is_kernel && !flow.stack_escapes && flow.unknown_encoding.is_none();
     let (mut run, bottom) =
         run_at_the_top(&traffic, frame, if is_all_seen { frame } else { PADDING });
@@ -99,7 +99,7 @@ pub(crate) fn examine(
     }
 }
 
-/// The offsets of the slots that may be spills, from the top down, and where they and the saved registers end below.
+/// The offsets of the likely spill slots, from the top down, and the lowest offset of those and the saved registers.
 fn run_at_the_top(traffic: &Traffic, frame: u32, widest_gap: u32) -> (Vec<u32>, u32) {
     let (mut run, mut bottom) = (Vec::new(), frame);
     let slots = traffic.slots.iter().rev();
@@ -113,7 +113,7 @@ fn run_at_the_top(traffic: &Traffic, frame: u32, widest_gap: u32) -> (Vec<u32>, 
     (run, bottom)
 }
 
-/// Whether a function has all the VGPRs that some occupancy leaves. One that spills for want of registers does.
+/// Whether a function is at the VGPR limit of some occupancy, as a function that had to spill would be.
 fn is_at_a_cap(function: &Function, target: Target, wave: Wave) -> bool {
     let vgprs = function.vgprs.value;
     let counts = [vgprs, target.total_vgprs(vgprs, function.agprs.value)];

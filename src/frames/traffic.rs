@@ -12,7 +12,7 @@ use crate::isa::{File, Instruction, Op, Register, Slot, Value};
 
 /// The bytes of one register of one lane.
 pub(super) const SLOT: u32 = 4;
-/// Registers from these on never carry an argument, so a callee that stores one unwritten is saving it.
+/// Registers from these numbers up never carry arguments, so a callee that stores one before writing it is saving it.
 const FIRST_SAVED_VGPR: u16 = 32;
 const FIRST_SAVED_SGPR: u16 = 30;
 
@@ -30,9 +30,9 @@ pub(super) struct FrameSlot {
     /// Indices of instructions.
     pub stores: Vec<usize>,
     pub loads: Vec<usize>,
-    /// Whether it holds a register of the caller's.
+    /// Whether the slot holds a saved register of the caller.
     pub is_saved: bool,
-    /// Whether the code goes on after some access without waiting for it. It waits for every `volatile` one.
+    /// Whether some access is not followed by a wait. LLVM waits after every `volatile` access.
     is_not_volatile: bool,
 }
 

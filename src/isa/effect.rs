@@ -8,7 +8,7 @@ use super::footprint::Place;
 use super::operand::{File, Slot, Value};
 use super::usage::Uses;
 
-/// The end of an operand's registers, in the lane of their file, their place, and the operand's `Uses`.
+/// Packs an operand's `Uses`, its `Place` and the end of its registers, which is in the lane of their register file.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effect(u64);
 
@@ -18,7 +18,7 @@ const USES: usize = 0;
 const SGPRS: usize = 1;
 const VGPRS: usize = 2;
 const AGPRS: usize = 3;
-/// Only a vector has room for this one.
+/// This fifth lane exists only in a SIMD vector, not in the 64 bits of an `Effect`.
 const OPCODE_USES: usize = 4;
 
 /// Where a lane lies in a word that is copied to a vector.
@@ -87,8 +87,8 @@ impl Effect {
     }
 }
 
-/// Whether this is the scalar ALU's destination, whose width is the opcode's. A vector
-/// instruction's mask is as wide as the decoder was told, so it says nothing of the wave size.
+/// Whether the field is a scalar ALU destination, whose width the opcode fixes. A vector instruction's mask is as wide
+/// as the wave size given to the decoder, so it is no evidence of the real wave size.
 fn is_scalar_result(field: &OperandField) -> bool {
     field.access.writes() && field.shift == 16
 }
@@ -105,7 +105,6 @@ impl From<Uses> for OwnUses {
     }
 }
 
-/// What some effects add up to.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Total {
     greatest: i16x8,
@@ -146,7 +145,6 @@ impl Total {
         });
     }
 
-    /// Those of its uses that are [`Uses::SIGNALS`].
     #[inline(always)]
     pub(super) fn signals(self) -> Uses {
         Uses(self.uses().0 & Uses::SIGNALS.0)
@@ -214,7 +212,7 @@ impl Lookups {
 
     pub(super) fn effect(&self, field: &OperandField, raw: u32, count: u8) -> Effect {
         match field.value(raw, count, self.codes) {
-            // A place stands for as many registers as its field has.
+            // A `Place` implies the field's register count, so it cannot describe an operand with another count.
             Some(Value::Register(register)) if register.count != u16::from(count) => {
                 Effect::only(Uses::UNUSUAL)
             }

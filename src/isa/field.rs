@@ -66,7 +66,7 @@ pub(super) enum ScalarCode {
 /// What a generation's operand codes can name.
 pub(super) struct Codes {
     pub(super) scalars: [ScalarCode; 256],
-    /// Where a tuple of vector registers must end.
+    /// The number of vector registers that can be named. No tuple may extend past it.
     pub(super) vgprs: u16,
 }
 
@@ -90,7 +90,7 @@ pub(super) fn constant_codes() -> [ScalarCode; 256] {
 
 impl OperandField {
     pub(super) fn parse(text: &'static str, mask_width: u8) -> Option<Self> {
-        // A list of one character is compared byte by byte, which is quicker in words this short.
+        // A one-character array pattern is matched byte by byte, which is faster on words this short.
         let mut parts = text.split([':']);
         let (slot, access, kind) = (parts.next()?, parts.next()?, parts.next()?);
         let (code, width, half) = (parts.next()?, parts.next()?, parts.next());

@@ -1,7 +1,6 @@
 //! The registers that an instruction names, as bit sets.
 //!
-//! Most instructions touch nothing that an analysis follows. With these, finding that out takes a few
-//! bit operations.
+//! Most instructions touch nothing that an analysis follows. With these, finding that out takes a few bit operations.
 
 use std::ops::{BitOrAssign, Range};
 use std::sync::OnceLock;
@@ -26,7 +25,7 @@ pub(crate) struct Footprint {
     pub vectors: u64,
 }
 
-/// A number for each part of a scalar register. Empty for EXEC and the like, which have none.
+/// Maps a scalar register to its indices in a footprint. Empty for EXEC and the like, which are not tracked.
 #[inline]
 pub(crate) fn scalar_indices(register: Register) -> Range<usize> {
     let (base, count) = match register.file {
@@ -42,7 +41,7 @@ pub(crate) fn scalar_indices(register: Register) -> Range<usize> {
 }
 
 impl Footprint {
-    /// Adds what comes after it. What that reads of this one's results is not read from outside.
+    /// Appends the footprint of later code. Its reads of registers that `self` writes are internal, and are dropped.
     #[cfg(any(test, fuzzing))]
     pub(super) fn append(&mut self, next: Self) {
         self.reads |= next.reads & !self.writes;
@@ -51,7 +50,7 @@ impl Footprint {
     }
 }
 
-/// A footprint while it is put together, in vector registers.
+/// A footprint under construction, laid out for the host's SIMD registers.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Marks {
     reads: u64x2,
@@ -60,7 +59,7 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// Adds what comes after it. What that reads of this one's results is not read from outside.
+    /// Appends the marks of later code. Its reads of registers that `self` writes are internal, and are dropped.
     #[inline(always)]
     pub(super) fn append(&mut self, mut next: Self) {
         next.reads &= !self.writes;
@@ -186,7 +185,7 @@ impl ByPlace {
         }
     }
 
-    /// The same for an operand that writes no scalar register.
+    /// Like `at`, for an operand that writes no scalar register.
     #[inline(always)]
     pub(super) fn without_writes(&self, place: Place) -> Marks {
         let index = usize::from(place.0);

@@ -1,4 +1,4 @@
-//! What must hold for any bytes at all.
+//! Properties of the decoder that must hold for any input bytes.
 
 use super::{
     DecodeError, Decoder, File, Footprint, Instruction, Scan, Slot, Uses, scalar_indices, tables,
@@ -18,8 +18,8 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     for (offset, instruction) in decoder.instructions(code) {
         let Ok(instruction) = instruction else { break };
         let own = &code[offset..offset + instruction.len()];
-        // `v_nop` and its like ignore their source field. If that holds such a marker, the word
-        // is a whole instruction before a bad extension, and a cut-off one before nothing.
+        // `v_nop` and its like ignore their source field. If that field holds an extension marker, the word decodes
+        // alone when an invalid extension follows, but counts as truncated when nothing follows.
         let may_go_on = own.len() == 4
             && EXTENSION_MARKERS.contains(&own[0])
             && instruction
@@ -40,7 +40,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     check_plain(decoder, code);
 }
 
-/// Holds the plain run that `code` starts with against one instruction at a time.
+/// Checks the plain run at the start of `code` against decoding one instruction at a time.
 fn check_plain(decoder: Decoder, code: &[u8]) {
     let plain = decoder.plain(code, code.len());
     let mut footprint = Footprint::default();
@@ -53,7 +53,7 @@ fn check_plain(decoder: Decoder, code: &[u8]) {
     assert_eq!(plain.footprint, footprint);
 }
 
-/// Scans `code`, and holds the result against one instruction at a time.
+/// Scans `code`, and checks the result against decoding one instruction at a time.
 pub(super) fn check_scan(decoder: Decoder, code: &[u8]) -> Scan {
     let scan = decoder.scan(code);
     let sought = Uses::SCRATCH | Uses::BUFFER;

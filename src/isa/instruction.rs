@@ -34,7 +34,7 @@ impl VgprMsb {
 #[derive(Clone, Copy)]
 pub(crate) struct Instruction {
     row: &'static Row,
-    /// If it was decoded by a recipe, that also gives its footprint, from `places`.
+    /// Set if the instruction was decoded by a recipe, which then computes the footprint from `places`.
     recipe: Option<&'static Recipe>,
     places: Places,
     window: Window,
@@ -122,7 +122,6 @@ impl Instruction {
         !self.row.uses.any(Uses::NOTABLE)
     }
 
-    /// The registers that it names.
     #[inline(always)]
     pub(crate) fn footprint(&self) -> Footprint {
         match self.recipe {
@@ -147,7 +146,7 @@ impl Instruction {
         })
     }
 
-    /// The same where that takes no decoding, which is nearly everywhere. Elsewhere it is `None`.
+    /// Like `scalars`, but only from what the probes found. That covers nearly all operands, and needs no decoding.
     #[inline(always)]
     pub(crate) fn probed_scalars(&self, slot: Slot) -> Option<Range<usize>> {
         self.recipe?.scalars(&self.places, slot)
@@ -179,7 +178,6 @@ impl Instruction {
             .filter_map(|field| self.resolve(field))
     }
 
-    /// The operands that are registers.
     pub(crate) fn registers(&self) -> impl Iterator<Item = (Register, Operand)> {
         self.operands()
             .filter_map(|operand| Some((operand.register()?, operand)))
@@ -198,7 +196,6 @@ impl Instruction {
         Some(self.resolve(field)?.value)
     }
 
-    /// Whether there is an operand in `slot`.
     #[inline(always)]
     pub(crate) fn has(&self, slot: Slot) -> bool {
         let field = self.row.form.field(slot);
@@ -301,7 +298,7 @@ impl Instruction {
         self.row
     }
 
-    /// For a slot that holds an immediate field, if it holds anything.
+    /// The immediate field in `slot`, or 0 if there is none.
     #[inline]
     fn integer(&self, slot: Slot) -> i64 {
         let field = self.row.form.field(slot);

@@ -2,8 +2,8 @@
 //!
 //! A branch into the middle of an instruction runs code that a pass from start to end never sees.
 
-/// By word: whether an instruction may start there, and whether a branch goes there. The last word stands for
-/// every place outside the code. Each is a byte of its own, so that marking it is one store.
+/// Two flags for each word: an instruction may start there, and a branch goes there. The last entry stands for every
+/// address outside the code. Each flag has a byte of its own, so that setting it is one store.
 #[derive(Default)]
 pub(super) struct Landings(Vec<u16>);
 
@@ -24,7 +24,7 @@ impl Landings {
         Marker(bytemuck::cast_slice_mut(&mut self.0))
     }
 
-    /// Whether each target is a start within the first `size` bytes.
+    /// Whether every branch target is the start of an instruction within the first `size` bytes.
     pub(super) fn are_within(&self, size: usize) -> bool {
         let (inside, outside) = self.0.split_at((size / 4).min(self.0.len() - 1));
         // Without an early exit, this compiles to vector instructions.

@@ -74,13 +74,12 @@ impl Decoder {
         Self { table, scanner }
     }
 
-    /// The instruction that `code` starts with.
     #[inline(always)]
     pub(crate) fn decode(self, code: &[u8]) -> Result<Instruction, DecodeError> {
         self.decode_for(code, |instruction| instruction)
     }
 
-    /// The same for `take`, which can then write the usual instruction straight to where it belongs.
+    /// Like `decode`, but passes the instruction to `take`, which can store it in its final place without a copy.
     #[inline(always)]
     pub(crate) fn decode_for<T>(
         self,
@@ -101,9 +100,8 @@ impl Decoder {
         }
     }
 
-    /// The instructions of `code` with their offsets, in address order, each under the
-    /// `s_set_vgpr_msb` that precedes it. An error is the last item. Padding is not skipped: stop
-    /// at [`Scan::code_size`].
+    /// The instructions of `code` with their offsets, in address order, each under the `s_set_vgpr_msb` that precedes
+    /// it. An error is the last item. Padding is not skipped: stop at [`Scan::code_size`].
     pub(crate) fn instructions(
         self,
         code: &[u8],
@@ -128,9 +126,10 @@ impl Decoder {
         self.scanner().plain(code, end)
     }
 
-    /// Whether `code` opens as every compiled callee does: by waiting for all that its caller left in flight.
+    /// Whether `code` starts like a compiled callee. LLVM opens every callee with a wait for its caller's memory
+    /// operations, such as `s_waitcnt 0`, so code that starts that way is assumed to follow the calling convention.
     pub(crate) fn opens_like_a_callee(self, code: &[u8]) -> bool {
-        // Under expert scheduling, the mode is set before that.
+        // In expert scheduling mode, an `s_setreg` that sets the mode precedes the wait.
         let first = match self.decode(code) {
             Ok(mode) if mode.mnemonic() == "s_setreg_imm32_b32" => self.decode(&code[mode.len()..]),
             other => other,
@@ -141,12 +140,11 @@ impl Decoder {
         })
     }
 
-    /// What one function's code uses.
     pub(crate) fn scan(self, code: &[u8]) -> Scan {
         self.scanner().scan(code)
     }
 
-    /// The same, whether the code is closed, and where the opcodes with one of the `sought` uses are.
+    /// Like `scan`, but also checks that no path leaves `code`, and finds the opcodes with one of the `sought` uses.
     pub(crate) fn scan_kernel(self, code: &[u8], sought: Uses) -> KernelScan {
         self.scanner().scan_kernel::<true>(code, sought)
     }

@@ -95,7 +95,7 @@ ops! {
 }
 
 impl Op {
-    /// What the tables of any processor make of this name.
+    /// The kind that the instruction tables, of any processor, give to `mnemonic`.
     pub(crate) fn of_mnemonic(mnemonic: &str) -> Self {
         static OPS: LazyLock<FxHashMap<&str, Op>> = LazyLock::new(|| {
             let mut files = Vec::from_iter(SOURCES.iter().map(|&(_, text, _)| text));

@@ -143,7 +143,7 @@ impl Value {
 
     /// `src_shared_base`, the start of the flat addresses that lead to LDS.
     pub(crate) const SHARED_BASE: Self = Self::Status(235);
-    /// `src_private_base`, the same for scratch.
+    /// `src_private_base`, the start of the flat addresses that lead to scratch.
     pub(crate) const PRIVATE_BASE: Self = Self::Status(237);
 
     /// A constant's bits, as a 32-bit operand sees them.
@@ -172,8 +172,8 @@ pub(crate) struct Operand {
     pub(crate) slot: Slot,
     pub(crate) value: Value,
     pub(crate) access: Access,
-    /// Written before the sources have been read, so it cannot share a register with one.
-    /// A matrix instruction's may still be exactly its accumulator input.
+    /// Whether the operand is written before the sources are read, so that it cannot share a register with one. A
+    /// matrix instruction's result may still be exactly its accumulator input.
     pub(crate) early_clobber: bool,
     pub(crate) half: Option<Half>,
 }

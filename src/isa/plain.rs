@@ -10,7 +10,7 @@ use super::usage::Uses;
 pub(crate) struct Plain {
     /// In bytes.
     pub length: usize,
-    /// Its reads are those of values from before the run.
+    /// Its `reads` include only values that were written before the run.
     pub footprint: Footprint,
 }
 
@@ -29,7 +29,7 @@ impl Scanner {
         }
     }
 
-    /// Returns whether the run may go on, with an instruction that this loop does not deal with.
+    /// Adds regular plain instructions. Returns `true` if it stopped at one that `add_other_plain` may be able to add.
     #[inline(always)]
     fn add_regular_plain(&self, code: &[u8], length: &mut usize, marks: &mut Marks) -> bool {
         let (made, mut rest, mut sum) = (self.made_so_far(), &code[*length..], *marks);
@@ -56,7 +56,7 @@ impl Scanner {
         may_go_on
     }
 
-    /// Returns whether there was one to add.
+    /// Adds one plain instruction that the hot loop could not handle. Returns `false` if there is none.
     #[cold]
     #[inline(never)]
     fn add_other_plain(&self, code: &[u8], length: &mut usize, marks: &mut Marks) -> bool {

@@ -15,13 +15,13 @@ use super::operand::{Access, Slot, Value};
 use super::table::{Form, Row};
 use super::usage::Uses;
 
-/// The byte from which each probe sees 64 bits. Only a few forms need the second four.
+/// For each probe, which looks up one operand field, the byte at which its 64 bits start. Few forms need the last four.
 const ORIGINS: [usize; 8] = [0, 0, 0, 4, 4, 4, 4, 4];
 
 /// What each probe found in one instruction.
 pub(super) type Places = [Place; ORIGINS.len()];
 
-/// What a scan needs of most instructions comes first, and fills two cache lines.
+/// The fields that a scan needs for most instructions come first, and fill two cache lines.
 #[repr(C, align(64))]
 #[derive(Default)]
 pub(super) struct Recipe {
@@ -32,9 +32,9 @@ pub(super) struct Recipe {
     own: OwnUses,
     /// All ones for a branch.
     branch_mask: usize,
-    /// A bit for each SGPR that the first probe's field may write.
+    /// A mask with one low bit for each SGPR that the first probe's field may write.
     first_result: u64,
-    /// The same as `own`.
+    /// The flags of `own`, as a plain bit set.
     pub(super) uses: Uses,
     /// Without the word that [`Uses::LONGER`] stands for.
     pub(super) length: u8,
@@ -56,13 +56,13 @@ struct ProbedSlot {
     count: u8,
 }
 
-/// What turns places into a footprint.
+/// The tables that turn the probes' places into a footprint.
 struct Shapes {
     fixed: Marks,
     probed: [ByPlace; ORIGINS.len()],
 }
 
-/// Keeps what it needs of the places that the probes find. A closure would not be inlined on a cold path.
+/// Receives the places that the probes find. It is a trait because a closure would not be inlined on a cold path.
 pub(super) trait Found {
     fn note(&mut self, nth: usize, place: Place);
 }
@@ -95,7 +95,7 @@ impl Found for RegularMarks<'_> {
 struct SortedFields {
     fixed: Vec<(&'static OperandField, u8)>,
     probed: [Option<(&'static OperandField, u8)>; ORIGINS.len()],
-    /// Whether some field is neither.
+    /// Whether some field is neither fixed nor readable by a probe.
     is_unusual: bool,
 }
 
@@ -103,7 +103,7 @@ impl SortedFields {
     fn of(form: &'static Form) -> Self {
         let mut sorted = Self::default();
         let mut fields: Vec<_> = form.fields.iter().collect();
-        // A scalar result gets the first probe, if that can see it.
+        // Sort scalar results first, so that one gets the first probe if that probe covers its bits.
         fields.sort_by_key(|field| (!may_write_sgprs(field), field.shift));
         for field in fields {
             match (field.kind, field.width) {
@@ -195,7 +195,7 @@ impl Recipe {
         }
     }
 
-    /// Whether its opcode is in the first 64 bits of an instruction. Unless it is irregular, that is all of it.
+    /// Whether an instruction's first 64 bits match this opcode. Only an irregular opcode has further bits to match.
     #[inline(always)]
     pub(super) fn matches(&self, bits: u64) -> bool {
         bits & self.mask == self.value
@@ -259,7 +259,7 @@ impl Recipe {
         marks
     }
 
-    /// Those of its fixed operands. `None` until [`Self::marks`] has been called.
+    /// The marks of the recipe's fixed operands. `None` until [`Self::marks`] has been called.
     #[inline(always)]
     pub(super) fn regular_marks(&self) -> Option<RegularMarks<'_>> {
         let shapes = self.shapes.get()?;

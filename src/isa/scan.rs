@@ -15,7 +15,7 @@ use super::usage::{Scan, Uses};
 /// In bytes: three words, and a literal.
 const LONGEST_REGULAR: usize = 16;
 
-/// A scan, and what more is needed to read a kernel without a walk.
+/// A scan, with the extra facts that let a kernel be read without a walk.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct KernelScan {
     pub(crate) scan: Scan,
@@ -29,11 +29,11 @@ pub(crate) struct KernelScan {
 struct Sum {
     total: Total,
     low_sgprs_written: u32,
-    /// Only a kernel's scan has room in these.
+    /// Empty unless a kernel is being scanned.
     landings: Landings,
-    /// Where the last branch or end that does not fall through ends.
+    /// The offset just past the last unconditional branch or `s_endpgm`.
     last_stop: usize,
-    /// An instruction is found if its opcode has one of these.
+    /// The offset of each instruction whose opcode has one of these uses is added to `found`.
     sought: Uses,
     found: Vec<usize>,
 }
@@ -82,7 +82,7 @@ impl Scanner {
         self.sum_up::<true, false>(code, &mut Sum::default())
     }
 
-    /// Unless it is `FAST`, it takes the ordinary decoder alone.
+    /// With `FAST` off, only the ordinary decoder is used, which gives tests a reference.
     pub(super) fn scan_kernel<const FAST: bool>(&self, code: &[u8], sought: Uses) -> KernelScan {
         let mut sum = Sum {
             landings: Landings::new(code),
@@ -106,7 +106,7 @@ impl Scanner {
             sum.landings.marker().start(offset);
             let may_look_up = FAST && msb == VgprMsb::default();
             if may_look_up {
-                // The last instruction is left to the code below, which notes whether it stops.
+                // Keep the last instruction out of the hot loop, which does not update `last_stop`.
                 let end = end.saturating_sub(LONGEST_REGULAR);
                 offset = self.add_regular::<KERNEL>(code, offset..end, sum);
             }
@@ -152,7 +152,7 @@ impl Scanner {
         }
     }
 
-    /// Adds one instruction that the lookups vouch for, and returns its length.
+    /// Adds one instruction that the lookups can decode, and returns its length.
     fn add_usual(&self, code: &[u8], offset: usize, sum: &mut Sum) -> Option<usize> {
         let window = &instruction::window(code);
         let usual = self.usual(window)?;
@@ -184,7 +184,7 @@ impl Scanner {
         };
         let (made, sought, mut landings) = (self.made_so_far(), sum.sought, sum.landings.marker());
         let (mut all, mut low_sgprs_written) = (sum.total, sum.low_sgprs_written);
-        // The next recipe is looked for ahead of the lookups, so that a processor need not see past them.
+        // Fetch the next recipe before this instruction's lookups, so that the CPU can overlap the two.
         let mut next = made.likely_at(rest);
         while let Some(likely) = next
             && let Some(window) = rest.first_chunk()

@@ -1,7 +1,7 @@
-//! Finds an instruction's [`Recipe`], and makes each when it is first needed.
+//! Finds an instruction's [`Recipe`], and builds each recipe on first use.
 //!
-//! An instruction then costs four lookups, and one test of whether they found anything out of the ordinary.
-//! Whatever is unusual goes through the ordinary decoder.
+//! With a recipe, an instruction costs four lookups and one test for special cases. A *regular* instruction can stay in
+//! the hot loops, a *usual* one needs only the lookups, and any other goes through the ordinary decoder.
 
 use std::hint::cold_path;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -20,7 +20,7 @@ pub(super) struct Scanner {
     lookups: Mutex<Lookups>,
 }
 
-/// An instruction whose operands the lookups vouch for.
+/// An instruction that the lookups decode completely, without the ordinary decoder.
 pub(super) struct Usual {
     pub(super) recipe: &'static Recipe,
     pub(super) places: Places,
@@ -28,7 +28,7 @@ pub(super) struct Usual {
     pub(super) length: usize,
 }
 
-/// What the hot loops need of a scanner. It never makes a recipe, since a call would cost them their registers.
+/// The hot loops' view of a scanner. It never builds a recipe, since a call would make those loops spill registers.
 #[derive(Clone, Copy)]
 pub(super) struct Made<'s> {
     table: &'static Table,
@@ -60,7 +60,7 @@ impl Made<'_> {
     }
 }
 
-/// What an instruction is if it is regular.
+/// An instruction's recipe and length, on the assumption that it is regular.
 #[derive(Clone, Copy)]
 pub(super) struct Likely {
     pub(super) recipe: &'static Recipe,
@@ -68,11 +68,11 @@ pub(super) struct Likely {
 }
 
 impl Likely {
-    /// Its length, unless it is not regular after all.
+    /// The instruction's length, or `None` if it is not regular after all.
     #[inline(always)]
     pub(super) fn confirm(self, window: &Window, found: &mut impl Found) -> Option<usize> {
         let total = self.recipe.total(window, found);
-        // The next address must not wait for the lookups, so the usual length is assumed.
+        // Return a length that does not depend on the lookups, so the CPU can start on the next instruction early.
         if total.signals() == Uses::default() {
             return Some(self.usual_length);
         }
@@ -90,7 +90,7 @@ impl Scanner {
         }
     }
 
-    /// The recipe for the row of `word` that comes `after` another, or else for its first.
+    /// Builds the recipe for the row that follows `after`, or for the first row of `word`'s key.
     #[cold]
     #[inline(never)]
     fn prepare(&self, word: u32, after: Option<&'static Row>) -> &'static Recipe {
@@ -138,7 +138,7 @@ impl Scanner {
         }
     }
 
-    /// What the ordinary decoder gives, for a regular instruction.
+    /// Decodes a regular instruction by its recipe. The result equals the ordinary decoder's.
     #[inline(always)]
     pub(super) fn decode_regular(&self, code: &[u8]) -> Option<Instruction> {
         let window = code.first_chunk()?;
@@ -148,7 +148,7 @@ impl Scanner {
         Instruction::by_recipe(likely.recipe, places, window, length as u8)
     }
 
-    /// The same by all that the lookups can do.
+    /// Like `decode_regular`, but slower, and for any instruction that the lookups can decode.
     pub(super) fn decode_usual(&self, code: &[u8]) -> Option<Instruction> {
         let window = &instruction::window(code);
         let usual = self
@@ -158,7 +158,7 @@ impl Scanner {
     }
 }
 
-/// Cuts `code` so that just the instructions that start before `end` have a whole window, or fewer if it ends first.
+/// Truncates `code` so that only instructions that start before `end` have a whole `Window` of bytes left.
 pub(super) fn starting_before(code: &[u8], end: usize) -> &[u8] {
     &code[..code.len().min(end.saturating_add(size_of::<Window>() - 1))]
 }

@@ -27,7 +27,7 @@ use super::op::Op;
 use super::operand::{File, Slot, Value};
 use super::usage::Uses;
 
-/// The tests read every line of every table.
+/// The `expect` message for table parsing. It cannot fail in use, since the tests parse every line of every table.
 pub(super) const WELL_FORMED: &str = "the built-in tables are well formed";
 
 /// The format of the instructions that share their top nine bits.
@@ -60,7 +60,7 @@ pub(super) struct Form {
     /// Bits that, when set, change a source or the result on its way.
     pub(super) modifiers: u128,
     pub(super) fields: Vec<OperandField>,
-    /// By slot, the index of its first field, or one past any.
+    /// For each slot, the index of its first field, or `u8::MAX` if it has none.
     by_slot: [u8; Slot::COUNT],
     /// The text after its line, and the next form of its shape.
     later_lines: &'static str,
@@ -91,7 +91,7 @@ pub(super) struct Opcode {
     later_lines: &'static str,
 }
 
-/// What is parsed when it is first needed, if there is any.
+/// A table entry that is parsed on first use, and is `None` if it does not exist.
 type Lazy<T> = OnceLock<Option<Box<T>>>;
 
 fn lazy_list<T>(count: usize) -> Vec<Lazy<T>> {
@@ -125,7 +125,7 @@ fn hex(digits: &str) -> Option<u128> {
     u128::from_str_radix(digits, 16).ok()
 }
 
-/// Splits `text` before its first line that is not `before`. Such lines must all come last.
+/// Splits `text` by binary search at the first line for which `before` is false. All such lines must come last.
 fn partition(
     text: &'static str,
     before: impl Fn(&'static str) -> bool,
@@ -241,7 +241,7 @@ impl Table {
     /// The rows that an instruction with this key may be.
     pub(super) fn rows(&'static self, key: usize) -> impl Iterator<Item = &'static Row> {
         let mut last = None;
-        // `successors` would parse one row ahead.
+        // This avoids `successors`, which would parse one row ahead.
         std::iter::from_fn(move || {
             last = Some(match last {
                 None => self.first_row(key)?,
@@ -275,7 +275,7 @@ impl Table {
         Some(self.group(word).key(word))
     }
 
-    /// The first row of this processor among the lines with `key` that `text` starts with.
+    /// The first row for this processor among the leading lines of `text` that have `key`.
     fn find_opcode(&'static self, text: &'static str, key: usize) -> Option<Row> {
         let is_ours = |line: &str| {
             let letters = line.split_ascii_whitespace().nth(1);
@@ -301,7 +301,7 @@ impl Table {
         })
     }
 
-    /// The first form for this wave size among the lines of `shape` that `text` starts with.
+    /// The first form for this wave size among the leading lines of `text` that have `shape`.
     fn find_form(&self, text: &'static str, shape: usize) -> Option<Form> {
         let (mask_width, other_wave) = if self.wave64 {
             (2, "wave32")

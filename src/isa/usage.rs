@@ -48,7 +48,7 @@ impl Uses {
     pub(crate) const VCC: Self = Self(1 << 0);
     /// Names the `flat_scratch` register. `SCRATCH` and `FLAT` use it without naming it.
     pub(crate) const FLAT_SCRATCH: Self = Self(1 << 1);
-    /// It has one word more than most of its format, such as a literal.
+    /// The instruction has one word more than is usual for its format, such as a literal.
     pub(super) const LONGER: Self = Self(1 << 2);
     /// A buffer access through `s[0:3]`, where a callee is given its scratch descriptor.
     pub(crate) const BUFFER_S0: Self = Self(1 << 3);
@@ -63,7 +63,7 @@ impl Uses {
     pub(super) const UNUSUAL: Self = Self(1 << 10);
     /// Reads `src_shared_base`, which turns an LDS address into a flat pointer.
     pub(crate) const SHARED_BASE: Self = Self(1 << 11);
-    /// Bits that name no operand of this form. The instruction may have a later one.
+    /// A field's bits are no valid operand in this form. The instruction may match a later form.
     pub(super) const INVALID: Self = Self(1 << 12);
     /// It has two scalar results, an opcode past bit 64, or a length that neither its format nor `LONGER` gives.
     pub(super) const IRREGULAR: Self = Self(1 << 13);
@@ -71,7 +71,7 @@ impl Uses {
     pub(super) const TURN: Self = Self(1 << 14);
     /// It is not [plain](super::Plain).
     pub(super) const NOTABLE: Self = Self(1 << 15);
-    /// What takes a scan off its usual path. Like `TURN` and `NOTABLE`, these are no part of its result.
+    /// The flags that take a scan off its fast path. Like `TURN` and `NOTABLE`, they are left out of its result.
     pub(super) const SIGNALS: Self =
         Self(Self::LONGER.0 | Self::UNUSUAL.0 | Self::INVALID.0 | Self::IRREGULAR.0);
 
@@ -79,7 +79,6 @@ impl Uses {
     pub(crate) const GET_PC: Self = Self(1 << 16);
     pub(crate) const SWAP_PC: Self = Self(1 << 17);
     pub(crate) const SET_PC: Self = Self(1 << 18);
-    /// `s_call_b64`
     pub(crate) const CALL: Self = Self(1 << 19);
     /// `s_add_pc_i64`, or an [`Op::OtherJump`].
     pub(crate) const OTHER_JUMP: Self = Self(1 << 20);

@@ -1,8 +1,8 @@
 //! The registers that calls and returns use without naming them.
 //!
-//! Machine code has no signatures. Where a callee's code is at hand, it says what the callee reads
-//! and writes. Otherwise the calling convention says which registers can carry arguments and
-//! results, and the function's own code says which of those hold anything.
+//! Machine code has no signatures. If a callee's code is available, it shows what the callee reads and writes.
+//! Otherwise a register is assumed to carry an argument or result if the calling convention allows it and the
+//! function's own code uses it, as with `v0` written before a call. A wrong guess affects only the pressure estimate.
 
 use super::code::Code;
 use super::dataflow::{Direction, Transfer, solve};
@@ -21,14 +21,12 @@ const STACK_POINTER: Index = S0 + 32;
 pub(super) struct Convention {
     arguments: Set,
     results: Set,
-    /// The callee-saved registers. All SGPRs from s30 up are assumed to be among them. Newer
-    /// compilers save only some stripes, but that is safe, since they never read the others after a
-    /// call.
+    /// The callee-saved registers, assumed to include all SGPRs from s30 up. Newer compilers save only some ranges of
+    /// those, but they never read the others after a call, so the assumption is safe.
     saved: Set,
     clobbered: Set,
 }
 
-/// What a call does to the registers.
 #[derive(Clone, Copy)]
 pub(super) struct CallEffect {
     reads: Set,
@@ -71,8 +69,8 @@ impl Convention {
         }
     }
 
-    /// Adds their implied uses to the calls and returns of the function under study. Registers that
-    /// it never names only pass through it, and are left out.
+    /// Adds the implied register uses to the calls and returns of `code`. Registers that the function never names only
+    /// pass through it, and are left out.
     pub fn apply(&self, code: &mut Code, callees: &Callees, preloaded: Set) {
         let named = code.named;
         for (step, mut unread) in self.unread_at_exits(code) {
@@ -91,7 +89,7 @@ impl Convention {
         self.apply_to_calls(code, callees, preloaded, named);
     }
 
-    /// What a call of this function does.
+    /// What a call to the function `code` does to its caller's registers.
     pub fn effect_of(&self, mut code: Code, callees: &Callees) -> CallEffect {
         self.apply_to_calls(&mut code, callees, self.arguments, Set::ALL);
         let lanes = Lanes::new(&code);
@@ -122,8 +120,7 @@ impl Convention {
 
     fn apply_to_calls(&self, code: &mut Code, callees: &Callees, preloaded: Set, counted: Set) {
         let is_call = |role| matches!(role, CallRole::Call | CallRole::TailCall);
-        // A register may be an argument if it was read or written since the last call that
-        // clobbered it.
+        // A register may be an argument if it was read or written since the last call that clobbered it.
         let touch = |step, held: &mut Transfer| {
             let touched = code.uses(step).iter().flat_map(|used| used.registers());
             touched.for_each(|index| held.then_add(index));
@@ -173,7 +170,7 @@ fn is_exit(role: CallRole) -> bool {
     matches!(role, CallRole::Return | CallRole::TailCall)
 }
 
-/// Solves a downward problem, and gives its set before each step that has a `wanted` role.
+/// Solves a forward dataflow problem, and returns the set before each step that has a `wanted` role.
 fn sets_before(
     code: &Code,
     wanted: impl Fn(CallRole) -> bool,

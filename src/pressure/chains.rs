@@ -1,7 +1,7 @@
 //! Chains of matrix instructions, in which each adds to the result of the one before.
 //!
-//! A chain is cheapest when it stays in one tuple. Each instruction's destination is joined with
-//! its accumulator input, through any copies between them, and the classes that result are judged.
+//! A chain is cheapest when it stays in one register tuple. A union-find joins each instruction's destination with its
+//! accumulator input, through any copies between them. Each resulting class is one chain.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,7 +17,6 @@ use super::{Chain, ChainState};
 use crate::graph::Reach;
 use crate::isa::{Op, Slot};
 
-/// A matrix instruction.
 struct MatrixStep<'v> {
     step: usize,
     result: Touch<'v>,
@@ -25,7 +24,6 @@ struct MatrixStep<'v> {
     input: Option<Touch<'v>>,
 }
 
-/// The move of one register.
 struct RegisterCopy {
     step: usize,
     from: ValueId,
@@ -38,7 +36,7 @@ struct Class<'v> {
     copies: Vec<RegisterCopy>,
 }
 
-/// Every chain by its first instruction, with the tuples that could share one place.
+/// Every chain, ordered by its first instruction, with the tuples that could share the same registers.
 pub(super) fn find(code: &Code, values: &Values) -> Vec<(Chain, Vec<ChainTuple>)> {
     let links: Vec<_> = (0..code.len())
         .filter_map(|step| link(code, values, step))

@@ -1,6 +1,5 @@
-//! A function reduced to what liveness needs: the registers that each instruction reads and
-//! writes, in segments. A segment is a basic block, cut again after each write to EXEC, so that the
-//! same lanes run all of it.
+//! A function reduced to what liveness needs: the registers that each instruction reads and writes, in segments. A
+//! segment is a basic block, cut again after each write to EXEC, so that the same lanes run all of it.
 
 use std::ops::Range;
 
@@ -15,7 +14,7 @@ pub(super) struct Use {
     first: u16,
     count: u16,
     pub access: Access,
-    /// Written while the sources are still needed.
+    /// Whether this is an early-clobber result, written while the sources are still needed.
     pub early: bool,
     /// `None` for an argument or a result, which only the calling convention implies.
     pub slot: Option<Slot>,

@@ -59,13 +59,11 @@ impl Transfer {
         (set - self.removes) | self.adds
     }
 
-    /// Extends it to put `index` in afterwards.
     pub fn then_add(&mut self, index: usize) {
         self.adds.set(index, true);
         self.removes.set(index, false);
     }
 
-    /// Extends it to take `index` out afterwards.
     pub fn then_remove(&mut self, index: usize) {
         self.adds.set(index, false);
         self.removes.set(index, true);
@@ -79,7 +77,7 @@ pub(super) enum Direction {
     Up,
 }
 
-/// What flows into each node, given what `seeds` put there to begin with.
+/// The set that flows into each node at the fixed point. `seeds` are the initial inputs.
 pub(super) fn solve(
     edges: &Adjacency,
     direction: Direction,
@@ -108,9 +106,8 @@ pub(super) fn solve(
     inputs
 }
 
-/// A work list that is emptied in rounds, each in rising order. An item that a loop sends back
-/// waits for the next round. So the number of rounds grows with how deeply loops nest, not with how
-/// many there are.
+/// A work list that is emptied in rounds, each in rising order. An item that a loop sends back waits for the next
+/// round. So the number of rounds grows with how deeply loops nest, not with how many there are.
 pub(super) struct Sweeps<T> {
     this_round: BTreeSet<T>,
     next_round: BTreeSet<T>,

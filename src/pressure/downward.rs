@@ -1,8 +1,7 @@
-//! Values, found by walking each segment down from what is live at its start.
+//! Finds the live values, by walking each segment forwards from the registers that are live at its start.
 //!
-//! A value is what one register holds from a write, or from the start of a segment, to its last
-//! use. Time counts two moments to a step, as in [`super::upward`]. The pressure at a moment is the
-//! number of values that span it.
+//! A value is what one register holds from a write, or from the start of a segment, to its last use. Each step has two
+//! moments, as in [`super::upward`]. The pressure at a moment is the number of values that span it.
 
 use std::ops::Range;
 
@@ -16,14 +15,14 @@ pub(super) type ValueId = usize;
 
 pub(super) struct LiveValue {
     pub register: Index,
-    /// Empty for one that only passes through a segment without instructions.
+    /// Empty for a value that only passes through a segment without instructions.
     pub time: Range<u32>,
 }
 
 #[derive(Default)]
 pub(super) struct Values {
     pub all: Vec<LiveValue>,
-    /// Where one value goes on as another: across an edge, or under a write that keeps some of it.
+    /// Pairs in which the first value continues as the second: across an edge, or through a partial write.
     pub flows: Vec<(ValueId, ValueId)>,
     /// Where an instruction needs its result in the register of a source.
     pub ties: Vec<(ValueId, ValueId)>,
@@ -47,7 +46,7 @@ impl Values {
             ..Self::default()
         };
         let predecessors = code.successors.reversed();
-        // Values simply run on into a segment that only the one before it leads to.
+        // If a segment's only predecessor is the segment before it, values continue into it without being split.
         let continues = |segment: usize| {
             let mut from = predecessors.from(segment);
             from.len() == 1
@@ -117,8 +116,7 @@ impl Values {
             }
         }
         for (at, (used, index)) in registers().filter(|(_, (used, _))| used.writes()) {
-            // A register that a callee clobbers, and that is dead afterwards, holds no value of
-            // this function.
+            // A register that a callee clobbers, and that is dead afterwards, holds no value of this function.
             if used.slot.is_none() && !track.fates[at].goes_on {
                 continue;
             }
@@ -156,7 +154,7 @@ impl Values {
         }
     }
 
-    /// Both lists are in the order of their registers.
+    /// Records a flow between the values that share a register across an edge. Both lists are sorted by register.
     fn connect(&mut self, leaving: &[u32], arriving: Range<ValueId>) {
         let mut arriving = arriving.peekable();
         for from in leaving.iter().map(|&from| from as usize) {
@@ -171,7 +169,6 @@ impl Values {
     }
 }
 
-/// A use, and the values in its registers.
 #[derive(Clone, Copy)]
 pub(super) struct Touch<'v> {
     pub used: &'v Use,

@@ -13,7 +13,7 @@ use crate::isa::Op;
 /// The times at which one register is taken.
 #[derive(Clone, Default)]
 pub(super) struct Timeline {
-    /// Ends by starts. No two overlap.
+    /// Maps the start of each taken range to its end. No two ranges overlap.
     taken: BTreeMap<u32, u32>,
     /// The last taken range that blocked a request. Intervals come in order, so it usually blocks
     /// the next request too, which saves a search.
@@ -84,9 +84,9 @@ pub(super) fn estimate(intervals: &[Interval]) -> Counts {
     counts
 }
 
-/// The VGPRs beyond the estimate that LLVM needs to be safe from spills. It leaves holes between
-/// tuples, and wins registers back mostly by splitting live ranges at branches. The ratios come from
-/// recompiled kernels: half of those that merely packed into their limit spilled.
+/// The VGPRs beyond the estimate that LLVM is assumed to need to avoid spills. LLVM leaves holes between tuples, and
+/// recovers registers mostly by splitting live ranges at branches, so 12 VGPRs in tuples add 4, and code with few
+/// branches adds more. The ratios come from recompiled kernels: half of those that only just fit their limit spilled.
 pub(super) fn spare_vgprs(code: &Code, intervals: &Intervals, estimate: Counts) -> u32 {
     const TUPLE_VGPRS_PER_SPARE: u32 = 3;
     const VGPRS_PER_SPARE_WITH_FEW_BRANCHES: u32 = 16;

@@ -8,7 +8,6 @@ use super::downward::{ValueId, Values};
 use super::greedy::Timeline;
 use super::intervals::{ColumnSpan, Interval, Intervals};
 
-/// A tuple of a chain.
 pub(super) struct ChainTuple {
     /// The value in its first register.
     pub value: ValueId,
@@ -24,7 +23,6 @@ struct MergedIntervals {
     pieces: Vec<(isize, ColumnSpan)>,
 }
 
-/// The intervals, with those of each chain merged.
 pub(super) fn merged(
     intervals: Intervals,
     values: &Values,
@@ -66,7 +64,7 @@ pub(super) fn merged(
 }
 
 impl MergedIntervals {
-    /// Adds an interval at `start`, unless it is live together with what is there.
+    /// Adds `interval` at column `start`. Returns `false` if it interferes with an interval that is already there.
     fn join(&mut self, interval: &Interval, start: isize, chain: &[ChainTuple]) -> bool {
         let mut pieces = Vec::new();
         for mut piece in interval.pieces.iter().cloned() {

@@ -1,8 +1,8 @@
 //! Live intervals: the values that an allocator would have to place together.
 //!
-//! Values that flow into each other, or are tied, need the same register. Those that one operand
-//! names as a tuple need neighbouring ones. An interval keeps the shape that its values have in the
-//! code, and each of its columns is taken only while a value is in it.
+//! Values that flow into each other, or are tied, need the same register. Values that one operand names as a tuple need
+//! adjacent registers, the interval's *columns*. An interval keeps the shape that its values have in the code, and each
+//! column is taken only while a value is in it.
 
 use std::ops::Range;
 
@@ -42,7 +42,7 @@ pub(super) struct Intervals {
     pub all: Vec<Interval>,
     /// For each value, the index of its interval.
     pub of_value: Vec<usize>,
-    /// For each interval, the register that the code has for its first column.
+    /// For each interval, the register that its first column occupies in the compiled code.
     pub firsts: Vec<Index>,
 }
 

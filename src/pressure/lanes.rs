@@ -12,7 +12,7 @@ use super::masks::{BitAssignment, BitPlace, BitPlaces, BitSource, Masks, Switch}
 use crate::isa::Op;
 use crate::target::Wave;
 
-/// How many kinds of lane one segment keeps apart, which bounds the work. The rest are pooled.
+/// The most nodes that one segment keeps apart, which bounds the work. Further histories become `Pooled`.
 const KINDS_PER_SEGMENT: usize = 48;
 
 pub(super) struct Lanes {
@@ -84,7 +84,7 @@ impl KnownBits {
         }
     }
 
-    /// The values of its sources for which an assignment gives `result`.
+    /// The source bits, consistent with what is known, for which an assignment gives `result`.
     fn causes(&self, of: &BitAssignment, result: bool) -> impl Iterator<Item = [bool; 2]> {
         let cases = [[false, false], [false, true], [true, false], [true, true]];
         cases.into_iter().filter(move |&[a, b]| {
@@ -94,7 +94,7 @@ impl KnownBits {
         })
     }
 
-    /// What is known after an assignment that gives `result`, if it can.
+    /// What is known after an assignment that gives `result`. `None` if that result is impossible.
     fn given(&self, assignment: &BitAssignment, result: bool) -> Option<Self> {
         let cases = self.causes(assignment, result).map(|bits| {
             let mut known = *self;
@@ -129,12 +129,11 @@ impl KnownBits {
     }
 }
 
-/// A node while the graph grows.
 struct GrowingNode {
     node: LaneNode,
     known: KnownBits,
     is_due: bool,
-    /// Each as its segment and its position there.
+    /// Each successor is a segment and an index among that segment's nodes.
     successors: Vec<(usize, usize)>,
 }
 
@@ -248,7 +247,7 @@ fn history_after(node: LaneNode, is_on: bool, masks: &Masks) -> History {
         (history, Switch::None) => history,
         (Running | Woken, _) if is_on => Running,
         (Running | Woken, _) => OffAt(node.segment),
-        // Whole-wave work borrows a lane and puts it back as it was.
+        // Whole-wave code enables a lane only briefly, and then restores its earlier state.
         (NeverOn, Switch::WholeWave) if wakes => Borrowed,
         (OffAt(at), _) if wakes && masks.switch(at) == Switch::WholeWave => Running,
         (_, Switch::Saving) if wakes => Woken,

@@ -1,7 +1,7 @@
 //! Which registers are live at the ends of each segment.
 //!
-//! SGPRs belong to the wave and are solved on its graph. Vector registers are solved on a lane's
-//! graph, and are live where any lane needs them, be it on or off.
+//! SGPRs belong to the wave, so they are solved on the wave's control-flow graph. Vector registers are solved on a
+//! single lane's graph, and are live wherever any lane needs them, whether it is active or not.
 
 use super::code::Code;
 use super::dataflow::{Direction, Transfer, solve};
@@ -9,15 +9,13 @@ use super::lanes::Lanes;
 use super::set::{SGPRS, Set};
 use crate::isa::{Access, Op};
 
-/// What is live at the ends of one segment.
 #[derive(Clone, Copy)]
 pub(super) struct LiveEnds {
     pub at_start: Set,
     pub at_end: Set,
-    /// The part of `at_end` that is needed by lanes which sit the segment out. No write in the
-    /// segment kills it.
+    /// The part of `at_end` that lanes inactive in this segment still need. No write in the segment kills it.
     pub kept: Set,
-    /// Whether any such lanes may hold values.
+    /// Whether any inactive lanes may hold values.
     pub has_idle_lanes: bool,
     /// The registers that something may have written before the start.
     pub filled: Set,
@@ -67,13 +65,12 @@ pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<LiveEnds> 
     ends
 }
 
-/// Whether a step reads its source in a lane of its own choosing, be that on or off.
+/// Whether a step reads a lane regardless of EXEC, as `v_readlane` does.
 pub(super) fn reads_idle_lanes(code: &Code, step: usize) -> bool {
     code.at(step).instruction.op() == Op::ReadLane
 }
 
-/// What a segment does to the live set, going up: for a lane that is on, and what it reads from
-/// one that is off.
+/// A segment's backward transfer function for an active lane, and the registers that it reads from an inactive lane.
 fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
     let (mut on, mut off) = (Transfer::NOTHING, Set::EMPTY);
     for step in code.segments[segment].clone().rev() {
@@ -94,8 +91,8 @@ fn transfers(code: &Code, segment: usize) -> (Transfer, Set) {
 
 /// For each segment, what may hold a value at its start, and what it writes.
 ///
-/// A register that nothing has written yet is not live, even if its first write is a partial one.
-/// One that is read all the same is taken for an input.
+/// A register that nothing has written yet is not live, even if its first write is a partial one. A register that is
+/// read before any write is assumed to be an input.
 fn filled(code: &Code, preloaded: Set) -> (Vec<Set>, Vec<Set>) {
     let writes: Vec<Set> = code
         .segments

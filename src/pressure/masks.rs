@@ -33,7 +33,7 @@ pub(super) enum BitSource {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Logic {
     Table(u8),
-    /// One or the other.
+    /// The result is either operand, as for `s_cselect`.
     Either,
 }
 
@@ -48,7 +48,7 @@ impl Logic {
         }
     }
 
-    /// By the part of a mnemonic between `s_` and the size or `_saveexec`.
+    /// Parses the part of a mnemonic between `s_` and the size or `_saveexec`.
     fn named(name: &str) -> Option<Self> {
         Some(Self::Table(match name {
             "mov" => A,
@@ -84,9 +84,9 @@ pub(super) struct BitAssignment {
 pub(super) enum Switch {
     None,
     Plain,
-    /// It also records which lanes were on.
+    /// The write also saves the old EXEC, as `s_and_saveexec` does.
     Saving,
-    /// It wakes lanes whatever their place in the control flow, for a moment's work on all of them.
+    /// The write enables lanes regardless of control flow, for a short stretch of whole-wave code.
     WholeWave,
 }
 
@@ -304,7 +304,7 @@ fn spill_lane(instruction: &Instruction) -> Option<(Index, u32)> {
     Some((vgpr, instruction.value(Slot::Src1)?.as_u32()?))
 }
 
-/// Gives a place to each lane that is written, while places last.
+/// Assigns a place to each VGPR lane that a `v_writelane` writes, until the places run out.
 fn spill_places(code: &Code) -> FxHashMap<Index, Vec<(u32, BitPlace)>> {
     let mut spills = FxHashMap::<_, Vec<(u32, BitPlace)>>::default();
     let mut free = FIRST_SPILL..PLACES;

@@ -46,15 +46,15 @@ use lanes::Lanes;
 use liveness::LiveEnds;
 use set::{AGPRS, SGPRS, Set, VGPRS};
 
-/// How far down the call graph callees are read. Below that, the convention stands in for them.
+/// How far down the call graph callees are read. Deeper calls are assumed to follow the calling convention.
 const CALL_DEPTH: u32 = 6;
 
-/// Profiles the functions of one image. It may read all of the image's code, so keep it.
+/// Profiles the functions of one image. It caches what it reads of the image's code, so reuse it.
 pub(crate) struct Profiler<'i> {
     image: &'i Image<'i>,
     pub flows: Flows<'i>,
     convention: Convention,
-    /// By address and by the depth that was left, so that no result depends on an earlier one.
+    /// Keyed by address and remaining call depth, so that no result depends on the order of queries.
     effects: FxHashMap<(u64, u32), Option<CallEffect>>,
 }
 
@@ -124,7 +124,7 @@ impl<'i> Profiler<'i> {
         let kernel = definition.and_then(|id| self.image.kernels_of(id).first());
         let preloaded = kernel.map(|kernel| {
             let granted = kernel.granted;
-            // The scratch offset may follow the other SGPRs.
+            // One more SGPR, for the scratch wave offset that may follow the preloaded ones.
             let sgprs = SGPRS.take(granted.preloaded_sgprs as usize + 1);
             Set::from_iter(VGPRS.take(granted.preloaded_vgprs as usize).chain(sgprs))
         });

@@ -15,7 +15,6 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// The smaller count of each file.
     pub(crate) fn min(self, other: Self) -> Self {
         Self {
             vgprs: self.vgprs.min(other.vgprs),
@@ -24,7 +23,6 @@ impl Counts {
         }
     }
 
-    /// The larger count of each file.
     pub(crate) fn max(self, other: Self) -> Self {
         Self {
             vgprs: self.vgprs.max(other.vgprs),
@@ -42,18 +40,18 @@ pub struct Profile {
     pub allocated: Counts,
     /// The most that are live at once. Each file may have its peak somewhere else.
     pub peak: Counts,
-    /// What a greedy allocator packs them into.
+    /// The registers that a greedy allocator needs for the same values.
     pub greedy: Counts,
-    /// The same, with each matrix chain hinted to one place.
+    /// Like `greedy`, but with each matrix chain hinted to stay in one register tuple.
     pub hinted: Counts,
     /// The VGPRs beyond `greedy` that a compiler is likely to need.
     #[serde(skip)]
     pub(crate) spare_vgprs: u32,
-    /// Where each file that is used first reaches its peak.
+    /// For each register file in use, the first instruction at which it reaches its peak.
     pub maxima: Vec<Maximum>,
     /// The MFMA and WMMA chains that fit one register class.
     pub mfma_chains: Vec<Chain>,
-    /// Those that do not.
+    /// The chains whose tuples differ in register file or width, which get no hint.
     pub dropped_mfma_chains: Vec<Chain>,
     /// Reasons why the figures may be too low.
     pub caveats: Vec<String>,
@@ -69,7 +67,7 @@ pub struct Point {
     pub address: u64,
     /// The mnemonic and the operands, without modifiers.
     pub text: String,
-    /// Live just before it.
+    /// The registers that are live just before the instruction.
     pub before: Counts,
     /// The most that it needs at once, its results included.
     pub peak: Counts,
@@ -93,7 +91,7 @@ pub struct Maximum {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Chain {
-    /// Whether it stays in one place.
+    /// Whether the accumulator stays in one register tuple.
     pub state: ChainState,
     /// The addresses of its matrix instructions.
     pub instructions: Vec<u64>,

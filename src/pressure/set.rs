@@ -1,11 +1,10 @@
-//! Sets of 32-bit registers. The three files are numbered in one row, so one set holds them all.
+//! Sets of 32-bit registers. VGPRs, AGPRs and SGPRs share one index space, so one set holds all three files.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Range, Sub};
 
 use super::Counts;
 use crate::isa::{File, Register};
 
-/// A register's number in that row.
 pub(super) type Index = usize;
 
 pub(super) const VGPRS: Range<Index> = 0..1024;
@@ -18,7 +17,7 @@ const FILES: [(File, Range<Index>); 3] = [
     (File::Sgpr, SGPRS),
 ];
 
-/// Where `register` lies in the row. `None` for VCC, EXEC and the other special registers.
+/// The indices of `register`. `None` for VCC, EXEC and the other special registers.
 pub(super) fn indices(register: Register) -> Option<Range<Index>> {
     let (_, file) = FILES.iter().find(|(file, _)| *file == register.file)?;
     let at = |number: u16| file.end.min(file.start + usize::from(number));

@@ -10,12 +10,11 @@ use super::set::{Index, SGPRS, Set};
 use super::{Counts, Point};
 use crate::isa::Access;
 
-/// The registers that are taken around one instruction.
 pub(super) struct Around {
     pub before: Set,
-    /// The part of `before` that outlasts the instruction, in some bits or lanes at least.
+    /// The registers of `before` whose old value outlasts the instruction, at least in some bits or lanes.
     pub surviving: Set,
-    /// At its two moments.
+    /// The registers in use at each of the instruction's two moments.
     pub during: [Set; 2],
 }
 
@@ -73,7 +72,6 @@ fn replaces(used: &Use) -> bool {
     matches!(used.access, Access::Write | Access::ReadWrite)
 }
 
-/// The result of the walk over a whole function.
 pub(super) struct Track {
     pub points: Vec<Point>,
     /// For each register that a step uses, in the order of its uses.
@@ -84,9 +82,9 @@ pub(super) struct Track {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fate {
-    /// Whether some of the value that it had before is needed afterwards.
+    /// Whether any of the register's old value is needed after the step.
     pub survives: bool,
-    /// Whether it is live afterwards.
+    /// Whether the register is live after the step.
     pub goes_on: bool,
 }
 
@@ -124,7 +122,6 @@ pub(super) fn track(code: &Code, ends: &[LiveEnds]) -> Track {
     }
 }
 
-/// The registers that are taken around one step.
 pub(super) fn around(code: &Code, ends: &[LiveEnds], wanted: usize) -> Option<Around> {
     let segment = code.segments.partition_point(|steps| steps.end <= wanted);
     let mut found = None;

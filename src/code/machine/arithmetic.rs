@@ -1,14 +1,13 @@
 //! Scalar arithmetic on addresses and on the stack pointer.
 //!
-//! Before gfx1250 an address is added to in two steps. The first leaves its result in SCC along
-//! with the carry, so the second knows the whole address whatever lies between the two.
+//! Before gfx1250 a 64-bit addition takes two instructions. The model of SCC holds the first one's sum along with its
+//! carry, so the second can form the whole address whatever instructions lie between the two.
 
 use super::super::state::MachineState;
 use super::super::value::{Atom, Word};
 use super::Machine;
 use crate::isa::{Instruction, Op, SCC, Slot};
 
-/// Whether an instruction adds its offset or subtracts it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sign {
     Plus,
@@ -50,7 +49,7 @@ impl Machine<'_> {
                 return self.write(instruction, state, sum);
             }
             Op::SSext16 => {
-                // gfx12's `s_getpc_b64` leaves the sign of the high half to this instruction.
+                // gfx12's `s_getpc_b64` does not sign-extend the high half, so this instruction follows it.
                 let is_high = matches!(self.words.only(base[0]), Atom::High(_));
                 return is_high.then(|| self.write(instruction, state, base))?;
             }
@@ -152,8 +151,9 @@ impl Machine<'_> {
         }
     }
 
-    /// Adds an unknown index to an address within the function. That is assumed to be a jump table,
-    /// so the sum is within the function too. `None` if `base` may be anything else.
+    /// Models adding an unknown index to an address within the function, such as `s_getpc_b64` plus a case number. That
+    /// is assumed to be a jump table, so the sum is within the function too. The jump is then open, so no entry of the
+    /// table is ruled out. `None` if `base` may be any other value.
     fn index_locally(&mut self, base: Word) -> Option<Atom> {
         let atoms = self.words.atoms(base);
         if !atoms.iter().all(|&atom| self.words.is_local(atom)) {
@@ -169,9 +169,8 @@ impl Machine<'_> {
         Some(Atom::Inside)
     }
 
-    /// Kernel generators write a long branch of either direction as a test of the distance's sign,
-    /// and then an addition or the subtraction of its absolute value. Only one side can run, and
-    /// the other would lead to a wrong address.
+    /// Kernel generators write a long branch of either direction as a test of the distance's sign, and then an addition
+    /// or the subtraction of its absolute value. Only one side can run, and the other would lead to a wrong address.
     fn test_sign(&mut self, instruction: &Instruction, state: &mut MachineState) -> Option<()> {
         let mut number = |slot| {
             let [word, _] = self.read(instruction, slot, state);

@@ -1,4 +1,4 @@
-//! Values on their way through VGPR lanes, the stack and the GOT.
+//! Tracks values through VGPR lanes, stack slots and GOT loads.
 
 use super::super::registers::{SCRATCH_DESCRIPTOR_WORD, STACK_POINTER};
 use super::super::stack_event::{Addressing, StackEvent};
@@ -112,7 +112,7 @@ impl Machine<'_> {
         Some(())
     }
 
-    /// Notes an access to the stack, and follows a register of lanes to its slot and back.
+    /// Records a stack access, and tracks a VGPR that holds spilled SGPRs through its own spill and reload.
     pub fn access_stack(
         &mut self,
         address: u64,
@@ -235,8 +235,7 @@ impl Machine<'_> {
                 if from == 0 || in_place {
                     StackEvent::Set(to.max(0).cast_unsigned())
                 } else {
-                    // A copy of the raised pointer plus a constant: an `alloca` outside the
-                    // prologue.
+                    // A copy of the raised pointer plus a constant: an `alloca` outside the prologue.
                     StackEvent::Grown
                 }
             }

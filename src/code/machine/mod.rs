@@ -26,37 +26,36 @@ pub(super) struct Machine<'l> {
     pub wave: Wave,
     pub words: Words,
     pub seen: Observations,
-    /// By the instruction's address, as of the last and so the widest state that reached it.
+    /// Stack events by instruction address. The last visit wins, since its state covers all earlier ones.
     pub stack: FxHashMap<u64, StackEvent>,
     /// The SGPRs that were given an address in this block and not read since: arguments or results,
     /// if a call or a return comes next.
     pub unread: u128,
-    /// For a kernel whose loads of hidden arguments are followed, where those start among its arguments.
+    /// The offset of the hidden arguments among a kernel's arguments. Set only if loads of them are to be tracked.
     pub hidden_start: Option<u32>,
 }
 
-/// What the instructions have shown so far.
 #[derive(Default)]
 pub(super) struct Observations {
-    /// The addresses of code and imports that it computes or loads.
+    /// The addresses of code and imports that the function computes or loads.
     pub computed: FxHashSet<u64>,
-    /// Those that it jumps to, calls, loads from or adds to.
+    /// The addresses that the function jumps to, calls, loads from or adds to.
     pub consumed: FxHashSet<u64>,
     pub escaped: FxHashSet<u64>,
     pub data: FxHashSet<u64>,
     pub many_escaped: bool,
     /// Whether the return address went to memory or to some place that is not followed.
     pub return_address_left: bool,
-    /// Likewise for an address within the function.
+    /// Whether an address within the function escaped in the same way.
     pub local_address_left: bool,
     /// The low halves of addresses within the function to which it adds an unknown index.
     pub table_bases: FxHashSet<u32>,
-    /// Whether it reads the stack pointer that it was given.
+    /// Whether the function reads the stack pointer that its caller passed.
     pub reads_stack_pointer: bool,
     /// Whether it is a kernel that gives the stack pointer a value.
     pub sets_stack_pointer: bool,
     pub realigns_stack: bool,
-    /// Whether its own stack may be reached other than by the accesses at constant offsets that were noted.
+    /// Whether the function may access its stack other than by the recorded accesses at constant offsets.
     pub stack_escapes: bool,
     /// Whether it accesses memory through the scratch descriptor that it was given.
     pub uses_scratch_buffer: bool,
@@ -122,8 +121,8 @@ impl<'l> Machine<'l> {
         }
     }
 
-    /// Interprets plain instructions by their footprint alone. Returns `false`, and does nothing, if that
-    /// does not tell enough.
+    /// Applies plain instructions by footprint alone. Returns `false`, changing nothing, if they may write `s32` or
+    /// touch a tracked lane.
     #[inline(always)]
     pub fn pass_over(&mut self, footprint: &Footprint, state: &mut MachineState) -> bool {
         if footprint.writes >> STACK_POINTER & 1 != 0 || state.may_have_lanes(footprint.vectors) {
@@ -184,7 +183,7 @@ impl<'l> Machine<'l> {
         }
         if matches!(instruction.op(), Op::Scratch | Op::Buffer) {
             let is_noted = self.stack.contains_key(&step.address);
-            // A callee's other accesses go to its callers' stack, unless they read its stack pointer.
+            // An unrecorded access in a callee goes to a caller's frame, unless it reads the stack pointer.
             let is_own = self.extent.kernel.is_some()
                 && (instruction.op() == Op::Scratch || self.seen.uses_scratch_buffer);
             self.seen.stack_escapes =
@@ -195,7 +194,7 @@ impl<'l> Machine<'l> {
         }
     }
 
-    /// The rule for every instruction that has no other.
+    /// The default rule: the addresses that the instruction reads escape, and its results become unknown.
     fn forget(
         &mut self,
         instruction: &Instruction,
