@@ -1,5 +1,5 @@
-//! The little that kdlink reads straight from LLVM bitcode: who wrote it, its symbols, and whether
-//! its assembly includes a file. `split` has the compiler print a module when it needs more.
+//! A minimal reader of LLVM bitcode: its producer, its symbols, and whether its assembly includes a file. When `split`
+//! needs more, it has the compiler print the module as text.
 
 mod stream;
 
@@ -25,32 +25,31 @@ const INLINE_ASSEMBLY_RECORD: u64 = 30;
 
 const LDS_ADDRESS_SPACE: usize = 3;
 
-/// What one file of bitcode holds.
 #[derive(Debug, Default)]
 pub(crate) struct Bitcode {
     /// The major version of the LLVM that wrote it.
     pub producer: Option<u32>,
     pub triple: String,
-    /// Whether its summary makes lld compile it by itself.
+    /// Whether the module has a ThinLTO summary, which makes lld compile it separately.
     pub is_thin: bool,
     /// Whether some assembly in it has `.include` or `.incbin`, so that its code depends on another file.
     pub includes_files: bool,
     pub defined_functions: Vec<String>,
-    /// Defined or not.
+    /// Both definitions and declarations.
     pub lds_variables: Vec<LdsVariable>,
-    /// The numbers of the array types that have no elements.
+    /// The type ids of the zero-length array types.
     empty_arrays: Vec<usize>,
 }
 
 #[derive(Debug)]
 pub(crate) struct LdsVariable {
     pub name: String,
-    /// `extern __shared__ T name[]` has none. It is dynamic LDS, unless the program defines it somewhere.
+    /// False for `extern __shared__ T name[]`, which is dynamic LDS unless another module defines it.
     pub has_size: bool,
 }
 
 impl Bitcode {
-    /// `None` if the bytes are no bitcode, or are damaged.
+    /// `None` if the bytes are not bitcode, or are damaged.
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let (mut bitcode, mut symbols, mut strings) = (Self::default(), Vec::new(), &[][..]);
         let (mut file, none) = (Block::of_file(bytes)?, SharedAbbreviations::default());
@@ -131,9 +130,8 @@ impl Bitcode {
         Some(())
     }
 
-    /// The record starts with its name's offset and size. A function's goes on with its type, its
-    /// calling convention, and whether it lacks a body. A variable's has its type, and then its address space
-    /// above two flags.
+    /// A symbol record starts with the name's offset and size in `strings`, then the type. A function continues with
+    /// its calling convention and an is-declaration flag, a variable with `address_space << 2 | flags`.
     fn add_symbol(&mut self, symbol: &Record, strings: &[u8]) -> Option<()> {
         let field = |index: usize| usize::try_from(*symbol.fields.get(index)?).ok();
         let name = strings.get(field(0)?..)?.get(..field(1)?)?;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 const MAGIC: &[u8] = b"BC\xc0\xde";
 const BLOCK_INFO: u64 = 0;
 const SET_BLOCK_ID: u64 = 1;
-/// The width of each piece of a field in a record that has no abbreviation.
+/// The VBR chunk width of the fields of an unabbreviated record.
 const PLAIN_WIDTH: u32 = 6;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
@@ -18,18 +18,18 @@ enum Field {
     Fixed(u32),
     Variable(u32),
     Char6,
-    /// Of the field that follows.
+    /// The next field of the abbreviation is the element type.
     Array,
     Blob,
 }
 
 type Abbreviation = Vec<Field>;
 
-/// The abbreviations that every block of an id starts with.
+/// The abbreviations that the BLOCKINFO block defines, by the id of the blocks that they apply to.
 #[derive(Default)]
 pub(super) struct SharedAbbreviations(FxHashMap<u64, Vec<Abbreviation>>);
 
-/// A reader within one block. Every method gives `None` for damage.
+/// A reader within one block. Every method returns `None` on malformed input.
 pub(super) struct Block<'b> {
     /// The file, up to the end of this block.
     bytes: &'b [u8],
@@ -69,7 +69,7 @@ impl<'b> Block<'b> {
 
     pub fn next(&mut self) -> Option<Entry<'b>> {
         loop {
-            // The file itself has no mark at its end, and may have padding.
+            // The top level has no END_BLOCK marker, and may end in padding.
             if self.code_width == 2 && self.bytes.len() * 8 < self.bit + 32 {
                 return Some(Entry::End);
             }
@@ -109,7 +109,7 @@ impl<'b> Block<'b> {
         Some(value)
     }
 
-    /// The top bit of each piece says whether another follows.
+    /// Reads a variable-width (VBR) integer: the top bit of each chunk says whether another chunk follows.
     fn variable(&mut self, width: u32) -> Option<u64> {
         let more = 1 << (width - 1);
         let (mut value, mut shift) = (0, 0);
@@ -128,7 +128,7 @@ impl<'b> Block<'b> {
         (width <= 32).then_some(width as u32)
     }
 
-    /// Steps over so many bytes, which start and end on a word.
+    /// Skips `length` bytes, padded to a 32-bit boundary at both ends, and returns their range.
     fn take(&mut self, length: u64) -> Option<std::ops::Range<usize>> {
         let start = self.bit.next_multiple_of(32) / 8;
         let end = start.checked_add(length.try_into().ok()?)?;
@@ -168,7 +168,7 @@ impl<'b> Block<'b> {
                 _ => None,
             }
         };
-        // LLVM's own have a dozen fields. The limit keeps a record's cost in step with its bits.
+        // LLVM's abbreviations have about a dozen fields. The limit stops a tiny record from taking long to decode.
         let count = self.variable(5).filter(|&count| count <= 64)?;
         (0..count).map(|_| field(self)).collect()
     }
@@ -236,7 +236,7 @@ impl<'b> Nested<'b> {
 }
 
 impl SharedAbbreviations {
-    /// In this block, a record names a block id, and the abbreviations after it are for that id.
+    /// In BLOCKINFO, a SETBID record names a block id, and the abbreviations after it apply to that id.
     pub fn read(block_info: Nested) -> Option<Self> {
         let (mut block, mut shared, mut id) = (block_info.block, Self::default(), None);
         loop {

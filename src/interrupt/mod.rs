@@ -1,7 +1,7 @@
-//! A signal does not end the process while it has temporary files. It is passed on to the running programs, whose
-//! failure unwinds the command and removes its files. Then the process dies of that signal, as make expects.
+//! Delays a fatal signal until the temporary files are removed. The child processes are terminated, and their failure
+//! unwinds the command, which removes its files. Then the process dies of the original signal, as make expects.
 //!
-//! Only the program watches for signals. In the library, nothing here has any effect.
+//! Only the executable watches for signals. In the library, nothing here has any effect.
 
 #[cfg(all(feature = "cli", unix))]
 mod signals;
@@ -24,7 +24,7 @@ pub(crate) fn is_pending() -> bool {
     RECEIVED.load(SeqCst) != 0
 }
 
-/// No signal ends the process while one of these lives.
+/// A guard: while any `Delay` exists, a watched signal does not end the process.
 pub(crate) struct Delay(());
 
 impl Delay {
@@ -48,7 +48,7 @@ fn delays() -> MutexGuard<'static, usize> {
 /// A temporary folder that is removed even if a signal comes.
 pub(crate) struct ScratchFolder {
     folder: TempDir,
-    /// It comes last, and so is dropped last.
+    /// Declared last, so that the folder is removed before the signal can take effect.
     _delay: Delay,
 }
 

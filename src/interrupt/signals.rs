@@ -39,7 +39,7 @@ pub(crate) fn die_of(signal: i32) {
     let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
-/// One bit for each signal that the caller has turned off, as `nohup` does.
+/// A mask of the signals that the parent process set to be ignored, as `nohup` does.
 fn ignored_signals() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let mask = status
@@ -48,8 +48,8 @@ fn ignored_signals() -> Option<u64> {
     u64::from_str_radix(mask.trim(), 16).ok()
 }
 
-/// A terminal signals the children too, but make signals only its own. Without `/proc`, the
-/// command stops after the current step.
+/// A terminal signals the whole process group, but make signals only its direct children, so kdlink must stop its own.
+/// Without `/proc` they cannot be found, and the command stops after the current step.
 fn stop_children() {
     for thread in fs::read_dir("/proc/self/task")
         .into_iter()
@@ -61,7 +61,7 @@ fn stop_children() {
             .split(' ')
             .filter_map(|id| Pid::from_raw(id.parse().ok()?))
         {
-            // It may have ended since.
+            // The child may have exited already.
             let _ = kill_process(child, Signal::TERM);
         }
     }

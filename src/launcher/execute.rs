@@ -1,4 +1,4 @@
-//! Does what each task of a plan says.
+//! Runs the tasks of a plan.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -18,12 +18,11 @@ use crate::input::file;
 use crate::report::CodeObject;
 use crate::split::{self, Account, Outcome, Settings};
 
-/// What the tasks found out about the device code.
 #[derive(Default)]
 pub(super) struct Linked {
     pub accounts: Vec<Account>,
     pub code_objects: Vec<CodeObject>,
-    /// Each object that has device code and none for the link's GPUs, with one GPU that it has.
+    /// Each object whose device code is for none of the link's GPUs, with one GPU that it does have code for.
     pub left_out: Vec<(PathBuf, String)>,
 }
 
@@ -51,7 +50,7 @@ pub(super) fn run(
     };
     executor.schedule.run(slots, |task, printed| {
         let outputs = task.step.outputs();
-        // The driver made folders for some temporary files, and removed them after its listing.
+        // The driver created folders for some temporary files, but removed them when its `-###` run ended.
         for folder in outputs
             .iter()
             .filter_map(|it| it.parent())
@@ -94,7 +93,7 @@ impl Executor<'_> {
     }
 
     fn run(&self, step: &Step, printed: &mut Vec<u8>) -> Result<(), Failure> {
-        // The other steps run alone, and may want a terminal.
+        // Only these roles need their stderr buffered. Other steps inherit it, as they may want a terminal.
         let is_held = matches!(step.role(), Role::Compile | Role::Package | Role::Unbundle);
         process::run(
             &mut process::command(step, self.scratch)?,
@@ -103,7 +102,7 @@ impl Executor<'_> {
         )
     }
 
-    /// The host's compile reads the package from a pipe, and so parses its source while the GPUs' code is compiled.
+    /// Pipes the offload package to the host compile, which can thus parse its source while the device compiles run.
     fn run_and_feed(
         &self,
         step: &Step,
@@ -120,7 +119,7 @@ impl Executor<'_> {
                 .pop()
                 .filter(|_| self.schedule.wait_for(package))
             {
-                // A compile that has stopped reading says why by itself.
+                // A write error is ignored: a compiler that stops reading prints its own diagnostic.
                 fed = file::map(&path)
                     .map(|bytes| drop(pipe.map(|mut pipe| pipe.write_all(&bytes))))
                     .map_err(Failure::Error);
@@ -134,7 +133,7 @@ impl Executor<'_> {
         fed
     }
 
-    /// Stops after the front end, to see whether this file can do without AGPRs, and then goes on.
+    /// Runs the front end alone, marks the IR as needing no AGPRs if its assembly uses none, then runs the back end.
     fn compile_to_object(&self, step: &Step, printed: &mut Vec<u8>) -> Result<(), Failure> {
         let halfway =
             tempfile::NamedTempFile::new_in(self.scratch).map_err(Error::at(self.scratch))?;
@@ -158,7 +157,7 @@ impl Executor<'_> {
         // These took effect in the front end, and the compiler would warn that it ignores them for IR.
         let only_for_hip = ["--gpu-max-threads-per-block=", "-fgpu-allow-device-init"];
         back.remove_starting(&only_for_hip);
-        // lld drops and folds only whole sections.
+        // `--gc-sections` and `--icf` work on whole sections, so each function needs its own.
         back.push(["-emit-obj", "-ffunction-sections"]);
         self.run(&back, printed)
     }
@@ -184,7 +183,7 @@ impl Executor<'_> {
         let Some(stand_in) = StandIn::new(self.scratch) else {
             return process::run(&mut command, None, drop);
         };
-        // The wrapper's clang would take the lld that is installed beside it.
+        // The wrapper's clang would use the lld that is installed beside it.
         let lld = step
             .program
             .canonicalize()

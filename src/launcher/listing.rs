@@ -1,5 +1,5 @@
-//! The compiler's own account of a command. With `-###` clang prints each step that it would run,
-//! which leaves response files, configuration files, wrappers and defaults to it.
+//! Asks the compiler what it would run. With `-###` clang prints the command line of each step (the *listing*), so
+//! kdlink need not interpret response files, configuration files, wrappers or defaults.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek};
@@ -14,12 +14,12 @@ use crate::error::{Error, Result};
 use crate::lld::response_file::os_string;
 
 const LIST: &str = "-###";
-/// The old driver writes the assembly that embeds the fat binary by itself. With this it prints that too.
+/// The old offload driver generates the assembly that embeds the fat binary. These flags make it print that assembly.
 const LIST_WITH_ASSEMBLY: &str =
     "-### --start-no-unused-arguments -fhip-dump-offload-linker-script --end-no-unused-arguments";
 /// How the lines of that assembly start.
 const ASSEMBLY: [&str; 3] = ["#", "  .", "__hip_"];
-/// How the lines start that clang prints about itself.
+/// How the lines of clang's version banner start.
 const BANNER: [&str; 7] = [
     "Target: ",
     "Thread model: ",
@@ -46,16 +46,16 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    /// The temporary files of its steps get names within `scratch`.
+    /// The steps' temporary files are named within `scratch`.
     pub fn ask(compiler: &Path, arguments: &[OsString], scratch: &Path) -> Result<Self> {
-        // After `--` every word is a file. A wrapper's first words are its own.
+        // `-###` goes after the options, since a wrapper's own come first, but before `--`, after which all are files.
         let (options, files) =
             arguments.split_at(arguments.iter().take_while(|word| *word != "--").count());
         let ask = |request: &str| {
             let mut command = Command::new(compiler);
             command.args(options).args(request.split(' ')).args(files);
             let (text, has_failed) = standard_error(&mut command, scratch)?;
-            // `-frecord-command-line` and its like must record the user's words alone.
+            // Remove the added flags, which `-frecord-command-line` and the like must not record.
             let text = request
                 .split(' ')
                 .fold(text, |text, word| text.replace(format!(" {word}"), ""));
@@ -106,7 +106,7 @@ impl Listing {
         listing
     }
 
-    /// The program that compiles, which some packages install only under its version.
+    /// The path of the real clang, which some packages install only as `clang-VERSION`.
     pub fn clang(&self) -> PathBuf {
         let versioned = self
             .installed_in
@@ -119,9 +119,10 @@ impl Listing {
     }
 }
 
-/// The id that the command gives its source file, which becomes part of the object's symbols. It is a hash
-/// of all arguments, `-###` included, so the listing has another. The real command is therefore started,
-/// and told to print each step before running it. A date that is no number stops the first step at once.
+/// The `-cuid` (compilation unit id) of the real command, which becomes part of the object's symbol names. It hashes
+/// all arguments, `-###` included, so the listing's is wrong. The real command is therefore run with
+/// `CC_PRINT_OPTIONS`, which prints each step first, and with an invalid `SOURCE_DATE_EPOCH`, which fails the first
+/// step at once.
 pub(super) fn real_unit_id(
     compiler: &Path,
     arguments: &[OsString],
@@ -139,7 +140,7 @@ pub(super) fn real_unit_id(
         .find_map(|step| step.values_after(UNIT_ID).pop())
 }
 
-/// What the command printed there, and whether it failed.
+/// Runs the command, and returns its stderr and whether it failed.
 fn standard_error(command: &mut Command, scratch: &Path) -> Result<(Vec<u8>, bool)> {
     // clang prints a byte at a time, and a pipe would wake its reader for each.
     let mut file = tempfile::tempfile_in(scratch).map_err(Error::at(scratch))?;
@@ -163,8 +164,7 @@ pub(super) fn cannot_run(program: &OsStr, cause: std::io::Error) -> Error {
     Error::file(program.display(), format!("cannot run it: {cause}"))
 }
 
-/// A step is a line of words, each after a space and in quotes. Within them `\` escapes the next
-/// byte, and a line break is itself.
+/// Parses one step: a line of quoted words, each after a space. In a word, `\` escapes a byte and newlines are literal.
 fn take_step(mut text: &[u8]) -> Option<(Step, &[u8])> {
     let mut words = Vec::new();
     while let Some(quoted) = text.strip_prefix(b" \"") {

@@ -1,4 +1,4 @@
-//! `kdlink cc`: kdlink in front of a compiler. Every step is the compiler's own but one, the device link.
+//! `kdlink cc`, the compiler launcher. It runs the compiler's own steps, but makes the device link itself.
 //!
 //! | File | Job |
 //! | --- | --- |
@@ -42,9 +42,9 @@ use slots::Slot;
 use step::Role;
 use verify::Traces;
 
-/// With these the driver has a listing, and runs none of it.
+/// With these flags the driver lists steps but runs none.
 const RUN_NOTHING: [&str; 2] = ["-###", "-fdriver-only"];
-/// Programs that take a compile off the compiler's hands.
+/// Compiler caches and distributors, which kdlink would bypass by running the steps itself.
 const CACHES: [&str; 5] = ["ccache", "sccache", "buildcache", "distcc", "icecc"];
 
 pub(crate) struct Request<'r> {
@@ -57,7 +57,7 @@ pub(crate) struct Request<'r> {
 }
 
 pub(crate) enum Launched {
-    /// The compiler is to take this process's place.
+    /// The caller must `exec` the compiler with the original arguments.
     PassThrough(WhyPassed),
     Done(Built),
 }
@@ -66,16 +66,15 @@ pub(crate) enum Launched {
 pub(crate) struct Built {
     /// Each GPU's kernels and warnings. Empty if kdlink linked nothing.
     pub report: Report,
-    /// Where kdlink did other than was asked, a line each.
+    /// One line for each case in which kdlink departed from what the user asked for.
     pub notes: Vec<String>,
-    /// Who did what, why, and in what time. It says all that `notes` does.
+    /// The lines of `--verbose`: what was done, why, and how long it took. They cover everything in `notes`.
     pub details: Vec<String>,
     /// The GPUs whose link was left to lld, and whose code objects need not be readable.
     uncorrected: Vec<String>,
 }
 
 impl Request<'_> {
-    /// The command as the user gave it.
     pub fn original(&self) -> Command {
         let mut command = Command::new(self.compiler);
         command.args(self.arguments);
@@ -128,7 +127,7 @@ impl Request<'_> {
         Ok(Launched::Done(built))
     }
 
-    /// Runs the halves of a compile side by side. If that gains nothing, the compiler runs them itself.
+    /// Runs the host and device compiles in parallel, or passes the command through if that would gain nothing.
     fn compile(
         &self,
         mut tasks: Vec<Task>,
@@ -246,7 +245,7 @@ impl Request<'_> {
         Ok(built)
     }
 
-    /// A link's GPUs run side by side without asking, as lld's own threads do.
+    /// The device links of several GPUs run in parallel without jobserver tokens, as lld's own threads do.
     fn slots_for(&self, tasks: &[Task]) -> Vec<Slot> {
         let more_than_one = |role| {
             tasks
@@ -261,7 +260,7 @@ impl Request<'_> {
         }
     }
 
-    /// The driver itself writes the entry that `-MJ` asks for, and not under `-###`.
+    /// `-MJ` entries are written by the driver, not by a step, and not under `-###`. So the driver is run once more.
     fn write_compilation_database(&self, scratch: &Path) -> Result<(), Failure> {
         if !self
             .arguments
@@ -286,7 +285,7 @@ impl Request<'_> {
         real.is_some_and(|path| CACHES.iter().any(|name| path.ends_with(name)))
     }
 
-    /// The driver decides this by its standard error, which was a file.
+    /// The driver chooses colour if stderr is a terminal, but during the listing its stderr was a file.
     fn wants_colour(&self) -> bool {
         let off = [
             "-fno-color-diagnostics",
@@ -306,7 +305,7 @@ impl Request<'_> {
 
 impl Built {
     fn of(mut linked: Linked, context: &Context) -> Result<Self, Error> {
-        // Links that run side by side end in any order.
+        // Parallel links finish in any order, so sort for stable output.
         linked
             .accounts
             .sort_by(|one, other| one.gpu.cmp(&other.gpu));
@@ -323,7 +322,7 @@ impl Built {
                 .uncorrected
                 .extend(account.is_uncorrected().then(|| account.gpu.clone()));
         }
-        // The old driver links for the GPUs of the link's own flags, and says nothing of code for others.
+        // The old driver links only the GPUs named on the link's command line, and silently drops code for others.
         for (object, gpu) in linked.left_out {
             let message = format!(
                 "{} has device code for {gpu}, and none for the GPUs of this link",

@@ -44,9 +44,8 @@ pub(crate) enum Mode {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Plan {
-    /// The compiler takes this process's place.
     PassThrough(WhyPassed),
-    /// The compiler runs as it stands, and kdlink looks at what it linked.
+    /// The command runs unchanged, and kdlink then checks the linked binary.
     CompilerLinks(Binary, WhyCompilerLinks),
     /// kdlink runs the steps. A command that only compiles has no binary.
     Run(Vec<Task>, Option<Binary>),
@@ -78,7 +77,6 @@ pub(super) enum WhyCompilerLinks {
     NotStoodIn,
 }
 
-/// What a link makes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Binary {
     pub path: PathBuf,
@@ -96,25 +94,25 @@ pub(super) struct Task {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Action {
     Run,
-    /// The new driver's host compile. It needs the package of this task only once it has parsed its source.
+    /// The new driver's host compile, which needs the output of task `package` only after parsing its source.
     RunAndFeed {
         package: usize,
     },
     /// A device compile of the mode `object`.
     CompileToObject,
-    /// The bundler's job on an object, which kdlink does itself where the result is sure to be the same.
+    /// Unbundles an object, in process where the result is sure to match `clang-offload-bundler`'s.
     Unbundle,
     LinkDevice,
     /// Writes the assembly that the driver would have, and then runs the step that assembles it.
     Assemble(Vec<u8>),
-    /// Runs `clang-linker-wrapper`, and stands in for the lld that it comes to.
+    /// Runs `clang-linker-wrapper`, and intercepts its calls to lld.
     RunWrapper,
 }
 
 /// What the plan depends on besides the listing.
 pub(super) struct Circumstances<'c> {
     pub mode: Mode,
-    /// Whether the program is ccache or its like, which running the steps would pass by.
+    /// Whether the compiler is ccache or the like, which running the steps directly would bypass.
     pub is_behind_cache: bool,
     pub wants_bitcode: bool,
     pub scratch: &'c Path,
@@ -208,7 +206,7 @@ fn tasks(listing: &Listing, makes_objects: bool, scratch: &Path) -> Vec<Task> {
     }
     let written = Vec::from_iter(steps.iter().map(files_written));
     let roles = Vec::from_iter(steps.iter().map(Step::role));
-    // A host object keeps its device code unless the bundler strips it, and only a final link drops that.
+    // Unlike the bundler, kdlink leaves the device code in the host object. Only a final link drops those sections.
     let is_final = steps.last().is_some_and(|last| {
         !last.is_named("llvm-ar")
             && !["-r", "-i", "-Ur", "--relocatable"]
@@ -267,8 +265,8 @@ fn tasks(listing: &Listing, makes_objects: bool, scratch: &Path) -> Vec<Task> {
     steps.iter().enumerate().map(task).collect()
 }
 
-/// Some clangs write the dependency file from each half of a compile, and the last stays. The others'
-/// go to the scratch folder, so that the halves need not wait for each other.
+/// Some clangs write the same dependency file from the host and the device compiles, and the last writer wins. The
+/// earlier writers are redirected to the scratch folder, so that the compiles can run in parallel.
 fn with_one_writer_of_each_dependency_file(listed: &[Step], scratch: &Path) -> Vec<Step> {
     let mut steps = listed.to_vec();
     for (index, step) in steps.iter_mut().enumerate() {
@@ -286,8 +284,8 @@ fn with_one_writer_of_each_dependency_file(listed: &[Step], scratch: &Path) -> V
     steps
 }
 
-/// The mode `object` lets a compiler borrow the offload tools of an older one. Those do not know a triple
-/// such as `amdgpu9.42-amd-amdhsa`, and for machine code it says no more than the GPU's name does.
+/// In the mode `object`, a compiler may use an older LLVM's offload tools, which do not know a triple such as
+/// `amdgpu9.42-amd-amdhsa`. The plain triple loses nothing: for machine code, the GPU's name says the same.
 fn use_plain_triple(tool: &mut Step) {
     for word in &mut tool.arguments {
         if let Some((before, rest)) = word.as_encoded_bytes().rsplit_once_str("=amdgpu")
@@ -298,7 +296,7 @@ fn use_plain_triple(tool: &mut Step) {
     }
 }
 
-/// With `-` if it uses a standard stream, since two steps must not do that at once.
+/// Includes `-` if the step uses a standard stream, so that two such steps never run at once.
 fn files_written(step: &Step) -> Vec<PathBuf> {
     let by_products = BY_PRODUCTS
         .iter()
@@ -311,7 +309,7 @@ fn files_written(step: &Step) -> Vec<PathBuf> {
     step.outputs().into_iter().chain(others).collect()
 }
 
-/// A file is named by a word, or within one as in `--image=file=PATH,arch=GPU`.
+/// Whether an argument names one of `files`, either alone or as in `--image=file=PATH,arch=GPU`.
 fn names_any(step: &Step, files: &[PathBuf]) -> bool {
     files.iter().any(|file| {
         let within = [b"=", file.as_os_str().as_encoded_bytes()].concat();

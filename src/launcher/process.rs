@@ -14,9 +14,8 @@ use crate::lld::response_file;
 /// Well below what Linux allows for a command line and its environment.
 const LONGEST_COMMAND_LINE: usize = 120_000;
 
-/// Why a command ended early.
 pub(crate) enum Failure {
-    /// A program has said why, and this is its exit code.
+    /// A program failed with this exit code, and has printed its own diagnostic.
     Exited(i32),
     /// A program died of this signal.
     Signalled(PathBuf, i32),
@@ -30,7 +29,7 @@ impl From<Error> for Failure {
     }
 }
 
-/// The driver would move very many arguments to a response file, but does not show that in its listing.
+/// Moves a long argument list to a response file, as the driver would. Its listing does not show that.
 pub(super) fn command(step: &Step, scratch: &Path) -> Result<Command, Error> {
     let mut command = Command::new(&step.program);
     if step
@@ -43,7 +42,7 @@ pub(super) fn command(step: &Step, scratch: &Path) -> Result<Command, Error> {
         command.args(&step.arguments);
         return Ok(command);
     }
-    // clang looks for `-cc1` before it expands anything.
+    // clang looks for `-cc1` before it expands response files.
     let (kept, moved) = step.arguments.split_at(usize::from(step.is_compile()));
     let file = tempfile::NamedTempFile::new_in(scratch).map_err(Error::at(scratch))?;
     let (_, path) = file.keep().map_err(Error::at(scratch))?;
@@ -54,8 +53,7 @@ pub(super) fn command(step: &Step, scratch: &Path) -> Result<Command, Error> {
     Ok(command)
 }
 
-/// Runs it to its end, and calls `meanwhile` once it has started. With `held`, what it writes to standard error
-/// goes there.
+/// Runs the command to completion, and calls `meanwhile` once it has started. `held`, if given, collects its stderr.
 pub(super) fn run(
     command: &mut Command,
     held: Option<&mut Vec<u8>>,
@@ -91,7 +89,7 @@ pub(super) fn run(
     }
 }
 
-/// As clang does, so that make does not take half a file, or an unchecked one, for finished.
+/// Removes a failed output, as clang does, so that make does not take a partial or unchecked file as up to date.
 pub(super) fn remove(output: &Path) {
     if output != Path::new("-") && output.is_file() {
         // The failure that led here is the one to report.

@@ -1,7 +1,5 @@
-//! Runs tasks side by side, each once those that it waits for have succeeded.
-//!
-//! The result is that of running them in order: what they print appears in their order, and nothing
-//! appears of those after the first that fails.
+//! Runs tasks in parallel, each once its dependencies have succeeded. The output looks like that of a serial run: it
+//! appears in task order, and nothing is shown of the tasks after the first failure.
 
 use std::io::Write;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -18,14 +16,13 @@ pub(super) struct Schedule<'s> {
 
 struct Progress {
     states: Vec<State>,
-    /// How many tasks have had what they printed shown.
+    /// How many tasks have had their output shown.
     shown: usize,
 }
 
 enum State {
     Waiting,
     Running,
-    /// With what it printed.
     Finished(Vec<u8>, Result<(), Failure>),
 }
 
@@ -66,7 +63,7 @@ impl<'s> Schedule<'s> {
         };
         std::thread::scope(|scope| {
             for slot in slots {
-                // Without this thread, the others take its tasks.
+                // If the thread cannot be started, the other threads take its tasks.
                 let _ = std::thread::Builder::new().spawn_scoped(scope, || {
                     work();
                     drop(slot);
@@ -94,8 +91,8 @@ impl<'s> Schedule<'s> {
             .has_succeeded(task)
     }
 
-    /// The first task that is ready. Since it is the first, a task that waits for an earlier one while it
-    /// runs never keeps that one from a thread.
+    /// Takes the first ready task. Starting tasks in order avoids deadlock: a task that blocks in `wait_for` never
+    /// occupies the thread that the earlier task needs.
     fn take_next(&self) -> Option<usize> {
         let mut progress = self.lock();
         loop {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use jobserver::{Acquired, Client};
 
-/// The leave to run one more process. If it is make's, dropping it gives it back.
+/// Permission to run one more process. If it holds a jobserver token, dropping it returns the token to make.
 pub(super) struct Slot(
     #[expect(dead_code, reason = "it is held to be dropped")] pub Option<Acquired>,
 );
@@ -15,18 +15,18 @@ pub(super) struct Slot(
 pub(crate) struct Jobserver(Option<Client>);
 
 impl Jobserver {
-    /// The one that `MAKEFLAGS` names. This changes the environment for a moment, so the process must not
+    /// Connects to the jobserver that `MAKEFLAGS` names. This briefly changes the environment, so the process must not
     /// have started a thread that reads it.
     pub fn find() -> Self {
-        /// The crate takes an address only from the environment, and looks here first.
+        /// The `jobserver` crate takes an address only from the environment, and reads this variable first.
         const VARIABLE: &str = "CARGO_MAKEFLAGS";
         let Some(pipe) = pipe_of_make() else {
             return Self(None);
         };
         let before = std::env::var_os(VARIABLE);
         #[expect(unsafe_code)]
-        // SAFETY: no other thread reads the environment, as the caller sees to. Given a path, the client opens
-        // descriptors of its own, and so takes none that something else owns.
+        // SAFETY: the caller ensures that no other thread reads the environment. Given a path, the client opens its own
+        // file descriptors, and so takes over none that something else owns.
         Self(unsafe {
             std::env::set_var(
                 VARIABLE,
@@ -60,8 +60,9 @@ impl Jobserver {
     }
 }
 
-/// Before 4.4, make names two descriptors, and closes them for every recipe that is not itself a make. A
-/// recipe may then use those numbers for anything. So they count only in the process of make itself.
+/// The path of make's jobserver pipe. Before 4.4, make names two file descriptors but closes them for non-recursive
+/// recipes, which may reuse the numbers. So this assumes that the nearest ancestor named `make` or `gmake` owns them,
+/// and accepts them only if both are the same pipe there. For example, `3,4` gives `/proc/MAKE_PID/fd/3`.
 fn pipe_of_make() -> Option<PathBuf> {
     let flags = std::env::var("MAKEFLAGS").ok()?;
     let address = flags

@@ -1,8 +1,8 @@
-//! Takes the place of the lld that `clang-linker-wrapper` comes to, by way of its own clang.
+//! Intercepts the lld that `clang-linker-wrapper` runs through its own clang.
 //!
-//! That clang looks for lld in `COMPILER_PATH` first, whatever the triple and the wrapper's version. There it
-//! finds a link to kdlink, which passes its arguments over a socket to the kdlink that started the wrapper,
-//! and exits with the code that it is told. So every GPU is linked in one process, with one manifest.
+//! That clang searches `COMPILER_PATH` first, whatever the triple and the wrapper's version. There `ld.lld` is a
+//! symlink to kdlink: the *stand-in*. It sends its arguments over a socket to the kdlink that started the wrapper, and
+//! exits with the code that it gets back. So every GPU is linked in one process, with one manifest.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -22,7 +22,7 @@ pub(super) struct StandIn {
 }
 
 impl StandIn {
-    /// `None` if there is no `kdlink` program to link to, or no place for the link.
+    /// `None` if no `kdlink` executable is found, or the symlinks or the socket cannot be created.
     pub fn new(scratch: &Path) -> Option<Self> {
         // Under Python, this process is the interpreter.
         let is_python = |path: &PathBuf| {
@@ -46,7 +46,7 @@ impl StandIn {
         OsString::from_iter([self.folder.clone().into(), others.unwrap_or_default()])
     }
 
-    /// Calls `link` with the arguments of each run of the stand-in, for as long as `wrapper` takes.
+    /// Runs `wrapper`, and meanwhile calls `link` with the arguments of each run of the stand-in.
     pub fn serve<T>(
         &self,
         link: impl Fn(&[OsString]) -> u8 + Sync,
@@ -76,7 +76,7 @@ impl StandIn {
     }
 }
 
-/// The stand-in's side. `None` unless the program was started as one; otherwise the code to exit with.
+/// Sends the arguments to the parent kdlink and returns the exit code. `None` unless this process is a stand-in.
 pub(crate) fn forward(arguments: &[OsString]) -> Option<io::Result<u8>> {
     let (program, arguments) = arguments.split_first()?;
     let folder = Path::new(program)
@@ -94,7 +94,7 @@ pub(crate) fn forward(arguments: &[OsString]) -> Option<io::Result<u8>> {
     )
 }
 
-/// A socket's path can have only about 100 bytes, so its folder is named by a descriptor.
+/// A socket's path is limited to about 100 bytes, so the folder is named through its file descriptor.
 fn at_socket<T>(folder: &Path, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(folder)?;
     open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))

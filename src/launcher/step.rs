@@ -61,7 +61,7 @@ impl Step {
         self.has("-fcuda-is-device") && triple.as_encoded_bytes().starts_with(b"amdg")
     }
 
-    /// The input that the driver writes by itself, and with `-###` does not keep.
+    /// The `.mcin` assembly input that the driver generates itself, and does not keep under `-###`.
     pub fn generated_assembly(&self) -> Option<&Path> {
         let mut paths = self.arguments.iter().map(Path::new);
         paths.find(|path| path.extension().is_some_and(|ending| ending == "mcin"))
@@ -77,7 +77,6 @@ impl Step {
         self.arguments.iter().any(|own| own == word)
     }
 
-    /// The word after the last `option`.
     pub fn value_of(&self, option: &str) -> Option<&OsStr> {
         let pair = self.arguments.windows(2).rfind(|pair| pair[0] == option)?;
         Some(&pair[1])
@@ -102,7 +101,7 @@ impl Step {
             .collect()
     }
 
-    /// Gives every word that starts with `prefix` another rest.
+    /// Replaces the value of every argument that starts with `prefix`.
     pub fn set_values_after(&mut self, prefix: &str, value: &OsStr) {
         for word in &mut self.arguments {
             if word.as_encoded_bytes().starts_with(prefix.as_bytes()) {
@@ -111,7 +110,6 @@ impl Step {
         }
     }
 
-    /// The files that it is run for.
     pub fn outputs(&self) -> Vec<PathBuf> {
         let archive = self.arguments.get(1).filter(|_| self.is_named("llvm-ar"));
         match self.value_of("-o").or(archive.map(OsString::as_os_str)) {

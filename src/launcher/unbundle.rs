@@ -14,9 +14,9 @@ const SECTION_PREFIX: &str = "__CLANG_OFFLOAD_BUNDLE__";
 
 pub(super) enum Unbundled {
     Done,
-    /// It is done, and the object has device code only for GPUs that the link lacks. This names one.
+    /// Unbundled, but the object has device code only for GPUs outside this link, such as the one named here.
     LeftOut(PathBuf, String),
-    /// The bundler's rules for matching entries decide, so it has to run.
+    /// No exact match. The bundler must run, and apply its own rules for compatible entries.
     InDoubt,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
             continue;
         };
         let processor = |gpu: &str| gpu.split(':').next().map(str::to_owned);
-        // A triple with no environment is spelled in three ways.
+        // An empty environment in the triple can be omitted, left blank or spelled `unknown`.
         let kind_and_triple = |id: &str, gpu: &str| {
             id[..id.len() - gpu.len()]
                 .trim_end_matches("unknown-")
@@ -75,8 +75,8 @@ pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
     })
 }
 
-/// The old driver does not look into what it is told to pass on to the host's linker. An object that reaches
-/// that with its device code still in it has not been unbundled, and none of its kernels can be launched.
+/// The old driver does not unbundle objects passed with `-Wl,` or `-Xlinker`. An object that reaches the host linker
+/// with its bundle sections intact was skipped, and none of its kernels could be launched.
 pub(super) fn require_all_unbundled(host_link: &Step, scratch: &Path) -> Result<()> {
     let is_output = |path: &&Path| host_link.outputs().iter().any(|output| output == path);
     let has_device_code = |path: &&Path| {

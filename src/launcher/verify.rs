@@ -1,5 +1,5 @@
-//! Nothing passes kdlink by: a finished binary has the device code that its host code needs, and no kernel
-//! in it is short, wherever it came from.
+//! The last check of a linked binary: it has the device code that its host code needs, and no kernel in it, whoever
+//! linked that kernel, is allocated less than it requires.
 
 use std::path::Path;
 
@@ -14,9 +14,9 @@ use crate::report::{Report, Severity};
 /// What a binary's sections and symbols show of its device code.
 #[derive(Default)]
 pub(super) struct Traces {
-    /// The new driver's objects list their kernels and variables, for code that its link adds to register.
+    /// Whether there are offload entries: the new driver's table of kernels and variables for the link to register.
     pub has_entries: bool,
-    /// Whether any are still to be registered. A relocatable link renames those that it has.
+    /// Whether any entries still need registering. A relocatable link renames the section of those it registered.
     has_open_entries: bool,
     launches_hip_kernels: bool,
     registers_without_code: bool,
@@ -55,7 +55,7 @@ impl Traces {
         }
     }
 
-    /// The compiler's own link says nothing in these cases, and no kernel of those objects can be launched.
+    /// Rejects host code whose device code is missing. The compiler links that silently, but no such kernel can launch.
     pub fn require_device_code(&self, binary: &Binary) -> Result<()> {
         let is_unregistered =
             self.has_open_entries && self.launches_hip_kernels && !binary.uses_new_driver;
@@ -73,8 +73,8 @@ impl Traces {
     }
 }
 
-/// Checks every kernel, and gives a note for each code object that could not be read. The link has shown its
-/// own warnings, and has accounted for the GPUs that are `uncorrected`.
+/// Checks every kernel, and returns a note for each unreadable code object. Warnings and the `uncorrected` GPUs are
+/// left out, since the link has already reported them.
 pub(super) fn kernels(
     binary: &Path,
     options: &Options,

@@ -14,13 +14,12 @@ use crate::names::printable;
 use crate::report::Unread;
 use crate::target::Target;
 
-/// The inputs of one run of lld.
 pub(crate) struct Group {
     pub target: Target,
     pub inputs: Vec<Argument>,
 }
 
-/// A bundle entry that is no AMD GPU object or bitcode, such as HIP's SPIR-V for other GPUs.
+/// A bundle entry that is neither an AMD GPU object nor bitcode, such as HIP's SPIR-V for other GPUs.
 pub(crate) struct Foreign {
     pub id: String,
     pub bytes: Vec<u8>,
@@ -46,7 +45,7 @@ struct SortedFile<'p> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Split {
     ByTarget,
-    /// Objects for different GPUs meet in one link, which then names them.
+    /// All objects go into one link, which reports an error if they are for different GPUs.
     Never,
 }
 
@@ -93,9 +92,9 @@ pub(crate) fn sort(
     ))
 }
 
-/// At least one target.
+/// Never returns an empty list.
 fn wanted_targets(inputs: &[SortedFile], selection: &Selection) -> Result<Vec<Target>> {
-    // An archive supplies the targets that are wanted, and adds none.
+    // An archive may hold code for many GPUs, so it chooses targets only if all inputs are archives.
     let only_archives = inputs.iter().all(|input| input.is_archive);
     let deciding = inputs
         .iter()
@@ -131,7 +130,7 @@ fn wanted_targets(inputs: &[SortedFile], selection: &Selection) -> Result<Vec<Ta
     Ok(targets)
 }
 
-/// Such entries are carried over as they are. Two of one id would have to be linked.
+/// Foreign entries are copied unchanged. Two with the same id would have to be linked, which kdlink cannot do.
 pub(crate) fn require_one_of_each(entries: &[Foreign]) -> Result<()> {
     let mut first_with = FxHashMap::default();
     for entry in entries {
@@ -281,7 +280,7 @@ impl Piece {
 }
 
 impl SortedFile<'_> {
-    /// Left out silently, an archive for another GPU would show only as undefined symbols.
+    /// Rejects an archive with no code for `targets`. Skipping it silently would show only as undefined symbols.
     fn require_one_of(&self, targets: &[Target]) -> Result<()> {
         match (
             self.pieces.first().and_then(|piece| piece.target),

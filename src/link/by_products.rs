@@ -1,7 +1,7 @@
 //! What lld writes beside its output: a map, a dependency file, saved temporaries, a trace.
 //!
-//! lld writes them to a temporary folder and knows some inputs only as temporary copies. They get
-//! the user's names back, and are delivered only when the link has succeeded.
+//! lld writes these files to a temporary folder, and names some inputs by their temporary copies. kdlink restores the
+//! user's file names in them, and delivers them only when the link has succeeded.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub(crate) struct ByProducts {
 }
 
 impl ByProducts {
-    /// Gathers those of the last run of lld, which wrote `stdout`, and `linked` in `scratch` in place of `output`.
+    /// Collects the files of lld's last run, which printed `stdout` and wrote `linked` instead of `output`.
     pub fn collect(
         command_line: &CommandLine,
         inputs: &Inputs,
@@ -76,13 +76,12 @@ impl ByProducts {
     }
 }
 
-/// Text of lld's, with the user's file names.
 pub(super) fn as_lines(inputs: &Inputs, text: &[u8]) -> String {
     let text = inputs.restore_names(text);
     if text.is_empty() { text } else { text + "\n" }
 }
 
-/// Writes where lld would have. A reader that has seen enough is no error.
+/// Writes to standard output, as lld would. A closed pipe is not an error.
 pub(crate) fn print(bytes: &[u8]) -> Result<()> {
     let mut out = std::io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {

@@ -1,5 +1,5 @@
-//! Why lld failed. It names an undefined symbol, but not the kernels that reach it or by which
-//! calls; kdlink's account replaces those errors, and all others stay in lld's words.
+//! Explains a failed link. lld names an undefined symbol, but not the kernels and call chains that reach it. kdlink
+//! replaces those errors with its own findings, and keeps all others in lld's words.
 
 use crate::error::{Error, Result};
 use crate::lld::diagnostics::DiagnosticKind::UndefinedSymbol;
@@ -33,7 +33,7 @@ pub(super) fn explain(
     findings.retain(|finding| finding.rule == Rule::UndefinedCallee);
     let diagnostics = diagnostics::parse(&message);
     let undefined = |diagnostic: &Diagnostic<'_>| matches!(diagnostic.kind, UndefinedSymbol(_));
-    // Where lld stopped before it resolved symbols, say for a missing file, that is the whole story.
+    // If lld stopped before symbol resolution, say for a missing file, its message needs nothing added.
     if findings.is_empty() || !diagnostics.iter().any(undefined) {
         return Error::DoesNotLink(message);
     }

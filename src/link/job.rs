@@ -29,7 +29,7 @@ use crate::report::{CodeObject, Finding, Rule};
 use crate::target::Target;
 use crate::write::Extras;
 
-/// Where in its scratch folder a job has lld write.
+/// The subfolder of the scratch folder in which lld writes its output.
 pub(crate) const OUTPUT_FOLDER: &str = "output";
 
 pub(crate) struct Job<'j> {
@@ -44,28 +44,26 @@ pub(crate) struct Job<'j> {
     pub scratch: &'j TempDir,
 }
 
-/// What a link made, for the caller to write.
 #[derive(Default)]
 pub(crate) struct LinkOutput {
     pub bytes: Vec<u8>,
     pub by_products: ByProducts,
 }
 
-/// What one run of lld made.
 struct Linked {
     bytes: Mmap,
     warnings: String,
     stdout: Vec<u8>,
-    /// The link map, and what lld printed of its folding. Empty for the second run.
+    /// The link map, and the output of `--print-icf-sections`. Both are empty for the second run.
     map: String,
     folds: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Run {
-    /// The one that is analysed.
+    /// The run whose output is analysed.
     First,
-    /// The one that is only written.
+    /// The run with the final LDS addresses and the held-back options. Its output is not analysed again.
     Second,
 }
 
@@ -132,7 +130,7 @@ impl Job<'_> {
             .map_err(|error| Error::in_objects(error, self.output.display()))
     }
 
-    /// Analyses what the first run made, and corrects that or the second run's.
+    /// Analyses the first run's output, and corrects the descriptors in it, or in a second run's if one is needed.
     fn correct(&self, inputs: &Inputs, first: &Linked) -> Result<(CodeObject, LinkOutput)> {
         let output = self.parse_output(inputs, &first.bytes)?;
         let (placement, units) = self.place(inputs, first, &output)?;
@@ -256,7 +254,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// What lld printed, less what only kdlink asked for.
+    /// lld's stdout, without the `--print-icf-sections` lines unless the user asked for them.
     fn for_user(&self, stdout: &[u8]) -> Vec<u8> {
         if self.command_line.prints_folds {
             stdout.to_vec()
@@ -295,7 +293,7 @@ impl Job<'_> {
         Ok(inputs)
     }
 
-    /// Looks at the program that the objects would make, without lld.
+    /// Analyses the program that the objects would make, without running lld.
     pub fn inspect<T>(
         &self,
         inputs: &Inputs,
@@ -312,7 +310,7 @@ impl Job<'_> {
         )
     }
 
-    /// Where lld writes. It has the output's name, after which lld names other files.
+    /// lld's output path. It keeps the real output's file name, because lld names other files after it.
     pub fn scratch_output(&self) -> PathBuf {
         let name = self.output.file_name().unwrap_or("a.out".as_ref());
         self.scratch.path().join(OUTPUT_FOLDER).join(name)
@@ -328,7 +326,7 @@ impl Job<'_> {
         let mut paths = inputs.paths.iter();
         let mut arguments: Vec<OsString> = vec!["-o".into(), output.clone().into()];
         if !inputs.bitcode.is_empty() {
-            // Code that lld compiles has no `.amdgpu.info`, and this is how it tells its frames.
+            // Code from LTO has no `.amdgpu.info`, so its frame sizes must come from `.stack_sizes`.
             arguments.push("-plugin-opt=-stack-size-section".into());
         }
         let mut products = vec![output.clone()];
@@ -343,7 +341,7 @@ impl Job<'_> {
             let path = scratch.join(by_products::DEPENDENCIES);
             arguments.extend(["--dependency-file".into(), path.into()]);
         }
-        // These come last, so that an option that lacks its value does not take one of the above.
+        // The user's arguments come last, so that a trailing option with no value cannot swallow one of the above.
         let given = self.command_line.arguments.iter();
         arguments.extend(given.filter_map(|argument| match argument {
             Argument::Input { .. } => paths.next().cloned(),

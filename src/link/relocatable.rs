@@ -1,5 +1,5 @@
-//! `-r` merges objects into one, and leaves the descriptors to the final link. That is sound only
-//! if the merged object still tells that link all that its parts would have.
+//! Checks a relocatable link. `-r` merges objects and leaves the descriptors to the final link, which is sound only if
+//! the merged object still holds every fact that the final link would have read from the separate objects.
 
 use std::path::{Path, PathBuf};
 
@@ -38,7 +38,8 @@ pub(crate) fn vet(job: &Job) -> Result<()> {
     })
 }
 
-/// Objects that only a linker script names are not read, and so cannot be vetted.
+/// kdlink does not read objects that only a linker script names, so it cannot check them. Any unrecognised file that
+/// contains `INPUT` or `GROUP`, as in `INPUT(a.o)`, is taken for such a script. A false match only refuses the merge.
 fn named_by_script(job: &Job) -> Option<String> {
     let names_objects = |path: &&Path| {
         file::map(path).is_ok_and(|bytes| {
@@ -61,7 +62,7 @@ fn named_by_script(job: &Job) -> Option<String> {
     ))
 }
 
-/// lld may keep the code of the one and the descriptor of the other.
+/// If an object and bitcode both define a kernel, lld may pair the code of one with the descriptor of the other.
 fn kernel_in_bitcode_too(inputs: &Inputs) -> Option<String> {
     let modules = Vec::from_iter(inputs.read_bitcode().map(|(_, module)| module));
     let defined = FxHashSet::from_iter(
@@ -109,7 +110,7 @@ fn damaged_by_lld(Object { name, elf, .. }: &Object) -> Option<String> {
         .then(|| format!("lld would drop the function types that {name} has for indirect calls"))
 }
 
-/// The section's presence is what says that an object leaves its LDS addresses to the linker.
+/// Having `.amdgpu.info` means that an object leaves LDS addresses to the linker. A merged object cannot say both.
 fn mixed_modes(inputs: &Inputs) -> Option<String> {
     let with = &inputs.objects.iter().find(|object| has_info(object))?.name;
     let has_code = |object: &&Object| object.elf.symbols.iter().any(|symbol| symbol.is_function);
@@ -125,7 +126,7 @@ fn mixed_modes(inputs: &Inputs) -> Option<String> {
     ))
 }
 
-/// The record or note entry of the definition that loses would be read as the winner's.
+/// After a merge, the info record or note entry of a discarded definition would be read as the prevailing one's.
 fn rival_definitions(objects: &[Object]) -> Option<String> {
     let mut seen = FxHashMap::default();
     for object in objects {
@@ -137,7 +138,7 @@ fn rival_definitions(objects: &[Object]) -> Option<String> {
             else {
                 continue;
             };
-            // Of several note entries the first is kept, which is right unless a later one wins.
+            // The first of a kernel's note entries is kept, which is wrong only if a later definition prevails.
             let later_kernel = symbol.name.ends_with(SYMBOL_SUFFIX) && symbol.binding > binding;
             if later_kernel || symbol.is_function && has_info(object) {
                 let (name, second) = (readable(&symbol.name), &object.name);
@@ -150,7 +151,7 @@ fn rival_definitions(objects: &[Object]) -> Option<String> {
     None
 }
 
-/// Such a function may serve only the kernels of its own object, and that boundary would be gone.
+/// A function with hard-coded LDS addresses suits only its own object's kernels. A merge erases which those are.
 fn baked_lds(program: &Program, has_bitcode: bool) -> Option<String> {
     if program.units.len() + usize::from(has_bitcode) < 2 {
         return None;

@@ -1,4 +1,4 @@
-//! The two points at which a caller that knows more than lld's command line takes part in a link.
+//! Hooks for a caller that knows more than lld's command line: one runs lld, and one amends the analysed program.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,11 @@ use crate::lld::runner::Lld;
 use crate::lld::split_lds;
 use crate::program::{Program, Topic};
 
-/// One run of lld that a job is about to make.
 pub(crate) struct LldRun<'r> {
     pub lld: &'r Lld,
     pub arguments: &'r [OsString],
     pub scratch: &'r Path,
-    /// The files that the job reads afterwards. A job's first and second run differ in their number.
+    /// The files that the job reads afterwards. A cache tells the first run from the second by their number.
     #[cfg_attr(not(all(feature = "cli", unix)), expect(dead_code))]
     pub products: &'r [PathBuf],
 }
@@ -27,12 +26,12 @@ impl LldRun<'_> {
 }
 
 pub(crate) trait Steering {
-    /// Makes the run, or gives its result from a cache.
+    /// Runs lld, or replays its result from a cache.
     fn run_lld(&self, run: &LldRun) -> Result<Output> {
         run.start()
     }
 
-    /// Adds what lld's output does not show to the program that was read from it.
+    /// Adds facts that lld's output does not show to `program`, which was read from that output.
     fn amend(&self, inputs: &Inputs, program: &mut Program) {
         for message in split_lds::describe(inputs) {
             program.remark(Topic::SplitLds, message);
@@ -40,7 +39,6 @@ pub(crate) trait Steering {
     }
 }
 
-/// For a caller that knows only the command line.
 pub(crate) struct Unsteered;
 
 impl Steering for Unsteered {}

@@ -1,7 +1,6 @@
 //! lld's command line: the files that kdlink must read, among options that it only passes on.
 //!
-//! Nothing is rejected here. What is unknown or cannot be found goes to lld as it was written, and
-//! lld is the one to complain.
+//! Nothing is rejected here. An unknown option or a missing file is passed on unchanged, for lld to report.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -27,16 +26,14 @@ const NAME_A_FILE_TO_READ: [&str; 9] = [
 pub(crate) enum Argument {
     Input {
         path: PathBuf,
-        /// What messages call it.
+        /// The file's name in diagnostics.
         label: String,
     },
     Option(OsString),
-    /// An option that hides what kdlink reads from lld's output, such as `-s`. It is left out of
-    /// the first run, and so forces a second.
+    /// An option such as `-s` that hides what kdlink reads. It is left out of the first run, so it forces a second.
     FinalOnly(OsString),
 }
 
-/// What lld is asked to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Product {
     #[default]
@@ -71,7 +68,7 @@ pub(crate) struct CommandLine {
     pub scripts: Vec<PathBuf>,
     /// The other files that options name for lld to read, and response files.
     pub other_files: Vec<PathBuf>,
-    /// By label, whether an input is linked only on demand, where an option decides that.
+    /// By label, the inputs that `--start-lib` makes lazy (true) or `--whole-archive` makes eager (false).
     pub lazy: FxHashMap<String, bool>,
 }
 
@@ -145,7 +142,6 @@ impl CommandLine {
         }
     }
 
-    /// Each input's path and label.
     pub fn inputs(&self) -> impl Iterator<Item = (&Path, &str)> {
         self.arguments.iter().filter_map(|argument| match argument {
             Argument::Input { path, label } => Some((&**path, &**label)),

@@ -1,4 +1,4 @@
-//! Whether a link that kdlink is asked for in lld's place makes a code object for an AMD GPU.
+//! Decides whether a link that kdlink receives in lld's place is for an AMD GPU.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,7 +14,9 @@ use crate::input::OpenFiles;
 use crate::input::file;
 use crate::target::Target;
 
-/// As in lld, `-m` or else the first object decides. If a script may name the objects, a trial link does.
+/// As in lld, `-m` or else the first object decides. If a linker script may name the objects, a trial link does.
+/// Bitcode is assumed to be for a GPU if `-m`, `mcpu=gfx942` or the string `-amd-amdhsa` says so. If this misses a GPU
+/// link, `Watch` catches the uncorrected output.
 pub(crate) fn is_gpu(command_line: &CommandLine, files: &OpenFiles, lld: &Lld) -> Result<bool> {
     let emulation = command_line.emulation.as_deref();
     if emulation.is_some_and(|name| name != "elf64_amdgpu") {
@@ -83,7 +85,7 @@ fn trial_makes_a_code_object(command_line: &CommandLine, lld: &Lld) -> Result<bo
     }))
 }
 
-/// The output of a link that is handed over to lld.
+/// Detects whether a link that was handed over to lld wrote its output file.
 pub(crate) struct Watch<'p> {
     output: &'p Path,
     modified: Option<SystemTime>,

@@ -13,15 +13,14 @@ pub(crate) struct Diagnostic<'t> {
 pub(crate) enum DiagnosticKind<'t> {
     /// With the symbol's demangled name.
     UndefinedSymbol(&'t str),
-    /// The compiler had no address for an LDS variable, and put a trap into the function of this symbol.
+    /// The compiler had no address for an LDS variable, and put a trap into the named function.
     LdsTrap(&'t str),
     OtherError,
     /// Any other warning, or a remark.
     Other,
 }
 
-/// A diagnostic starts with the linker's name and its severity, as in `ld.lld: error: `. Every other
-/// line belongs to the diagnostic before it.
+/// A diagnostic starts with a line like `ld.lld: error: ...`. Any other line continues the previous diagnostic.
 pub(crate) fn parse(stderr: &str) -> Vec<Diagnostic<'_>> {
     let (mut diagnostics, mut start, mut end) = (Vec::<Diagnostic>::new(), 0, 0);
     for line in stderr.split_inclusive('\n') {

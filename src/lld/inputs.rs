@@ -1,5 +1,4 @@
-//! The inputs of one link, and the copies of them that lld is given where it cannot take them as
-//! they are. The originals are never changed.
+//! The inputs of one link, and the patched copies that lld gets of those it cannot take. The originals never change.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -33,14 +32,13 @@ pub(crate) struct Inputs<'a> {
     pub bitcode: Vec<(String, &'a [u8])>,
     /// Names that some object gives to an LDS variable.
     lds_names: FxHashSet<String>,
-    /// The symbols that no copy defines.
+    /// The global symbols that are made undefined in the copies, so that lld takes no object's definition.
     withheld: FxHashSet<String>,
     copies: Vec<CopiedFile<'a>>,
     /// lld's name for each member of a copy, and the user's.
     renamed: Vec<(String, String)>,
 }
 
-/// A file of which lld gets a copy.
 struct CopiedFile<'a> {
     file: usize,
     is_archive: bool,
@@ -142,7 +140,7 @@ impl<'a> Inputs<'a> {
         Ok(inputs)
     }
 
-    /// Each module of bitcode, with its label. Damaged ones are left out, being lld's to report.
+    /// Each bitcode module, with its label. Damaged modules are skipped, and left for lld to report.
     pub fn read_bitcode(&self) -> impl Iterator<Item = (&String, Bitcode)> {
         self.bitcode
             .iter()
@@ -170,7 +168,7 @@ Error::DoesNotLink(format!(
         Ok(agreed.map(|(target, _)| target))
     }
 
-    /// Writes the copies, with `address` of an object's index and a symbol for each LDS variable.
+    /// Writes the copies. `address` gives an LDS variable's address from its object's index and its symbol.
     pub fn write_copies(&self, address: impl Fn(usize, &Symbol) -> u64) -> Result<()> {
         for copy in &self.copies {
             let members: Vec<(_, Cow<[u8]>)> = copy
@@ -217,8 +215,8 @@ Error::DoesNotLink(format!(
             || symbol.place == SymbolHome::Undefined && self.lds_names.contains(&*symbol.name)
     }
 
-    /// lld knows neither `SHN_AMDGPU_LDS` nor `R_AMDGPU_ABS32_LO`. It does know an absolute symbol
-    /// and `R_AMDGPU_ABS32`, which come to the same for an address below 4 GB.
+    /// Rewrites LDS symbols as absolute symbols, and their `R_AMDGPU_ABS32_LO` relocations as `R_AMDGPU_ABS32`. lld
+    /// knows neither `SHN_AMDGPU_LDS` nor the former relocation, and the result is the same for addresses below 4 GB.
     fn copy_for_lld(&self, object: usize, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
         let elf = &self.objects[object].elf;
         let mut copy = elf.bytes.to_vec();
@@ -235,7 +233,7 @@ Error::DoesNotLink(format!(
                         raw.st_shndx.set(LE, elf::SHN_UNDEF);
                     } else if symbol.place == SymbolHome::Lds {
                         raw.st_shndx.set(LE, elf::SHN_ABS);
-                        // lld keeps one symbol of a name, so then the relocations carry the address.
+                        // lld would merge distinct variables of this name, so the addends carry the address.
                         let value = if symbol.is_unhashed_lds() {
                             0
                         } else {
@@ -275,8 +273,8 @@ Error::DoesNotLink(format!(
                 }
             }
         }
-        // `--icf` folds code whose relocations lead to equal addresses, and LDS addresses differ between lld's
-        // two runs. So the bytes that such a relocation will overwrite are made to say which variable it is.
+        // `--icf` folds code whose relocations resolve to equal addresses, but LDS addresses differ between lld's two
+        // runs. Hashing the variable's identity into the bytes to be relocated makes both runs fold the same code.
         for (section, offset, symbol) in sites {
             if let Some(site) = word_at(elf, &mut copy, section, offset) {
                 let identity = (&*symbol.name, symbol.is_own_lds().then_some(object));
@@ -287,7 +285,6 @@ Error::DoesNotLink(format!(
     }
 }
 
-/// Four bytes of one of `elf`'s sections, in a `copy` of it.
 fn word_at<'c>(
     elf: &Elf,
     copy: &'c mut [u8],

@@ -8,9 +8,9 @@ use crate::elf::{Binding, Elf};
 use crate::image::Placement;
 use crate::program::{LdsTrap, Origin, Program, UnitId};
 
-/// What to call a file of the link map that is none of the inputs, and where it came from. lld names the module
-/// of full LTO `OUTPUT.lto.o`, its further partitions `OUTPUT.lto.1.o` and so on, and each of ThinLTO's
-/// `OUTPUT.lto.INPUT`.
+/// A display name and an origin for a file in the link map that is not an input. This assumes lld's naming:
+/// `OUTPUT.lto.o` for full LTO, `OUTPUT.lto.1.o` and so on for further partitions, and `OUTPUT.lto.INPUT` for ThinLTO.
+/// The only other way into the link is a linker script, so any other name is attributed to one.
 pub(super) fn describe_unit(file: &str) -> (String, Origin) {
     let input = match file.rsplit_once(".lto.") {
         Some((_, input)) if input != "o" => input,
@@ -24,8 +24,8 @@ pub(super) fn describe_unit(file: &str) -> (String, Origin) {
     (format!("link-time compiled code of {input}"), origin)
 }
 
-/// The symbols of the descriptors that lld took from an object, for code that it compiled. Bitcode has a symbol for
-/// a kernel and none for its descriptor. So where its copy of a template wins, an object's descriptor still does.
+/// The descriptor symbols that lld took from an object although the kernel's code came from LTO. Bitcode has no `.kd`
+/// symbol, so when its copy of a template kernel prevails, an object's weak descriptor is still the one kept.
 pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSet<String> {
     let objects = placement.objects.iter();
     let symbols = objects.flat_map(|placed| {
@@ -49,8 +49,8 @@ pub(crate) fn stale_descriptors(placement: &Placement, linked: &Elf) -> FxHashSe
     stale.map(|(symbol, _)| symbol.name.to_string()).collect()
 }
 
-/// The compiler only warns when it makes a trap of an LDS access. Machine code shows most such traps
-/// too, which matters since a cached module warns no more.
+/// Marks the functions in which, by the compiler's warning, an LDS access became a trap. Most such traps are also
+/// recognised in the machine code, which matters because a cached module does not repeat its warnings.
 pub(crate) fn mark_lds_traps(warnings: &str, program: &mut Program) {
     let warnings = diagnostics::parse(warnings);
     let trapping = FxHashSet::from_iter(warnings.iter().filter_map(|warning| match warning.kind {
@@ -71,8 +71,8 @@ pub(crate) fn mark_lds_traps(warnings: &str, program: &mut Program) {
     }
 }
 
-/// With `--lto-partitions`, lld compiles one module in several pieces, after LDS has its addresses. If
-/// those are the whole program, they count as one unit.
+/// `--lto-partitions` splits one module after its LDS addresses are assigned. So if the partitions are the whole
+/// program, they count as one unit.
 pub(crate) fn join_partitions(program: &mut Program) {
     if program.units.iter().all(|it| it.origin == Origin::FullLto) {
         for function in &mut program.functions {

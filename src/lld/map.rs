@@ -22,7 +22,7 @@ const REMOVED: &str = "  removing identical section ";
 pub(crate) struct LinkMap<'m> {
     /// Addresses by file, section name and size.
     sections: FxHashMap<(&'m str, &'m str, u64), Vec<u64>>,
-    /// Each file that lld loaded, and whether it was taken.
+    /// Each file that lld loaded, and whether `take` has matched it to an object.
     files: FxHashMap<&'m str, bool>,
 }
 
@@ -44,7 +44,7 @@ impl<'m> LinkMap<'m> {
         map
     }
 
-    /// The map leaves out a section that was folded. It lies where its twin does.
+    /// The map omits a section that ICF folded. Its address is that of the section that was kept.
     fn add_folded(&mut self, folds: &'m str) {
         let mut twins = FxHashMap::<_, Vec<_>>::default();
         let mut selected = None;
@@ -76,7 +76,7 @@ impl<'m> LinkMap<'m> {
         }
     }
 
-    /// The files with code that no object was taken for, in the order of their names.
+    /// The files with code that `take` did not match to an object, sorted by name.
     pub fn unread(&self, linked: &Elf) -> Vec<UnreadInput> {
         let loaded = Vec::from_iter(linked.sections.iter().filter(|section| section.is_loaded()));
         let section_at = |address: u64| {
@@ -146,7 +146,8 @@ impl<'m> LinkMap<'m> {
             let mut choice = 0;
             let has_namesakes = namesakes[&key(index)] > 1;
             if has_namesakes || candidates.len() > 1 {
-                // Without unique section names, only a symbol tells such sections apart.
+                // Without unique section names, two sections can share a name and a size. A symbol keeps its offset in
+                // its section, so with `f` at offset 8 the right candidate is 8 below the linked `f`.
                 let (own, theirs) = witnesses.get_or_insert_with(|| symbols_of(object, linked));
                 if let Some(&(name, offset)) = own.get(&index) {
                     let holds =
@@ -156,7 +157,7 @@ impl<'m> LinkMap<'m> {
                         .position(holds)
                         .or((!has_namesakes).then_some(0))?;
                 } else if has_namesakes && object.sections[index].size == 0 {
-                    // It holds nothing, and must not take the place of one that has a symbol.
+                    // An empty section without symbols must not take the address of a namesake that has one.
                     return None;
                 }
             }

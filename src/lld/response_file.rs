@@ -1,4 +1,4 @@
-//! `@FILE` stands for the arguments in FILE, split and quoted as LLVM's tools do it.
+//! Response files: `@FILE` stands for the arguments in FILE, split and quoted as LLVM's tools do it.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -15,11 +15,10 @@ enum Quoting {
 
 pub(crate) struct Expanded {
     pub words: Vec<OsString>,
-    /// The response files that were read.
     pub files: Vec<PathBuf>,
 }
 
-/// Replaces each `@FILE`. One that cannot be read stays, for lld to complain of.
+/// Expands each `@FILE`. An unreadable one is left in place, for lld to report.
 pub(crate) fn expand(arguments: &[OsString]) -> Result<Expanded> {
     let mut quoting = if cfg!(windows) {
         Quoting::Windows

@@ -1,9 +1,8 @@
 //! Finding and running lld.
 //!
-//! kdlink may stand in for lld, so what looks like an lld may be kdlink again: a link to it, a copy,
-//! another version or a script that calls it. No look at the file tells all of these. Instead each
-//! candidate is run with a mark in its environment, a kdlink that sees the mark declines with an
-//! exit code of its own, and the next candidate is tried.
+//! kdlink may be installed as lld, so a candidate may be kdlink again: a symlink, a copy, another version or a wrapper
+//! script. Inspecting the file cannot detect all of these. Instead each candidate is run with a marker in its
+//! environment. A kdlink that sees the marker exits with a special code, and the next candidate is tried.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -28,7 +27,7 @@ type Candidates = Box<dyn Iterator<Item = PathBuf>>;
 pub(crate) struct Lld {
     /// The first is the one in use.
     candidates: RefCell<Peekable<Candidates>>,
-    /// What to say when there are none left.
+    /// The error message for when no candidate is left.
     lack: String,
 }
 
@@ -38,7 +37,7 @@ pub(crate) fn declined() -> Option<i32> {
 }
 
 impl Lld {
-    /// A kdlink that is installed as `ld.lld-19` is the `namesake` of the lld that it hides.
+    /// `namesake` is the name that kdlink was run as, such as `ld.lld-19`. An lld of that name is tried first.
     pub fn find(given: Option<&Path>, namesake: Option<&OsStr>) -> Result<Self> {
         let named = given
             .map(|path| (path.into(), "the command line"))
@@ -78,7 +77,7 @@ impl Lld {
         Ok(lld)
     }
 
-    /// Runs it to its end. Whether the link succeeded is for the caller to see.
+    /// Runs lld and captures its output. A crash is an error, but the caller must check for a failed link.
     pub fn run(&self, arguments: &[OsString], scratch: &Path) -> Result<Output> {
         let output = self.start(&shortened(arguments, scratch)?, Stdio::piped)?;
         match output.status.code() {
@@ -87,7 +86,7 @@ impl Lld {
         }
     }
 
-    /// Runs it on kdlink's own standard streams, and gives its exit code.
+    /// Runs lld on kdlink's own standard streams, and returns its exit code.
     pub fn hand_over(&self, arguments: &[OsString]) -> Result<i32> {
         let output = self.start(arguments, Stdio::inherit)?;
         output.status.code().ok_or_else(|| self.crashed(&output))
@@ -97,7 +96,7 @@ impl Lld {
         loop {
             let path = self.path()?;
             let mut command = Command::new(&path);
-            // Named `lld` or `rust-lld`, it does not know which linker to be.
+            // The generic drivers `lld` and `rust-lld` must be told to act as the ELF linker.
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if (name.starts_with("lld") || name.starts_with("rust-lld"))
                 && arguments.first().is_none_or(|first| first != "-flavor")
@@ -127,7 +126,7 @@ impl Lld {
             .ok_or(Error::Linker(self.lack.clone()))
     }
 
-    /// A link that is wrong has a diagnostic. Without one, it is the linker that does not work.
+    /// lld prints a diagnostic for any bad link, so a silent failure means that the linker itself is broken.
     pub fn failed_silently(&self) -> Error {
         let path = self.path().unwrap_or_default();
         Error::Linker(format!(

@@ -1,5 +1,5 @@
-//! LDS variables that a link would make two of. Code that lld compiles chooses its own addresses, and leaves
-//! no symbol by which to share a variable, so this is told from the inputs.
+//! Finds LDS variables that a link would duplicate. Code compiled by LTO assigns its own LDS addresses and leaves no
+//! symbol through which to share a variable, so the problem has to be detected in the inputs.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,9 @@ use crate::bitcode::Bitcode;
 use crate::elf::SymbolHome;
 use crate::names::readable;
 
-/// How the name of a function's own variable starts. Two copies of that do no harm where the function is copied too.
+/// The mangling prefix of a function-local variable. Duplicating one is harmless where its function is duplicated too.
 const LOCAL_PREFIX: &str = "_ZZ";
 
-/// A message for each such variable.
 pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
     let (labels, modules): (Vec<_>, Vec<_>) = inputs.read_bitcode().unzip();
     if modules.is_empty() {
@@ -63,8 +62,8 @@ pub(crate) fn describe(inputs: &Inputs) -> Vec<String> {
     split.into_iter().map(describe).collect()
 }
 
-/// Each LDS variable that one of `modules` declares without a size and another gives one, with the indices of
-/// the two. A compiler that sees only the first takes it for dynamic LDS, and makes no room for it.
+/// Each LDS variable that one module declares without a size and another with one, and the indices of both modules. A
+/// compiler that sees only the first takes the variable for dynamic LDS, and allocates no space for it.
 fn sized_elsewhere(modules: &[Bitcode]) -> Vec<(&str, [usize; 2])> {
     let named = modules.iter().enumerate().flat_map(|(index, module)| {
         let variables = module.lds_variables.iter();

@@ -23,9 +23,9 @@ const WITH_VALUE: &str = "\
     time-trace-granularity trace-symbol undefined undefined-glob unresolved-symbols version-script \
     warn-backrefs-exclude why-live wrap kdlink-allow kdlink-linker kdlink-manifest";
 
-/// How the short options that kdlink reads begin, when their value is attached.
+/// Prefixes that mark a short option with an attached value, as in `-lfoo`. Only options that kdlink reads are listed.
 const ATTACHED: [&str; 6] = ["l", "L", "o", "melf", "bbinary", "belf"];
-/// The long options that begin like those, and still take a single dash.
+/// The long options that start with such a prefix and also accept a single dash.
 const NOT_ATTACHED: [&str; 3] = ["library", "library-path", "orphan-handling"];
 
 /// An option with its value, or an input.

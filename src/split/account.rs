@@ -1,4 +1,4 @@
-//! What became of one GPU's link, and why.
+//! The record of how one GPU's link was made and why, for notes and `--verbose`.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::summary::Unsplittable;
 use crate::names::readable;
 
-/// How much `--verbose` shows of an error that a whole compile cured.
+/// How many lines `--verbose` shows of the lld error that caused a fallback to full LTO.
 const LINES_OF_LLD: usize = 5;
 
 pub(crate) struct Account {
@@ -61,7 +61,7 @@ pub(crate) enum WhyWhole {
     LdsMoved(String),
     /// With what lld said.
     LldFailed(String),
-    /// With the first line of a finding that the modules had when they were compiled by themselves.
+    /// With the first line of the finding that the file-by-file link produced.
     Finding(String),
 }
 
@@ -85,7 +85,7 @@ impl Phases {
         }
     }
 
-    /// Counts the time since the last phase ended towards this one.
+    /// Adds the time since the last phase ended to the phase `name`.
     pub fn end(&mut self, name: &'static str) {
         let time = std::mem::replace(&mut self.last_end, Instant::now()).elapsed();
         match self.times.iter_mut().find(|(known, _)| *known == name) {
@@ -247,7 +247,7 @@ impl fmt::Display for WhyUncorrected {
     }
 }
 
-/// A name that leaves a note one short line.
+/// A readable name, truncated so that a note fits on one line.
 fn short(symbol: &str) -> String {
     const LONGEST: usize = 60;
     let name = readable(symbol);

@@ -1,4 +1,4 @@
-//! What every link of separately compiled code needs, to come out as small as a whole compile.
+//! The steps that make separately compiled code as small, and its descriptors as tight, as full LTO's.
 
 use super::device_link::DeviceLink;
 use crate::graph::CallGraph;
@@ -23,8 +23,8 @@ pub(super) fn drop_and_fold(command_line: &mut CommandLine) {
     }
 }
 
-/// Marks the stack and the hidden arguments as guesses, in the kernels that make only direct calls. A whole
-/// compile guesses too for a call through a pointer, which may lead to another code object.
+/// Marks a kernel's stack size and hidden arguments as the compiler's guesses, which kdlink may tighten. Kernels that
+/// reach an indirect call are skipped: full LTO guesses there too, as the callee may be in another code object.
 pub(super) fn mark_guesses(link: &DeviceLink, program: &mut Program) {
     let with_pointers = program
         .iter()

@@ -36,7 +36,7 @@ struct KernelFacts {
 struct ByModule<'b> {
     link: &'b DeviceLink<'b>,
     kernels: FxHashMap<&'b str, KernelFacts>,
-    /// The symbols of the functions whose LDS is right only where they are inlined.
+    /// The functions whose LDS addresses are right only in their inlined copies.
     inlined_for_lds: FxHashSet<&'b str>,
     cache: Option<RefCell<CompiledModules>>,
     compiled: RefCell<Vec<usize>>,
@@ -184,7 +184,7 @@ impl<'b> ByModule<'b> {
     }
 }
 
-/// Whether compiling the modules as a whole may remove the finding. A doubt about LDS is one too.
+/// Whether full LTO might avoid the finding. An LDS conflict counts at any severity.
 fn is_obstacle(finding: &Finding) -> bool {
     match finding.rule {
         Rule::LdsConflict => true,
@@ -198,14 +198,14 @@ impl Steering for ByModule<'_> {
         let mut output = run.start()?;
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         let mut diagnostics = diagnostics::parse(&stderr);
-        // A function that is inlined everywhere is still compiled by itself, with a trap for its LDS. If a kernel
-        // does reach that code, the audit says so.
+        // A function that is inlined everywhere is still compiled standalone, with a trap for its LDS access. Drop that
+        // warning: if a kernel does reach the standalone code, the audit reports it.
         diagnostics.retain(|diagnostic| !matches!(diagnostic.kind, DiagnosticKind::LdsTrap(_)));
         output.stderr =
             String::from_iter(diagnostics.iter().map(|diagnostic| diagnostic.text)).into();
         if let Some(cache) = &self.cache {
-            // A cached module says nothing, so one that has an error must be compiled again. An undefined symbol is
-            // found after the modules are compiled, and is no fault of theirs.
+            // A cache hit repeats no diagnostics, so nothing is stored after an error. An undefined symbol is the
+            // exception: it is found after code generation, and the objects are sound.
             let are_sound = diagnostics
                 .iter()
                 .all(|diagnostic| diagnostic.kind != DiagnosticKind::OtherError);
@@ -217,7 +217,7 @@ impl Steering for ByModule<'_> {
     }
 
     fn amend(&self, _: &Inputs, program: &mut Program) {
-        // An LDS address suits every kernel that reaches it, unless a function was to be inlined and is called.
+        // The LDS addresses suit every kernel, except in a function that had to be inlined but is still called.
         for function in program
             .functions
             .iter_mut()

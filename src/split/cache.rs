@@ -1,9 +1,8 @@
-//! The cache: one store for every output, folder and link of a user, keyed by content.
+//! The content-addressed cache, shared by all of a user's links.
 //!
-//! A key names a folder, which holds one or more entries. An entry's file name ends in the checksum of
-//! its bytes, and one that does not match is removed. Files appear by renaming, so links share the
-//! store without a lock; a lock only keeps two of them from doing the same work. Nothing here fails a
-//! link: at worst it goes without a cache.
+//! A key names a folder, which holds one or more entries. An entry's file name ends in the checksum of its bytes, and
+//! an entry that does not match is removed. Files appear by atomic rename, so sharing needs no lock; locks only keep
+//! two links from doing the same work. A cache failure never fails a link.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -16,14 +15,14 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use crate::input::file;
 
-/// The version of this layout is the name of the folder that holds the keys' folders.
+/// The subfolder that holds all keys. Its name is the version of the cache layout.
 const LAYOUT: &str = "v2";
 const LAST_PRUNED: &str = "last-pruned";
 
 const DEFAULT_MEGABYTES: u64 = 2048;
 const LONGEST_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
-/// A module is compiled anew for each set of imports and resolutions. So many results of one key are kept.
+/// The most entries kept for one key. A module has one for each set of imports and symbol resolutions.
 const MOST_ENTRIES: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -117,7 +116,7 @@ impl Cache {
 }
 
 impl Shelf {
-    /// Waits until no other link holds it. `None` where it cannot be locked, which costs only time.
+    /// Blocks until this key's lock is free. `None` if locking fails, which at worst duplicates work.
     pub fn lock(&self) -> Option<File> {
         fs::create_dir_all(&self.0).ok()?;
         let folder = File::open(&self.0).ok()?;
@@ -128,7 +127,7 @@ impl Shelf {
         self.newest_first().is_empty()
     }
 
-    /// Checks each entry, and counts as a use of the folder.
+    /// Returns the entries with a valid checksum, removes the others, and marks the folder as recently used.
     pub fn entries(&self) -> Vec<Entry> {
         // Only the order of pruning depends on this.
         let _ = File::open(&self.0).and_then(|folder| folder.set_modified(SystemTime::now()));
@@ -149,7 +148,7 @@ impl Shelf {
                     .filter(|_| age < MOST_ENTRIES)
                     .and_then(checked);
                 if entry.is_none() {
-                    // If it stays, it is passed over again.
+                    // If the removal fails, the next read skips the entry again.
                     let _ = fs::remove_file(&path);
                 }
                 entry
@@ -158,7 +157,7 @@ impl Shelf {
     }
 
     pub fn put(&self, name: &str, bytes: &[u8]) {
-        // Without the entry, the next link makes it again.
+        // Errors are ignored: without the entry, the next link just redoes the work.
         let _ = fs::create_dir_all(&self.0);
         let _ = file::replace(
             &self.0.join(format!("{name}.{}", checksum(bytes))),
@@ -167,7 +166,7 @@ impl Shelf {
         );
     }
 
-    /// The only entry of a key that decides its content. `make` is called if there is none.
+    /// For a key that fully determines its content: returns the entry, or calls `make` and stores the result.
     pub fn get_or_make<E>(&self, make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
         let stored = || Some(self.entries().first()?.bytes.to_vec());
         if let Some(bytes) = stored() {
@@ -177,7 +176,7 @@ impl Shelf {
         stored().map_or_else(|| make().inspect(|bytes| self.put("entry", bytes)), Ok)
     }
 
-    /// Without the files that are still being written.
+    /// Skips temporary files that are still being written, which have no extension.
     fn newest_first(&self) -> Vec<PathBuf> {
         let mut paths = Vec::from_iter(paths_in(&self.0).filter(|path| path.extension().is_some()));
         paths.sort_by_cached_key(|path| {

@@ -1,8 +1,8 @@
 //! lld's ThinLTO cache, filled from kdlink's before a link and emptied into it afterwards.
 //!
-//! lld names each object after a hash of its module, all that it imports and its symbols' resolutions. But
-//! it misses some options, trusts any file of the right name, and stores a module even after an error in
-//! it. So each link gives lld a folder of its own, with links to the checked objects of its modules.
+//! lld names each object after a hash of its module, its imports and its symbol resolutions. But the hash misses some
+//! options, and lld trusts any file of the right name and stores an object even after a compile error. So each link
+//! gives lld a private cache folder, with symlinks to the verified objects of its modules.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -23,12 +23,12 @@ pub(super) struct CompiledModules {
     folder: PathBuf,
     /// By the text of its key, each module's index and place in the cache.
     modules: FxHashMap<String, (usize, Shelf)>,
-    /// They make another link wait for a module that this one is about to compile.
+    /// These locks make a concurrent link wait for a module that this link is about to compile.
     locks: Vec<File>,
 }
 
 impl CompiledModules {
-    /// `options` stands for lld and all that it is told.
+    /// `options` is the hash of the lld executable and its options.
     pub fn lend(
         cache: &Cache,
         options: Key,
@@ -39,7 +39,7 @@ impl CompiledModules {
         std::fs::create_dir(&folder).map_err(Error::at(&folder))?;
         let shelf = |module: &Rewritten| cache.shelf(Key::of(("compiled", options, module.key)));
 
-        // Every link takes its locks in the same order, so none can wait for another that waits for it.
+        // Every link takes its locks in the same order, which prevents deadlock.
         let mut order = Vec::from_iter(modules);
         order.sort_by_key(|module| std::cmp::Reverse((module.bitcode.len(), module.key)));
         order.dedup_by_key(|module| module.key);
@@ -72,7 +72,7 @@ impl CompiledModules {
         ]
     }
 
-    /// The indices of the modules that lld has compiled since. Their objects are stored if `are_sound`.
+    /// The indices of the modules that lld compiled since `lend`. Their objects are cached only if `are_sound`.
     pub fn take_back(&mut self, are_sound: bool) -> Vec<usize> {
         let store = |path: PathBuf| {
             let object = file::map(&path).ok()?;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::needs::Needs;
 use super::summary::Bounds;
 
-/// The most instructions of a function that ThinLTO imports into its callers' modules.
+/// The size limit, in instructions, for functions that ThinLTO imports into their callers' modules.
 pub(super) const LARGEST_IMPORT: u32 = 300;
 
-/// One module's part, by the name of each function that it defines or declares.
+/// One module's decisions, by the name of each function that it defines or declares.
 pub(super) type Decisions = BTreeMap<String, FunctionDecisions>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,19 +18,18 @@ pub(super) struct FunctionDecisions {
     pub is_inlined: bool,
     /// Whether it is made `noinline`, so that no module imports it.
     pub stays_in_its_module: bool,
-    /// The symbols that are imported for its calls, though they are over the limit of size.
+    /// The callees to import for this function although they exceed the size limit.
     pub imports: BTreeSet<String>,
     /// Whether `noinline` moves from the function to the calls of it, since ThinLTO would not import it otherwise.
     pub is_noinline_at_calls: bool,
     pub bounds: Option<Bounds>,
-    /// What it and all below it need. A kernel's compiler works that out from these.
+    /// What the function and its transitive callees need. The compiler derives a kernel's needs from its callees'.
     pub needs: Option<Needs>,
     pub spares_agprs: bool,
-    /// Where it finds each LDS variable that it names.
     pub lds_addresses: BTreeMap<String, LdsPlace>,
-    /// Whether it leads to LDS that its compiler places, and so must be inlined into the modules that call it.
+    /// Whether it reaches LDS that the compiler lays out, and so must be inlined into the modules that call it.
     pub relies_on_inlining: bool,
-    /// For a kernel that reaches any of those.
+    /// Set for a kernel that reaches a variable whose address kdlink assigned.
     pub lds: Option<KernelLds>,
 }
 
@@ -59,6 +58,6 @@ pub(super) enum CopyRole {
     Private,
     /// It is a kernel that gives way to an equal one in a later module.
     Yielding,
-    /// It differs from the copy that wins, or its address would, and so it must not be used in its place.
+    /// Its code or its address differs from the prevailing copy's, so it must not be used in that copy's place.
     Discarded,
 }

@@ -1,4 +1,4 @@
-//! One GPU's link as the compiler asked for it, with what both routes need to make it.
+//! One GPU's link as the compiler asked for it, with the state that the file-by-file and full LTO routes share.
 
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
@@ -20,7 +20,8 @@ use crate::lld::{response_file, syntax};
 use crate::pipeline::Context;
 use crate::report::{CodeObject, Report, Severity};
 
-/// An option that has one of these asks for something that only a module which is compiled gives.
+/// An option that contains one of these, such as `--save-temps`, is assumed to ask for output that a cache hit would
+/// not produce. A false match only disables the cache.
 const ASKING_FOR_BY_PRODUCTS: [&str; 7] = [
     "save-temps",
     "dwo_dir",
@@ -76,7 +77,7 @@ impl<'d> DeviceLink<'d> {
         let is_overridden = std::env::var_os("KDLINK_LINKER").is_some_and(|name| !name.is_empty());
         Ok(Self {
             settings,
-            // The compiler's may be missing, or be a kdlink that stands in for lld.
+            // The compiler's lld may be missing, or be a kdlink that stands in for lld.
             lld: Lld::find(Some(lld).filter(|_| !is_overridden), None)
                 .or_else(|_| Lld::find(None, None))?,
             command_line,
@@ -143,14 +144,14 @@ impl<'d> DeviceLink<'d> {
             .unwrap_or("a.out".as_ref())
     }
 
-    /// Whether some option of lld's, or one that it passes on to LLVM, has this in it.
+    /// Whether the name or value of any option but `-L` contains `part`. This covers options passed on to LLVM.
     pub fn has_option(&self, part: &str) -> bool {
         let options = options_of(&self.command_line);
         let mut items = syntax::items(&options).filter(|item| item.name != "L");
         items.any(|item| item.name.contains(part) || item.text().contains(part))
     }
 
-    /// It stands for lld, its options and the files that those name. `None` if the link must not be cached.
+    /// A hash of lld, its options and the files that they name. `None` if the link must not be cached.
     pub fn key_of_options(&self, line: &CommandLine) -> Result<Option<Key>> {
         if line.map.is_some()
             || line.dependency_file.is_some()
@@ -161,7 +162,7 @@ impl<'d> DeviceLink<'d> {
             return Ok(None);
         }
         let options = options_of(line);
-        // The folders of libraries differ between programs, and the libraries themselves are inputs.
+        // `-L` is left out: the folders differ between programs, and the libraries are hashed as inputs.
         let items = syntax::items(&options).filter(|item| item.name != "L");
         let read = |word: &OsStr| {
             Some(Key::of(

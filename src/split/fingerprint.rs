@@ -1,9 +1,8 @@
 //! Tells whether two modules' copies of an inline function or a template would compile to the same code.
 //!
-//! They often would not: files differ in their flags, such as `-g` or `-munsafe-fp-atomics`, and in their
-//! macros. So a fingerprint covers the instructions, the attributes, the kinds of metadata, the types, and every
-//! static function and constant that the copy leads to. It leaves out only the numbers that each module gives
-//! such things in its own way.
+//! They often would not: files differ in their macros and flags, such as `-g` or `-munsafe-fp-atomics`. So a
+//! fingerprint covers the instructions, attributes, metadata kinds, types, and every static function and constant that
+//! the copy reaches. It omits only each module's own numbering, such as `!12` or the suffix of `@.str.3`.
 
 use std::hash::{Hash, Hasher};
 

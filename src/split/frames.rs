@@ -1,8 +1,8 @@
 //! Exact frames for functions that lld folds.
 //!
-//! lld drops a folded function's entry in `.stack_sizes`, and equal code does not prove equal frames. Where that
-//! leaves a frame in doubt, a link without folding tells every function's frame, and the folded link is repeated
-//! with those. Its modules then come from the cache.
+//! ICF drops a folded function's `.stack_sizes` entry, and identical code does not prove identical frames. If that
+//! leaves a frame inexact, a link without ICF measures every frame, and the folded link is then repeated with those
+//! sizes. The extra links take their modules from the cache.
 
 use std::cell::{Cell, RefCell};
 use std::process::Output;
@@ -19,13 +19,13 @@ use crate::lld::inputs::Inputs;
 use crate::program::{Figure, Program};
 use crate::report::CodeObject;
 
-/// The last argument of the link that tells the frames.
+/// The last argument of the link that measures the frames.
 pub(super) const NO_FOLDING: &str = "--icf=none";
 
 struct Frames<'f> {
     inner: &'f dyn Steering,
     is_unfolded: Cell<bool>,
-    /// By symbol, from the link without folding. Static functions of one name count as one.
+    /// Frame sizes by symbol, from the link without ICF. Static functions that share a name get the largest.
     unfolded: RefCell<FxHashMap<String, Figure>>,
     has_doubt: Cell<bool>,
 }

@@ -125,9 +125,8 @@ pub(super) fn names(line: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Where a line names a function or a global.
 pub(super) fn globals(line: &str) -> impl Iterator<Item = Range<usize>> {
-    // Most instructions name none, and this search is far quicker than the other.
+    // Most instructions name no global, and searching for `@` is much faster than `names`.
     let searched = if line.contains('@') { line } else { "" };
     names(searched).filter(|name| line[name.clone()].starts_with('@'))
 }

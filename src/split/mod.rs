@@ -5,7 +5,7 @@
 //! bitcode -> summaries -> decide -> rewrite each module -> lld, ThinLTO, cached -> correct the descriptors
 //! ```
 //!
-//! A program that cannot be made right so is compiled as a whole, which is the compiler's own link.
+//! A program that cannot be linked correctly this way is compiled *as a whole*: the compiler's own full LTO link.
 //!
 //! | File | Job |
 //! | --- | --- |
@@ -61,7 +61,7 @@ use device_link::{DeviceInputs, DeviceLink, Made, options_of};
 /// By measurement on real programs; `docs/performance.md` has the figures.
 pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 1500;
 
-/// With these options of lld's, a name may mean another definition than the summaries show.
+/// With these lld options, a name may resolve to a different definition than the summaries show.
 const REDIRECTING: [&str; 5] = ["wrap", "defsym", "T", "script", "remap-inputs"];
 /// GlobalISel ignores the address of an LDS variable in a callee. The remark on resources would show a kernel's
 /// figures before they are corrected.
@@ -69,7 +69,7 @@ const NEEDING_A_WHOLE_PROGRAM: [&str; 2] = ["global-isel", "kernel-resource-usag
 pub(crate) enum Outcome {
     /// The code object is written. It has no description if kdlink left it to lld.
     Linked(Account, Option<Box<CodeObject>>),
-    /// lld has said why, and this is its exit code.
+    /// lld failed with this exit code, and has printed its own diagnostic.
     LldFailed(i32),
 }
 
@@ -147,7 +147,7 @@ fn make(link: &DeviceLink) -> Result<Result<Made, WhyUncorrected>> {
     }
 }
 
-/// The summaries must show all that lld links.
+/// A file-by-file link requires that the summaries describe everything that lld links.
 fn require_splittable(link: &DeviceLink, inputs: &DeviceInputs) -> Result<(), WhyWhole> {
     let options = options_of(&link.command_line);
     if link.settings.is_whole {

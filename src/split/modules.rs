@@ -39,14 +39,14 @@ pub(super) struct Rewriter<'r> {
 pub(super) struct Module<'m> {
     input: &'m ObjectMember<'m>,
     content: Key,
-    /// Where its text is kept between the two steps, if the first had to print it.
+    /// Where `summarise` leaves the printed IR for `rewrite`, if it had to print the module.
     text_file: PathBuf,
     is_new: bool,
 }
 
 pub(super) struct Rewritten {
     pub bitcode: Vec<u8>,
-    /// It stands for the module with its decisions, and marks what is compiled from it.
+    /// The hash of the module and its decisions. It is also embedded in the compiled object, to identify it.
     pub key: Key,
     /// Why lld would have to compile it.
     pub why_compiled: WhyCompiled,
@@ -144,7 +144,7 @@ impl<'r> Rewriter<'r> {
     }
 
     fn print(&self, module: &Module) -> Option<String> {
-        // The compiler would replace the module's triple with its own.
+        // Pass the module's own triple, or the compiler would override it with its default.
         let triple = Bitcode::read(module.input.bytes)?.triple;
         let text = self.run(
             &triple,
@@ -154,7 +154,7 @@ impl<'r> Rewriter<'r> {
         String::from_utf8(text).ok()
     }
 
-    /// What goes wrong here leads to a whole compile, in which lld says what is wrong with the module.
+    /// Runs `clang -cc1` on IR. A failure leads to full LTO, where lld reports what is wrong with the module.
     fn run(&self, triple: &str, options: &[&str], input: &[u8]) -> Option<Vec<u8>> {
         if interrupt::is_pending() {
             return None;

@@ -1,9 +1,9 @@
 //! What a function needs its kernel to set up: work-item ids, pointers, hidden arguments and AGPRs.
 //!
-//! LLVM states what a function does without, as `amdgpu-no-*` attributes, and a caller then neither
-//! enables nor passes it. It works those out only for functions whose callees it sees. For those its
-//! word is taken. For the others kdlink reads the function's own needs from the intrinsics that it
-//! calls, and counts any doubt as a need. The tests hold that reading against LLVM's.
+//! LLVM marks unneeded inputs with `amdgpu-no-*` attributes, so that callers neither enable nor pass them. It infers
+//! these only for functions whose callees it sees, and kdlink trusts them. For other functions, kdlink assumes that
+//! inputs are read through intrinsics: `llvm.amdgcn.workitem.id.y` needs `workitem-id-y`. Any doubt counts as a need,
+//! which is safe because an unused input is only wasteful. The tests compare the result with LLVM's.
 
 use std::ops::BitOr;
 
@@ -97,7 +97,7 @@ impl Needs {
         let needs = needs.fold(Self::NONE, Self::bitor);
         let pointer = Self::named("implicitarg-ptr");
         let may_read_any = needs.has(pointer) && !reads_only_launch_sizes(function);
-        // The pointer to the hidden arguments is followed in the list by all that it leads to.
+        // In `INPUTS`, `implicitarg-ptr` is followed by everything that can be read through it, so set all those bits.
         needs | Self(Self::ALL_INPUTS.0 & !(pointer.0 - 1)).when(may_read_any)
     }
 
@@ -163,7 +163,8 @@ impl BitOr for Needs {
     }
 }
 
-/// Whether the pointer to the hidden arguments only leads to loads at small offsets, as for `blockDim`.
+/// Whether the hidden-argument pointer is used only for loads at small offsets, as `blockDim` does. This recognises the
+/// pattern `getelementptr i8, ptr, 12` and then `load`. Any other use gives false, the safe answer.
 fn reads_only_launch_sizes(function: &Item) -> bool {
     // Values that are the pointer, that are a small offset, and that are the sum of the two.
     let [mut bases, mut offsets, mut fields] = [(); 3].map(|()| FxHashSet::default());
@@ -198,8 +199,8 @@ fn reads_only_launch_sizes(function: &Item) -> bool {
     })
 }
 
-/// The strings of inline assembly are its text and its constraints. An AGPR is `a` in a list such as
-/// `=&a,v`, or is named as in `~{a5}` and `{a[0:3]}`.
+/// Whether an instruction is inline assembly whose second string, the constraints, asks for an AGPR: `a` in a list such
+/// as `=&a,v`, or a named register as in `~{a5}` and `{a[0:3]}`.
 pub(super) fn constrains_to_agpr(instruction: &str) -> bool {
     let Some((_, assembly)) = instruction.split_once(" asm ") else {
         return false;

@@ -1,4 +1,4 @@
-//! Reads a module's summary from its IR.
+//! Reads a module's summary from its textual IR.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
@@ -10,13 +10,12 @@ use super::sizes::Types;
 use super::summary::{Bounds, FunctionFacts, Linkage, Summary, Symbol, SymbolKind, Unsplittable};
 use crate::bitcode::includes_files;
 
-/// A module's tables, by which its symbols are read.
 #[derive(Default)]
 struct Reader<'t> {
     numbers: FxHashMap<&'t str, usize>,
     attribute_groups: FxHashMap<&'t str, Vec<&'t str>>,
     types: Types<'t>,
-    /// The comdats that hold a symbol of another name, without their `$`.
+    /// The names, without `$`, of the comdats that have a member of a different name.
     shared_comdats: FxHashSet<&'t str>,
     summary: Summary,
 }
@@ -175,7 +174,7 @@ impl<'t> Reader<'t> {
             needs: Needs::of_definition(item, attributes),
             ..FunctionFacts::default()
         };
-        // The values that point into its own stack frame.
+        // The values that point into the function's own stack frame.
         let mut locals = FxHashSet::default();
         for instruction in item.instructions() {
             facts.instructions = facts.instructions.saturating_add(1);
@@ -191,7 +190,7 @@ impl<'t> Reader<'t> {
             }
             let mut has_callee = false;
             for name in ir::globals(operation) {
-                // Only a callee is followed by a bracket.
+                // In printed IR, only a callee is directly followed by `(`.
                 let is_callee = operation[name.end..].starts_with('(');
                 has_callee |= is_callee;
                 facts.asks_lds_size |= &operation[name.clone()] == "@llvm.amdgcn.groupstaticsize";

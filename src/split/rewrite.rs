@@ -1,5 +1,4 @@
-//! Writes a module's decisions into its IR. The compiler's parser then checks the result, and the
-//! module's hash covers them.
+//! Writes a module's decisions into its IR, where the compiler's parser checks them and ThinLTO's hash covers them.
 
 use std::collections::BTreeSet;
 
@@ -12,14 +11,14 @@ use super::needs::{self, WITHOUT_AGPRS};
 use super::read::linkage_named;
 use super::summary::Bounds;
 
-/// Starts the mark by which a compiled object tells which module it came from. lld drops its section.
+/// The prefix of the marker that identifies a compiled object's module. lld drops the marker's section.
 pub(super) const MODULE_MARK: &str = "kdlink module ";
 
-/// lld alone would link an object of the mode `object` and leave its kernels short. Such an object asks
-/// for this library, whose name says what to do. `kdlink cc` tells lld to ignore the request.
+/// Plain lld would link an object of the mode `object` and leave its descriptors too small. So the object depends on
+/// this nonexistent library, whose name says what to do. `kdlink cc` tells lld to ignore the dependency.
 pub(super) const MISSING_LIBRARY: &str = "link-this-object-with-kdlink-cc";
 
-/// The module flags of one that was compiled for full LTO, and their values for ThinLTO.
+/// The module flags of a module compiled for full LTO, and their ThinLTO replacements.
 const THIN_FLAGS: [(&str, &str); 2] = [
     ("!\"ThinLTO\", i32 0}", "!\"ThinLTO\", i32 1}"),
     (
@@ -28,8 +27,8 @@ const THIN_FLAGS: [(&str, &str); 2] = [
     ),
 ];
 
-/// An import would carry this mark into a module of which it is not true, and lld would then fold two symbols
-/// whose addresses are compared. Each module's optimiser puts it back where it holds.
+/// This attribute is removed, since an import would carry it into a module where it is false, and ICF would then fold
+/// two symbols whose addresses are compared. Each module's optimiser infers it again where it holds.
 const ADDRESS_UNUSED_HERE: &str = "local_unnamed_addr";
 
 const FOR_INLINING: &str = "define available_externally ";
@@ -45,7 +44,7 @@ struct Writer<'t> {
     lds_declared: BTreeSet<String>,
 }
 
-/// `mark` follows [`MODULE_MARK`] in what is compiled from it.
+/// `mark` is embedded in the compiled object, after [`MODULE_MARK`].
 pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) -> String {
     let mut writer = Writer::new(module);
     for item in ir::items(module) {
@@ -59,8 +58,8 @@ pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) ->
                     writer.body(&item, decisions);
                 }
             }
-            // LDS lasts for one launch. Each kernel reaches it within one module, or else by an address that
-            // kdlink gave. So a template's variable need not tie its module to the others that have it.
+            // Make a template's LDS variable internal, so its module does not depend on other copies. This is safe:
+            // LDS lasts one launch, and a kernel reaches it within one module or at an address that kdlink assigned.
             ItemKind::Global
                 if item.line.contains(" = linkonce_odr hidden ")
                     && item.line.contains(" addrspace(3) global ") =>
@@ -153,7 +152,6 @@ impl<'t> Writer<'t> {
         name
     }
 
-    /// Adds a section by way of assembly at file scope.
     fn section(&mut self, name: &str, flags: &str, directives: &[String]) {
         let open = format!(".pushsection {name},\\22{flags}\\22");
         for directive in [&open]
@@ -165,8 +163,8 @@ impl<'t> Writer<'t> {
         }
     }
 
-    /// kdlink has lld drop unreachable sections, and the compiler's own link does not. So a section that is
-    /// retained and not loaded refers to all that the source marks as `used`, unless that is exported anyway.
+    /// Keeps `used` symbols alive under `--gc-sections`, which kdlink adds and the compiler's own link lacks. A
+    /// retained, non-allocated section refers to each such symbol that is not exported anyway.
     fn retain_used(&mut self, module: &str) {
         let lists = ir::items(module).filter(|item| {
             item.line.starts_with("@llvm.used =") || item.line.starts_with("@llvm.compiler.used =")
@@ -219,7 +217,7 @@ impl<'t> Writer<'t> {
             header.insert(1 + usize::from(has_linkage), "hidden".to_owned());
         }
         if !decisions.imports.is_empty() && !header.iter().any(|word| word == "!prof") {
-            // A profile can name functions to import. The count of -1 says that there is no profile.
+            // ThinLTO imports the GUIDs listed in `function_entry_count`. The count -1 means that there is no profile.
             let guids = String::from_iter(
                 decisions
                     .imports
@@ -232,7 +230,7 @@ impl<'t> Writer<'t> {
         self.line(&header.join(" "));
     }
 
-    /// Writes a copy that is there only to be inlined as a declaration, which ends at its attributes.
+    /// Writes an `available_externally` definition as a declaration, dropping everything after its attributes.
     fn declare(&mut self, function: &Item, decisions: &FunctionDecisions) {
         let mut words = ir::words(function.line).skip(2).peekable();
         let signature = Vec::from_iter(std::iter::from_fn(|| {
@@ -272,9 +270,9 @@ impl<'t> Writer<'t> {
         }
     }
 
-    /// Declares the LDS at an address, and gives its name. As a declaration it is opaque to the optimiser,
-    /// which sees only some of its uses. LLVM takes an `external` array of no size for dynamic LDS and
-    /// ignores its address, but not an `extern_weak` one.
+    /// Declares an LDS variable at a fixed address, and returns its name. A declaration is opaque to the optimiser,
+    /// which sees only some of the uses. Size 0 needs `extern_weak`: LLVM takes an `external` zero-length array for
+    /// dynamic LDS and ignores its address.
     fn placed_variable(
         &mut self,
         LdsPlace {
@@ -294,7 +292,7 @@ impl<'t> Writer<'t> {
         name
     }
 
-    /// The group that a function has in place of `old`.
+    /// Returns the attribute group that replaces `old`, with the decisions applied.
     fn attribute_group(&mut self, old: &str, decisions: &FunctionDecisions) -> String {
         let added = attributes(decisions);
         let key = |attribute: &str| attribute.split("\"=").next().map(str::to_owned);
@@ -362,7 +360,7 @@ fn attributes(decisions: &FunctionDecisions) -> Vec<String> {
     attributes
 }
 
-/// The number by which ThinLTO knows a symbol that is not static.
+/// ThinLTO's GUID for a non-static symbol: the low 64 bits of the MD5 of its name.
 fn guid(symbol: &str) -> i64 {
     u128::from_le_bytes(Md5::digest(symbol).into()) as i64
 }

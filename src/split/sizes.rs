@@ -26,7 +26,7 @@ impl<'t> Types<'t> {
         self.definitions.extend(line.split_once(" = type "));
     }
 
-    /// Of the type that `text` starts with. `None` for one whose layout is not known here.
+    /// The size and alignment of the type that `text` starts with. `None` if its layout is not known here.
     pub fn extent(&mut self, text: &'t str) -> Option<Extent> {
         self.measure(text, 0)
     }

@@ -16,13 +16,13 @@ pub(super) struct Summary {
     pub unsplittable: Option<Unsplittable>,
 }
 
-/// What a module has that only a whole compile gets right. Most make calls that a summary cannot see.
+/// A feature that only full LTO handles correctly. Most involve calls that a summary cannot see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Unsplittable {
     Constructors,
     FileScopeAssembly,
     OpenMp,
-    /// LTO's passes would take the classes of one module for all that there are.
+    /// LTO's passes would assume that one module's classes are all the classes in the program.
     WholeProgramVtables,
     /// IR that clang does not write for HIP, such as a function without attributes.
     UnusualIr,
@@ -77,12 +77,12 @@ pub(super) enum SymbolKind {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct FunctionFacts {
-    /// The launches that it allows, if it is a kernel.
+    /// The launch bounds, if the function is a kernel.
     pub kernel: Option<Bounds>,
     pub instructions: u32,
     pub is_noinline: bool,
     pub is_optimised: bool,
-    /// Whether a program may compare its address. It may not that of a virtual function.
+    /// Whether a program may compare its address: false for `unnamed_addr` functions, such as virtual ones.
     pub has_identity: bool,
     pub has_frame: bool,
     /// Equal for two functions with the same floating-point mode and GPU features.
@@ -97,12 +97,12 @@ pub(super) struct FunctionFacts {
     pub fingerprint: u64,
 }
 
-/// The launches that code is compiled for.
+/// Launch bounds: the work-group sizes and waves per SIMD that code is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Bounds {
     pub fewest_threads: u32,
     pub most_threads: u32,
-    /// The waves that were asked for, or 0.
+    /// The requested minimum occupancy, or 0 if there is none.
     pub fewest_waves: u32,
     /// The most waves that may run, or `u32::MAX`.
     pub most_waves: u32,
@@ -144,8 +144,8 @@ impl Bounds {
         }
     }
 
-    /// For code that runs under both, which must allow every size of work-group. As in LTO, it is not
-    /// squeezed for a kernel that asks for no waves, and otherwise leaves room for the most that either asks for.
+    /// The bounds for code that runs under both: it must allow the work-group sizes of either. As in LTO, its registers
+    /// are limited for the higher of the two occupancy requests, and not at all if either has no request.
     pub fn join(self, other: Self) -> Self {
         Self {
             fewest_threads: self.fewest_threads.min(other.fewest_threads),
@@ -167,7 +167,7 @@ impl Symbol {
         }
     }
 
-    /// The compiler's own link may make every function but the kernels private, whatever its visibility.
+    /// Mimics `-amdgpu-internalize-symbols`, which makes every non-kernel function internal, whatever its visibility.
     pub fn hide(&mut self) {
         if self.is_kept
             && self.function().is_some()

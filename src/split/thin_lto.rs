@@ -1,7 +1,7 @@
 //! lld's command line for compiling each module by itself.
 //!
-//! clang's own ThinLTO has nobody to correct descriptors. So it copies all that a kernel reaches into the
-//! kernel's module, and an edit compiles it all again. kdlink leaves out the options that do so.
+//! clang's own ThinLTO cannot correct descriptors after the link, so it imports all that a kernel reaches into the
+//! kernel's module, and one edit recompiles all of that. kdlink removes the options that force those imports.
 
 use std::path::Path;
 
@@ -22,9 +22,9 @@ const LEFT_OUT: [&str; 4] = [
     "--lto-partitions=",
 ];
 
-/// The inliner takes far larger functions for a GPU than ThinLTO imports by default: 100 instructions, and fewer
-/// at each level. What is imported and not inlined stays as a private copy, so that its caller knows which
-/// registers it spares.
+/// Raises ThinLTO's import limit, by default 100 instructions and fewer at each call level, because the GPU inliner
+/// takes far larger functions. An import that is not inlined stays as a private copy, so that its caller knows which
+/// registers it clobbers.
 fn import_options() -> [String; 3] {
     [
         format!("-plugin-opt=-import-instr-limit={LARGEST_IMPORT}"),
@@ -33,7 +33,7 @@ fn import_options() -> [String; 3] {
     ]
 }
 
-/// An older LLVM stops at an LDS variable that has an address, unless its own layout is turned off.
+/// An older LLVM fails on an LDS variable with a fixed address, unless its own LDS lowering is turned off.
 const OLDEST_THAT_NOTICES_ADDRESSES: u32 = 19;
 const NO_LDS_LAYOUT: &str = "-plugin-opt=-amdgpu-enable-lower-module-lds=false";
 
@@ -41,12 +41,12 @@ pub(super) fn places_all_lds_or_none(link: &DeviceLink) -> bool {
     link.settings.version < OLDEST_THAT_NOTICES_ADDRESSES
 }
 
-/// LLVM 19 alone passes launch bounds down before the link and not within it.
+/// LLVM 19 is the only version that propagates launch bounds to callees at compile time but not during LTO.
 pub(super) fn passes_threads_down(link: &DeviceLink) -> bool {
     link.settings.version != 19
 }
 
-/// The compiler's, with the rewritten modules in place of its inputs.
+/// The compiler's lld command line, with the rewritten modules in place of its inputs.
 pub(super) fn command_line(
     link: &DeviceLink,
     Prepared {
@@ -98,9 +98,9 @@ pub(super) fn command_line(
     Ok(command_line)
 }
 
-/// Each module goes through the passes of full LTO, and not those of ThinLTO. The modules were optimised
-/// for those, and a kernel that has all its callees inlined then comes out as in the compiler's own link.
-/// Below `O2` they leave imported and unused copies in place, on which the code generator crashes.
+/// Runs full LTO's pass pipeline on each module, not ThinLTO's. The modules were prepared for it, so a kernel whose
+/// callees are all inlined comes out as in the compiler's own link. Below `O2` that pipeline leaves unused imports
+/// behind, which crash the code generator, so two more passes remove them.
 fn lto_pipeline(link: &DeviceLink) -> String {
     let options = options_of(&link.command_line);
     let levels = syntax::items(&options).filter_map(|item| match &*item.name {

@@ -1,4 +1,4 @@
-//! The link that the compiler asked for, on the compiler's own inputs. It is then corrected like any other.
+//! The full LTO route: the link that the compiler asked for, on its original inputs, and then corrected as usual.
 
 use std::cell::Cell;
 use std::os::unix::process::ExitStatusExt;
@@ -18,7 +18,7 @@ use crate::program::Program;
 
 struct Whole<'w> {
     link: &'w DeviceLink<'w>,
-    /// It stands for all that lld reads. `None` if the link is not cached.
+    /// A hash of everything that lld reads. `None` if the link is not cached.
     key: Option<Key>,
     is_cached: Cell<bool>,
     has_mode_object: bool,
@@ -79,7 +79,7 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
 }
 
 impl Steering for Whole<'_> {
-    /// The entries of a run are what it printed on either stream, and then its products.
+    /// A run is cached as numbered entries: stdout, stderr, and then each product.
     fn run_lld(&self, run: &LldRun) -> Result<Output> {
         let shelf = self.key.map(|key| {
             self.link.cache.shelf(Key::of((
@@ -137,7 +137,7 @@ impl Steering for Whole<'_> {
     }
 }
 
-/// An lld that is too old fails in many ways, of which few say so.
+/// Reports an lld that is older than the bitcode. Such an lld fails in many ways, and rarely names the cause.
 fn require_recent_lld(link: &DeviceLink, modules: &[Bitcode]) -> Result<()> {
     let answer = link.lld.run(&["--version".into()], link.settings.scratch)?;
     let answer = String::from_utf8_lossy(&answer.stdout);
@@ -160,7 +160,7 @@ fn require_recent_lld(link: &DeviceLink, modules: &[Bitcode]) -> Result<()> {
     }
 }
 
-/// The compiler says only how much LDS a kernel has too much, and not what it is made of.
+/// Adds the kernel's LDS variables to an LDS overflow error, since the compiler reports only the total.
 fn with_variables(error: Error, why: &WhyWhole) -> Error {
     let (
         Error::DoesNotLink(message),

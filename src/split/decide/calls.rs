@@ -1,4 +1,4 @@
-//! The call graph of the summaries, and the two facts that flow along it.
+//! The call graph of the summaries. Needs propagate up it to callers, and launch bounds down it to callees.
 
 use petgraph::Direction::Incoming;
 
@@ -12,7 +12,7 @@ use crate::target::Target;
 
 pub(super) struct Calls<'c> {
     pub definitions: &'c Definitions<'c>,
-    /// It has a function for each definition. Those of variables take no part in any call.
+    /// Has one function for each definition. The entries for variables take part in no call.
     pub program: Program<'c>,
     pub solution: Solution,
     /// The definitions that lld keeps.
@@ -40,14 +40,14 @@ impl<'c> Calls<'c> {
         }
     }
 
-    /// By definition, what it and all that it reaches need of a caller.
+    /// For each definition, what it and its transitive callees need the kernel to set up.
     pub fn needs(&self) -> Vec<Needs> {
         let (graph, components) = (&self.solution.graph, &self.solution.components);
         let mut needs = Vec::<Needs>::new();
         for component in components.callees_first() {
             let members = components.members(component).iter();
             let callees = members.flat_map(|&member| graph.edges.neighbors(member));
-            // A callee in the same component has no entry yet, and is among its functions.
+            // A callee in the same component has no entry yet, but `own` covers it.
             let below =
                 callees.filter_map(|callee| needs.get(components.of(callee).index()).copied());
             let own = self
@@ -73,8 +73,8 @@ impl<'c> Calls<'c> {
             | Needs::for_lds().when(self.definitions.references(id).any(is_lds))
     }
 
-    /// By definition, the launches of all the kernels that reach it. `None` if there are none. A function that
-    /// has an address or is exported may be reached by any kernel of another code object.
+    /// For each definition, the joined launch bounds of all kernels that reach it, or `None` if none does. An
+    /// address-taken or exported function may be reached by any kernel of another code object.
     pub fn bounds(&self) -> Vec<Option<Bounds>> {
         let (graph, components) = (&self.solution.graph, &self.solution.components);
         let mut bounds = vec![None; components.callees_first().len()];
@@ -101,7 +101,7 @@ impl<'c> Calls<'c> {
         self.by_definition(&bounds)
     }
 
-    /// The definitions that lead to any of `callees`, those included.
+    /// Tests whether a definition is one of `callees` or reaches one.
     pub fn leading_to(&self, callees: Vec<FunctionId>) -> impl Fn(FunctionId) -> bool {
         let reach = self.solution.graph.callers(callees);
         move |id| reach.contains(id.into())
@@ -121,7 +121,7 @@ fn program_of<'c>(
     let mut program = Program::new(target);
     for (id, definition) in definitions.iter() {
         let (name, is_kernel) = (&*definition.symbol.name, definition.symbol.is_kernel());
-        // A kernel is never inlined, so only its winner counts.
+        // A kernel is never inlined, so only its prevailing definition counts.
         let copies = definition.copies.iter().copied().filter(|_| !is_kernel);
         let mut calls = Vec::from_iter(definitions.callees(id).chain(copies));
         calls.sort_unstable();

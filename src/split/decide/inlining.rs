@@ -1,22 +1,23 @@
-//! What must be compiled together with a function of another module.
+//! Chooses the functions to inline or import across modules.
 //!
-//! ThinLTO imports small functions by itself. LTO does more in four cases, in which a call that stays
-//! costs a kernel its waves, its fixed stack or its meaning:
+//! ThinLTO imports only small functions. This heuristic assumes that full LTO does more in the four cases below, where
+//! a remaining call costs a kernel its occupancy, its fixed stack size or its correctness. A wrong guess in the first
+//! three affects only code quality and build time, since the descriptors are corrected after the link.
 //!
-//! - It inlines a function of any size into its only caller.
-//! - It inlines a large function where a constant argument removes most of it, or where that keeps the
-//!   caller's array in registers or the waves that it asks for. Such a function is imported, and the inliner decides.
+//! - Full LTO inlines a function of any size into its only caller.
+//! - It inlines a large function if a constant argument removes most of it, or if that keeps the caller's array in
+//!   registers or its requested occupancy. kdlink imports such a function, and LLVM's inliner decides.
 //! - It inlines within a cycle, and may then turn the recursion into a loop.
-//! - `groupstaticsize` has its kernel's value only once it is inlined there.
+//! - `groupstaticsize` yields its kernel's LDS size only when inlined into that kernel.
 //!
-//! ThinLTO does not import a small function that is `noinline`. Its caller would then keep its values in the
-//! registers that every callee must spare, which start at `v40`. So such a function is imported too.
+//! ThinLTO does not import a small `noinline` function. Its caller would then have to keep live values in callee-saved
+//! registers, which start at `v40`. So such a function is imported too.
 //!
-//! `alwaysinline` also skips the checks by which LLVM keeps a frame out of a recursion, and code in its own
-//! floating-point mode. Where those may apply, a function is only imported.
+//! `alwaysinline` skips LLVM's checks against inlining a stack frame into a recursion, and against mixing
+//! floating-point modes. Where those checks may apply, a function is only imported.
 //!
-//! Each function that is inlined elsewhere makes an edit to it compile that module too. So the first two
-//! cases share a budget, and the others, which are rare, have none.
+//! Editing an inlined function also recompiles the module that it was inlined into. So the first two cases share a
+//! budget. The other cases are rare, and have no limit.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,11 +42,10 @@ enum Callers {
 struct Inliner<'i> {
     calls: &'i Calls<'i>,
     decisions: &'i mut [FunctionDecisions],
-    /// By definition, the function in whose code it ends up.
+    /// For each definition, its *host*: the function that contains its code after inlining.
     hosts: Vec<FunctionId>,
-    /// By host, the instructions that it may still take in.
+    /// For each host, its remaining budget in instructions.
     room: Vec<u32>,
-    /// The members of the cycles so far.
     recursive: FxHashSet<FunctionId>,
 }
 
@@ -114,7 +114,7 @@ impl Inliner<'_> {
         if self.recursive.contains(&host) || !have_one_mode(self.calls, &[id, host]) {
             return self.import_for(caller, id, size);
         }
-        // lld inlines it unasked if it and its caller stay in their module.
+        // LLVM inlines the function without help if both it and its caller stay in their own module.
         let moves = self.are_apart(id, host) || self.decisions[caller.index()].is_inlined;
         if !moves || self.spend(host, size) {
             self.hosts[id.index()] = host;
@@ -138,7 +138,7 @@ impl Inliner<'_> {
         }
     }
 
-    /// Whether the host had room for so many instructions.
+    /// Takes `size` instructions from the host's budget, or returns false if they do not fit.
     fn spend(&mut self, host: FunctionId, size: u32) -> bool {
         let room = &mut self.room[host.index()];
         room.checked_sub(size).map(|left| *room = left).is_some()
@@ -149,8 +149,8 @@ impl Inliner<'_> {
     }
 }
 
-/// Only for a small function whose calls can all be found, and which has no other copy. One that calls a large
-/// function spares no more registers than that, and importing it would gain nothing.
+/// Moves `noinline` from a small function to its call sites, so that ThinLTO imports it. The function must have no
+/// other copy, and only direct calls. If it calls a large function it clobbers as many registers, so nothing is gained.
 fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
     let definitions = calls.definitions;
     let aliases = definitions
@@ -181,8 +181,7 @@ fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
     }
 }
 
-/// By definition, the functions that call it with a constant or with a pointer to their stack, and those that
-/// are compiled for more waves than it is.
+/// For each definition, the callers that pass it a constant or a stack pointer, or that ask for more waves than it.
 fn specialising_callers(
     calls: &Calls,
     bounds: &[Option<Bounds>],
@@ -221,14 +220,14 @@ fn have_one_mode(calls: &Calls, functions: &[FunctionId]) -> bool {
         .all(|pair| mode(pair[0]) == mode(pair[1]))
 }
 
-/// Such a function must not be imported. Where it is an argument, LLVM would pass the private copy's address.
+/// A function whose address may be compared must not be imported: LLVM would pass on the private copy's address.
 fn may_be_compared(calls: &Calls, id: FunctionId) -> bool {
     let facts = calls.definitions[id].symbol.function();
     calls.program[id].address_taken && facts.is_some_and(|it| it.has_identity)
 }
 
-/// In a cycle across modules, the members that the cycle calls from one place. That leaves functions which call
-/// themselves, and only such a one can become a loop. Of a plain ring, one member has to stay.
+/// In a cycle that spans modules, chooses the members with a single call site within the cycle. Inlining them leaves
+/// self-recursive functions, the only kind that can become a loop. In a ring such as `a -> b -> a`, one must remain.
 fn inlined_in_cycle(calls: &Calls, members: &[FunctionId], callers: &[Callers]) -> Vec<FunctionId> {
     let definitions = calls.definitions;
     let is_in_one_module = members
@@ -272,8 +271,7 @@ fn inlined_in_cycle(calls: &Calls, members: &[FunctionId], callers: &[Callers]) 
     inlined
 }
 
-/// By definition, the calls that the code which is kept makes to it. One that has an address, an alias or
-/// shared copies has callers that cannot be counted.
+/// Counts each definition's live call sites. One that is address-taken, aliased or has shared copies gets `Several`.
 fn count_callers(calls: &Calls) -> Vec<Callers> {
     let definitions = calls.definitions;
     let mut callers = Vec::from_iter(definitions.iter().map(|(id, definition)| {

@@ -1,9 +1,9 @@
 //! Gives LDS variables their addresses, in the modules whose compiler cannot.
 //!
-//! A compiler lays out LDS rightly, and drops what inlining leaves unused, where each kernel has all the code
-//! that leads to its LDS within its module. That holds for code that is inlined there too. Such modules are left
-//! alone. In every other, each use of a variable gets its address from the layout that `plan` makes for the
-//! whole program, because LLVM takes either all of a module's addresses or none.
+//! The compiler lays out LDS correctly, and drops variables that inlining leaves unused, if each kernel's module holds
+//! all the code that leads to its LDS, counting code inlined from elsewhere. Such modules are left alone. In any other
+//! module, every variable gets its address from the whole-program layout that `plan` makes, because LLVM accepts fixed
+//! addresses for either all of a module's variables or none.
 
 use std::collections::BTreeSet;
 
@@ -91,11 +91,11 @@ pub(super) fn place(
     Ok(())
 }
 
-/// The modules, grouped by the calls that lead to LDS. A group gets its addresses as a whole, since any of its
-/// modules may import from another.
+/// The modules, grouped by the calls that lead to LDS. kdlink assigns addresses for a whole group or not at all, since
+/// any of its modules may import from another.
 struct Groups {
     of_modules: UnionFind<usize>,
-    /// Each by the module that stands for it.
+    /// Both sets name a group by its union-find representative.
     with_several: FxHashSet<usize>,
     placed: FxHashSet<usize>,
 }
@@ -147,7 +147,7 @@ impl Groups {
             {
                 of_modules.union(module(caller), module(callee));
                 called_across.extend((module(caller) != module(callee)).then_some(callee));
-                // LLVM 19 misses the LDS below an alias, as it does below a pointer.
+                // LLVM 19 misses LDS that is reached through an alias, as it does through a function pointer.
                 causes.extend(
                     definitions[callee]
                         .symbol
@@ -175,8 +175,8 @@ impl Groups {
             .filter_map(|node| calls.solution.graph.function(node));
         causes.extend(below.filter(|&id| leads_to_lds(id) && !is_inlined(id)));
 
-        // A compiler takes an array of no size for dynamic LDS, and each module's copy of a template's variable
-        // for a variable of its own.
+        // A compiler takes an unsized array for dynamic LDS, and each module's copy of a template's variable for a
+        // separate variable. So kdlink must place a variable whose sizes differ, or that has two copies in one group.
         let (mut has_two_sizes, mut homes) = (FxHashMap::default(), FxHashMap::default());
         for &Use { user, variable } in uses.iter().filter(|it| calls.live.contains(it.user)) {
             let sizes =
@@ -234,8 +234,8 @@ fn extents<'d>(
     })
 }
 
-/// The program with a variable for each of `uses`. One that only kernels name is a separate variable in
-/// each of them, so that sharing its name costs no padding.
+/// The program with its LDS variables added, and the variable of each of `uses`. A variable that only kernels use
+/// becomes a separate variable in each kernel, so that it needs no common address, which could cost padding.
 fn with_variables<'c>(
     calls: &Calls<'c>,
     uses: &[Use],
@@ -283,8 +283,8 @@ fn variable_for<'c>(
     })
 }
 
-/// One address for each variable may leave a hole in a kernel that lacks some of them, where LTO would
-/// look the addresses up in a table.
+/// Rejects a layout that exceeds the GPU's LDS, or that has holes. Giving each variable one address can leave a hole in
+/// a kernel that uses only some variables. Full LTO avoids that by looking addresses up in a table.
 fn require_fit(program: &Program, kernel: &str, share: &Share) -> Result<(), WhyWhole> {
     let kernel = symbol_of(kernel).to_owned();
     let variables = share

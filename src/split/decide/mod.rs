@@ -29,15 +29,15 @@ use resolve::Definitions;
 #[derive(Clone, Copy)]
 pub(super) struct Policy {
     pub target: Target,
-    /// The instructions that a function may take in from large functions of other modules.
+    /// How many instructions a function may inline or import from large functions of other modules.
     pub inline_budget: u32,
     /// Whether the compiler can be given LDS addresses only for all modules or for none.
     pub places_all_lds_or_none: bool,
-    /// Whether a callee may take the registers that a small work-group leaves, as the compiler's own link lets it.
+    /// Whether callees inherit their kernels' work-group size, as under full LTO. A small one allows more registers.
     pub passes_threads_down: bool,
 }
 
-/// One for each of `modules`, which are in the order of the link.
+/// Returns the decisions for each of `modules`, which must be in link order.
 pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decisions>, WhyWhole> {
     let mut unsplittable = modules
         .iter()
@@ -77,7 +77,7 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
             let own = definitions.own(module, index);
             let mut decisions =
                 own.map_or_else(Default::default, |own| of_definitions[own.index()].clone());
-            // To its callers, a definition that lost is a declaration of the one that won.
+            // To its callers, a non-prevailing definition is just a declaration of the prevailing one.
             if own != Some(meant) {
                 decisions.needs =
                     Some(needs[meant.index()]).filter(|_| !definitions[meant].symbol.is_kernel());

@@ -1,13 +1,12 @@
 //! Resolves the modules' symbols as lld will: the first strong definition wins, or else the first of any kind.
 //!
-//! A compiler knows nothing of the registers of a function that another copy may replace, so each call
-//! to a header's function costs its caller as much as a call into another file. Each module therefore
-//! keeps its copy as a static function, wherever no program can tell: the copies have the same
-//! instructions, nothing takes the address, and none uses a static variable of its file. A function's
-//! own static variables are separate symbols, and stay shared.
+//! A compiler cannot rely on the register usage of a function that another copy may replace, so a call to an inline
+//! function costs as much as a call into another file. Each module's copy is therefore made static wherever the program
+//! cannot observe that: the copies have the same instructions, nothing takes the address, and no copy uses a file-scope
+//! static variable. Function-local statics are separate symbols, and stay shared.
 //!
-//! Of a template kernel's equal copies, the last is made to win. Libraries come last in a link, so a
-//! library's module is then the same for every program, whichever of its kernels the program has too.
+//! Among identical copies of a template kernel, the last is made to prevail. Libraries come last in a link, so a
+//! library's module is then cached once for all programs, whichever of its kernels a program also instantiates.
 
 use std::ops::Index;
 
@@ -18,25 +17,25 @@ use crate::program::FunctionId;
 use crate::split::decisions::CopyRole;
 use crate::split::summary::{Linkage, Summary, Symbol, SymbolKind};
 
-/// Every function, alias and variable that some module defines, and every LDS variable that it names.
-/// Their ids are those of the call graph.
+/// Every defined function, alias and variable, and every LDS variable, even if only declared. The ids are the call
+/// graph's.
 pub(super) struct Definitions<'s> {
     all: Vec<Definition<'s>>,
-    /// By module and symbol: the definition that the symbol itself is, and the one that its name means.
+    /// By module and symbol index: the symbol's own definition, and the definition that its name resolves to.
     own: Vec<Vec<Option<FunctionId>>>,
     meant: Vec<Vec<Option<FunctionId>>>,
 }
 
-/// By name, the definition that every module means unless it has a private one.
+/// The prevailing definition of each name, which every module uses unless it has a private copy.
 type Winners<'s> = FxHashMap<&'s str, FunctionId>;
 
 pub(super) struct Definition<'s> {
     pub module: usize,
     pub symbol: &'s Symbol,
     pub role: CopyRole,
-    /// The definition that its name means in its module, which is itself unless it lost.
+    /// The definition that the name resolves to in this module: this one, unless another prevails.
     pub winner: FunctionId,
-    /// For a winner, the shared copies that lost to it. A compiler may inline any of them in its place.
+    /// For a prevailing definition, the other shared copies. A compiler may inline any of them in its place.
     pub copies: Vec<FunctionId>,
 }
 
@@ -55,7 +54,7 @@ impl<'s> Definitions<'s> {
         let with_address = names_with_an_address(modules);
         let mut interchangeable = definitions.interchangeable(modules, &winners);
         definitions.choose_private(modules, &winners, &interchangeable, &with_address);
-        // LLVM's private copy of a function that lost would be passed on with an address of its own.
+        // LLVM would make a non-prevailing copy private, with a different address, which breaks pointer comparisons.
         let is_compared = |symbol: &Symbol| {
             let facts = symbol.function().filter(|it| it.kernel.is_none());
             facts.is_some_and(|it| it.has_identity) && with_address.contains(&*symbol.name)
@@ -111,7 +110,7 @@ impl<'s> Definitions<'s> {
         Self { all, own, meant }
     }
 
-    /// The copies of inline functions and templates that do just what their winner does.
+    /// The copies of inline functions and templates that behave exactly like the prevailing definition.
     fn interchangeable(&self, modules: &[Summary], winners: &Winners) -> FxHashSet<FunctionId> {
         let mut found = FxHashSet::default();
         for (summary, own) in modules.iter().zip(&self.own) {
@@ -194,7 +193,7 @@ impl<'s> Definitions<'s> {
         self.meant[module][symbol]
     }
 
-    /// One for each of its calls to a function that some module defines.
+    /// The callee of each direct call, except callees that no module defines.
     pub fn callees(&self, id: FunctionId) -> impl Iterator<Item = FunctionId> {
         let Definition { module, symbol, .. } = self[id];
         symbol
@@ -203,7 +202,7 @@ impl<'s> Definitions<'s> {
             .filter_map(move |&index| self.meant_by(module, index))
     }
 
-    /// What it names other than in a call.
+    /// The definitions that `id` refers to other than by calling them.
     pub fn references(&self, id: FunctionId) -> impl Iterator<Item = FunctionId> {
         let Definition { module, symbol, .. } = self[id];
         symbol
