@@ -73,7 +73,7 @@ impl From<ScanError> for YamlError {
     }
 }
 
-/// YAML stops at 1,024 characters, and the symbols of templates are longer.
+/// YAML limits an implicit key to 1,024 characters, but the mangled names of templates can be longer.
 const LONGEST_KEY: usize = 1 << 16;
 
 /// The one document in `text`. An empty text is [`Value::Null`].
@@ -109,9 +109,9 @@ pub(crate) fn parse(text: &str) -> Result<Node<'_>> {
     }))
 }
 
-/// `text` as valid YAML, if it has what YAML forbids but people type and version 1 of the manifest
-/// allows: a comment that touches a bracket, comma or quote, and tabs that indent inside brackets.
-/// Valid YAML stays as it is, and so does every quoted string.
+/// Repairs two things that YAML forbids but version 1 of the manifest allows: a comment that touches a bracket, comma
+/// or quote, as in `[1]# x`, and tabs that indent inside brackets. That is safe because valid YAML is returned as it
+/// is, and quoted strings are never changed.
 pub(crate) fn normalised(text: &str) -> Cow<'_, str> {
     const TOUCHING: [&str; 7] = ["]#", "}#", "\"#", "'#", ",#", "[#", "{#"];
     let may_be_loose = text.contains('\t') || TOUCHING.iter().any(|pair| text.contains(pair));
@@ -152,7 +152,7 @@ pub(crate) fn normalised(text: &str) -> Cow<'_, str> {
     result.into()
 }
 
-/// `text` starts with a quote. A string that is never closed takes all of it.
+/// The length of the quoted string at the start of `text`, or of all `text` if the string is never closed.
 fn length_of_quoted(text: &str) -> usize {
     let (bytes, mut at) = (text.as_bytes(), 1);
     while let Some(&byte) = bytes.get(at) {
@@ -238,8 +238,8 @@ impl<'t> Reader<'t> {
     }
 
     fn alias(&mut self, anchor: usize, at: Marker, depth: usize) -> Result<Anchored<'t>> {
-        // The parser knows the anchor. So if it is not here yet, the alias is inside the very node
-        // that it repeats, which would nest without end.
+        // The parser rejects unknown anchors. So an anchor that is missing here belongs to a node that is still being
+        // read: the alias is inside that node, and would nest without end.
         let anchored = self.anchors.get(&anchor).cloned();
         let anchored = anchored.ok_or_else(|| YamlError::too_deep(at))?;
         self.descend(depth + anchored.levels, at)?;
@@ -285,8 +285,7 @@ impl<'t> Reader<'t> {
         Ok(Value::Map(pairs.into()))
     }
 
-    /// The next key of a mapping, if it has one. A key keeps its spelling, since a function may be
-    /// called `null`.
+    /// The next key of a mapping, if it has one. A key keeps its spelling, since a function may be called `null`.
     fn key(&mut self, depth: usize) -> Result<Option<(Cow<'t, str>, Node<'t>)>> {
         let (event, at) = self.next()?;
         let spelling = match &event {

@@ -1,4 +1,4 @@
-//! What a function's instructions say that its symbols do not: whom it calls.
+//! Finds a function's callees in its instructions, since its resource symbols do not name them all.
 //!
 //! An operand such as `f@rel32@lo` puts an address into a register, and a call some way further on
 //! jumps through a register. Searching backwards from the calls, along branches, copies and spills,
@@ -16,7 +16,7 @@ use crate::expression::split_name;
 use crate::isa::{File, scalar_indices};
 use crate::target::Wave;
 
-/// A set of SGPRs. An address is followed by the register of its low half.
+/// A bit set of SGPRs. A 64-bit address is tracked by the register that holds its low half.
 type SgprSet = u128;
 const RETURN_ADDRESS: SgprSet = 1 << 30;
 const STACK_POINTER: &str = "s32";
@@ -25,14 +25,14 @@ const FRAME_POINTER: &str = "s33";
 #[derive(Default)]
 pub(super) struct BodyFacts<'a> {
     pub called: Vec<&'a str>,
-    /// Symbols, of data too, whose address is put to another use.
+    /// The functions and data whose address is used for something other than a call.
     pub taken: Vec<&'a str>,
     pub calls_indirectly: bool,
     pub instructions: Vec<FlowStep<TextOperation<'a>>>,
     pub wave: Option<Wave>,
     /// How often the stack pointer is set or advanced by a constant.
     pub constant_stack_moves: usize,
-    /// Whether it is set in any other way, but for a return to the frame pointer.
+    /// Whether the stack pointer is set in any other way, except by restoring it from the frame pointer.
     pub computes_stack_pointer: bool,
 }
 
@@ -49,7 +49,7 @@ enum AddressHolder {
 enum AddressStep<'a> {
     Label,
     Address(SgprSet, &'a str),
-    /// To these registers, from those that start with this one. A load from the GOT counts.
+    /// A copy to a set of SGPRs from the SGPRs that start at this index. A load from the GOT counts as a copy.
     Copy(SgprSet, u32),
     Spill(SpillLane, SgprSet),
     Reload(SgprSet, SpillLane),
@@ -57,20 +57,20 @@ enum AddressStep<'a> {
     Other(SgprSet, Option<(u32, u32)>),
 }
 
-/// Where the values in some places come from.
+/// What a backward search found to be the sources of some values.
 #[derive(Default)]
 struct Origins {
     /// The indices of `Address` steps.
     addresses: FxHashSet<usize>,
-    /// Whether any is an argument, or computed.
+    /// Whether any value is a function argument or is computed.
     others: bool,
-    /// Whether any is a spill whose VGPR was itself copied or reloaded.
+    /// Whether any value was reloaded from a VGPR that was itself copied or reloaded, where the search loses it.
     lost_spill: bool,
 }
 
 struct AddressFlow<'a> {
     steps: Vec<AddressStep<'a>>,
-    /// Whether the next step can follow each.
+    /// Whether each step can fall through to the next.
     continues: Vec<bool>,
     /// The steps that jump to each label.
     jumps: FxHashMap<usize, Vec<usize>>,
@@ -124,7 +124,7 @@ pub(super) fn read<'a>(
             body.called
                 .extend(named.filter(|_| inside.is_none() || recurses));
         } else if let AddressStep::Other(..) = step {
-            // A weak function's address is compared with null, which does not take it.
+            // Comparing a weak function's address with null does not count as taking the address.
             let compares = mnemonic.starts_with("s_cmp") || mnemonic.starts_with("s_bitcmp");
             let sources = operands
                 .iter()
@@ -141,7 +141,7 @@ pub(super) fn read<'a>(
     body
 }
 
-/// `jumps` has, for each label among `items`, those that go to it.
+/// `jumps` maps the index of each label in `items` to the indices of the branches to it.
 fn flow_steps<'a>(
     items: &[Statement<'a>],
     jumps: &FxHashMap<usize, Vec<usize>>,
@@ -188,7 +188,7 @@ impl<'a> BodyFacts<'a> {
             if let AddressStep::Address(_, symbol) = *step {
                 let is_called = called.addresses.contains(&index);
                 self.called.extend(is_called.then_some(symbol));
-                // A call through a spill that was lost may be to any address that the function has.
+                // If the search lost a spilled call target, that target may be any address in the function.
                 let is_taken = !is_called || called.lost_spill || used.contains(&index);
                 self.taken.extend(is_taken.then_some(symbol));
             }
@@ -217,7 +217,8 @@ impl<'a> BodyFacts<'a> {
     }
 }
 
-/// A mask has a bit for each lane, so its width tells the wave size.
+/// Infers the wave size from one instruction. A lane mask has a bit for each lane, so its width gives the size:
+/// `v_cmp_eq_u32 vcc_lo, ...` is wave32. An instruction that suits both sizes gives `None`.
 fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
     let mask = match *operands {
         [mask, _, _] if mnemonic.starts_with("v_cmp_") => mask,
@@ -239,7 +240,7 @@ fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
     })
 }
 
-/// LLVM prints a negative constant as the bits of its field.
+/// LLVM prints a negative constant as unsigned hex, so test the sign bit of the instruction's immediate field.
 fn is_negative(number: &str, mnemonic: &str) -> bool {
     let sign_bit = if mnemonic.starts_with("s_addk") {
         15
@@ -252,7 +253,7 @@ fn is_negative(number: &str, mnemonic: &str) -> bool {
     number.starts_with('-') || bits.is_some_and(|bits| bits >> sign_bit != 0)
 }
 
-/// `label` is the one that a long branch computes the address of.
+/// How one instruction moves addresses. `label` is the local label whose address it computes, as in a long branch.
 fn step<'a>(mnemonic: &str, operands: &[&'a str], label: Option<&'a str>) -> AddressStep<'a> {
     let first = operands.first().copied().unwrap_or_default();
     if results(mnemonic) == 0 || is_jump(mnemonic) {

@@ -4,7 +4,6 @@ use crate::target::Target;
 
 macro_rules! directives {
     ($($directive:ident $name:literal,)*) => {
-        /// The directives that bear on what a kernel is given.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Directive { $($directive,)* }
 
@@ -50,7 +49,7 @@ directives! {
 }
 
 impl Directive {
-    /// The one that sets the descriptor's bit for scratch, which has two names.
+    /// The directive that sets the descriptor's scratch enable bit. Its name depends on the target.
     pub fn enabling_scratch(target: Target) -> Self {
         if target.architected_flat_scratch() {
             Self::EnableScratch

@@ -13,16 +13,15 @@ use crate::expression::{Quantity, SymbolId, symbols};
 use crate::program::{Function, FunctionId, Program, Source};
 use crate::solve::{Solution, Usage};
 
-/// An assignment and its value.
 pub(crate) struct Constant<'a> {
     pub name: &'a str,
     pub value: i64,
-    /// Where its expression is, if that should give way to the value.
+    /// The span of its expression, if the value is to replace that expression.
     pub replaces: Option<Span>,
     /// The function's own part of the value, to be kept in a comment. Without it, a later run would
     /// take the whole value for the function's own, and give its callers too much.
     pub own: Option<u32>,
-    /// Whether the truth may be more, for a reason that is lost once the value is a constant.
+    /// Whether the value is only a lower bound, which a plain constant would no longer show.
     pub is_lower_bound: bool,
 }
 
@@ -126,9 +125,9 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// The own parts that must be kept beside a function's constants. A stack is a sum, so its
-    /// frame is always needed. A register count is a maximum, so its own part is needed only where
-    /// the compiler guessed a value above what the calls explain.
+    /// The function's own figures that must be kept in comments beside its totals. A stack is a sum, so the frame is
+    /// always needed. A register count is a maximum, so the own count is needed only where the compiler guessed a total
+    /// above what the calls explain.
     fn own_parts(
         &self,
         defined: &Defined,
@@ -184,9 +183,9 @@ impl<'a> Assembly<'a> {
     }
 }
 
-/// The symbols to mark as lower bounds, because as plain constants they would read as exact. For a
-/// function with code, only its own figure matters, since its instructions still show its calls.
-/// One with only symbols loses its calls with its expressions, so its total matters.
+/// The symbols to mark as lower bounds, because as plain constants they would read as exact. For a function with code,
+/// only its own figure matters, since its instructions still show its calls. A function with only symbols loses its
+/// calls when its expressions are replaced, so its total matters.
 fn lost_doubts(
     defined: &Defined,
     function: &Function,

@@ -1,5 +1,5 @@
-//! Follows the values that a callee is given through its text: the stack pointer, the scratch descriptor and the
-//! address of the hidden arguments. Text is taken in order, without its branches.
+//! Tracks a callee's implicit inputs through its assembly: the stack pointer, the scratch buffer descriptor and the
+//! hidden argument pointer. Instructions are read in text order, and branches are ignored.
 
 use crate::effects::{FRAME_POINTER, HIDDEN_ARGUMENTS, Operation, STACK_POINTER, StackUse};
 use crate::elf::hidden::HiddenSet;
@@ -15,9 +15,9 @@ const SCRATCH_DESCRIPTOR: Register = Register {
 #[derive(Default)]
 pub(super) struct GivenValues {
     pub uses: Uses,
-    /// All but whether it has an `alloca`, which its symbols tell.
+    /// `has_alloca` is left unset here: it comes from the function's resource symbols.
     pub stack: StackUse,
-    /// The hidden arguments that it loads.
+    /// The hidden arguments that the function loads.
     pub hidden: HiddenSet,
 }
 

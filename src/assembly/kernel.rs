@@ -34,7 +34,6 @@ impl KernelDirectives {
         found.map(|&(_, value, _)| value)
     }
 
-    /// A directive's value, or its default.
     pub fn get(&self, directive: Directive) -> u32 {
         use Directive::*;
         let default = match directive {
@@ -84,7 +83,7 @@ impl KernelDirectives {
         let sgpr_blocks = target.sgpr_blocks(self.get(Sgprs).saturating_add(extra));
         let accum_blocks = target.accum_offset_blocks(self.get(AccumOffset));
         let system_sgprs = [WorkgroupX, WorkgroupY, WorkgroupZ, WorkgroupInfo];
-        // The counts are cut far above what their fields hold, so that sums of them cannot overflow.
+        // Clamp counts to far above what their fields hold, so that their sums cannot overflow.
         let small = |directive| self.get(directive).min(u16::MAX.into());
         Granted {
             total_vgprs: target.vgprs_in_blocks(target.vgpr_blocks(small(Vgprs), wave), wave),
@@ -106,9 +105,8 @@ impl KernelDirectives {
         }
     }
 
-    /// Fills in the figures that a kernel's symbols do not give. Its registers are taken to be the
-    /// larger of what its directives ask for and what its operands name. Neither is sure to show
-    /// them all, so the counts are lower bounds.
+    /// Fills in the figures that a kernel's symbols do not give. Its registers are taken to be the larger of what its
+    /// directives ask for and what its operands name. Neither is sure to show them all, so the counts are lower bounds.
     fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
         use Directive::*;
         if function.availability == Availability::Unknown {
@@ -126,7 +124,7 @@ impl KernelDirectives {
         if function.frame.source.is_none() {
             function.frame = Figure::exact(frame, Source::Descriptor);
         }
-        // Hand-written code may use what lies past the split point as VGPRs.
+        // Hand-written code may use the registers past `accum_offset` as VGPRs and not as AGPRs.
         let past_split = function.vgprs.value > vgprs && function.agprs.value == 0;
         let agprs = if past_split { 0 } else { total - vgprs };
         for (figure, asked) in [
@@ -181,7 +179,7 @@ pub(super) fn add_all<'a>(
                 modes: stated.modes(launch),
                 // The assembler gives a descriptor the visibility of its kernel.
                 is_exported: !listing.attributes(descriptor.kernel).hidden,
-                // `flatten` replaces values and adds no argument, so there is room for none.
+                // `flatten` only replaces values, so there is no room for arguments that are not yet declared.
                 hidden: stated.entries.last().map(|entry| HiddenBlock {
                     declared: entry.hidden,
                     start: Some(0),

@@ -15,7 +15,7 @@ pub(crate) struct Listing<'a> {
     pub source: &'a Source,
     pub target: Option<Target>,
     pub version: Option<CodeObjectVersion>,
-    /// With the descriptor directives that kdlink reads, under their own names.
+    /// The symbol assignments, and also the `.amdhsa_*` directives that kdlink reads, each under the directive's name.
     pub(super) assignments: Vec<Assignment<'a>>,
     pub(super) items: Vec<Statement<'a>>,
     /// The indices in `items` of the instructions in macros, loops and conditions.
@@ -51,7 +51,7 @@ pub(super) enum AssignmentKind {
 pub(super) enum Statement<'a> {
     Label(&'a str),
     Instruction(&'a str),
-    /// With the symbol whose address it holds, if any.
+    /// A data directive, with the symbol whose address it holds, if any.
     Datum(Option<&'a str>),
 }
 
@@ -74,7 +74,8 @@ pub(crate) struct DescriptorBlock<'a> {
     pub end: &'a str,
 }
 
-/// Whether a file is assembly that kdlink has any use for.
+/// Guesses whether a file is assembly that kdlink can use. It must start with an assignment, or have a `.set` or an
+/// equivalent, a resource symbol, `.amdgcn_target` or `.amdhsa_kernel` before any NUL byte.
 pub(crate) fn is_assembly(bytes: &[u8]) -> bool {
     let head = without_mark(&bytes[..bytes.len().min(MAX_BYTES)]);
     let lines = head

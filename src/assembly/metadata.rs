@@ -124,7 +124,7 @@ fn hidden_arguments(kernel: &Node) -> HiddenSet {
     })
 }
 
-/// `None` if a key is not in the text as it reads, as when it has an escape.
+/// The spans of a kernel's keys and values. `None` if a key is not spelled literally, as when it has an escape.
 fn places(source: &Source, block: &str, kernel: &Node) -> Option<Vec<(Span, Span)>> {
     let place = |(key, node): &(Cow<str>, Node)| {
         let written = block.get(node.offset..)?;

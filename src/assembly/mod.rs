@@ -88,7 +88,7 @@ impl<'a> Assembly<'a> {
         self.files
     }
 
-    /// Whether there is more to it than symbols: code, or stack that recurses.
+    /// Whether there is a call graph to solve: some file has code or a descriptor, or stack symbols form a cycle.
     pub fn has_calls(&self) -> bool {
         let has_code = |file: &&Listing| !file.items.is_empty() || !file.descriptors.is_empty();
         self.files.iter().any(has_code) || self.system.symbols().any(|id| self.stack_recurses(id))

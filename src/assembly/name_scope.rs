@@ -1,4 +1,4 @@
-//! The assignment that each name of one file means.
+//! Resolves each name in one file to the assignment that it refers to.
 
 use std::hash::BuildHasher;
 
@@ -31,7 +31,7 @@ impl<'a> NameScope<'a> {
     }
 
     pub fn assign(&mut self, index: u32) {
-        // Every kernel repeats the directives, and no expression can name one.
+        // Skip `.amdhsa_*` directives: every kernel repeats them, and no expression can refer to one.
         if self.assignments[index as usize].role == AssignmentKind::Directive {
             return;
         }
@@ -42,8 +42,8 @@ impl<'a> NameScope<'a> {
             .insert(index);
     }
 
-    /// A scope starts with each name's last assignment, so it needs updating only in a file that
-    /// assigns some name twice.
+    /// Whether the file assigns some name twice. Only then does the scope, which starts with each name's last
+    /// assignment, need updating while the file is read.
     pub fn changes(&self) -> bool {
         self.changes
     }
@@ -53,8 +53,8 @@ impl<'a> NameScope<'a> {
         if self.changes() { 1 } else { 256 }
     }
 
-    /// Does all the hashing first. Each lookup in a large file misses the cache, and a processor
-    /// can wait for several at once only if little lies between them.
+    /// Looks up many names, hashing them all first. In a large file each lookup misses the cache, and the CPU can
+    /// overlap those misses only if little work lies between them.
     pub fn get_each<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Vec<Option<u32>> {
         let hashes: Vec<_> = names
             .clone()

@@ -16,7 +16,7 @@ pub(super) struct NamedRegisters {
     pub vgprs: u32,
     pub agprs: u32,
     pub sgprs: u32,
-    /// Whether there are instructions, and no sign that they use registers in another way.
+    /// Whether the function has instructions, and no sign of using registers that its operands do not name.
     pub is_plain: bool,
 }
 
@@ -39,7 +39,7 @@ impl NamedRegisters {
     fn observe(&mut self, instruction: &str) {
         let (mnemonic, operands) = split_word(instruction);
         match Op::of_mnemonic(without_encoding(mnemonic)) {
-            // Their operand is a label, which may be spelled like a register.
+            // A branch's or call's operand is a label, which may be spelled like a register.
             Op::Branch | Op::BranchIf | Op::Call => return,
             Op::RelativeVgpr | Op::RelativeSgpr => self.is_plain = false,
             _ => {}

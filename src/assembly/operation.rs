@@ -21,7 +21,7 @@ pub(super) struct TextOperation<'a> {
     mnemonics: (&'a str, Option<&'a str>),
     op: Op,
     addresses_lds: bool,
-    /// Those that are registers or constants. All sources have the slot of the first, unless a rule needs another.
+    /// The register and constant operands. Every source gets `Slot::Src0`, unless a rule needs to tell them apart.
     operands: [Option<Operand>; 8],
 }
 
@@ -136,7 +136,7 @@ pub(super) fn without_encoding(mnemonic: &str) -> &str {
     mnemonic.trim_end_matches("_e32").trim_end_matches("_e64")
 }
 
-/// The registers that some operands name, as `-|v4|` and `s[4:5]` do. One whose index is an expression is `None`.
+/// The registers named in operand text such as `-|v4|` or `s[4:5]`. Yields `None` where an index is an expression.
 pub(super) fn registers(mut rest: &str) -> impl Iterator<Item = Option<Register>> {
     let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '$' | '@');
     std::iter::from_fn(move || {

@@ -48,7 +48,7 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
         .zip(has_plain_operands)
         .filter(|it| it.1)
     {
-        // With no sign that it uses registers other than by naming them, its lower bounds are ceilings too.
+        // The function uses only the registers that it names, so its lower bounds are upper bounds too.
         for figure in [
             &mut function.vgprs,
             &mut function.agprs,
@@ -105,7 +105,7 @@ fn add_printf_tables(assembly: &Assembly, program: &mut Program) {
     }
 }
 
-/// A function that shows no wave size has that of its file, if the others there agree on one.
+/// A function whose code shows no wave size is assumed to have the one that the rest of its file agrees on.
 fn spread_wave_sizes(program: &mut Program) {
     let mut of_unit = FxHashMap::default();
     for function in &program.functions {
@@ -129,7 +129,7 @@ struct ProgramBuilder<'r, 'a> {
     undefined: FxHashMap<&'a str, FunctionId>,
     /// The names whose addresses instructions take, each with its file.
     taken: Vec<(usize, &'a str)>,
-    /// By their first statement.
+    /// The tables of function pointers, keyed by the address of their first statement.
     tables: FxHashMap<*const Statement<'a>, TableId>,
 }
 
@@ -204,7 +204,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
                     Meaning::Function(callee) | Meaning::Inside(callee) => {
                         self.program[id].calls.push(callee);
                     }
-                    // The address was loaded from a variable, and not from the GOT.
+                    // The call's target was loaded from a variable and not from the GOT, so the call is indirect.
                     Meaning::Data(..) => {
                         body.calls_indirectly = true;
                         body.taken.push(name);
@@ -390,8 +390,8 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         function.dynamic_alloca = alloca && !(calls_unseen && shows_calls && steady);
     }
 
-    /// Raises a function's register counts to those that its operands name, and warns where its
-    /// symbols said less. Returns whether they are all plain.
+    /// Raises a function's register counts to those that its operands name, and warns where its symbols said less.
+    /// Returns whether the operands show every register that it uses.
     fn add_named_registers(&mut self, id: FunctionId) -> bool {
         let defined = &self.scope.functions[id.index()];
         let named = NamedRegisters::of(self.assembly.files[defined.file], defined.items.clone());
@@ -431,8 +431,8 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         named.is_plain
     }
 
-    /// Adds the calls that a symbol's expression names, and returns what is left of it: the
-    /// function's own part. Where there is no telling, that is the whole value.
+    /// Adds the callees that a symbol's expression names, and returns the function's own part: 41 for
+    /// `max(41, g.num_vgpr)`. For any other shape it returns the whole value, which errs on the high side.
     fn split(
         &mut self,
         id: FunctionId,
@@ -449,9 +449,8 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             .calls
             .extend(symbols(terms).filter(alike).filter_map(callee));
 
-        // The compiler writes a module maximum for calls that it cannot resolve. Where the
-        // instructions show calls, those are used instead, so the maximum is no part of the own
-        // figure.
+        // The compiler writes a module maximum for calls that it cannot resolve. Where the instructions show calls,
+        // those are used instead, so the maximum is no part of the own figure.
         let is_maximum = |used| {
             assembly
                 .assignment(used)

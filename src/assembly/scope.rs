@@ -11,7 +11,7 @@ use crate::expression::{Quantity, SymbolId};
 use crate::names::{printable, readable};
 use crate::program::FunctionId;
 
-/// Longer chains of aliases are taken for loops.
+/// A longer chain of aliases is assumed to be a cycle.
 const MAX_ALIASES: usize = 64;
 
 /// A function of one file: a label in its code, or only a name that has resource symbols.
@@ -20,7 +20,7 @@ pub(super) struct Defined {
     /// Its part of the file's items. Empty if it has no code.
     pub items: Range<usize>,
     pub symbols: [Option<SymbolId>; Quantity::ALL.len()],
-    /// How many calls its text shows, so that those of a manifest can be told from them.
+    /// How many callees the assembly shows. Any more were added by a manifest.
     pub calls: usize,
 }
 
@@ -47,7 +47,7 @@ pub(super) enum Meaning<'a> {
     Function(FunctionId),
     /// A label within a function.
     Inside(FunctionId),
-    /// The items of this file from a label on.
+    /// Data: the index of its file, and that file's statements from its label on.
     Data(usize, &'a [Statement<'a>]),
 }
 
@@ -187,7 +187,7 @@ impl<'a> Scope<'a> {
         all
     }
 
-    /// All that `name` may mean in `file`. Nothing, if it is undefined.
+    /// Every definition that `name` may resolve to in `file`. Empty if it is undefined.
     pub fn resolve(&self, file: usize, name: &'a str) -> Vec<Meaning<'a>> {
         let names = &self.files[file];
         let name = if names.listing.attributes(name).global {

@@ -1,4 +1,4 @@
-//! The symbols of all files as one system.
+//! Joins the symbols of all files into one system of equations.
 //!
 //! Each assignment is a symbol of its own, since a name may be assigned again. A name means the
 //! latest assignment before it in its file, or else a later one there, or else, unless it starts
@@ -170,7 +170,7 @@ struct NameResolver<'r, 'a> {
     /// Each file's last assignment to each name that other files see. Filled when first needed.
     shared: Option<FxHashMap<&'a str, Vec<SymbolId>>>,
     imported: FxHashMap<&'a str, SymbolId>,
-    /// Symbols that no file assigns. The first stands for whatever only the assembler knows.
+    /// Synthetic symbols, which no file assigns. The first stands for any value that only the assembler knows.
     helpers: Vec<(Option<Quantity>, Vec<Term>)>,
     first_helper: u32,
     /// The first use of each name that nothing defines, and its file.
@@ -202,7 +202,6 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         })
     }
 
-    /// Adds consecutive assignments of a file to `system`.
     fn define(
         &mut self,
         file: usize,
@@ -234,7 +233,8 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         Ok(())
     }
 
-    /// Appends terms whose symbols are indices into `uses`, and none where only the assembler knows the value.
+    /// Parses an assignment into `terms`, whose symbols index `uses`. Adds nothing if only the assembler knows the
+    /// value.
     fn parse(
         &self,
         file: usize,
@@ -248,7 +248,7 @@ impl<'r, 'a> NameResolver<'r, 'a> {
             role,
         } = *assignment;
         let is_resource = |name| Quantity::of_symbol(name).is_some();
-        // It may be a relocation, or another name for something that the linker will find.
+        // An ordinary symbol may be set to a relocatable address, or be an alias of a symbol that the linker resolves.
         let may_be_address = role == AssignmentKind::Symbol && !is_resource(name);
         let is_alias = may_be_address && assignment.alias_of().is_some_and(|it| !is_resource(it));
         if role == AssignmentKind::Conditional || may_be_address && expression.contains('@') {
@@ -327,7 +327,7 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         Some(symbol)
     }
 
-    /// A module maximum that no file assigns is the largest of that count among all but the kernels.
+    /// Defines a module maximum that no file assigns, as the largest such count among the non-kernel functions.
     fn module_maximum(&mut self, name: &'a str) -> Option<SymbolId> {
         let (quantity, None) = Quantity::of_symbol(name)? else {
             return None;

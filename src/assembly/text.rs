@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use super::error::{AssemblyError, Result};
 
-/// Offsets and the indices of symbols then fit in 32 bits.
+/// Limits a file's size so that offsets and symbol indices fit in 32 bits.
 pub(super) const MAX_BYTES: usize = 2 << 30;
 /// Follows a constant that `flatten` wrote, and gives the function's own part of that total.
 pub(crate) const OWN_COMMENT: &str = " ; own ";
@@ -23,7 +23,7 @@ pub(crate) type Span = Range<usize>;
 
 pub(crate) struct Source {
     pub name: String,
-    /// `None` where it is the same as `text`.
+    /// The file's own bytes, or `None` if they equal `text`.
     original: Option<Vec<u8>>,
     pub(super) text: String,
     line_ends: OnceLock<Vec<usize>>,
@@ -66,7 +66,6 @@ impl Source {
             .filter(|statement| !statement.is_empty())
     }
 
-    /// Where `part`, a slice of the text, lies.
     pub(super) fn span(&self, part: &str) -> Span {
         let start = part.as_ptr().addr() - self.text.as_ptr().addr();
         start..start + part.len()
@@ -109,7 +108,6 @@ pub(super) fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-/// The first word of a statement, and the rest.
 pub(super) fn split_word(statement: &str) -> (&str, &str) {
     let end = statement
         .bytes()

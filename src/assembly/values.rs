@@ -9,7 +9,7 @@ use super::Listing;
 #[derive(Default)]
 pub(crate) struct Values<'a> {
     assigned: Vec<(&'a str, i64)>,
-    /// Where each file's start in `assigned`, up to the last file that has any.
+    /// The index in `assigned` of each file's first value, up to the last file that has any.
     starts: Vec<usize>,
 }
 
@@ -68,7 +68,8 @@ impl<'a> Values<'a> {
         self.starts.partition_point(|&start| start <= index) - 1
     }
 
-    /// Of the assignments to one name, each file's first stands for them all, or else the very first does.
+    /// Chooses which assignments of one name to list: one for each file if the files' final values differ, and
+    /// otherwise only the first. A listed assignment takes its file's final value.
     fn choose(&mut self, namesakes: impl Iterator<Item = usize>, listed: &mut [Listed]) {
         let mut of_files: Vec<usize> = Vec::new();
         for index in namesakes {

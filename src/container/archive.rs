@@ -1,5 +1,4 @@
-//! Static archives: reading members, writing a new archive, and keeping an old one valid when
-//! its members change size.
+//! Static archives: reading members, writing a new archive, and keeping an old one valid when its members change size.
 //!
 //! Each member has a 60-byte text header and is padded to an even length. The symbol index at the
 //! front names members by the offsets of their headers, so it must follow when they move.
@@ -20,15 +19,13 @@ const SIZE_FIELD: Range<usize> = 48..58;
 const MEMBER_SIZE: Limit = Limit::new("the size of an archive member", 9_999_999_999);
 const INDEX: &str = "the archive's symbol index";
 
-/// A member of an archive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Member<'a> {
     pub(crate) name: Cow<'a, str>,
-    /// `None` in a thin archive, where `name` is a path that counts from the archive's folder.
+    /// `None` in a thin archive, where `name` is a path relative to the archive's folder.
     pub(crate) data: Option<&'a [u8]>,
 }
 
-/// Where a member lies in its archive.
 pub(super) struct LocatedMember<'a> {
     pub(super) name: Cow<'a, str>,
     header: usize,
@@ -66,7 +63,7 @@ pub(crate) fn archive_members(bytes: &[u8]) -> Result<Vec<Member<'_>>> {
 
 /// A GNU archive of names and data, without an index: lld reads the members' own symbols.
 pub(crate) fn write_archive(members: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
-    // The table of long names serves for all, as only it can hold a slash.
+    // Every name goes in the long-name table, since a header's own name field cannot hold a slash.
     let mut names = String::new();
     let mut references = Vec::new();
     for (name, _) in members {
@@ -97,8 +94,8 @@ pub(crate) fn finish(file: &[u8], mut edits: Vec<Edit>) -> Result<Vec<Edit>> {
     follow_members(file, 0, edits)
 }
 
-/// Completes the sorted `edits` of `bytes`, which lies at `base` in the file. It descends only
-/// where a part was found, so no deeper than the walk did.
+/// Adds the edits of member sizes, padding and symbol index that the sorted `edits` make necessary. `bytes` lies at
+/// `base` in the file. This recurses only into edited members, so the walk's nesting limit bounds its depth.
 fn follow_members(bytes: &[u8], base: usize, edits: Vec<Edit>) -> Result<Vec<Edit>> {
     if !bytes.starts_with(&MAGIC) || edits.iter().all(|edit| edit.growth() == 0) {
         return Ok(edits);
@@ -179,7 +176,7 @@ fn indexes(bytes: &[u8]) -> Result<Vec<IndexArray>> {
     })
 }
 
-/// The data of the index member whose header is at `offset`, which `object` does not show.
+/// The data range of the index member whose header is at `offset`. The `object` crate does not expose it.
 fn special_member(bytes: &[u8], offset: usize) -> Result<Range<usize>> {
     let header = FieldReader::at(bytes, offset as u64, INDEX).take(HEADER_SIZE)?;
     let decimal = |field: &[u8]| {
@@ -206,7 +203,7 @@ fn decode(field: &[u8], big_endian: bool) -> u64 {
 }
 
 impl IndexArray {
-    /// The array in `member`. A number comes first: of offsets, or of bytes for BSD's pairs.
+    /// Locates the array in `member`. It starts with a count of offsets or, in the BSD format, with its size in bytes.
     fn read(
         bytes: &[u8],
         member: Range<usize>,
@@ -231,7 +228,7 @@ impl IndexArray {
         })
     }
 
-    /// The array with every offset following its member.
+    /// A copy of the array in which each offset is adjusted by how far its member moved.
     fn moved(&self, bytes: &[u8], moves: &[(u64, isize)]) -> Result<Vec<u8>> {
         let limit = Limit::new(
             "an offset in the archive's symbol index",

@@ -17,7 +17,6 @@ pub(super) const PAGE: usize = 4096;
 /// The least alignment that lets a loader read ELF structures in place.
 const ELF_ALIGNMENT: usize = 8;
 
-/// Reads the header of the bundle that `bytes` starts with.
 pub(super) fn read(bytes: &[u8]) -> Result<EntryTable> {
     let mut header = FieldReader::at(bytes, 0, "the bundle's header");
     if header.take(MAGIC.len())? != MAGIC {
@@ -41,8 +40,8 @@ pub(super) fn alignment_of(offset: usize) -> usize {
     1 << (offset | PAGE).trailing_zeros()
 }
 
-/// The bundle `old` with new contents, disturbed as little as `room` allows. The result is
-/// larger than `room` if no layout fits.
+/// Rebuilds the bundle `old` with new contents, moving entries only as needed to fit `room` bytes. The result is larger
+/// than `room` if no layout fits.
 pub(super) fn rebuild(
     old: &[u8],
     table: &EntryTable,
@@ -58,7 +57,7 @@ pub(super) fn rebuild(
             packed: false,
         },
     )?;
-    // Page alignment is clang's habit: HIP adds an entry's offset without checking it.
+    // To fit, drop padding and then alignment. clang aligns entries to pages, but HIP does not require that.
     for alignment in [alignment, alignment.min(ELF_ALIGNMENT)] {
         if new.len() > room {
             new = table.rebuild(

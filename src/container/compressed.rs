@@ -26,14 +26,13 @@ pub(super) enum Method {
     Zstd = 1,
 }
 
-/// What a rewritten bundle keeps, since the runtime that reads it may know nothing else.
+/// The version and method, which a rewritten bundle keeps because its runtime may support no others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct CompressionFormat {
     pub(super) version: u16,
     pub(super) method: Method,
 }
 
-/// A compressed bundle whose header has been read.
 #[derive(Clone, Debug)]
 pub(super) struct Compressed<'a> {
     pub(super) format: CompressionFormat,
@@ -78,7 +77,7 @@ impl<'a> Compressed<'a> {
             (None, Method::Zstd) => {
                 zstd_safe::find_frame_compressed_size(payload).map_err(zstd_error)? as u64
             }
-            // Only here does finding the end take a pass over the stream.
+            // Version 1 with zlib is the only case in which finding the end means decompressing the stream.
             (None, Method::Zlib) => self.inflate(payload, &mut io::sink())?,
         };
         Ok(span(
@@ -145,8 +144,7 @@ impl CompressionFormat {
         if self.version < 3 { 4 } else { 8 }
     }
 
-    /// Compresses `plain`, ever harder until the result fits `room`. If it never does, the
-    /// result is the smallest found.
+    /// Compresses `plain` at rising levels until it fits `room`. If it never does, returns the smallest result.
     pub(super) fn compress(self, plain: &[u8], room: usize) -> Result<Vec<u8>> {
         let (usual, harder): (u8, &[u8]) = match self.method {
             Method::Zlib => (6, &[9]),
@@ -198,7 +196,7 @@ impl Method {
             }
             Self::Zstd => {
                 let mut encoder = zstd::bulk::Compressor::new(level.into())?;
-                // The code objects of different targets resemble each other, megabytes apart.
+                // Code objects for different targets are similar but lie megabytes apart, beyond the usual window.
                 encoder.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
                 encoder.compress(plain)
             }

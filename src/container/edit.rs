@@ -9,11 +9,10 @@ pub(crate) struct Edit {
     pub(crate) bytes: Vec<u8>,
 }
 
-/// Unchanged stretches are left out of edits in blocks of this size.
+/// Old and new bytes are compared in blocks of this size, and equal blocks are left out of the edits.
 const BLOCK: usize = 256;
 
 impl Edit {
-    /// By how much the edit lengthens the file.
     pub(super) fn growth(&self) -> isize {
         self.bytes.len() as isize - self.range.len() as isize
     }

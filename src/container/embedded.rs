@@ -11,7 +11,8 @@ const MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 /// The ABI version of code object v4. Runtimes keep older ones for GPUs that kdlink does not read.
 const OLDEST_ABI: u8 = 2;
 
-/// Where whole code objects lie in `data`. What only starts like one, as the header that a compiler fills in, is passed over.
+/// Finds the code objects in `data` by their ELF magic. A match counts only if its section table and all its sections
+/// fit in `data`, which rules out lookalikes such as the template of an ELF header inside a compiler.
 pub(super) fn code_objects(data: &[u8]) -> Vec<Range<usize>> {
     let mut found = Vec::<Range<usize>>::new();
     for start in memchr::memmem::find_iter(data, MAGIC) {
@@ -22,9 +23,9 @@ pub(super) fn code_objects(data: &[u8]) -> Vec<Range<usize>> {
     found
 }
 
-/// An ELF file does not state its size. It ends with its table of sections or with one of them.
+/// An ELF file does not state its size, so take the furthest end of its section header table and its sections.
 fn size_of_code_object(bytes: &[u8]) -> Option<usize> {
-    /// Every section header is read, so this bounds the work for data that is made of false starts.
+    /// Every section header is read, so this limit bounds the work on data that is full of false matches.
     const MOST_SECTIONS: u16 = 1024;
     let (header, _) = pod::from_bytes::<FileHeader64<LE>>(bytes).ok()?;
     let is_wanted = header.e_machine(LE) == EM_AMDGPU && header.e_ident.abi_version >= OLDEST_ABI;

@@ -1,6 +1,5 @@
 //! Why a container cannot be read or written. The caller adds the file and the origin.
 
-/// Damage in a container, or a change that it cannot take.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ContainerError {
     #[error(

@@ -17,7 +17,6 @@ pub(super) fn span(
     }
 }
 
-/// Reads the fields of one structure in turn.
 pub(super) struct FieldReader<'a> {
     bytes: &'a [u8],
     position: u64,
@@ -34,7 +33,6 @@ impl<'a> FieldReader<'a> {
         }
     }
 
-    /// Where the next field starts.
     pub(super) fn position(&self) -> usize {
         self.position as usize
     }

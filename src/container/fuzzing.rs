@@ -1,4 +1,4 @@
-//! The property that must hold for any bytes at all.
+//! The fuzz target for containers: a round trip that must hold for any input.
 
 use super::{ContainerError, archive_members, finish, parts, parts_within, pieces};
 
@@ -29,7 +29,7 @@ pub(crate) fn fuzz(file: &[u8]) {
             sound &= entry.bytes.is_ok();
             let bytes = entry.bytes.clone().unwrap_or_default();
             old.push(bytes.to_vec());
-            // Lengthening anything else could turn it into a container.
+            // Only code objects are grown, since appending to other bytes could turn them into a container.
             let is_code = entry.content() == super::Content::CodeObject && bytes.len() > 20;
             let tail = vec![1; if is_code { file.len() % 5000 } else { 0 }];
             grown.push((entry.index, [bytes, &tail].concat()));

@@ -9,7 +9,7 @@ use super::limits::{self, Limit};
 use super::table::reject_overlaps;
 use super::{ContainerError, Result, bundle, embedded};
 
-/// Sections of bundles or offload binaries. A linked PE file keeps eight bytes of a name.
+/// Sections that hold bundles or offload binaries. A linked PE file truncates section names to eight bytes.
 const CONTAINER_SECTIONS: [&[u8]; 5] = [
     b".hip_fatbin",
     b".hip_fat",
@@ -18,7 +18,7 @@ const CONTAINER_SECTIONS: [&[u8]; 5] = [
     b".llvm.of",
 ];
 
-/// Where TheRock names the archives that it has moved a library's code to, in ELF and in PE.
+/// The ELF and PE sections in which TheRock lists the kpack archives that hold a library's GPU code.
 const KPACK_SECTIONS: [&[u8]; 2] = [b".rocm_kpack_ref", b".kpackrf"];
 
 const SECTION: &str = "the section";
@@ -31,14 +31,13 @@ pub(super) struct HostSection {
 pub(super) enum Holds {
     /// Bundles or offload binaries, one after the other.
     Series,
-    /// The one entry of this id, as `-fgpu-rdc -c` writes them.
+    /// A single bundle entry with this id. `-fgpu-rdc -c` gives each entry its own section.
     Entry(String),
     KpackReference,
     /// One plain code object, which is only a part of a section of data.
     CodeObject,
 }
 
-/// Whether `bytes` is a PE or COFF file.
 pub(super) fn is_windows_file(bytes: &[u8]) -> bool {
     match FileKind::parse(bytes) {
         Ok(FileKind::Pe32 | FileKind::Pe64 | FileKind::CoffBig) => true,
@@ -48,11 +47,12 @@ pub(super) fn is_windows_file(bytes: &[u8]) -> bool {
     }
 }
 
-/// The sections of a host file that hold GPU code. Only where it has none is its data searched, since that reads all of it.
+/// The sections of a host file that hold GPU code. Data sections are searched for plain code objects only if there are
+/// no such sections, because the search reads every byte.
 pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
     let file = object::File::parse(bytes).map_err(ContainerError::Host)?;
     let mut found = Vec::new();
-    // A rewrite must not reach these, whatever size a section claims.
+    // The other sections and the section header table. A GPU section that overlaps them must not be rewritten.
     let mut others = Vec::new();
     if let object::File::Elf64(elf) = &file {
         let table = elf.elf_header().e_shoff.get(elf.endian());

@@ -2,7 +2,6 @@
 
 use super::{bundle, compressed, host, kpack, offload, zip};
 
-/// A kind of file that kdlink knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// An AMDGPU ELF file, linked or relocatable, and perhaps damaged.
@@ -15,7 +14,6 @@ pub(crate) enum Kind {
     OffloadBinary,
     /// Any other ELF, PE or COFF file. It need not hold GPU code.
     HostFile,
-    /// LLVM bitcode.
     Bitcode,
     /// A zip file, such as a Python wheel.
     Zip,
@@ -23,7 +21,6 @@ pub(crate) enum Kind {
     Kpack,
 }
 
-/// What an entry holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
     CodeObject,

@@ -16,7 +16,7 @@ use super::{ContainerError, Result, limits};
 
 pub(super) const MAGIC: &[u8] = b"KPAK";
 const VERSION: u64 = 1;
-/// Neither document nests half as deep, and each level takes stack.
+/// Limits MessagePack nesting, since the decoder recurses. Real tables and references are not half as deep.
 const DEEPEST: usize = 32;
 
 /// What a library keeps in place of its GPU code.
@@ -25,7 +25,7 @@ pub(crate) struct KpackReference {
     /// The library's name in the archives.
     #[serde(rename = "kernel_name")]
     pub(crate) library: String,
-    /// From the library's folder. [`Self::ANY_GPU`] in one stands for a target.
+    /// Archive paths, relative to the library's folder. [`Self::ANY_GPU`] in a path is a placeholder for a target.
     #[serde(rename = "kpack_search_paths")]
     pub(crate) paths: Vec<String>,
 }
@@ -68,7 +68,7 @@ impl KpackReference {
         Ok(reference)
     }
 
-    /// Whether an archive's entry of this name is the library's.
+    /// Whether the archive entry named `key` belongs to this library.
     pub(crate) fn owns(&self, key: &str) -> bool {
         Self::library_of(key) == self.library
     }

@@ -33,7 +33,7 @@ impl Limit {
         )
     }
 
-    /// Names in a string table can share their bytes, so a small table could stand for very long reading.
+    /// Limits the total length of names. They can share bytes, so a small string table could take very long to read.
     pub(super) fn shared_names(file_size: usize) -> Self {
         Self::new(
             "the total length of the names",
@@ -41,7 +41,6 @@ impl Limit {
         )
     }
 
-    /// Gives `value` back if it is within the limit.
     pub(super) fn check(self, value: u64) -> Result<usize> {
         let within = usize::try_from(value).ok().filter(|_| value <= self.most);
         within.ok_or(ContainerError::Limit {

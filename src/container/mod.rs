@@ -10,9 +10,8 @@
 //! A member of a wheel or a kpack archive is a file of its own: [`Part::unpack`] gives its bytes, and
 //! [`parts_within`] its parts.
 //!
-//! Writing retraces those steps. [`Opened::replace`] turns new code objects into [`Edit`]s,
-//! [`finish`] adds those that the archives around them need, and [`pieces`] yields the new
-//! file without ever holding it.
+//! Writing retraces those steps. [`Opened::replace`] turns new code objects into [`Edit`]s, [`finish`] adds those that
+//! the archives around them need, and [`pieces`] yields the new file without ever holding it.
 //!
 //! Nothing here does I/O or looks inside a code object.
 

@@ -68,7 +68,7 @@ fn entry_id(producer: u64, triple: &[u8], arch: &[u8]) -> String {
     let producer = match producer {
         1 => "openmp",
         2 => "cuda",
-        // LLVM 19 numbers the producers, and later versions give each a bit.
+        // HIP is 3 in LLVM 19, which numbers the offload kinds, and 4 in later versions, which give each a bit.
         3 | 4 => "hip",
         8 => "sycl",
         _ => "unknown",

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::names::without_environment;
 
-/// The way from a file to one of its parts or entries. It is empty for a bare code object.
+/// The path through nested containers from a file to one of its parts or entries. Empty for a bare code object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Origin {
-    /// The archive members on the way, outermost first.
+    /// The enclosing archive members, outermost first.
     pub(crate) members: Vec<Arc<str>>,
     /// Which bundle or offload binary of the file or member, from 0.
     pub(crate) bundle: Option<usize>,
@@ -34,7 +34,7 @@ impl Origin {
             && (self.id.is_none() || self.id == inner.id)
     }
 
-    /// The way to a member of the archive that this leads to.
+    /// The origin of `member` within the archive at `self`.
     pub(super) fn within(&self, member: &str) -> Self {
         let mut origin = self.clone();
         origin.members.push(member.into());
@@ -46,8 +46,7 @@ impl Origin {
         target_id(self.id.as_deref()?)
     }
 
-    /// The processor that the entry id names, such as `gfx90a`. With `None`, only the code
-    /// object can tell.
+    /// The processor that the entry id names, such as `gfx90a`. With `None`, only the code object can tell.
     pub(crate) fn processor(&self) -> Option<&str> {
         self.target_id()?.split(':').next()
     }
@@ -76,7 +75,6 @@ impl Origin {
     }
 }
 
-/// The target id within a bundle's entry id.
 pub(crate) fn target_id(id: &str) -> Option<&str> {
     // The id is kind-arch-vendor-os-environment-target. Every processor's name has a digit.
     let target = without_environment(id.splitn(5, '-').nth(4)?);

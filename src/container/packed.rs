@@ -20,13 +20,13 @@ pub(super) enum Packing {
 #[derive(Clone, Debug)]
 pub(super) struct PackedFile {
     pub(super) packing: Packing,
-    /// Unpacked. The walk has held it to the limits.
+    /// The unpacked size, already checked against the limits.
     pub(super) size: usize,
     pub(super) crc: Option<u32>,
 }
 
 impl PackedFile {
-    /// Enough of its start to tell what kind of file it is.
+    /// Unpacks only enough of the file to identify its kind.
     pub(super) fn head(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         self.unpack_into(bytes, HEAD, &mut head).map(|_| head)

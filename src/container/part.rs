@@ -12,7 +12,6 @@ use super::{
     ContainerError, Content, Edit, Kind, KpackReference, Origin, Result, bundle, identify, offload,
 };
 
-/// A piece of a file that holds entries.
 #[derive(Debug)]
 pub(crate) struct Part<'a> {
     pub(super) origin: Origin,
@@ -57,7 +56,6 @@ impl Part<'_> {
         self.bytes.len()
     }
 
-    /// Where it lies in the file.
     pub(crate) fn range(&self) -> std::ops::Range<usize> {
         self.start..self.start + self.size()
     }
@@ -79,7 +77,7 @@ impl Part<'_> {
         matches!(self.body, PartBody::Thin).then(|| Path::new(&**name))
     }
 
-    /// For a library whose code is in kpack archives, which to read instead of opening this part.
+    /// For a library whose code is in kpack archives, the archives to read instead of opening this part.
     pub(crate) fn reference(&self) -> Option<&KpackReference> {
         match &self.body {
             PartBody::Reference(reference) => Some(reference),
@@ -141,7 +139,6 @@ impl Part<'_> {
     }
 }
 
-/// A part whose entries can be read and replaced.
 #[derive(Debug)]
 pub(crate) struct Opened<'a> {
     part: &'a Part<'a>,
@@ -160,7 +157,7 @@ pub(crate) struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// What the entry holds. This is the first look at its bytes.
+    /// Identifies the entry's content. Nothing reads the entry's bytes before this.
     pub(crate) fn content(&self) -> Content {
         self.bytes.as_deref().map_or(Content::Other, Content::of)
     }
@@ -222,7 +219,7 @@ impl Opened<'_> {
             }
             PartBody::Offload(table) => {
                 if let Room::Fixed { .. } = part.room {
-                    // A linked host program holds the address of each image's start and end.
+                    // No image may grow: a linked host program holds the address of each image's start and end.
                     for (old, new) in old.iter().zip(&contents) {
                         fit(new.len(), old.len())?;
                     }

@@ -6,7 +6,6 @@ use std::ops::Range;
 use super::fields::set_u64;
 use super::{ContainerError, Result};
 
-/// One entry as its header describes it.
 #[derive(Clone, Debug)]
 pub(super) struct EntryRow {
     pub(super) id: Option<String>,
@@ -17,7 +16,6 @@ pub(super) struct EntryRow {
 }
 
 impl EntryRow {
-    /// The entry's bytes in its container.
     pub(super) fn bytes<'a>(&self, container: &'a [u8]) -> Result<&'a [u8]> {
         // Only an empty entry can lie past the end of its bundle, in the padding.
         Ok(container.get(self.range.clone()?).unwrap_or_default())
@@ -31,8 +29,7 @@ pub(super) struct EntryTable {
     pub(super) header_size: usize,
 }
 
-/// Marks as damaged each range that starts before `floor` or runs into a later one, so that no
-/// byte is worked on twice.
+/// Marks as damaged each range that starts before `floor` or runs into a later one, so that no byte is worked on twice.
 pub(super) fn reject_overlaps<'a>(
     ranges: impl Iterator<Item = &'a mut Result<Range<usize>>>,
     floor: usize,
@@ -52,11 +49,10 @@ pub(super) fn reject_overlaps<'a>(
     }
 }
 
-/// Where entries go when a table is written out again.
 #[derive(Clone, Copy)]
 pub(super) struct TableLayout {
     pub(super) alignment: usize,
-    /// Whether an entry may move down into the padding before it. It always may move up.
+    /// Whether an entry may move back into the padding before it. It may always move to a higher offset.
     pub(super) packed: bool,
 }
 
@@ -79,7 +75,7 @@ impl EntryTable {
         )
     }
 
-    /// Where the entries lie that are neither damaged nor empty.
+    /// The ranges of the entries that are neither damaged nor empty.
     pub(super) fn filled(&self) -> impl Iterator<Item = &Range<usize>> {
         let sound = self.rows.iter().filter_map(|row| row.range.as_ref().ok());
         sound.filter(|range| !range.is_empty())
@@ -89,7 +85,6 @@ impl EntryTable {
         self.rows.iter().any(|row| row.range.is_err())
     }
 
-    /// Where the last entry ends.
     pub(super) fn end(&self) -> usize {
         self.filled()
             .map(|range| range.end)
@@ -113,7 +108,7 @@ impl EntryTable {
         for (old_start, fields, content) in entries {
             let lowest = new.len().next_multiple_of(layout.alignment);
             let start = if content.is_empty() {
-                // It takes no room, but readers check that it lies inside.
+                // An empty entry takes no room, but readers check that its offset lies inside the container.
                 old_start.min(new.len())
             } else if layout.packed {
                 lowest

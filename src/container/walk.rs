@@ -1,7 +1,6 @@
 //! Lists the parts of a file, reading only headers and padding.
 //!
-//! Damage becomes a part that fails to open, so that it is reported in its place and the walk
-//! goes on.
+//! Damage becomes a part that fails to open, so that it is reported in its place and the walk goes on.
 
 use std::ops::Range;
 
@@ -24,7 +23,7 @@ pub(crate) fn parts(file: &[u8]) -> Result<Vec<Part<'_>>> {
     Ok(parts_within(file, &Origin::default()))
 }
 
-/// The same for a file that was unpacked from `origin`.
+/// The parts of a file that was unpacked from `origin`.
 pub(crate) fn parts_within<'f>(file: &'f [u8], origin: &Origin) -> Vec<Part<'f>> {
     let mut walk = PartFinder {
         file,
@@ -39,7 +38,7 @@ pub(crate) fn parts_within<'f>(file: &'f [u8], origin: &Origin) -> Vec<Part<'f>>
 struct PartFinder<'a> {
     file: &'a [u8],
     parts: Vec<Part<'a>>,
-    /// What the compressed bundles and members so far expand to.
+    /// The total expanded size of the compressed bundles and members found so far.
     expansion: u64,
 }
 
@@ -77,7 +76,7 @@ impl<'a> PartFinder<'a> {
             Some(Kind::Archive) => self.archive(range, origin),
             Some(Kind::HostFile) => self.host(range, origin),
             Some(Kind::Bundle | Kind::OffloadBinary) => self.series(range, origin, &mut 0, false),
-            // A zip file can hold itself, so one is opened only as a file of its own.
+            // A zip file can contain itself, so nested zip files are not opened.
             Some(Kind::Zip) if origin.is_whole_file() => self.zip(origin),
             Some(Kind::Kpack) if range.len() == self.file.len() && origin.id.is_none() => {
                 self.kpack(origin)
@@ -177,8 +176,7 @@ impl<'a> PartFinder<'a> {
         Ok(())
     }
 
-    /// Walks bundles or offload binaries that follow each other, with zeros between them.
-    /// `count` numbers them.
+    /// Walks bundles or offload binaries that follow each other, with zeros between them. `count` numbers them.
     fn series(
         &mut self,
         range: Range<usize>,
@@ -220,7 +218,7 @@ impl<'a> PartFinder<'a> {
                     };
                     searching = matches!(&body, PartBody::Bundle(table) if table.is_damaged());
                     if searching {
-                        // What follows may be the bytes of the entry already reported.
+                        // The damaged entry's bytes may follow. It is reported already, so skip to the next magic.
                         next = next_container(next);
                     }
                     self.push(&origin, start..end, room, body);
@@ -230,7 +228,7 @@ impl<'a> PartFinder<'a> {
                 Err(error) => {
                     failures += 1;
                     limits::DAMAGE.check(failures)?;
-                    // A magic found by searching may be a chance one inside a payload.
+                    // A magic found by searching may be a chance match in a payload, so report only page-aligned ones.
                     if !searching || (start - range.start).is_multiple_of(bundle::PAGE) {
                         self.damaged(&origin, error);
                         *count += 1;
@@ -264,7 +262,7 @@ impl<'a> PartFinder<'a> {
     }
 }
 
-/// Whether the walk may be able to pick up here after damage.
+/// Whether `bytes` starts with a container's magic, where the walk can try to resume after damage.
 fn starts_container(bytes: &[u8]) -> bool {
     [bundle::MAGIC, compressed::MAGIC, offload::MAGIC]
         .iter()

@@ -70,7 +70,6 @@ impl HiddenArgument {
     }
 }
 
-/// A set of hidden arguments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct HiddenSet(u32);
 
@@ -79,7 +78,7 @@ impl HiddenSet {
     pub const PRINTF: Self = Self(1 << 0);
     pub const HOSTCALL: Self = Self(1 << 1);
     pub const DYNAMIC_LDS_SIZE: Self = Self(1 << 2);
-    /// The pointers that a compiler leaves out where it finds no use: printf, hostcall, multigrid, heap, queue and completion.
+    /// The pointers that a compiler omits if unused: printf, hostcall, multigrid, heap, default queue and completion.
     pub const OPTIONAL_POINTERS: Self = Self(0b11 | 0b1111 << 16);
 
     fn matching(test: impl Fn(&HiddenArgument) -> bool) -> Self {
@@ -87,7 +86,7 @@ impl HiddenSet {
         Self(indices.fold(0, |set, index| set | 1 << index))
     }
 
-    /// Those that lie, at least in part, in these bytes of the block.
+    /// The arguments that overlap `bytes`, which counts from the start of the hidden block.
     pub fn within(bytes: Range<u32>, version: CodeObjectVersion) -> Self {
         Self::matching(|argument| {
             argument
@@ -143,9 +142,9 @@ impl BitOr for HiddenSet {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HiddenBlock {
     pub declared: HiddenSet,
-    /// Where the block starts among the kernel's arguments. `None` if it declares none of it.
+    /// The block's offset in the kernel's argument segment. `None` if the note declares no hidden argument.
     pub start: Option<u32>,
-    /// Those that the kernel's argument segment is long enough to hold.
+    /// The hidden arguments that fit in the kernel's argument segment.
     pub room_for: HiddenSet,
 }
 

@@ -9,7 +9,7 @@ pub(crate) const SECTION: &str = ".amdgpu.info";
 /// Holds the type ids, as C strings.
 pub(crate) const STRING_SECTION: &str = ".amdgpu.strtab";
 
-/// What `link` can leave in its output: the same format, merged and with addresses resolved.
+/// The section that `kdlink link` can add to its output: the same format, merged and with addresses resolved.
 pub(crate) const KEPT_SECTION: &str = ".kdlink.info";
 pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
 /// Version 1 has no version entry. Version 2 adds compilations and marks, and may give a function
@@ -25,11 +25,10 @@ pub(crate) const DYNAMIC_STACK: u32 = 4;
 pub(crate) const ADDRESS_TAKEN: u32 = 1;
 pub(crate) const BAKED_LDS: u32 = 2;
 pub(crate) const LDS_TRAP: u32 = 4;
-/// Besides the calls whose types are listed, the function has one through a pointer of any type.
+/// Besides the indirect calls whose types are listed, the function makes one of unknown type.
 pub(crate) const UNTYPED_CALL: u32 = 8;
 
-/// `R` stands for a symbol: the payload's offset when read, since a relocation may apply there,
-/// and an address when written.
+/// `R` refers to a symbol: on reading, the payload's offset, where a relocation may apply; on writing, an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum InfoEntry<R> {
     Function(R),

@@ -25,8 +25,8 @@ type ElfHeader = FileHeader64<LE>;
 /// `SHN_AMDGPU_LDS`: an LDS variable that has no address yet.
 const SECTION_OF_LDS: u16 = 0xff00;
 
-/// Names and sections may share bytes, which lets a small file stand for a huge one. Real files
-/// stay near their own size.
+/// Limits the total length of names, as a multiple of the file's size. Names can share bytes of a string table, so a
+/// small file could expand to a huge one. Real files stay near their own size.
 const MAX_EXPANSION: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
@@ -93,7 +93,7 @@ pub(crate) enum SymbolHome {
     Undefined,
     /// A valid index into `Elf::sections`.
     Section(usize),
-    /// The value is the alignment, and size 0 means dynamic LDS.
+    /// An LDS variable for the linker to place. The symbol's value is its alignment, and size 0 means dynamic LDS.
     Lds,
     Absolute,
 }
@@ -138,7 +138,7 @@ impl<'a> Elf<'a> {
             name_budget: bytes.len().saturating_mul(MAX_EXPANSION),
         };
         let sections = reader.sections()?;
-        // A kernel exports its code and its descriptor.
+        // Estimate the number of kernels: each exports two symbols, for its code and its descriptor.
         let kernels = table
             .symbols(LE, bytes, elf::SHT_DYNSYM)
             .map_or(0, |exports| exports.len() / 2);
@@ -156,7 +156,7 @@ impl<'a> Elf<'a> {
         })
     }
 
-    /// Whether GCC compiled code of these files, and clang none.
+    /// Whether the `.comment` sections of these files name GCC and never clang.
     pub fn are_from_gcc<'e>(files: impl Iterator<Item = &'e Self> + Clone) -> bool
     where
         'a: 'e,
@@ -191,7 +191,6 @@ impl<'a> Elf<'a> {
             .chain(locals)
     }
 
-    /// The kernels that have a descriptor.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         let data = self.linked_symbols().filter(|symbol| !symbol.is_function);
         data.filter_map(|symbol| symbol.name.strip_suffix(descriptor::SYMBOL_SUFFIX))
@@ -241,7 +240,6 @@ impl Section<'_> {
             && self.name != ".got"
     }
 
-    /// Whether it lists constructors or destructors.
     pub fn is_constructor_array(&self) -> bool {
         let kinds = [
             elf::SHT_INIT_ARRAY,
@@ -259,8 +257,9 @@ impl Section<'_> {
 }
 
 impl Symbol<'_> {
-    /// Whether it is global, and yet its object's own. LLVM packs a file's `static` LDS variables into one
-    /// symbol, and adds a hash of the file's strong definitions. A file of templates has none to hash.
+    /// Whether this LDS symbol is global but must stay private to its object. LLVM packs a file's `static` LDS
+    /// variables into one symbol, and makes the name unique with a hash of the file's strong definitions. A file with
+    /// only templates has none to hash, so all such files use the same name.
     pub fn is_unhashed_lds(&self) -> bool {
         self.place == SymbolHome::Lds && self.name == "__amdgpu_lds.__internal"
     }

@@ -13,7 +13,7 @@ pub(super) fn take_key<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> {
     }
 }
 
-/// Short strings are most of a note, and a jump on the marker is mispredicted often.
+/// A fast path: short strings are most of a note, and the general `match` on the marker is often mispredicted.
 #[inline(always)]
 fn take_short_string<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (first @ 0xa0..=0xbf, tail) = rest.split_first()? else {
@@ -31,7 +31,7 @@ pub(super) fn take_value<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], ElfError> 
     Ok(consumed(start, rest))
 }
 
-/// Counts the values still to come, so that nesting costs no stack.
+/// Skips one value. It counts pending values and does not recurse, so deep nesting cannot overflow the stack.
 fn skip_value(rest: &mut &[u8]) -> Option<()> {
     let mut pending = 1u64;
     while pending > 0 {

@@ -18,14 +18,14 @@ use super::msgpack::{consumed, damaged, string, take_key, take_value};
 use super::{Elf, ElfError};
 use crate::target::CodeObjectVersion;
 
-/// The sizes of the name and the descriptor, and the type.
+/// An ELF note header: `n_namesz`, `n_descsz` and `n_type`.
 const HEADER_SIZE: usize = 12;
-/// No compiler writes a kernel's entry in fewer bytes. It keeps a damaged count from reserving much memory.
+/// A lower bound on the size of a real kernel entry. It keeps a damaged count from reserving much memory.
 const SHORT_ENTRY: usize = 256;
 const OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
-/// The owner and type of an empty note that kdlink leaves after the notes that it merged. Their
-/// number was the evidence that the file comes from several compilations.
+/// The owner and type of an empty note that kdlink adds when it merges notes. It preserves what the number of notes
+/// used to show: that the file comes from several compilations.
 pub(crate) const MERGED_MARK: (&[u8], u32) = (b"kdlink", 1);
 
 static DYNAMIC_LDS_ARGUMENT: LazyLock<Finder> =
@@ -72,18 +72,18 @@ pub(crate) struct NoteFigures {
     pub workgroup_size: Option<u32>,
     /// Whether the kernel's compiler saw it use `extern __shared__`.
     pub dynamic_lds: bool,
-    /// Whether an argument is a `__local` pointer, whose LDS the launch gives.
+    /// Whether an argument is an OpenCL `__local` pointer, whose LDS is sized at launch.
     pub has_lds_argument: bool,
     pub spills: Option<Spills>,
 }
 
-/// How many registers a compiler has spilled in a kernel itself. It counts none of the callees'.
+/// How many registers the compiler spilled in the kernel's own code. Spills in its callees are not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spills {
-    /// To scratch, or to AGPRs.
+    /// VGPRs spilled to scratch or to AGPRs.
     pub vgprs: u32,
-    /// To the lanes of VGPRs, as a rule.
+    /// SGPRs spilled, usually to the lanes of VGPRs.
     pub sgprs: u32,
 }
 
@@ -111,7 +111,6 @@ pub(crate) struct Metadata<'a> {
     /// The document's keys and values, in order.
     pub pairs: Vec<Pair<'a>>,
     pub kernels: Vec<KernelEntry<'a>>,
-    /// The major and the minor number.
     pub version: Option<[u32; 2]>,
     /// The entries of `amdhsa.printf`.
     pub printf: Option<Vec<&'a [u8]>>,
@@ -223,7 +222,6 @@ fn take_strings<'a>(rest: &mut &'a [u8]) -> Result<Vec<&'a [u8]>, ElfError> {
         .collect()
 }
 
-/// The entries of an encoded `.args` list.
 pub(crate) fn arguments(mut list: &[u8]) -> Result<Vec<Argument<'_>>, ElfError> {
     let count = read_array_len(&mut list).map_err(|_| damaged(".args is not a list"))?;
     let take_argument = |_| {
@@ -245,7 +243,7 @@ pub(crate) fn arguments(mut list: &[u8]) -> Result<Vec<Argument<'_>>, ElfError> 
     (0..count).map(take_argument).collect()
 }
 
-/// What a kernel's entry says of its arguments.
+/// A kernel's `.args`, still encoded, and its `.kernarg_segment_size`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct EncodedArguments<'a> {
     list: Option<&'a [u8]>,
@@ -253,7 +251,6 @@ pub(crate) struct EncodedArguments<'a> {
 }
 
 impl EncodedArguments<'_> {
-    /// The hidden arguments that it declares.
     pub fn hidden_block(self, version: CodeObjectVersion) -> Result<HiddenBlock, ElfError> {
         let listed = self.list.map(arguments).transpose()?.unwrap_or_default();
         let listed = listed
@@ -273,7 +270,7 @@ fn take_kernels<'a>(rest: &mut &'a [u8]) -> Result<Vec<KernelEntry<'a>>, ElfErro
     Ok(kernels)
 }
 
-/// A kernel's `.args`, which are most of a note. The instances of a template often have the same.
+/// The last `.args` list read. These lists are most of a note, and instances of a template often repeat the same one.
 #[derive(Default)]
 struct ArgumentList<'a> {
     bytes: &'a [u8],
@@ -282,7 +279,8 @@ struct ArgumentList<'a> {
 }
 
 impl<'a> ArgumentList<'a> {
-    /// Becomes the list that `rest` starts with. No encoded value is the start of another, so equal bytes are that list.
+    /// Consumes the list at the start of `rest`, and skips parsing if it repeats the previous list. Comparing a prefix
+    /// is enough, because no MessagePack value is a prefix of another.
     fn take(&mut self, rest: &mut &'a [u8]) -> Result<(), ElfError> {
         match rest
             .strip_prefix(self.bytes)
@@ -302,7 +300,7 @@ impl<'a> ArgumentList<'a> {
     }
 }
 
-/// `arguments` are those of the kernel before it.
+/// `arguments` holds the previous kernel's argument list, and is updated to this kernel's.
 fn take_kernel<'a>(
     rest: &mut &'a [u8],
     arguments: &mut ArgumentList<'a>,
@@ -340,7 +338,7 @@ fn take_kernel<'a>(
             key::SCRATCH => noted.scratch = number(&mut value)?,
             key::LDS => noted.lds = number(&mut value)?,
             key::DYNAMIC_STACK => {
-                // The assembler stores a flag that was typed as a number as that number.
+                // If the assembly source spells the flag as a number, the assembler stores a number.
                 noted.dynamic_stack = read_bool(&mut { value })
                     .or_else(|_| number(&mut value).map(|flag| flag != 0))?;
             }
@@ -370,7 +368,7 @@ fn take_kernel<'a>(
     })
 }
 
-/// Reads a kernel's map from the front of `rest`.
+/// Consumes the map at the start of `rest`, and passes each of its pairs to `visit`.
 pub(crate) fn take_map<'a>(
     rest: &mut &'a [u8],
     mut visit: impl FnMut(Pair<'a>) -> Result<(), ElfError>,

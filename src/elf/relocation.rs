@@ -5,8 +5,7 @@ use object::read::elf::{Crel, SectionHeader};
 
 use super::{Elf, ElfError, Section};
 
-/// The section types of REL, RELR and Android's packed tables. Passing over one would hide the
-/// function pointers in it.
+/// The section types of REL, RELR and Android's packed tables. They are refused: skipping one would hide pointers.
 const OTHER_TABLES: [u32; 5] = [9, 19, 0x6000_0001, 0x6000_0002, 0x6fff_ff00];
 
 /// An `R_AMDGPU_*` number, from "Relocation Records" in LLVM's AMDGPUUsage.

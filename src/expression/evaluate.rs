@@ -124,7 +124,7 @@ fn align(value: i64, granule: i64) -> Result<i64, NoValue> {
     Ok(blocks.cast_signed().wrapping_mul(granule))
 }
 
-/// How many waves that take `each` fit into `file`.
+/// How many waves fit in a register file of `file` registers if each takes `each`. At least 1.
 fn sharing(file: i64, each: i64) -> Result<i64, NoValue> {
     Ok(file
         .checked_div(each)
@@ -132,11 +132,11 @@ fn sharing(file: i64, each: i64) -> Result<i64, NoValue> {
         .max(1))
 }
 
-/// The middle arguments of `occupancy`, which describe the GPU by themselves.
+/// The waves that SGPRs allow. `arguments` are the middle arguments of `occupancy`, which describe the GPU fully.
 fn waves_by_sgprs(most: i64, arguments: &[i64]) -> Result<i64, NoValue> {
     Ok(match *arguments {
         [_, start, 0] | [start, _, _, _, 0] => start,
-        // Up to LLVM 22, by the number of a hardware generation.
+        // Up to LLVM 22, the GPU is given as the number of its hardware generation.
         [generation, start, sgprs] => {
             let steps: &[i64] = match generation {
                 9.. => return Ok(start.min(most)),

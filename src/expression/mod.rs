@@ -38,7 +38,7 @@ impl SymbolId {
 pub(crate) enum Term {
     Number(Number),
     Symbol(SymbolId),
-    /// Takes so many operands.
+    /// An operator and its number of operands.
     Apply(Operator, u32),
 }
 
@@ -89,7 +89,6 @@ pub(crate) enum Operator {
     PrefetchSize,
 }
 
-/// The symbols that an expression names.
 pub(crate) fn symbols(terms: &[Term]) -> impl Iterator<Item = SymbolId> + Clone {
     terms.iter().filter_map(|term| match term {
         Term::Symbol(symbol) => Some(*symbol),

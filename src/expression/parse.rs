@@ -65,7 +65,7 @@ pub(crate) enum SyntaxError {
     TooDeep,
 }
 
-/// What waits for its last operand.
+/// An entry of the operator stack, which is waiting for its last operand.
 enum Unfinished {
     Operator(Term, u8),
     Bracket,
@@ -122,7 +122,7 @@ struct Parser<'t, 'o> {
 }
 
 impl<'t> Parser<'t, '_> {
-    /// Reads up to the next number or symbol, opening whatever stands before it.
+    /// Reads the next number or symbol, and pushes the brackets, calls and prefix operators that come before it.
     fn operand(&mut self, symbol: &mut impl FnMut(&'t str) -> SymbolId) -> Result<(), SyntaxError> {
         let prefix = |operator| Unfinished::Operator(Term::Apply(operator, 1), PREFIX_PRECEDENCE);
         let term = loop {

@@ -26,11 +26,11 @@ pub(crate) enum Shape {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Join {
-    /// A symbol by itself, which suits either.
+    /// A lone symbol, which is compatible with both `Max` and `Or`.
     Any,
     Max,
     Or,
-    /// Both, which for flags comes to the same as `Or`.
+    /// A mix of `max` and `or`, which for flags is the same as `Or`.
     Mixed,
 }
 
@@ -84,7 +84,7 @@ impl Shape {
             let floor = join.apply(a, b);
             return Some(Self::Joined { join, floor });
         }
-        // A number among stacks is one more way out, and no frame.
+        // In a `max` of stacks, a constant is the stack of one more callee and not a frame.
         let stacked = |shape| match shape {
             Self::Known(floor) => Some((0, floor)),
             _ => Self::as_stack(shape).filter(|_| by == Join::Max),

@@ -1,7 +1,7 @@
 //! A value for every symbol of a set of definitions, which may come in any order and form cycles.
 //!
-//! Symbols are settled as functions are, by the same components and callees first, so each
-//! expression is evaluated once however many paths lead to it. The members of a cycle share a value.
+//! Symbols are solved like the call graph: by strongly connected component, dependencies first. So each expression is
+//! evaluated once, however many paths lead to it. The members of a cycle share a value.
 
 use rustc_hash::FxHashMap;
 
@@ -27,12 +27,12 @@ pub(crate) struct Solved {
     pub values: Vec<Result<i64, NoValue>>,
     /// The members of each cycle that has no exact answer, in the order of their definition.
     pub inexact: Vec<Vec<SymbolId>>,
-    /// Whether each symbol is defined, in the end, by itself.
+    /// Whether each symbol depends on itself, directly or through others.
     pub cyclic: Vec<bool>,
 }
 
 impl System {
-    /// Defines the next symbol. With no terms, it is one that only the assembler knows.
+    /// Defines the next symbol. Empty `terms` mean that only the assembler knows its value.
     pub fn define(
         &mut self,
         quantity: Option<Quantity>,
@@ -58,8 +58,8 @@ impl System {
         (0..self.equations.len() as u32).map(SymbolId)
     }
 
-    /// `of_kernel` tells the symbols that are no part of a module maximum. A symbol that is `fixed`
-    /// takes that value whatever its expression says, and so does the rest of its cycle.
+    /// `of_kernel` selects the kernels' symbols, which do not count towards a module maximum. A symbol in `fixed` takes
+    /// that value whatever its expression says, and so does the rest of its cycle.
     pub fn solve(
         &self,
         target: Option<Target>,
@@ -167,7 +167,7 @@ impl Pass<'_> {
             return Ok(one_trip(parts));
         }
 
-        // No answer is exact, but it must cover what each member needs before it recurses.
+        // The cycle has no exact value. The estimate must at least cover what each member needs without recursing.
         let mut own = Vec::new();
         for &member in members {
             let value_of = |used| outside(used).unwrap_or(Ok(0));
@@ -202,7 +202,7 @@ fn joined(shapes: &[Shape]) -> Option<(Join, i64)> {
         })
 }
 
-/// Every frame once, and then the deepest way out.
+/// The stack for one trip round a cycle: each member's frame once, plus the deepest call that leaves the cycle.
 fn one_trip(parts: Vec<(i64, i64)>) -> i64 {
     let bytes = |value: i64| u64::try_from(value).unwrap_or(0);
     let (frames, ways_out) = (

@@ -15,7 +15,7 @@ use crate::program::{
 };
 
 impl<'a> Merger<'_, 'a> {
-    /// Adds a function for each that the code has, and then for each definition that has no code.
+    /// Adds the functions found in the machine code, and then the empty kernels, which have no code.
     pub(super) fn add_functions(&mut self) {
         // A global that a version script made local looks static too, but is called through the GOT.
         let in_got: FxHashSet<_> = self.image.slots.values().collect();
@@ -89,7 +89,7 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    /// `None` where there is no evidence of what was compiled with the code of `unit`.
+    /// The compilation that `unit` came from. `None` unless the unit is known to be a single compilation.
     fn compilation_of(&self, unit: Option<UnitId>) -> Option<CompilationId> {
         let image = self.image;
         match unit {
@@ -161,7 +161,8 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    /// `--wrap` may lead a call back into its caller's own object, whose compiler saw only an undefined symbol.
+    /// Marks the calls that `--wrap` may have redirected as unseen by the compiler. Such a call can land in the
+    /// caller's own object, although the compiler saw only an undefined symbol and so did not count the callee.
     pub(super) fn add_wrapped_calls(&mut self, placement: &Placement) {
         let mut wrapped = FxHashSet::default();
         for placed in &placement.objects {
@@ -187,8 +188,8 @@ impl<'a> Merger<'_, 'a> {
         }
     }
 
-    /// Reads the hidden arguments of the kernels that call something, load some, use link-time LDS or whose object was not read.
-    /// The rest are skipped for speed: most kernels call nothing, and lists of arguments are most
+    /// Parses the hidden arguments of each kernel that makes a call, loads a hidden argument, uses link-time LDS or
+    /// comes from an unread object. Other kernels are skipped for speed: most call nothing, and argument lists are most
     /// of a note.
     pub(super) fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
         let mut blocks = FxHashMap::default();

@@ -12,7 +12,7 @@ pub(super) struct Merger<'i, 'a> {
     /// Its first functions are those of `code`, in the same order.
     pub program: Program<'a>,
     pub code: Vec<CodeFunction>,
-    /// One for each of `code`.
+    /// Parallel to `code`.
     pub tallies: Vec<RecordTally>,
     /// The function that each of the image's definitions became, if it starts one.
     pub defined: Vec<Option<FunctionId>>,
@@ -20,13 +20,13 @@ pub(super) struct Merger<'i, 'a> {
     pub types: FxHashMap<&'i str, TypeId>,
 }
 
-/// What the records of one function add up to. It has several if the linker folded others into it.
+/// Counts of one function's records. A function has several if `--icf` folded others into it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RecordTally {
     pub records: usize,
-    /// Those that give the function no type.
+    /// How many records give the function no type.
     pub untyped: usize,
-    /// Those that account for every call through a pointer that its code makes.
+    /// How many records account for every indirect call in the function's code.
     pub complete: usize,
 }
 
@@ -47,7 +47,7 @@ impl Merger<'_, '_> {
         (code.size == 0 || address - code.address < code.size).then_some(FunctionId(index as u32))
     }
 
-    /// Like `function_at`, but what is called without being defined becomes a function too.
+    /// Like `function_at`, but adds a placeholder function for a callee that is not defined.
     pub fn callee_at(&mut self, address: u64) -> Option<FunctionId> {
         if address == crate::image::ABSENT {
             return None;

@@ -1,8 +1,9 @@
-//! The modes of the functions in a file that someone else linked from several compilations.
+//! Infers the modes that functions were compiled for, in a file that someone else linked from several compilations.
 //!
-//! Such a file does not say which compilation a function belongs to. But each compilation leaves one
-//! note, and lld keeps code and notes in the order of its inputs. So a function belongs with the
-//! kernel before it, with the kernel after it, or to a compilation between them that has no kernel.
+//! Such a file does not say which compilation a function came from. But each compilation leaves one note, and lld keeps
+//! code and notes in input order. So a function is assumed to come from the compilation of the kernel before it, of the
+//! kernel after it, or from one between them that has no kernel. That is safe because only the modes that all
+//! candidates share are inferred: a function between two WGP-mode kernels of adjacent notes assumes WGP mode.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -13,7 +14,7 @@ use crate::program::{FunctionId, Kernel, Modes, Program};
 use crate::solve::Solution;
 
 impl Merger<'_, '_> {
-    /// Lets each callee assume the modes that all the compilations which it may belong to have.
+    /// Makes each non-kernel function assume the modes shared by all compilations that it may have come from.
     pub(super) fn assume_modes_by_position(&mut self) {
         let program = &self.program;
         let differs = |pair: &[Kernel]| pair[0].modes != pair[1].modes;
@@ -21,7 +22,7 @@ impl Merger<'_, '_> {
         if !has_callees || !program.kernels.windows(2).any(differs) {
             return;
         }
-        // A later command can only judge these modes if it knows what was compiled together.
+        // A later command can check these modes only if `link` records which functions were compiled together.
         self.program.objects_add_facts = true;
         let program = &self.program;
         let Some(order) = LinkOrder::new(self.image) else {
@@ -38,13 +39,13 @@ impl Merger<'_, '_> {
                 continue;
             }
             let around = compilations.get(order.notes_around(code.address));
-            // Of three, the middle one has no kernel, and so agrees on nothing.
+            // Three candidates are enough: all but the first and last have no kernel, and so leave no mode shared.
             let candidates = around.unwrap_or_default().iter().take(3);
             let agreed = candidates
                 .filter(|compilation| function.is_static || !compilation.missed(id.into()))
                 .map(|compilation| compilation.modes)
                 .reduce(|one, other| one & other);
-            // The wrong kind of scratch access is an error, which a position is too weak to prove.
+            // A mismatch in scratch access is an error, and link order is too weak as evidence for an error.
             let matter =
                 code.requirements.depends_on.without(Modes::SCRATCH_ACCESS) | Modes::MEMORY_MODEL;
             function.assumes = function.assumes | agreed.unwrap_or(Modes::NONE) & matter;
@@ -52,7 +53,7 @@ impl Merger<'_, '_> {
     }
 }
 
-/// Which note describes each kernel.
+/// The kernels in address order, each with the note (and so the compilation) that describes it.
 struct LinkOrder {
     notes: usize,
     /// For each of the program's kernels, its address and the index of its note. Both ascend.
@@ -60,11 +61,11 @@ struct LinkOrder {
 }
 
 impl LinkOrder {
-    /// `None` if there is no order to go by, as after a linker script has moved the code.
+    /// `None` without several notes in the same order as the code, as when a linker script has moved the code.
     fn new(image: &Image) -> Option<Self> {
         let note_offsets = &image.note_offsets;
         let place = |kernel: &KernelSite| {
-            // Of several definitions, lld keeps the first.
+            // Of several weak definitions, lld keeps the first, so the first note entry is the kernel's own.
             let entry = kernel.notes.first()?.offset;
             let note = note_offsets.partition_point(|&start| start < entry);
             Some((kernel.entry, note.checked_sub(1)?))
@@ -83,8 +84,8 @@ impl LinkOrder {
         first..=after.first().map_or(self.notes - 1, |&(_, note)| note)
     }
 
-    /// By component, the notes of the compilations that may own all that it reaches. There are none if it
-    /// reaches a pointer or an `alloca`.
+    /// For each call graph component, the notes whose compilation could contain every function that it reaches. The
+    /// range is empty if the component reaches an indirect call or a dynamic `alloca`.
     fn possible_owners(&self, program: &Program, solution: &Solution) -> Vec<Range<usize>> {
         let (graph, components) = (&solution.graph, &solution.components);
         let own = |node| {
@@ -113,15 +114,16 @@ impl LinkOrder {
 
 /// What the kernels of one note show of their compilation.
 struct Compilation {
-    /// Those that all its kernels have. None, if it has no kernel.
+    /// The modes that all its kernels share. Empty if it has no kernel.
     modes: Modes,
-    /// All that its kernels reach whose dynamic-stack flag only a call into a neighbour explains.
+    /// The functions reached by kernels whose dynamic-stack flag can only be due to a call to an external function that
+    /// lies nearby. LLVM sets that flag for a callee that it cannot see, so one of these was compiled elsewhere.
     behind_unseen_calls: Reach<Node>,
 }
 
 impl Compilation {
     fn new(solution: &Solution, kernels: &[Kernel], owners: &[Range<usize>], note: usize) -> Self {
-        // A pointer, an `alloca` or a callee that lies further off would explain the flag too.
+        // An indirect call, an `alloca` or a callee that is plainly from another compilation would explain the flag.
         let is_unexplained = |&kernel: &FunctionId| {
             owners[solution.components.of(kernel.into()).index()].contains(&note)
         };
@@ -140,7 +142,7 @@ impl Compilation {
         }
     }
 
-    /// Whether `callee` may be the function that its compiler did not see.
+    /// Whether `callee` may be the external function that this compilation called without seeing it.
     fn missed(&self, callee: Node) -> bool {
         self.behind_unseen_calls.contains(callee)
     }

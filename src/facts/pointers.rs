@@ -1,4 +1,4 @@
-//! Which functions have their address taken, and which of them a caller evidently has in a table.
+//! Finds the functions whose address is taken, and the tables of function pointers that each indirect caller refers to.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::merger::Merger;
 use crate::image::{Pointer, may_name_a_function};
 use crate::program::FunctionId;
 
-/// `relative` are the pointers that data holds as distances.
+/// `relative` lists the pointers that data stores as offsets and not as absolute addresses.
 pub(super) fn add(merger: &mut Merger, relative: Vec<Pointer>) {
     let mut stored = [&merger.image.pointers[..], &relative].concat();
     stored.sort_by_key(|pointer| pointer.at);
@@ -22,8 +22,7 @@ fn pointers_in<'p>(data: &Range<u64>, stored: &'p [Pointer]) -> &'p [Pointer] {
     &stored[position(data.start)..position(data.end)]
 }
 
-/// The function that a pointer leads to. An undefined symbol that may be a function is added as
-/// one, with unknown figures.
+/// The function at `address`. An undefined symbol that may be a function is added as one, with unknown figures.
 fn target_of(merger: &mut Merger, address: u64) -> Option<FunctionId> {
     match merger.image.import_at(address) {
         Some(import) if may_name_a_function(import.name) => merger.callee_at(address),
@@ -92,8 +91,11 @@ fn add_tables(merger: &mut Merger, stored: &[Pointer]) {
     }
 }
 
-/// Code that walks `.init_array` calls each entry as `void ()`, whatever its type. Where that code is
-/// not plain to see, the entries lose their types, so that any call may reach them.
+/// Adds the calls through arrays such as `.init_array`, whose entries are called as `void ()` whatever their type.
+///
+/// A function that refers to the array's start and makes an indirect call, such as a constructor loop, is assumed to
+/// call every entry. If there is no such function, or the array's address escapes, the entries lose their types. That
+/// is safe because any indirect call may then reach them.
 fn add_linker_arrays(merger: &mut Merger, stored: &[Pointer]) {
     let image = merger.image;
     for array in &image.linker_arrays {

@@ -13,7 +13,6 @@ pub(crate) fn read_linked<'a>(image: &Image<'a>) -> Result<Program<'a>, ElfError
     Merger::run(image, &Variables::default()).finish()
 }
 
-/// Reads an image together with the objects that it is made of.
 pub(crate) fn read_objects<'a>(
     placement: &Placement<'a>,
     image: &Image<'a>,
@@ -34,8 +33,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             functions,
             mut relative_pointers,
         } = code::read(image);
-        // Pointers stored as distances are guesses. They are dropped if `link` kept facts here,
-        // because it saw the relocations and marked every function whose address is taken.
+        // Relative pointers found in data are guesses. They are not needed if the file has `.kdlink.info`, because
+        // `link` saw the relocations and marked every function whose address is taken.
         let has_kept_facts = image.records.iter().any(|record| record.marks.is_some());
         if has_kept_facts {
             relative_pointers.clear();

@@ -74,9 +74,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             return;
         };
         self.program[id].address_taken = true;
-        // Only a definition's types are trusted. A declaration may lack its parameters, or have one
-        // of incomplete type, and clang then records `void ()`. The records that `link` kept have
-        // passed this test already.
+        // Only a definition's types are trusted. A declaration may lack its parameters, or have one of incomplete type,
+        // and clang then records `void ()`. The records that `link` kept have passed this test already.
         if record.own.is_some() || record.unit.is_none() {
             for name in &record.types {
                 let type_id = self.type_id(name);
@@ -117,7 +116,8 @@ impl<'i, 'a> Merger<'i, 'a> {
         }
     }
 
-    /// Narrows a function's calls and types only where every definition at its address agrees.
+    /// Reconciles each function with all its records. Indirect calls and types are narrowed to the recorded ones only
+    /// if every definition that `--icf` folded into the function agrees.
     pub(super) fn settle_records(&mut self) {
         for ((function, tally), code) in self
             .program
@@ -127,7 +127,7 @@ impl<'i, 'a> Merger<'i, 'a> {
             .zip(&self.code)
         {
             let unit = function.unit.map(|id| &self.image.units[id.index()]);
-            // `ld.lld -r` may have merged plain code into an object that has records.
+            // `ld.lld -r` may have merged code built without object linking into an object that has records.
             if tally.records == 0
                 && !function.is_kernel
                 && unit.is_some_and(|unit| unit.object_linking)
@@ -167,10 +167,10 @@ impl<'i, 'a> Merger<'i, 'a> {
     }
 }
 
-/// Whether a record accounts for all of a function's calls through a register. `recorded` is how
-/// many kinds of such call it lists. It lists each kind once, and omits calls made by inline
-/// assembly. So if the code has more calls than kinds, any call that a compiler did not evidently
-/// make is assumed to go anywhere.
+/// Whether a record accounts for all of a function's calls through a register. `recorded` counts the call types and
+/// callees that it lists for them. A record lists each only once, and omits calls in inline assembly. So it is trusted
+/// only if every call site looks compiler-generated, or if there are no more sites than `recorded`. Otherwise, as with
+/// one type for a compiled call and a hand-written one, a call is assumed to go anywhere.
 fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
     let sites = code.requirements.indirect_sites;
     recorded > 0

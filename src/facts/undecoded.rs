@@ -10,7 +10,7 @@ impl Merger<'_, '_> {
         if self.code.iter().all(|code| code.decoded) {
             return;
         }
-        // With nothing to call, a kernel that cannot be read is still as its compiler sized it.
+        // If there is nothing to call, the compiler's figures for a kernel are complete, even with no decoder.
         let functions = &mut self.program.functions;
         let is_from_gcc = self.image.is_from_gcc;
         if functions.iter().all(|it| it.is_kernel) && self.image.imports.is_empty() || is_from_gcc {

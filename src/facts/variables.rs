@@ -13,7 +13,7 @@ use crate::names::readable;
 use crate::program::{BARRIER_SIZE, Topic, UnitId, Variable, VariableId, VariableKind};
 
 const NAMED_BARRIER_PREFIX: &str = "__amdgpu_named_barrier";
-/// What makes two symbols the same variable: the name, and for a local one its object.
+/// A variable's identity: its name and, if it is local, its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct VariableKey<'a> {
     name: &'a str,
@@ -53,7 +53,7 @@ impl<'a> Variables<'a> {
         ids.get(&VariableKey::of(symbol, unit)).copied()
     }
 
-    /// Each instruction of an object that holds a variable's address, and that variable.
+    /// The address of each relocation in an object that refers to a variable, with that variable.
     pub fn references(&self, placed: &Placed<'a>, unit: UnitId) -> Vec<(u64, VariableId)> {
         let mut references = Vec::new();
         for (relocations, &address) in placed.relocations.iter().zip(&placed.sections) {
@@ -92,20 +92,23 @@ impl<'a> Variables<'a> {
     }
 }
 
-/// Why `variable` cannot be placed, given what a function that refers to it does with barriers.
-/// `is_listed` says that the function's compiler recorded this use.
+/// Why `variable` cannot be placed, if it seems to be a named barrier in an encoding that kdlink does not know. `user`
+/// is what a function that refers to it does with barriers; `is_listed` says that `.amdgpu.info` lists this use.
+///
+/// The code is assumed to show the encoding: for example, LLVM 23 shifts a barrier's address to get its id. Refusing is
+/// the safe choice, since a value in the wrong encoding would select the wrong barrier.
 fn unknown_encoding(variable: &Variable, user: BarrierUse, is_listed: bool) -> Option<String> {
     let name = readable(&variable.name);
     let is_whole = variable.size.is_multiple_of(BARRIER_SIZE);
     match variable.kind {
-        // After LLVM 23, the same symbols stand for the ids themselves.
+        // After LLVM 23, a barrier's symbol is the id itself, so the code does not shift it.
         VariableKind::NamedBarrier if !is_whole || user.computes_id && !user.shifts_address => {
             Some(format!(
                 "the named barrier `{name}` is not in LLVM 23's encoding, `0x802000 | id << 4`, which is the one that kdlink knows\n\
 help: compile it with clang 23, or use LTO"
             ))
         }
-        // clang 23 does not mark an array of barriers that is only ever used past its start.
+        // clang 23 emits an array of barriers as ordinary LDS if its first element is never used.
         VariableKind::Fixed
             if is_whole && !is_listed && user.computes_id && user.converts_pointer =>
         {

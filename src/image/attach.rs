@@ -1,4 +1,4 @@
-//! Adds what objects say of their code to an image that is being built: records, frames and stored function pointers.
+//! Adds the facts of relocatable objects to a draft image: records, frame sizes and function pointers in data.
 
 use rustc_hash::FxHashSet;
 
@@ -13,7 +13,7 @@ use crate::elf::{ElfError, Symbol, SymbolHome};
 use crate::program::UnitId;
 
 impl Placed<'_> {
-    /// Reads the object's own copy, since lld drops the entries of the functions that it folds.
+    /// Reads the object's `.stack_sizes`, not the output's, since lld drops the entries of the functions that it folds.
     fn read_stack_sizes(&self, section: usize, draft: &mut Draft) -> Result<(), ElfError> {
         draft.add_stack_sizes(self.object.elf.sections[section].data, |offset, _| {
             let relocation = self.relocation_at(section, offset)?;
@@ -24,8 +24,7 @@ impl Placed<'_> {
 }
 
 impl<'a> Placement<'a> {
-    /// Tells `draft` where its code came from, what the objects record of it and what its data points to,
-    /// and takes the addresses of its imports.
+    /// Adds the objects' units, records, frame sizes and pointers to `draft`, and the draft's imports to `globals`.
     pub(super) fn attach(&mut self, draft: &mut Draft<'a>) -> Result<(), ObjectError> {
         let image = &mut draft.image;
         let addresses = (0..).map(|index| FIRST_IMPORT + index * IMPORT_STRIDE);
@@ -79,7 +78,7 @@ impl<'a> Placement<'a> {
     }
 }
 
-/// Where an object's descriptors hold the distance to their kernels, which is no function pointer.
+/// The addresses of the descriptors' entry offset fields. Those refer to code, but are not function pointers.
 fn entry_fields(placed: &Placed) -> FxHashSet<u64> {
     let symbols = placed.object.elf.symbols.iter();
     let descriptors = symbols.filter(|symbol| symbol.name.ends_with(SYMBOL_SUFFIX));
@@ -94,8 +93,8 @@ fn entry_fields(placed: &Placed) -> FxHashSet<u64> {
         .collect()
 }
 
-/// In `f - table`, the addend also holds the entry's distance from the start of the table, so the
-/// relocation's own target is not the function.
+/// Records a relocation in data as a pointer or a distance. In a relative entry such as `f - table`, the addend
+/// includes the entry's offset in the table, so the function is the symbol alone, without the addend.
 fn add_stored_address(
     image: &mut Image,
     Pointer { at, to }: Pointer,

@@ -1,8 +1,8 @@
 //! The one pass that decides which function each symbol, descriptor, frame and record is about.
 //!
-//! An ELF file ties all of those to an address, and mostly an address is one function. The exception is a kernel
-//! that is only `unreachable`: it has no instruction, so whatever follows starts where it does. Such a kernel
-//! gets a definition without a body, and the code at that address gets another.
+//! An ELF file ties all of these to an address, which usually identifies one function. The exception is an empty
+//! kernel, whose body is only `unreachable`: it has no instructions, so the next function starts at the same address.
+//! The empty kernel gets a definition without a body, and the code at that address gets another.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -22,7 +22,7 @@ const S_NOP: [u8; 4] = 0xbf80_0000_u32.to_le_bytes();
 /// One function, with all its names.
 #[derive(Default)]
 pub(crate) struct Definition<'a> {
-    /// Its best name. A private or stripped function has none.
+    /// The preferred name among its symbols. A private or stripped function may have none.
     pub name: Option<&'a str>,
     pub aliases: Vec<&'a str>,
     pub unit: Option<UnitId>,
@@ -32,11 +32,11 @@ pub(crate) struct Definition<'a> {
     pub looks_static: bool,
     /// Its entry in `.stack_sizes`.
     pub frame: Option<u32>,
-    /// Whether `--icf` may have folded another function into it, whose larger frame is not on record.
+    /// Whether `--icf` may have folded in another function whose frame is larger and is not recorded.
     pub may_hide_a_frame: bool,
     /// Its descriptors, in `Image::kernels`.
     pub kernels: Range<usize>,
-    /// Where its symbols point, by which definitions are ordered.
+    /// The address of its symbols, even if it has no body. Definitions are sorted by this.
     pub position: u64,
 }
 
@@ -45,22 +45,21 @@ pub(crate) struct Body {
     pub address: u64,
     /// Usually 0 in hand-written code.
     pub size: u64,
-    /// Otherwise only a label or a record of a discarded copy is there. That starts a function if something calls it.
+    /// False for a plain label or an overridden weak definition. Such code counts as a function only if it is called.
     pub is_function: bool,
 }
 
-/// What the files say of each address, before any of it belongs to a function.
+/// What the input files state about each address, before it is attributed to a function.
 #[derive(Default)]
 pub(super) struct Claims<'a> {
     pub symbols: Vec<(u64, &'a Symbol<'a>)>,
     pub kernels: Vec<KernelSite<'a>>,
     pub frames: FxHashMap<u64, u32>,
     pub records: Vec<Record<'a>>,
-    /// The folded code of which some frame is not on record. `None` where no link map tells what was folded.
+    /// Code folded by `--icf` from an object with no recorded frame sizes. `None` if no link map shows what was folded.
     pub folded: Option<Vec<Range<u64>>>,
 }
 
-/// Fills in the image's definitions, kernels and records.
 pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<(), ElfError> {
     let Claims {
         mut symbols,
@@ -71,7 +70,8 @@ pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<()
     } = claims;
     symbols.sort_by_key(|&(at, it)| (at, Reverse((it.is_function, it.binding)), &it.name));
     kernels.sort_by_cached_key(|kernel| (kernel.entry, kernel.name));
-    // A weak kernel with no instruction leaves its frame of 0 behind even where it lost, and has no symbol.
+    // An overridden weak empty kernel loses its symbol but not its `.stack_sizes` entry of 0, which would be taken for
+    // the frame of the next function. So a 0 is ignored at any address where a kernel could start.
     frames.retain(|address, frame| *frame > 0 || address % KERNEL_ALIGNMENT != 0);
     let mut called = Vec::from_iter(records.iter().flat_map(|record| &record.calls).copied());
     called.sort_unstable();
@@ -103,7 +103,7 @@ pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<()
         for kernel in &here[..empty.len()] {
             image.definitions.push(Definition {
                 name: Some(kernel.name),
-                // Its address may lie in the next unit's code.
+                // Go by the descriptor: an empty kernel's address may already lie in the next unit's code.
                 unit: image.unit_of_data(kernel.descriptor_address),
                 is_exported: kernel.is_exported,
                 kernels: next_kernel..next_kernel + 1,
@@ -131,7 +131,8 @@ pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<()
                 continue;
             }
             record.definition = Some(DefinitionId(image.definitions.len()));
-            // A function of private linkage has only its record. A weak copy that lost has one too.
+            // A function with private linkage has a record but no symbol. So does an overridden weak definition, which
+            // counts as a function only if some record calls it.
             let is_live = record.winner == record.body || called.binary_search(&address).is_ok();
             if is_live && !std::mem::replace(&mut is_function, true) {
                 private_name = Some(record.name).filter(|name| !name.is_empty());
@@ -152,7 +153,7 @@ pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<()
             is_exported: names.iter().any(|symbol| symbol.is_exported()),
             looks_static: matches!(names[..], [only] if looks_static(only)),
             frame: frames.get(&address).copied(),
-            // Folded functions look the same as one function with an alias.
+            // Without a link map, folded functions look like one function with an alias, so assume folding.
             may_hide_a_frame: (folded.as_ref())
                 .map_or(functions.count() > 1, |folded| covers(folded, address)),
             kernels: next_kernel..next_kernel + with_code.len(),
@@ -164,7 +165,6 @@ pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<()
     Ok(())
 }
 
-/// Splits off the leading items that are `wanted`.
 fn take<'s, T>(rest: &mut &'s mut [T], wanted: impl Fn(&T) -> bool) -> &'s mut [T] {
     let count = rest.iter().take_while(|item| wanted(item)).count();
     rest.split_off_mut(..count).unwrap_or_default()
@@ -177,8 +177,11 @@ fn looks_static(symbol: &Symbol) -> bool {
         && !symbol.is_protected
 }
 
-/// The names of those kernels at one address that have no instruction. Their symbols have size 0, but so may that of
-/// a hand-written kernel, even beside a second name for its code. So the code there must evidently be another's.
+/// The names of the empty kernels (those with no instructions) among `kernels`, which share one address.
+///
+/// An empty kernel's symbol has size 0, but so does a hand-written kernel's without `.size`. To be safe, a kernel
+/// counts as empty only with further evidence that the code at its address is not its own. For example, its note counts
+/// no VGPRs and the code starts with a callee's prologue.
 fn empty_kernels<'a>(
     image: &Image,
     symbols: &[&Symbol],
@@ -191,13 +194,13 @@ fn empty_kernels<'a>(
         let Some(code) = image.code_at(kernel.entry) else {
             return true;
         };
-        // Which note is that of the copy that won is not always known, so all must agree.
+        // Each weak definition leaves a note entry, and the prevailing one may be unknown, so all must agree.
         let counts_no_vgpr = kernel.notes.iter().map(|it| it.noted.total_vgprs).max() == Some(0);
         let is_sized = functions().any(|symbol| symbol.size > 0);
         if is_sized && !kernels.iter().all(|other| has_no_size(&other)) {
             return counts_no_vgpr;
         }
-        // At the end of an object for gfx90a, the assembler's padding comes before the next function.
+        // The assembler pads the end of a gfx90a object with `s_nop`, so an empty kernel there points at padding.
         let padding = code.get(..KERNEL_ALIGNMENT as usize);
         if counts_no_vgpr && padding.is_some_and(|it| it.chunks(4).all(|word| word == S_NOP)) {
             return true;

@@ -50,13 +50,13 @@ impl<'a> Draft<'a> {
         Self { image, claims }
     }
 
-    /// Puts everything in the order that the look-ups rely on, and makes the definitions.
+    /// Sorts the image's lists for binary search, and builds its function definitions.
     pub fn finish(self) -> Result<Image<'a>, ElfError> {
         let Self { mut image, claims } = self;
         image.code.sort_by_key(|segment| segment.address);
         image.pointers.sort_by_key(|pointer| pointer.at);
         image.tables.sort_by_key(|table| table.start);
-        // A descriptor lies within its section, and must not hide the rest of it from a search.
+        // A descriptor's range nests in its section's. Merge them, since `covers` tests only one range.
         merge_overlapping(&mut image.explained);
         definitions::define(&mut image, claims)?;
         for definition in &image.definitions {
@@ -75,7 +75,7 @@ impl<'a> Draft<'a> {
         FIRST_IMPORT + (self.image.imports.len() as u64 - 1) * IMPORT_STRIDE
     }
 
-    /// Files a defined symbol under code or tables. Descriptors are left to `add_kernel`.
+    /// Classifies a defined symbol as code, a descriptor, a vtable or a possible table of function pointers.
     pub fn add_symbol(&mut self, elf: &Elf, symbol: &'a Symbol, address: u64) {
         let SymbolHome::Section(section) = symbol.place else {
             return;
@@ -126,8 +126,7 @@ impl<'a> Draft<'a> {
                 .ok_or_else(|| damaged("has no entry point"))?,
             launch: launch_of(&descriptor, &notes, self.image.target),
             granted: Granted::decode(&descriptor, self.image.target),
-            // In a relocatable object the kernel counts as exported, since only a link decides
-            // that.
+            // Only a link decides what is exported, so a kernel in a relocatable object counts as exported.
             is_exported: symbol.is_exported() || elf.relocatable,
             descriptor,
             descriptor_offset: section.offset + offset as usize,
@@ -137,8 +136,8 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Reads `.stack_sizes`: an address and a ULEB128 size for each function. `address` is given
-    /// an entry's offset and its stored address.
+    /// Reads `.stack_sizes`, which has an address and a ULEB128 frame size for each function. The `address` callback
+    /// maps an entry's offset and stored address to the function's address in the image.
     pub fn add_stack_sizes(
         &mut self,
         section: &[u8],

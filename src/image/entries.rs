@@ -6,7 +6,7 @@ use super::{Image, ObjectError, Placement};
 use crate::elf::descriptor::SYMBOL_SUFFIX;
 use crate::program::{UnitId, launch_of};
 
-/// Leaves each kernel the one entry that its own object wrote, and notes the offsets of the rest.
+/// Keeps for each kernel only the note entry of the object that defines it. The rest go in `Image::dropped_entries`.
 pub(super) fn with_own_entries<'a>(
     mut image: Image<'a>,
     placement: &Placement,
@@ -14,7 +14,7 @@ pub(super) fn with_own_entries<'a>(
     if image.kernels.iter().all(|kernel| kernel.notes.len() < 2) {
         return Ok(image);
     }
-    // For each kernel's name, the objects that describe it, and how.
+    // By kernel name: the index of each object that has a note entry for the kernel, and that entry's bytes.
     let mut written = FxHashMap::<String, Vec<(usize, &[u8])>>::default();
     for (index, placed) in placement.objects.iter().enumerate() {
         for note in placed
@@ -43,7 +43,7 @@ pub(super) fn with_own_entries<'a>(
         let authors = written.get(kernel.name).map_or(&[][..], Vec::as_slice);
         let own = kernel.notes.iter().find(|site| match unit {
             Some(unit) => authors.contains(&(unit, site.bytes)),
-            // Compiled at link time, so its entry is the one that no object wrote.
+            // The kernel was compiled by LTO, so its entry is the one that no input object contains.
             None => authors.iter().all(|(_, bytes)| *bytes != site.bytes),
         });
         let Some(&own) = own.or(kernel.notes.first()) else {

@@ -9,14 +9,14 @@ use crate::elf::relocation::Kind;
 use crate::elf::{Binding, Elf, ElfError, SymbolHome};
 
 impl<'a> Image<'a> {
-    /// With the facts that `link` kept in the file, if any.
+    /// The image of a linked file, with the records of its `.kdlink.info`, if any.
     pub fn of_linked(elf: &'a Elf<'a>, metadata: &[Metadata<'a>]) -> Result<Self, ElfError> {
         let mut draft = Draft::of_linked(elf, metadata)?;
         draft.claims.records = records::read_kept(elf)?;
         draft.finish()
     }
 
-    /// Of a file that lld has just made, together with the objects that it is made of.
+    /// The image of a file that lld has just linked, with the facts from its input objects.
     pub fn of_link(
         elf: &'a Elf<'a>,
         metadata: &[Metadata<'a>],

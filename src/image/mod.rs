@@ -46,18 +46,18 @@ use crate::target::{Launch, Target, Wave};
 const FIRST_IMPORT: u64 = 1 << 60;
 /// Far enough apart that an offset from one import does not land on the next.
 const IMPORT_STRIDE: u64 = 1 << 32;
-/// What a linker makes of a hidden weak symbol that stays undefined.
+/// The address that a linker gives to a hidden weak symbol that stays undefined.
 pub(crate) const ABSENT: u64 = 0;
 
 pub(crate) struct Image<'a> {
     pub target: Target,
     /// The executable sections, by address.
     pub code: Vec<Segment<'a>>,
-    /// In the order of the code.
+    /// Sorted by address.
     definitions: Vec<Definition<'a>>,
     /// In the order of their definitions.
     pub kernels: Vec<KernelSite<'a>>,
-    /// From the objects' `.amdgpu.info`, or what `link` kept of it.
+    /// From the objects' `.amdgpu.info`, or from a linked file's `.kdlink.info`.
     pub records: Vec<Record<'a>>,
     pub imports: Vec<Import<'a>>,
     /// What each GOT slot holds.
@@ -66,41 +66,38 @@ pub(crate) struct Image<'a> {
     data_inputs: Vec<InputSection>,
     /// Addresses stored in data, by where they are stored.
     pub pointers: Vec<Pointer>,
-    /// Values in data that a relocation makes the distance from somewhere to code.
+    /// PC-relative values in data whose relocations refer to code, such as the entries of a relative jump table.
     pub distances: Vec<Distance>,
-    /// Data that has lost its relocations, and so may hold such distances unmarked.
+    /// A linked file's data. Its static relocations are gone, so it may hold relative pointers that nothing marks.
     pub bare_data: Vec<Segment<'a>>,
-    /// The parts of `bare_data` that need no search, because any distance in them is already in
-    /// `distances`.
+    /// The parts of `bare_data` that need no search, because their relative pointers are already known.
     pub explained: Vec<Range<u64>>,
     /// The arrays whose bounds the linker defines, such as `.init_array`.
     pub linker_arrays: Vec<Range<u64>>,
     /// The data objects that could be tables of function pointers, by address.
     pub tables: Vec<Range<u64>>,
-    /// The virtual tables of C++ classes.
     pub vtables: Vec<Range<u64>>,
     /// Where the code came from, by address. Empty for a file that someone else linked.
     pub inputs: Vec<InputSection>,
     /// The objects in the order of `Placement::objects`, and then any other source of code.
     pub units: Vec<Unit>,
-    /// Whether the whole file is evidently the work of one run of a compiler.
+    /// Whether the notes show that the whole file comes from one compilation.
     pub is_one_compilation: bool,
     /// Where each metadata note of a linked file starts. Empty if kdlink has merged some.
     pub note_offsets: Vec<usize>,
-    /// Whether GCC compiled some of it. Its functions return through `s[18:19]` and keep their stack outside scratch.
+    /// Whether GCC compiled the code. GCC's functions return through `s[18:19]` and keep their stack outside scratch.
     pub is_from_gcc: bool,
     pub has_printf_table: bool,
     /// Whether its objects leave LDS variables or named barriers for the linker to place.
     pub has_link_time_variables: bool,
-    /// The file offsets of the note entries whose definitions lld has just dropped.
+    /// The file offsets of the note entries of kernel definitions that lld discarded in this link.
     pub dropped_entries: Vec<usize>,
     /// What is wrong with the metadata notes of a linked file.
     pub remarks: Vec<Remark>,
-    /// The wave size of each unit's kernels, and under `None` of all, where they agree.
+    /// The wave size that a unit's kernels share, if any. The key `None` stands for all kernels of the image.
     waves: FxHashMap<Option<UnitId>, Option<Wave>>,
 }
 
-/// An image and the ELF files behind it.
 #[derive(Clone, Copy)]
 pub(crate) struct Binary<'l> {
     pub image: &'l Image<'l>,
@@ -141,7 +138,7 @@ pub(crate) struct Pointer {
     pub to: u64,
 }
 
-/// A value that is stored at `at`, and leads to code when it is added to some address.
+/// A relative pointer stored at `at`: adding `value` to some unknown base address gives an address in code.
 #[derive(Clone, Copy)]
 pub(crate) struct Distance {
     pub at: u64,
@@ -214,20 +211,18 @@ impl<'a> Image<'a> {
         Some(InputSection::holding(address, &self.data_inputs)?.unit)
     }
 
-    /// The wave size of the kernels that were compiled together with the code at `address`, if they
-    /// agree.
+    /// The wave size that all kernels share in the unit that holds `address`, if there is one.
     pub fn wave_of_unit(&self, address: u64) -> Option<Wave> {
         *self.waves.get(&Some(self.unit_at(address)?))?
     }
 
-    /// The same, or failing that, of all kernels.
+    /// The wave size of the unit that holds `address`, or else the one that all kernels of the image share.
     pub fn likely_wave(&self, address: u64) -> Option<Wave> {
         self.wave_of_unit(address)
             .or_else(|| *self.waves.get(&None)?)
     }
 }
 
-/// An index into `Image::definitions`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DefinitionId(pub usize);
 
@@ -249,7 +244,7 @@ pub(crate) fn is_linker_defined(name: &str) -> bool {
         || name.starts_with("__stop_")
 }
 
-/// Whether an undefined symbol may be a function. Only its name can tell that it is not.
+/// Whether an undefined symbol may be a function. It has no type, so only well-known names of data are ruled out.
 pub(crate) fn may_name_a_function(name: &str) -> bool {
     let type_information = ["_ZTI", "_ZTS", "_ZTVN10__cxxabiv1", "__dso_handle"];
     !is_linker_defined(name)
@@ -258,14 +253,14 @@ pub(crate) fn may_name_a_function(name: &str) -> bool {
             .any(|prefix| name.starts_with(prefix))
 }
 
-/// The names of the sections whose start some code asks the linker for.
+/// The sections that some code refers to through a `__start_SECTION` symbol.
 fn bounded_sections<'s>(symbols: impl Iterator<Item = &'s Symbol<'s>>) -> FxHashSet<&'s str> {
     symbols
         .filter_map(|symbol| symbol.name.strip_prefix("__start_"))
         .collect()
 }
 
-/// Orders `ranges` for [`covers`]. Those that only touch stay apart.
+/// Sorts `ranges` and merges those that overlap, as [`covers`] needs. Ranges that only touch stay apart.
 pub(crate) fn merge_overlapping(ranges: &mut Vec<Range<u64>>) {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, before| {

@@ -1,8 +1,7 @@
 //! What is wrong with the metadata notes of a linked file, as the runtime will read them.
 //!
-//! lld concatenates the notes of its inputs. comgr, which reads them for HIP, merges them again, and
-//! drops a whole note, kernels included, if it has another version than the first or brings a second
-//! printf table.
+//! lld concatenates the notes of its inputs. comgr, which reads them for HIP, merges them again, and drops a whole
+//! note, kernels included, if it has another version than the first or brings a second printf table.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +10,7 @@ use crate::elf::note::Metadata;
 use crate::names::{printable, readable};
 use crate::program::{Remark, Topic};
 
-/// `undefined` are the descriptor symbols that the notes name and the file lacks.
+/// `undefined` lists the descriptor symbols that the notes name but the file lacks.
 pub(super) fn remarks<'n>(
     notes: &[Metadata],
     undefined: impl Iterator<Item = &'n str>,
@@ -80,8 +79,8 @@ pub(super) fn formats_of<'a>(notes: &[Metadata<'a>]) -> impl Iterator<Item = &'a
         .flat_map(|note| note.printf.iter().flatten().copied())
 }
 
-/// HIP's formats have the number 0 and are found by their hash. OpenCL's are numbered from 1 in each
-/// file, and the numbers are in the code.
+/// Reports two different printf formats with the same id. HIP's formats all have id 0 and are found by hash, so they
+/// are exempt. OpenCL's are numbered from 1 in each file, and the code embeds the ids, so they cannot be renumbered.
 pub(crate) fn colliding_formats<'f>(mut formats: impl Iterator<Item = &'f [u8]>) -> Option<Remark> {
     let mut by_number = FxHashMap::default();
     formats.find_map(|format| {

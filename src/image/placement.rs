@@ -1,4 +1,4 @@
-//! Where the sections of relocatable objects went, and which definition each name means.
+//! The addresses of the sections of relocatable objects, and the definition that each global name resolves to.
 
 use std::ops::Range;
 
@@ -13,11 +13,10 @@ pub(crate) struct Object<'a> {
     /// A path, or `archive(member)`.
     pub name: String,
     pub elf: Elf<'a>,
-    /// An archive member, which counts only if something refers to it.
+    /// Whether it is an archive member, which is loaded only to satisfy a reference.
     pub lazy: bool,
 }
 
-/// Damage in one of several objects.
 #[derive(Debug)]
 pub(crate) struct ObjectError {
     /// `None` for the linked file.
@@ -33,14 +32,13 @@ pub(crate) struct Placement<'a> {
     pub unread: Vec<UnreadInput>,
 }
 
-/// Code that a linker placed and of which there is no object to read: a module that it compiled
-/// from bitcode, or a file that a linker script named.
+/// A linker input with no object for kdlink to read: a module compiled by LTO, or a file that a linker script named.
 pub(crate) struct UnreadInput {
     pub name: String,
     pub origin: Origin,
     pub code: Vec<Range<u64>>,
     pub data: Vec<Range<u64>>,
-    /// How many note sections it brought. Each compilation has one.
+    /// How many note sections it contributed. Each compilation has one.
     pub notes: usize,
 }
 
@@ -82,7 +80,7 @@ impl<'a> Placed<'a> {
         })
     }
 
-    /// Where this object's own definition of `symbol` went, even if another one won.
+    /// The address of this object's own definition of `symbol`, even if another object's definition prevailed.
     pub fn own_address(&self, symbol: &Symbol) -> Option<u64> {
         match symbol.place {
             SymbolHome::Section(index) => Some(self.sections[index]?.wrapping_add(symbol.value)),
@@ -102,14 +100,14 @@ impl<'a> Placed<'a> {
 }
 
 impl<'a> Placement<'a> {
-    /// Takes the names from the file that a linker made of `objects`.
+    /// Resolves global names by the symbol table of `linked`, the linker's output for `objects`.
     pub fn of_linked(
         objects: Vec<Placed<'a>>,
         unread: Vec<UnreadInput>,
         linked: &'a Elf<'a>,
     ) -> Self {
-        // A linker turns some globals into locals, and a `static` of the same name then looks just
-        // like them. Only the objects show which is which.
+        // The linker makes some globals local, such as hidden ones. Only the input objects can then tell such a symbol
+        // from a `static` of the same name.
         let (mut statics, mut definitions) = (FxHashSet::default(), FxHashSet::default());
         for placed in &objects {
             for symbol in &placed.object.elf.symbols {
@@ -129,7 +127,7 @@ impl<'a> Placement<'a> {
             .linked_symbols()
             .filter(|symbol| symbol.place != SymbolHome::Undefined)
             .collect();
-        // Sort so that, of several symbols of one name, the one that the name means comes last.
+        // Among symbols of one name, sort the global definition last, so that it overwrites the others in the map.
         defined.sort_by_cached_key(|symbol| {
             let key = (&*symbol.name, symbol.value);
             (
@@ -157,7 +155,7 @@ impl<'a> Placement<'a> {
         Some(base.wrapping_add_signed(relocation.addend))
     }
 
-    /// A section's relocations, each with its target. Those of LDS variables have none yet.
+    /// A section's relocations with their target addresses, except those against LDS variables, which have none yet.
     pub fn resolved<'p>(
         &'p self,
         placed: &'p Placed,

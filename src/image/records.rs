@@ -12,14 +12,14 @@ use crate::program::{CompilationId, Figure, Source, UnitId};
 pub(crate) struct Record<'a> {
     /// `None` if the code that it describes was discarded, or is not in this object.
     pub definition: Option<DefinitionId>,
-    /// `None` for one that `link` kept.
+    /// `None` for a record from `.kdlink.info`, which `kdlink link` leaves in its output.
     pub unit: Option<UnitId>,
     pub(super) name: &'a str,
     /// Whether its symbol is that of a function of size 0.
     has_no_size: bool,
-    /// Where that code is.
+    /// The address of the code that the record describes, even if another definition of the name prevailed.
     pub(super) body: Option<u64>,
-    /// The address that the name means, to which `types` apply.
+    /// The address of the prevailing definition of the name. `types` apply to that definition.
     pub winner: Option<u64>,
     /// `None` in a record that only gives an external function's type.
     pub own: Option<RecordedFigures>,
@@ -40,7 +40,7 @@ pub(crate) struct RecordedFigures {
     pub flags: u32,
 }
 
-/// What an entry's symbol stands for.
+/// An entry's symbol, the address of this object's definition of it, and the address of the prevailing definition.
 struct Reference<'a> {
     symbol: Option<&'a Symbol<'a>>,
     body: Option<u64>,
@@ -157,7 +157,8 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    /// Whether it says just what a compiler records of a function with no instruction. A call would take SGPRs.
+    /// Whether this looks like the record of a function with no instructions: its size and all its figures are 0. Such
+    /// a function has no callees to miss, since a call would need SGPRs.
     pub(super) fn is_blank(&self) -> bool {
         let figures = self
             .own
@@ -165,8 +166,7 @@ impl Record<'_> {
         self.has_no_size && figures.is_some_and(|all| all.iter().all(|it| it.value == 0))
     }
 
-    /// The record's own figures, made on first use. `agprs` is the count to assume if the record
-    /// gives none.
+    /// The record's own figures, created on first use. `agprs` is the count to assume if the record gives none.
     fn own(&mut self, agprs: Figure) -> &mut RecordedFigures {
         self.own.get_or_insert(RecordedFigures {
             vgprs: Figure::default(),

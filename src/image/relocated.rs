@@ -48,7 +48,7 @@ impl<'a> Draft<'a> {
             .objects
             .iter()
             .flat_map(|placed| &placed.object.elf.symbols);
-        // One strong reference makes an import strong, so those go first.
+        // One strong reference makes an import strong, so strong references are visited first.
         for binding in [Binding::Global, Binding::Weak] {
             for symbol in symbols.clone().filter(|symbol| symbol.binding == binding) {
                 if let Entry::Vacant(entry) = placement.globals.entry(&symbol.name) {

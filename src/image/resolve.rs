@@ -24,7 +24,6 @@ pub(crate) struct Duplicate {
 
 #[derive(Clone, Copy)]
 enum SymbolState {
-    /// A strong reference waits for a definition.
     Wanted,
     /// This archive member has a definition.
     Offered(usize),
@@ -88,7 +87,7 @@ fn globals<'a>(object: &'a Object<'a>) -> impl DoubleEndedIterator<Item = &'a Sy
 }
 
 impl<'a> Resolver<'a> {
-    /// Notes what an archive member defines, and says whether it is wanted already.
+    /// Records the symbols that an archive member defines. Returns whether a strong reference already needs one.
     fn offer(&mut self, member: usize) -> bool {
         globals(&self.objects[member])
             .filter(|symbol| symbol.place != SymbolHome::Undefined)
@@ -124,7 +123,7 @@ impl<'a> Resolver<'a> {
             let (address, binding) = match (symbol.place, placed.own_address(symbol)) {
                 (_, Some(address)) => (address, symbol.binding),
                 (SymbolHome::Absolute, _) => (symbol.value, symbol.binding),
-                // Every object that uses an LDS variable defines it.
+                // Every object that uses an LDS variable defines it, so these definitions merge like weak ones.
                 (SymbolHome::Lds, _) => (0, Binding::Weak),
                 (SymbolHome::Undefined, _) if symbol.binding == Binding::Global => {
                     references.push(&symbol.name);

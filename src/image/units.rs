@@ -76,13 +76,13 @@ pub(super) fn describe(placement: &Placement, draft: &mut Draft) -> Result<(), O
     Ok(())
 }
 
-/// Gives `range` to the unit that is added next.
+/// Attributes the data in `range` to the unit that is pushed next.
 fn add_data(image: &mut Image, range: Range<u64>) {
     let unit = UnitId(image.units.len() as u32);
     image.data_inputs.push(InputSection { range, unit });
 }
 
-/// The unit, and whether it has a printf table.
+/// The object's unit, and whether the object has a printf table.
 fn of_object(object: &Object) -> Result<(Unit, bool), ObjectError> {
     let elf = &object.elf;
     let notes = elf.metadata().map_err(object.blame())?;
@@ -109,7 +109,7 @@ fn of_unread(input: &UnreadInput) -> Unit {
     }
 }
 
-/// Code that `--icf` folded stands for the code of several units, and so belongs to none of them.
+/// A synthetic unit for code that `--icf` folded from several units, since that code belongs to none of them alone.
 fn of_folded(ids: &[UnitId], units: &[Unit]) -> Unit {
     let all = |test: fn(&Unit) -> bool| ids.iter().all(|id| test(&units[id.index()]));
     let origins = ids.iter().map(|id| units[id.index()].origin);

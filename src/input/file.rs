@@ -30,7 +30,7 @@ pub(crate) fn map(path: &Path) -> Result<Mmap> {
     unsafe { Mmap::map(&file) }.map_err(Error::at(path))
 }
 
-/// Gives back the pages of `range`. They are read from the file again if they are needed after all.
+/// Releases the mapped pages of `range`. They are read from the file again if they are needed later.
 #[cfg(unix)]
 pub(super) fn release(map: &Mmap, range: std::ops::Range<usize>) {
     const WORTH_A_CALL: usize = 64 << 10;
@@ -64,7 +64,7 @@ pub(crate) fn replace<'a>(
             // Renaming over /dev/null would replace the device.
             return write(&mut File::create(path)?);
         }
-        // Through a symbolic link, it is the file behind it that changes.
+        // If `path` is a symbolic link, replace its target and not the link.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
         let _delay = Delay::start();
@@ -77,7 +77,7 @@ pub(crate) fn replace<'a>(
             temporary.as_file().set_permissions(model.permissions())?;
         }
         if like.is_some_and(|original| is_same(original, &path)) {
-            // This is about to be the only copy.
+            // The rename will replace the original, so the new file must reach the disk first.
             temporary.as_file().sync_all()?;
         }
         temporary.persist(&path)?;

@@ -65,7 +65,7 @@ impl<T> Gathered<T> {
         }
     }
 
-    /// For a command that can do nothing with a part of its input.
+    /// Fails on any failure, for commands that cannot work on only a part of their input.
     pub fn all_or_first_failure(mut self) -> Result<Self> {
         if self.failures.is_empty() {
             Ok(self)

@@ -9,7 +9,7 @@ use crate::container::KpackReference;
 use crate::error::Error;
 use crate::names::printable;
 
-/// Whether each library that refers to archives has met its entries, in any of the inputs.
+/// Tracks the libraries that refer to kpack archives, to report those whose entries are found in no archive.
 #[derive(Default)]
 pub(super) struct Ledger {
     expected: Vec<(Site, KpackReference)>,
@@ -52,7 +52,7 @@ impl Ledger {
 
 /// The archives that are installed, for any GPU, each by its canonical path.
 pub(super) fn archives(library: &Path, reference: &KpackReference) -> Vec<PathBuf> {
-    // The runtime starts from the file that is mapped, not from a link to it.
+    // The runtime resolves these paths from the library's real location, not from a symbolic link to it.
     let Ok(library) = fs::canonicalize(library) else {
         return Vec::new();
     };

@@ -34,12 +34,10 @@ pub(crate) use site::Site;
 
 use crate::error::Result;
 
-/// Something that a command is given to read.
 #[derive(Clone, Copy)]
 pub(crate) enum Input<'i> {
     Path(&'i Path),
     Held(&'i [u8]),
-    /// What came from standard input.
     Piped(&'i [u8]),
 }
 
@@ -49,7 +47,7 @@ pub(crate) enum Contents<'i> {
 }
 
 impl<'i> Input<'i> {
-    /// What reports and messages call it.
+    /// The input's name in reports and messages.
     pub fn name(self) -> &'i Path {
         match self {
             Self::Path(path) => path,

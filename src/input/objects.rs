@@ -17,10 +17,9 @@ use crate::image::Object;
 #[derive(Default)]
 pub(crate) struct OpenFiles(RefCell<FxHashMap<PathBuf, Rc<ObjectFile<'static>>>>);
 
-/// An input of a link, mapped.
 pub(crate) struct ObjectFile<'i> {
     pub path: PathBuf,
-    /// What messages call it. Not the path, for a file that kdlink itself unpacked.
+    /// The file's name in messages. It differs from `path` for a file that kdlink itself unpacked.
     pub label: String,
     pub bytes: Contents<'i>,
     /// The files that a thin archive names.

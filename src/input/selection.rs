@@ -9,12 +9,12 @@ use crate::error::{Error, Result};
 use crate::names;
 use crate::target::Target;
 
-/// The `--target` filters, and what they have met.
+/// The `--target` filters, and which targets they have accepted or rejected so far.
 pub(crate) struct Selection<'s> {
     pub filters: &'s [String],
     has_matched: AtomicBool,
     declined: Declined,
-    /// For a second walk of programs that stand alone: only the parts that hold these are opened.
+    /// Restricts a second walk over self-contained programs: only the parts that contain these sites are opened.
     pub places: Option<Vec<Site>>,
 }
 

@@ -6,7 +6,6 @@ use std::path::Path;
 use crate::container::Origin;
 use crate::report::Unread;
 
-/// Where a code object is.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Site {
     pub path: String,

@@ -26,8 +26,8 @@ pub(crate) fn read_source(input: Input) -> Result<Source> {
     Ok(Source::new(name.to_string(), &bytes)?)
 }
 
-/// The files that belong together, without those that `selection` excludes. A file that names no GPU
-/// goes with the first program; if none does, `--target` or the manifest may.
+/// Groups the files by target, without those that `selection` excludes. A file that names no GPU takes the first
+/// selected target that another file names, or else that of `--target` or the manifest.
 pub(crate) fn group_assembly<'a>(
     listings: &'a [Listing<'a>],
     selection: &Selection,

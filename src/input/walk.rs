@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 const NO_CODE: &str = "there is no AMD GPU code in it where kdlink looks: in bundles, in `.hip_fatbin` and \
     `.llvm.offloading`, and as plain code objects in sections of data";
 
-/// Whatever lies where a code object could.
+/// A container entry or a bare file, which may or may not be a code object.
 pub(crate) struct Held<'h> {
     pub site: Site,
     /// Its number within its part.
@@ -33,14 +33,14 @@ pub(crate) struct Found<'f> {
     pub mention: Mention,
 }
 
-/// How the walk came by a file.
+/// How the walk reached a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mention {
     /// The user named it, so it should hold code.
     Named,
-    /// It may be anything.
+    /// Found in a folder, so it need not hold GPU code.
     InFolder,
-    /// In a wheel or a kpack archive, which is as a folder is.
+    /// Found in a wheel or a kpack archive, so it need not hold GPU code either.
     Packed,
     InThinArchive {
         /// Whether the user named the archive.
@@ -59,7 +59,7 @@ struct Walk<'w, V> {
     visit: V,
     progress: Progress<'w>,
     leaves: &'w [Leaf<'w>],
-    /// Their canonical paths, once something asks.
+    /// The canonical paths of `leaves`, computed on first use.
     files: OnceLock<HashSet<PathBuf>>,
     ledger: Mutex<kpack::Ledger>,
 }
@@ -103,7 +103,6 @@ pub(crate) fn no_code(path: &Path) -> Error {
     Error::file(path.display(), NO_CODE)
 }
 
-/// The independent parts of a file.
 pub(crate) fn parts<'b>(path: &Path, bytes: &'b [u8]) -> Result<Vec<Part<'b>>> {
     container::parts(bytes).map_err(Error::at(path))
 }
@@ -283,7 +282,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
         if let Ok(mut ledger) = self.ledger.lock() {
             ledger.expect(site, reference);
         }
-        // An archive that is an input is read whole, and once.
+        // Skip the archives that are inputs themselves: the walk reads those whole, and must not read them twice.
         let files = self.files.get_or_init(|| {
             let paths = self.leaves.iter().filter_map(|leaf| match leaf {
                 Leaf::File(path, _) => path.canonicalize().ok(),
@@ -314,7 +313,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
 }
 
 impl Held<'_> {
-    /// Visits it if it is a code object for a GPU that is wanted. Anything else is noted as skipped.
+    /// Calls `visit` if this is a code object for a selected GPU. What is not a code object is recorded as skipped.
     pub fn as_code_object<T>(
         &self,
         selection: &Selection,

@@ -11,7 +11,7 @@ use crate::elf::note::{NoteFigures, key};
 use crate::plan::{Analysis, Plan, Policy};
 use crate::program::Kernel;
 
-/// Each file's new text. `solved` is `None` for symbols that stand by themselves.
+/// Each file's new text. `solved` is `None` if the files hold only symbols, with no call graph to solve.
 pub(crate) fn rewrite(
     assembly: &Assembly,
     constants: &[Vec<Constant>],
@@ -29,7 +29,6 @@ pub(crate) fn rewrite(
     rewrites.into_iter().map(Rewrite::finish).collect()
 }
 
-/// The changes to one file.
 struct Rewrite<'s> {
     source: &'s Source,
     edits: Vec<(Span, String)>,
@@ -196,7 +195,7 @@ fn directives(
     let usage = analysis.solution.usage(kernel.function);
     let at_least = |directive, value: u32| (directive, stated.get(directive).max(value));
 
-    // The assembler rounds counts up itself, and the exact one tells a reader more.
+    // Prefer the exact VGPR count, which tells a reader more, if the assembler rounds it to the planned blocks.
     let (_, exact) = at_least(Directive::Vgprs, target.total_vgprs(need.vgprs, need.agprs));
     let rounds_right = target.vgpr_blocks(exact, need.wave)
         == target.vgpr_blocks(after.total_vgprs, need.wave)

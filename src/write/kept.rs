@@ -44,7 +44,7 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
 
 /// A function's exact figures and, if it has any, its flags and calls.
 fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec<InfoEntry<u64>> {
-    // A manifest stays the user's to change, so its claims are not frozen into the file.
+    // The user may change the manifest later, so its figures are not stored in the file.
     let value = |figure: Figure| {
         (figure.exact && figure.source != Some(Source::Manifest)).then_some(figure.value)
     };

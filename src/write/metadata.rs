@@ -1,7 +1,7 @@
 //! A new metadata document: the old bytes, with some values replaced and some entries left out.
 //!
-//! Several notes become one, as comgr would merge them. That keeps it from dropping any, serves
-//! loaders that read only the first, and frees about 100 bytes for each.
+//! Several notes are merged into one, as comgr would merge them. Then comgr cannot drop any, loaders that read only the
+//! first note see every kernel, and each merged note frees about 100 bytes.
 
 use std::ops::Range;
 
@@ -21,7 +21,6 @@ pub(super) enum EntryChange {
     },
 }
 
-/// The hidden arguments that an entry gains and loses.
 #[derive(Clone, Copy)]
 pub(super) struct HiddenChange {
     pub declare: HiddenSet,
@@ -135,7 +134,7 @@ fn write_kernels(
     Ok(())
 }
 
-/// Each format once, since older versions of HIP reject a table that repeats one.
+/// Writes each printf format once, since older versions of HIP reject a table that repeats one.
 fn write_formats(out: &mut ByteBuf, notes: &[Metadata]) {
     let mut seen = FxHashSet::default();
     let formats = notes.iter().flat_map(|note| note.printf.iter().flatten());
@@ -191,7 +190,7 @@ fn write_entry(
     Ok(())
 }
 
-/// Each new argument goes in at its offset, in the place of whatever was declared there.
+/// Rewrites `.args`. Each new hidden argument is inserted in offset order, and replaces any argument at its offset.
 fn write_arguments(
     out: &mut ByteBuf,
     list: &[u8],

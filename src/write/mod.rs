@@ -27,7 +27,7 @@ pub(crate) enum WriteError {
     Field(#[from] FieldOverflow),
 }
 
-/// What is to be done besides the corrections.
+/// What to write besides the corrected descriptors and note values.
 #[derive(Default)]
 pub(crate) struct Extras {
     /// The file offsets of note entries that belong to definitions which the linker dropped.
@@ -41,7 +41,7 @@ pub(crate) struct Extras {
 
 pub(crate) struct Corrected {
     pub bytes: Vec<u8>,
-    /// Whether the note had to go where it is not loaded.
+    /// Whether the note grew and had to move out of the loaded segments.
     pub note_is_unloaded: bool,
 }
 
@@ -149,8 +149,7 @@ fn encode(
             ),
         ]
     };
-    // Write only the fields that changed, since on some GPUs the bits of the others mean something
-    // else.
+    // Write only the fields that changed, since on some GPUs the bits of the others mean something else.
     for ((field, old), (_, new)) in fields(before).into_iter().zip(fields(after)) {
         if let Some(value) = new.filter(|_| new != old) {
             descriptor.set(field, value)?;

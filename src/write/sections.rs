@@ -18,7 +18,7 @@ const PAGE: usize = 4096;
 /// The most padding that is spent on keeping a note loaded.
 const MOST_PADDING: usize = 1 << 20;
 
-/// Where a note goes that has outgrown its place.
+/// Where to put a note that no longer fits in its old place.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Growth {
     /// Into a loaded segment of its own, if the file allows, where every known loader finds it.
@@ -79,8 +79,8 @@ impl<'a> NoteRun<'a> {
     }
 }
 
-/// A new loaded segment, after all the others. One loader looks for the note in memory at its offset
-/// in the file, so the two must be equal.
+/// A new `PT_LOAD` segment, after all the others, for a note that grew. One loader looks for the note in memory at its
+/// file offset, so the segment's address must equal its offset.
 struct Home<'a> {
     start: usize,
     /// The program header that will describe it.
@@ -97,7 +97,7 @@ impl<'a> Home<'a> {
         let last = segments.iter().rposition(is_load)?;
         let is_earlier_home = [segments[last].p_offset(LE), segments[last].p_vaddr(LE)]
             == [run.range.start as u64; 2];
-        // The table cannot grow, but `PT_GNU_STACK` means nothing to a GPU.
+        // The program header table cannot grow, so reuse `PT_GNU_STACK`, which means nothing to a GPU.
         let spare = segments[last..]
             .iter()
             .find(|segment| segment.p_type(LE) == elf::PT_GNU_STACK);
@@ -253,7 +253,7 @@ pub(super) fn append(
     let count = count
         .filter(|&count| count < elf::SHN_LORESERVE)
         .ok_or(ElfError::Damaged("it has too many sections to take more"))?;
-    // From `file`, where the note's header may already have changed.
+    // Read the headers from `file` and not from `elf`, since the note's section header may already have changed.
     let mut headers = elf.header.section_headers(LE, &file[..])?.to_vec();
     let names_index = elf.header.section_strings_index(LE, elf.bytes)?.0;
     let mut names = elf.sections[names_index].data.to_vec();
