@@ -1,4 +1,4 @@
-//! Descriptors that give too little, and those that could not be made to give less.
+//! Reports descriptors that allocate too little, and descriptors that could not be tightened.
 
 use super::fault::{Blame, CallChain, Counting, Problem};
 use super::{Case, Fault};
@@ -43,7 +43,7 @@ fn is_certain(case: Case, shortfall: &Excess) -> bool {
         }
         // The fixed size may have been chosen for a depth that only the author knows.
         Resource::DynamicStack => false,
-        // A ceiling is what the code may reach, and only what it names is proof.
+        // Indexed accesses may never reach the ceiling, so only registers that instructions name prove a shortfall.
         Resource::Vgprs if case.plan.need.indexed_vgprs.is_some() => {
             let (usage, named) = (case.usage(), u64::from(case.usage().vgprs.value));
             let total = case
@@ -73,7 +73,6 @@ fn is_certain(case: Case, shortfall: &Excess) -> bool {
     }
 }
 
-/// The chain that explains why a kernel needs so much of a resource.
 fn cause_of(case: Case, resource: Resource, hidden: HiddenSet) -> Option<Blame> {
     let (usage, need) = (case.usage(), &case.plan.need);
     let reached = |chain: CallChain| Blame {

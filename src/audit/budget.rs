@@ -1,4 +1,4 @@
-//! Budgets: what a team asks of its kernels beyond being right.
+//! Budgets: the user's own limits on kernels' resources and occupancy.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -15,15 +15,15 @@ use crate::plan::{Analysis, Policy};
 use crate::program::{Budget, Excess, Remark, Resource, Topic};
 use crate::target::{Limiter, Target};
 
-/// A manifest's budgets, and whether each has met a kernel yet.
+/// A manifest's budgets, and whether each has matched a kernel yet.
 pub(crate) struct Budgets {
     path: String,
     entries: Vec<(manifest::BudgetEntry, AtomicBool)>,
     /// One for each of `entries`.
     patterns: PatternSet,
-    /// The kernels that a pattern turned down, for the message if it accepts none.
+    /// The kernel names seen while some budget had no match, from which its warning suggests the nearest.
     others: Mutex<BTreeSet<String>>,
-    /// The GPUs of the programs seen. A budget for another GPU is not idle, but waits for another run.
+    /// The GPUs of the programs seen. A budget for any other GPU gets no warning, since it may apply in another run.
     gpus: Mutex<FxHashSet<Target>>,
 }
 
@@ -82,7 +82,7 @@ impl Budgets {
         faults
     }
 
-    /// Holds every selected kernel to a budget that the caller asked for by flags.
+    /// Checks every selected kernel against the budget given on the command line.
     pub fn enforce_general(&self, budget: Budget, analysis: &Analysis) -> Vec<Fault> {
         if budget == Budget::default() {
             return Vec::new();
@@ -95,7 +95,7 @@ impl Budgets {
             .collect()
     }
 
-    /// Indices into `entries`.
+    /// The indices of the `entries` that apply to this kernel.
     fn applying_to(&self, case: Case) -> Vec<usize> {
         let mut matching = self.patterns.matching(&case.kernel.name);
         matching.retain(|&index| {
@@ -109,7 +109,7 @@ impl Budgets {
         entries.iter().any(|&index| self.entries[index].0.overrides)
     }
 
-    /// A warning for each budget that guards nothing, once every program has been seen.
+    /// A warning for each budget that matched no kernel. Call this after every program has been seen.
     pub fn unmatched(&self) -> Vec<Remark> {
         let others = self
             .others
@@ -158,7 +158,6 @@ impl Budgets {
     }
 }
 
-/// A limit that is broken: how, by how much, and by which functions.
 type Broken = (Breach, Excess, Vec<Blame>);
 
 impl Budget {
@@ -238,7 +237,7 @@ fn over(case: Case, budget: Option<u32>, resource: Resource, taken: u64) -> Opti
     ))
 }
 
-/// A budget of spills holds for the kernel and for each callee by itself, since it is not known how often each runs.
+/// A spill budget applies to the kernel and to each callee separately, since it is unknown how often each runs.
 fn spills(case: Case, budget: Option<u32>, resource: Resource) -> Option<Broken> {
     let budget = budget?;
     let own = case.kernel.spills().unwrap_or_default();

@@ -1,5 +1,4 @@
-//! What a kernel owes its callees besides sizes: their wave size, kind of scratch access, execution
-//! modes and hidden arguments.
+//! Checks that a kernel and its callees agree on wave size, scratch access, execution modes and hidden arguments.
 
 use super::chain::Sought;
 use super::fault::{HiddenTrouble, Problem};
@@ -8,8 +7,7 @@ use crate::elf::hidden::HiddenSet;
 use crate::program::Modes;
 use crate::target::Wave;
 
-/// A program may keep separate tables for kernels of different kinds, so a mismatch that takes a
-/// guess about a pointer is only a warning.
+/// A mismatch through a guessed pointer target is only a warning: each kind of kernel may have its own pointer table.
 pub(super) fn mismatches(possible: Case, proven: Case) -> Vec<Fault> {
     let mut faults = Vec::new();
     for rule in [wave_mismatch, scratch_access] {
@@ -43,7 +41,7 @@ fn lacking(case: Case, among: Modes) -> impl Iterator<Item = Fault> {
     })
 }
 
-/// Hidden arguments that cannot be declared. Those that can are a shortfall like any other.
+/// Reports hidden arguments that kdlink cannot add to the kernel. Those that it can add are ordinary shortfalls.
 pub(super) fn hidden_arguments(case: Case) -> Option<Fault> {
     let need = case.plan.need.hidden;
     let (wanted, trouble) = if need.slot_is_contested {

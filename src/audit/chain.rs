@@ -17,25 +17,25 @@ use crate::program::{
 };
 use crate::solve::Solution;
 
-/// How many variables an error lists, largest first.
+/// The most variables that an error lists, largest first.
 const LISTED_VARIABLES: usize = 32;
 
-/// The searches of one solution's graph. So that many kernels over a large graph do not take quadratic
-/// time, chains show only their ends once the effort is spent, and searches are then shared.
+/// State shared by the searches of one call graph. A search per kernel would take quadratic time, so the work is
+/// limited. Once `effort` is spent, chains show only their ends and kernels share search results.
 pub(super) struct Searches {
     /// How many more nodes and calls may be visited.
     effort: Cell<usize>,
-    /// By what is sought: for each node, the nearest such function.
+    /// For each kind of function sought, a map from each node to the nearest such function.
     nearest: RefCell<FxHashMap<Sought, NearestTo>>,
     pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
-    /// By component.
+    /// Indexed by component.
     pub(super) lds_origins: OnceCell<Vec<LdsBelow>>,
     pub(super) has_declared_depths: bool,
 }
 
 type NearestTo = FxHashMap<Node, FunctionId>;
 
-/// A kernel's unit, edges and direct calls. Kernels that agree in these reach the same.
+/// A kernel's unit, graph successors and direct callees. Kernels that agree in these reach the same functions.
 pub(super) type KernelView = (Option<UnitId>, Vec<Node>, Vec<FunctionId>);
 
 /// A kind of function that a fault points to.
@@ -45,11 +45,11 @@ pub(super) enum Sought {
     Reading(HiddenSet),
     MaybeReading,
     BakedLdsOf(Option<UnitId>),
-    /// What would show that a compiler missed some LDS.
+    /// A function that shows that the compiler overlooked a use of LDS.
     MissedLds {
         kernel_has_none: bool,
     },
-    /// A trap for LDS that a kernel of this compilation and unit did not see, and is not refused for.
+    /// A possible LDS trap outside this compilation, unless the function already counts as foreign LDS for this unit.
     UnseenTrap(Option<CompilationId>, Option<UnitId>),
     User(VariableId),
 }
@@ -127,7 +127,7 @@ impl Case<'_> {
         }
     }
 
-    /// The nearest such function below the kernel.
+    /// The nearest function that the kernel reaches and that matches `sought`.
     pub(super) fn nearest(&self, sought: Sought) -> Option<Culprit> {
         let graph = &self.solution.graph;
         if self.searches.is_spent() {
@@ -165,13 +165,13 @@ impl Case<'_> {
         nearest
     }
 
-    /// A function that reads one of these hidden arguments, or else one that may.
+    /// A function known to read one of these hidden arguments or, failing that, a function that may read any.
     pub(super) fn reader_of(&self, arguments: HiddenSet) -> Option<Culprit> {
         self.nearest(Sought::Reading(arguments))
             .or_else(|| self.nearest(Sought::MaybeReading))
     }
 
-    /// The amount of a resource that the kernel and its callees take, with the chain behind it. `None` for none.
+    /// How much of a resource the kernel and its callees use, with the call chain that explains it. `None` if zero.
     pub(super) fn blame(&self, resource: Resource) -> Option<Blame> {
         let (usage, kernel) = (self.usage(), self.kernel.function);
         let peak = usage.peak(resource);
@@ -195,7 +195,7 @@ impl Case<'_> {
         })
     }
 
-    /// The same for the stack of a path on which no function recurses.
+    /// The stack size and call chain of the kernel's deepest known path without recursion.
     pub(super) fn blame_real_path(&self) -> Blame {
         let kernel = self.kernel.function;
         let chain = self.chain_along(None, || self.solution.real_chain(kernel.into()).collect());
@@ -226,7 +226,7 @@ impl Case<'_> {
         (listed, ids.len().saturating_sub(LISTED_VARIABLES))
     }
 
-    /// `last` is shown instead of the `nodes` once the effort is spent.
+    /// The chain through `nodes`, or only the kernel and `last` once the search effort is spent.
     pub(super) fn chain_along(
         &self,
         last: Option<FunctionId>,

@@ -13,7 +13,7 @@ pub(crate) struct Fault {
     /// An index into `Program::kernels`. `None` for a reader's remark.
     pub kernel: Option<usize>,
     pub problem: Problem,
-    /// The figures that are at odds. A message takes its numbers from these.
+    /// The needed and available amounts, from which the message takes its numbers.
     pub figures: Vec<Excess>,
     /// The chains of calls to the functions that are responsible, the main one first.
     pub blames: Vec<Blame>,
@@ -21,9 +21,9 @@ pub(crate) struct Fault {
 
 /// What is wrong. A `FunctionId` is the function at the end of the fault's first chain.
 pub(crate) enum Problem {
-    /// With the hidden arguments that the kernel lacks, if any.
+    /// Holds the hidden arguments that the kernel lacks, if any.
     UnderAllocated(HiddenSet),
-    /// With a function whose frame is a lower bound, if that is the reason.
+    /// Holds a function whose frame is only a lower bound, if that is the reason.
     NotTightened(Option<FunctionId>),
     /// `own_lds` is the LDS that the kernel's compiler placed.
     OverLimit {
@@ -55,8 +55,8 @@ pub(crate) enum Problem {
         declared: FunctionId,
     },
     StackLimit(RuntimeStack),
-    /// The stack overflows as soon as `function` makes it grow. With `covered`, it only may: that function's frame is a
-    /// lower bound.
+    /// The stack overflows as soon as `function` makes it grow. If `covered` is set, the overflow is only possible,
+    /// because the frame of `covered` is a lower bound.
     NoRoomToGrow {
         growth: Growth,
         function: FunctionId,
@@ -100,7 +100,7 @@ pub(crate) struct Blame {
 }
 
 pub(crate) enum Part {
-    /// That the kernel reaches the function is all there is to say.
+    /// The function contributes no amount; it matters only that the kernel reaches it.
     Reached,
     Amount(u64, Counting),
     /// The function uses this link-time variable, which lies at this address.
@@ -113,7 +113,7 @@ pub(crate) enum Counting {
     Plain,
     /// VGPRs with the AGPRs that share their file.
     WithAgprs,
-    /// The ceiling of a count that indexing leaves open.
+    /// The most VGPRs that indexed accesses may reach.
     Indexed,
     /// SGPRs without VCC and the like.
     Numbered,
@@ -132,13 +132,11 @@ pub(crate) enum CallChain {
     },
 }
 
-/// A function that a fault is about, and the way to it.
 pub(super) struct Culprit {
     pub function: FunctionId,
     pub chain: CallChain,
 }
 
-/// The first few functions of a cycle.
 pub(crate) struct Members {
     pub listed: Vec<FunctionId>,
     pub has_more: bool,
@@ -197,7 +195,7 @@ impl Fault {
         self
     }
 
-    /// The same where it is possible, and not proven.
+    /// Downgrades the fault to a warning, because it is possible but not proven.
     pub(super) fn doubted(self) -> Self {
         Self {
             severity: Severity::Warning,

@@ -1,4 +1,4 @@
-//! LDS addresses that a compiler chose for its own kernels, and that other kernels meet.
+//! Finds kernels that reach a function whose LDS addresses the compiler fixed for other kernels.
 
 use super::chain::Sought;
 use super::fault::Problem;
@@ -8,9 +8,8 @@ use crate::graph::{Node, Reach};
 use crate::program::{Function, FunctionId, Resource};
 use crate::target::CodeObjectVersion;
 
-/// The kernel's compiler made room for what it saw the kernel reach: not for another object's
-/// functions, nor for its own that are reached only by way of another object, or of a pointer that
-/// only another object has.
+/// Reports a callee whose LDS the kernel's compiler did not allocate: a function of another object, or a function of
+/// the kernel's object that is reached only through another object's code or pointers.
 pub(super) fn foreign(case: Case) -> Option<Fault> {
     if !case.usage().open.baked_lds || case.program.units.is_empty() {
         return None;
@@ -26,7 +25,7 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     if origin.join(own) == own {
         return None;
     }
-    // The search finds the nearest user, but any of another object is cause enough.
+    // The search would find the nearest LDS user. With no effort left, any user from another object will do.
     if case.searches.is_spent()
         && let Some(user) = users
             .into_iter()
@@ -49,7 +48,7 @@ fn unseen_user(case: Case) -> Option<FunctionId> {
     let seen = reach(case, |callee, is_direct| {
         is_seen_by(home, callee, is_direct)
     });
-    // That a pointer leads to a function of its own object whose address nothing takes is only a guess.
+    // In the kernel's own object, ignore a pointer target whose address is never taken: that edge is only a guess.
     let likely = reach(case, is_likely);
     case.spend(seen.nodes.len() + likely.nodes.len());
     let chain = graph.chain_until(kernel.into(), |node| {
@@ -62,7 +61,7 @@ fn unseen_user(case: Case) -> Option<FunctionId> {
     graph.function(*chain.last()?)
 }
 
-/// Whether a call is direct, or through a pointer that the program has.
+/// Whether a call is direct, or goes to a function whose address is taken.
 fn is_likely(callee: &Function, is_direct: bool) -> bool {
     is_direct || callee.address_taken
 }
@@ -87,8 +86,9 @@ fn callees(
     })
 }
 
-/// A compiler may miss LDS in code that it has seen: LLVM 19 does below a virtual call or an alias. That
-/// shows where it has left a trap, or has given the kernel no LDS at all.
+/// Guesses that the compiler overlooked LDS in code that it saw, as LLVM 19 does below a virtual call or an alias. The
+/// signs are a trap in place of an LDS access, or a callee that uses LDS under a kernel that has none. A wrong guess
+/// changes no descriptor, and is reported as a doubt that `--allow` can waive.
 pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
     if !case.usage().open.baked_lds || foreign(case).is_some() {
         return None;
@@ -121,9 +121,9 @@ pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
     )
 }
 
-/// Where nothing says what was compiled together, as in a file that someone else linked, a kernel
-/// shows in two ways that its compiler missed a callee's LDS: it has none, or it has the
-/// dynamic-stack flag that a call into another object brings.
+/// Guesses that a callee's LDS was laid out without this kernel, in a file that does not record what was compiled
+/// together, such as one linked by plain lld. The signs are a kernel with no LDS, or with the dynamic-stack flag that a
+/// call into another object sets (v4 has no flag, so it always counts). Neither is proof, so this is only a doubt.
 pub(super) fn unknown_origin(case: Case) -> Option<Fault> {
     let (before, kernel) = (&case.plan.before, &case.program[case.kernel.function]);
     let has_none = before.lds() == 0 && !before.notes.iter().any(|note| note.dynamic_lds);
@@ -139,7 +139,7 @@ pub(super) fn unknown_origin(case: Case) -> Option<Fault> {
     Some(case.accuse(callee, Problem::LdsOfUnknownOrigin).doubted())
 }
 
-/// A trap that may stand for an LDS variable, in a function that the kernel's compiler did not see.
+/// Reports a trap that may replace an LDS access, in a function that the kernel's compiler did not see.
 pub(super) fn possible_trap(case: Case) -> Option<Fault> {
     if !case.usage().unseen.baked_lds {
         return None;
@@ -149,18 +149,19 @@ pub(super) fn possible_trap(case: Case) -> Option<Fault> {
     Some(case.accuse(callee, Problem::PossibleLdsTrap).doubted())
 }
 
-/// A plain kernel's dynamic LDS starts at the size that its compiler gave it.
+/// Without object linking, the compiler fixes a kernel's dynamic LDS address at the end of its static LDS. Reports a
+/// kernel whose callees' link-time variables would be placed there.
 pub(super) fn own_dynamic(case: Case) -> Option<Fault> {
     let (before, kernel) = (&case.plan.before, case.kernel.function);
     if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
         return None;
     }
-    // OpenCL has no such LDS. Its `__local` arguments leave the same mark, but the launch places those.
+    // OpenCL's `__local` arguments look like dynamic LDS in the note, but get their addresses at launch.
     let is_recorded = before
         .notes
         .iter()
         .any(|note| note.dynamic_lds && !note.has_lds_argument);
-    // Neither code object v4 nor GlobalISel records it, but LDS that has no fixed size can be nothing else.
+    // Code object v4 and GlobalISel do not record dynamic LDS. A kernel that accesses LDS but has none must use it.
     let has_argument = before.notes.iter().any(|note| note.has_lds_argument);
     let may_be_unrecorded = case.program[kernel].addresses_lds
         && (case.program.target.version == CodeObjectVersion::V4

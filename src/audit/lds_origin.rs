@@ -4,11 +4,11 @@ use super::Case;
 use crate::graph::Node;
 use crate::program::{Function, FunctionId, Program, UnitId};
 
-/// What is known of the LDS addresses below some caller. It spares a search for each kernel.
+/// A summary of the compiler-fixed LDS addresses that a component reaches. It saves a search for each kernel.
 #[derive(Clone, Copy, Default)]
 pub(super) struct LdsBelow {
     pub origin: LdsOrigin,
-    /// Functions that have such addresses, of two units if there are several.
+    /// Up to two functions that have such addresses, from different units.
     pub users: [Option<FunctionId>; 2],
 }
 
@@ -52,12 +52,12 @@ impl LdsBelow {
     }
 }
 
-/// Whose functions lie on the ways to those addresses.
+/// Which units hold the functions on the call paths to those addresses.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum LdsOrigin {
     #[default]
     Nowhere,
-    /// Those of this unit, by calls that its compiler saw.
+    /// All are in this unit, and its compiler saw every call.
     One(Option<UnitId>),
     Other,
 }

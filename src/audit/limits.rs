@@ -81,7 +81,7 @@ fn launch_bound(case: Case) -> Option<Fault> {
     let (target, launch, plan) = (case.program.target, case.kernel.launch, case.plan);
     let available = target.vgprs_for_launch(launch);
     let allocated = plan.after.granted.total_vgprs;
-    // With no note and nothing to raise, the size is not stated and the author's choice stands.
+    // If no note states a work-group size and kdlink changes nothing, trust the kernel's author.
     let unstated = plan.after == plan.before
         && plan
             .before

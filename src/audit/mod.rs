@@ -31,7 +31,7 @@ use waivers::Waivers;
 pub(crate) enum Purpose {
     /// Judge the descriptors as they are.
     Check,
-    /// The same for an object that is only a part of some program, and so may call what it lacks.
+    /// Like `Check`, for an object that is only part of a program and so may have undefined callees.
     CheckPart,
     /// Judge the descriptors that are about to be written.
     Correct,
@@ -51,8 +51,8 @@ struct Case<'c> {
     searches: &'c Searches,
 }
 
-/// An analysis in which an audit found nothing that forbids writing it. The writers take no other,
-/// and only [`clear`] makes one, so whoever writes has been handed the findings.
+/// An analysis whose audit found no error. The writers accept only this type and only [`clear`] creates it, so nothing
+/// can be written without an audit.
 #[derive(Clone, Copy)]
 pub(crate) struct Cleared<'c, 'a>(&'c Analysis<'a>);
 
@@ -158,8 +158,8 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose) -> Vec<Fault> {
     faults
 }
 
-/// Makes warnings of the broken limits that rest on a guess about a pointer, or on a callee that may
-/// be elsewhere or is there but unreadable.
+/// Downgrades a broken limit to a warning if it depends on guessed pointer targets, or on a callee that is unreadable
+/// or may be defined elsewhere.
 fn doubt_the_unproven(faults: &mut [Fault], possible: Case, proven: Case, purpose: Purpose) {
     let certain = limits::exceeded(proven);
     let is_unreadable = possible
@@ -177,7 +177,7 @@ fn doubt_the_unproven(faults: &mut [Fault], possible: Case, proven: Case, purpos
 }
 
 impl<'c> Case<'c> {
-    /// Each kernel, under every call that may happen.
+    /// A case for each kernel, using the graph of every call that may happen.
     fn all(analysis: &'c Analysis<'c>, searches: &'c Searches) -> impl Iterator<Item = Self> {
         let Analysis {
             program,
@@ -206,7 +206,6 @@ impl<'c> Case<'c> {
         Fault::new(Some(self.index), problem)
     }
 
-    /// A fault that is about one function, with the chain to it.
     fn accuse(&self, culprit: Culprit, problem: impl FnOnce(FunctionId) -> Problem) -> Fault {
         self.fault(problem(culprit.function))
             .blaming([culprit.chain.into()])

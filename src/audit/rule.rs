@@ -39,7 +39,7 @@ macro_rules! rules {
                 match self { $(Self::$rule => $summary,)* }
             }
 
-            /// The severity of a finding that is proven.
+            /// The severity of a proven finding.
             pub(crate) fn severity(self) -> Severity {
                 match self { $(Self::$rule => Severity::$severity,)* }
             }
@@ -81,8 +81,8 @@ rules! {
 }
 
 impl Rule {
-    /// Whether even a warning of this rule means that a kernel may lack something that it needs. A command that
-    /// writes refuses those, since a build reads the exit code and not the warning.
+    /// Whether even a warning of this rule means that a kernel may be under-allocated. A command that writes turns such
+    /// warnings into errors, since a build system reads only the exit code.
     pub(crate) fn may_leave_short(self) -> bool {
         matches!(
             self,

@@ -7,7 +7,6 @@ use crate::plan::{Allocation, CLAMPED_STACK};
 use crate::program::{Excess, Resource};
 use crate::solve::Growth;
 
-/// How many functions of a cycle a message names.
 const LISTED_MEMBERS: usize = 12;
 
 pub(super) fn recursion(case: Case) -> Option<Fault> {
@@ -34,7 +33,7 @@ pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> V
     if !judged.dynamic_stack() {
         return Vec::new();
     }
-    // Within a cycle the deepest path is only searched for, so a cycle that a guess closes may hide an evident one.
+    // The deepest path within a cycle is approximate, so a guessed cycle may hide a deeper evident path. Try both.
     let path_of = |case: Case| case.solution.real_path(case.kernel.function);
     let deepest = if path_of(possible) > path_of(evident) {
         possible
@@ -59,7 +58,7 @@ pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> V
             .measured([excess])
             .blaming([deepest.blame_real_path()])
     });
-    // A guess about a pointer can make up a cycle, but not an `alloca`.
+    // Guessed pointer targets can create a false cycle, but not a false `alloca`.
     let growths = [
         no_room_to_grow(evident, Growth::Recursion, judged),
         no_room_to_grow(evident, Growth::Alloca, judged)
@@ -68,19 +67,19 @@ pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> V
     paths.chain(growths.into_iter().flatten()).collect()
 }
 
-/// What a stack has for recursion or `alloca` is what the runtime gives beyond the frames on the way.
+/// Reports a stack that has no room for recursion or `alloca` after the frames on the path to it.
 fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Fault> {
     let (program, kernel) = (case.program, case.kernel.function);
     let path = case.solution.growing_path(kernel, growth)?;
     let given = judged.scratch().max(program.runtime_stack);
-    // The compiler's allocation covers a lower bound below the growth, but that frame may be all of it.
+    // The compiler's allocation covers an inexact frame below the growth, but that frame may fill the allocation.
     let usage = case.usage();
     let (may_be_full, open_frame) = match growth {
         Growth::Alloca => (
             judged.scratch() == given,
             case.solution.usage(path.function).open.frame,
         ),
-        // A linked file does not tell whether its allocation has room for the trip already, unless `link` wrote it.
+        // A linked file's allocation may already include the trip. That is known only if `link` wrote the file.
         Growth::Recursion => {
             let allocated = if program.units.is_empty() {
                 judged
@@ -139,7 +138,7 @@ pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
     faults.into_iter().flatten()
 }
 
-/// A depth that leaves the stack unbounded is not what its author meant.
+/// Reports a declared depth that bounds only some of a component's cycles, which its author cannot have intended.
 fn partial_depth(case: Case) -> Option<Problem> {
     let member = case
         .usage()

@@ -1,4 +1,4 @@
-//! Waivers: a manifest's leave for named kernels to break one rule.
+//! Waivers: manifest entries that allow named kernels to break one rule.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -62,8 +62,8 @@ impl Waivers {
             .map(Self)
     }
 
-    /// Notes which waivers have a kernel in this program. No descriptor can hold a need beyond the GPU's limits, so a
-    /// kernel for which that is waived keeps the one that it has.
+    /// Records which waivers match a kernel of this program. A kernel whose `over-limit` fault is waived keeps its
+    /// original descriptor, since no descriptor can express a need beyond the GPU's limits.
     pub fn meet(&self, analysis: &mut Analysis) {
         let program = &analysis.program;
         for waiver in self
@@ -91,7 +91,7 @@ impl Waivers {
         }
     }
 
-    /// A note in place of a fault that is waived.
+    /// Replaces a waived fault with a note, and returns any other fault unchanged.
     pub fn apply(&self, fault: Fault, program: &Program) -> Fault {
         let Some(waiver) = self.of_fault(&fault, program) else {
             return fault;

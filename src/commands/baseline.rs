@@ -14,7 +14,7 @@ use crate::report::{CodeObject, Field, Finding, Kernel, Report, Rule, Severity};
 
 const HEADER: &str = "kdlink baseline";
 const VERSION: &str = "1";
-/// With these, 10,000 entries stay under 500 KB, and two of them collide once in five million files.
+/// With these lengths, 10,000 entries take under 500 KB, and one such file in five million has a digest collision.
 const DIGEST_DIGITS: usize = 12;
 const LABEL_LENGTH: usize = 24;
 const NO_FIGURE: &str = "-";
@@ -28,16 +28,16 @@ struct Key {
     target: String,
     rule: String,
     figure: String,
-    /// Of the kernel's symbol, which is empty for a finding that is about no kernel.
+    /// The digest of the kernel's symbol, or of the empty string for a finding that concerns no kernel.
     digest: String,
 }
 
 struct Entry {
     amount: u64,
-    /// For people: in a file the start of the kernel's name, and until it is written its symbol.
+    /// For human readers: the kernel's symbol, or the start of its name if the entry was read from a file.
     label: String,
-    /// Whether others of its key are different things, as `static` kernels of one name are. Otherwise they are
-    /// copies of one kernel, and the worst stands for all.
+    /// Whether entries with this key are different kernels, as `static` kernels of one name are. Otherwise they are
+    /// copies of one kernel, and only the worst is kept.
     is_distinct: bool,
 }
 
@@ -78,7 +78,7 @@ impl Baseline {
         }
     }
 
-    /// Whether each of `today`'s entries for a key has one here that is as bad.
+    /// Whether each of `today`'s entries for a key is matched by a recorded entry that is at least as bad.
     fn covers(&self, key: &Key, today: &[Entry]) -> bool {
         self.0.get(key).is_some_and(|known| {
             today.len() <= known.len()
@@ -250,8 +250,8 @@ fn by_symbol(kernels: &[Kernel]) -> FxHashMap<&str, &Kernel> {
         .collect()
 }
 
-/// What a baseline must have to excuse a finding. Nothing excuses one that gives none: a rule that can
-/// mean a wrong descriptor gives none, even where it is only a warning.
+/// The entries that a baseline must hold to excuse a finding. A finding with no entries is never excused. That applies
+/// to every rule that can mean a wrong descriptor, even where the finding is only a warning.
 fn entries(
     finding: &Finding,
     target: &str,
@@ -286,7 +286,7 @@ fn entries(
 
     let symbol = finding.kernel.as_deref().unwrap_or_default();
     let subject = without_unit_hash(symbol);
-    // These are how C++ spells `static` and an anonymous namespace.
+    // `_ZL` and `_GLOBAL__N_` are the C++ manglings of `static` and of an anonymous namespace.
     let is_distinct = symbol.is_empty()
         || subject != symbol
         || symbol.starts_with("_ZL")

@@ -30,8 +30,8 @@ pub fn diff(old: &Path, new: &Path, options: &Options) -> Result<Diff> {
     Ok(Diff { doubts, ..diff })
 }
 
-/// Only the findings that bear on a comparison. It is of what kernels need, so neither a descriptor
-/// that is too small nor a budget does.
+/// Keeps only the findings that affect a comparison. A diff compares what kernels need, so under-allocation and budget
+/// findings are dropped.
 fn doubts(mut report: Report) -> Report {
     // Both sides may be the same file.
     let mut seen = FxHashSet::default();
@@ -67,9 +67,9 @@ fn read(path: &Path, context: &Context) -> Result<Report> {
     Ok(gathered.into())
 }
 
-/// The text, if it is JSON and no manifest written as JSON.
+/// The text, if it looks like a saved report: JSON with a `schema` or `code_objects` key, which no manifest has.
 fn saved_report(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    // A library of a gigabyte is not worth decoding.
+    // Decode only the start at first, since the input may be a gigabyte of binary.
     let start = decode(&bytes[..bytes.len().min(4096)]);
     let text = start.trim_start().starts_with('{').then(|| decode(bytes))?;
     (text.contains("\"schema\"") || text.contains("\"code_objects\"")).then_some(text)

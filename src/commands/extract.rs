@@ -50,7 +50,6 @@ pub fn extract(
     })
 }
 
-/// A code object that passes the filters.
 struct Selected {
     extracted: Extracted,
     stem: String,
@@ -83,7 +82,7 @@ fn select(found: &Found, context: &Context, staging: Option<&Staging>) -> Result
     }))
 }
 
-/// Where files gather, on the output folder's own file system, until all are known to be good.
+/// A temporary folder on the output's file system, which holds the files until every input has been read.
 struct Staging<'p> {
     folder: &'p Path,
     temporary: ScratchFolder,
@@ -115,7 +114,7 @@ impl<'p> Staging<'p> {
     fn publish(&self, selected: &mut [Selected]) -> Result<()> {
         let folder = self.folder;
         let mut taken = HashSet::new();
-        // A folder may be both input and output. A name that an input has is as good as taken.
+        // A folder may be both input and output, so never choose the name of an input file.
         let inputs: HashSet<_> = selected
             .iter()
             .filter_map(|selected| std::fs::canonicalize(&selected.extracted.path).ok())

@@ -35,8 +35,7 @@ pub enum Destination<'p> {
 /// symbols, descriptors and metadata corrected.
 ///
 /// # Errors
-/// If a file cannot be read, a symbol is undefined, or a kernel cannot be made right. Then nothing
-/// is written.
+/// If a file cannot be read, a symbol is undefined, or a kernel cannot be made right. Then nothing is written.
 pub fn flatten(
     inputs: &[impl AsRef<Path>],
     destination: Destination,
@@ -95,7 +94,7 @@ pub fn flatten(
             destination,
         )?;
     }
-    // On a large input, the list takes as much memory as the system of symbols does.
+    // Free the symbol system first: on a large input, the list of values takes as much memory again.
     let files = assembly.into_files();
     Ok(Flattened {
         schema: SCHEMA,
@@ -139,7 +138,7 @@ fn save<'a>(
     Ok(())
 }
 
-/// One for each input, or none. All that can be known to go wrong is refused before any is written.
+/// The output path of each input, or none. Foreseeable errors are raised here, before any file is written.
 fn output_paths(inputs: &[&Path], destination: Destination) -> Result<Vec<PathBuf>> {
     let folder = match (destination, inputs) {
         (Destination::Nowhere, _) => return Ok(Vec::new()),
@@ -170,7 +169,7 @@ fn output_paths(inputs: &[&Path], destination: Destination) -> Result<Vec<PathBu
     inputs.iter().map(output).collect()
 }
 
-/// The call graph, solved. Symbols that stand by themselves have none.
+/// Solves the call graph. `None` if the assembly has no calls and there is no manifest.
 fn solve<'a>(assembly: &Assembly<'a>, context: &Context) -> Result<Option<(Links, Analysis<'a>)>> {
     if !assembly.has_calls() && context.options.manifest.is_none() {
         return Ok(None);
@@ -180,7 +179,7 @@ fn solve<'a>(assembly: &Assembly<'a>, context: &Context) -> Result<Option<(Links
         .target
         .unwrap_or_else(|| Target::new(&Processor::all()[0]));
     let (program, links) = assembly.to_program(target)?;
-    // As in a link, `--kernel` leaves no other kernel short.
+    // As in a link, kernels that `--kernel` does not select are still raised to what they need.
     Ok(Some((
         links,
         analyse_assembly(program, context, Policy::Raise)?,

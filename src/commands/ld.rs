@@ -31,7 +31,7 @@ pub enum DropIn {
         /// Whether `--kdlink-verbose` asked to see the changes.
         verbose: bool,
     },
-    /// The link was not kdlink's. All has been said, and this is the code to exit with.
+    /// The link was handed to the real lld. All messages have been printed, and this is the exit code.
     Exit(i32),
 }
 

@@ -39,8 +39,7 @@ pub struct LinkOptions {
 /// Links objects and archives into a code object whose kernel descriptors are right.
 ///
 /// # Errors
-/// If an input is unreadable, the inputs do not link, or a kernel cannot be made right. Then
-/// nothing is written.
+/// If an input is unreadable, the inputs do not link, or a kernel cannot be made right. Then nothing is written.
 pub fn link(
     inputs: &[impl AsRef<Path>],
     output: &Path,

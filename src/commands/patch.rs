@@ -17,8 +17,8 @@ pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
     patch_replacing(input, &[], output, options).map(|(report, _)| report)
 }
 
-/// The same, after each of the code objects `new` has taken the place of the one that it was made from.
-/// It also names those places.
+/// Like `patch`, but first puts each code object of `new` in place of the entry that it was made from. Also returns the
+/// names of those entries.
 pub(crate) fn patch_replacing(
     input: &Path,
     new: &[&Path],

@@ -13,10 +13,8 @@ use crate::program::FunctionId;
 use crate::report::pressure::Pressure;
 use crate::report::{CodeObject, Report, Rule, SCHEMA, Severity};
 
-/// How many candidates an ambiguous name lists.
 const LISTED: usize = 20;
 
-/// A function that the name may mean.
 struct Candidate {
     symbol: String,
     fit: Option<Fit>,
@@ -150,7 +148,7 @@ fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error
     ))
 }
 
-/// A profile says what the code uses, whatever its descriptor gives or its budget allows.
+/// The findings that cast doubt on a profile. Under-allocation and budgets do not change what the code uses.
 fn doubts(loaded: &Loaded, id: FunctionId, context: &Context) -> Report {
     let described = context.describe(loaded);
     let mut object = CodeObject {

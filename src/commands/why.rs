@@ -15,7 +15,6 @@ use crate::pipeline::{Context, Loaded, Options, analyse};
 use crate::render::Order;
 use crate::report::{Kernel, Report};
 
-/// How many of the kernels that an ambiguous name matches are listed.
 const LISTED_CANDIDATES: usize = 40;
 
 /// How many kernels of an overview get their register pressure: so many that spill, and so many others.
@@ -38,7 +37,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
     let gathered = analyse(&options.inputs(inputs), &context, |loaded| {
         let mut object = describe(&context, &loaded);
         let symbols = || object.kernels.iter().map(|found| found.name.clone());
-        // Once the name is known to be ambiguous, only a kernel that it spells out can be meant.
+        // Once the name is ambiguous, only an exact match can win, so do not explain mere glob matches.
         let ambiguous = matched.lock().is_ok_and(|mut matched| {
             matched.extend(symbols());
             matched.len() > 1
@@ -112,8 +111,8 @@ impl Place {
     }
 }
 
-/// Liveness costs far more than all else in an explanation, and which kernels deserve it is known only
-/// once all have been seen. So their programs are read again.
+/// Adds register pressure to the worst kernels. Liveness analysis is by far the slowest part of an explanation, and the
+/// worst kernels are known only after all have been seen, so their programs are read a second time.
 fn plot_the_worst(
     report: &mut Report,
     sites: &[Option<Place>],

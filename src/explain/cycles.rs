@@ -1,5 +1,4 @@
-//! What each cycle costs a kernel: its figures, less those that it would have if nothing called
-//! into that cycle.
+//! What each cycle costs a kernel: its figures, less those that it would have if nothing called into that cycle.
 
 use rustc_hash::FxHashSet;
 
@@ -9,7 +8,7 @@ use crate::report::PerFigure;
 use crate::report::why::{Cycle, Listed};
 use crate::solve::Usage;
 
-/// Each cycle's cost takes a pass over all that the kernel reaches.
+/// Limits the cycles described, since each takes a pass over everything that the kernel reaches.
 const MOST_CYCLES: usize = 256;
 
 pub(super) fn on_the_way(subject: &Subject) -> Listed<Cycle> {

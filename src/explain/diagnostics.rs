@@ -1,8 +1,8 @@
 //! The verdict for a kernel that only an assert, abort or printf routine holds back.
 //!
-//! Such a routine hardly ever runs, yet every wave gets its registers. The routines are known by their names, as those of
-//! HIP, ROCm's device library and Kokkos are: `__assert_fail`, `__ockl_printf_begin`, `Kokkos::abort`. A wrong guess
-//! costs little, since the verdict names the function and its figures hold whatever the function does.
+//! Such a routine hardly ever runs, yet every wave is allocated its registers. A function is assumed to be one if its
+//! name has a word of `ROUTINES`, as do `__assert_fail` (HIP), `__ockl_printf_begin` (ROCm) and `Kokkos::abort`. A
+//! wrong guess costs little: the verdict names the function, and its figures hold whatever the function does.
 
 use crate::graph::Node;
 use crate::names;
@@ -30,12 +30,11 @@ const ROUTINES: [(&str, &str); 7] = [
     ),
 ];
 
-/// What a program's kernels would need without these routines.
 pub(super) struct WithoutDiagnostics<'a> {
     analysis: &'a Analysis<'a>,
-    /// By function: for such a routine, how to do without it.
+    /// Indexed by function: for a diagnostic routine, the advice on how to remove it.
     cures: Vec<Option<&'static str>>,
-    /// By component. Empty if the program has no such routine.
+    /// Indexed by component. Empty if the program has no diagnostic routine.
     usages: Vec<Usage>,
 }
 

@@ -24,14 +24,13 @@ struct Build<'r> {
     incomplete: FxHashSet<&'r str>,
 }
 
-/// A kernel in one of the two builds.
 #[derive(Clone, Copy)]
 struct Side<'r> {
     build: &'r Build<'r>,
     kernel: &'r Kernel,
 }
 
-/// An error says why the two cannot be compared.
+/// Compares two reports. An error says why they cannot be compared.
 pub(crate) fn between(old: &Report, new: &Report) -> Result<Diff, String> {
     let (old_builds, new_builds) = (builds(old), builds(new));
     let (mut removed, mut added) = (sides(&old_builds), sides(&new_builds));
@@ -73,8 +72,8 @@ help: save the report with the --dynamic-lds and --manifest that are given here"
 
 /// Takes the kernels that both sides have out of the two lists.
 ///
-/// A library holds a template's kernel once for each code object that uses it, and the copies may differ.
-/// So those that are alike pair first, and then the key is loosened. What is left pairs by rank.
+/// A library has a copy of a template kernel in each code object that uses it, and the copies may differ. So copies
+/// with equal file names and figures pair first, then ever looser keys are tried. Ties pair by scratch and VGPR rank.
 fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'r>, Side<'r>)> {
     let figures = |s: Side| {
         (
@@ -103,7 +102,7 @@ fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'
         pairs.extend(pair(old, new, |s| (name(s), figures(s))));
         pairs.extend(pair(old, new, name));
     }
-    // A kernel whose parameters changed has a new symbol. So has one whose functor lies in a function like that.
+    // Changing a kernel's parameters changes its symbol. So does changing those of the function around its functor.
     if !old.is_empty() && !new.is_empty() {
         let name = |s: Side<'r>| (&s.build.object.target, without_parameters(&s.kernel.name));
         pairs.extend(pair(old, new, |s| (name(s), s.target())));
@@ -187,7 +186,6 @@ fn values(of: Resources) -> [u64; 6] {
     ]
 }
 
-/// One figure of a kernel.
 #[derive(Clone, Copy)]
 struct Figure {
     required: u64,
@@ -222,12 +220,13 @@ impl Figure {
         self.required.max(self.allocated)
     }
 
-    /// Whether neither the code nor the descriptor tells the figure.
+    /// Whether the figure is inexact and exceeds the allocation, so that the descriptor does not bound it either.
     fn is_lower_bound(self) -> bool {
         !self.exact && self.required > self.allocated
     }
 
-    /// An allocation is mentioned where it moved by itself, and where the need is only a lower bound.
+    /// Compares the needs if they are exact and differ, and otherwise the allocations. Where a need is only a lower
+    /// bound, each side counts as the larger of its need and its allocation.
     fn compared(kind: Field, old: Self, new: Self) -> Difference {
         if !old.exact || !new.exact {
             let values = (old.at_most(), new.at_most());
@@ -251,7 +250,6 @@ impl Figure {
     }
 }
 
-/// The figures that differ.
 fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
     let both = Figure::all_of(old).into_iter().zip(Figure::all_of(new));
     // A descriptor's count is rounded up, and what lies past the VGPRs then looks like AGPRs.
@@ -287,8 +285,8 @@ fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
         .collect()
 }
 
-/// Whether only one side counts whole work-groups, as a report of an earlier version does not, and nothing
-/// that decides occupancy has grown.
+/// Whether an occupancy change comes only from the way it was counted: the sides assume different work-group sizes (an
+/// older report has none), and no figure that decides occupancy has grown.
 fn only_counted_differently(old: &Kernel, new: &Kernel) -> bool {
     let deciding = |k: &Kernel| {
         [k.required, k.allocated]
@@ -313,7 +311,7 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
         .any(|change| change.kind == Field::Occupancy && change.to < change.from);
     let lost_callee = new.is_incomplete() && !old.is_incomplete();
     if lost_callee {
-        // What looks like a gain is only what is no longer counted.
+        // Drop the apparent gains: they only mean that the undefined callee is no longer counted.
         changes.retain(|change| (change.to > change.from) != (change.kind == Field::Occupancy));
         changes.push(Difference::required(Field::UndefinedCallee, (0, 1)));
     }
@@ -531,7 +529,7 @@ impl<'r> Side<'r> {
                 .into_iter()
                 .flat_map(|caller| &caller.calls)
                 .filter_map(|name| self.function(name));
-            // The members of a cycle have one figure, so the way out is the deepest below it.
+            // The members of a cycle share one stack size, so the exit is the deepest callee with a smaller size.
             let below = callees
                 .clone()
                 .map(|callee| callee.stack)
@@ -549,7 +547,7 @@ impl<'r> Side<'r> {
             .collect()
     }
 
-    /// The frame on the deepest path that is largest against what it is in `other`.
+    /// The function on the deepest path whose frame grew the most compared with `other`.
     fn most_grown_frame(self, other: Self) -> Option<&'r str> {
         let frames = other
             .on_deepest_paths()

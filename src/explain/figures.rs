@@ -84,7 +84,6 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         .collect()
 }
 
-/// A function's own part in one of a kernel's figures.
 pub(super) fn own(function: &Function, resource: Resource) -> Figure {
     match resource {
         Resource::Vgprs => function.vgprs,
@@ -175,7 +174,7 @@ fn stack(subject: &Subject, allocated: u64) -> Reason {
     }
 }
 
-/// What fills the kernel's LDS, largest first.
+/// Describes the kernel's LDS variables, largest first.
 fn variables(subject: &Subject) -> Vec<String> {
     let program = subject.program;
     let mut users = FxHashMap::default();

@@ -1,14 +1,13 @@
 //! Which addresses lie in inlined code, by DWARF.
 //!
-//! Looking up an address's frames builds its function's whole tree of inlined calls, which for a
-//! template kernel costs more than all else in a report. Most functions start with code of their own,
-//! and one pass that keeps nothing shows that.
+//! A frame lookup builds the function's whole tree of inlined calls, which for a template kernel dominates the time of
+//! a report. Most functions start with code that is not inlined, and one streaming pass finds out which do.
 
 use std::collections::BTreeSet;
 
 use addr2line::gimli::{self, DebuggingInformationEntry, Dwarf, Reader, UnitRef};
 
-/// Those of `addresses` that are inlined. If the entries are damaged, any may be.
+/// The `addresses` that lie in inlined code. If the DWARF is damaged, all are returned, since any may be inlined.
 pub(super) fn among<R: Reader>(dwarf: &Dwarf<R>, mut addresses: BTreeSet<u64>) -> BTreeSet<u64> {
     let mut inlined = BTreeSet::new();
     let moved = dwarf.units().try_for_each(|header| {

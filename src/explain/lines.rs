@@ -1,7 +1,6 @@
 //! Source files and lines, from DWARF.
 //!
-//! Debug information is optional: where it is missing or damaged, a function has no location and
-//! nothing else changes.
+//! Debug information is optional: where it is missing or damaged, a function has no location and nothing else changes.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -39,7 +38,6 @@ struct Dwarf<'d> {
 /// A file and a line in it. Code that the compiler made up has none.
 type Line<'d> = Option<(&'d str, u32)>;
 
-/// The location of the function at each address.
 pub(crate) fn locate(binary: Option<Binary>, addresses: &[Option<u64>]) -> Vec<Option<Location>> {
     let mut locations = vec![None; addresses.len()];
     let Some(binary) = binary else {
@@ -101,10 +99,10 @@ fn probed_words(start: u64) -> impl Iterator<Item = u64> {
     (start..=u64::MAX).step_by(4).take(PROBED_WORDS)
 }
 
-/// The first line that a function's code was written on. That of inlined code is in another function.
+/// The first source line in a function's code. If that code was inlined, the line belongs to another function.
 struct FirstLine<'d> {
     start: u64,
-    /// Up to and including the one with the line.
+    /// The number of words probed, including the word that has the line.
     word_count: usize,
     line: Line<'d>,
 }
@@ -237,7 +235,7 @@ fn line_of(location: addr2line::Location<'_>) -> Line<'_> {
     Some((location.file?, location.line.filter(|&line| line > 0)?))
 }
 
-/// A file below `here` is named from there.
+/// The path of a file under `here` is made relative to `here`.
 fn location(line: Line, here: &Path) -> Option<Location> {
     let (file, line) = line?;
     let file = Path::new(file);

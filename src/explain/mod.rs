@@ -46,7 +46,6 @@ use crate::report::why::{Listed, Why};
 use crate::solve::{Solution, Usage};
 use nodes::Nodes;
 
-/// How much to say about each kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Depth {
     Full,
@@ -54,7 +53,6 @@ pub(crate) enum Depth {
     Overview,
 }
 
-/// One kernel, with all that is known about it.
 struct Subject<'s> {
     analysis: &'s Analysis<'s>,
     program: &'s Program<'s>,
@@ -71,8 +69,8 @@ struct Subject<'s> {
     depth: Depth,
 }
 
-/// Kernels may all share one large call graph. An overview follows this many calls for each function
-/// and call of a program, the worst kernels first, and explains the other kernels briefly.
+/// Limits an overview's graph walks, since every kernel may reach one large graph. It visits this many edges for each
+/// node and edge of the program, worst kernels first, and explains the remaining kernels briefly.
 const VISITS_PER_ELEMENT: usize = 8;
 const LEAST_VISITS: usize = 20_000;
 
@@ -152,7 +150,8 @@ pub(crate) fn explain(
     }
 }
 
-/// Adds register pressure and the parts of frames to the explanations of some kernels, given by their places in `object`.
+/// Adds register pressure and the parts of frames to the explanations of some kernels, given by their places in
+/// `object`.
 pub(crate) fn add_pressure(
     object: &mut CodeObject,
     chosen: &[usize],
@@ -221,7 +220,7 @@ impl Subject<'_> {
             .filter_map(|&node| self.solution.graph.function(node))
     }
 
-    /// How long a list may be.
+    /// The most items that a list may have.
     fn most(&self) -> usize {
         match self.depth {
             Depth::Full => usize::MAX,
@@ -229,7 +228,6 @@ impl Subject<'_> {
         }
     }
 
-    /// A function as a sentence names it.
     fn name(&self, function: FunctionId) -> String {
         if function == self.kernel.function {
             "the kernel".to_owned()

@@ -16,7 +16,7 @@ use crate::report::{Own, PerFigure};
 
 pub(super) struct Nodes {
     pub list: Vec<Node>,
-    /// For each of `list`; `None` for a pointer.
+    /// The function of each node in `list`; `None` for a set of pointer targets.
     pub functions: Vec<Option<FunctionId>>,
     indices: FxHashMap<graph::Node, usize>,
 }

@@ -8,11 +8,11 @@ use crate::report::why::{Cut, Pressure, Why};
 
 /// How many functions are profiled for each way of gaining a wave.
 const PROFILED_CUTS: usize = 16;
-/// The points of a plot.
+/// The number of points in a pressure plot.
 const STRETCHES: usize = 120;
 
-/// Gives the deciding functions' nodes their pressure, and the chosen kernels a sentence about it.
-/// `functions` has one for each node that is no pointer.
+/// Profiles the functions that decide the chosen kernels' VGPRs, and adds a sentence about each. `functions` is indexed
+/// by node, with `None` for a set of pointer targets.
 pub(super) fn add(
     object: &mut CodeObject,
     chosen: &[usize],

@@ -17,8 +17,8 @@ use crate::report::{CodeObject, Location};
 const DESCRIBED_FRAMES: usize = 6;
 const LISTED_LINES: usize = 4;
 
-/// Gives the nodes below the chosen kernels the parts of their frames, and the kernels a sentence for the largest.
-/// `functions` has one for each node that is no pointer.
+/// Sets `frame_parts` on the nodes that the chosen kernels reach, and describes each kernel's largest frames.
+/// `functions` is indexed by node, with `None` for a set of pointer targets.
 pub(super) fn add(
     object: &mut CodeObject,
     chosen: &[usize],

@@ -1,8 +1,8 @@
 //! What caps the registers of a kernel that spills, and what lifting the cap costs.
 //!
-//! A compiler gives a kernel no more VGPRs than let its largest work-group launch, or than
-//! `amdgpu_waves_per_eu` leaves. The attribute is not recorded, but a kernel that spills has used all
-//! that it was given, so its count tells which cap it met.
+//! The compiler caps a kernel's VGPRs so that its largest work-group can launch, or lower if `amdgpu_waves_per_eu` asks
+//! for that. The attribute is not recorded, so this module assumes that a spilling kernel used all it was allowed: one
+//! that spills at 64 VGPRs under a launch cap of 128 probably has the attribute. A wrong guess affects only advice.
 
 use crate::frames::UNUSED_AT_A_CAP;
 use crate::names::readable;
@@ -73,7 +73,8 @@ impl Spiller<'_> {
         })
     }
 
-    /// Half of a cap is too weak a sign of one that is not known to exist, unless AGPRs are in use.
+    /// Whether the counts fill `cap`. VGPRs that fill half of `cap` count too if AGPRs are in use, or if the cap is
+    /// known to exist and the kernel makes calls. Otherwise that is too weak a sign.
     fn is_at(&self, cap: u32, vgprs: u32, agprs: u32, is_known: bool) -> bool {
         let fills =
             |count: u32, cap: u32| (cap.saturating_sub(UNUSED_AT_A_CAP)..=cap).contains(&count);
@@ -84,7 +85,8 @@ impl Spiller<'_> {
             || (may_be_halved && fills(vgprs, cap / 2))
     }
 
-    /// The note counts a slot again each time that it is stored to, so the frame can be the closer bound.
+    /// Estimates the VGPRs spilled at one time. The note counts every store to a slot, so the frame may be a closer
+    /// bound.
     fn spilled_at_once(&self, spilled: u32) -> u32 {
         let Function { frame, agprs, .. } = self.function;
         if frame.exact {

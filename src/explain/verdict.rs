@@ -13,15 +13,16 @@ use crate::report::CodeObject;
 use crate::report::why::{Node, Occupancy, Pressure, Step, Verdict, VerdictKind};
 use crate::target::Demand;
 
-/// A compiler that misses a wave by no more than so many VGPRs was, as a rule, aiming for it. Of seeded
-/// kernels that packed with room to spare, four in ten of these spilled, and hardly any of the others.
+/// A kernel at most this many VGPRs above a wave's limit is assumed to have been aimed at that limit already, so the
+/// verdict is only "may fit". Among generated kernels that repacked with room to spare, four in ten such near misses
+/// spilled under the attribute, and hardly any others did.
 const NEAR_MISS: u32 = 3;
 
 /// What the estimates say of one step, or of several. The worst of them decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Outlook {
     Packs,
-    /// It packs, but without the spare room that a compiler needs, or its compiler has tried already.
+    /// The values fit, but without the spare registers that a compiler needs, or the kernel is a `NEAR_MISS`.
     Barely,
     /// No more values are live than the limit, but the estimate does not get them into it.
     Tight,
@@ -44,8 +45,8 @@ struct Case<'c> {
     plan: &'c Plan,
 }
 
-/// Ends the advice of the chosen kernels, by what pressure the nodes have. `is_overview` says that there is machine
-/// code which was not all looked at. A verdict is then either the one of `why`, or says that it was not worked out.
+/// Gives each chosen kernel a verdict from the register pressure of its nodes. With `is_overview`, some machine code
+/// was not profiled, so a verdict either equals that of `why` or says that it was not worked out.
 pub(super) fn add(
     object: &mut CodeObject,
     chosen: &[usize],
@@ -147,7 +148,7 @@ impl Case<'_> {
         Some(verdict)
     }
 
-    /// For a kernel that has, or will have, `lds` bytes of LDS.
+    /// The verdict on the register steps, for a kernel that has, or will have, `lds` bytes of LDS.
     fn for_registers(&self, steps: &[&Step], lds: u32, waves: u32) -> Verdict {
         if steps
             .iter()
@@ -218,7 +219,7 @@ impl Case<'_> {
             Some(pressure) => self.outlook_of(pressure, step),
             None => missing,
         });
-        // An overview that had no pressure yet may have withdrawn the cuts.
+        // An earlier pass of the overview, made without pressure data, may have called `withdraw_cuts`.
         let is_withdrawn = step.ways.is_empty() && step.required > step.limit;
         let left_out =
             is_withdrawn || self.is_brief || step.ways.iter().any(|way| way.left_out > 0);
@@ -258,7 +259,7 @@ impl Case<'_> {
         }
     }
 
-    /// Why registers that would pack are still no promise.
+    /// The reasons why the wave may not be gained even though the registers would fit.
     fn doubts(&self, lds: u32, waves: u32) -> Vec<&'static str> {
         let target = self.analysis.program.target;
         let lds_alone = Demand {
@@ -290,7 +291,7 @@ impl Case<'_> {
         )
     }
 
-    /// Only kernels take the attribute. A compiler hands it down to a callee if it sees every call.
+    /// Adds advice for callees. Only kernels take the attribute; LLVM propagates it to a callee if it sees every call.
     fn reach_callees(&self, steps: &[&Step], verdict: &mut Verdict) {
         let mut cut = steps.iter().flat_map(|step| cut_nodes(step));
         if cut.all(|node| node == self.own) {

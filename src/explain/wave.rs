@@ -23,7 +23,7 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
     // Whole work-groups may rule out the next count of waves, and allow a later one.
     let next =
         (now.waves + 1..=target.max_waves()).find_map(|waves| next_demand(subject, demand, waves));
-    // Registers that were padded for the sake of LDS come down with it.
+    // If LDS limits occupancy, the compiler pads the register counts, and the padding shrinks along with the LDS.
     let need = &subject.plan.need;
     let follow_lds = now.limiter == Limiter::Lds;
     let (vgprs, sgprs) = if follow_lds {
@@ -97,7 +97,6 @@ fn stairs(target: Target, launch: Launch) -> Vec<(u32, u32)> {
     stairs
 }
 
-/// The sentence that says what limits occupancy, and introduces the steps.
 fn headline(next_waves: Option<u32>, limiter: Limiter, steps: &[Step], launch: Launch) -> String {
     match (next_waves, limiter) {
         (Some(waves), _) => {
@@ -238,7 +237,7 @@ fn scalar_step(subject: &Subject, limit: u32) -> Step {
     step
 }
 
-/// One kind of register, in a descriptor's blocks.
+/// Counts of one kind of register, rounded up to the descriptor's granule.
 struct RoundedCounts {
     before: u32,
     after: u32,

@@ -54,7 +54,6 @@ impl Components {
         components
     }
 
-    /// Every component, after all that it leads to.
     pub fn callees_first(
         &self,
     ) -> impl ExactSizeIterator<Item = ComponentId> + DoubleEndedIterator + use<> {

@@ -105,7 +105,7 @@ impl CallGraph {
         graph
     }
 
-    /// A node for the functions of a table whose types are wanted, if there are any.
+    /// Adds a node for the table's functions whose types pass `is_wanted`. `None` if there are no such functions.
     fn add_table(
         &mut self,
         program: &Program,
@@ -124,7 +124,6 @@ impl CallGraph {
         Some(node)
     }
 
-    /// The direct calls alone.
     pub fn direct(program: &Program) -> Self {
         let mut edges = Edges::with_capacity(program.functions.len(), program.functions.len());
         for _ in &program.functions {
@@ -162,14 +161,14 @@ impl CallGraph {
         }
     }
 
-    /// All that some functions can call, themselves included.
+    /// Every node that `roots` can reach, including themselves.
     pub fn reach(&self, roots: impl IntoIterator<Item = FunctionId>) -> Reach<Node> {
         Reach::new(roots.into_iter().map(Node::from), |node| {
             self.edges.neighbors(node)
         })
     }
 
-    /// All that can call some functions, themselves included.
+    /// Every node that can reach `callees`, including themselves.
     #[cfg(all(feature = "cli", unix))]
     pub fn callers(&self, callees: impl IntoIterator<Item = FunctionId>) -> Reach<Node> {
         Reach::new(callees.into_iter().map(Node::from), |node| {
@@ -178,7 +177,7 @@ impl CallGraph {
         })
     }
 
-    /// The same, to the nearest node that is `wanted`.
+    /// The shortest call chain from `from` to a node that is `wanted`. Empty if there is none.
     pub fn chain_until(&self, from: Node, wanted: impl Fn(Node) -> bool) -> Vec<Node> {
         Reach::chain_until(from, |node| self.edges.neighbors(node), wanted)
     }
@@ -188,7 +187,7 @@ fn is_callable(function: &Function) -> bool {
     !function.is_kernel && function.availability != Availability::Absent
 }
 
-/// Sorts the possible targets of indirect calls, and makes a set's node when it is first called.
+/// Groups the possible targets of indirect calls, and creates a set's node on first use.
 struct SetBuilder<'p> {
     program: &'p Program<'p>,
     typed: FxHashMap<TypeId, Vec<FunctionId>>,
@@ -212,7 +211,7 @@ impl<'p> SetBuilder<'p> {
             for &type_id in &function.types {
                 sets.typed.entry(type_id).or_default().push(id);
             }
-            // Where nothing calls a function's type, its address can only be of use through a cast.
+            // If no indirect call has this function's type, the function can only be called through a cast.
             if function.address_taken && !function.types.iter().any(|it| called_types.contains(it))
             {
                 sets.untyped.push(id);

@@ -1,4 +1,4 @@
-//! The one search for all that some nodes lead to, with the shortest chain to each.
+//! Breadth-first search: the nodes that some roots reach, with the shortest chain to each.
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
@@ -13,7 +13,7 @@ pub(crate) struct Reach<N> {
 }
 
 impl<N: Copy + Eq + Hash> Reach<N> {
-    /// `next` gives the nodes that one leads to.
+    /// `next` gives a node's successors.
     pub fn new<I: IntoIterator<Item = N>>(
         roots: impl IntoIterator<Item = N>,
         next: impl FnMut(N) -> I,

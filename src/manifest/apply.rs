@@ -1,5 +1,5 @@
-//! Puts what a manifest says into a program. A manifest that is a whole program is applied to
-//! functions that need nothing, so there is one meaning for each key.
+//! Applies a manifest to a program. A manifest that is itself the whole program is applied to functions whose figures
+//! start at zero, so each key means the same in both uses.
 
 use rustc_hash::FxHashMap;
 
@@ -16,7 +16,6 @@ use crate::target::Wave;
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
-/// What says how a program's kernels are launched.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum LaunchSource {
     Descriptors,
@@ -160,7 +159,7 @@ impl Manifest {
         &self.names[name].pattern.text
     }
 
-    /// Adds the functions that exist only in the manifest, where one that does exist needs them.
+    /// Adds each function that exists only in the manifest, if the entry of an existing function refers to it.
     fn add_described(&self, program: &mut Program, selection: &mut SelectedFunctions) {
         let (mut pending, absent): (Vec<_>, Vec<_>) = self
             .functions
@@ -186,7 +185,7 @@ impl Manifest {
         }
     }
 
-    /// Where the manifest is all there is, a callee that it lacks is one that nothing is known of.
+    /// When the manifest is the whole program, adds each callee that it does not describe as an unknown function.
     fn add_unknown_callees(&self, program: &mut Program, selection: &mut SelectedFunctions) {
         for entry in &self.functions {
             for &name in entry.callees() {
@@ -292,7 +291,7 @@ fn amend_calls(function: &mut Function, entry: &FunctionEntry, selection: &Selec
     }
     match entry.indirect.as_ref().map(|names| selection.all(names)) {
         None => {}
-        // An empty list rules nothing out.
+        // Ignore an empty list, so that it cannot rule out every target of an indirect call.
         Some(targets) if targets.is_empty() => {}
         Some(targets) => function
             .declared_targets
@@ -308,8 +307,7 @@ fn amend_flags(function: &mut Function, entry: &FunctionEntry) {
             .iter()
             .any(|formula| formula.quantity == quantity)
     };
-    // For a function whose code was not read, a manifest that gives vector registers is assumed to
-    // give all of them.
+    // For a function whose code was not read, a manifest that gives vector registers is assumed to give all of them.
     let unseen = function.availability != Availability::Known && function.address.is_none();
     if unseen && gives(Quantity::Vgprs) {
         function.agprs.merge(Figure::exact(0, Source::Manifest));

@@ -1,8 +1,7 @@
 //! The values of a manifest's figures.
 //!
-//! In an expression, `f.num_vgpr` means what it does in assembly: the need of `f` with all that it
-//! calls. That may in turn rest on other figures of the manifest, so the call graph and the
-//! figures are written as one system of symbols.
+//! In an expression, `f.num_vgpr` means what it does in assembly: the need of `f` with all that it calls. That may in
+//! turn rest on other figures of the manifest, so the call graph and the figures are written as one system of symbols.
 
 use rustc_hash::FxHashMap;
 
@@ -60,8 +59,8 @@ pub(super) fn own<'f>(function: &'f mut Function, quantity: Quantity) -> &'f mut
     }
 }
 
-/// The system has a symbol for each declared figure, and then for each quantity in use a row: one
-/// symbol for each node of the call graph, and last the module maximum.
+/// Evaluates the formulas as one system of symbols. The declared figures come first. Each quantity in use then has a
+/// row of symbols: one for each node of the call graph, and a last one for the module maximum.
 fn solve(
     manifest: &Manifest,
     declared: &[(FunctionId, &Formula)],

@@ -94,7 +94,7 @@ pub(super) fn is_glob(name: &str) -> bool {
 /// Which names of a manifest have matched so far.
 pub(crate) struct Matches {
     matched: Vec<AtomicBool>,
-    /// The symbols that were seen while some name had not.
+    /// The symbols seen while some name was still unmatched, from which its warning suggests the nearest.
     candidates: Mutex<BTreeSet<String>>,
 }
 
@@ -124,7 +124,6 @@ impl Matches {
         }
     }
 
-    /// A remark for each name that matched nothing.
     pub fn unmatched(&self, manifest: &Manifest) -> Vec<Remark> {
         let candidates = self.candidates.lock().ok();
         let symbols = candidates.iter().flat_map(|all| all.iter());
@@ -155,7 +154,7 @@ impl Matches {
         missing.enumerate().map(remark).collect()
     }
 
-    /// Whether a figure or a call was lost with a name that matched nothing.
+    /// Whether an unmatched name carried a figure or a call, without which a kernel may be under-allocated.
     pub fn lost_facts(&self, manifest: &Manifest) -> bool {
         manifest
             .names

@@ -40,7 +40,6 @@ pub(crate) struct Manifest {
     names: Vec<Name>,
 }
 
-/// Limits on the kernels that a pattern selects.
 #[derive(Clone, Debug)]
 pub(crate) struct BudgetEntry {
     pub line: u32,
@@ -48,11 +47,11 @@ pub(crate) struct BudgetEntry {
     pub budget: Budget,
     /// The only GPU that it is for.
     pub target: Option<Target>,
-    /// Whether its kernels are free of every budget that lacks this.
+    /// Whether the matched kernels are exempt from every budget that does not set `override`.
     pub overrides: bool,
 }
 
-/// Leave for the kernels that a pattern selects to break one rule.
+/// Allows the kernels that a pattern selects to break one rule.
 #[derive(Clone, Debug)]
 pub(crate) struct WaiverEntry {
     pub line: u32,
@@ -79,13 +78,12 @@ struct Name {
 enum Unmatched {
     /// The entry says `optional: true`.
     Expected,
-    /// Kernels get more than they might.
+    /// Kernels may be allocated more than they need.
     Wasteful,
     /// Kernels may get less than they need.
     Unsound,
 }
 
-/// What the manifest says of the functions that one name selects.
 #[derive(Debug, Default)]
 struct FunctionEntry {
     name: NameId,
@@ -136,7 +134,6 @@ impl ManifestError {
 }
 
 impl Manifest {
-    /// `message`, after the file and the line that it is about.
     pub fn at(&self, line: u32, message: impl Display) -> String {
         format!("{}:{line}: {message}", names::printable(&self.path))
     }

@@ -1,5 +1,5 @@
-//! The manifest's keys and values. Whatever is not understood is an error, since a figure that is
-//! passed over in silence would leave a kernel short.
+//! Parses a manifest. Anything not understood is an error, since an ignored figure could leave a kernel
+//! under-allocated.
 
 use std::borrow::Cow;
 
@@ -57,7 +57,8 @@ const WAIVER_KEYS: [&str; 4] = ["rule", "kernels", "reason", "target"];
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
-/// Whether a file is meant as a manifest: a line of it starts with a key that only one would have.
+/// Guesses whether a file is a manifest, from a top-level key such as `budgets:` at the start of a line or of a flow
+/// mapping entry. A wrong guess is harmless, since the reader then rejects the file with an error.
 pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
     let text = decode(&bytes[..bytes.len().min(MAX_BYTES)]);
     let has_key = |text: &str, key| {
@@ -86,7 +87,7 @@ impl Manifest {
             path,
             ..Self::default()
         };
-        // A later version may have other keys, so this comes before they are checked.
+        // Check the version first, since a later version may have keys that are unknown here.
         let pairs = pairs(&root, "a manifest")?;
         if let Some((_, node)) = pairs.iter().find(|(key, _)| key == "version")
             && text_of(node, "version")? != VERSION.to_string()
@@ -152,7 +153,7 @@ impl Manifest {
         let text = text_of(node, key)?;
         let (mut terms, mut symbols) = (Vec::new(), Vec::new());
         match text.parse() {
-            // To the assembler, a leading zero would make it octal.
+            // Try plain decimal first, since the expression parser would read a leading zero as octal.
             Ok(number) => terms.push(Term::number(number)),
             Err(_) => expression::parse(text, &mut terms, |name| {
                 symbols.push(name);

@@ -1,9 +1,9 @@
 //! Finds the code that a launcher template runs.
 //!
-//! Kokkos, RAJA and AMReX launch every kernel through one template, so the kernel's own name says nothing. What a person
-//! wrote is among its template arguments: a lambda, which is known by the function around it, or a class with an
-//! `operator()`. In `lib::launch<lib::For<app::blur<float>(int)::{lambda(int)#1}>>` that is `app::blur`. This only
-//! decides how kernels are grouped and shortened.
+//! Kokkos, RAJA and AMReX launch every kernel through one template, so the kernel's own name says nothing. The user's
+//! code is assumed to be a template argument: a lambda, named after its enclosing function, or a class with an
+//! `operator()`. In `lib::launch<lib::For<app::blur<float>(int)::{lambda(int)#1}>>` that is `app::blur`. A wrong guess
+//! only changes how kernels are grouped and shortened.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ const ANONYMOUS: &str = "(anonymous namespace)::";
 pub(super) enum Functor {
     /// The function that has the first lambda. A launcher's own lambdas wrap the user's, and so come later.
     AroundLambda(Range<usize>),
-    /// The first class from outside the launcher's namespace. It may as well be a type of data.
+    /// The first class from outside the launcher's namespace. It may be a data type rather than a functor.
     Class(Range<usize>),
 }
 

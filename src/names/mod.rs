@@ -25,7 +25,7 @@ pub(crate) fn demangled(symbol: &str) -> Cow<'_, str> {
     demangle(symbol, &DemangleOptions::new())
 }
 
-/// The same without its parameters and return type.
+/// The demangled name without its parameters and return type.
 pub(crate) fn bare(symbol: &str) -> Cow<'_, str> {
     demangle(symbol, &DemangleOptions::new().no_params().no_return_type())
 }
@@ -83,12 +83,12 @@ pub(crate) fn without_unit_hash(symbol: &str) -> &str {
         .unwrap_or(symbol)
 }
 
-/// 32 hexadecimal digits that stand for `bytes` in every version.
+/// A hash of `bytes` as 32 hexadecimal digits, which is the same in every version of kdlink.
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
 }
 
-/// `text` on one line, with the characters that would steer a terminal spelled out.
+/// `text` on one line, with control and text-direction characters escaped so that they cannot affect a terminal.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let steers =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -143,10 +143,9 @@ pub(crate) fn without_copy_mark(symbol: &str) -> &str {
     marks.min().map_or(symbol, |end| &symbol[..end])
 }
 
-/// Looking for a near name costs a pass over all of them, so only this many mistakes get one.
+/// Suggesting a similar name takes a pass over all names, so only this many unmatched names get a suggestion.
 pub(crate) const MOST_SUGGESTIONS: usize = 20;
 
-/// The candidate that is most like `wanted`.
 pub(crate) fn nearest<S: AsRef<str>>(
     wanted: &str,
     candidates: impl IntoIterator<Item = S>,

@@ -1,4 +1,4 @@
-//! Many patterns at once, so that a symbol is demangled once and meets only those that could match it.
+//! Matches many patterns at once, so that a symbol is demangled once and tested only against likely patterns.
 
 use std::cmp::Reverse;
 
@@ -82,10 +82,10 @@ impl PatternSet {
     }
 }
 
-/// Pieces of text, one of which is in every match of a glob.
+/// Literal strings, at least one of which occurs in every name that a glob matches.
 type Clue<'g> = Vec<&'g str>;
 
-/// The text between a glob's wildcards and classes, and its choices, up to the first escape or nesting.
+/// A glob's clues: each run of literal text, and each `{a,b}` choice, up to the first escape or nested bracket.
 fn clues_of(mut glob: &str) -> Vec<Clue<'_>> {
     const OPENERS: [char; 3] = ['[', '{', '\\'];
     fn pieces(text: &str) -> impl Iterator<Item = &str> {

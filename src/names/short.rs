@@ -16,11 +16,11 @@ use super::functor::Functor;
 use super::{bare, demangle, digest, printable, readable};
 
 const GAP: char = '…';
-/// Two of 100,000 symbols share a tag in one library of 200.
+/// With this many digits, about one library in 200 with 100,000 symbols has a tag collision.
 const TAG_DIGITS: usize = 10;
-/// A tag may be cut to this, and then stands for every symbol whose tag starts so.
+/// A user may shorten a tag to this many digits. It then matches every symbol whose tag starts with them.
 const FEWEST_TAG_DIGITS: usize = 6;
-/// A template is taken for a launcher if it is used with so many classes. Fewer are more likely its types of data.
+/// A template instantiated with this many classes is assumed to be a launcher. Fewer are more likely data types.
 const FEWEST_FUNCTOR_CLASSES: usize = 8;
 /// A space, `@` and the digits.
 const TAG_WIDTH: usize = TAG_DIGITS + 2;
@@ -37,7 +37,7 @@ struct Name<'s> {
     symbol: &'s str,
     /// Demangled, printable, and without a return type or the casts of numbers.
     text: String,
-    /// The bytes that `text` shares with that of each other name, ascending and without repeats.
+    /// The lengths of the prefixes that `text` shares with the other names, ascending and without repeats.
     forks: Vec<usize>,
     whole: OnceLock<String>,
     functor: Option<Functor>,
@@ -75,7 +75,7 @@ impl<'s> ShortNames<'s> {
         }
     }
 
-    /// What a cut name ends in. It finds the symbol by itself too.
+    /// The tag that ends a shortened name. The tag alone also selects the symbol.
     pub fn tag(symbol: &str) -> String {
         format!("@{}", tag(symbol))
     }
@@ -104,8 +104,8 @@ fn tag(symbol: &str) -> String {
     digest(symbol)[..TAG_DIGITS].to_owned()
 }
 
-/// In sorted order, what a name shares with a distant one is the least that any two neighbours between
-/// them share. So a stack of those minima, taken from each end, has all of a name's forks.
+/// Fills in `forks`. In sorted order, the common prefix of two names is the shortest common prefix of any neighbours
+/// between them. So a stack of running minima, swept from each end, gives all of a name's forks.
 fn find_forks(names: &mut [Name]) {
     let shared = |pair: &[Name]| {
         let bytes = pair[0].text.bytes().zip(pair[1].text.bytes());

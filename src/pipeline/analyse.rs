@@ -20,7 +20,6 @@ use crate::plan::{Analysis, Policy};
 use crate::program::Program;
 use crate::{code, container, names};
 
-/// The inputs of a command, by how they are read.
 #[derive(Default)]
 struct Sorted<'i> {
     object_files: Vec<ObjectFile<'i>>,
@@ -69,8 +68,8 @@ pub(crate) fn analyse<T: Send>(
     gathered.into_result()
 }
 
-/// A callee that is there but has no resource symbols is no fault of the program: it is input that
-/// cannot be read.
+/// Solves a program read from assembly. A callee that is defined but has no resource symbols is reported as unreadable
+/// input, not as a fault of the program.
 pub(crate) fn analyse_assembly<'a>(
     program: Program<'a>,
     context: &Context,
@@ -106,7 +105,7 @@ impl<'i> Sorted<'i> {
                 }
                 Ok(bytes) if is_assembly(&bytes) => sorted.assembly.push(input),
                 Ok(bytes) if is_manifest(&bytes) => sorted.manifests.push(input),
-                // Whatever is wrong with it is reported in its turn.
+                // A read error or an unknown format is reported later, when `others` are walked.
                 _ => sorted.others.push(input),
             }
         }
@@ -176,7 +175,7 @@ fn assembly_together<T>(
                 .ok()
         })
         .collect();
-    // What a file that could not be read defines would be missed in the others.
+    // An unreadable file may define callees of the other files, so treat those as a partial program.
     let purpose = if gathered.failures.is_empty() {
         Purpose::Check
     } else {

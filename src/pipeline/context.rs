@@ -128,7 +128,7 @@ impl<'o> Context<'o> {
         Ok(analysis)
     }
 
-    /// A program as a part of a report, with its findings.
+    /// Audits a program, and returns its entry for the report.
     pub fn describe(&self, loaded: &Loaded) -> CodeObject {
         let Loaded {
             site,
@@ -147,8 +147,8 @@ impl<'o> Context<'o> {
         }
     }
 
-    /// The same for a command that writes, with the leave to work out the bytes unless some finding is an error.
-    /// A refused doubt stops only [`Self::approve`], since a file that needs no change may have one.
+    /// Audits a program for a command that writes, and returns `Cleared` unless a finding is an error. A warning that
+    /// became an error only for writing stops just [`Self::approve`], since the file may turn out to need no change.
     pub fn clear<'c, 'a>(
         &self,
         site: &Site,
@@ -171,7 +171,6 @@ impl<'o> Context<'o> {
         (object, cleared.filter(|_| !has_error))
     }
 
-    /// Refuses an output that is the manifest.
     pub fn protect_manifest(&self, output: &Path) -> Result<()> {
         file::protect(self.options.manifest.as_deref(), output)
     }
@@ -202,7 +201,7 @@ impl<'o> Context<'o> {
         findings
     }
 
-    /// Holds a program that a manifest describes to that manifest's own budgets.
+    /// Checks a program that a manifest describes against that manifest's own budgets.
     pub fn enforce_budgets_of(
         &self,
         manifest: &Manifest,
@@ -249,14 +248,14 @@ impl<'o> Context<'o> {
             self.require_matches()?;
         }
         report = self.with_unmatched_names(report);
-        // Again, for the findings that were added after `describe`.
+        // Apply the levels again, for the findings that were added after `describe`.
         for object in &mut report.code_objects {
             self.levels.apply(&mut object.findings, purpose);
         }
         Ok(report)
     }
 
-    /// The same for corrected figures, which are of no use if anything is wrong.
+    /// Completes a report of corrected figures, and fails if any finding is an error.
     pub fn accept(&self, report: Report) -> Result<Report> {
         let report = self.complete(report, Purpose::Correct)?;
         if report.has_errors() {
@@ -265,7 +264,8 @@ impl<'o> Context<'o> {
         Ok(report)
     }
 
-    /// The same for a command that writes them, which must not lose a fact of the manifest either.
+    /// Like `accept`, for a command that writes. It also fails if a manifest entry with figures or calls matched
+    /// nothing.
     pub fn approve(&self, report: Report) -> Result<Report> {
         let report = self.accept(report)?;
         if !report.code_objects.is_empty() && self.manifest_matches.lost_facts(&self.manifest) {

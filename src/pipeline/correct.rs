@@ -50,7 +50,7 @@ pub(crate) fn correct(
         gathered = gathered.into_result()?;
     }
     let mut report = Report::from(gathered);
-    // A file that needs no change comes back as it is, so no doubt of kdlink's is written into it.
+    // An unchanged file holds none of kdlink's uncertain figures, so doubts about it stay warnings.
     if edits.is_empty() {
         let objects = report.code_objects.iter_mut();
         objects

@@ -4,7 +4,6 @@ use crate::audit::{Purpose, Rule, Severity};
 use crate::names;
 use crate::report::Finding;
 
-/// The rules that `--deny` and `--allow` name.
 pub(crate) struct Levels {
     deny: RuleSet,
     allow: RuleSet,
@@ -66,7 +65,7 @@ impl Levels {
     pub fn apply(&self, findings: &mut Vec<Finding>, purpose: Purpose) {
         findings.retain_mut(|finding| {
             let (rule, severity) = (finding.rule, finding.severity);
-            // These stop a write because no descriptor would be right, whoever allows it.
+            // `--allow` cannot drop these errors, since no descriptor that kdlink could write would be right.
             let unsound = purpose == Purpose::Correct
                 && severity == Severity::Error
                 && rule != Rule::OverBudget

@@ -17,7 +17,7 @@ pub(crate) struct Loaded<'l> {
     pub binary: Option<Binary<'l>>,
     /// The notes of a linked file.
     pub notes: &'l [Metadata<'l>],
-    /// The manifest that is the program, if it is one.
+    /// The manifest, if the program was built from a manifest alone.
     pub manifest: Option<&'l Manifest>,
 }
 

@@ -11,7 +11,6 @@ use crate::program::Program;
 use crate::target::Target;
 use crate::{facts, frames};
 
-/// The forms in which a program's machine code comes.
 pub(crate) enum MachineCode<'m> {
     Linked(&'m Elf<'m>),
     /// Objects, to be read as the program that a linker would make of them.
@@ -35,7 +34,7 @@ pub(crate) fn analyse_machine_code<T>(
     let damaged = |cause| Error::file(&site, cause);
     let in_objects = |error| Error::in_objects(error, &site);
     let mut notes = Vec::new();
-    // A link leaves no kernel short, whichever `--kernel` selects.
+    // A link overrides this with `Raise`, so that kernels outside `--kernel` are not left under-allocated.
     let mut unselected = Policy::Keep;
     let (image, mut placed);
     let (mut program, files) = match code {

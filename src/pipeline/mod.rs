@@ -1,4 +1,4 @@
-//! The one way from input to findings and to corrected bytes. The commands and the fuzzer take it.
+//! The path from input to findings and corrected bytes, which all commands and the fuzzer share.
 //!
 //! [`analyse()`] reads, solves and plans each program of some inputs. [`correct()`] does the same to one
 //! file, audits what it is about to write, and writes it. `link` enters both half-way, with lld's output,

@@ -12,7 +12,7 @@ use crate::input::walk::{Found, Mention};
 use crate::input::{Gathered, Input, ObjectFile, Site, by_target};
 use crate::target::Target;
 
-/// An object from a container. It is copied, since the walk lets go of what it has unpacked.
+/// An object from a container. Its bytes are copied, since the walk frees what it has unpacked.
 pub(super) struct Bundled {
     site: Site,
     bytes: Vec<u8>,
@@ -33,7 +33,7 @@ struct Member<'m> {
 }
 
 impl Bundled {
-    /// `None` for what stands alone.
+    /// `None` for a code object that is analysed alone: a linked file, or a file that the user did not name.
     pub fn of(found: &Found) -> Option<Self> {
         let in_archive = match found.mention {
             Mention::Named => !found.site.origin.members.is_empty(),
@@ -61,7 +61,7 @@ impl<'n> Named<'n> {
                 let code = MachineCode::Objects(objects, target);
                 analyse_machine_code(site.clone(), code, purpose, context, visit).map(Some)
             };
-            // With nothing to pull members in, it is the whole library that is meant.
+            // If all the objects are archive members, nothing would extract them, so analyse the whole library.
             let is_library = objects.iter().all(|object| object.lazy);
             for object in &mut objects {
                 object.lazy &= !is_library;
@@ -73,7 +73,7 @@ impl<'n> Named<'n> {
                 Purpose::Check
             };
             match read(&sites[0], &objects, purpose) {
-                // They define the same names, so they are variants and not parts of one program.
+                // Duplicate symbols mean that the objects are variants, not parts of one program. Check each alone.
                 Err(Error::DoesNotLink(_)) if objects.len() > 1 => {
                     for (site, object) in sites.iter().zip(objects) {
                         let lazy = false;
@@ -86,7 +86,7 @@ impl<'n> Named<'n> {
         Ok(gathered)
     }
 
-    /// In the order of the inputs, which decides between weak definitions.
+    /// The objects in input order, which decides between weak definitions.
     fn members(&self) -> Result<Vec<Member<'n>>> {
         let names = self.inputs.iter().map(|it| it.name().display().to_string());
         let positions: FxHashMap<_, _> = names.zip(0..self.inputs.len()).rev().collect();

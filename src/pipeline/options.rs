@@ -14,7 +14,7 @@ use crate::report::Gpu;
 pub struct Options {
     /// A YAML manifest with what no tool can know.
     pub manifest: Option<PathBuf>,
-    /// The same as text, for a caller that has no file. Give at most one of the two.
+    /// The manifest as text, for a caller that has no file. Give at most one of the two.
     pub manifest_text: Option<String>,
     /// Only code for these GPUs, such as `gfx90a` or `gfx90a:xnack+`. Empty means all.
     pub targets: Vec<String>,
@@ -24,7 +24,7 @@ pub struct Options {
     pub stack_limit: u32,
     /// The threads in a work-group, for the occupancy of kernels that a manifest gives no size.
     pub workgroup_size: Option<u32>,
-    /// Likewise, the bytes of LDS that a launch adds.
+    /// The bytes of LDS that a launch adds, for the occupancy of kernels that a manifest gives no such size.
     pub dynamic_lds: Option<u32>,
     /// Whether `link` and `patch` also lower figures, where every fact below a kernel is exact.
     pub tighten: bool,
@@ -32,7 +32,7 @@ pub struct Options {
     pub budget: Budget,
     /// The names of the rules whose findings are errors; `warnings` stands for every warning.
     pub deny: Vec<String>,
-    /// The names of those whose findings are dropped, unless that would write a wrong descriptor.
+    /// The names of the rules whose findings are dropped, unless that would write a wrong descriptor.
     pub allow: Vec<String>,
     /// Called from any thread with the bytes of input done so far, and the bytes in all.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,

@@ -1,4 +1,4 @@
-//! Where in a file a code object belongs that was extracted from it and then changed.
+//! Finds which entry of a file an extracted and edited code object should replace.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -71,7 +71,8 @@ fn candidates(path: &Path, new: &Elf, file: Input, context: &Context) -> Result<
     Ok(found.results.into_iter().flatten().collect())
 }
 
-/// What host code registers by name. HIP's mark of a compilation changes with every edit, and is not.
+/// The kernels and variables that host code may register by name. `__hip_cuid_*` is left out because it changes with
+/// every edit, and so are the device library's `__oclc_*` constants.
 fn exports<'e>(elf: &'e Elf) -> impl Iterator<Item = &'e str> {
     let data = elf.linked_symbols().filter(|symbol| {
         !symbol.is_function

@@ -10,7 +10,7 @@ pub(crate) struct Allocation {
     pub granted: Granted,
     /// One for each of `Kernel::notes`.
     pub notes: Vec<NoteFigures>,
-    /// The hidden arguments that the notes declare, where that matters.
+    /// The hidden arguments that the notes declare. Empty if `Kernel::hidden` is `None`.
     pub hidden: HiddenSet,
 }
 
@@ -49,8 +49,7 @@ impl Allocation {
             .unwrap_or(target.addressable_total_sgprs())
     }
 
-    /// HIP launches with the note's sizes and other runtimes with the descriptor's, so a kernel can
-    /// count on only the least of them.
+    /// HIP launches with the note's sizes and other runtimes with the descriptor's, so only the smallest is certain.
     pub fn scratch(&self) -> u32 {
         self.notes
             .iter()
@@ -67,7 +66,6 @@ impl Allocation {
         self.granted.dynamic_stack && self.notes.iter().all(|note| note.dynamic_stack)
     }
 
-    /// The most LDS that descriptor or note claims.
     pub fn largest_lds(&self) -> u32 {
         self.notes
             .iter()
@@ -101,7 +99,7 @@ impl Allocation {
         self
     }
 
-    /// With no registers and no stack. LDS stays, since code may hold addresses within it.
+    /// A copy with no registers and no stack. LDS is kept, since the code may hold addresses within it.
     pub(super) fn emptied(&self, target: Target) -> Self {
         self.clone().without_registers(target).without_stack()
     }

@@ -1,7 +1,7 @@
 //! The hidden arguments that a kernel must declare for its callees.
 //!
-//! A compiler declares those of the code that it sees. For a call that it cannot see it declares all
-//! but two: the printf buffer, and the size of dynamic LDS.
+//! The compiler declares the hidden arguments that the code it sees uses. For a call to unseen code it declares all but
+//! two: the printf buffer and the size of dynamic LDS.
 
 use super::Share;
 use crate::elf::hidden::HiddenSet;
@@ -11,11 +11,11 @@ use crate::target::CodeObjectVersion;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct HiddenNeed {
-    /// Those that some callee evidently reads.
+    /// The hidden arguments that some callee is known to read.
     pub evident: HiddenSet,
-    /// Those that a callee reads or may read, and that the kernel has room to declare.
+    /// The arguments that a callee reads or may read, and that the kernel has room to declare.
     pub declarable: HiddenSet,
-    /// The rest of those that a callee reads or may read.
+    /// The arguments that a callee reads or may read, but that the kernel has no room to declare.
     pub undeclarable: HiddenSet,
     /// Whether a callee uses hidden arguments, where the kernel has none at all.
     pub lacks_block: bool,
@@ -24,8 +24,8 @@ pub(crate) struct HiddenNeed {
 }
 
 impl HiddenNeed {
-    /// The hostcall buffer, if a kernel whose code has all been read makes no hostcall. HIP refuses to
-    /// launch a kernel that declares it on a machine without PCIe atomics. The others cost nothing.
+    /// The hostcall buffer, if all the code that the kernel reaches was read and makes no hostcall. Without PCIe
+    /// atomics, HIP refuses to launch a kernel that declares that buffer. Other unused hidden arguments are harmless.
     pub(super) fn needless(usage: &Usage) -> HiddenSet {
         let reads = usage.open.hidden;
         let may_be_used = usage.unknown.is_some()
@@ -41,7 +41,8 @@ impl HiddenNeed {
         let reads = usage.unseen.hidden;
         let reaches_dynamic_lds =
             share.has_dynamic_lds || program[kernel.function].split.has_dynamic_lds;
-        // A compiler declares what it sees used, unless an attribute says otherwise or a tool rewrote the note.
+        // Count the code that the compiler saw too: an attribute, or a tool that rewrote the note, may have dropped an
+        // argument that this code reads.
         let seen = usage
             .open
             .hidden
@@ -68,10 +69,10 @@ impl HiddenNeed {
                 .unit_of(kernel.function)
                 .is_some_and(|unit| unit.origin != Origin::Read)
         {
-            // ThinLTO may inline a printf into a module that has no table, and so declares no buffer.
+            // ThinLTO may inline a printf into a module with no format table, whose kernels then declare no buffer.
             wanted = wanted | HiddenSet::PRINTF.when(block.room_for.meets(HiddenSet::PRINTF));
         }
-        // Under object linking, a compiler leaves this one out even for the code that it sees.
+        // Under object linking, the compiler omits the dynamic LDS size even for code that it sees.
         wanted = wanted
             | HiddenSet::DYNAMIC_LDS_SIZE
                 .when(reaches_dynamic_lds && block.room_for.meets(HiddenSet::DYNAMIC_LDS_SIZE));

@@ -1,9 +1,8 @@
 //! Addresses for LDS variables, and ids for named barriers.
 //!
-//! A function's code holds one address for a variable, whichever kernel calls it. So a variable must
-//! lie clear of every other that some kernel reaches together with it, and may overlap the rest.
-//! Finding the smallest such layout is NP-hard; this places the variables first-fit in a few orders
-//! and keeps the best.
+//! A function's code holds one address for a variable, whichever kernel calls it. So two variables may overlap only if
+//! no kernel reaches both. Finding the smallest such layout is NP-hard, so this module places the variables first-fit
+//! in a few orders and keeps the best result.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -21,18 +20,17 @@ use crate::solve::Solution;
 const BARRIER_ADDRESS: u64 = 0x80_2000;
 
 pub(crate) struct Layout {
-    /// The value of each variable's symbol. One that no kernel reaches gets the lowest.
+    /// The value of each variable's symbol. A variable that no kernel reaches gets the lowest address.
     pub addresses: Vec<u64>,
     /// One for each kernel.
     pub shares: Vec<Share>,
 }
 
-/// A kernel's part of the layout.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Share {
     pub variables: Arc<[VariableId]>,
     pub has_dynamic_lds: bool,
-    /// The fixed size, after which dynamic LDS starts. Zero if it reaches no LDS variable.
+    /// The fixed LDS size, after which dynamic LDS starts. Zero if the kernel reaches no LDS variable.
     pub lds: u64,
     pub named_barriers: u64,
 }
@@ -43,7 +41,7 @@ struct Placeable<'p> {
     name: &'p str,
     size: u64,
     align: u64,
-    /// The classes of kernels that reach it, and how many kernels those have.
+    /// The classes of kernels that reach the variable, and the number of kernels in those classes.
     users: &'p [usize],
     kernels: u64,
 }
@@ -63,7 +61,7 @@ impl Layout {
             let shares = vec![Share::default(); program.kernels.len()];
             return Self { addresses, shares };
         }
-        // What the compiler placed by itself starts at 0, and stays.
+        // The LDS and barriers that the compiler allocated start at 0 and cannot move.
         let compiled = Vec::from_iter(program.kernels.iter().map(|kernel| {
             let own = Allocation::of(kernel, program.target);
             (
@@ -144,7 +142,7 @@ impl<'p> Placeable<'p> {
     }
 }
 
-/// `reserved` and `sizes` say for each class where its room starts, and how many kernels it has.
+/// For each class of kernels, `reserved` gives the first free address and `sizes` the number of kernels.
 fn best_packing(
     mut fixed: Vec<Placeable>,
     dynamic: &[Placeable],
@@ -156,7 +154,7 @@ fn best_packing(
         |item| [item.align, item.kernels, item.size],
         |item| [item.kernels, item.align, u64::MAX - item.size],
     ];
-    // Where the variables are alike, so are the orders.
+    // Similar variables sort the same way under several orders, so skip a sequence that was already packed.
     let mut tried = FxHashSet::default();
     let pack = |order: fn(&Placeable) -> [u64; 3]| {
         fixed.sort_by_key(|item| (Reverse(order(item)), item.name));
@@ -167,7 +165,7 @@ fn best_packing(
             packing
         })
     };
-    // The largest kernel decides whether the program fits at all.
+    // Minimise the largest kernel's size first, since that decides whether the program fits at all.
     let cost = |packing: &Packing| {
         (
             packing.ends.iter().copied().max(),

@@ -35,9 +35,9 @@ use crate::target::{Demand, Launch, Occupancy, Target};
 /// A program, solved and planned. Every command works from one.
 pub(crate) struct Analysis<'a> {
     pub program: Program<'a>,
-    /// Of every call that may happen. It sizes descriptors.
+    /// The solution over every call that may happen. Descriptors are sized from it.
     pub solution: Solution,
-    /// Of the calls that the program evidently makes, if those are fewer. It decides what is proven.
+    /// The solution without guessed pointer targets, if there are indirect calls. It decides which faults are proven.
     pub evident: Option<Solution>,
     pub layout: Layout,
     /// One for each of `program.kernels`.
@@ -57,7 +57,7 @@ pub(crate) struct Plan {
 pub(crate) enum Policy {
     Keep,
     Raise,
-    /// Also lower them, if every fact below the kernel is exact.
+    /// Raise the figures, and also lower them if those of everything that the kernel reaches are exact.
     Tighten,
 }
 
@@ -129,9 +129,9 @@ impl Plan {
                 .emptied(target)
                 .without_hidden(HiddenNeed::needless(usage))
                 .raised(&need, target),
-            // Clear the dynamic-stack flag where the stack is known exactly, in three cases. It was
-            // asked for. A compiler sets it for any cycle, but here the manifest has declared the
-            // depth. And on a large stack, the flag makes some runtimes give less than the fixed size.
+            // Clear the dynamic-stack flag if the stack size is exact and one of these holds: tightening was asked for;
+            // the compiler set the flag for a recursion whose depth the manifest declares; or the stack is so large
+            // that the flag would make some runtimes give less than the fixed size.
             _ if usage.stack.exact
                 && !need.open_ended
                 && (policy == Policy::Tighten
@@ -152,8 +152,8 @@ impl Plan {
         }
     }
 
-    /// With the corrected descriptor. A compiler pads the registers of a kernel that LDS already limits,
-    /// so the limiter is the one that would remain without padding, if the waves would be the same.
+    /// The occupancy with the corrected descriptor. The compiler pads the register counts of a kernel that LDS already
+    /// limits. If removing the padding gains no wave, the limiter of the unpadded kernel is reported.
     pub fn occupancy(&self, target: Target, launch: Launch) -> Occupancy {
         let given = self.after.demand();
         let unpadded = Demand {
@@ -172,8 +172,8 @@ impl Plan {
     }
 }
 
-/// Takes back what a compiler guessed only because kdlink split the program, where the truth is known.
-/// A whole compile would have had no such guess.
+/// Removes what the compiler reserved for callees in other modules, where their real needs are now known. It had to
+/// guess only because `kdlink cc` split the program; a whole-program compile would not have.
 fn without_guesses(
     before: &Allocation,
     kernel: SplitKernel,

@@ -6,11 +6,11 @@ use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::{Growth, Solution, Usage};
 use crate::target::Wave;
 
-/// What LLVM allows for a stack of unknown size in code object v4, which has no flag for one.
+/// The bytes that LLVM reserves for a stack of unknown size in code object v4, which has no dynamic-stack flag.
 pub(crate) const ASSUMED_STACK: u64 = 16_384;
 
-/// The most stack that HIP 5.6 to 6.2 give a kernel that has the dynamic-stack flag, whatever its
-/// fixed size. One version of the OpenMP plugin also gives it just this.
+/// The most stack that HIP 5.6 to 6.2 give a kernel that has the dynamic-stack flag, whatever its fixed size. One
+/// version of the OpenMP plugin gives such a kernel exactly this much.
 pub(crate) const CLAMPED_STACK: u64 = 16_384;
 
 /// The most that a compiler adds to a leaf's frame beyond its accesses: one slot, padded to the stack's alignment.
@@ -25,30 +25,29 @@ pub(crate) struct Need {
     pub vgprs_exact: bool,
     pub agprs: u32,
     pub agprs_exact: bool,
-    /// The function whose indexing may reach as far as `vgprs`, though no instruction names so many.
+    /// The function whose indexed register accesses may reach `vgprs`, though no instruction names that many.
     pub indexed_vgprs: Option<FunctionId>,
     /// A function that may use more registers than these counts.
     pub uncovered_registers: Option<FunctionId>,
     pub numbered_sgprs: u32,
-    /// With VCC, flat scratch and the XNACK mask.
+    /// The SGPR total, including VCC, flat scratch and the XNACK mask.
     pub sgprs: u32,
     /// Whether `sgprs` is what the hardware fills at launch, since the code needs fewer.
     pub sgprs_are_preloaded: bool,
     pub scratch: u64,
-    /// The fixed size that holds the first recursion, where neither `scratch` nor the runtime's stack does. Else 0.
+    /// The stack needed to recurse once, if that exceeds both `scratch` and the runtime's stack. Otherwise 0.
     pub first_recursion: u64,
     /// Whether `scratch` was cut down to the target's limit.
     pub capped: bool,
     /// No fixed size is known to be enough.
     pub open_ended: bool,
-    /// Whether the kernel needs the dynamic-stack flag. Never set for a code object version that
-    /// has no such flag.
+    /// Whether the kernel needs the dynamic-stack flag. Never set for code object v4, which has no such flag.
     pub dynamic_stack: bool,
     /// A function whose frame is a lower bound that the compiler's allocation does not cover.
     pub uncovered_frame: Option<FunctionId>,
     /// Where the link-time variables end. Zero if the kernel reaches none.
     pub lds: u64,
-    /// Whether it shows signs of LDS that is sized at launch.
+    /// Whether the kernel shows signs of LDS that is sized at launch.
     pub dynamic_lds: bool,
     pub named_barriers: u64,
     pub hidden: HiddenNeed,
@@ -71,9 +70,9 @@ impl Need {
         let offset_sgpr =
             (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
-        // Only the firmware that preloads arguments writes past the allocation, into the next wave's registers
-        // (llvm/llvm-project#104743). Otherwise compilers leave out the SGPRs that no instruction names, and an
-        // allocation is merely never lowered below them.
+        // Firmware that preloads kernel arguments writes them even past the SGPR allocation, into the next wave's
+        // registers, so they must all be allocated. For other kernels, compilers omit the preloaded SGPRs that no
+        // instruction names; those keep an allocation from being lowered, but never raise it.
         let preloaded_sgprs = match kernel.granted {
             Some(granted) if !granted.preloads_arguments => {
                 preloaded_sgprs.min(before.sgprs(target))
@@ -82,7 +81,8 @@ impl Need {
         };
         let extra_sgprs = target.extra_sgprs(usage.uses_vcc, usage.uses_flat_scratch);
         let used_sgprs = counts.numbered_sgprs.saturating_add(extra_sgprs);
-        // A kernel without hidden arguments has no mark, but LDS of no fixed size can be nothing else.
+        // Without hidden arguments, the note cannot record dynamic LDS. But a kernel that accesses LDS and has no fixed
+        // LDS can only be using dynamic LDS.
         let has_unmarked_lds =
             program[kernel.function].addresses_lds && before.largest_lds() == 0 && share.lds == 0;
         Self {
@@ -118,7 +118,7 @@ impl Need {
         }
     }
 
-    /// With room for all that indexed accesses may reach, where otherwise the compiler's allocation is relied on.
+    /// This need with each register count raised to its ceiling, for use when the compiler's allocation is discarded.
     pub(super) fn at_ceilings(&self, usage: &Usage) -> Self {
         let more_sgprs = usage.open.sgprs.value.saturating_sub(self.numbered_sgprs);
         Self {
@@ -130,9 +130,8 @@ impl Need {
     }
 }
 
-/// The stack's part of a [`Need`].
 struct StackNeed {
-    /// With the allowance for an unknown size, and before `cap` is applied.
+    /// The stack size, including any `ASSUMED_STACK`, before `cap` is applied.
     bytes: u64,
     /// The target's limit, or the part of the stack that cannot be cut if that is more.
     cap: u64,
@@ -151,15 +150,16 @@ impl StackNeed {
         before: &Allocation,
     ) -> Self {
         let (target, wave) = (program.target, kernel.launch.wave);
-        // A compiler's frame has a slot to spare. So a flag and not a byte more than the lower bound
-        // is what kdlink itself writes for a doubt.
+        // A compiler's allocation exceeds the lower bound by at least a spare slot. The dynamic-stack flag with exactly
+        // the lower bound is what kdlink writes for an unknown frame, so that allocation does not cover the frame.
         let outgrows_allocation = usage
             .stack
             .bytes
             .saturating_add(before.dynamic_stack().into())
             > before.scratch().into();
-        // LLVM 19 counts nothing for a call through a weak alias or a cast, and sets the flag instead. Recursion sets
-        // it too. There, an allocation well beyond the lower bound shows that a lone open frame was counted.
+        // For a call through a weak alias or a cast, LLVM 19 omits the callee's frame and sets the dynamic-stack flag,
+        // so the flag suggests a missing frame. Recursion sets the flag too. A recursive kernel is trusted if only one
+        // frame is inexact and the allocation is well above the lower bound, which shows that LLVM counted it.
         let has_counted_more =
             u64::from(before.scratch()) > usage.stack.bytes.saturating_add(SPARE_SLOT);
         let may_have_skipped = before.dynamic_stack()
@@ -192,11 +192,11 @@ impl StackNeed {
         let real_path = evident.real_path(kernel.function);
         let cap = usage.stack.irreducible.max(real_path).max(limit.into());
 
-        // A guess about a pointer makes up cycles, so only evident recursion gets room.
+        // Guessed pointer targets can create false cycles, so reserve stack only for recursion in the evident graph.
         let recursion = evident.growing_path(kernel.function, Growth::Recursion);
         let first_recursion = recursion.map_or(0, |path| {
-            // A frame below a cycle that only its compiler knows may be all of the allocation. So the trip is added to
-            // an allocation that evidently lacks it: an object's, or one below what the recursion is known to take.
+            // An inexact frame below the cycle may fill the whole allocation. So add one trip round the cycle to an
+            // allocation known to lack it: one from a relocatable object, or one smaller than the recursive path.
             let (trip, allocated) = (
                 evident.usage(kernel.function).trip_above_open_frame,
                 u64::from(before.scratch()),

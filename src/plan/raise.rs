@@ -4,7 +4,7 @@ use super::{Allocation, Need};
 use crate::target::Target;
 
 impl Allocation {
-    /// The least allocation that covers both this one and `need`.
+    /// The smallest allocation that covers both `self` and `need`.
     pub(super) fn raised(&self, need: &Need, target: Target) -> Self {
         let mut raised = self.clone().with_registers(need, target);
         raised.raise_memory(need, target);

@@ -1,11 +1,11 @@
-//! Register counts to allocate, where some of those below a kernel are only lower bounds.
+//! The register counts to allocate when some functions' counts are only lower bounds.
 
 use super::Allocation;
 use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::{Open, Usage};
 
-/// Each count is exact, or covered by the compiler's allocation, or raised to its ceiling. Where
-/// none of these holds, `unbounded` says so.
+/// Each count is exact, covered by the compiler's allocation, or raised to its ceiling (the most that indexed register
+/// accesses can reach). Otherwise `unbounded` names a function that may need more.
 pub(super) struct CountsToAllocate {
     pub vgprs: u32,
     pub agprs: u32,
@@ -40,9 +40,8 @@ impl CountsToAllocate {
     }
 }
 
-/// The lower bounds that the compiler's allocation does not cover. It is assumed to cover the
-/// functions that the compiler saw. But if it lacks even the registers that the code names, it is
-/// not trusted for any function.
+/// The lower bounds that the compiler's allocation does not cover. It is assumed to cover the functions that the
+/// compiler saw. But if it lacks even the registers that the code names, it is not trusted for any function.
 fn uncovered<'u>(
     program: &Program,
     kernel: &Kernel,

@@ -1,6 +1,6 @@
 //! Which kernels reach each LDS variable.
 //!
-//! Many variables have the same users, and many kernels use the same variables. Each is worked out once.
+//! Variables often have the same users, and kernels the same variables, so each distinct set is computed once.
 
 use petgraph::Direction::Incoming;
 use rustc_hash::FxHashMap;
@@ -10,7 +10,7 @@ use crate::program::Program;
 use crate::solve::Solution;
 
 pub(super) struct Users {
-    /// For each kernel. Those of one class reach the same variables, and have the same key.
+    /// The class of each kernel. The kernels of one class reach the same variables and have the same key.
     pub class_of: Vec<usize>,
     /// For each variable, an index into `sets`.
     set_of: Vec<usize>,
@@ -59,14 +59,15 @@ impl Users {
     }
 }
 
-/// For each variable the index of a set, and the sets of kernels.
+/// Returns each variable's index into a list of kernel sets, and that list.
 fn kernels_of_variables(program: &Program, solution: &Solution) -> (Vec<usize>, Vec<Vec<usize>>) {
     let (edges, components) = (&solution.graph.edges, &solution.components);
     let mut kernels_of = vec![Vec::new(); edges.node_count()];
     for (index, kernel) in program.kernels.iter().enumerate() {
         kernels_of[kernel.function.index()].push(index);
     }
-    // Where all calls to a component come by way of one other, the same kernels reach both.
+    // A component's gate is a component that the same kernels reach. If a component holds no kernel and all its callers
+    // have one gate, it shares that gate. Variables with the same gates then need only one search.
     let mut gates = Vec::from_iter(components.callees_first());
     for component in gates.clone().into_iter().rev() {
         let members = components.members(component).iter();
@@ -92,7 +93,7 @@ fn kernels_of_variables(program: &Program, solution: &Solution) -> (Vec<usize>, 
         }
     }
 
-    // There is a search for each set, so they share one mark for each node in place of a hash set each.
+    // Each set takes one search. Marking a node with the search's number avoids a hash set per search.
     let mut last_search = vec![None; edges.node_count()];
     let (mut known, mut sets) = (FxHashMap::default(), Vec::new());
     let set_of = Vec::from_iter(gates_of.into_iter().map(|mut gates| {

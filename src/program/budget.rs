@@ -1,6 +1,5 @@
 //! The limits that a team may put on kernels. Flags, manifests and Python all take their keys from here.
 
-/// One kind of limit.
 #[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(crate) struct BudgetKey {
     /// As in a manifest.

@@ -13,7 +13,7 @@ use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 pub(crate) struct Kernel<'a> {
     pub name: Cow<'a, str>,
     pub function: FunctionId,
-    /// Every launch that it allows, all of which its descriptor must suit.
+    /// The launches that the kernel allows. Its descriptor must suit all of them.
     pub launch: Launch,
     pub expected: ExpectedLaunch,
     /// `None` for a kernel that exists only in a manifest.
@@ -33,7 +33,7 @@ pub(crate) struct Kernel<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ExpectedLaunch {
     pub workgroup_size: Option<u32>,
-    /// Whether the size was given for this very kernel, and not for many at once.
+    /// Whether the size was given for this kernel by name, not by a glob or for all kernels.
     pub is_own_size: bool,
     pub dynamic_lds: Option<u32>,
 }
@@ -123,11 +123,11 @@ pub(crate) struct Granted {
     pub named_barriers: u32,
     /// VGPRs beyond the total that the two halves of a wave64 share.
     pub shared_vgprs: u32,
-    /// The registers that the hardware fills at launch: work-item ids,
+    /// The VGPRs that the hardware fills with work-item ids at launch.
     pub preloaded_vgprs: u32,
-    /// and user and system SGPRs, apart from the scratch offset.
+    /// The user and system SGPRs that the hardware fills at launch, apart from the scratch offset.
     pub preloaded_sgprs: u32,
-    /// Whether some of those hold kernel arguments.
+    /// Whether some preloaded SGPRs hold kernel arguments.
     pub preloads_arguments: bool,
 }
 

@@ -52,7 +52,7 @@ index_type!(
     VariableId
 );
 
-/// Functions that have the same one were seen together by their compiler.
+/// Identifies one compiler run. Functions with the same id were compiled together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CompilationId(pub u32);
 
@@ -70,7 +70,7 @@ pub(crate) struct Program<'a> {
     pub variables: Vec<Variable<'a>>,
     /// Whether some code prints through the printf buffer, and so has a table of formats.
     pub has_printf_table: bool,
-    /// Whether a reader of the linked file alone would know less than the objects told.
+    /// Whether the input objects hold facts that cannot be recovered from the linked file alone.
     pub objects_add_facts: bool,
     /// Whether the file has the facts that `link` kept, and so has descriptors that kdlink sized.
     pub has_kept_facts: bool,
@@ -95,7 +95,7 @@ pub(crate) struct Unit {
     pub origin: Origin,
 }
 
-/// How a unit came to be in a program. Of all but the first kind, kdlink sees only the part in the linked file.
+/// How a unit entered the program. Except for `Read`, kdlink sees only the unit's part of the linked file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Origin {
     /// An input that kdlink read.
@@ -115,7 +115,7 @@ pub(crate) struct Function<'a> {
     pub aliases: Vec<Cow<'a, str>>,
     pub availability: Availability,
     pub is_kernel: bool,
-    /// Unknown in a file that is already linked.
+    /// The unit that defines the function. Unknown in a file that is already linked.
     pub unit: Option<UnitId>,
     /// `None` where there is no evidence of what was compiled with it.
     pub compilation: Option<CompilationId>,
@@ -132,14 +132,14 @@ pub(crate) struct Function<'a> {
     /// The most bytes of arguments that it stores above its frame for a call through a pointer. They belong to
     /// the callee's frame, but a callee that never reads them does not show them.
     pub pointer_arguments: u32,
-    /// Only for a callee that has a frame, and only where a command asks for it.
+    /// What the frame holds. Set only for a callee that has a frame, and only if a command asks for it.
     pub frame_use: Option<Box<FrameUse>>,
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
     /// Whether its instructions address LDS, other than through a flat pointer that it was given.
     pub addresses_lds: bool,
-    /// Whether it is a callee whose LDS addresses its compiler chose, for its own kernels.
+    /// Whether this is a callee whose LDS addresses the compiler fixed, for the kernels of its own module.
     pub has_baked_lds: bool,
     pub lds_trap: LdsTrap,
     /// Whether it has any `s_trap`.
@@ -179,7 +179,7 @@ pub(crate) struct Function<'a> {
 /// What `kdlink cc` knows of how a kernel was compiled. The default is for every other kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SplitKernel {
-    /// Which of its figures are guesses at callees in other modules, and so give way to exact ones.
+    /// Which figures the compiler guessed for callees in other modules. Exact figures replace these.
     pub guessed_registers: bool,
     pub guessed_stack: bool,
     pub guessed_hidden_arguments: bool,
@@ -187,8 +187,8 @@ pub(crate) struct SplitKernel {
     pub most_waves: Option<u32>,
     /// Whether it reaches dynamic LDS that kdlink gave an address, which its compiler cannot tell.
     pub has_dynamic_lds: bool,
-    /// Whether it was compiled with the whole program. Its descriptor then stays the compiler's, unless it is short
-    /// even with the runtime's stack.
+    /// Whether the kernel was compiled with the whole program. The compiler's descriptor is then kept, unless it is too
+    /// small even with the runtime's stack.
     pub is_whole: bool,
 }
 
@@ -196,7 +196,8 @@ pub(crate) struct SplitKernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableId(pub usize);
 
-/// Whether a function's compiler, which saw no kernel for it, made a trap of a use of an LDS variable.
+/// Whether the compiler replaced an LDS access with a trap, as it does in a function that no kernel of its module
+/// calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum LdsTrap {
     #[default]
@@ -209,9 +210,9 @@ pub(crate) enum LdsTrap {
 /// What code does with the hidden arguments of the kernel that runs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HiddenReads {
-    /// Those that it evidently loads.
+    /// The hidden arguments that the code is known to load.
     pub evident: HiddenSet,
-    /// Whether it uses their address in a way that is not followed, and so may load any.
+    /// Whether the code uses the argument pointer in a way that kdlink does not track, and so may load any of them.
     pub may_read_any: bool,
     /// Whether it interrupts the host, as a hostcall does.
     pub interrupts_host: bool,
@@ -249,9 +250,9 @@ pub(crate) enum Availability {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Figure {
     pub value: u32,
-    /// Otherwise the truth is at least `value`.
+    /// Whether `value` is exact. Otherwise it is a lower bound.
     pub exact: bool,
-    /// For a figure that is not exact, the most that the truth can be, if that is known.
+    /// An upper bound for an inexact figure, if one is known.
     pub ceiling: Option<u32>,
     pub source: Option<Source>,
 }
@@ -301,7 +302,7 @@ pub(crate) enum Topic {
     NoteConflict,
     /// The runtime will drop a metadata note, unless kdlink merges them first.
     UnmergedNotes,
-    /// The same for files that are not linked yet, and that kdlink may still be the one to link.
+    /// Like `UnmergedNotes`, for files that are not linked yet and that kdlink may still link.
     NotesToMerge,
     /// A note describes a kernel that the file does not have.
     MissingKernel,
@@ -330,7 +331,7 @@ impl Figure {
         }
     }
 
-    /// Takes in another source's word. The larger figure wins, and of two equal ones the exact.
+    /// Merges a figure from another source. The larger value wins; on a tie, an exact figure wins.
     pub fn merge(&mut self, other: Self) {
         if self.source.is_none() || (other.value, other.exact) > (self.value, self.exact) {
             *self = other;
@@ -412,8 +413,9 @@ impl<'a> Program<'a> {
             && self[caller].added_calls.binary_search(&callee).is_err()
     }
 
-    /// A compiled kernel that calls nothing has the frame that its compiler allocated, however little of it the code
-    /// shows. Only a compiler counts spills, so those mark its notes. This comes after a manifest has added its calls.
+    /// Takes the frame of a leaf kernel from its descriptor and note. A compiler allocates exactly the frame for a
+    /// kernel that calls nothing, however little of it the code accesses. A note with spill counts is assumed to be a
+    /// compiler's, since only compilers count spills. Call this after the manifest has added its calls.
     pub fn take_leaf_frames_from_notes(&mut self) {
         for kernel in &self.kernels {
             let function = &mut self.functions[kernel.function.index()];

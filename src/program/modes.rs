@@ -115,7 +115,6 @@ impl Modes {
         self & other != Self::NONE
     }
 
-    /// Each mode, with its description and its compiler option.
     pub fn described(self) -> impl Iterator<Item = (Self, &'static str, &'static str)> {
         DESCRIPTIONS
             .into_iter()
@@ -139,8 +138,9 @@ impl BitAnd for Modes {
     }
 }
 
-/// Lets each callee assume the modes that all the kernels compiled with it have. `matter` gives,
-/// for each function in order, the modes that its code can depend on.
+/// Infers each callee's modes, which no file records, from the kernels compiled with it. One compilation normally has
+/// one set of options, so a mode that all its kernels share is assumed: if they all use `-mcumode`, so does the callee.
+/// A wrong guess changes no descriptor. `matter` gives, for each function, the modes that its code can depend on.
 pub(crate) fn assume_those_of_neighbours(
     program: &mut Program,
     matter: impl Iterator<Item = Modes>,

@@ -52,7 +52,7 @@ resources! {
     SpilledVgprs "spilled_vgprs" "spilled VGPRs",
     /// The SGPRs that a kernel or one of its callees spills.
     SpilledSgprs "spilled_sgprs" "spilled SGPRs",
-    /// Both kinds together.
+    /// Spilled VGPRs and SGPRs together.
     Spills "spills" "spills",
     /// The largest work-group that it may be launched with.
     MaxWorkgroupSize "max_workgroup_size" "launch bound",
@@ -62,7 +62,7 @@ resources! {
     UndefinedCallee "undefined_callee" "undefined callee",
     /// In a comparison, the most VGPRs that one callee spills.
     CalleeSpilledVgprs "callee_spilled_vgprs" "VGPRs spilled by a callee",
-    /// The same for SGPRs.
+    /// In a comparison, the most SGPRs that one callee spills.
     CalleeSpilledSgprs "callee_spilled_sgprs" "SGPRs spilled by a callee",
     /// Bytes of the kernel's own machine code.
     CodeSize "code_size" "code size",
@@ -90,9 +90,9 @@ impl Resource {
 pub struct Excess {
     /// What is counted.
     pub field: Resource,
-    /// What it takes. For occupancy, the waves that the budget asks for.
+    /// The amount needed. For occupancy, the waves that the budget asks for.
     pub needed: u64,
-    /// What there is.
+    /// The amount that is allocated or allowed. For occupancy, the waves that the kernel reaches.
     pub available: u64,
 }
 

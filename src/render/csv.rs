@@ -105,7 +105,6 @@ fn cells(object: &CodeObject, kernel: &Kernel, findings: &[&Finding]) -> impl Se
     )
 }
 
-/// The worst severity among a kernel's errors and warnings, and their rules.
 fn verdict(findings: &[&Finding]) -> [String; 2] {
     let worst = findings.iter().map(|finding| finding.severity).max();
     let rules = BTreeSet::from_iter(findings.iter().map(|finding| finding.rule.name()));
@@ -115,7 +114,7 @@ fn verdict(findings: &[&Finding]) -> [String; 2] {
     ]
 }
 
-/// Keeps the kind of an I/O error, by which a closed pipe is known.
+/// Writes a row. An I/O error keeps its kind, so that the caller can recognise a closed pipe.
 fn row(writer: &mut ::csv::Writer<impl Write>, row: impl Serialize) -> io::Result<()> {
     writer
         .serialize(row)
@@ -125,7 +124,7 @@ fn row(writer: &mut ::csv::Writer<impl Write>, row: impl Serialize) -> io::Resul
         })
 }
 
-/// With an apostrophe before what a spreadsheet would take for a formula.
+/// Printable text, with an apostrophe in front if a spreadsheet would take it for a formula.
 fn text(value: &str) -> String {
     let value = printable(value);
     if value.trim_start().starts_with(['=', '+', '-', '@']) {

@@ -10,7 +10,6 @@ use super::text::{ERROR, bound, counted};
 use crate::names::{printable, readable};
 use crate::report::{Diff, Difference, KernelDiff, Presence};
 
-/// How many kernels are shown, unless all are asked for.
 const SHOWN_KERNELS: usize = 100;
 
 /// The kernels that differ, worst first. Unless `all` is set, a long list is cut short.
@@ -37,7 +36,7 @@ pub fn diff(diff: &Diff, all: bool, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", summary(diff))
 }
 
-/// The same as a table for a pull request.
+/// The kernels that differ, as a Markdown table for a pull request.
 pub fn diff_markdown(diff: &Diff, all: bool, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "### kdlink diff\n\n{}", summary(diff))?;
     let (shown, rest) = shown(diff, all);

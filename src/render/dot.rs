@@ -116,7 +116,7 @@ fn edges(number: usize, object: &CodeObject, out: &mut dyn Write) -> io::Result<
             .flat_map(|why| &why.figures);
         for reason in reasons.filter(|reason| resources.contains(&reason.resource)) {
             let nodes = || reason.chain.links().map(|link| link.node);
-            // Chains that meet go on together.
+            // Two chains that share a call are the same from there on, so stop at a call already recorded.
             for (caller, callee) in nodes().zip(nodes().skip(1)) {
                 if !calls.insert((caller, callee, reason.resource.title())) {
                     break;

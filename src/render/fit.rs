@@ -58,7 +58,6 @@ impl<'r> Fitter<'r> {
         pack(std::iter::once(head).chain(names), room)
     }
 
-    /// A line of printable text, wrapped at spaces.
     pub fn wrap(&self, line: &str) -> Vec<String> {
         pack(line.split(' ').map(str::to_owned), self.width())
     }
@@ -68,7 +67,7 @@ impl<'r> Fitter<'r> {
         if line.chars().count() > self.width() {
             let symbols = finding.kernel.iter().chain(&finding.chain);
             let mut symbols = Vec::from_iter(symbols.map(|symbol| (readable(symbol), symbol)));
-            // One name may be a part of another.
+            // Replace the longest names first, since one name may contain another.
             symbols.sort_by_key(|(whole, _)| Reverse(whole.len()));
             let room = NAME_IN_TEXT.min(self.width() * 2 / 3);
             for (whole, symbol) in symbols.iter().take_while(|(whole, _)| whole.len() > room) {

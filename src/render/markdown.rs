@@ -1,7 +1,6 @@
 //! Reports as GitHub-flavoured Markdown, for a job summary or a pull request.
 //!
-//! Whatever comes from an input stands in a code span or block, where nothing is markup, a link or
-//! a mention.
+//! All text from an input goes in a code span or block, so it cannot become markup, a link or a mention.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -117,7 +116,7 @@ fn whole_code(text: &str) -> String {
     format!("{fence}{pad}{}{pad}{fence}", text.replace('|', "\\|"))
 }
 
-/// More backticks than `text` has in a row.
+/// A run of at least `least` backticks that is longer than any run in `text`.
 fn fence(text: &str, least: usize) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(least.max(longest + 1))

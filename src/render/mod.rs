@@ -1,7 +1,6 @@
 //! Output formats, all made from the result model.
 //!
-//! Text carries ANSI colours. Write it through `anstream`, which removes them where they do not
-//! belong.
+//! Text carries ANSI colours. Write it through `anstream`, which removes them where they do not belong.
 
 mod csv;
 mod diff;
@@ -44,7 +43,6 @@ pub fn json(result: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-/// `text`, or its first `most` characters and an ellipsis.
 fn abbreviated(text: &str, most: usize) -> Cow<'_, str> {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),

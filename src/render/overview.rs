@@ -52,7 +52,6 @@ pub(super) fn write(
     writeln!(out)
 }
 
-/// How many of one GPU's kernels have each trouble.
 #[derive(Default)]
 struct Tally {
     kernels: usize,

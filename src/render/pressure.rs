@@ -112,7 +112,7 @@ fn peak_lines(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Appends a number, aligned to the right. With `write!`, that is a fifth of the command's time.
+/// Appends a right-aligned number. Doing this with `write!` would take a fifth of the command's time.
 fn push_number<const BASE: u64>(line: &mut Vec<u8>, number: u64, width: usize) {
     let digits = number.checked_ilog(BASE).unwrap_or(0) as usize + 1;
     line.resize(line.len() + width.max(digits), b' ');

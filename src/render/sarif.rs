@@ -42,7 +42,7 @@ pub fn sarif(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn result(object: &CodeObject, finding: &Finding) -> Value {
-    // A member of an archive is no file.
+    // An archive member, named like `lib.a(x.o)`, is not a file that a URI can point to.
     let file = finding.object.as_ref().filter(|name| !name.ends_with(')'));
     let physical = match &finding.location {
         Some(at) => {
@@ -64,7 +64,7 @@ fn result(object: &CodeObject, finding: &Finding) -> Value {
     })
 }
 
-/// What stays the same when figures, lines or compile flags change.
+/// Identifies a finding across runs, even when figures, lines or compile flags change.
 fn fingerprint(object: &CodeObject, finding: &Finding) -> Option<String> {
     let fields = Vec::from_iter(finding.figures.iter().map(|excess| excess.field.name()));
     let fields = if finding.rule == Rule::OverBudget {

@@ -31,7 +31,6 @@ impl<T: ToString> From<T> for Cell {
 const NARROWEST_NAME: usize = 36;
 const GUTTER: usize = 2;
 
-/// A heading and rows, with the width of each column.
 pub(super) struct Table<const N: usize> {
     aligns: [Align; N],
     widths: [usize; N],

@@ -13,7 +13,7 @@ use crate::report::{CodeObject, Kernel, Report, Severity};
 pub struct View {
     /// Every kernel and finding, with whole names.
     pub all: bool,
-    /// Without one, a summary is by [`Order::Worst`] and a full list follows the input.
+    /// The sort order. With `None`, a summary is by [`Order::Worst`] and a full list follows the input.
     pub order: Option<Order>,
     /// The columns that text may take, unless `all` is set.
     pub width: usize,

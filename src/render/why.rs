@@ -17,7 +17,7 @@ use crate::report::{CalleeSpills, CodeObject, Finding, Kernel, Report, Rule};
 const ASIDE: Style = Style::new().dimmed();
 /// A longer chain shows this many links at each end.
 const SHOWN_LINKS: usize = 20;
-/// A name of more characters than the first is given once, and then cut to the second.
+/// A name longer than `LONG_NAME` is printed once, and after that cut to `SHORT_NAME` characters.
 const LONG_NAME: usize = 100;
 const SHORT_NAME: usize = 60;
 
@@ -59,7 +59,7 @@ pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 fn paragraphs_about(object: &CodeObject, kernel: &Kernel) -> io::Result<String> {
     let mut out = Vec::new();
     explanation(object, kernel, &mut out)?;
-    // Cycles have been described in full.
+    // Skip recursion findings, since the explanation has already described the cycles.
     let is_shown = |finding: &&Finding| {
         finding.rule != Rule::Recursion && finding.kernel.iter().all(|it| *it == kernel.name)
     };
@@ -70,8 +70,8 @@ fn paragraphs_about(object: &CodeObject, kernel: &Kernel) -> io::Result<String> 
     Ok(String::from_utf8_lossy(&out).into_owned())
 }
 
-/// Shortens each long name of a kernel or of a function on its chains, but for its first mention. That keeps all but
-/// the parameters, which in a launcher only repeat the template's arguments.
+/// Shortens each long name of a kernel or of a function on its chains. The first mention drops only the parameters,
+/// which in a launcher template merely repeat the template arguments.
 fn with_long_names_once(mut text: String, report: &Report) -> String {
     let mut symbols = Vec::new();
     for (object, kernel) in report.kernels() {
@@ -85,7 +85,7 @@ fn with_long_names_once(mut text: String, report: &Report) -> String {
     }
     let names = ShortNames::new(symbols.iter().copied());
     symbols.retain(|symbol| names.whole(symbol).len() > LONG_NAME);
-    // One name may be a part of another.
+    // Replace the longest names first, since one name may contain another.
     symbols.sort_unstable_by_key(|&symbol| (Reverse(names.whole(symbol).len()), symbol));
     symbols.dedup();
     for symbol in symbols {

@@ -54,11 +54,11 @@ pub struct KernelDiff {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Presence {
-    /// Both.
+    /// Both builds have the kernel.
     Changed,
-    /// Only the new one.
+    /// Only the new build has the kernel.
     Added,
-    /// Only the old one.
+    /// Only the old build has the kernel.
     Removed,
 }
 
@@ -76,7 +76,7 @@ pub struct Difference {
     /// Whether the old value is only a lower bound.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub from_is_lower_bound: bool,
-    /// Whether the new one is.
+    /// Whether the new value is only a lower bound.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub to_is_lower_bound: bool,
     /// The symbol of the function that is responsible, where the inputs tell.
@@ -84,7 +84,7 @@ pub struct Difference {
     /// For `hidden_arguments`, those that only the new build declares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gained: Vec<String>,
-    /// Those that only the old one declares.
+    /// For `hidden_arguments`, the arguments that only the old build declares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
     /// The figure that [`Difference::field`] names.

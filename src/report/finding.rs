@@ -81,7 +81,7 @@ impl Finding {
         }
     }
 
-    /// Makes an error of a warning that may leave a kernel short.
+    /// Turns a warning into an error if its rule means that a kernel may be under-allocated.
     pub(crate) fn refuse_doubt(&mut self) {
         if self.severity == Severity::Warning && self.rule.may_leave_short() {
             (self.severity, self.is_refused_doubt) = (Severity::Error, true);
@@ -98,7 +98,7 @@ impl Finding {
         }
     }
 
-    /// Greater is worse: by severity, then a wrong kernel before a budget, then by how many times over it is.
+    /// A sort key, greatest for the worst: by severity, then other rules above budgets, then by needed over available.
     pub(crate) fn gravity(&self) -> impl Ord + use<> {
         let times_over =
             |excess: &Excess| u128::from(excess.needed) * 1000 / (u128::from(excess.available) + 1);

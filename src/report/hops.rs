@@ -25,7 +25,7 @@ pub(crate) struct Hop {
     pub next: Option<usize>,
     /// Where the chain ends.
     pub last: usize,
-    /// The sum of `own` from here to there.
+    /// The sum of `own` from this node to `last`.
     pub sum: u64,
 }
 
@@ -36,7 +36,6 @@ pub(crate) struct HopChain {
     pub start: Option<(usize, usize)>,
 }
 
-/// One node of a chain, with its own figure.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Link<'c> {
     pub node: usize,

@@ -48,7 +48,7 @@ pub struct Report {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Unread {
-    /// The file, and the way to the part of it that is meant.
+    /// The file, and the archive member or bundle entry within it, if any.
     pub path: String,
     /// Why it was not read.
     pub message: String,
@@ -77,7 +77,7 @@ pub struct CodeObject {
     pub functions: Vec<Function>,
     /// The members of each cycle of calls.
     pub cycles: Vec<Vec<String>>,
-    /// Errors first.
+    /// The findings, errors first.
     #[serde(default, deserialize_with = "known_findings")]
     pub findings: Vec<Finding>,
     /// What the kernels reach. Empty unless they were explained.
@@ -141,9 +141,9 @@ pub struct Kernel {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CalleeSpills {
-    /// To scratch.
+    /// VGPRs spilled to scratch.
     pub vgprs: u32,
-    /// To the lanes of VGPRs.
+    /// SGPRs spilled to the lanes of VGPRs.
     pub sgprs: u32,
     /// The symbol of the callee that spills the most VGPRs, or else the most SGPRs.
     pub function: String,
@@ -157,7 +157,7 @@ pub struct Resources {
     pub vgprs: u32,
     /// Accumulation registers.
     pub agprs: u32,
-    /// With VCC, flat scratch and the XNACK mask.
+    /// SGPRs, including VCC, flat scratch and the XNACK mask.
     pub sgprs: u32,
     /// Bytes of fixed stack per lane.
     pub scratch: u64,
@@ -167,7 +167,7 @@ pub struct Resources {
     pub lds: u64,
 }
 
-/// Something about each figure that propagates.
+/// One value for each resource that propagates through the call graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PerFigure<T> {
@@ -198,7 +198,7 @@ pub struct Change {
 pub struct Function {
     /// The raw symbol.
     pub name: String,
-    /// Without its callees.
+    /// The function's figures without its callees.
     pub own: Own,
     /// Which of those figures are exact.
     pub exact: PerFigure<bool>,
@@ -306,7 +306,7 @@ impl Kernel {
         Some(self.limited_by)
     }
 
-    /// The scratch to compare and sort by. Where the need is only a lower bound, the descriptor has the figure.
+    /// The scratch to compare and sort by. The need may be only a lower bound, so the allocation counts too.
     pub(crate) fn scratch(&self) -> u64 {
         self.required.scratch.max(self.allocated.scratch)
     }

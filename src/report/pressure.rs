@@ -43,7 +43,7 @@ pub(crate) struct SourceLine {
     pub address: u64,
     /// `None` for code that belongs to no line.
     pub location: Option<Location>,
-    /// For inlined code, the line of the function itself that it came in by.
+    /// For inlined code, the line of the outermost call site.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inlined_at: Option<Location>,
 }

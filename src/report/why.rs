@@ -35,19 +35,19 @@ pub(crate) struct Node {
 /// What a function's frame holds. The first three are bytes, and add up to the frame.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct FrameParts {
-    /// Its caller's registers.
+    /// The caller's registers that the function saves.
     pub saved: u32,
     pub spills: u32,
     /// Arrays, objects, arguments and padding.
     pub other: u32,
-    /// Whether elements of an array may have passed for spills.
+    /// Whether accesses to an array may have been mistaken for spills.
     pub estimate: bool,
     /// The AGPRs that only hold copies of VGPRs.
     pub agpr_copies: u32,
     /// The stores and reloads of spilled VGPRs.
     pub spill_instructions: usize,
     pub spill_instructions_in_loops: usize,
-    /// The lines that have the most of those in loops, or of all if none is in a loop.
+    /// The source lines with the most spill instructions. If any are in loops, only those count.
     pub spill_lines: Listed<Location>,
 }
 
@@ -65,7 +65,7 @@ pub(crate) enum NodeKind {
 pub(crate) struct Pressure {
     pub allocated: u32,
     pub peak: u32,
-    /// Never above `allocated`: the compiler's own packing shows that so many do.
+    /// The VGPRs needed after repacking. Never above `allocated`, which the compiler has shown to be enough.
     pub packed: u32,
     /// `peak` and `packed`, for every register file.
     #[serde(skip)]
@@ -84,7 +84,6 @@ pub(crate) struct Pressure {
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Why {
-    /// The kernel's own node.
     pub node: usize,
     /// The VGPRs are first.
     pub figures: Vec<Reason>,
@@ -121,7 +120,7 @@ pub(crate) struct Cycle {
     pub declared_depth: Option<u32>,
     /// The stack of the cycle's own frames: one trip, or the declared depth.
     pub stack: u64,
-    /// Over the kernel without the cycle and what only the cycle calls.
+    /// What the cycle, with the functions that only it calls, adds to the kernel's figures.
     pub adds: PerFigure<u64>,
     pub message: String,
     pub notes: Vec<String>,
@@ -133,7 +132,7 @@ pub(crate) struct IndirectCall {
     pub node: usize,
     pub callers: Listed<String>,
     pub targets: Listed<String>,
-    /// Whether the set was taken for want of a list or a type.
+    /// Whether a wide set was assumed because no manifest list or function type narrows the targets.
     pub fallback: bool,
     pub message: String,
     pub notes: Vec<String>,
@@ -144,7 +143,7 @@ pub(crate) struct Occupancy {
     pub max_waves: u32,
     /// VGPRs and AGPRs as the descriptor counts them, once it gives what is required.
     pub registers: u32,
-    /// The most such registers for each number of waves, by rising count.
+    /// Pairs of a register count and the waves that it allows, at each occupancy step, by rising count.
     pub stairs: Vec<(u32, u32)>,
     /// The waves that everything but those registers allows.
     pub otherwise: u32,
@@ -195,11 +194,11 @@ pub(crate) enum VerdictKind {
     /// Only the descriptor is in the way.
     Tighten,
     ShrinkLds,
-    /// It spills at the cap that its launch bound sets.
+    /// The kernel spills at the register cap that its launch bound sets.
     LowerLaunchBound,
-    /// It spills at a lower cap, which its source asks for.
+    /// The kernel spills at a lower cap, which its source asks for.
     LowerWaves,
-    /// It spills with every register that a wave can have.
+    /// The kernel spills even with every register that a wave can have.
     OutOfRegisters,
 }
 
@@ -228,12 +227,12 @@ pub(crate) struct Step {
     /// The descriptor asks for more than the code needs, and `--tighten` is what lowers it.
     pub tighten: bool,
     pub message: String,
-    /// Any one of these is enough. The one that cuts the fewest registers is first.
+    /// Alternative sets of cuts, any one of which is enough. The set that cuts the fewest registers is first.
     pub ways: Vec<Listed<Cut>>,
     pub notes: Vec<String>,
 }
 
-/// A function that must do with less.
+/// A function that must use fewer registers.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Cut {
     pub node: usize,
@@ -248,14 +247,12 @@ pub(crate) struct Cut {
 }
 
 impl Why {
-    /// Whether the VGPRs of some function are in the way of a wave.
     pub fn cuts_vgprs(&self) -> bool {
         let ways = self.occupancy.steps.iter().flat_map(|step| &step.ways);
         ways.flat_map(|way| &way.items)
             .any(|cut| cut.resource == Resource::Vgprs)
     }
 
-    /// The node of the function that sets the kernel's VGPRs.
     pub fn vgprs_set_by(&self) -> Option<usize> {
         Some(self.figures.first()?.chain.first()?.last)
     }
@@ -271,7 +268,6 @@ impl<T> Default for Listed<T> {
 }
 
 impl<T> Listed<T> {
-    /// Describes at most `most` of `all`.
     pub fn of<I>(all: Vec<I>, most: usize, describe: impl FnMut(I) -> T) -> Self {
         Self {
             left_out: all.len().saturating_sub(most),
@@ -279,14 +275,12 @@ impl<T> Listed<T> {
         }
     }
 
-    /// A line about what is left out.
     pub fn rest(&self) -> Option<String> {
         (self.left_out > 0).then(|| format!("and {} more", self.left_out))
     }
 }
 
 impl Node {
-    /// Its name as people read it.
     pub fn label(&self) -> String {
         match self.kind {
             NodeKind::Pointer => format!("[{}]", self.name),

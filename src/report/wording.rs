@@ -43,7 +43,6 @@ pub(super) fn message(fault: &Fault, program: &Program) -> String {
     message.text
 }
 
-/// A message as it is built.
 struct Message<'w> {
     program: &'w Program<'w>,
     kernel: Option<FunctionId>,
@@ -506,7 +505,6 @@ impl Message<'_> {
     }
 }
 
-/// The pieces that messages are made of.
 impl Message<'_> {
     fn say(&mut self, text: &str) -> &mut Self {
         self.text.push_str(text);
@@ -533,7 +531,7 @@ impl Message<'_> {
             .blames()
     }
 
-    /// The figure of a fault that has one.
+    /// The fault's first figure, or zeros if it has none.
     fn excess(&self) -> Excess {
         let first = self.fault.figures.first().copied();
         first.unwrap_or(Excess::new(Resource::Scratch, false, false))
@@ -564,7 +562,6 @@ impl Message<'_> {
         self.line(&(part + &chain::in_words(self.program, &blame.chain)))
     }
 
-    /// A line for each chain of the fault.
     fn blames(&mut self) -> &mut Self {
         self.fault.blames.iter().fold(self, Self::blame)
     }

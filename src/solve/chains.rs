@@ -1,7 +1,7 @@
 //! The chain of calls behind a figure, for findings and explanations alike.
 //!
-//! From any one function, the chain behind a figure goes on the same way whichever kernel called it. So a solution has
-//! one table of next steps for each figure, made when it is first asked for, and a chain is a walk through the table.
+//! A chain continues the same way from a function whichever kernel called it. So a solution has one table of next
+//! callees for each resource, built on first use, and a chain is a walk through that table.
 
 use std::sync::OnceLock;
 
@@ -12,7 +12,6 @@ use super::Solution;
 use crate::graph::{Node, Reach};
 use crate::program::Resource;
 
-/// The resources that have chains.
 pub(crate) const CHAINED: [Resource; 4] = [
     Resource::Vgprs,
     Resource::Agprs,
@@ -25,7 +24,7 @@ pub(crate) const CHAINED: [Resource; 4] = [
 pub(super) struct Chains([OnceLock<Steps>; CHAINED.len()]);
 
 struct Steps {
-    /// Each caller with its callee, the last calls of a chain first.
+    /// (caller, callee) pairs, with the last calls of a chain first.
     calls: Vec<(Node, Node)>,
     next: FxHashMap<Node, Node>,
 }
@@ -54,7 +53,7 @@ impl Solution {
         }))
     }
 
-    /// The shortest ways to the functions that set a register count.
+    /// The calls on the shortest paths to the functions that set a register count.
     fn to_the_setters(&self, resource: Resource) -> Vec<(Node, Node)> {
         let setter = |node: Node| self.usage(node).peak(resource).set_by.map(Node::from);
         let nodes = self.graph.edges.node_indices();
@@ -62,7 +61,7 @@ impl Solution {
         self.towards(setters, |caller, callee| setter(caller) == setter(callee))
     }
 
-    /// The deepest paths, which cross each cycle by the shortest way to its way out.
+    /// The calls on the deepest stack paths. A path crosses a cycle by the shortest route to the call that leaves it.
     fn down_the_stack(&self) -> Vec<(Node, Node)> {
         let mut calls = Vec::new();
         for component in self.components.callees_first() {

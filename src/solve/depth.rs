@@ -1,7 +1,7 @@
-//! What a manifest's recursion depths say of a component.
+//! Applies a manifest's recursion depths to a strongly connected component.
 //!
-//! A depth bounds the cycles that pass through its function. A component may hold others too, as
-//! when a set of pointer targets joins two functions that each call themselves.
+//! A depth bounds only the cycles that pass through its function. A component may hold other cycles too, as when a set
+//! of pointer targets joins two functions that each call themselves.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,8 +31,8 @@ impl Solution {
         })
     }
 
-    /// The members that only a guess about a pointer puts on a cycle with a declared depth. Whoever
-    /// declared it did not count them, so each may be on the stack once more.
+    /// The functions that share a cycle with a declared depth only through guessed pointer targets. The manifest's
+    /// author did not count them, so each may add one more frame to the stack.
     pub(super) fn bystanders(&self, program: &Program, component: ComponentId) -> Vec<FunctionId> {
         let is_guess = |callee| matches!(callee, Callee::Set(set) if !matches!(set, TargetSet::Declared(_) | TargetSet::Table(_)));
         let (certain, nodes) = self.part_of(component, |callee| !is_guess(callee));
@@ -59,7 +59,7 @@ impl Solution {
         petgraph::algo::toposort(&rest, None).is_err()
     }
 
-    /// Some members of a component as a graph of their own, and the node that each has in it.
+    /// The subgraph of a component's kept members, and a map from their nodes to the subgraph's.
     fn part_of(
         &self,
         component: ComponentId,

@@ -1,7 +1,7 @@
 //! Call paths on which the stack grows past its fixed part.
 //!
-//! How far it grows is unknown. But if the runtime's stack has no room for the first recursion, or
-//! for one byte of an `alloca`, it is too small for any use of them.
+//! The final size is unknown. But a stack with no room for one recursive call, or for one byte of an `alloca`,
+//! overflows as soon as that code runs.
 
 use rustc_hash::FxHashMap;
 
@@ -15,10 +15,9 @@ pub(crate) enum Growth {
     Recursion,
 }
 
-/// A path that exists in the call graph.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GrowingPath {
-    /// Its frames, with one byte for an `alloca` or one trip round a cycle.
+    /// The sum of the path's frames, plus one byte for an `alloca` or one trip round a cycle.
     pub bytes: u64,
     pub growth: Growth,
     /// The function that has the `alloca`, or that is called again.
@@ -28,7 +27,7 @@ pub(crate) struct GrowingPath {
 }
 
 impl Solution {
-    /// A deep one of the paths that start at `function` and grow in this way.
+    /// A deep path, not necessarily the deepest, that starts at `function` and has this kind of growth.
     pub fn growing_path(&self, function: FunctionId, growth: Growth) -> Option<GrowingPath> {
         self.growing_paths.get(&(function.into(), growth)).copied()
     }

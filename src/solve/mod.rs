@@ -1,6 +1,6 @@
 //! Propagation: what a function needs together with all that it can reach.
 //!
-//! Cycles are shrunk to points, and the points are visited callees first, so one pass settles
+//! Each strongly connected component is treated as one node, and these are visited callees first, so one pass computes
 //! everything. The members of a cycle share one [`Usage`].
 
 mod chains;
@@ -71,7 +71,7 @@ impl Solution {
         self.real_paths[function.index()].bytes
     }
 
-    /// What the first of `reached` would need if no call led into `removed`. The rest are all that it reaches.
+    /// What `reached[0]` would need if no call led into `removed`. `reached` must list every node that it reaches.
     pub fn usage_without(
         &self,
         program: &Program,
@@ -105,7 +105,6 @@ impl Solution {
         self.components.is_cycle(&self.graph.edges, component)
     }
 
-    /// The functions of a component, without its target sets.
     pub fn functions(&self, component: ComponentId) -> impl Iterator<Item = FunctionId> + Clone {
         self.components
             .members(component)
@@ -119,7 +118,7 @@ impl Solution {
             .filter(|&component| self.is_cycle(component))
     }
 
-    /// What each component would need if no call led into a function that `is_removed`. By component.
+    /// What each component would need if no call led into a function that `is_removed`, indexed by component.
     pub fn usages_without(
         &self,
         program: &Program,
@@ -163,7 +162,7 @@ impl Solution {
         for &member in self.components.members(component) {
             match self.graph.callee(member) {
                 Callee::Function(id) => own.join(&Usage::own(program, id), program),
-                // The pointer came from outside, so the compiler's allowance for it must stay.
+                // No address is taken here, so the pointer may lead outside the program. Keep the compiler's reserve.
                 Callee::Set(TargetSet::ModuleMaximum) => own.stack.exact = false,
                 Callee::Set(_) => {}
             }
@@ -177,7 +176,8 @@ impl Solution {
             if !self.compiler_saw(program, from, to) {
                 callee.unseen = callee.open;
             }
-            // LLVM writes a callee before its callers, unless it does not know of the call.
+            // LLVM emits a callee before its callers. A callee at a higher address suggests that LLVM did not know of
+            // the call, and so may not have counted the callee's frame.
             let address = |node| program[self.graph.function(node)?].address;
             if address(from).is_some() && address(from) < address(to) {
                 callee.maybe_skipped_frame = callee.open.frame;
@@ -198,11 +198,11 @@ impl Solution {
         usage
     }
 
-    /// Marks the lower bounds at and below a component that no compiler's allocation covers, though
-    /// the compiler may have seen every call to them.
+    /// Marks the lower bounds at and below a component that the compiler's allocation cannot be trusted to cover, even
+    /// if the compiler saw every call.
     fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
-        // A compiler adds up the frames on a path, but not the bytes or the depth of a manifest. Those would take
-        // the room that it left for the frames below.
+        // The compiler summed the frames on a path, but knew nothing of a manifest's frames, calls or depths. These
+        // would use up the room that it left for the frames below.
         let is_uncounted = |id| {
             let function: &Function = &program[id];
             let has_added_callees =
@@ -235,13 +235,13 @@ impl Solution {
         }
     }
 
-    /// No compiler sees where a call through a pointer goes.
+    /// False for any edge to or from a target set, since the compiler cannot see where an indirect call goes.
     fn compiler_saw(&self, program: &Program, from: Node, to: Node) -> bool {
         let call = self.graph.function(from).zip(self.graph.function(to));
         call.is_some_and(|(caller, callee)| program.compiler_saw(caller, callee))
     }
 
-    /// Turns the largest frame of a cycle into the stack of the cycle itself.
+    /// Replaces `own.stack`, which holds the cycle's largest frame on entry, with the stack of the whole cycle.
     fn stack_up_cycle(&self, program: &Program, cycle: ComponentId, own: &mut Usage) {
         let members = self.functions(cycle).map(|id| &program[id]);
         let frame = |function: &Function| u64::from(function.frame.value);
@@ -255,7 +255,7 @@ impl Solution {
                 own.stack.irreducible = own.stack.bytes;
             }
             None => {
-                // A depth that bounds only some of the cycles still says that they go that deep.
+                // Even a depth that bounds only some of the cycles says how often its function's frame can repeat.
                 let declared = |function: &Function| {
                     frame(function) * u64::from(function.recursion_depth.unwrap_or(1).max(1))
                 };

@@ -1,7 +1,7 @@
 //! Real call paths: stack that a program takes without any recursion.
 //!
-//! One trip round a cycle is an upper estimate and proves nothing. These figures are the opposite:
-//! each is the sum of the frames on a path that exists.
+//! Summing the frames of a cycle gives an estimate, which cannot prove that a stack is too small. These figures can:
+//! each is the sum of the frames on a path that exists in the call graph.
 
 use std::cmp::Reverse;
 
@@ -14,12 +14,12 @@ use crate::program::Program;
 #[derive(Clone, Copy, Default)]
 pub(super) struct RealPath {
     pub bytes: u64,
-    /// The callee that it goes on to.
+    /// The next callee on the path.
     pub next: Option<Node>,
 }
 
 impl Solution {
-    /// The calls that take [`Self::real_path`], starting with `from` itself.
+    /// The nodes of the path that [`Self::real_path`] measures, starting with `from` itself.
     pub fn real_chain(&self, from: Node) -> impl Iterator<Item = Node> {
         std::iter::successors(Some(from), |node| self.real_paths[node.index()].next)
     }
@@ -33,8 +33,8 @@ impl Solution {
             return;
         }
 
-        // Grow a tree of callers from the member with the deepest way out. A path towards the root
-        // of a tree repeats no function.
+        // Grow a tree of callers from the member with the deepest path out of the cycle. A path towards the root of a
+        // tree repeats no function, so it involves no recursion.
         let name = |node| self.graph.function(node).map(|id| &program[id].name);
         let root = members
             .iter()

@@ -1,6 +1,6 @@
-//! The one sum of stack: some frames, on top of the deepest of what they lead to.
+//! The formula for stack size that the whole solver shares.
 
-/// A function's frame on its callees' stacks, or one trip round a cycle on its ways out.
+/// The sum of `frames` (one function's, or a cycle's) plus the largest of the callee stacks in `below`.
 pub(crate) fn stack_sum(
     frames: impl IntoIterator<Item = u64>,
     below: impl IntoIterator<Item = u64>,

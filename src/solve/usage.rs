@@ -27,26 +27,25 @@ pub(crate) struct Usage {
     pub cycle: Option<FunctionId>,
     /// A member of a cycle that has no declared depth.
     pub recursion: Option<FunctionId>,
-    /// The most stack of one trip round such a cycle, among those that reach a frame which is only a lower bound.
+    /// The largest stack of one trip round an unbounded cycle that reaches a function with an inexact frame.
     pub trip_above_open_frame: u64,
     pub dynamic_alloca: Option<FunctionId>,
     /// A function about which nothing is known.
     pub unknown: Option<FunctionId>,
-    /// A function whose frame is only a lower bound, below a call that LLVM 19 may have taken for one
-    /// to an unknown function.
+    /// A function with an inexact frame, below a call that LLVM 19 may have treated as a call to an unknown function.
     pub maybe_skipped_frame: Option<FunctionId>,
     pub wave32: Option<FunctionId>,
     pub wave64: Option<FunctionId>,
-    /// What machine code leaves open about any of the functions.
+    /// What the functions may need beyond the figures above.
     pub open: Open,
-    /// The part of that which no allocation covers: what lies below a call that its compiler did not
-    /// see, or below stack or a cycle that it did not count.
+    /// The part of `open` that no compiler's allocation covers, because it lies below a call that the compiler did not
+    /// see, or below a frame or cycle that the compiler did not count.
     pub unseen: Open,
 
     pub assumes: Modes,
 }
 
-/// What some functions need beyond their figures.
+/// The needs that machine code leaves uncertain, for a set of functions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Open {
     /// A function whose frame is only a lower bound, and whether there are others.
@@ -59,7 +58,7 @@ pub(crate) struct Open {
     pub agprs: Peak,
     pub sgprs: Peak,
     pub hidden: HiddenReads,
-    /// Whether one has LDS addresses that its compiler chose, or may have a trap in their place.
+    /// Whether some function has LDS addresses that its compiler fixed, or may have a trap in place of an LDS access.
     pub baked_lds: bool,
 }
 
@@ -77,7 +76,7 @@ pub(crate) struct Peak {
 pub(crate) struct Stack {
     /// The deepest path, where a cycle counts as one trip or as its declared depth.
     pub bytes: u64,
-    /// The same with each undeclared cycle at its smallest frame: what no cap may cut into.
+    /// Like `bytes`, but a cycle of unknown depth counts only its smallest frame. The stack is never capped below this.
     pub irreducible: u64,
     pub exact: bool,
     /// The largest frame on the deepest path.
@@ -196,7 +195,7 @@ impl Usage {
         }
     }
 
-    /// Takes in an alternative: another callee, or another member of the cycle.
+    /// Merges in another callee or another member of the cycle. Stacks are combined by maximum, not by sum.
     pub(super) fn join(&mut self, other: &Self, program: &Program) {
         self.vgprs.join(other.vgprs, program);
         self.agprs.join(other.agprs, program);
@@ -257,7 +256,7 @@ impl Peak {
         }
     }
 
-    /// Greater means the better explanation.
+    /// Orders by value, then by name. The greater peak is the one to report.
     fn rank(self, other: Self, program: &Program) -> Ordering {
         self.value
             .cmp(&other.value)

@@ -30,7 +30,7 @@ impl Target {
             .min(self.processor.family.launchable_stack)
     }
 
-    /// Whether the hardware may start a kernel with preloaded arguments 256 bytes in.
+    /// Whether firmware that preloads kernel arguments skips the first 256 bytes of the kernel's code.
     pub(crate) fn has_preload_prologue(&self) -> bool {
         self.processor.family.preload_prologue
     }

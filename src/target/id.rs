@@ -1,8 +1,7 @@
 //! Which target a code object is for.
 //!
-//! A target id such as `gfx90a:sramecc+:xnack-` names a processor and the modes that the code
-//! depends on. The ELF header holds the same in `e_flags`, and the code object version in
-//! `EI_ABIVERSION`.
+//! A target id such as `gfx90a:sramecc+:xnack-` names a processor and the modes that the code depends on. The ELF
+//! header holds the same in `e_flags`, and the code object version in `EI_ABIVERSION`.
 
 use std::fmt;
 
@@ -153,8 +152,7 @@ impl Target {
     }
 
     /// Reads a target id, alone or after a triple: `gfx90a:xnack+`, `amdgcn-amd-amdhsa--gfx90a`,
-    /// `amdgpu9.0a-amd-amdhsa-llvm-gfx90a`. The latter triple names the processor too, so the id may
-    /// leave it out.
+    /// `amdgpu9.0a-amd-amdhsa-llvm-gfx90a`. The latter triple names the processor too, so the id may leave it out.
     pub(crate) fn parse(id: &str) -> Result<Self, TargetError> {
         let id = id.trim().to_ascii_lowercase();
         let (triple, id) = match id.split_once("-amdhsa-") {

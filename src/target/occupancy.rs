@@ -18,7 +18,6 @@ const SGPR_GRANULE: u32 = 16;
 /// The HSA runtime installs a trap handler, which takes these from the file for every wave.
 const TRAP_HANDLER_SGPRS: u32 = 16;
 
-/// How a kernel is launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub(crate) wave: Wave,
@@ -32,7 +31,7 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
-    /// A size that no GPU launches counts as the nearest that one does.
+    /// A work-group size outside the hardware's range is clamped to that range.
     fn waves_per_group(self) -> u32 {
         self.max_workgroup_size
             .clamp(1, MAX_WORKGROUP_SIZE)
@@ -201,7 +200,7 @@ impl Target {
         (0..=self.addressable_total_sgprs()).rfind(|&sgprs| self.waves_by_sgprs(sgprs) >= waves)
     }
 
-    /// The most LDS with which, as with any less, so many waves fit; `None` if they never do.
+    /// The largest LDS size up to which every size allows `waves` waves; `None` if no size does.
     pub(crate) fn lds_for_waves(&self, waves: u32, launch: Launch) -> Option<u32> {
         (0..=self.max_lds())
             .step_by(self.processor.family.lds_granule as usize)
@@ -211,8 +210,8 @@ impl Target {
 
     /// The most total VGPRs with which a work-group of the largest size can launch.
     ///
-    /// SGPRs never prevent a launch: the largest work-group puts 4 waves on a SIMD whose SGPR file
-    /// is shared, and that file holds 6 of the greediest.
+    /// SGPRs never prevent a launch: where waves share an SGPR file, the largest work-group puts 4 waves on a SIMD, and
+    /// the file holds 6 waves even at the highest SGPR count.
     pub(crate) fn vgprs_for_launch(&self, launch: Launch) -> u32 {
         let waves = launch.waves_per_group().div_ceil(self.unit(launch).simds);
         self.vgpr_share(waves, launch.wave)

@@ -40,7 +40,7 @@ pub(super) enum Agprs {
     Unified,
 }
 
-/// How a wave comes by its SGPRs.
+/// How SGPRs are allocated to a wave.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sgprs {
     /// From a file that the SIMD's waves share, as many as the descriptor asks for. The hardware
@@ -54,14 +54,13 @@ pub(super) enum Sgprs {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum WgpMode {
     Never,
-    /// If the descriptor says so.
+    /// The descriptor's `WGP_MODE` bit selects the mode.
     Recorded,
-    /// Yes, but LLVM leaves the descriptor's bit clear whichever mode it compiles for.
+    /// WGP mode exists, but LLVM leaves the descriptor's bit clear whichever mode it compiles for.
     Unrecorded,
 }
 
-/// A SIMD's vector registers. Every figure counts the registers of one lane of a wave64, so a
-/// wave32 has twice as many.
+/// A SIMD's vector registers. Every figure counts the registers of one lane of a wave64, so a wave32 has twice as many.
 #[derive(Clone, Copy)]
 pub(super) struct VgprFile {
     pub(super) size: u32,

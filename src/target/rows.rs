@@ -224,8 +224,7 @@ static PROCESSORS: &[Processor] = &[
     row("gfx13-generic",   0x63, &GFX13,   None,                 LARGE_VGPR_FILE),
 ];
 
-/// The `EF_AMDGPU_MACH` values of the processors before gfx8, known only so that a refusal can
-/// name them.
+/// The `EF_AMDGPU_MACH` values of the processors before gfx8, known only so that a refusal can name them.
 pub(super) const TOO_OLD: &[(&str, u32)] = &[
     ("gfx600", 0x20),
     ("gfx601", 0x21),
@@ -247,7 +246,6 @@ impl Processor {
         PROCESSORS.iter().find(|row| row.name == name)
     }
 
-    /// The processor with this `EF_AMDGPU_MACH` value.
     pub(crate) fn by_mach(mach: u32) -> Option<&'static Processor> {
         PROCESSORS.iter().find(|row| row.mach == mach)
     }

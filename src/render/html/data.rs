@@ -1,7 +1,7 @@
 //! The report as the page's script reads it, in `common.js`.
 //!
-//! Names, figures and sentences repeat across kernels and targets. Each is stored once. The code objects
-//! are written in parallel, so each numbers what it uses by itself and lists where that is stored.
+//! Names, figures and sentences repeat across kernels and targets, so each is stored once. Code objects are serialised
+//! in parallel, so each uses its own indices and has a table that maps them to the shared lists.
 
 use std::borrow::Cow;
 use std::hash::Hash;
@@ -22,7 +22,7 @@ use crate::report::{CodeObject, Finding, Kernel, Report, Resources};
 const NAME_WIDTH: usize = 80;
 
 pub(super) fn json(report: &Report) -> Result<String> {
-    // Their sizes differ too much for a thread to take many at once.
+    // Code objects vary too much in size to be handed to threads in batches.
     let objects = report.code_objects.par_iter().with_max_len(1);
     let written = objects.map(|object| {
         let mut tables = Tables::default();
@@ -116,7 +116,7 @@ impl<'r> Tables<'r> {
     fn object(&mut self, object: &'r CodeObject) -> Result<String> {
         let target = to_string(&*object.target_id)?;
         let place = to_string(&object.location())?;
-        // An address is passed on, so it names no folder of the machine that made the page.
+        // This name goes into the page's URL, which people share, so it must not reveal a local directory.
         let file = object.path.rsplit('/').next().unwrap_or_default();
         let copy = Vec::from_iter(std::iter::once(file).chain(object.origin.as_deref())).join(", ");
         let copy = to_string(&printable(&copy))?;
@@ -244,7 +244,6 @@ fn launch(kernel: &Kernel) -> String {
     )
 }
 
-/// A headline, and the lines below it.
 type Paragraph<'r> = (Cow<'r, str>, &'r [String]);
 
 fn paragraphs<'r, T>(
@@ -259,7 +258,7 @@ fn paragraphs<'r, T>(
         .collect()
 }
 
-/// Steps lose their nodes and symbols, so that kernels with the same figures share their advice.
+/// Omits the steps' nodes and symbols, so that kernels with the same figures share one pool entry.
 fn advice(occupancy: &Occupancy) -> impl Serialize {
     let steps = &occupancy.steps;
     let mut cuts = steps

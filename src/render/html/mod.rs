@@ -47,7 +47,6 @@ pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-/// `text` with the characters that HTML would read as markup written as references.
 fn escaped(text: &str) -> String {
     // The ampersand comes first, since the references have one.
     ['&', '<', '>', '"', '\'']
