@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+#[cfg(all(unix, feature = "cli"))]
+#[path = "support/tools.rs"]
+mod tools;
+
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Runs the `console` blocks of a page, as a reader would type them into one shell.
@@ -17,6 +21,8 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 mod transcripts {
     use std::process::Command;
     use std::{env, iter};
+
+    use needs::needs;
 
     use super::*;
 
@@ -76,11 +82,14 @@ mod transcripts {
         script
     }
 
-    /// Gives what each command prints.
-    fn run(commands: &[&str]) -> Vec<String> {
+    /// Gives what each command prints. The programs in `shims` come first in the path.
+    fn run(commands: &[&str], shims: Option<&Path>) -> Vec<String> {
         let programs = Path::new(env!("CARGO_BIN_EXE_kdlink")).parent().unwrap();
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let path = iter::once(programs.to_owned()).chain(env::split_paths(&inherited));
+        let path = iter::once(programs)
+            .chain(shims)
+            .map(Path::to_owned)
+            .chain(env::split_paths(&inherited));
         let folder = checkout();
         let shell = Command::new("sh")
             .args(["-c", &script(commands)])
@@ -106,7 +115,7 @@ mod transcripts {
     }
 
     /// The page with the real output under each command.
-    fn replay(page: &str, block_limit: usize) -> String {
+    fn replay(page: &str, block_limit: usize, shims: Option<&Path>) -> String {
         let lines = parse(page, block_limit);
         let commands: Vec<_> = lines
             .iter()
@@ -116,7 +125,7 @@ mod transcripts {
             })
             .collect();
         assert!(!commands.is_empty(), "the page has no commands");
-        let mut outputs = run(&commands).into_iter();
+        let mut outputs = run(&commands, shims).into_iter();
         lines
             .iter()
             .map(|line| match line {
@@ -126,10 +135,10 @@ mod transcripts {
             .collect()
     }
 
-    fn check(name: &str, block_limit: usize) {
+    fn check(name: &str, block_limit: usize, shims: Option<&Path>) {
         let path = Path::new(ROOT).join(name);
         let page = fs::read_to_string(&path).unwrap();
-        let replayed = replay(&page, block_limit);
+        let replayed = replay(&page, block_limit, shims);
         if page == replayed {
             return;
         }
@@ -149,25 +158,53 @@ mod transcripts {
 
     #[test]
     fn the_tutorial_shows_what_its_commands_print() {
-        check("docs/tutorial.md", usize::MAX);
+        check("docs/tutorial.md", usize::MAX, None);
+    }
+
+    /// `clang++` is clang 22 with Debian's HIP headers and the mock runtime.
+    #[needs(llvm, hip)]
+    fn the_second_part_shows_what_its_commands_print() {
+        let shims = tempfile::tempdir().unwrap();
+        let folder = shims.path().display();
+        let runtime = format!("{ROOT}/tests/support/hip/runtime.c");
+        let gcc = || Command::new(tools::find("gcc"));
+        tools::run(gcc().args([
+            "-shared",
+            "-fPIC",
+            &runtime,
+            "-o",
+            &format!("{folder}/libamdhip64.so"),
+        ]));
+        let libgcc = PathBuf::from(tools::run(gcc().arg("-print-libgcc-file-name")));
+        let script = format!(
+            "#!/bin/sh\nexec {} --no-default-config --gcc-install-dir={} --rocm-path=/usr --rocm-device-lib-path={} \
+             -include '{ROOT}/samples/hip/old-headers.h' -L{folder} -Qunused-arguments \"$@\"\n",
+            tools::find("clang++-22").display(),
+            libgcc.parent().unwrap().display(),
+            tools::locate(tools::groups::DEVICE_LIBRARIES).display(),
+        );
+        let shim = shims.path().join("clang++");
+        fs::write(&shim, script).unwrap();
+        fs::set_permissions(shim, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        check("docs/tutorial-hip.md", usize::MAX, Some(shims.path()));
     }
 
     #[test]
     fn the_readme_shows_what_its_first_command_prints() {
-        check("README.md", 1);
+        check("README.md", 1, None);
     }
 
     #[test]
     fn stale_output_and_exit_codes_are_replaced() {
         let page = "```console\n$ echo new; false\nold\n$ echo $?\n0\n```\n";
         let expected = "```console\n$ echo new; false\nnew\n$ echo $?\n1\n```\n";
-        assert_eq!(replay(page, 1), expected);
+        assert_eq!(replay(page, 1, None), expected);
     }
 
     #[test]
     #[should_panic(expected = "which the page does not show")]
     fn a_failure_must_be_shown() {
-        replay("```console\n$ false\n```\n", 1);
+        replay("```console\n$ false\n```\n", 1, None);
     }
 }
 
@@ -178,7 +215,7 @@ fn pages() -> Vec<PathBuf> {
         .into_iter()
         .map(|entry| entry.unwrap().into_path())
         .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .chain([Path::new(ROOT).join("README.md")])
+        .chain(["README.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name)))
         .collect()
 }
 

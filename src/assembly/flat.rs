@@ -42,7 +42,11 @@ impl<'a> Assembly<'a> {
                 if self.follows_calls(defined, &program[id]) {
                     fixed.extend(self.figures(defined, solution.usage(id)));
                 }
-                lower_bounds.extend(lost_doubts(defined, &program[id], solution.usage(id)));
+                lower_bounds.extend(lower_bound_symbols(
+                    defined,
+                    &program[id],
+                    solution.usage(id),
+                ));
                 if !defined.items.is_empty() {
                     own_parts.extend(self.own_parts(defined, &program[id], solution.usage(id)));
                 }
@@ -186,7 +190,7 @@ impl<'a> Assembly<'a> {
 /// The symbols to mark as lower bounds, because as plain constants they would read as exact. For a function with code,
 /// only its own figure matters, since its instructions still show its calls. A function with only symbols loses its
 /// calls when its expressions are replaced, so its total matters.
-fn lost_doubts(
+fn lower_bound_symbols(
     defined: &Defined,
     function: &Function,
     usage: &Usage,

@@ -58,7 +58,7 @@ pub(super) fn read<'a>(assembly: &Assembly<'a>, target: Target) -> Result<(Progr
         }
     }
     spread_wave_sizes(&mut program);
-    modes::assume_those_of_neighbours(&mut program, depends_on.into_iter());
+    modes::infer_callee_modes(&mut program, depends_on.into_iter());
     add_printf_tables(assembly, &mut program);
     program.remarks.extend(assembly.remarks());
     if let Some(file) = assembly.files.iter().find(|file| file.unplaced_lds) {

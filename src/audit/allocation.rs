@@ -1,12 +1,12 @@
 //! Reports descriptors that allocate too little, and descriptors that could not be tightened.
 
 use super::fault::{Blame, CallChain, Counting, Problem};
-use super::{Case, Fault};
+use super::{Fault, KernelCase};
 use crate::elf::hidden::HiddenSet;
 use crate::plan::Policy;
 use crate::program::{Excess, Resource};
 
-pub(super) fn too_small(possible: Case, proven: Case) -> Option<Fault> {
+pub(super) fn too_small(possible: KernelCase, proven: KernelCase) -> Option<Fault> {
     possible.kernel.granted?;
     let certain = || under_allocated(proven, |shortfall| is_certain(proven, shortfall));
     // Under a dynamic stack the runtime decides how much there is: see `stack`.
@@ -19,7 +19,7 @@ pub(super) fn too_small(possible: Case, proven: Case) -> Option<Fault> {
     certain().or_else(|| doubtful().map(Fault::doubted))
 }
 
-fn under_allocated(case: Case, counts: impl Fn(&Excess) -> bool) -> Option<Fault> {
+fn under_allocated(case: KernelCase, counts: impl Fn(&Excess) -> bool) -> Option<Fault> {
     let mut shortfalls = case.plan.shortfalls.clone();
     shortfalls.retain(counts);
     let hidden = (case.plan.need.hidden.declarable).without(case.plan.before.hidden);
@@ -35,7 +35,7 @@ fn under_allocated(case: Case, counts: impl Fn(&Excess) -> bool) -> Option<Fault
     })
 }
 
-fn is_certain(case: Case, shortfall: &Excess) -> bool {
+fn is_certain(case: KernelCase, shortfall: &Excess) -> bool {
     match shortfall.field {
         Resource::Scratch => {
             !case.plan.before.dynamic_stack()
@@ -73,7 +73,7 @@ fn is_certain(case: Case, shortfall: &Excess) -> bool {
     }
 }
 
-fn cause_of(case: Case, resource: Resource, hidden: HiddenSet) -> Option<Blame> {
+fn cause_of(case: KernelCase, resource: Resource, hidden: HiddenSet) -> Option<Blame> {
     let (usage, need) = (case.usage(), &case.plan.need);
     let reached = |chain: CallChain| Blame {
         resource: Some(resource),
@@ -101,7 +101,7 @@ fn cause_of(case: Case, resource: Resource, hidden: HiddenSet) -> Option<Blame> 
     }
 }
 
-pub(super) fn not_tightened(case: Case) -> Option<Fault> {
+pub(super) fn not_tightened(case: KernelCase) -> Option<Fault> {
     let usage = case.usage();
     let was_spared =
         case.plan.policy == Policy::Tighten && case.plan.need.calls && !usage.is_exact();
@@ -112,7 +112,7 @@ pub(super) fn not_tightened(case: Case) -> Option<Fault> {
     })
 }
 
-pub(super) fn unknown_registers(case: Case) -> Option<Fault> {
+pub(super) fn unknown_registers(case: KernelCase) -> Option<Fault> {
     let function = case.plan.need.uncovered_registers?;
     Some(case.accuse(case.culprit(function), Problem::UnknownRegisters))
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::chain::Searches;
 use super::fault::{Blame, Breach, Problem};
-use super::{Case, Fault};
+use super::{Fault, KernelCase};
 use crate::manifest::{self, Manifest};
 use crate::names::{self, PatternSet};
 use crate::plan::{Analysis, Policy};
@@ -48,7 +48,7 @@ impl Budgets {
         }
         let searches = Searches::new(&analysis.program, &analysis.solution);
         let mut judged = Vec::new();
-        for case in Case::all(analysis, &searches) {
+        for case in KernelCase::all(analysis, &searches) {
             let applying = self.applying_to(case);
             let is_overridden = self.has_override(&applying);
             for index in applying {
@@ -88,7 +88,7 @@ impl Budgets {
             return Vec::new();
         }
         let searches = Searches::new(&analysis.program, &analysis.solution);
-        let cases = Case::all(analysis, &searches)
+        let cases = KernelCase::all(analysis, &searches)
             .filter(|&case| !self.has_override(&self.applying_to(case)));
         cases
             .flat_map(|case| budget.judge("the command line", case))
@@ -96,7 +96,7 @@ impl Budgets {
     }
 
     /// The indices of the `entries` that apply to this kernel.
-    fn applying_to(&self, case: Case) -> Vec<usize> {
+    fn applying_to(&self, case: KernelCase) -> Vec<usize> {
         let mut matching = self.patterns.matching(&case.kernel.name);
         matching.retain(|&index| {
             let wanted = self.entries[index].0.target;
@@ -162,7 +162,7 @@ type Broken = (Breach, Excess, Vec<Blame>);
 
 impl Budget {
     /// A fault for each limit that the kernel breaks, once its descriptor is corrected.
-    fn judge(&self, origin: &str, case: Case) -> Vec<Fault> {
+    fn judge(&self, origin: &str, case: KernelCase) -> Vec<Fault> {
         if case.plan.policy == Policy::Keep || *self == Self::default() {
             return Vec::new();
         }
@@ -191,7 +191,7 @@ impl Budget {
         broken.into_iter().flatten().map(fault).collect()
     }
 
-    fn dynamic_stack(&self, case: Case) -> Option<Broken> {
+    fn dynamic_stack(&self, case: KernelCase) -> Option<Broken> {
         let budget = self
             .max_scratch
             .filter(|_| case.plan.need.open_ended || case.plan.after.dynamic_stack())?;
@@ -207,7 +207,7 @@ impl Budget {
         ))
     }
 
-    fn occupancy(&self, case: Case) -> Option<Broken> {
+    fn occupancy(&self, case: KernelCase) -> Option<Broken> {
         let occupancy = case
             .plan
             .occupancy(case.program.target, case.kernel.real_launch());
@@ -228,7 +228,7 @@ impl Budget {
     }
 }
 
-fn over(case: Case, budget: Option<u32>, resource: Resource, taken: u64) -> Option<Broken> {
+fn over(case: KernelCase, budget: Option<u32>, resource: Resource, taken: u64) -> Option<Broken> {
     let budget = budget.filter(|&budget| taken > budget.into())?;
     Some((
         Breach::Over,
@@ -238,7 +238,7 @@ fn over(case: Case, budget: Option<u32>, resource: Resource, taken: u64) -> Opti
 }
 
 /// A spill budget applies to the kernel and to each callee separately, since it is unknown how often each runs.
-fn spills(case: Case, budget: Option<u32>, resource: Resource) -> Option<Broken> {
+fn spills(case: KernelCase, budget: Option<u32>, resource: Resource) -> Option<Broken> {
     let budget = budget?;
     let own = case.kernel.spills().unwrap_or_default();
     let own_count = match resource {
@@ -260,7 +260,7 @@ fn spills(case: Case, budget: Option<u32>, resource: Resource) -> Option<Broken>
     ))
 }
 
-fn chains_behind(case: Case, resources: &[Resource]) -> Vec<Blame> {
+fn chains_behind(case: KernelCase, resources: &[Resource]) -> Vec<Blame> {
     let blames = resources
         .iter()
         .filter_map(|&resource| case.blame(resource));

@@ -2,13 +2,13 @@
 
 use super::chain::Sought;
 use super::fault::{HiddenTrouble, Problem};
-use super::{Case, Fault};
+use super::{Fault, KernelCase};
 use crate::elf::hidden::HiddenSet;
 use crate::program::Modes;
 use crate::target::Wave;
 
 /// A mismatch through a guessed pointer target is only a warning: each kind of kernel may have its own pointer table.
-pub(super) fn mismatches(possible: Case, proven: Case) -> Vec<Fault> {
+pub(super) fn mismatches(possible: KernelCase, proven: KernelCase) -> Vec<Fault> {
     let mut faults = Vec::new();
     for rule in [wave_mismatch, scratch_access] {
         faults.extend(rule(proven).or_else(|| rule(possible).map(Fault::doubted)));
@@ -17,7 +17,7 @@ pub(super) fn mismatches(possible: Case, proven: Case) -> Vec<Fault> {
     faults
 }
 
-fn wave_mismatch(case: Case) -> Option<Fault> {
+fn wave_mismatch(case: KernelCase) -> Option<Fault> {
     let kernel_wave = case.kernel.launch.wave;
     let callee = match kernel_wave {
         Wave::W32 => case.usage().wave64?,
@@ -28,12 +28,12 @@ fn wave_mismatch(case: Case) -> Option<Fault> {
     }))
 }
 
-fn scratch_access(case: Case) -> Option<Fault> {
+fn scratch_access(case: KernelCase) -> Option<Fault> {
     lacking(case, Modes::SCRATCH_ACCESS).next()
 }
 
 /// A fault for each of these modes that a callee assumes and the kernel does not provide.
-fn lacking(case: Case, among: Modes) -> impl Iterator<Item = Fault> {
+fn lacking(case: KernelCase, among: Modes) -> impl Iterator<Item = Fault> {
     let lacking = case.usage().assumes.without(case.kernel.modes) & among;
     lacking.described().filter_map(move |(mode, ..)| {
         let callee = case.nearest(Sought::Assuming(mode))?;
@@ -42,7 +42,7 @@ fn lacking(case: Case, among: Modes) -> impl Iterator<Item = Fault> {
 }
 
 /// Reports hidden arguments that kdlink cannot add to the kernel. Those that it can add are ordinary shortfalls.
-pub(super) fn hidden_arguments(case: Case) -> Option<Fault> {
+pub(super) fn hidden_arguments(case: KernelCase) -> Option<Fault> {
     let need = case.plan.need.hidden;
     let (wanted, trouble) = if need.slot_is_contested {
         (

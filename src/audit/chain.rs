@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use petgraph::Direction::Incoming;
 use rustc_hash::FxHashMap;
 
-use super::Case;
+use super::KernelCase;
 use super::fault::{Blame, CallChain, Counting, Culprit, Part};
 use super::lds_origin::LdsBelow;
 use crate::elf::hidden::HiddenSet;
@@ -104,7 +104,7 @@ impl CallChain {
     }
 }
 
-impl Case<'_> {
+impl KernelCase<'_> {
     pub(super) fn chain_to(&self, function: FunctionId) -> CallChain {
         if self.searches.is_spent() {
             return self.ends_of_chain(Some(function));

@@ -3,14 +3,14 @@
 use super::chain::Sought;
 use super::fault::Problem;
 use super::lds_origin::{LdsBelow, LdsOrigin, is_direct, is_seen_by};
-use super::{Case, Fault};
+use super::{Fault, KernelCase};
 use crate::graph::{Node, Reach};
 use crate::program::{Function, FunctionId, Resource};
 use crate::target::CodeObjectVersion;
 
 /// Reports a callee whose LDS the kernel's compiler did not allocate: a function of another object, or a function of
 /// the kernel's object that is reached only through another object's code or pointers.
-pub(super) fn foreign(case: Case) -> Option<Fault> {
+pub(super) fn foreign(case: KernelCase) -> Option<Fault> {
     if !case.usage().open.baked_lds || case.program.units.is_empty() {
         return None;
     }
@@ -42,7 +42,7 @@ pub(super) fn foreign(case: Case) -> Option<Fault> {
     Some(case.accuse(case.culprit((*found)?), Problem::ForeignLds))
 }
 
-fn unseen_user(case: Case) -> Option<FunctionId> {
+fn unseen_user(case: KernelCase) -> Option<FunctionId> {
     let (program, graph, kernel) = (case.program, &case.solution.graph, case.kernel.function);
     let home = program[kernel].unit;
     let seen = reach(case, |callee, is_direct| {
@@ -67,14 +67,14 @@ fn is_likely(callee: &Function, is_direct: bool) -> bool {
 }
 
 /// What the kernel reaches by the calls that `follows` accepts, given the callee and whether the call is direct.
-fn reach(case: Case, follows: impl Fn(&Function, bool) -> bool) -> Reach<Node> {
+fn reach(case: KernelCase, follows: impl Fn(&Function, bool) -> bool) -> Reach<Node> {
     Reach::new([case.kernel.function.into()], |from| {
         callees(case, from, &follows)
     })
 }
 
 fn callees(
-    case: Case,
+    case: KernelCase,
     from: Node,
     follows: &impl Fn(&Function, bool) -> bool,
 ) -> impl Iterator<Item = Node> {
@@ -89,7 +89,7 @@ fn callees(
 /// Guesses that the compiler overlooked LDS in code that it saw, as LLVM 19 does below a virtual call or an alias. The
 /// signs are a trap in place of an LDS access, or a callee that uses LDS under a kernel that has none. A wrong guess
 /// changes no descriptor, and is reported as a doubt that `--allow` can waive.
-pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
+pub(super) fn missed_by_compiler(case: KernelCase) -> Option<Fault> {
     if !case.usage().open.baked_lds || foreign(case).is_some() {
         return None;
     }
@@ -124,7 +124,7 @@ pub(super) fn missed_by_compiler(case: Case) -> Option<Fault> {
 /// Guesses that a callee's LDS was laid out without this kernel, in a file that does not record what was compiled
 /// together, such as one linked by plain lld. The signs are a kernel with no LDS, or with the dynamic-stack flag that a
 /// call into another object sets (v4 has no flag, so it always counts). Neither is proof, so this is only a doubt.
-pub(super) fn unknown_origin(case: Case) -> Option<Fault> {
+pub(super) fn unknown_origin(case: KernelCase) -> Option<Fault> {
     let (before, kernel) = (&case.plan.before, &case.program[case.kernel.function]);
     let has_none = before.lds() == 0 && !before.notes.iter().any(|note| note.dynamic_lds);
     let may_have_missed_a_call =
@@ -140,7 +140,7 @@ pub(super) fn unknown_origin(case: Case) -> Option<Fault> {
 }
 
 /// Reports a trap that may replace an LDS access, in a function that the kernel's compiler did not see.
-pub(super) fn possible_trap(case: Case) -> Option<Fault> {
+pub(super) fn possible_trap(case: KernelCase) -> Option<Fault> {
     if !case.usage().unseen.baked_lds {
         return None;
     }
@@ -151,7 +151,7 @@ pub(super) fn possible_trap(case: Case) -> Option<Fault> {
 
 /// Without object linking, the compiler fixes a kernel's dynamic LDS address at the end of its static LDS. Reports a
 /// kernel whose callees' link-time variables would be placed there.
-pub(super) fn own_dynamic(case: Case) -> Option<Fault> {
+pub(super) fn own_dynamic(case: KernelCase) -> Option<Fault> {
     let (before, kernel) = (&case.plan.before, case.kernel.function);
     if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
         return None;

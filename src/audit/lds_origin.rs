@@ -1,6 +1,6 @@
 //! Which objects chose the LDS addresses that are used below each function.
 
-use super::Case;
+use super::KernelCase;
 use crate::graph::Node;
 use crate::program::{Function, FunctionId, Program, UnitId};
 
@@ -13,7 +13,7 @@ pub(super) struct LdsBelow {
 }
 
 impl LdsBelow {
-    pub fn each_component(case: Case) -> Vec<Self> {
+    pub fn each_component(case: KernelCase) -> Vec<Self> {
         let (solution, components) = (case.solution, &case.solution.components);
         let mut all = Vec::<Self>::new();
         for component in components.callees_first() {
@@ -71,7 +71,7 @@ impl LdsOrigin {
         }
     }
 
-    fn of_call(case: Case, from: Node, to: Node) -> Self {
+    fn of_call(case: KernelCase, from: Node, to: Node) -> Self {
         let Some(id) = case.solution.graph.function(to) else {
             return Self::Nowhere;
         };
@@ -84,7 +84,7 @@ impl LdsOrigin {
     }
 }
 
-pub(super) fn is_direct(case: Case, from: Node, callee: FunctionId) -> bool {
+pub(super) fn is_direct(case: KernelCase, from: Node, callee: FunctionId) -> bool {
     let caller = case.solution.graph.function(from);
     caller.is_some_and(|caller| case.program[caller].calls.binary_search(&callee).is_ok())
 }

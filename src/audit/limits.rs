@@ -1,10 +1,10 @@
 //! Programs that no descriptor can make right.
 
 use super::fault::{Blame, Counting, Problem};
-use super::{Case, Fault, callees, lds};
+use super::{Fault, KernelCase, callees, lds};
 use crate::program::{Excess, Resource};
 
-pub(super) fn exceeded(case: Case) -> Vec<Fault> {
+pub(super) fn exceeded(case: KernelCase) -> Vec<Fault> {
     let vector = vector_registers(case).or_else(|| launch_bound(case));
     let others = [
         undefined,
@@ -23,7 +23,7 @@ pub(super) fn exceeded(case: Case) -> Vec<Fault> {
 }
 
 fn over_limit(
-    case: Case,
+    case: KernelCase,
     (resource, counting): (Resource, Counting),
     needed: impl Into<u64>,
     available: u32,
@@ -43,12 +43,12 @@ fn over_limit(
     Some(case.fault(problem).measured([excess]).blaming(blames))
 }
 
-fn blame_vector_registers(case: Case) -> Vec<Blame> {
+fn blame_vector_registers(case: KernelCase) -> Vec<Blame> {
     let files = [Resource::Vgprs, Resource::Agprs].into_iter();
     files.filter_map(|file| case.blame(file)).collect()
 }
 
-fn vector_registers(case: Case) -> Option<Fault> {
+fn vector_registers(case: KernelCase) -> Option<Fault> {
     let (target, need) = (case.program.target, &case.plan.need);
     let total = target
         .total_vgprs(need.vgprs, need.agprs)
@@ -77,7 +77,7 @@ fn vector_registers(case: Case) -> Option<Fault> {
     })
 }
 
-fn launch_bound(case: Case) -> Option<Fault> {
+fn launch_bound(case: KernelCase) -> Option<Fault> {
     let (target, launch, plan) = (case.program.target, case.kernel.launch, case.plan);
     let available = target.vgprs_for_launch(launch);
     let allocated = plan.after.granted.total_vgprs;
@@ -108,7 +108,7 @@ fn launch_bound(case: Case) -> Option<Fault> {
 }
 
 /// The runtime refuses a launch with more threads than the kernel's bound, or with another number than it requires.
-pub(super) fn launch_not_allowed(case: Case) -> Option<Fault> {
+pub(super) fn launch_not_allowed(case: KernelCase) -> Option<Fault> {
     let (expected, launch) = (case.kernel.expected, case.kernel.launch);
     let threads = expected.workgroup_size.filter(|_| expected.is_own_size)?;
     let (bound, is_size_fixed) = (launch.max_workgroup_size, launch.fixed_size);
@@ -119,7 +119,7 @@ pub(super) fn launch_not_allowed(case: Case) -> Option<Fault> {
     })
 }
 
-fn scalar_registers(case: Case) -> Option<Fault> {
+fn scalar_registers(case: KernelCase) -> Option<Fault> {
     let (target, need) = (case.program.target, &case.plan.need);
     over_limit(
         case,
@@ -137,7 +137,7 @@ fn scalar_registers(case: Case) -> Option<Fault> {
     })
 }
 
-fn scratch(case: Case) -> Option<Fault> {
+fn scratch(case: KernelCase) -> Option<Fault> {
     let (target, need, after) = (case.program.target, &case.plan.need, &case.plan.after);
     let needed = need.scratch.max(after.scratch().into());
     over_limit(
@@ -159,7 +159,7 @@ fn scratch(case: Case) -> Option<Fault> {
     })
 }
 
-fn lds_size(case: Case) -> Option<Fault> {
+fn lds_size(case: KernelCase) -> Option<Fault> {
     let needed = case.plan.need.lds.max(case.plan.after.lds().into());
     let needed = needed.saturating_add(case.kernel.real_launch().dynamic_lds.into());
     over_limit(
@@ -170,7 +170,7 @@ fn lds_size(case: Case) -> Option<Fault> {
     )
 }
 
-fn named_barriers(case: Case) -> Option<Fault> {
+fn named_barriers(case: KernelCase) -> Option<Fault> {
     over_limit(
         case,
         (Resource::NamedBarriers, Counting::Plain),
@@ -179,7 +179,7 @@ fn named_barriers(case: Case) -> Option<Fault> {
     )
 }
 
-fn undefined(case: Case) -> Option<Fault> {
+fn undefined(case: KernelCase) -> Option<Fault> {
     Some(case.accuse(
         case.culprit(case.usage().unknown?),
         Problem::UndefinedCallee,

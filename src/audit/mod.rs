@@ -39,7 +39,7 @@ pub(crate) enum Purpose {
 
 /// One kernel under one view of the call graph.
 #[derive(Clone, Copy)]
-struct Case<'c> {
+struct KernelCase<'c> {
     program: &'c Program<'c>,
     solution: &'c Solution,
     layout: &'c Layout,
@@ -81,8 +81,10 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose) -> Vec<Fault> {
     let evident = evident.map(|solution| (solution, Searches::new(program, solution)));
 
     let mut faults = Vec::new();
-    for possible in Case::all(analysis, &searches).filter(|case| case.plan.policy != Policy::Keep) {
-        let Case {
+    for possible in
+        KernelCase::all(analysis, &searches).filter(|case| case.plan.policy != Policy::Keep)
+    {
+        let KernelCase {
             kernel,
             share,
             plan,
@@ -94,7 +96,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose) -> Vec<Fault> {
         });
         let proven = planned
             .as_ref()
-            .map_or(possible, |(solution, searches, plan)| Case {
+            .map_or(possible, |(solution, searches, plan)| KernelCase {
                 solution,
                 searches,
                 plan,
@@ -119,7 +121,7 @@ pub(crate) fn audit(analysis: &Analysis, purpose: Purpose) -> Vec<Fault> {
     faults
 }
 
-fn audit_kernel(possible: Case, proven: Case, purpose: Purpose) -> Vec<Fault> {
+fn audit_kernel(possible: KernelCase, proven: KernelCase, purpose: Purpose) -> Vec<Fault> {
     let mut faults = limits::exceeded(possible);
     if purpose != Purpose::Correct && !faults.is_empty() {
         doubt_the_unproven(&mut faults, possible, proven, purpose);
@@ -145,7 +147,7 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose) -> Vec<Fault> {
         &possible.plan.before
     };
     // The calls are the evident ones, but the plan is the one that will be written.
-    let evident_calls = Case {
+    let evident_calls = KernelCase {
         plan: possible.plan,
         ..proven
     };
@@ -160,7 +162,12 @@ fn audit_kernel(possible: Case, proven: Case, purpose: Purpose) -> Vec<Fault> {
 
 /// Downgrades a broken limit to a warning if it depends on guessed pointer targets, or on a callee that is unreadable
 /// or may be defined elsewhere.
-fn doubt_the_unproven(faults: &mut [Fault], possible: Case, proven: Case, purpose: Purpose) {
+fn doubt_the_unproven(
+    faults: &mut [Fault],
+    possible: KernelCase,
+    proven: KernelCase,
+    purpose: Purpose,
+) {
     let certain = limits::exceeded(proven);
     let is_unreadable = possible
         .usage()
@@ -176,7 +183,7 @@ fn doubt_the_unproven(faults: &mut [Fault], possible: Case, proven: Case, purpos
     }
 }
 
-impl<'c> Case<'c> {
+impl<'c> KernelCase<'c> {
     /// A case for each kernel, using the graph of every call that may happen.
     fn all(analysis: &'c Analysis<'c>, searches: &'c Searches) -> impl Iterator<Item = Self> {
         let Analysis {

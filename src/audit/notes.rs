@@ -1,11 +1,11 @@
 //! Metadata entries that contradict their descriptor or each other.
 
 use super::fault::{Disagreement, Problem};
-use super::{Case, Fault};
+use super::{Fault, KernelCase};
 use crate::plan::Allocation;
 use crate::program::Resource;
 
-pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Fault> {
+pub(super) fn disagreement(case: KernelCase, judged: &Allocation) -> Option<Fault> {
     let (target, wave) = (case.program.target, case.kernel.launch.wave);
     let (granted, note) = (&judged.granted, judged.notes.last()?);
     let mut disagreements = Vec::new();
@@ -56,12 +56,12 @@ pub(super) fn disagreement(case: Case, judged: &Allocation) -> Option<Fault> {
     (!disagreements.is_empty()).then(|| case.fault(Problem::NoteMismatch(disagreements)))
 }
 
-pub(super) fn duplicates(case: Case) -> Option<Fault> {
+pub(super) fn duplicates(case: KernelCase) -> Option<Fault> {
     let notes = &case.kernel.notes;
     let differ = notes.windows(2).any(|pair| pair[0].bytes != pair[1].bytes);
     differ.then(|| case.fault(Problem::DuplicateNotes(notes.len())))
 }
 
-pub(super) fn not_exported(case: Case) -> Option<Fault> {
+pub(super) fn not_exported(case: KernelCase) -> Option<Fault> {
     (!case.kernel.is_exported).then(|| case.fault(Problem::NotExported))
 }

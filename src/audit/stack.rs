@@ -1,7 +1,7 @@
 //! Stacks that have no exact size.
 
 use super::fault::{Blame, Counting, Members, Problem, RuntimeStack};
-use super::{Case, Fault};
+use super::{Fault, KernelCase};
 use crate::graph::ComponentId;
 use crate::plan::{Allocation, CLAMPED_STACK};
 use crate::program::{Excess, Resource};
@@ -9,7 +9,7 @@ use crate::solve::Growth;
 
 const LISTED_MEMBERS: usize = 12;
 
-pub(super) fn recursion(case: Case) -> Option<Fault> {
+pub(super) fn recursion(case: KernelCase) -> Option<Fault> {
     let member = case.usage().recursion.or(case.usage().cycle)?;
     Some(case.accuse(case.culprit(member), |_| Problem::Recursion {
         cycle: members(case, case.solution.components.of(member.into())),
@@ -18,7 +18,7 @@ pub(super) fn recursion(case: Case) -> Option<Fault> {
     }))
 }
 
-fn members(case: Case, cycle: ComponentId) -> Members {
+fn members(case: KernelCase, cycle: ComponentId) -> Members {
     let mut functions = case.solution.functions(cycle);
     let listed = functions.by_ref().take(LISTED_MEMBERS).collect();
     Members {
@@ -29,12 +29,16 @@ fn members(case: Case, cycle: ComponentId) -> Members {
 
 /// Each way in which a stack with the dynamic-stack flag overflows. HIP gives such a kernel the larger of its fixed
 /// size and the stack limit, and some versions no more than [`CLAMPED_STACK`].
-pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> Vec<Fault> {
+pub(super) fn overflows(
+    possible: KernelCase,
+    evident: KernelCase,
+    judged: &Allocation,
+) -> Vec<Fault> {
     if !judged.dynamic_stack() {
         return Vec::new();
     }
     // The deepest path within a cycle is approximate, so a guessed cycle may hide a deeper evident path. Try both.
-    let path_of = |case: Case| case.solution.real_path(case.kernel.function);
+    let path_of = |case: KernelCase| case.solution.real_path(case.kernel.function);
     let deepest = if path_of(possible) > path_of(evident) {
         possible
     } else {
@@ -68,7 +72,7 @@ pub(super) fn overflows(possible: Case, evident: Case, judged: &Allocation) -> V
 }
 
 /// Reports a stack that has no room for recursion or `alloca` after the frames on the path to it.
-fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Fault> {
+fn no_room_to_grow(case: KernelCase, growth: Growth, judged: &Allocation) -> Option<Fault> {
     let (program, kernel) = (case.program, case.kernel.function);
     let path = case.solution.growing_path(kernel, growth)?;
     let given = judged.scratch().max(program.runtime_stack);
@@ -121,7 +125,7 @@ fn no_room_to_grow(case: Case, growth: Growth, judged: &Allocation) -> Option<Fa
     )]))
 }
 
-pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
+pub(super) fn doubts(case: KernelCase) -> impl Iterator<Item = Fault> {
     let need = &case.plan.need;
     let faults = [
         need.uncovered_frame
@@ -139,7 +143,7 @@ pub(super) fn doubts(case: Case) -> impl Iterator<Item = Fault> {
 }
 
 /// Reports a declared depth that bounds only some of a component's cycles, which its author cannot have intended.
-fn partial_depth(case: Case) -> Option<Problem> {
+fn partial_depth(case: KernelCase) -> Option<Problem> {
     let member = case
         .usage()
         .recursion

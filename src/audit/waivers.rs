@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::chain::Searches;
 use super::fault::Problem;
-use super::{Case, Fault, Rule, limits};
+use super::{Fault, KernelCase, Rule, limits};
 use crate::manifest::{Manifest, ManifestError, WaiverEntry};
 use crate::names::{self, printable};
 use crate::plan::Analysis;
@@ -18,16 +18,13 @@ struct Waiver {
     rule: Rule,
     /// The manifest and the line.
     origin: String,
+    has_met_its_gpu: AtomicBool,
     has_met_a_kernel: AtomicBool,
 }
 
 impl Waiver {
-    fn covers(&self, program: &Program, kernel: usize) -> bool {
-        let is_for_gpu = self
-            .entry
-            .target
-            .is_none_or(|gpu| program.target.matches(&gpu.to_string()));
-        is_for_gpu && self.entry.kernels.matches(&program.kernels[kernel].name)
+    fn is_for(&self, program: &Program) -> bool {
+        (self.entry.target).is_none_or(|gpu| program.target.matches(&gpu.to_string()))
     }
 }
 
@@ -51,6 +48,7 @@ impl Waivers {
                 entry: entry.clone(),
                 rule: *rule,
                 origin: format!("{}:{}", printable(&manifest.path), entry.line),
+                has_met_its_gpu: false.into(),
                 has_met_a_kernel: false.into(),
             })
         };
@@ -64,13 +62,14 @@ impl Waivers {
 
     /// Records which waivers match a kernel of this program. A kernel whose `over-limit` fault is waived keeps its
     /// original descriptor, since no descriptor can express a need beyond the GPU's limits.
-    pub fn meet(&self, analysis: &mut Analysis) {
+    pub fn match_kernels(&self, analysis: &mut Analysis) {
         let program = &analysis.program;
         for waiver in self
             .0
             .iter()
-            .filter(|it| !it.has_met_a_kernel.load(Relaxed))
+            .filter(|it| it.is_for(program) && !it.has_met_a_kernel.load(Relaxed))
         {
+            waiver.has_met_its_gpu.store(true, Relaxed);
             let is_named =
                 |kernel: &crate::program::Kernel| waiver.entry.kernels.matches(&kernel.name);
             waiver
@@ -81,7 +80,7 @@ impl Waivers {
             return;
         }
         let searches = Searches::new(program, &analysis.solution);
-        let faults = Case::all(analysis, &searches).flat_map(limits::exceeded);
+        let faults = KernelCase::all(analysis, &searches).flat_map(limits::exceeded);
         let faults = faults.filter(|fault| {
             fault.problem.rule() == Rule::OverLimit && self.of_fault(fault, program).is_some()
         });
@@ -106,9 +105,11 @@ impl Waivers {
 
     fn of_fault(&self, fault: &Fault, program: &Program) -> Option<&Waiver> {
         let (kernel, rule) = (fault.kernel?, fault.problem.rule());
-        self.0
-            .iter()
-            .find(|waiver| waiver.rule == rule && waiver.covers(program, kernel))
+        self.0.iter().find(|waiver| {
+            waiver.rule == rule
+                && waiver.is_for(program)
+                && waiver.entry.kernels.matches(&program.kernels[kernel].name)
+        })
     }
 
     /// A warning for each waiver that names no kernel, once every program has been seen.
@@ -116,7 +117,7 @@ impl Waivers {
         let idle = self
             .0
             .iter()
-            .filter(|it| it.entry.target.is_none() && !it.has_met_a_kernel.load(Relaxed));
+            .filter(|it| it.has_met_its_gpu.load(Relaxed) && !it.has_met_a_kernel.load(Relaxed));
         idle.map(|waiver| Remark {
             topic: Topic::Manifest,
             message: format!(

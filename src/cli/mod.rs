@@ -102,7 +102,7 @@ fn interruptibly<T>(work: impl FnOnce() -> T) -> anyhow::Result<T> {
     anyhow::Context::context(crate::interrupt::watch(), "cannot handle signals")?;
     let result = work();
     #[cfg(unix)]
-    crate::interrupt::obey();
+    crate::interrupt::exit_if_signalled();
     Ok(result)
 }
 

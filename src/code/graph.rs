@@ -30,6 +30,7 @@ pub(crate) struct ControlFlow {
     pub stack_ends: FxHashMap<u64, u32>,
     /// Whether a callee uses one of its stack addresses other than in an access at a constant offset.
     pub stack_escapes: bool,
+    pub realigns_stack: bool,
 }
 
 pub(crate) struct FlowInstruction {
@@ -140,6 +141,7 @@ impl ControlFlow {
             stack_ends: (trace.stack.iter())
                 .map(|&(address, event)| (address, reach(event, wave)))
                 .collect(),
+            realigns_stack: trace.seen.realigns_stack,
             stack_escapes: trace.seen.stack_escapes && walk.extent.kernel.is_none(),
         }
     }

@@ -21,7 +21,7 @@ pub(crate) struct Requirements {
     pub traps: bool,
     pub lds_trap: LdsTrap,
     /// Whether the function calls without raising the stack pointer, which shows that its compiler knew of no call.
-    pub calls_unawares: bool,
+    pub calls_without_frame: bool,
     pub indirect_sites: IndirectSites,
     pub barriers: BarrierUse,
 }
@@ -63,7 +63,7 @@ impl Requirements {
             return requirements;
         }
         let has_event = |test: fn(StackEvent) -> bool| trace.stack_events().any(test);
-        requirements.calls_unawares = trace.calls_by_convention
+        requirements.calls_without_frame = trace.calls_by_convention
             && !has_event(|it| matches!(it, StackEvent::Set(_) | StackEvent::Grown));
         if signals.traps {
             requirements.lds_trap = trap_for_variable(&flow_steps(walk));

@@ -11,7 +11,7 @@ use crate::solve::Usage;
 /// Limits the cycles described, since each takes a pass over everything that the kernel reaches.
 const MOST_CYCLES: usize = 256;
 
-pub(super) fn on_the_way(subject: &Subject) -> Listed<Cycle> {
+pub(super) fn reached(subject: &Subject) -> Listed<Cycle> {
     let components = &subject.solution.components;
     let mut seen = FxHashSet::default();
     let entries = subject.functions().filter(|&id| {

@@ -1,8 +1,8 @@
 //! The verdict for a kernel that only an assert, abort or printf routine holds back.
 //!
 //! Such a routine hardly ever runs, yet every wave is allocated its registers. A function is assumed to be one if its
-//! name has a word of `ROUTINES`, as do `__assert_fail` (HIP), `__ockl_printf_begin` (ROCm) and `Kokkos::abort`. A
-//! wrong guess costs little: the verdict names the function, and its figures hold whatever the function does.
+//! name has a word of `ROUTINES` and is reserved or has at most one more word: `__assert_fail`, `__ockl_printf_begin` and
+//! `Kokkos::abort` are, and `solve_with_early_abort` is not. A wrong guess costs little, since the verdict names the function.
 
 use crate::graph::Node;
 use crate::names;
@@ -95,7 +95,7 @@ impl<'a> WithoutDiagnostics<'a> {
 
         let name = names::readable(&program[routine].name);
         let message = format!(
-            "only `{name}` and what it calls hold it back: without assert, abort and printf it would have {waves} waves"
+            "only `{name}` and what it calls hold it back: without calls to such routines it would have at least {waves} waves"
         );
         let saving = |&file: &Resource| {
             format!(
@@ -123,8 +123,10 @@ fn cure_for(symbol: &str) -> Option<&'static str> {
         .iter()
         .find(|(word, _)| symbol_in_lower_case.contains(word))?;
     let name = names::own_name(symbol).to_ascii_lowercase();
-    let routine = ROUTINES
+    let words = Vec::from_iter(name.split('.').next()?.split('_'));
+    let mut candidates = ROUTINES
         .iter()
-        .find(|(word, _)| name.split(['_', '.']).any(|it| it == *word));
+        .filter(|_| name.starts_with("__") || words.len() <= 2);
+    let routine = candidates.find(|(word, _)| words.contains(word));
     routine.map(|&(_, cure)| cure)
 }

@@ -104,10 +104,63 @@ fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'
     }
     // Changing a kernel's parameters changes its symbol. So does changing those of the function around its functor.
     if !old.is_empty() && !new.is_empty() {
-        let name = |s: Side<'r>| (&s.build.object.target, without_parameters(&s.kernel.name));
-        pairs.extend(pair(old, new, |s| (name(s), s.target())));
-        pairs.extend(pair(old, new, name));
+        pairs.extend(pair_overloads(old, new));
     }
+    pairs
+}
+
+/// Takes the kernels whose names differ only in their parameters out of both lists. Among overloads, the two with the most
+/// alike signatures pair first.
+fn pair_overloads<'r>(
+    old: &mut Vec<Side<'r>>,
+    new: &mut Vec<Side<'r>>,
+) -> Vec<(Side<'r>, Side<'r>)> {
+    /// Every old overload is compared with every new one, so a larger family is not paired.
+    const MOST_COMPARISONS: usize = 1 << 12;
+    let mut families = FxHashMap::<_, [Vec<_>; 2]>::default();
+    for (side, kernels) in [&*old, &*new].into_iter().enumerate() {
+        for (index, it) in kernels.iter().enumerate() {
+            let family = families
+                .entry((&it.build.object.target, without_parameters(&it.kernel.name)))
+                .or_default();
+            family[side].push((index, readable(&it.kernel.name)));
+        }
+    }
+    let mut candidates = Vec::new();
+    for [olds, news] in families
+        .values()
+        .filter(|[olds, news]| olds.len() * news.len() <= MOST_COMPARISONS)
+    {
+        for ((from, a), (to, b)) in olds
+            .iter()
+            .flat_map(|from| news.iter().map(move |to| (from, to)))
+        {
+            let start = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+            let end = a
+                .bytes()
+                .rev()
+                .zip(b.bytes().rev())
+                .take_while(|(a, b)| a == b)
+                .count();
+            candidates.push((
+                Reverse(start + end),
+                old[*from].target() != new[*to].target(),
+                *from,
+                *to,
+            ));
+        }
+    }
+    candidates.sort_unstable();
+    let [mut olds, mut news] =
+        [&mut *old, &mut *new].map(|sides| Vec::from_iter(sides.drain(..).map(Some)));
+    let take = |(.., from, to): (_, _, usize, usize)| {
+        olds[from]
+            .zip(news[to])
+            .inspect(|_| (olds[from], news[to]) = (None, None))
+    };
+    let pairs = candidates.into_iter().filter_map(take).collect();
+    old.extend(olds.into_iter().flatten());
+    new.extend(news.into_iter().flatten());
     pairs
 }
 

@@ -131,12 +131,12 @@ pub(crate) fn explain(
             cycles: if is_brief {
                 Listed::default()
             } else {
-                cycles::on_the_way(&subject)
+                cycles::reached(&subject)
             },
             indirect_calls: if is_brief {
                 Listed::default()
             } else {
-                pointers::on_the_way(&subject)
+                pointers::reached(&subject)
             },
             occupancy: wave::advise(&subject),
             brief: is_brief,

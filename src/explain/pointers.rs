@@ -9,7 +9,7 @@ use crate::report::why::{IndirectCall, Listed};
 
 const LIST_THEM: &str = "list its targets in a manifest, as `CALLER: { indirect: [...] }`";
 
-pub(super) fn on_the_way(subject: &Subject) -> Listed<IndirectCall> {
+pub(super) fn reached(subject: &Subject) -> Listed<IndirectCall> {
     let graph = &subject.solution.graph;
     let mut sets = BTreeMap::<Node, (TargetSet, Vec<FunctionId>)>::new();
     for caller in subject.functions() {

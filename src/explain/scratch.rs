@@ -42,7 +42,7 @@ pub(super) fn add(
                         Some(frames::examine(
                             &flow,
                             function,
-                            kernel.spills,
+                            frames::Evidence::Note(kernel.spills.unwrap_or_default()),
                             binary.image.target,
                         ))
                     }

@@ -41,7 +41,15 @@ impl Spiller<'_> {
             readable(&callee.name),
             frame_use.spills.vgprs
         );
-        let wanted = cap.saturating_add(frame_use.spill_bytes / 4);
+        // clang 19 gives a callee's VGPRs only half of the cap, and will do so with a larger one.
+        let values =
+            (callee.vgprs.value + frame_use.agpr_copies).saturating_add(frame_use.spill_bytes / 4);
+        let is_halved = target.unified_register_file() && callee.vgprs.value <= cap / 2;
+        let wanted = if is_halved {
+            values.saturating_mul(2)
+        } else {
+            cap.saturating_add(frame_use.spill_bytes / 4)
+        };
         let mut verdict = self.lower_bound(&cause, cap, wanted);
         verdict.notes.push("it reaches a callee only if that is static or linked by LTO, and all its kernels have the line".to_owned());
         Some(verdict)

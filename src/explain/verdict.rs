@@ -5,6 +5,7 @@
 
 use super::diagnostics::WithoutDiagnostics;
 use super::spills::{Spiller, attribute};
+use crate::elf::hidden::HiddenSet;
 use crate::plan::{Analysis, Plan, Policy};
 use crate::pressure::Counts;
 use crate::program::Kernel;
@@ -32,7 +33,7 @@ enum Outlook {
     NotWorkedOut,
 }
 
-struct Case<'c> {
+struct VerdictInputs<'c> {
     analysis: &'c Analysis<'c>,
     nodes: &'c [Node],
     /// The kernel's node.
@@ -78,7 +79,7 @@ pub(super) fn add(
             live_vgprs: object.graph[why.node].pressure.as_ref().map(|it| it.peak),
             plan,
         };
-        let case = Case {
+        let case = VerdictInputs {
             analysis,
             nodes: &object.graph,
             own: why.node,
@@ -91,14 +92,25 @@ pub(super) fn add(
         let is_provisional = is_overview
             && spiller.live_vgprs.is_none()
             && kernel.spills().is_some_and(|it| it.vgprs > 0);
-        let against_spills = || {
-            is_provisional
-                .then(|| not_worked_out(spiller.waves_now()))
-                .or_else(|| spiller.verdict())
-        };
+        let against_spills = is_provisional
+            .then(|| not_worked_out(spiller.waves_now()))
+            .or_else(|| spiller.verdict());
+        if against_spills.is_some() {
+            withdraw_cuts(occupancy);
+        }
         occupancy.verdict = (without_diagnostics.verdict(kernel, plan))
-            .or_else(|| against_spills().inspect(|_| withdraw_cuts(occupancy)))
+            .or(against_spills)
             .or_else(|| case.verdict(occupancy));
+        if let Some(verdict) = &mut occupancy.verdict
+            && matches!(
+                verdict.kind,
+                VerdictKind::MayFit | VerdictKind::WillProbablySpill
+            )
+            && case.may_print_inline()
+        {
+            let note = "it declares the hostcall buffer, so an inlined printf, assert or malloc may be what takes the registers";
+            verdict.notes.insert(0, note.to_owned());
+        }
     }
 }
 
@@ -120,7 +132,18 @@ fn withdraw_cuts(occupancy: &mut Occupancy) {
     }
 }
 
-impl Case<'_> {
+impl VerdictInputs<'_> {
+    /// An optimising compiler declares the hostcall buffer only for a kernel that uses it, or that makes calls.
+    fn may_print_inline(&self) -> bool {
+        let note = self.kernel.notes.last().filter(|_| !self.plan.need.calls);
+        let block = note.and_then(|it| {
+            it.arguments
+                .hidden_block(self.analysis.program.target.version)
+                .ok()
+        });
+        block.is_some_and(|block| block.declared.meets(HiddenSet::HOSTCALL))
+    }
+
     fn verdict(&self, occupancy: &Occupancy) -> Option<Verdict> {
         let waves = occupancy.next_waves?;
         let (lds, registers): (Vec<_>, Vec<_>) = occupancy

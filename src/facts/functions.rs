@@ -60,7 +60,7 @@ impl<'a> Merger<'_, 'a> {
                 hidden_reads: code.requirements.hidden_reads,
                 indirect_calls: Vec::from_iter(code.calls_indirectly.then_some(None)),
                 is_static: definition.looks_static && !in_got.contains(&code.address),
-                ..self.needing_nothing(definition)
+                ..self.without_usage(definition)
             }
         });
         for (id, code) in (0..).map(FunctionId).zip(&self.code) {
@@ -69,11 +69,11 @@ impl<'a> Merger<'_, 'a> {
             }
         }
         for (id, definition) in self.image.definitions().filter(|(_, it)| it.body.is_none()) {
-            self.defined[id.0] = Some(self.program.add(self.needing_nothing(definition)));
+            self.defined[id.0] = Some(self.program.add(self.without_usage(definition)));
         }
     }
 
-    fn needing_nothing(&self, definition: &Definition<'a>) -> Function<'a> {
+    fn without_usage(&self, definition: &Definition<'a>) -> Function<'a> {
         let nothing = Figure::exact(0, Source::Code);
         Function {
             name: definition.name.unwrap_or_default().into(),
@@ -152,7 +152,7 @@ impl<'a> Merger<'_, 'a> {
                 .into_iter()
                 .filter_map(|address| self.callee_at(address))
                 .collect();
-            if self.code[index].requirements.calls_unawares {
+            if self.code[index].requirements.calls_without_frame {
                 added.extend(&calls);
             }
             distinct(&mut added);

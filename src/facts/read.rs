@@ -72,7 +72,7 @@ impl<'i, 'a> Merger<'i, 'a> {
             distinct(&mut function.variables);
         }
         let depends_on = self.code.iter().map(|code| code.requirements.depends_on);
-        modes::assume_those_of_neighbours(&mut self.program, depends_on);
+        modes::infer_callee_modes(&mut self.program, depends_on);
         self.assume_modes_by_position();
         self.read_hidden_blocks()?;
         self.remark_on_missing_decoder();

@@ -6,8 +6,8 @@
 //! the top of the frame. For example, a frame of 96 bytes with an indexed array below 64 and eight such slots from there
 //! on has 32 bytes of spills.
 //!
-//! The last elements of an array can look the same. Where there may be an array, the run therefore counts only if
-//! the function had a reason to spill, and the result is marked as an estimate.
+//! Elements of an array, or an object that a callee fills in, can look the same. Where there may be such a thing, the
+//! run counts only if the function has used up its VGPRs, and the result is marked as an estimate.
 //!
 //! | File | Job |
 //! | --- | --- |
@@ -16,6 +16,7 @@
 mod traffic;
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
@@ -25,7 +26,7 @@ use crate::elf::note::Spills;
 use crate::image::Image;
 use crate::parallel;
 use crate::program::{FrameUse, Function, Program, SpillSite};
-use crate::target::{Target, Wave};
+use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target};
 use traffic::{SLOT, Traffic};
 
 /// The bytes that alignment and a compiler's emergency slot may leave unused between two parts of a frame.
@@ -34,8 +35,6 @@ const PADDING: u32 = 16;
 pub(crate) const UNUSED_AT_A_CAP: u32 = 3;
 /// The smallest VGPR limit that any occupancy imposes.
 const LOWEST_CAP: u32 = 24;
-/// Below this, the VGPR limits of different occupancies lie so close together that being near one proves nothing.
-const LOWEST_TELLING_CAP: u32 = 64;
 
 /// Gives each callee that has a frame or AGPRs its [`FrameUse`].
 pub(crate) fn examine_callees(program: &mut Program, image: &Image) {
@@ -46,35 +45,76 @@ pub(crate) fn examine_callees(program: &mut Program, image: &Image) {
     let Some(survey) = is_needed.then(|| Survey::of(image)).flatten() else {
         return;
     };
+    // A callee is compiled for the launch bound of its kernels, or for the default one where its compiler cannot see them.
+    let launches = program.kernels.iter().flat_map(|kernel| {
+        [
+            kernel.launch,
+            Launch {
+                max_workgroup_size: MAX_WORKGROUP_SIZE,
+                ..kernel.launch
+            },
+        ]
+    });
+    let caps = BTreeSet::from_iter(launches.map(|launch| program.target.vgprs_for_launch(launch)));
     let uses = parallel::map(program.functions.len(), |index| {
         let function = Some(&program.functions[index]).filter(|it| may_spill(it))?;
         let flow = survey.control_flow(function.address?)?;
-        Some(Box::new(examine(&flow, function, None, program.target)))
+        Some(Box::new(examine(
+            &flow,
+            function,
+            Evidence::LaunchCaps(&caps),
+            program.target,
+        )))
     });
     for (function, frame_use) in program.functions.iter_mut().zip(uses) {
         function.frame_use = frame_use;
     }
 }
 
-/// `noted` is what a kernel's note says of its spills.
+/// What tells whether a function had a reason to spill.
+#[derive(Clone, Copy)]
+pub(crate) enum Evidence<'e> {
+    /// The counts in a kernel's note.
+    Note(Spills),
+    /// The VGPR limits that the launch bounds of a callee's program impose.
+    LaunchCaps(&'e BTreeSet<u32>),
+}
+
 pub(crate) fn examine(
     flow: &ControlFlow,
     function: &Function,
-    noted: Option<Spills>,
+    evidence: Evidence,
     target: Target,
 ) -> FrameUse {
     let frame = function.frame.value;
     let traffic = Traffic::of(flow, function.is_kernel, frame);
     // A callee's array shows as an escape of its stack pointer. A kernel's may be addressed by any plain number.
     let is_all_seen = !function.is_kernel && !flow.stack_escapes && flow.unknown_encoding.is_none();
+    // A realigned frame has its padding on top.
+    let highest = traffic
+        .slots
+        .last_key_value()
+        .filter(|_| traffic.is_realigned);
+    let top = highest.map_or(frame, |(offset, _)| offset + SLOT);
     let (mut run, bottom) =
-        run_at_the_top(&traffic, frame, if is_all_seen { frame } else { PADDING });
+        run_at_the_top(&traffic, top, if is_all_seen { frame } else { PADDING });
     let is_estimate = !is_all_seen && (!function.is_kernel || bottom > PADDING);
-    let most_slots = match noted {
-        Some(noted) => noted.vgprs as usize,
-        None if is_estimate && !is_at_a_cap(function, target, flow.wave) => 0,
-        None if function.vgprs.value + UNUSED_AT_A_CAP < LOWEST_CAP => 0,
-        None => usize::MAX,
+    let (most_slots, noted) = match evidence {
+        Evidence::Note(noted) => (noted.vgprs as usize, Some(noted)),
+        Evidence::LaunchCaps(_) if function.vgprs.value + UNUSED_AT_A_CAP < LOWEST_CAP => (0, None),
+        Evidence::LaunchCaps(caps) => {
+            // Many counts are near the limit of some occupancy by chance. Such a limit, as `amdgpu_waves_per_eu` sets,
+            // counts only if no callee can fill in an object, and the array lies apart from the run.
+            let is_plain = !function.calls_anything() && bottom > PADDING;
+            let by_waves = (1..=target.max_waves())
+                .filter_map(|waves| target.vgprs_for_waves(waves, flow.wave));
+            let mut limits = (caps.iter().map(|&cap| (cap, UNUSED_AT_A_CAP)))
+                .chain(by_waves.filter(|_| is_plain).map(|cap| (cap, 1)));
+            let has_spills = is_all_seen
+                || limits
+                    .any(|(cap, unused)| is_at(function, target, cap.saturating_sub(unused)..=cap));
+            (if has_spills { usize::MAX } else { 0 }, None)
+        }
     };
     run.truncate(most_slots);
 
@@ -100,8 +140,8 @@ pub(crate) fn examine(
 }
 
 /// The offsets of the likely spill slots, from the top down, and the lowest offset of those and the saved registers.
-fn run_at_the_top(traffic: &Traffic, frame: u32, widest_gap: u32) -> (Vec<u32>, u32) {
-    let (mut run, mut bottom) = (Vec::new(), frame);
+fn run_at_the_top(traffic: &Traffic, top: u32, widest_gap: u32) -> (Vec<u32>, u32) {
+    let (mut run, mut bottom) = (Vec::new(), top);
     let slots = traffic.slots.iter().rev();
     for (&offset, slot) in slots.filter(|(_, slot)| slot.is_saved || slot.may_be_spill()) {
         if bottom - offset > widest_gap.saturating_add(SLOT) {
@@ -113,17 +153,17 @@ fn run_at_the_top(traffic: &Traffic, frame: u32, widest_gap: u32) -> (Vec<u32>, 
     (run, bottom)
 }
 
-/// Whether a function is at the VGPR limit of some occupancy, as a function that had to spill would be.
-fn is_at_a_cap(function: &Function, target: Target, wave: Wave) -> bool {
-    let vgprs = function.vgprs.value;
-    let counts = [vgprs, target.total_vgprs(vgprs, function.agprs.value)];
-    let mut caps = (1..=target.max_waves()).filter_map(|waves| target.vgprs_for_waves(waves, wave));
-    caps.any(|cap| {
-        cap >= LOWEST_TELLING_CAP
-            && counts
-                .iter()
-                .any(|count| (cap - UNUSED_AT_A_CAP..=cap).contains(count))
-    })
+/// Whether a function's count lies in `limit`. Where AGPRs share the file, clang 19 gives VGPRs only half of the limit.
+fn is_at(function: &Function, target: Target, limit: RangeInclusive<u32>) -> bool {
+    let (vgprs, agprs) = (function.vgprs.value, function.agprs.value);
+    let doubled = vgprs.saturating_mul(if target.unified_register_file() && agprs > 0 {
+        2
+    } else {
+        1
+    });
+    [vgprs, doubled, target.total_vgprs(vgprs, agprs)]
+        .iter()
+        .any(|count| limit.contains(count))
 }
 
 /// For each instruction, whether it lies on a cycle of the control flow.

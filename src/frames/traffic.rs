@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use crate::code::ControlFlow;
+use crate::effects::FRAME_POINTER;
 use crate::isa::{File, Instruction, Op, Register, Slot, Value};
 
 /// The bytes of one register of one lane.
@@ -23,6 +24,8 @@ pub(super) struct Traffic {
     /// How often an SGPR is spilled to the lane of a VGPR.
     pub sgprs_to_lanes: u32,
     pub agpr_copies: u32,
+    /// Whether some slots are counted from a frame pointer that was rounded up for an over-aligned local.
+    pub is_realigned: bool,
 }
 
 #[derive(Default)]
@@ -107,11 +110,14 @@ impl Traffic {
                 || matches!(instruction.value(Slot::Src1), Some(Value::Integer(_)));
             match instruction.op() {
                 Op::Scratch | Op::Buffer => {
-                    if let Some(&end) = flow
-                        .stack_ends
-                        .get(&located.address)
-                        .filter(|&&end| end <= frame)
+                    let traced = flow.stack_ends.get(&located.address).copied();
+                    let from_frame_pointer =
+                        || end_from_frame_pointer(instruction).filter(|_| !is_kernel);
+                    if let Some(end) = traced
+                        .or_else(from_frame_pointer)
+                        .filter(|&end| end <= frame)
                     {
+                        traffic.is_realigned |= traced.is_none() || flow.realigns_stack;
                         traffic.add_access(flow, step, end, &callers);
                     }
                 }
@@ -160,6 +166,19 @@ impl Traffic {
         }
         Some(())
     }
+}
+
+/// Where an access at a constant offset from a callee's frame pointer ends. The trace does not follow every way of rounding that.
+fn end_from_frame_pointer(access: &Instruction) -> Option<u32> {
+    let base = access
+        .register(Slot::SAddr)
+        .or(access.register(Slot::SOffset))?;
+    let is_frame_pointer =
+        base.file == File::Sgpr && base.first == FRAME_POINTER && !access.has(Slot::Addr);
+    u32::try_from(access.offset())
+        .ok()
+        .filter(|_| is_frame_pointer)?
+        .checked_add(access.access_size()?)
 }
 
 fn agprs_of(instruction: &Instruction) -> impl Iterator<Item = u16> {

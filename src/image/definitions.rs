@@ -51,7 +51,7 @@ pub(crate) struct Body {
 
 /// What the input files state about each address, before it is attributed to a function.
 #[derive(Default)]
-pub(super) struct Claims<'a> {
+pub(super) struct FactsByAddress<'a> {
     pub symbols: Vec<(u64, &'a Symbol<'a>)>,
     pub kernels: Vec<KernelSite<'a>>,
     pub frames: FxHashMap<u64, u32>,
@@ -60,8 +60,11 @@ pub(super) struct Claims<'a> {
     pub folded: Option<Vec<Range<u64>>>,
 }
 
-pub(super) fn define<'a>(image: &mut Image<'a>, claims: Claims<'a>) -> Result<(), ElfError> {
-    let Claims {
+pub(super) fn define<'a>(
+    image: &mut Image<'a>,
+    claims: FactsByAddress<'a>,
+) -> Result<(), ElfError> {
+    let FactsByAddress {
         mut symbols,
         mut kernels,
         mut frames,

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::definitions::{self, Claims};
+use super::definitions::{self, FactsByAddress};
 use super::{FIRST_IMPORT, IMPORT_STRIDE, Image, Import, KernelSite, merge_overlapping};
 use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::note::Metadata;
@@ -12,7 +12,7 @@ use crate::target::Target;
 
 pub(super) struct Draft<'a> {
     pub image: Image<'a>,
-    pub claims: Claims<'a>,
+    pub claims: FactsByAddress<'a>,
 }
 
 type NotesBySymbol<'m, 'a> = FxHashMap<&'m str, Vec<NoteSite<'a>>>;
@@ -46,7 +46,7 @@ impl<'a> Draft<'a> {
             remarks: Vec::new(),
             waves: FxHashMap::default(),
         };
-        let claims = Claims::default();
+        let claims = FactsByAddress::default();
         Self { image, claims }
     }
 

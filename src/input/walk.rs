@@ -19,7 +19,7 @@ const NO_CODE: &str = "there is no AMD GPU code in it where kdlink looks: in bun
     `.llvm.offloading`, and as plain code objects in sections of data";
 
 /// A container entry or a bare file, which may or may not be a code object.
-pub(crate) struct Held<'h> {
+pub(crate) struct ContainerEntry<'h> {
     pub site: Site,
     /// Its number within its part.
     pub index: usize,
@@ -113,7 +113,7 @@ pub(crate) fn each_entry<'p, T: Send>(
     path: &Path,
     part: &'p Part,
     selection: Option<&Selection>,
-    visit: impl Fn(Held) -> Gathered<T> + Sync + Send,
+    visit: impl Fn(ContainerEntry) -> Gathered<T> + Sync + Send,
 ) -> Result<(Opened<'p>, Gathered<T>)> {
     let opened = part
         .open()
@@ -124,7 +124,7 @@ pub(crate) fn each_entry<'p, T: Send>(
             return Gathered::default();
         }
         match entry.bytes.clone() {
-            Ok(bytes) => visit(Held {
+            Ok(bytes) => visit(ContainerEntry {
                 site,
                 index: entry.index,
                 content: entry.content(),
@@ -262,7 +262,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
             }
             None => {}
         }
-        let visit = |held: Held| {
+        let visit = |held: ContainerEntry| {
             held.as_code_object(self.selection, |found| {
                 (self.visit)(Found { mention, ..found }).map(Some).into()
             })
@@ -312,7 +312,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
     }
 }
 
-impl Held<'_> {
+impl ContainerEntry<'_> {
     /// Calls `visit` if this is a code object for a selected GPU. What is not a code object is recorded as skipped.
     pub fn as_code_object<T>(
         &self,

@@ -13,7 +13,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use tempfile::TempDir;
 
 #[cfg(all(feature = "cli", unix))]
-pub(crate) use signals::{die_of, obey, watch};
+pub(crate) use signals::{die_of, exit_if_signalled, watch};
 
 /// Zero until a signal comes.
 static RECEIVED: AtomicI32 = AtomicI32::new(0);

@@ -28,7 +28,7 @@ pub(crate) fn watch() -> std::io::Result<()> {
 }
 
 /// Ends the process if a signal has come.
-pub(crate) fn obey() {
+pub(crate) fn exit_if_signalled() {
     if is_pending() {
         die_of(RECEIVED.load(SeqCst));
     }

@@ -189,11 +189,7 @@ impl Instruction {
 
     #[inline(always)]
     pub(crate) fn value(&self, slot: Slot) -> Option<Value> {
-        self.value_of(self.row.form.field(slot)?)
-    }
-
-    fn value_of(&self, field: &OperandField) -> Option<Value> {
-        Some(self.resolve(field)?.value)
+        Some(self.resolve(self.row.form.field(slot)?)?.value)
     }
 
     #[inline(always)]

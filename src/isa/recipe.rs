@@ -63,11 +63,11 @@ struct Shapes {
 }
 
 /// Receives the places that the probes find. It is a trait because a closure would not be inlined on a cold path.
-pub(super) trait Found {
+pub(super) trait PlaceSink {
     fn note(&mut self, nth: usize, place: Place);
 }
 
-impl Found for Places {
+impl PlaceSink for Places {
     #[inline(always)]
     fn note(&mut self, nth: usize, place: Place) {
         self[nth] = place;
@@ -80,7 +80,7 @@ pub(super) struct RegularMarks<'r> {
     pub(super) marks: Marks,
 }
 
-impl Found for RegularMarks<'_> {
+impl PlaceSink for RegularMarks<'_> {
     #[inline(always)]
     fn note(&mut self, nth: usize, place: Place) {
         self.marks |= match nth {
@@ -215,7 +215,7 @@ impl Recipe {
 
     /// What the opcode and the operands add up to.
     #[inline(always)]
-    pub(super) fn total(&self, window: &Window, found: &mut impl Found) -> Total {
+    pub(super) fn total(&self, window: &Window, found: &mut impl PlaceSink) -> Total {
         let mut total = self.total_of_four::<0>(window, found);
         if self.needs_second_four {
             cold_path();
@@ -225,7 +225,11 @@ impl Recipe {
     }
 
     #[inline(always)]
-    fn total_of_four<const FIRST: usize>(&self, window: &Window, found: &mut impl Found) -> Total {
+    fn total_of_four<const FIRST: usize>(
+        &self,
+        window: &Window,
+        found: &mut impl PlaceSink,
+    ) -> Total {
         let mut effects = [Effect::default(); 4];
         for (nth, effect) in (FIRST..).zip(&mut effects) {
             *effect = self.probes[nth].effect(window, ORIGINS[nth]);

@@ -67,7 +67,7 @@ impl Sum {
                     .add_effect(Effect::of(field, Some(operand.value)));
             }
         }
-        if uses.any(Uses::TURN) {
+        if uses.any(Uses::BRANCH_OR_END) {
             let displacement = match instruction.flow() {
                 Flow::Branch(by) | Flow::BranchIf(by) => by,
                 _ => 0,
@@ -145,7 +145,9 @@ impl Scanner {
             vgprs,
             agprs,
             sgprs,
-            uses: Uses(sum.total.uses().0 & !(Uses::SIGNALS | Uses::TURN | Uses::NOTABLE).0),
+            uses: Uses(
+                sum.total.uses().0 & !(Uses::SIGNALS | Uses::BRANCH_OR_END | Uses::NOTABLE).0,
+            ),
             low_sgprs_written: sum.low_sgprs_written,
             code_size: offset.max(end),
             unknown_at,
@@ -160,7 +162,7 @@ impl Scanner {
         sum.total.add(usual.total);
         sum.meet(usual.recipe.uses, offset);
         sum.low_sgprs_written |= usual.recipe.low_sgprs_in(usual.places);
-        if usual.recipe.uses.any(Uses::TURN) {
+        if usual.recipe.uses.any(Uses::BRANCH_OR_END) {
             sum.turn(
                 usual.recipe.row?.opcode.op,
                 offset + length,

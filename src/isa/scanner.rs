@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::effect::{Lookups, Total};
 use super::field::Window;
 use super::instruction::{self, Instruction};
-use super::recipe::{Found, Places, Recipe};
+use super::recipe::{PlaceSink, Places, Recipe};
 use super::table::{Row, Table};
 use super::usage::Uses;
 
@@ -30,12 +30,12 @@ pub(super) struct Usual {
 
 /// The hot loops' view of a scanner. It never builds a recipe, since a call would make those loops spill registers.
 #[derive(Clone, Copy)]
-pub(super) struct Made<'s> {
+pub(super) struct BuiltRecipes<'s> {
     table: &'static Table,
     recipes: &'s [OnceLock<&'static Recipe>],
 }
 
-impl Made<'_> {
+impl BuiltRecipes<'_> {
     #[inline(always)]
     pub(super) fn likely_at(self, code: &[u8]) -> Option<Likely> {
         self.likely(code.first_chunk()?)
@@ -70,7 +70,7 @@ pub(super) struct Likely {
 impl Likely {
     /// The instruction's length, or `None` if it is not regular after all.
     #[inline(always)]
-    pub(super) fn confirm(self, window: &Window, found: &mut impl Found) -> Option<usize> {
+    pub(super) fn confirm(self, window: &Window, found: &mut impl PlaceSink) -> Option<usize> {
         let total = self.recipe.total(window, found);
         // Return a length that does not depend on the lookups, so the CPU can start on the next instruction early.
         if total.signals() == Uses::default() {
@@ -104,8 +104,8 @@ impl Scanner {
     }
 
     #[inline(always)]
-    pub(super) fn made_so_far(&self) -> Made<'_> {
-        Made {
+    pub(super) fn made_so_far(&self) -> BuiltRecipes<'_> {
+        BuiltRecipes {
             table: self.table,
             recipes: &self.recipes,
         }

@@ -408,7 +408,7 @@ impl Uses {
             Op::SaveExec if is_64_bit() => Self::WAVE64,
             Op::SaveExec | Op::Dual => Self::WAVE32,
             Op::SetVgprMsb => Self::UNUSUAL,
-            Op::Branch | Op::BranchIf | Op::EndProgram => Self::TURN,
+            Op::Branch | Op::BranchIf | Op::EndProgram => Self::BRANCH_OR_END,
             _ => Self(0),
         };
         own | Self::LDS.when(form.addresses_lds) | Self::UNTOLD_VGPRS.when(form.open_ended)

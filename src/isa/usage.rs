@@ -68,10 +68,10 @@ impl Uses {
     /// It has two scalar results, an opcode past bit 64, or a length that neither its format nor `LONGER` gives.
     pub(super) const IRREGULAR: Self = Self(1 << 13);
     /// A branch, or the end of the program.
-    pub(super) const TURN: Self = Self(1 << 14);
+    pub(super) const BRANCH_OR_END: Self = Self(1 << 14);
     /// It is not [plain](super::Plain).
     pub(super) const NOTABLE: Self = Self(1 << 15);
-    /// The flags that take a scan off its fast path. Like `TURN` and `NOTABLE`, they are left out of its result.
+    /// The flags that take a scan off its fast path. Like `BRANCH_OR_END` and `NOTABLE`, they are left out of its result.
     pub(super) const SIGNALS: Self =
         Self(Self::LONGER.0 | Self::UNUSUAL.0 | Self::INVALID.0 | Self::IRREGULAR.0);
 

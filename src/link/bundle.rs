@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::container::{self, Content, Kind};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::input::walk::{self, Held};
+use crate::input::walk::{self, ContainerEntry};
 use crate::input::{Gathered, OpenFiles, Selection, Site, by_target};
 use crate::lld::command_line::Argument;
 use crate::names::printable;
@@ -246,12 +246,12 @@ enum Unpacked {
 }
 
 fn unpack_entry(
-    Held {
+    ContainerEntry {
         site,
         content,
         bytes,
         ..
-    }: Held,
+    }: ContainerEntry,
 ) -> Result<Option<Unpacked>> {
     let label = site.to_string();
     let target = match (content, site.origin.target_id()) {

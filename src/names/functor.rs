@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-const ANONYMOUS: &str = "(anonymous namespace)::";
+pub(super) const ANONYMOUS: &str = "(anonymous namespace)::";
 
 /// A qualified name within the demangled name of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use cpp_demangle::DemangleOptions;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::functor::Functor;
+use super::functor::{ANONYMOUS, Functor};
 use super::{bare, demangle, digest, printable, readable};
 
 const GAP: char = '…';
@@ -24,7 +24,6 @@ const FEWEST_TAG_DIGITS: usize = 6;
 const FEWEST_FUNCTOR_CLASSES: usize = 8;
 /// A space, `@` and the digits.
 const TAG_WIDTH: usize = TAG_DIGITS + 2;
-const ANONYMOUS: &str = "(anonymous namespace)::";
 
 /// The names of symbols that are shown together.
 pub(crate) struct ShortNames<'s> {

@@ -124,7 +124,7 @@ impl<'o> Context<'o> {
                 unselected
             }
         });
-        self.waivers.meet(&mut analysis);
+        self.waivers.match_kernels(&mut analysis);
         Ok(analysis)
     }
 

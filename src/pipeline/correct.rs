@@ -9,7 +9,7 @@ use crate::audit::Purpose;
 use crate::container::{self, ContainerError, Edit, Part};
 use crate::elf::Elf;
 use crate::error::{Error, Result};
-use crate::input::walk::{self, Found, Held};
+use crate::input::walk::{self, ContainerEntry, Found};
 use crate::input::{Gathered, Progress, Site};
 use crate::report::{CodeObject, Finding, Report};
 use crate::write::{self, Extras, Growth};
@@ -115,12 +115,12 @@ fn correct_part(
     context: &Context,
     growth: Growth,
 ) -> Result<(Gathered<CodeObject>, Vec<Edit>)> {
-    let visit = |held: Held| {
+    let visit = |held: ContainerEntry| {
         let new = replacements
             .iter()
             .find(|new| new.origin == held.site.origin);
         let (index, new) = (held.index, new.map(|new| &*new.bytes));
-        let held = Held {
+        let held = ContainerEntry {
             bytes: new.unwrap_or(held.bytes),
             ..held
         };

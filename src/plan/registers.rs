@@ -2,7 +2,7 @@
 
 use super::Allocation;
 use crate::program::{FunctionId, Kernel, Program};
-use crate::solve::{Open, Usage};
+use crate::solve::{Uncertainty, Usage};
 
 /// Each count is exact, covered by the compiler's allocation, or raised to its ceiling (the most that indexed register
 /// accesses can reach). Otherwise `unbounded` names a function that may need more.
@@ -47,7 +47,7 @@ fn uncovered<'u>(
     kernel: &Kernel,
     usage: &'u Usage,
     before: &Allocation,
-) -> &'u Open {
+) -> &'u Uncertainty {
     let target = program.target;
     let fits = if program[kernel.function].calls_anything() {
         usage.vgprs.value <= before.vgprs() && usage.agprs.value <= before.agprs(target)

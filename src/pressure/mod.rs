@@ -112,7 +112,7 @@ impl<'i> Profiler<'i> {
             instructions: track.points,
         };
         if let Some(section) = self.image.input_at(address) {
-            count_from(section.range.start, &mut profile);
+            make_section_relative(section.range.start, &mut profile);
         }
         Some(profile)
     }
@@ -217,7 +217,7 @@ fn caveats(code: &Code, start: u64) -> Vec<String> {
 }
 
 /// Turns the addresses that an image gave to a relocatable section back into offsets.
-fn count_from(section: u64, profile: &mut Profile) {
+fn make_section_relative(section: u64, profile: &mut Profile) {
     let chains = profile
         .mfma_chains
         .iter_mut()

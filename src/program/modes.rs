@@ -141,10 +141,7 @@ impl BitAnd for Modes {
 /// Infers each callee's modes, which no file records, from the kernels compiled with it. One compilation normally has
 /// one set of options, so a mode that all its kernels share is assumed: if they all use `-mcumode`, so does the callee.
 /// A wrong guess changes no descriptor. `matter` gives, for each function, the modes that its code can depend on.
-pub(crate) fn assume_those_of_neighbours(
-    program: &mut Program,
-    matter: impl Iterator<Item = Modes>,
-) {
+pub(crate) fn infer_callee_modes(program: &mut Program, matter: impl Iterator<Item = Modes>) {
     let mut agreed = FxHashMap::<CompilationId, Modes>::default();
     for kernel in &program.kernels {
         if let Some(compilation) = program[kernel.function].compilation {

@@ -97,7 +97,11 @@ fn lines(kernel: &KernelDiff, quote: impl Fn(&str) -> String) -> Vec<String> {
     }
     let line = |change: &Difference| {
         let blame = match &change.function {
-            Some(function) if *function == kernel.name => ", in the kernel itself".to_owned(),
+            Some(function)
+                if *function == kernel.name || change.function == kernel.renamed_from =>
+            {
+                ", in the kernel itself".to_owned()
+            }
             Some(function) => format!(", in {}", quote(&readable(function))),
             None => String::new(),
         };

@@ -24,21 +24,28 @@ const SHORT_NAME: usize = 60;
 /// The reasons behind the figures of each kernel that [`why`](crate::why()) explained.
 pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut text = String::new();
-    // A library has a template's kernel in each code object that uses it. Only what differs is said again.
-    let mut said = FxHashSet::default();
+    // A library has a template's kernel in each code object that uses it. Copies with the same figures and findings
+    // are only counted, and of another copy only the paragraphs that differ are printed.
+    let (mut copies, mut said) = (FxHashSet::default(), FxHashSet::default());
     let mut equal_copies = 0;
     for (object, kernel) in report.kernels() {
-        let explained = paragraphs_about(object, kernel)?;
-        let is_copy = !said.insert((&*object.target_id, &kernel.name, String::new()));
-        let paragraphs = explained.split("\n\n").map(|it| it.trim_matches('\n'));
-        let new = Vec::from_iter(
-            paragraphs
-                .filter(|it| said.insert((&*object.target_id, &kernel.name, (*it).to_owned()))),
-        );
-        if is_copy && new.is_empty() {
+        let identity = (&object.target_id, &kernel.name);
+        let rules = Vec::from_iter(object.findings.iter().map(|finding| finding.rule));
+        if !copies.insert((
+            identity,
+            kernel.required,
+            kernel.allocated,
+            kernel.spilled(),
+            kernel.occupancy,
+            rules,
+        )) {
             equal_copies += 1;
             continue;
         }
+        let explained = paragraphs_about(object, kernel)?;
+        let is_copy = !said.insert((identity, String::new()));
+        let paragraphs = explained.split("\n\n").map(|it| it.trim_matches('\n'));
+        let new = Vec::from_iter(paragraphs.filter(|it| said.insert((identity, (*it).to_owned()))));
         let gap = if text.is_empty() { "" } else { "\n" };
         let (name, place) = (readable(&kernel.name), object.location());
         let rest = if is_copy { ", where it differs" } else { "" };
@@ -49,7 +56,7 @@ pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     if equal_copies > 0 {
         text += &format!(
-            "\nthe same holds in {} of the input\n",
+            "\nit has the same figures in {}\n",
             counted(equal_copies, "more code object")
         );
     }

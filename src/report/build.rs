@@ -62,9 +62,7 @@ impl CodeObject {
                     .or_insert_with(|| arguments.hidden_block(analysis.program.target.version).ok())
             });
             described.hidden_arguments = block.map(|block| {
-                let declared = block
-                    .declared
-                    .without(block.declared.without(HiddenSet::OPTIONAL_POINTERS));
+                let declared = block.declared.among(HiddenSet::OPTIONAL_POINTERS);
                 declared
                     .iter()
                     .map(|argument| argument.kind.to_owned())

@@ -491,7 +491,9 @@ impl Message<'_> {
                     Resource::SpilledSgprs => format!("{needed} SGPRs"),
                     _ => format!("{} VGPRs and {} SGPRs", spills.vgprs, spills.sgprs),
                 };
-                self.say(&format!("spills {spilled}, over its budget of {available}"))
+                let frame_use = callee.and_then(|id| self.program[id].frame_use.as_ref());
+                let doubt = if frame_use.is_some_and(|it| it.is_estimate) { "an estimated " } else { "" };
+                self.say(&format!("spills {doubt}{spilled}, over its budget of {available}"))
             }
             Breach::TooFewWaves(limiter) => self.say(&format!(
                 "has an occupancy of {available}, under its budget of {needed}; it is limited by {limiter}"

@@ -33,7 +33,11 @@ impl Solution {
 
     /// The functions that share a cycle with a declared depth only through guessed pointer targets. The manifest's
     /// author did not count them, so each may add one more frame to the stack.
-    pub(super) fn bystanders(&self, program: &Program, component: ComponentId) -> Vec<FunctionId> {
+    pub(super) fn guessed_members(
+        &self,
+        program: &Program,
+        component: ComponentId,
+    ) -> Vec<FunctionId> {
         let is_guess = |callee| matches!(callee, Callee::Set(set) if !matches!(set, TargetSet::Declared(_) | TargetSet::Table(_)));
         let (certain, nodes) = self.part_of(component, |callee| !is_guess(callee));
         let cycles = Components::new(&certain);

@@ -15,7 +15,7 @@ mod usage;
 pub(crate) use chains::CHAINED;
 pub(crate) use growth::Growth;
 pub(crate) use stack::stack_sum;
-pub(crate) use usage::{Open, Peak, Usage};
+pub(crate) use usage::{Peak, Uncertainty, Usage};
 
 use std::collections::BTreeSet;
 
@@ -248,8 +248,8 @@ impl Solution {
         own.cycle = self.functions(cycle).min_by_key(|&id| &program[id].name);
         match self.declared_depth(program, cycle) {
             Some(depth) => {
-                let bystanders = self.bystanders(program, cycle).into_iter();
-                let frames = bystanders.map(|id| frame(&program[id]));
+                let guessed_members = self.guessed_members(program, cycle).into_iter();
+                let frames = guessed_members.map(|id| frame(&program[id]));
                 own.stack.bytes =
                     stack_sum(frames.chain([own.stack.bytes * u64::from(depth)]), None);
                 own.stack.irreducible = own.stack.bytes;

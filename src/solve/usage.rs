@@ -37,17 +37,17 @@ pub(crate) struct Usage {
     pub wave32: Option<FunctionId>,
     pub wave64: Option<FunctionId>,
     /// What the functions may need beyond the figures above.
-    pub open: Open,
+    pub open: Uncertainty,
     /// The part of `open` that no compiler's allocation covers, because it lies below a call that the compiler did not
     /// see, or below a frame or cycle that the compiler did not count.
-    pub unseen: Open,
+    pub unseen: Uncertainty,
 
     pub assumes: Modes,
 }
 
 /// The needs that machine code leaves uncertain, for a set of functions.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Open {
+pub(crate) struct Uncertainty {
     /// A function whose frame is only a lower bound, and whether there are others.
     pub frame: Option<FunctionId>,
     pub has_other_frames: bool,
@@ -108,8 +108,8 @@ impl Usage {
         maybe_skipped_frame: None,
         wave32: None,
         wave64: None,
-        open: Open::NOTHING,
-        unseen: Open::NOTHING,
+        open: Uncertainty::NOTHING,
+        unseen: Uncertainty::NOTHING,
 
         assumes: Modes::NONE,
     };
@@ -185,11 +185,11 @@ impl Usage {
             wave32: (function.wave == Some(Wave::W32)).then_some(id),
             wave64: (function.wave == Some(Wave::W64)).then_some(id),
             open: if known {
-                Open::of(program, id)
+                Uncertainty::of(program, id)
             } else {
-                Open::NOTHING
+                Uncertainty::NOTHING
             },
-            unseen: Open::NOTHING,
+            unseen: Uncertainty::NOTHING,
 
             assumes: function.assumes,
         }
@@ -296,7 +296,7 @@ impl Stack {
     }
 }
 
-impl Open {
+impl Uncertainty {
     const NOTHING: Self = Self {
         frame: None,
         has_other_frames: false,

@@ -11,7 +11,7 @@ use super::account::{Route, WhyCompiled, WhyWhole};
 use super::compiled::CompiledModules;
 use super::decide::{Policy, decide};
 use super::decisions::KernelLds;
-use super::device_link::{DeviceLink, Made};
+use super::device_link::{DeviceLink, LinkResult};
 use super::ir::symbol_of;
 use super::modules::{Prepared, Rewriter};
 use super::summary::{Summary, Symbol};
@@ -49,7 +49,7 @@ pub(super) fn link(
     link: &DeviceLink,
     inputs: &[ObjectMember],
     target: Target,
-) -> Result<Result<Made, WhyWhole>> {
+) -> Result<Result<LinkResult, WhyWhole>> {
     let scratch = link.scratch_folder()?;
     let prepared = match prepare(link, inputs, target, scratch.path()) {
         Ok(prepared) => prepared,
@@ -66,11 +66,15 @@ pub(super) fn link(
 
     let steering = ByModule::new(link, &prepared, cache);
     match frames::link(link, &command_line, &steering, &scratch) {
-        Ok((described, output)) => Ok(steering.require_right(&described).map(|()| Made {
-            route: steering.route(&prepared),
-            described,
-            output,
-        })),
+        Ok((described, output)) => {
+            Ok(steering
+                .check_for_lto_fallback(&described)
+                .map(|()| LinkResult {
+                    route: steering.route(&prepared),
+                    described,
+                    output,
+                }))
+        }
         Err(error @ (Error::DoesNotLink(_) | Error::Linker(_) | Error::File { .. })) => {
             Ok(Err(WhyWhole::LldFailed(error.to_string())))
         }
@@ -150,7 +154,7 @@ impl<'b> ByModule<'b> {
         }
     }
 
-    fn require_right(&self, described: &CodeObject) -> Result<(), WhyWhole> {
+    fn check_for_lto_fallback(&self, described: &CodeObject) -> Result<(), WhyWhole> {
         let finding = described
             .findings
             .iter()

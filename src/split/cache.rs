@@ -54,7 +54,7 @@ impl std::fmt::Display for Key {
 pub(super) struct Cache(PathBuf);
 
 /// The folder of one key.
-pub(super) struct Shelf(PathBuf);
+pub(super) struct KeyFolder(PathBuf);
 
 /// An entry whose checksum is right.
 pub(super) struct Entry {
@@ -79,8 +79,8 @@ impl Cache {
         cache
     }
 
-    pub fn shelf(&self, key: Key) -> Shelf {
-        Shelf(self.0.join(key.to_string()))
+    pub fn shelf(&self, key: Key) -> KeyFolder {
+        KeyFolder(self.0.join(key.to_string()))
     }
 
     /// Now and then, removes the folders that have been unused the longest, down to the limit.
@@ -115,7 +115,7 @@ impl Cache {
     }
 }
 
-impl Shelf {
+impl KeyFolder {
     /// Blocks until this key's lock is free. `None` if locking fails, which at worst duplicates work.
     pub fn lock(&self) -> Option<File> {
         fs::create_dir_all(&self.0).ok()?;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::cache::{Cache, Key, Shelf, paths_in};
+use super::cache::{Cache, Key, KeyFolder, paths_in};
 use super::modules::Rewritten;
 use super::rewrite::MODULE_MARK;
 use crate::error::{Error, Result};
@@ -22,7 +22,7 @@ const MOST_LOCKS: usize = 64;
 pub(super) struct CompiledModules {
     folder: PathBuf,
     /// By the text of its key, each module's index and place in the cache.
-    modules: FxHashMap<String, (usize, Shelf)>,
+    modules: FxHashMap<String, (usize, KeyFolder)>,
     /// These locks make a concurrent link wait for a module that this link is about to compile.
     locks: Vec<File>,
 }
@@ -46,7 +46,7 @@ impl CompiledModules {
         let missing = order
             .iter()
             .map(|module| shelf(module))
-            .filter(Shelf::is_empty);
+            .filter(KeyFolder::is_empty);
         let locks = missing.filter_map(|shelf| shelf.lock().filter(|_| shelf.is_empty()));
         let locks = locks.take(MOST_LOCKS).collect();
 

@@ -64,7 +64,7 @@ pub(super) struct DeviceInputs<'f> {
     pub lazy_archive: Option<&'f str>,
 }
 
-pub(super) struct Made {
+pub(super) struct LinkResult {
     pub route: Route,
     pub described: CodeObject,
     pub output: LinkOutput,
@@ -110,11 +110,11 @@ impl<'d> DeviceLink<'d> {
 
     pub fn deliver(
         &self,
-        Made {
+        LinkResult {
             route,
             mut described,
             output,
-        }: Made,
+        }: LinkResult,
     ) -> Result<(Route, CodeObject)> {
         // The compiler's name for the code object is that of a temporary file.
         described.path = format!("{}.{}", self.settings.binary.display(), described.target_id);

@@ -56,7 +56,7 @@ use crate::lld::{runner, syntax};
 use crate::report::CodeObject;
 use crate::target::Target;
 use account::{Route, WhyUncorrected, WhyWhole};
-use device_link::{DeviceInputs, DeviceLink, Made, options_of};
+use device_link::{DeviceInputs, DeviceLink, LinkResult, options_of};
 
 /// By measurement on real programs; `docs/performance.md` has the figures.
 pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 1500;
@@ -106,7 +106,7 @@ pub(crate) fn link(lld: &Path, arguments: &[OsString], settings: &Settings) -> R
 }
 
 /// The inner error says why the link is left to lld.
-fn make(link: &DeviceLink) -> Result<Result<Made, WhyUncorrected>> {
+fn make(link: &DeviceLink) -> Result<Result<LinkResult, WhyUncorrected>> {
     if link.command_line.product != Product::Executable {
         return Ok(Err(WhyUncorrected::NoCodeObject));
     }

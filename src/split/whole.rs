@@ -6,7 +6,7 @@ use std::process::{ExitStatus, Output};
 
 use super::account::{Route, WhyWhole};
 use super::cache::{Entry, Key};
-use super::device_link::{DeviceInputs, DeviceLink, Made};
+use super::device_link::{DeviceInputs, DeviceLink, LinkResult};
 use super::rewrite::MISSING_LIBRARY;
 use super::{apart, frames};
 use crate::bitcode::{Bitcode, major_version};
@@ -24,7 +24,7 @@ struct Whole<'w> {
     has_mode_object: bool,
 }
 
-pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> Result<Made> {
+pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> Result<LinkResult> {
     let modules = Vec::from_iter(
         inputs
             .bitcode
@@ -71,7 +71,7 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
             why,
         },
     };
-    Ok(Made {
+    Ok(LinkResult {
         route,
         described,
         output,

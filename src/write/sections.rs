@@ -51,7 +51,7 @@ pub(super) fn replace_notes(
             .max(1);
         let (inside, after) = rest.split_at(count);
         let home = (growth == Growth::Loaded)
-            .then(|| Home::beyond(segments, &run, file.len()))
+            .then(|| NoteSegment::beyond(segments, &run, file.len()))
             .flatten();
         is_loaded &= replace_run(file, elf, &run, inside, home)?;
         rest = after;
@@ -81,13 +81,13 @@ impl<'a> NoteRun<'a> {
 
 /// A new `PT_LOAD` segment, after all the others, for a note that grew. One loader looks for the note in memory at its
 /// file offset, so the segment's address must equal its offset.
-struct Home<'a> {
+struct NoteSegment<'a> {
     start: usize,
     /// The program header that will describe it.
     header: &'a ProgramHeader64<LE>,
 }
 
-impl<'a> Home<'a> {
+impl<'a> NoteSegment<'a> {
     fn beyond(
         segments: &'a [ProgramHeader64<LE>],
         run: &NoteRun,
@@ -151,7 +151,7 @@ fn replace_run(
     elf: &Elf,
     run: &NoteRun,
     notes: &[NewNote],
-    home: Option<Home>,
+    home: Option<NoteSegment>,
 ) -> Result<bool, ElfError> {
     let old = |range| {
         elf.bytes

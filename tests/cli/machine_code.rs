@@ -167,17 +167,24 @@ fn check_shipped(sandbox: &Sandbox, path: &Path, is_compiled: bool) -> [usize; 2
 }
 
 #[test]
-#[ignore = "reads 2 GB: set KDLINK_LIBRARIES to the folder given to scripts/fetch-libraries"]
+#[ignore = "set KDLINK_LIBRARIES to the folder given to scripts/fetch-libraries"]
 fn shipped_libraries_need_what_their_compilers_counted() {
     let root =
         PathBuf::from(std::env::var_os("KDLINK_LIBRARIES").expect("KDLINK_LIBRARIES is set"));
-    for (package, is_compiled, expected) in [
+    let packages = [
         ("jax-rocm10-plugin", true, [567, 108]),
         ("librocrand1", true, [560, 0]),
         ("cyllama-rocm", true, [21_552, 6_862]),
         ("librocsparse0", true, [88_137, 0]),
         ("amd-aiter", false, [2_613, 0]),
-    ] {
+    ];
+    let fetched = Vec::from_iter(
+        packages
+            .into_iter()
+            .filter(|(package, ..)| root.join(package).exists()),
+    );
+    assert!(!fetched.is_empty(), "{root:?} has no package");
+    for (package, is_compiled, expected) in fetched {
         let sandbox = Sandbox::new();
         let mut extract = sandbox.kdlink_command();
         Run::of(

@@ -75,7 +75,7 @@ def write_observer(folder: Path, configuration: Configuration, program: Program)
     lld = shlex.quote(tool(f"ld.lld-{configuration.clang}"))
     again = f'{lld} "$@" --threads=1 --thinlto-cache-dir='
     printing = shlex.join([*PRINT_IR, *PRINT_FRAMES, "--save-temps"])
-    listing = f'{again} --lto-emit-asm --lto-obj-path="$run/listing" -o "$run/assembly" >/dev/null 2>&1'
+    listing = f'{again} --lto-emit-asm --lto-obj-path="$run/listing" -o "$run/assembly" >"$run/asm-log" 2>&1'
     observed = folder / "observed"
     lines = [
         "#!/bin/sh",

@@ -250,7 +250,8 @@ class LauncherJudge(Judge):
         for kernel in self.program.kernels:
             name, need = kernel.name, self.truth.kernels[kernel.name]
             # A kernel that stock leaves short has its waves by mistake.
-            if stock_check.rules("error", name) or stock_kernels[name].allocation.lds == 0 < need.lds:
+            lacks_lds = stock_kernels[name].allocation.lds == 0 < need.lds
+            if stock_check.rules("error", name) or lacks_lds or "lds-conflict" in stock_check.rules("warning", name):
                 counts["kernels that stock leaves short"] += 1
                 continue
             ours, stock = our_kernels[name], stock_kernels[name]

@@ -4,7 +4,6 @@ mod archives;
 mod bundles;
 mod damage;
 mod hosts;
-mod libraries;
 mod offload_binaries;
 
 use std::path::PathBuf;

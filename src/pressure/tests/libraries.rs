@@ -12,7 +12,7 @@ fn spread(values: impl Iterator<Item = i64>) -> String {
 
 /// Prints the rows of the tables in `docs/internals/pressure.md`.
 #[test]
-#[ignore = "reads 2 GB: set KDLINK_LIBRARIES to the folder given to scripts/fetch-libraries"]
+#[ignore = "set KDLINK_LIBRARIES to the folder given to scripts/fetch-libraries"]
 fn shipped_libraries_keep_every_invariant() {
     let root = std::env::var_os("KDLINK_LIBRARIES").expect("KDLINK_LIBRARIES is set");
     let packages = std::fs::read_dir(root).unwrap().map(|p| p.unwrap().path());

@@ -195,7 +195,7 @@ fn specialising_callers(
     {
         let callees = definition.symbol.specialisable_calls.iter();
         let specialised =
-            callees.filter_map(|&index| calls.definitions.meant_by(definition.module, index));
+            callees.filter_map(|&index| calls.definitions.definition_of(definition.module, index));
         let looser = calls
             .definitions
             .callees(caller)

@@ -73,7 +73,7 @@ pub(super) fn decide(modules: &[Summary], policy: Policy) -> Result<Vec<Decision
         let symbols = summary.symbols.iter().enumerate();
         let functions = symbols.filter(|(_, symbol)| symbol.function().is_some());
         let decided = functions.filter_map(|(index, symbol)| {
-            let meant = definitions.meant_by(module, index)?;
+            let meant = definitions.definition_of(module, index)?;
             let own = definitions.own(module, index);
             let mut decisions =
                 own.map_or_else(Default::default, |own| of_definitions[own.index()].clone());

@@ -189,7 +189,7 @@ impl<'s> Definitions<'s> {
     }
 
     /// `None` for a symbol that no module defines.
-    pub fn meant_by(&self, module: usize, symbol: usize) -> Option<FunctionId> {
+    pub fn definition_of(&self, module: usize, symbol: usize) -> Option<FunctionId> {
         self.meant[module][symbol]
     }
 
@@ -199,7 +199,7 @@ impl<'s> Definitions<'s> {
         symbol
             .calls
             .iter()
-            .filter_map(move |&index| self.meant_by(module, index))
+            .filter_map(move |&index| self.definition_of(module, index))
     }
 
     /// The definitions that `id` refers to other than by calling them.
@@ -208,7 +208,7 @@ impl<'s> Definitions<'s> {
         symbol
             .references
             .iter()
-            .filter_map(move |&index| self.meant_by(module, index))
+            .filter_map(move |&index| self.definition_of(module, index))
     }
 }
 

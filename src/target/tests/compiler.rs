@@ -274,12 +274,6 @@ fn occupancy_of_random_kernels() {
     random_sweep(|target| if first_of_family(target) { 160 } else { 12 });
 }
 
-#[needs(llvm)]
-#[ignore = "takes minutes"]
-fn occupancy_of_many_random_kernels() {
-    random_sweep(|_| 1000);
-}
-
 /// The compiler reserves the registers that a kernel's work-group size leaves it no room for, and
 /// warns of assembly that uses one.
 #[needs(llvm)]

@@ -179,19 +179,26 @@ fn for_a_wave(seeds: Range<u64>, kinds: &[&str]) -> Vec<Trial> {
     })
 }
 
+/// Prints the figures of `docs/why.md`.
 #[needs(llvm)]
 fn what_fits_gains_its_wave_and_seldom_spills() {
-    let trials = for_a_wave(2000..2064, &["fits"]);
-    assert!(trials.len() >= 8, "only {} kernels fit", trials.len());
-    for trial in &trials {
-        assert!(trial.gained_its_wave(), "{trial:#?}");
-    }
-    let spilling = Vec::from_iter(trials.iter().filter(|trial| trial.has_new_spills()));
-    assert!(
-        10 * spilling.len() <= trials.len(),
-        "of {}: {spilling:#?}",
-        trials.len()
-    );
+    let kinds = ["fits", "may-fit", "will-probably-spill"];
+    let trials = for_a_wave(2000..2064, &kinds);
+    let shares = kinds.map(|kind| {
+        let given = Vec::from_iter(trials.iter().filter(|trial| trial.verdict["kind"] == kind));
+        let count = |holds: fn(&Trial) -> bool| given.iter().filter(|trial| holds(trial)).count();
+        let (gained, spilled) = (count(Trial::gained_its_wave), count(Trial::has_new_spills));
+        println!(
+            "{kind}: {} kernels, {gained} gained the wave, {spilled} spilled",
+            given.len()
+        );
+        assert!(
+            given.len() >= 8 && (kind != "fits" || gained == given.len()),
+            "{kind}: {given:#?}"
+        );
+        spilled as f64 / given.len() as f64
+    });
+    assert!(shares.is_sorted() && shares[0] <= 0.1, "{shares:?}");
 }
 
 #[needs(llvm)]
@@ -212,25 +219,6 @@ fn a_lower_launch_bound_ends_the_spills_where_it_says_so() {
     for trial in ending {
         assert_eq!(trial.after.spilled_vgprs, 0, "{trial:#?}");
     }
-}
-
-/// The figures of `docs/why.md`.
-#[needs(llvm)]
-#[ignore = "takes minutes"]
-fn how_often_each_verdict_spills() {
-    let kinds = ["fits", "may-fit", "will-probably-spill"];
-    let trials = for_a_wave(2000..2064, &kinds);
-    let shares = kinds.map(|kind| {
-        let given = Vec::from_iter(trials.iter().filter(|trial| trial.verdict["kind"] == kind));
-        let count = |holds: fn(&Trial) -> bool| given.iter().filter(|trial| holds(trial)).count();
-        let (gained, spilled) = (count(Trial::gained_its_wave), count(Trial::has_new_spills));
-        println!(
-            "{kind}: {} kernels, {gained} gained the wave, {spilled} spilled",
-            given.len()
-        );
-        spilled as f64 / given.len() as f64
-    });
-    assert!(shares.is_sorted() && shares[0] <= 0.1, "{shares:?}");
 }
 
 #[needs(llvm)]
