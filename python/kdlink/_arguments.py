@@ -74,7 +74,9 @@ def _texts(option: str, value: object, kind: object) -> list[str]:
     # A string is iterable too, but nobody means its letters.
     texts = list(value) if kind == Names and isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if kind == Budget | None or not all(isinstance(text, str) for text in texts):
-        expected = {Names: "a string or a list of strings", str | None: "a string"}.get(kind, "a dict")
+        expected = (
+            "a dict" if kind == Budget | None else "a string or a list of strings" if kind == Names else "a string"
+        )
         raise TypeError(f"{option} must be {expected}, not {type(value).__name__}")
     return [str(text) for text in texts]
 

@@ -19,7 +19,6 @@ import pytest
 import kdlink
 
 
-
 def kernels(report):
     return {kernel["name"]: kernel for code_object in report["code_objects"] for kernel in code_object["kernels"]}
 
@@ -232,3 +231,20 @@ def test_the_example_corrects_a_code_object_in_memory(stock):
         "tone_map: has 44 VGPRs, needs 88, 5 waves per SIMD",
         "errors left: 0",
     ]
+
+
+def test_the_launch_and_baselines_are_the_commands(stock, tmp_path):
+    corrected = kdlink.patch(stock.read_bytes())
+    launched = kernels(kdlink.check(corrected, workgroup_size=64, dynamic_lds=32768))["evaluate"]
+    assert (launched["dynamic_lds"], launched["limited_by"]) == (32768, "LDS")
+
+    known = tmp_path / "known"
+    kdlink.check(corrected, budget={"max_vgprs": 100}, write_baseline=known)
+    assert rules(kdlink.check(corrected, budget={"max_vgprs": 100}, baseline=known), "error") == set()
+    assert rules(kdlink.check(corrected, budget={"max_vgprs": 80}, baseline=known), "error") == {"over-budget"}
+
+
+def test_a_budget_has_the_keys_of_the_commands_flags(command):
+    printed = subprocess.run([command, "check", "--help"], capture_output=True, text=True, check=True).stdout
+    flags = {word for word in printed.split() if word.startswith(("--max-", "--min-"))}
+    assert flags == {"--" + key.replace("_", "-") for key in kdlink.types.Budget.__annotations__}

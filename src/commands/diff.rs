@@ -99,7 +99,7 @@ fn parse(json: &[u8], context: &Context) -> Result<Report, String> {
     })?;
     report
         .code_objects
-        .retain(|object| match Target::parse(&*object.target_id) {
+        .retain(|object| match Target::parse(&object.target_id) {
             Ok(target) => context.targets.wants(target),
             Err(_) => context.targets.is_everything(),
         });

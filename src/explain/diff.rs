@@ -556,7 +556,7 @@ impl<'r> Side<'r> {
     }
 
     fn target(self) -> &'r str {
-        &*self.build.object.target_id
+        &self.build.object.target_id
     }
 
     fn function(self, name: &str) -> Option<&'r Function> {

@@ -58,9 +58,9 @@ pub(crate) fn mark_lds_traps(warnings: &str, program: &mut Program) {
         _ => None,
     }));
     for function in &mut program.functions {
-        if !function
+        if function
             .unit
-            .is_some_and(|unit| program.units[unit.index()].origin != Origin::Read)
+            .is_none_or(|unit| program.units[unit.index()].origin == Origin::Read)
         {
             continue;
         }

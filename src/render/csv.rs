@@ -88,7 +88,7 @@ fn cells(object: &CodeObject, kernel: &Kernel, findings: &[&Finding]) -> impl Se
         [
             text(&object.path),
             optional(&object.origin),
-            text(&*object.target_id),
+            text(&object.target_id),
         ],
         [text(&kernel.name), text(&demangled(&kernel.name))],
         (kernel.occupancy, kernel.limited_by.name()),

@@ -83,7 +83,7 @@ impl View {
                 out,
                 "| {} | {} |",
                 whole_code(&fitter.name(&kernel.name, NAME_IN_TABLE)),
-                code(&*object.target_id)
+                code(&object.target_id)
             )?;
             for cell in row::figures(kernel) {
                 let strong = if cell.style.is_plain() { "" } else { "**" };

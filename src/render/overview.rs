@@ -127,7 +127,7 @@ fn group<'r: 'k, 'k>(
 impl Group<'_> {
     fn cells(&self) -> [Cell; 10] {
         let [a, b, c, d, e, f, g, h] = row::figures(self.first);
-        let gpu = printable(&*self.home_of_first.target_id);
+        let gpu = printable(&self.home_of_first.target_id);
         let gpus = match self.gpus.len() - 1 {
             0 => gpu.into(),
             others => format!("{gpu} +{others}").into(),

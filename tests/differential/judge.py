@@ -181,7 +181,9 @@ class Judge:
         configuration = self.configuration
         is_linked_by_kdlink = answer.command.startswith("link")
         is_recorded = is_linked_by_kdlink and configuration.route is not Route.PLAIN
-        is_advised = (is_recorded or configuration.has_stack_sizes) and not configuration.loses_frames(is_linked_by_kdlink)
+        is_advised = (is_recorded or configuration.has_stack_sizes) and not configuration.loses_frames(
+            is_linked_by_kdlink
+        )
         for finding in doubts:
             if is_advised and finding["rule"] == "unknown-frame":
                 self.fail("refused-frame", answer, finding["kernel"], finding["message"].splitlines()[0])

@@ -171,7 +171,11 @@ class LauncherJudge(Judge):
             self.fail("no-answer", answer, "-", answer.complaint())
         elif self.configuration.route.is_lto and answer.command.startswith("cc -c"):
             raise HarnessError(f"{answer.command} failed in the stock compiler: {answer.complaint()}")
-        elif (stock := self.link_stock()) and not stock.exit_code and not any(map(is_short_of_lds, stock.findings("warning"))):
+        elif (
+            (stock := self.link_stock())
+            and not stock.exit_code
+            and not any(map(is_short_of_lds, stock.findings("warning")))
+        ):
             self.fail("wrong-refusal", answer, "-", answer.complaint())
         else:
             self.verdict.counts["seeds refused where stock LTO fails too"] += 1

@@ -185,7 +185,7 @@ impl<'r> Tables<'r> {
         to_string(&(
             self.symbols.number(&kernel.name),
             kernel.occupancy,
-            self.add(&kernel.limited_by)?,
+            self.add(kernel.limited_by)?,
             self.add(figures(kernel.required))?,
             self.add(figures(kernel.allocated))?,
             self.add(launch(kernel))?,
