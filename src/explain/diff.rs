@@ -87,7 +87,7 @@ fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'
         (
             Path::new(&s.build.object.path).file_name(),
             s.key(),
-            s.target(),
+            s.target_id(),
         )
     };
     let mut pairs = pair(old, new, |s| (file(s), figures(s)));
@@ -97,8 +97,8 @@ fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'
     pairs.extend(pair(old, new, file));
     // A static kernel's symbol changes with the compile flags, and its stem does not.
     for name in [Side::key, Side::stem] {
-        pairs.extend(pair(old, new, |s| (name(s), s.target(), figures(s))));
-        pairs.extend(pair(old, new, |s| (name(s), s.target())));
+        pairs.extend(pair(old, new, |s| (name(s), s.target_id(), figures(s))));
+        pairs.extend(pair(old, new, |s| (name(s), s.target_id())));
         pairs.extend(pair(old, new, |s| (name(s), figures(s))));
         pairs.extend(pair(old, new, name));
     }
@@ -144,7 +144,7 @@ fn pair_overloads<'r>(
                 .count();
             candidates.push((
                 Reverse(start + end),
-                old[*from].target() != new[*to].target(),
+                old[*from].target_id() != new[*to].target_id(),
                 *from,
                 *to,
             ));
@@ -415,7 +415,7 @@ fn changed<'r>(old: Side<'r>, new: Side<'r>) -> Option<KernelDiff> {
     Some(KernelDiff {
         name: after.name.clone(),
         renamed_from,
-        target: new.target().to_owned(),
+        target: new.target_id().to_owned(),
         status: Presence::Changed,
         regression: lost_waves || more_stack || lost_callee,
         spills_more: before.spills.zip(after.spills).is_some_and(|(from, to)| {
@@ -512,7 +512,7 @@ fn alone(side: Side, status: Presence) -> KernelDiff {
     KernelDiff {
         name: kernel.name.clone(),
         renamed_from: None,
-        target: side.target().to_owned(),
+        target: side.target_id().to_owned(),
         status,
         regression: false,
         spills_more: false,
@@ -555,7 +555,7 @@ impl<'r> Side<'r> {
         self.build.incomplete.contains(&*self.kernel.name)
     }
 
-    fn target(self) -> &'r str {
+    fn target_id(self) -> &'r str {
         &self.build.object.target_id
     }
 
