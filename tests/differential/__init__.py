@@ -1,6 +1,6 @@
 """A seeded differential test of kdlink, against an oracle that shares nothing with it.
 
-The promise under test is that a kernel which gets exit code 0 and no warning has all that it needs.
+The promise under test is that a kernel which gets exit code 0 has all that it needs.
 
 | Module          | Its job                                                            |
 | --------------- | ------------------------------------------------------------------ |
