@@ -53,14 +53,14 @@ enum AddressStep<'a> {
     Copy(SgprSet, u32),
     Spill(SpillLane, SgprSet),
     Reload(SgprSet, SpillLane),
-    /// Writes these SGPRs, or the VGPRs from the first to the last.
+    /// Any other instruction, with the SGPRs that it writes and the first and last VGPR that it writes.
     Other(SgprSet, Option<(u32, u32)>),
 }
 
 /// What a backward search found to be the sources of some values.
 #[derive(Default)]
 struct Origins {
-    /// The indices of `Address` steps.
+    /// The indices of the `AddressStep::Address` steps from which a value came.
     addresses: FxHashSet<usize>,
     /// Whether any value is a function argument or is computed.
     others: bool,
@@ -76,7 +76,7 @@ struct AddressFlow<'a> {
     jumps: FxHashMap<usize, Vec<usize>>,
 }
 
-/// `items` start with the function's label. `position` finds a label among them.
+/// Analyses one function's statements, `items`, which start with its label. `position` finds a label among them.
 pub(super) fn read<'a>(
     items: &[Statement<'a>],
     is_kernel: bool,

@@ -1,7 +1,7 @@
 //! The value of every symbol, once the program is solved.
 //!
-//! A function's symbols take the figures that the solver found for it, and never less than they had.
-//! All other symbols follow from those by their expressions.
+//! A function's symbols take the register counts, stack size and flags that the solver found for it, and never less
+//! than the file stated. All other symbols follow from those by their expressions.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,7 +16,7 @@ use crate::solve::{Solution, Usage};
 pub(crate) struct Constant<'a> {
     pub name: &'a str,
     pub value: i64,
-    /// The span of its expression, if the value is to replace that expression.
+    /// Where the symbol's expression lies in the file, if `value` is to replace that expression.
     pub replaces: Option<Span>,
     /// The function's own part of the value, to be kept in a comment. Without it, a later run would
     /// take the whole value for the function's own, and give its callers too much.
@@ -85,9 +85,9 @@ impl<'a> Assembly<'a> {
         Ok(())
     }
 
-    /// Whether a function's symbols take the solver's figures. With no code, they normally keep the
-    /// values of their expressions, since an expression that names another function need not mean a
-    /// call. The exceptions are kernels, stacks that recurse, and what a manifest amends.
+    /// Whether a function's symbols take the solver's results. With no code, they normally keep the values of their
+    /// expressions, since an expression that names another function need not mean a call. The exceptions are kernels,
+    /// stacks that recurse, and what a manifest amends.
     fn follows_calls(&self, defined: &Defined, function: &Function) -> bool {
         let figures = [
             function.vgprs,
@@ -129,9 +129,9 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// The function's own figures that must be kept in comments beside its totals. A stack is a sum, so the frame is
-    /// always needed. A register count is a maximum, so the own count is needed only where the compiler guessed a total
-    /// above what the calls explain.
+    /// The function's own needs, without callees, that comments must keep beside its totals. A stack is a sum, so the
+    /// frame is always needed. A register count is a maximum, so the own count is needed only where the compiler
+    /// guessed a total above what the calls explain.
     fn own_parts(
         &self,
         defined: &Defined,
@@ -188,8 +188,8 @@ impl<'a> Assembly<'a> {
 }
 
 /// The symbols to mark as lower bounds, because as plain constants they would read as exact. For a function with code,
-/// only its own figure matters, since its instructions still show its calls. A function with only symbols loses its
-/// calls when its expressions are replaced, so its total matters.
+/// only its own need matters, since its instructions still show its calls. A function with only symbols loses its calls
+/// when its expressions are replaced, so its total with callees matters.
 fn lower_bound_symbols(
     defined: &Defined,
     function: &Function,

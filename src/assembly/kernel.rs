@@ -20,11 +20,11 @@ use crate::target::{Launch, MAX_WORKGROUP_SIZE, Target, Wave};
 /// A kernel as its file states it.
 pub(crate) struct KernelDirectives {
     pub file: usize,
-    /// Each directive that is there, with its value and where its expression is.
+    /// Each directive that the `.amdhsa_kernel` block has, with its value and the span of its expression.
     pub directives: Vec<(Directive, u32, Span)>,
     /// Where `.end_amdhsa_kernel` starts.
     pub end: usize,
-    /// One for each of `Kernel::notes`.
+    /// The kernel's entries in `.amdgpu_metadata`, one for each of `Kernel::notes`.
     pub entries: Vec<MetadataEntry>,
 }
 
@@ -105,7 +105,7 @@ impl KernelDirectives {
         }
     }
 
-    /// Fills in the figures that a kernel's symbols do not give. Its registers are taken to be the larger of what its
+    /// Fills in the resource needs that a kernel's symbols omit. Its registers are taken to be the larger of what its
     /// directives ask for and what its operands name. Neither is sure to show them all, so the counts are lower bounds.
     fn describe(&self, function: &mut Function, assembly: &Assembly, granted: &Granted) {
         use Directive::*;

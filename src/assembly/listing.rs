@@ -26,10 +26,10 @@ pub(crate) struct Listing<'a> {
     pub descriptors: Vec<DescriptorBlock<'a>>,
     pub(super) metadata: Vec<MetadataEntry>,
     pub(super) has_metadata: bool,
-    /// The formats of its printf table, if it has one.
+    /// The format strings of the file's printf table, if it has one.
     pub(super) printf: Option<Vec<String>>,
     pub(super) object_linking: bool,
-    /// Whether it has LDS variables that only a link gives addresses.
+    /// Whether the file has LDS variables whose addresses are left for the linker to choose.
     pub(super) unplaced_lds: bool,
 }
 
@@ -61,7 +61,7 @@ pub(super) struct Attributes {
     pub weak: bool,
     pub hidden: bool,
     pub function: bool,
-    /// Whether it is a variable that the linker finds room for, and so has no label.
+    /// Whether the symbol is a variable that the linker finds room for, and so has no label.
     pub allocated: bool,
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct DescriptorBlock<'a> {
     pub kernel: &'a str,
     /// Each directive's index in `assignments`.
     pub directives: Vec<(Directive, usize)>,
-    /// The statement that ends it.
+    /// The block's `.end_amdhsa_kernel` statement.
     pub end: &'a str,
 }
 
@@ -97,7 +97,7 @@ pub(crate) fn is_assembly(bytes: &[u8]) -> bool {
     })
 }
 
-/// `name = expression`.
+/// Splits a statement of the form `name = expression` into those two parts.
 fn split_equation(statement: &str) -> Option<(&str, &str)> {
     let (name, rest) = split_name(statement)?;
     let expression = rest.trim_ascii_start().strip_prefix('=')?;

@@ -8,7 +8,7 @@ use crate::elf::hidden::HiddenSet;
 use crate::elf::note::{LDS_ARGUMENT_KIND, NoteFigures, Spills, key};
 use crate::yaml::{self, Node, Value};
 
-/// What the block says of one kernel, and where.
+/// What the `.amdgpu_metadata` block says of one kernel, and where in the file.
 #[derive(Clone)]
 pub(crate) struct MetadataEntry {
     /// The descriptor's symbol.
@@ -21,7 +21,7 @@ pub(crate) struct MetadataEntry {
 
 pub(super) struct MetadataBlock {
     pub kernels: Vec<MetadataEntry>,
-    /// The formats of its printf table, if it has one.
+    /// The format strings of the block's printf table, if it has one.
     pub printf: Option<Vec<String>>,
 }
 

@@ -1,9 +1,9 @@
 //! Assembly files, read by their resource symbols and their call operands.
 //!
-//! LLVM writes what a function needs as `.set f.num_vgpr, max(41, g.num_vgpr)`. That gives the
-//! function's own figure, but names only some callees: none in another file, and not the one that
-//! closes a cycle. The rest are found in the instructions. Together they make a [`Program`] like any
-//! other, and once that is solved each symbol takes the figure of its function.
+//! LLVM writes what a function needs as `.set f.num_vgpr, max(41, g.num_vgpr)`. That gives the function's own need, but
+//! names only some callees: none in another file, and not the one that closes a cycle. The rest are found in the
+//! instructions. Together they make a [`Program`] like any other, and once that is solved each symbol takes its
+//! function's total with callees.
 //!
 //! | File | Job |
 //! | --- | --- |
@@ -59,9 +59,9 @@ use error::Result;
 /// Files that are one program.
 pub(crate) struct Assembly<'a> {
     pub files: Vec<&'a Listing<'a>>,
-    /// `None` if the files hold only symbols and no GPU is named.
+    /// The GPU that the files are for. `None` if they hold only symbols and no GPU is named.
     pub target: Option<Target>,
-    /// Every file's `Listing::assignments`, one file after another, and then some helpers.
+    /// The equations of all symbols: each file's `Listing::assignments` in turn, and then synthetic helper symbols.
     system: System,
     /// Where each file's symbols start in `system`.
     starts: Vec<u32>,
@@ -73,9 +73,9 @@ pub(crate) struct Assembly<'a> {
 /// How a [`Program`] relates to the assembly that it was read from.
 #[derive(Default)]
 pub(crate) struct Links {
-    /// One for each of the program's first functions, which are those that a file defines.
+    /// The functions that the files define, in the order in which they start the program's list of functions.
     functions: Vec<scope::Defined>,
-    /// One for each of the program's kernels.
+    /// The `.amdhsa_kernel` directives of each of the program's kernels, in the program's order.
     pub kernels: Vec<KernelDirectives>,
 }
 
@@ -119,7 +119,7 @@ impl<'a> Assembly<'a> {
         SymbolId(self.starts[file] + assignment as u32)
     }
 
-    /// Where a symbol is assigned. `None` for a helper.
+    /// The file and statement that assign a symbol. `None` for a synthetic symbol, which no file assigns.
     fn assignment(&self, symbol: SymbolId) -> Option<(&'a Source, &'a listing::Assignment<'a>)> {
         let file = self.starts.partition_point(|&start| start <= symbol.0) - 1;
         let listing = self.files[file];

@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::listing::{Assignment, AssignmentKind};
 
-/// The table has only the assignments' indices, so that it stays small for a million names.
+/// Maps a name to the assignment that it means. It stores only indices, so that it stays small for a million names.
 pub(super) struct NameScope<'a> {
     assignments: &'a [Assignment<'a>],
     latest: HashTable<u32>,

@@ -1,5 +1,5 @@
-//! Assembly as a [`Program`]: each function's own figures from its symbols, and its calls from its
-//! symbols and its instructions.
+//! Builds a [`Program`] from assembly: each function's own register counts and frame from its symbols, and its calls
+//! from its symbols and its instructions.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -242,7 +242,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         body
     }
 
-    /// Returns the modes on which the function's code depends.
+    /// Records a function's wave size and its use of LDS and hidden arguments. Returns the modes that it depends on.
     fn add_effects(&mut self, id: FunctionId, body: &BodyFacts) -> Modes {
         let listing = self.assembly.files[self.scope.functions[id.index()].file];
         let target = self.program.target;
@@ -450,7 +450,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             .extend(symbols(terms).filter(alike).filter_map(callee));
 
         // The compiler writes a module maximum for calls that it cannot resolve. Where the instructions show calls,
-        // those are used instead, so the maximum is no part of the own figure.
+        // those are used instead, so the maximum is no part of the function's own need.
         let is_maximum = |used| {
             assembly
                 .assignment(used)

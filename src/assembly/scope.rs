@@ -17,7 +17,7 @@ const MAX_ALIASES: usize = 64;
 /// A function of one file: a label in its code, or only a name that has resource symbols.
 pub(super) struct Defined {
     pub file: usize,
-    /// Its part of the file's items. Empty if it has no code.
+    /// The range of the function's statements in its file's `Listing::items`. Empty if it has no code.
     pub items: Range<usize>,
     pub symbols: [Option<SymbolId>; Quantity::ALL.len()],
     /// How many callees the assembly shows. Any more were added by a manifest.

@@ -268,7 +268,7 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         })
     }
 
-    /// `own` is the assignment that the name means in its file, if any.
+    /// The symbol that a use of a name refers to. `own` is the assignment that the name means in `file`, if any.
     fn resolve(&mut self, file: usize, used: &NameUse<'a>, own: Option<u32>) -> SymbolId {
         let NameUse {
             name,

@@ -95,7 +95,7 @@ impl Source {
         self.original()[value.end..].starts_with(AT_LEAST_COMMENT.as_bytes())
     }
 
-    /// The [`OWN_COMMENT`] that follows a value: its length, and its figure.
+    /// The length of the [`OWN_COMMENT`] that follows a value, and the number that the comment gives.
     pub fn own_comment(&self, value: &Span) -> Option<(usize, u32)> {
         let rest = self.original()[value.end..].strip_prefix(OWN_COMMENT.as_bytes())?;
         let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -130,7 +130,7 @@ fn blank_comments(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// Returns whether a `/*` comment is still open.
+/// Blanks out the comments of one line, and returns whether a `/*` comment continues on the next.
 fn blank_line(line: &mut [u8], mut in_comment: bool) -> bool {
     if !in_comment && line.trim_ascii_start().starts_with(b"#") {
         line.fill(b' ');

@@ -17,12 +17,12 @@ pub(crate) struct Values<'a> {
 enum Listed {
     No,
     ByName,
-    /// Files give the name different values.
+    /// Listed once for each file, because the files give the name different values.
     ByFileAndName,
 }
 
 impl<'a> Values<'a> {
-    /// The files must come in order.
+    /// Records a value that `file` assigns to `name`. The files must come in order.
     pub fn push(&mut self, file: usize, name: &'a str, value: i64) {
         self.starts.resize(file + 1, self.assigned.len());
         self.assigned.push((name, value));

@@ -10,9 +10,9 @@ const ID_SHIFT: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct BarrierUse {
-    /// Whether it names a barrier by an id that it computes.
+    /// Whether the function names a barrier by an id that it computes in `m0`.
     pub computes_id: bool,
-    /// Whether it takes bits 4 and up of some value, which is where LLVM 23 has the id.
+    /// Whether the function extracts bits 4 and up of some value, where LLVM 23 keeps the id in a barrier's address.
     pub shifts_address: bool,
     /// Whether the function converts a flat pointer to an LDS address.
     pub converts_pointer: bool,

@@ -9,7 +9,7 @@ use crate::image::{Distance, Image, Pointer, covers};
 /// How many of the referenced addresses before a word are tried as its base.
 const BASES_TRIED: usize = 3;
 
-/// `referenced` are the data addresses that code computes.
+/// Finds the words of data that are offsets to a function. `referenced` are the data addresses that code computes.
 pub(super) fn find(
     image: &Image,
     referenced: impl Iterator<Item = u64>,
@@ -51,8 +51,8 @@ pub(super) fn without_code(image: &Image) -> Vec<Pointer> {
     })
 }
 
-/// Every word of bare data that could be a distance to code. Reading 32 bits is enough, since a
-/// 64-bit distance has the same low word.
+/// Every word of a linked file's data that could be a distance to code. Reading 32 bits is enough, since a 64-bit
+/// distance has the same low word.
 fn unmarked(image: &Image) -> impl Iterator<Item = Distance> {
     let words = image.bare_data.iter().flat_map(|segment| {
         let (words, _) = segment.bytes.as_chunks();

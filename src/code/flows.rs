@@ -6,7 +6,7 @@ use crate::image::Image;
 /// Caches a survey of the whole image, which is costly, so reuse one value for all queries.
 pub(crate) struct Flows<'i> {
     image: &'i Image<'i>,
-    /// Made when it is first needed. One kernel that calls nothing does not need it.
+    /// The analysis of all functions, made on first use. A query for a kernel that calls nothing does not need it.
     survey: Option<Survey<'i>>,
     is_first: bool,
 }
@@ -20,7 +20,7 @@ impl<'i> Flows<'i> {
         }
     }
 
-    /// `None` if no function that can be decoded starts at `address`.
+    /// The control-flow graph of the function that starts at `address`. `None` if no decodable function does.
     pub fn at(&mut self, address: u64) -> Option<ControlFlow> {
         if std::mem::take(&mut self.is_first)
             && let Some(flow) = Survey::of_lone_kernel(self.image, address)

@@ -23,16 +23,16 @@ pub(super) const INDIRECT: u64 = u64::MAX;
 pub(super) struct FrameContext<'i> {
     pub kernel: Option<&'i KernelSite<'i>>,
     pub uses: Uses,
-    /// `None` where it could be either.
+    /// The function's wave size. `None` if it could be either 32 or 64.
     pub wave: Option<Wave>,
     pub addressing: Option<Addressing>,
-    /// Whether it opens like a compiled callee, so that `s32` is sure to be a stack pointer.
+    /// Whether the function starts like a compiled callee, so that `s32` is sure to be a stack pointer.
     pub has_prologue: bool,
-    /// Whether all that can run was read.
+    /// Whether every instruction that the function can execute was decoded and analysed.
     pub complete: bool,
-    /// Its entry in `.stack_sizes`.
+    /// The frame size that `.stack_sizes` records for the function.
     pub recorded: Option<u32>,
-    /// Whether another function shares its code, and that one's `.stack_sizes` entry may be lost.
+    /// Whether another function shares this code, and the other's `.stack_sizes` entry may be lost.
     pub is_partly_recorded: bool,
 }
 
@@ -40,7 +40,7 @@ pub(super) struct FrameContext<'i> {
 pub(super) struct Frame {
     pub size: Figure,
     pub dynamic_alloca: bool,
-    /// How many bytes of arguments it stores for each callee. They lie in the callee's frame.
+    /// By callee address, the bytes of stack arguments that the function stores. They lie in the callee's frame.
     pub arguments: BTreeMap<u64, u32>,
 }
 
@@ -94,8 +94,8 @@ struct StackUnit {
 }
 
 impl StackUnit {
-    /// What is unknown is assumed to be wave64 and buffer addressing. That is the largest scale,
-    /// so a frame that is divided by it is a lower bound.
+    /// The stack pointer's unit in this function. If unknown, wave64 and buffer addressing are assumed. That is the
+    /// largest scale, so a frame that is divided by it is a lower bound.
     fn of(context: &FrameContext) -> Self {
         let wave = context.wave.unwrap_or(Wave::W64);
         Self {
@@ -119,7 +119,7 @@ struct TracedFrame {
 }
 
 impl TracedFrame {
-    /// `accessed` is the end of the highest stack access at a constant offset.
+    /// Works out a kernel's frame. `accessed` is the end of the highest stack access at a constant offset.
     fn of_kernel(
         kernel: &KernelSite,
         trace: &Trace,
@@ -138,7 +138,7 @@ impl TracedFrame {
             size: raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 })),
             exact: match raised {
                 Some(_) => dynamic_alloca || !moves,
-                // The author may have declared scratch that these accesses do not show, so trust them only above it.
+                // The author may have declared scratch that these accesses miss, so they count only if they exceed it.
                 None if accessed > kernel.granted.scratch => {
                     !trace.seen.stack_escapes && !uses.any(Uses::FLAT)
                 }

@@ -26,7 +26,7 @@ use crate::target::Wave;
 #[derive(Clone, Copy)]
 pub(super) struct ReadingPlan {
     pub bounds: Bounds,
-    /// Its wave size, as far as that is known without reading it.
+    /// The function's wave size, if known before its code is decoded.
     pub wave: Option<Wave>,
 }
 
@@ -34,7 +34,7 @@ pub(super) struct FunctionReader<'i> {
     pub layout: CodeLayout<'i>,
     /// The code addresses that are stored in data, in order.
     pub stored: Vec<u64>,
-    /// How the kernels reach scratch, if they agree.
+    /// The kind of instruction, buffer or `scratch_*`, by which all the image's kernels access scratch, if they agree.
     pub addressing: Option<Addressing>,
     /// Whether the image may have functions other than kernels. If not, no address is worth tracing.
     pub may_have_callees: OnceLock<bool>,
@@ -42,21 +42,21 @@ pub(super) struct FunctionReader<'i> {
     pub detail: Detail,
 }
 
-/// A function, and what the reading of others needs to know of it.
+/// The result of analysing one function, with what the analysis of other functions needs to know of it.
 pub(super) struct FunctionReading {
     pub function: CodeFunction,
-    /// How it was read, with the wave size that its code proves, if any.
+    /// The bounds and wave size with which the function was decoded. A wave size that its code proves is filled in.
     pub plan: ReadingPlan,
-    /// Its extent's limit when it was read.
+    /// The function's `Extent::limit` at the time of decoding. A function discovered later may lower that limit.
     pub limit: u64,
-    /// The end of the code that it reached.
+    /// The address just past the last of the function's own instructions that control flow can reach from its entry.
     pub end: u64,
     /// The addresses in other functions that this function falls through or branches to.
     pub leaks: Vec<u64>,
     pub runs_on: bool,
-    /// Callees with the first SGPR of their return address, where that is not the usual one.
+    /// Each callee whose return address is not passed in `s[30:31]`, with the first SGPR of the pair used instead.
     pub links: Vec<(u64, u16)>,
-    /// See [`trace::Jump::through_entry`].
+    /// The first SGPR of each pair whose entry value the function jumps to. See [`trace::Jump::through_entry`].
     pub through_entry: Vec<u16>,
     pub arguments: BTreeMap<u64, u32>,
     pub provisional: bool,
@@ -69,7 +69,7 @@ impl FunctionReading {
         self.function.size = extent.declared_end.unwrap_or(end) - extent.start;
     }
 
-    /// Notes the calls and jumps that keep a return address in other registers than the usual ones.
+    /// Records the calls and jumps that keep a return address in other registers than the usual `s[30:31]`.
     fn add_links(&mut self, walk: &CodeWalk, trace: &Trace) {
         for (&address, jump) in &trace.jumps {
             let call = walk.index(address).map(|at| walk.steps[at].instruction);
@@ -83,7 +83,7 @@ impl FunctionReading {
     }
 }
 
-/// Scanning this much costs about as much as interpreting one instruction.
+/// Scanning this many bytes costs about as much as interpreting one instruction, the unit of the work budget.
 const SCANNED_BYTES_PER_WORK: usize = 32;
 
 fn jumps() -> Uses {
@@ -179,7 +179,7 @@ impl<'i> FunctionReader<'i> {
             return None;
         }
         let trace = if self.needs_trace(extent, scan.uses) {
-            // Only a walk gives the ceilings of counts that are lower bounds.
+            // Indexed accesses make register counts lower bounds, and only a walk finds their upper bounds.
             let is_exact = !scan.vgprs_are_lower_bound() && !scan.sgprs_are_lower_bound();
             is_exact.then(|| {
                 spills::at_constant_addresses(&self.layout, extent, kernel, &scan, accesses)
@@ -188,7 +188,7 @@ impl<'i> FunctionReader<'i> {
             Trace::default()
         };
         let mut reading = self.report(extent, plan, &scan, &trace, true);
-        // The excess may come from accesses that a constant condition makes dead, which only a trace leaves out.
+        // A frame above the descriptor's may come from dead accesses under a constant condition. A trace omits those.
         if reading.function.frame.value > kernel.granted.scratch && !accesses.is_empty() {
             return None;
         }
@@ -255,7 +255,7 @@ impl<'i> FunctionReader<'i> {
         self.body_after(whole, extent, plan, Detail::Every)
     }
 
-    /// `whole` is a scan of the entire extent. It is reused if the walk reaches exactly the scanned code.
+    /// Walks and traces a function. `whole`, a scan of all of `extent`, is reused if the walk covers the same code.
     fn body_after<'l>(
         &'l self,
         whole: Option<Scan>,
@@ -506,7 +506,7 @@ impl<'i> FunctionReader<'i> {
         }
     }
 
-    /// Whether the code that a jump table may lead to adds nothing to what was reached.
+    /// Whether the code that a jump table may lead to needs no more than the instructions that were already decoded.
     fn covers_tables(&self, TracedBody { walk, trace, scan }: &TracedBody) -> bool {
         let extent = walk.extent;
         let has_table = !trace.seen.table_bases.is_empty() && trace.jumps.values().any(|j| j.open);

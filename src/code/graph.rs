@@ -17,18 +17,18 @@ use crate::target::Wave;
 pub(crate) struct ControlFlow {
     /// The wave size at which the instructions were decoded.
     pub wave: Wave,
-    /// All that control flow can reach, by address.
+    /// Every instruction that control flow can reach from the function's entry, sorted by address.
     pub instructions: Vec<FlowInstruction>,
-    /// Sorted by address. If there are unresolved jumps, an extra empty block at the end is their successor, and the
-    /// predecessor of all their possible targets.
+    /// The basic blocks, by address. If there are unresolved jumps, an extra empty block at the end is their successor,
+    /// and the predecessor of all their possible targets.
     pub blocks: Vec<Block>,
     /// The blocks at which execution starts: one, or two in a kernel with preloaded arguments.
     pub entries: Vec<usize>,
-    /// The lowest address that was reached and could not be decoded. Its path ends there.
+    /// The lowest reachable address whose instruction could not be decoded. The graph has no edge onward from there.
     pub unknown_encoding: Option<u64>,
     /// For each stack access at a constant offset, by its address: where in the frame its last byte ends.
     pub stack_ends: FxHashMap<u64, u32>,
-    /// Whether a callee uses one of its stack addresses other than in an access at a constant offset.
+    /// Whether this is a non-kernel function that uses a stack address other than in an access at a constant offset.
     pub stack_escapes: bool,
     pub realigns_stack: bool,
 }
@@ -59,17 +59,17 @@ pub(crate) struct Block {
 }
 
 impl ControlFlow {
-    /// `pointers` are the SGPRs that hold a function pointer at entry, not a return address.
+    /// Builds the graph. `pointers` are the SGPRs that hold a function pointer at entry, not a return address.
     pub(super) fn new(
         TracedBody { walk, trace, .. }: &TracedBody,
         wave: Wave,
         pointers: &[u16],
     ) -> Self {
         let mut instructions = Vec::with_capacity(walk.steps.len());
-        // Each block's first instruction, the addresses that follow it, and whether it ends open.
+        // Each block's first instruction, its successors' addresses, and whether it ends in an unresolved jump.
         let mut outlines: Vec<(usize, Vec<u64>, bool)> = Vec::new();
         let mut ended = true;
-        // The walk is in full detail, so these are all its instructions.
+        // The walk gave every instruction a step of its own, so `notable` yields them all.
         for step in walk.notable() {
             let jump = trace.jumps.get(&step.address);
             let (role, callees) = match (step.instruction.flow(), jump) {

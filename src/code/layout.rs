@@ -46,9 +46,9 @@ struct Start<'i> {
 pub(super) struct Extent<'i> {
     pub definition: Option<DefinitionId>,
     pub start: u64,
-    /// The next start, or the end of the function's size or section, whichever comes first.
+    /// Where the extent ends: at the next function, or the end of the symbol's size or section, whichever is first.
     pub limit: u64,
-    /// Where its symbol says that it ends.
+    /// The function's end according to its symbol's size. `None` if it has no size.
     pub declared_end: Option<u64>,
     pub kernel: Option<&'i KernelSite<'i>>,
     territory_end: u64,
@@ -61,7 +61,7 @@ impl Extent<'_> {
         self.start..self.territory_end
     }
 
-    /// Whether it has a size, and no other function starts inside it.
+    /// Whether the function's symbol has a size, and no other function starts inside that range.
     pub fn is_whole(&self) -> bool {
         self.declared_end == Some(self.limit)
     }
@@ -76,7 +76,7 @@ impl Extent<'_> {
 }
 
 impl<'i> CodeLayout<'i> {
-    /// The starts that symbols and descriptors give.
+    /// Lays out the functions whose start addresses are given by symbols and kernel descriptors.
     pub fn new(image: &'i Image<'i>, isa: Isa) -> Self {
         let starts = image.definitions().filter_map(|(id, definition)| {
             let body = definition.body.filter(|body| body.is_function)?;

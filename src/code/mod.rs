@@ -1,4 +1,4 @@
-//! Facts from machine code: where the functions of an [`Image`] are, and what each needs.
+//! Analyses machine code: where the functions of an [`Image`] are, and what each needs.
 //!
 //! | Module | Job |
 //! | --- | --- |
@@ -10,7 +10,7 @@
 //! | `walk` | Decodes what control flow can reach |
 //! | `trace` | Follows values over the walk, to learn where jumps go |
 //! | `machine`, `state`, `value`, `stack_event` | What one instruction does to those values |
-//! | `frame`, `registers`, `ceiling` | The figures, and the most that an inexact count can be |
+//! | `frame`, `registers`, `ceiling` | Frame size and register counts, and the most that an inexact count can be |
 //! | `requirements`, `barriers` | What else a function needs of its kernel: LDS, modes, hidden arguments |
 //! | `wave` | The wave size that a stack shift or a lane mask shows |
 //! | `warm` | Builds the decoder's tables ahead, on a core that would be idle |
@@ -56,22 +56,22 @@ use crate::target::Wave;
 /// A function as its instructions describe it. Other functions are named by address.
 #[derive(Debug, Default)]
 pub(crate) struct CodeFunction {
-    /// `None` if only a call or a pointer shows the function.
+    /// The function's entry in the image's definitions. `None` if only a call or a pointer reveals the function.
     pub definition: Option<DefinitionId>,
     pub address: u64,
     pub size: u64,
     /// Whether the target has a decoder. If not, only `address` and `size` are known.
     pub decoded: bool,
-    /// Why some of its code may not have been read.
+    /// Why some of the function's code may not have been analysed.
     pub obstacle: Option<Obstacle>,
-    /// Set only where the code proves it.
+    /// The function's wave size, set only where its code proves it.
     pub wave: Option<Wave>,
     pub vgprs: Figure,
     pub agprs: Figure,
     pub sgprs: Figure,
-    /// From the code and from `.stack_sizes`.
+    /// The bytes of stack that the function itself takes, from its code and from `.stack_sizes`.
     pub frame: Figure,
-    /// The most bytes of arguments that it stores above its frame for a call through a pointer.
+    /// The most bytes of arguments that the function stores above its frame for a call through a pointer.
     pub pointer_arguments: u32,
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
@@ -86,13 +86,13 @@ pub(crate) struct CodeFunction {
     pub calls_indirectly: bool,
     /// The functions whose address this function computes or loads, and uses for more than a call.
     pub takes_addresses: Vec<u64>,
-    /// Addresses outside the code that it computes or loads from the GOT.
+    /// The addresses outside the code that the function computes or loads from the GOT.
     pub data_references: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {
-    /// The address of its first instruction that the decoder does not know.
+    /// The address of the function's first instruction that the decoder does not know.
     UnknownEncoding(u64),
     /// The trace did not reach a fixed point within the work limit for one function.
     Unsettled,
@@ -101,9 +101,9 @@ pub(crate) enum Obstacle {
 }
 
 pub(crate) struct CodeFacts {
-    /// By address. Each kernel's entry starts one.
+    /// The functions, sorted by address. One starts at each kernel's entry point.
     pub functions: Vec<CodeFunction>,
-    /// The function pointers that data holds as distances.
+    /// The function pointers that data holds as offsets from some base, as a relative vtable does.
     pub relative_pointers: Vec<Pointer>,
 }
 

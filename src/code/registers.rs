@@ -61,7 +61,7 @@ pub(super) fn counts(scan: &Scan) -> [u32; 3] {
     [scan.vgprs, scan.agprs, scan.sgprs]
 }
 
-/// VGPRs, AGPRs and SGPRs. `complete` says that `scan` covers all that can run.
+/// The VGPR, AGPR and SGPR counts. They can be exact only if `complete`: `scan` covers all code that can run.
 pub(super) fn figures(scan: &Scan, complete: bool) -> [Figure; 3] {
     let figure = |value, open: bool| Figure {
         exact: complete && !open,

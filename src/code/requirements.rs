@@ -13,9 +13,9 @@ const LONGEST_LANE_LOOP: usize = 512;
 
 #[derive(Debug, Default)]
 pub(crate) struct Requirements {
-    /// The modes that its code shows it was compiled for.
+    /// The hardware modes that the function was compiled for, as far as its code shows them.
     pub assumes: Modes,
-    /// The modes on which its code depends, whichever way they were set when it was compiled.
+    /// The hardware modes that affect the function's code, whichever way they were set when it was compiled.
     pub depends_on: Modes,
     pub hidden_reads: HiddenReads,
     pub traps: bool,
@@ -31,12 +31,12 @@ pub(crate) struct Requirements {
 pub(crate) struct IndirectSites {
     /// The calls inside the loop over lanes (LLVM's waterfall loop) that a compiler puts around a divergent call.
     pub compiled: usize,
-    /// The rest, which look the same whether a compiler or inline assembly made them.
+    /// The calls outside such a loop, which look the same whether a compiler or inline assembly made them.
     pub others: usize,
 }
 
 impl Requirements {
-    /// `is_compiled_callee` says that it follows the calling convention.
+    /// Collects a function's requirements. `is_compiled_callee` says that it follows the calling convention.
     pub(super) fn of(body: &TracedBody, is_compiled_callee: bool) -> Self {
         let TracedBody { walk, trace, .. } = body;
         let mut requirements = Self {

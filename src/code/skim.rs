@@ -13,7 +13,7 @@ const SOPP: u32 = 0x17f;
 /// A branch or an `s_endpgm`. Positions are in words.
 pub(super) struct Turn {
     at: usize,
-    /// A target before the start of the code wraps around, and so lies far past its end.
+    /// The word that a branch goes to. A target before the code's start wraps around, and so lies far past its end.
     pub target: Option<usize>,
     falls_through: bool,
 }
@@ -47,7 +47,7 @@ pub(super) fn turns(decoder: Decoder, code: &[u8]) -> impl Iterator<Item = Turn>
 /// Whether every word of `code` is reachable from the first, and no path leaves `code`.
 pub(super) fn is_all_reachable(decoder: Decoder, code: &[u8]) -> bool {
     let turns: Vec<_> = turns(decoder, code).collect();
-    // For each turn, the earliest word that is reached since the turn before it.
+    // For the straight-line code that ends in each branch or `s_endpgm`, the first word that control flow reaches.
     let mut earliest = vec![usize::MAX; turns.len()];
     let mut pending = vec![0];
     while let Some(word) = pending.pop() {
@@ -65,7 +65,7 @@ pub(super) fn is_all_reachable(decoder: Decoder, code: &[u8]) -> bool {
     starts.eq(earliest.into_iter().chain([code.len() / 4]))
 }
 
-/// The places of the SOPP words. Each group is tested without a branch.
+/// The indices of the words that look like SOPP instructions. For speed, 32 words are tested without branching.
 fn control_words(words: &[[u8; 4]]) -> impl Iterator<Item = usize> {
     const GROUP: usize = 32;
     words.chunks(GROUP).enumerate().flat_map(|(group, words)| {

@@ -61,7 +61,7 @@ pub(super) enum StackEvent {
     },
     /// An access by a callee at a fixed address, which may lie in any function's frame.
     Absolute,
-    /// The stack pointer is raised to this.
+    /// The stack pointer is raised to this constant level.
     Set(u32),
     Restored,
     /// The stack pointer is raised by `alloca`.

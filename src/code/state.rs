@@ -1,8 +1,8 @@
 //! What is known of the machine at one point in a function.
 //!
-//! Every scalar register has a word. Vector registers matter only as places where SGPRs are
-//! spilled, one to a lane, so those are a short sorted list of the lanes that hold an address. A
-//! whole register of such lanes may in turn be copied to an AGPR or spilled to the stack.
+//! Every scalar register has a `Word`, its set of possible values. Vector registers matter only as places where SGPRs
+//! are spilled, one to a lane, so those are a short sorted list of the lanes that hold an address. A whole register of
+//! such lanes may in turn be copied to an AGPR or spilled to the stack.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -49,13 +49,13 @@ struct KnownLane {
 
 #[derive(Clone)]
 pub(super) struct MachineState {
-    /// By [`scalar_indices`](crate::isa::scalar_indices).
+    /// The possible values of each scalar register, indexed by [`scalar_indices`](crate::isa::scalar_indices).
     scalars: [Word; SCC + 1],
     /// A bit for each of `scalars` whose word is not unknown.
     known: u128,
     /// A bit for each scalar that holds a stack address on some path, although a join has erased that from its word.
     pub lost_stack: u128,
-    /// Shared between states until one of them changes it.
+    /// The vector lanes that hold a tracked value. The list is shared between states until one of them changes it.
     lanes: Rc<Vec<KnownLane>>,
     /// The [`VectorPlace::bit`] of each place that has ever held a tracked lane.
     occupied: u64,
@@ -118,7 +118,7 @@ impl MachineState {
         self.lanes[self.span(place)].iter().map(|lane| lane.word)
     }
 
-    /// Returns `false` if the state already tracks `MAX_LANES` lanes and so cannot add this one.
+    /// Records a lane's value. Returns `false` if the lane cannot be added, as `MAX_LANES` are tracked already.
     pub fn set_lane(&mut self, place: VectorPlace, lane: u8, word: Word) -> bool {
         let at = (place, lane);
         if word != Word::UNKNOWN {
@@ -141,7 +141,7 @@ impl MachineState {
         }
     }
 
-    /// Returns `false` if the copy would exceed `MAX_LANES`.
+    /// Copies the tracked lanes of `from` to `to`. Returns `false` if that would exceed `MAX_LANES`.
     pub fn copy(&mut self, from: VectorPlace, to: VectorPlace) -> bool {
         if from != to {
             self.clear(to);
@@ -188,7 +188,7 @@ impl MachineState {
         changed | (std::mem::replace(&mut self.lost_stack, lost_stack) != lost_stack)
     }
 
-    /// What copying or joining it costs, in instructions interpreted.
+    /// What copying or joining this state costs, in instructions interpreted.
     pub fn weight(&self) -> usize {
         1 + self.lanes.len() / 16
     }

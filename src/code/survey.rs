@@ -2,8 +2,8 @@
 //!
 //! Each function is first read within its own extent, in parallel. Call targets and taken addresses may start further
 //! functions, which is how those of a stripped file are found. Functions that left their extent are then read again
-//! without bounds. Last, facts pass from callers to callees. All rereading is charged to one budget, so no arrangement
-//! of symbols makes the work quadratic.
+//! without bounds. Last, wave sizes and stack argument sizes pass from callers to callees. All rereading is charged to
+//! one budget, so no arrangement of symbols makes the work quadratic.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -40,7 +40,7 @@ pub(crate) struct Survey<'i> {
 }
 
 impl<'i> Survey<'i> {
-    /// `None` if the target has no decoder.
+    /// Analyses every function of `image`. `None` if the target has no decoder.
     pub fn of(image: &'i Image<'i>) -> Option<Self> {
         Self::in_detail(image, Detail::Notable)
     }
@@ -113,7 +113,7 @@ impl<'i> Survey<'i> {
         Some(ControlFlow::new(&body, wave, &reading.through_entry))
     }
 
-    /// A function's facts as the survey read them, and as a trace of every instruction gives them.
+    /// The survey's result for a function, and for comparison the result of decoding each of its instructions.
     #[cfg(test)]
     pub(super) fn both_ways(
         &self,

@@ -27,9 +27,9 @@ const MAX_STORED_WEIGHT: usize = 1 << 18;
 /// Where a call or a jump through a register goes.
 #[derive(Default)]
 pub(super) struct Jump {
-    /// Other functions, or imports.
+    /// The addresses of the other functions, or imports, that the jump may go to.
     pub callees: BTreeSet<u64>,
-    /// Addresses within the function.
+    /// The addresses within the same function that the jump may go to.
     pub targets: BTreeSet<u64>,
     /// Whether the jump is *open*: its target is unresolved, and may be any of [`Trace::continuations`].
     pub open: bool,
@@ -44,9 +44,9 @@ pub(super) struct Jump {
 
 #[derive(Default)]
 pub(super) struct Trace {
-    /// By the instruction's address.
+    /// Where each call or jump through a register goes, keyed by the instruction's address.
     pub jumps: BTreeMap<u64, Jump>,
-    /// Where an open jump may go.
+    /// The addresses within the function to which a jump with an unresolved target may go.
     pub continuations: BTreeSet<u64>,
     pub seen: Observations,
     /// What instructions do with the stack, by their addresses.
@@ -70,14 +70,14 @@ struct Tracer<'w, 'l> {
     walk: &'w mut CodeWalk<'l>,
     machine: Machine<'l>,
     trace: Trace,
-    /// The state at each target that was reached.
+    /// The register values at the start of each basic block that the trace has entered.
     states: Vec<MachineState>,
-    /// By step, an index into `states`.
+    /// Maps the index of a block's first step in the walk to the block's index in `states`.
     state_of: FxHashMap<usize, usize>,
     stored_weight: usize,
     /// The steps to interpret again, sorted by address, which is close to the order in which values flow.
     queue: BTreeSet<(u64, usize)>,
-    /// The join of the states at all open jumps.
+    /// The merged register values at all jumps whose target is unresolved.
     open: Option<MachineState>,
     /// Whether data holds an address inside the function, as a jump table does.
     has_table: bool,
@@ -172,7 +172,7 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// Interprets from one target to the next, or to where control does not fall through.
+    /// Interprets from step `index` up to the next branch target, or to where control does not fall through.
     fn run(&mut self, mut index: usize) {
         let mut state = self.states[self.state_of[&index]].clone();
         self.machine.unread = 0;
@@ -199,7 +199,7 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// Returns whether control goes on to the next instruction.
+    /// Applies one step to `state`, and returns whether control goes on to the next instruction.
     fn transfer(&mut self, step: &WalkStep, state: &mut MachineState) -> bool {
         let instruction = &step.instruction;
         match instruction.flow() {
@@ -279,7 +279,7 @@ impl Tracer<'_, '_> {
         self.trace.jumps.entry(step.address).or_default()
     }
 
-    /// Returns whether the call may go to another function, which then returns to the next instruction.
+    /// Interprets a call. Returns whether it may go to another function, which then returns to the next instruction.
     fn call(&mut self, step: &WalkStep, target: [Word; 2], state: &mut MachineState) -> bool {
         let targets = self.machine.targets(target);
         let has_stack = self.walk.extent.kernel.is_none() || self.machine.seen.sets_stack_pointer;

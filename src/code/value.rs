@@ -20,7 +20,7 @@ pub(super) enum Atom {
     Number(u32),
     /// What this SGPR held when the function was entered.
     Entry(u16),
-    /// The low half of the address of the hidden kernel arguments. In a kernel, that of all its arguments.
+    /// The low half of the address of the hidden kernel arguments. In a kernel, of all its arguments.
     HiddenArguments,
     /// The stack pointer at entry, plus this offset.
     Stack(i32),
@@ -118,7 +118,7 @@ pub(super) struct Words {
     pub many: Vec<u64>,
 }
 
-/// Sorted, and filled up with `Unknown` past its length.
+/// The possible values of one register, sorted. The unused end of the array is filled with `Unknown`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct AtomSet {
     atoms: [Atom; MAX_ATOMS],
@@ -140,7 +140,7 @@ impl std::hash::Hash for AtomSet {
 }
 
 impl Words {
-    /// `territory` is the code that counts as within the function.
+    /// An empty table of value sets. `territory` is the code that counts as within the function.
     pub fn new(territory: Range<u64>) -> Self {
         let mut words = Self {
             territory,

@@ -15,14 +15,14 @@ use super::layout::{CodeLayout, Extent};
 use super::skim;
 use crate::isa::{Decoder, Flow, Footprint, Instruction, Plain, VgprMsb};
 
-/// In bytes. It bounds the cost of unfolding a run of plain instructions.
+/// The most bytes of plain instructions folded into one step. It bounds the cost of unfolding them again.
 const LONGEST_PLAIN_RUN: u64 = 512;
 
 #[derive(Clone, Copy)]
 pub(super) struct WalkStep {
     pub address: u64,
     pub instruction: Instruction,
-    /// Whether something other than the step before it leads here.
+    /// Whether control can arrive here other than by falling through from the previous step.
     pub is_target: bool,
     msb: VgprMsb,
     /// The length in bytes of the plain run folded into this step. A whole [`Plain`] would make a step too large to
@@ -41,7 +41,6 @@ impl WalkStep {
         self.relative(self.plain_length.into())
     }
 
-    /// Where a branch by `displacement` goes.
     pub fn relative(&self, displacement: i64) -> u64 {
         let end = self.address.wrapping_add(self.instruction.len() as u64);
         end.wrapping_add_signed(displacement)
@@ -72,17 +71,17 @@ pub(super) struct CodeWalk<'l> {
     bounds: Bounds,
     /// The sorted addresses at which a plain run must end. No run is folded past the last of them.
     breaks: Vec<u64>,
-    /// In runs of consecutive instructions. Each run starts with a target.
+    /// The decoded instructions, in runs of consecutive ones. Each run starts at an entry or a jump target.
     pub steps: Vec<WalkStep>,
     runs: BTreeMap<u64, Range<usize>>,
-    /// The steps that are targets, by address.
+    /// Maps the address of each entry or jump target to its index in `steps`.
     targets: FxHashMap<u64, usize>,
     pending: Vec<(u64, VgprMsb)>,
     /// Steps that became targets after they were decoded.
     pub split: Vec<usize>,
     /// The successor addresses that the walk did not follow, because they are out of bounds.
     pub exits: Vec<u64>,
-    /// The lowest address that it reached and could not read.
+    /// The lowest address that control flow leads to but the walk could not decode.
     pub unknown: Option<u64>,
     /// Whether some instruction is reached under two settings of `s_set_vgpr_msb`.
     pub has_msb_conflict: bool,
@@ -206,7 +205,7 @@ impl<'l> CodeWalk<'l> {
         })
     }
 
-    /// The code that was reached, by address, with neighbouring runs joined.
+    /// The address ranges of the decoded instructions, sorted, with adjacent ranges joined.
     pub fn ranges(&self) -> Vec<Range<u64>> {
         let mut ranges: Vec<Range<u64>> = Vec::new();
         for (&start, run) in &self.runs {
@@ -343,7 +342,7 @@ impl<'l> CodeWalk<'l> {
     }
 }
 
-/// Where a block may start within `extent`, and its limit.
+/// The sorted addresses at which a basic block may start within `extent`, followed by the extent's limit.
 fn breaks(layout: &CodeLayout, decoder: Decoder, extent: Extent) -> Vec<u64> {
     let code = layout.code(extent.start..extent.limit);
     let targets = skim::turns(decoder, code).filter_map(|turn| turn.target);

@@ -22,14 +22,14 @@ const INDEX: &str = "the archive's symbol index";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Member<'a> {
     pub(crate) name: Cow<'a, str>,
-    /// `None` in a thin archive, where `name` is a path relative to the archive's folder.
+    /// The member's contents. `None` in a thin archive, where `name` is a path relative to the archive's folder.
     pub(crate) data: Option<&'a [u8]>,
 }
 
 pub(super) struct LocatedMember<'a> {
     pub(super) name: Cow<'a, str>,
     header: usize,
-    /// `None` in a thin archive.
+    /// Where the member's contents lie in the archive. `None` in a thin archive, which does not hold them.
     pub(super) data: Option<Result<Range<usize>>>,
 }
 

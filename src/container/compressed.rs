@@ -131,7 +131,7 @@ fn zstd_error(code: zstd_safe::ErrorCode) -> ContainerError {
 }
 
 impl CompressionFormat {
-    /// Version 2, which LLVM 19 reads too, unless the sizes might not fit it.
+    /// The format for a new bundle: version 2, which LLVM 19 reads too, unless its size fields might overflow.
     pub(super) fn for_new_bundle(size: usize) -> Self {
         let version = if size < 1 << 31 { 2 } else { 3 };
         Self {

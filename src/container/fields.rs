@@ -24,7 +24,7 @@ pub(super) struct FieldReader<'a> {
 }
 
 impl<'a> FieldReader<'a> {
-    /// Starts at `position`. An error calls the structure `what`.
+    /// A reader that starts at `position` in `bytes`. `what` names the structure in error messages.
     pub(super) fn at(bytes: &'a [u8], position: u64, what: &'static str) -> Self {
         Self {
             bytes,

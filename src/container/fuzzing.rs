@@ -2,7 +2,7 @@
 
 use super::{ContainerError, archive_members, finish, parts, parts_within, pieces};
 
-/// Reads `file`, grows each entry in reach, and checks that the result reads back that way.
+/// Reads `file`, grows its replaceable code objects, and checks that the rewritten file yields the grown bytes.
 pub(crate) fn fuzz(file: &[u8]) {
     let _ = archive_members(file);
     let Ok(found) = parts(file) else { return };

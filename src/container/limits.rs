@@ -2,7 +2,7 @@
 
 use super::{ContainerError, Result};
 
-/// The most of something that a file may ask for.
+/// An upper bound on a size or count that an input file declares.
 #[derive(Clone, Copy)]
 pub(super) struct Limit {
     what: &'static str,

@@ -24,7 +24,7 @@ pub(crate) struct Part<'a> {
 
 #[derive(Debug)]
 pub(super) enum PartBody<'a> {
-    /// The bytes are the one entry.
+    /// A bare file: the part's bytes are its only entry.
     Single(EntryTable),
     Bundle(EntryTable),
     Compressed(Compressed<'a>),
@@ -51,7 +51,7 @@ impl Part<'_> {
         &self.origin
     }
 
-    /// The bytes it takes in the file, as a measure of progress.
+    /// The bytes that the part takes in the file, as a measure of progress.
     pub(crate) fn size(&self) -> usize {
         self.bytes.len()
     }
@@ -85,7 +85,7 @@ impl Part<'_> {
         }
     }
 
-    /// For an entry of a kpack archive, its library and bundle.
+    /// The key that names this part's library and bundle, such as `lib/libm.so#0`, if it is a kpack archive's entry.
     pub(crate) fn kpack_key(&self) -> Option<&str> {
         let is_entry = matches!(self.body, PartBody::Packed(_)) && self.origin.id.is_some();
         self.origin
@@ -149,10 +149,10 @@ pub(crate) struct Opened<'a> {
 /// A code object, or something else that lies where one could.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry<'a> {
-    /// Names the entry to [`Opened::replace`].
+    /// The entry's number within its part, by which [`Opened::replace`] identifies it.
     pub(crate) index: usize,
     pub(crate) origin: Origin,
-    /// An error here concerns this entry alone.
+    /// The entry's contents. An error here does not affect the part's other entries.
     pub(crate) bytes: Result<&'a [u8]>,
 }
 

@@ -9,9 +9,9 @@ use super::{ContainerError, Result};
 #[derive(Clone, Debug)]
 pub(super) struct EntryRow {
     pub(super) id: Option<String>,
-    /// Where its bytes are. One bad row does not spoil the others.
+    /// Where the entry's bytes lie in the container. An error here does not affect the other entries.
     pub(super) range: Result<Range<usize>>,
-    /// Where its offset and size are stored.
+    /// The position in the header of the entry's offset and size fields.
     pub(super) fields: usize,
 }
 

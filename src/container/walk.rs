@@ -34,7 +34,7 @@ pub(crate) fn parts_within<'f>(file: &'f [u8], origin: &Origin) -> Vec<Part<'f>>
     walk.parts
 }
 
-/// Ranges here count from the start of `file`, and are checked before they are passed on.
+/// Collects the parts of `file`. Its ranges count from the start of `file`, and are checked before they are passed on.
 struct PartFinder<'a> {
     file: &'a [u8],
     parts: Vec<Part<'a>>,

@@ -28,8 +28,8 @@ enum Holds {
 #[derive(Default)]
 struct LdsValues {
     registers: FxHashMap<Place, Holds>,
-    /// The VGPRs that the base was copied to, and that no instruction has read since. Such a copy is half of
-    /// a flat pointer that is passed to a callee or returned.
+    /// The VGPRs that `src_shared_base` was copied to, and that no instruction has read since. Such a copy is half of a
+    /// flat pointer that is passed to a callee or returned.
     unread_copies: FxHashSet<Place>,
     tests_a_pointer: bool,
     follows_a_pointer: bool,

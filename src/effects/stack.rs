@@ -13,7 +13,7 @@ use crate::target::{Target, Wave};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct StackUse {
     pub uses_stack: bool,
-    /// Whether some access is through the descriptor that it was given in `s[0:3]`.
+    /// Whether the function accesses memory through the scratch buffer descriptor that it received in `s[0:3]`.
     pub uses_scratch_buffer: bool,
     pub has_alloca: bool,
 }

@@ -14,13 +14,13 @@ const ABORT: Value = Value::Integer(2);
 
 pub(crate) struct FlowStep<O> {
     pub operation: O,
-    /// Whether some branch goes to it.
+    /// Whether some branch goes to this instruction.
     pub is_target: bool,
     /// For a branch, the index of the step that it goes to.
     pub target: Option<usize>,
 }
 
-/// `steps` are a function's instructions, in order.
+/// Whether a trap stands in for an LDS variable's address. `steps` are a function's instructions, in order.
 pub(crate) fn trap_for_variable<O: Operation>(steps: &[FlowStep<O>]) -> LdsTrap {
     let is_abort = |it: O| it.op() == Op::Trap && it.value(Slot::Imm) == Some(ABORT);
     let (mut found, mut after_trap, mut after_return) = (LdsTrap::None, false, false);

@@ -11,7 +11,7 @@ use crate::target::CodeObjectVersion;
 const BLOCK_SIZE: u32 = 256;
 
 pub(crate) struct HiddenArgument {
-    /// Its `.value_kind`.
+    /// The argument's `.value_kind` in the metadata note.
     pub kind: &'static str,
     pub size: u32,
     offset_in_v4: Option<u32>,
@@ -60,7 +60,7 @@ const ARGUMENTS: [HiddenArgument; 23] = [
 ];
 
 impl HiddenArgument {
-    /// Its distance from the first hidden argument, if this version has it.
+    /// The argument's offset from the first hidden argument. `None` if this code object version lacks the argument.
     pub fn offset(&self, version: CodeObjectVersion) -> Option<u32> {
         if version == CodeObjectVersion::V4 {
             self.offset_in_v4
@@ -149,7 +149,7 @@ pub(crate) struct HiddenBlock {
 }
 
 impl HiddenBlock {
-    /// `arguments` are the kind and offset of each of a kernel's arguments.
+    /// Finds the hidden arguments among `arguments`, which gives the kind and offset of each of a kernel's arguments.
     pub fn of<'k>(
         arguments: impl IntoIterator<Item = (&'k [u8], u32)>,
         segment_size: u32,

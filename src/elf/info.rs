@@ -12,8 +12,8 @@ pub(crate) const STRING_SECTION: &str = ".amdgpu.strtab";
 /// The section that `kdlink link` can add to its output: the same format, merged and with addresses resolved.
 pub(crate) const KEPT_SECTION: &str = ".kdlink.info";
 pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
-/// Version 1 has no version entry. Version 2 adds compilations and marks, and may give a function
-/// some of its figures without the others.
+/// The format version of `.kdlink.info`. Version 1 has no version entry. Version 2 adds `Compilation` and `Marks`
+/// entries, and may record only some of a function's register counts and frame size.
 pub(crate) const KEPT_VERSION: u32 = 2;
 
 /// Bits of `InfoEntry::Flags`. Higher bits have conflicting meanings in unmerged LLVM branches.
@@ -35,10 +35,10 @@ pub(crate) enum InfoEntry<R> {
     Flags(u32),
     Sgprs(u32),
     Vgprs(u32),
-    /// Absent when zero.
+    /// The function's AGPR count. The entry is absent when that is zero.
     Agprs(u32),
     Frame(u32),
-    /// An LDS variable or named barrier.
+    /// The function uses this LDS variable or named barrier.
     Use(R),
     Call(R),
     /// A call through a pointer of the type at this offset of the string section.

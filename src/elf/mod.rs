@@ -98,7 +98,7 @@ pub(crate) enum SymbolHome {
     Absolute,
 }
 
-/// Ordered by which definition a linker prefers.
+/// A symbol's binding. The variants are ordered by which definition a linker prefers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Binding {
     Local,
@@ -231,7 +231,7 @@ impl Section<'_> {
         self.is_loaded() && self.header.sh_flags(LE).contains(elf::SHF_EXECINSTR)
     }
 
-    /// Whether it holds a program's own data, rather than a table for the loader or the unwinder.
+    /// Whether the section holds a program's own data, rather than a table for the loader or the unwinder.
     pub fn is_plain_data(&self) -> bool {
         self.is_loaded()
             && !self.is_code()

@@ -62,13 +62,13 @@ pub(crate) struct NoteFigures {
     /// VGPRs and AGPRs combined, as the descriptor counts them.
     pub total_vgprs: u32,
     pub agprs: u32,
-    /// Numbered and extra SGPRs.
+    /// The SGPR count, with the extra ones reserved for VCC, flat scratch and XNACK.
     pub sgprs: u32,
     pub scratch: u32,
     pub dynamic_stack: bool,
     pub lds: u32,
     pub max_workgroup_size: Option<u32>,
-    /// The one size that the kernel may be launched with, if it has one.
+    /// The only work-group size that the kernel may be launched with, if it has one.
     pub workgroup_size: Option<u32>,
     /// Whether the kernel's compiler saw it use `extern __shared__`.
     pub dynamic_lds: bool,
@@ -88,7 +88,7 @@ pub struct Spills {
 }
 
 impl Spills {
-    /// `None` if the note has neither count.
+    /// Combines a note's VGPR and SGPR spill counts. `None` if the note has neither.
     pub(crate) fn of(vgprs: Option<u32>, sgprs: Option<u32>) -> Option<Self> {
         vgprs.or(sgprs).map(|_| Self {
             vgprs: vgprs.unwrap_or(0),
@@ -120,7 +120,7 @@ pub(crate) struct Metadata<'a> {
 pub(crate) struct Argument<'a> {
     pub kind: &'a [u8],
     pub offset: u32,
-    /// The encoded map.
+    /// The argument's whole MessagePack map, still encoded.
     pub bytes: &'a [u8],
 }
 
@@ -129,13 +129,13 @@ pub(crate) struct KernelEntry<'a> {
     pub symbol: Cow<'a, str>,
     pub noted: NoteFigures,
     pub arguments: EncodedArguments<'a>,
-    /// The encoded map.
+    /// The kernel's whole MessagePack map, still encoded.
     pub bytes: &'a [u8],
 }
 
 /// A key of a map and its still encoded value.
 pub(crate) struct Pair<'a> {
-    /// Empty unless the key is a string.
+    /// The key's text. Empty if the key is not a string.
     pub key: &'a [u8],
     pub value: &'a [u8],
     /// The encoded key and value together.
@@ -300,7 +300,7 @@ impl<'a> ArgumentList<'a> {
     }
 }
 
-/// `arguments` holds the previous kernel's argument list, and is updated to this kernel's.
+/// Parses the kernel entry that starts `rest`. `arguments` goes from the previous kernel's argument list to this one's.
 fn take_kernel<'a>(
     rest: &mut &'a [u8],
     arguments: &mut ArgumentList<'a>,

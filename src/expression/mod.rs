@@ -42,7 +42,7 @@ pub(crate) enum Term {
     Apply(Operator, u32),
 }
 
-/// Aligned so that a term takes 12 bytes and not 16. Terms are most of the memory of a large input.
+/// A constant, aligned so that a term takes 12 bytes and not 16. Terms are most of the memory of a large input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(Rust, packed(4))]
 pub(crate) struct Number(pub i64);

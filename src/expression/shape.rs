@@ -1,4 +1,4 @@
-//! How an expression depends on some of its symbols, whose values are left open.
+//! How an expression depends on some of its symbols, whose values are treated as unknowns.
 //!
 //! `max(41, g.num_vgpr)` and `16+max(g.private_seg_size)` say "this function, and then whatever `g`
 //! needs". Only shapes like these have an answer when `g` leads back to where it started, and only
@@ -9,14 +9,14 @@ use super::{Evaluator, NoValue, Number, Operator, SymbolId, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
-    /// It names no open symbol.
+    /// The expression names none of the unknown symbols, and has this value.
     Known(i64),
-    /// `join(floor, open symbols...)`.
+    /// The `max` or `or`, as `join` says, of the constant `floor` and some unknown symbols.
     Joined {
         join: Join,
         floor: i64,
     },
-    /// At most `frame + max(floor, open symbols...)`.
+    /// The expression is at most `frame + max(floor, unknown symbols...)`.
     Stacked {
         frame: i64,
         floor: i64,
@@ -52,7 +52,7 @@ impl Join {
 }
 
 impl Shape {
-    /// As `(frame, floor)`, if it is a sum and a maximum.
+    /// The shape as `(frame, floor)`, if it can be read as `frame + max(floor, unknown symbols...)`.
     pub fn as_stack(self) -> Option<(i64, i64)> {
         match self {
             Self::Known(frame) => Some((frame, 0)),
@@ -100,7 +100,7 @@ impl Shape {
 }
 
 impl Evaluator {
-    /// `value_of` gives `None` for a symbol that is open.
+    /// Classifies an expression. `value_of` gives a symbol's value, or `None` to treat the symbol as an unknown.
     pub fn shape(
         &self,
         terms: &[Term],

@@ -17,7 +17,7 @@ pub(crate) struct System {
 }
 
 struct Equation {
-    /// Where its terms end. They start where those of the one before end.
+    /// The index just past this equation's terms. They start at the previous equation's `end`.
     end: u32,
     quantity: Option<Quantity>,
 }
@@ -58,8 +58,8 @@ impl System {
         (0..self.equations.len() as u32).map(SymbolId)
     }
 
-    /// `of_kernel` selects the kernels' symbols, which do not count towards a module maximum. A symbol in `fixed` takes
-    /// that value whatever its expression says, and so does the rest of its cycle.
+    /// Evaluates every symbol. `of_kernel` selects the kernels' symbols, which do not count towards a module maximum. A
+    /// symbol in `fixed` takes that value whatever its expression says, and so does the rest of its cycle.
     pub fn solve(
         &self,
         target: Option<Target>,

@@ -6,13 +6,13 @@ use crate::code::CodeFunction;
 use crate::image::Image;
 use crate::program::{Availability, Function, FunctionId, Program, TypeId};
 
-/// A [`Program`] while it is built. The sibling modules each add one kind of fact to it.
+/// A [`Program`] while it is built. Each sibling module adds one kind of information, such as calls or LDS variables.
 pub(super) struct Merger<'i, 'a> {
     pub image: &'i Image<'a>,
-    /// Its first functions are those of `code`, in the same order.
+    /// The program so far. Its first functions are those of `code`, in the same order.
     pub program: Program<'a>,
     pub code: Vec<CodeFunction>,
-    /// Parallel to `code`.
+    /// For each function of `code`, in the same order, the counts of its `.amdgpu.info` records.
     pub tallies: Vec<RecordTally>,
     /// The function that each of the image's definitions became, if it starts one.
     pub defined: Vec<Option<FunctionId>>,
@@ -20,7 +20,7 @@ pub(super) struct Merger<'i, 'a> {
     pub types: FxHashMap<&'i str, TypeId>,
 }
 
-/// Counts of one function's records. A function has several if `--icf` folded others into it.
+/// Counts of one function's `.amdgpu.info` records. A function has several if `--icf` folded others into it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RecordTally {
     pub records: usize,

@@ -61,7 +61,7 @@ struct LinkOrder {
 }
 
 impl LinkOrder {
-    /// `None` without several notes in the same order as the code, as when a linker script has moved the code.
+    /// Pairs kernels with notes. `None` unless there are several notes in code order, which a linker script may break.
     fn new(image: &Image) -> Option<Self> {
         let note_offsets = &image.note_offsets;
         let place = |kernel: &KernelSite| {

@@ -8,7 +8,7 @@ use super::merger::Merger;
 use crate::image::{Pointer, may_name_a_function};
 use crate::program::FunctionId;
 
-/// `relative` lists the pointers that data stores as offsets and not as absolute addresses.
+/// Adds function pointers to the program. `relative` lists those that data stores as offsets, not as addresses.
 pub(super) fn add(merger: &mut Merger, relative: Vec<Pointer>) {
     let mut stored = [&merger.image.pointers[..], &relative].concat();
     stored.sort_by_key(|pointer| pointer.at);
@@ -22,7 +22,7 @@ fn pointers_in<'p>(data: &Range<u64>, stored: &'p [Pointer]) -> &'p [Pointer] {
     &stored[position(data.start)..position(data.end)]
 }
 
-/// The function at `address`. An undefined symbol that may be a function is added as one, with unknown figures.
+/// The function at `address`. An undefined symbol that may be a function is added as one, whose needs are unknown.
 fn target_of(merger: &mut Merger, address: u64) -> Option<FunctionId> {
     match merger.image.import_at(address) {
         Some(import) if may_name_a_function(import.name) => merger.callee_at(address),

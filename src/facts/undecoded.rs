@@ -10,7 +10,7 @@ impl Merger<'_, '_> {
         if self.code.iter().all(|code| code.decoded) {
             return;
         }
-        // If there is nothing to call, the compiler's figures for a kernel are complete, even with no decoder.
+        // If there is nothing to call, a kernel's descriptor already covers all its needs, even with no decoder.
         let functions = &mut self.program.functions;
         let is_from_gcc = self.image.is_from_gcc;
         if functions.iter().all(|it| it.is_kernel) && self.image.imports.is_empty() || is_from_gcc {

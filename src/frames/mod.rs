@@ -76,7 +76,7 @@ pub(crate) fn examine_callees(program: &mut Program, image: &Image) {
 pub(crate) enum Evidence<'e> {
     /// The counts in a kernel's note.
     Note(Spills),
-    /// The VGPR limits that the launch bounds of a callee's program impose.
+    /// The VGPR limits, one of which a callee was compiled under, that the program's work-group size bounds impose.
     LaunchCaps(&'e BTreeSet<u32>),
 }
 
@@ -153,7 +153,7 @@ fn run_at_the_top(traffic: &Traffic, top: u32, widest_gap: u32) -> (Vec<u32>, u3
     (run, bottom)
 }
 
-/// Whether a function's count lies in `limit`. Where AGPRs share the file, clang 19 gives VGPRs only half of the limit.
+/// Whether a function's VGPR count is in `limit`. If AGPRs share the file, clang 19 gives VGPRs half the limit.
 fn is_at(function: &Function, target: Target, limit: RangeInclusive<u32>) -> bool {
     let (vgprs, agprs) = (function.vgprs.value, function.agprs.value);
     let doubled = vgprs.saturating_mul(if target.unified_register_file() && agprs > 0 {

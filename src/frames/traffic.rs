@@ -19,7 +19,7 @@ const FIRST_SAVED_SGPR: u16 = 30;
 
 #[derive(Default)]
 pub(super) struct Traffic {
-    /// By offset in the frame. Only accesses at constant offsets are seen.
+    /// The frame's slots that are accessed at constant offsets, keyed by offset. Other accesses are not recorded.
     pub slots: BTreeMap<u32, FrameSlot>,
     /// How often an SGPR is spilled to the lane of a VGPR.
     pub sgprs_to_lanes: u32,
@@ -30,7 +30,7 @@ pub(super) struct Traffic {
 
 #[derive(Default)]
 pub(super) struct FrameSlot {
-    /// Indices of instructions.
+    /// The indices of the instructions that store to this slot.
     pub stores: Vec<usize>,
     pub loads: Vec<usize>,
     /// Whether the slot holds a saved register of the caller.
@@ -49,7 +49,7 @@ impl FrameSlot {
 struct CallersValues {
     is_kernel: bool,
     written: FxHashSet<(File, u16)>,
-    /// SGPRs that hold a copy of a saved one. The frame pointer is saved through such a copy.
+    /// SGPRs that hold a copy of a callee-saved SGPR. The frame pointer is saved through such a copy.
     copies: FxHashSet<u16>,
     /// Whether all lanes are switched on, as they are to save a VGPR whose lanes will hold SGPRs.
     is_whole_wave: bool,
@@ -88,7 +88,7 @@ impl CallersValues {
 }
 
 impl Traffic {
-    /// Accesses beyond `frame` are to a callee's arguments, and are left out.
+    /// Collects a function's accesses to its `frame` bytes. Those beyond are to a callee's arguments, and are left out.
     pub fn of(flow: &ControlFlow, is_kernel: bool, frame: u32) -> Self {
         let mut traffic = Self::default();
         let mut callers = CallersValues {
@@ -168,7 +168,8 @@ impl Traffic {
     }
 }
 
-/// Where an access at a constant offset from a callee's frame pointer ends. The trace does not follow every way of rounding that.
+/// The frame offset at which an access at a constant offset from a callee's frame pointer ends. This is needed because
+/// the value trace does not follow every way of aligning that pointer.
 fn end_from_frame_pointer(access: &Instruction) -> Option<u32> {
     let base = access
         .register(Slot::SAddr)

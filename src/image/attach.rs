@@ -1,4 +1,4 @@
-//! Adds the facts of relocatable objects to a draft image: records, frame sizes and function pointers in data.
+//! Adds to a draft image what only relocatable objects show: `.amdgpu.info`, frame sizes and function pointers in data.
 
 use rustc_hash::FxHashSet;
 

@@ -28,24 +28,24 @@ pub(crate) struct Definition<'a> {
     pub unit: Option<UnitId>,
     pub body: Option<Body>,
     pub is_exported: bool,
-    /// Whether its only symbol is local with default visibility, as a `static` is and a hidden global is not.
+    /// Whether the function's only symbol is local with default visibility, as for a `static` but not a hidden global.
     pub looks_static: bool,
-    /// Its entry in `.stack_sizes`.
+    /// The frame size that `.stack_sizes` records for the function.
     pub frame: Option<u32>,
     /// Whether `--icf` may have folded in another function whose frame is larger and is not recorded.
     pub may_hide_a_frame: bool,
-    /// Its descriptors, in `Image::kernels`.
+    /// The function's kernel descriptors, as indices into `Image::kernels`.
     pub kernels: Range<usize>,
-    /// The address of its symbols, even if it has no body. Definitions are sorted by this.
+    /// The address of the function's symbols, even if it has no body. Definitions are sorted by this.
     pub position: u64,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Body {
     pub address: u64,
-    /// Usually 0 in hand-written code.
+    /// The size that the function's symbol states, which is usually 0 in hand-written code.
     pub size: u64,
-    /// False for a plain label or an overridden weak definition. Such code counts as a function only if it is called.
+    /// Whether the code is declared as a function. A plain label or overridden weak definition is one only if called.
     pub is_function: bool,
 }
 

@@ -16,7 +16,7 @@ impl<'a> Image<'a> {
         draft.finish()
     }
 
-    /// The image of a file that lld has just linked, with the facts from its input objects.
+    /// The image of a file that lld has just linked, with the records, frame sizes and pointers of its input objects.
     pub fn of_link(
         elf: &'a Elf<'a>,
         metadata: &[Metadata<'a>],

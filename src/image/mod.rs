@@ -6,7 +6,7 @@
 //! | File | Job |
 //! | --- | --- |
 //! | `draft` | An image while it is built. A finished one never changes |
-//! | `definitions` | The one pass that decides which function each fact is about |
+//! | `definitions` | The one pass that decides which function each symbol, descriptor and record is about |
 //! | `linked`, `relocated` | Fill a draft from a linked file, or from relocatable objects |
 //! | `records` | Reads `.amdgpu.info`, and the records that `link` kept |
 //! | `notes`, `entries` | What is wrong with a linked file's notes, and which entry is each kernel's own |
@@ -53,16 +53,16 @@ pub(crate) struct Image<'a> {
     pub target: Target,
     /// The executable sections, by address.
     pub code: Vec<Segment<'a>>,
-    /// Sorted by address.
+    /// The functions that symbols, descriptors and records define, sorted by address.
     definitions: Vec<Definition<'a>>,
-    /// In the order of their definitions.
+    /// The kernel descriptors, in the order of their functions in `definitions`.
     pub kernels: Vec<KernelSite<'a>>,
-    /// From the objects' `.amdgpu.info`, or from a linked file's `.kdlink.info`.
+    /// The per-function resource records of the objects' `.amdgpu.info`, or of a linked file's `.kdlink.info`.
     pub records: Vec<Record<'a>>,
     pub imports: Vec<Import<'a>>,
-    /// What each GOT slot holds.
+    /// Maps the address of each GOT slot to the address that the slot holds.
     pub slots: FxHashMap<u64, u64>,
-    /// Which unit each piece of data came from, by address.
+    /// Which of `units`, the input objects, each piece of data came from, by address.
     data_inputs: Vec<InputSection>,
     /// Addresses stored in data, by where they are stored.
     pub pointers: Vec<Pointer>,
@@ -77,7 +77,7 @@ pub(crate) struct Image<'a> {
     /// The data objects that could be tables of function pointers, by address.
     pub tables: Vec<Range<u64>>,
     pub vtables: Vec<Range<u64>>,
-    /// Where the code came from, by address. Empty for a file that someone else linked.
+    /// Which of `units` each piece of code came from, by address. Empty for a file that kdlink did not link.
     pub inputs: Vec<InputSection>,
     /// The objects in the order of `Placement::objects`, and then any other source of code.
     pub units: Vec<Unit>,
@@ -88,7 +88,7 @@ pub(crate) struct Image<'a> {
     /// Whether GCC compiled the code. GCC's functions return through `s[18:19]` and keep their stack outside scratch.
     pub is_from_gcc: bool,
     pub has_printf_table: bool,
-    /// Whether its objects leave LDS variables or named barriers for the linker to place.
+    /// Whether the input objects leave LDS variables or named barriers for the linker to place.
     pub has_link_time_variables: bool,
     /// The file offsets of the note entries of kernel definitions that lld discarded in this link.
     pub dropped_entries: Vec<usize>,

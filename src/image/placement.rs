@@ -19,7 +19,7 @@ pub(crate) struct Object<'a> {
 
 #[derive(Debug)]
 pub(crate) struct ObjectError {
-    /// `None` for the linked file.
+    /// The name of the input object at fault. `None` if the error is in the linked file.
     pub object: Option<String>,
     pub cause: ElfError,
 }
@@ -38,7 +38,7 @@ pub(crate) struct UnreadInput {
     pub origin: Origin,
     pub code: Vec<Range<u64>>,
     pub data: Vec<Range<u64>>,
-    /// How many note sections it contributed. Each compilation has one.
+    /// How many note sections this input contributed to the linked file. Each compilation has one.
     pub notes: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Facts from `.amdgpu.info`, with each symbol turned into the address that the link gave it.
+//! Reads the records of `.amdgpu.info`, with each symbol turned into the address that the link gave it.
 
 use std::borrow::Cow;
 use std::ffi::CStr;
@@ -10,18 +10,18 @@ use crate::program::{CompilationId, Figure, Source, UnitId};
 
 #[derive(Default)]
 pub(crate) struct Record<'a> {
-    /// `None` if the code that it describes was discarded, or is not in this object.
+    /// The function that the record describes. `None` if its code was discarded, or is not in this object.
     pub definition: Option<DefinitionId>,
-    /// `None` for a record from `.kdlink.info`, which `kdlink link` leaves in its output.
+    /// The input object that holds the record. `None` for one from `.kdlink.info`, which `kdlink link` writes.
     pub unit: Option<UnitId>,
     pub(super) name: &'a str,
-    /// Whether its symbol is that of a function of size 0.
+    /// Whether the record's symbol is that of a function of size 0.
     has_no_size: bool,
     /// The address of the code that the record describes, even if another definition of the name prevailed.
     pub(super) body: Option<u64>,
     /// The address of the prevailing definition of the name. `types` apply to that definition.
     pub winner: Option<u64>,
-    /// `None` in a record that only gives an external function's type.
+    /// The function's needs without its callees. `None` in a record that only gives an external function's type.
     pub own: Option<RecordedFigures>,
     pub calls: Vec<u64>,
     pub variables: Vec<&'a Symbol<'a>>,
@@ -157,8 +157,8 @@ fn read<'a>(
 }
 
 impl Record<'_> {
-    /// Whether this looks like the record of a function with no instructions: its size and all its figures are 0. Such
-    /// a function has no callees to miss, since a call would need SGPRs.
+    /// Whether this looks like the record of a function with no instructions: its size and all its recorded needs are
+    /// 0. Such a function has no callees to miss, since a call would need SGPRs.
     pub(super) fn is_blank(&self) -> bool {
         let figures = self
             .own
@@ -166,7 +166,7 @@ impl Record<'_> {
         self.has_no_size && figures.is_some_and(|all| all.iter().all(|it| it.value == 0))
     }
 
-    /// The record's own figures, created on first use. `agprs` is the count to assume if the record gives none.
+    /// The record's `own` needs, created on first use. `agprs` is the count to assume if the record gives none.
     fn own(&mut self, agprs: Figure) -> &mut RecordedFigures {
         self.own.get_or_insert(RecordedFigures {
             vgprs: Figure::default(),

@@ -25,7 +25,7 @@ pub(crate) struct Duplicate {
 #[derive(Clone, Copy)]
 enum SymbolState {
     Wanted,
-    /// This archive member has a definition.
+    /// The symbol is defined by this archive member, which has not been loaded.
     Offered(usize),
     Defined {
         object: usize,

@@ -1,4 +1,4 @@
-//! Which unit each piece of an image's code and data came from.
+//! Which unit (an input object, or another source of code) each piece of an image's code and data came from.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -45,7 +45,7 @@ impl<T> Gathered<T> {
         self.results.is_empty() && self.failures.is_empty() && self.skipped.is_empty()
     }
 
-    /// Fails if there is nothing to report but one failure, or only what was skipped.
+    /// Turns a walk with no results into an error if it had exactly one failure, or no failure but a skipped input.
     pub fn into_result(mut self) -> Result<Self> {
         match (
             self.results.len(),

@@ -28,7 +28,7 @@ pub(crate) struct ObjectFile<'i> {
 }
 
 pub(crate) struct ObjectMember<'a> {
-    /// As lld spells it: the file's label, or `archive(member)`.
+    /// The object's name as lld spells it: the file's label, or `archive(member)`.
     pub label: String,
     /// The name within its archive. `None` for a file that is no archive.
     pub name: Option<String>,
@@ -56,7 +56,7 @@ impl OpenFiles {
 }
 
 impl<'i> ObjectFile<'i> {
-    /// `None` unless the input is a relocatable code object, or an archive of nothing else.
+    /// Opens the input as objects. `None` unless it is a relocatable code object, or an archive of nothing else.
     pub fn if_only_objects(input: Input, bytes: Contents<'i>) -> Option<Self> {
         let is_object = |member: &ObjectMember| {
             Elf::identify(member.bytes).is_ok_and(|(_, relocatable)| relocatable)

@@ -21,7 +21,7 @@ const NO_CODE: &str = "there is no AMD GPU code in it where kdlink looks: in bun
 /// A container entry or a bare file, which may or may not be a code object.
 pub(crate) struct ContainerEntry<'h> {
     pub site: Site,
-    /// Its number within its part.
+    /// The entry's number within its bundle or offload binary.
     pub index: usize,
     pub content: Content,
     pub bytes: &'h [u8],
@@ -36,7 +36,7 @@ pub(crate) struct Found<'f> {
 /// How the walk reached a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mention {
-    /// The user named it, so it should hold code.
+    /// The user named the file, so it should hold GPU code.
     Named,
     /// Found in a folder, so it need not hold GPU code.
     InFolder,

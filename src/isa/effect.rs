@@ -12,9 +12,9 @@ use super::usage::Uses;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effect(u64);
 
-// The lanes, of 16 bits each.
+// The indices of an `Effect`'s 16-bit SIMD lanes, which are unrelated to the lanes of a GPU wave.
 const USES: usize = 0;
-/// The end is in the high byte, so that it decides a maximum. The low byte has the [`Place`].
+/// One past the last SGPR is in this lane's high byte, so that it decides a maximum. The low byte has the [`Place`].
 const SGPRS: usize = 1;
 const VGPRS: usize = 2;
 const AGPRS: usize = 3;
@@ -31,7 +31,7 @@ const fn shift(lane: usize) -> usize {
 }
 
 impl Effect {
-    /// `value` is `None` for bits that name no valid operand.
+    /// The effect of `field` when it names `value`, which is `None` for bits that name no valid operand.
     pub(super) fn of(field: &OperandField, value: Option<Value>) -> Self {
         let only = Self::only;
         let register = match value {
@@ -93,7 +93,7 @@ fn is_scalar_result(field: &OperandField) -> bool {
     field.access.writes() && field.shift == 16
 }
 
-/// The uses of an opcode, in the lanes where they meet those of its operands.
+/// The `Uses` flags that an opcode implies by itself, in the SIMD lanes where its operands' flags are merged in.
 #[derive(Clone, Copy, Default)]
 pub(super) struct OwnUses(i16x8);
 
@@ -156,7 +156,7 @@ impl Total {
         Uses(lane(USES) | lane(OPCODE_USES) << 16)
     }
 
-    /// VGPRs, AGPRs and SGPRs.
+    /// The VGPR, AGPR and SGPR counts so far: one more than the highest register of each kind.
     pub(super) fn counts(self) -> [u32; 3] {
         let lanes = self.greatest.to_array();
         [lanes[VGPRS], lanes[AGPRS], lanes[SGPRS] >> 8].map(|end| end.cast_unsigned().into())
@@ -220,7 +220,7 @@ impl Lookups {
         }
     }
 
-    /// The field must lie within the 64 bits from byte `origin`.
+    /// Makes the probe that looks up `field`, which must lie within the instruction's 64 bits from byte `origin`.
     pub(super) fn probe(&mut self, field: &OperandField, count: u8, origin: usize) -> Probe {
         let is_scalar = !matches!(field.kind, FieldKind::Vgpr | FieldKind::Agpr);
         let roles = [

@@ -107,7 +107,7 @@ impl Place {
         Self(first.map_or(0, |first| FIRST_SCALAR_PLACE + first as u8))
     }
 
-    /// A bit for its SGPR, if that is one of the first 32.
+    /// `1 << n` if the operand starts at SGPR `n` and `n` is below 32, else 0.
     #[inline(always)]
     pub(super) fn low_sgpr(self) -> u32 {
         static BITS: [u32; 256] = {
@@ -121,7 +121,7 @@ impl Place {
         BITS[usize::from(self.0)]
     }
 
-    /// The first of its [`scalar_indices`], if it has any.
+    /// The first of the operand's [`scalar_indices`], if it has any.
     #[inline(always)]
     pub(super) fn scalar_index(self) -> Option<usize> {
         (FIRST_SCALAR_PLACE..FIRST_VECTOR_PLACE)

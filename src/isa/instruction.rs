@@ -98,7 +98,7 @@ impl Instruction {
         })
     }
 
-    /// For a caller that has shown all operands to be valid in this recipe's row.
+    /// Builds an instruction without checking it. The caller must have shown all operands valid in the recipe's row.
     #[inline(always)]
     pub(super) fn by_recipe(
         recipe: &'static Recipe,
@@ -116,7 +116,7 @@ impl Instruction {
         })
     }
 
-    /// Whether it could be part of a [`Plain`](super::Plain) run.
+    /// Whether the instruction could be part of a [`Plain`](super::Plain) run.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {
         !self.row.uses.any(Uses::NOTABLE)
@@ -220,7 +220,7 @@ impl Instruction {
         self.row.form.open_ended
     }
 
-    /// Whether it reads or writes LDS by an LDS address.
+    /// Whether the instruction reads or writes LDS by an LDS address.
     pub(crate) fn addresses_lds(&self) -> bool {
         self.row().form.addresses_lds
     }
@@ -277,8 +277,8 @@ impl Instruction {
         Self { msb, ..self }
     }
 
-    /// The state for the instruction at the next address. Where this one does not fall through,
-    /// that is zero, as compilers leave it at every jump.
+    /// The `s_set_vgpr_msb` state for the instruction at the next address. Where this instruction does not fall
+    /// through, the state is zero, as compilers leave it at every jump.
     #[inline]
     pub(crate) fn next_vgpr_msb(&self) -> VgprMsb {
         if self.op() == Op::SetVgprMsb {

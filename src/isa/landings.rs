@@ -11,7 +11,7 @@ const START: usize = 0;
 const TARGET: usize = 1;
 const ONLY_A_TARGET: u16 = u16::from_ne_bytes([0, 1]);
 
-/// [`Landings`] as the hot loop holds them.
+/// A mutable view of [`Landings`] as bytes, through which the scan's inner loop sets the flags.
 pub(super) struct Marker<'l>(&'l mut [[u8; 2]]);
 
 impl Landings {
@@ -43,7 +43,7 @@ impl Marker<'_> {
         }
     }
 
-    /// An offset before the code has wrapped round, and so lies past it.
+    /// Marks `offset` as a branch target. An offset before the code has wrapped round, and so counts as past its end.
     #[inline(always)]
     pub(super) fn target(&mut self, offset: usize) {
         if let Some(last) = self.0.len().checked_sub(1) {

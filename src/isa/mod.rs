@@ -59,8 +59,8 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    /// The wave size sets the width of lane masks and of WMMA operands, never an instruction's
-    /// length. It is ignored on a processor that has only one.
+    /// Makes a decoder. The wave size sets the width of lane masks and of WMMA operands, never an instruction's length.
+    /// It is ignored on a processor that has only one.
     pub(crate) fn new(isa: Isa, wave64: bool) -> Self {
         type PerWaveSize = [(OnceLock<Table>, OnceLock<Scanner>); 2];
         static LOADED: [PerWaveSize; tables::COUNT] =

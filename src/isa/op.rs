@@ -83,9 +83,9 @@ ops! {
     Buffer,
     /// `flat_*`, whose address may lie in global memory, scratch or LDS.
     Flat,
-    /// Names only the base of the VGPRs that it, or what follows it, reaches.
+    /// An indexed access, or a switch to indexing: the operands name only the first of the VGPRs that may be accessed.
     RelativeVgpr,
-    /// Names only the base of the SGPRs that it reaches.
+    /// An indexed access, whose operand names only the first of the SGPRs that may be accessed.
     RelativeSgpr,
     SetVgprMsb,
     /// MFMA, SMFMAC, WMMA or SWMMAC.

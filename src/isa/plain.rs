@@ -8,9 +8,9 @@ use super::usage::Uses;
 /// Consecutive instructions that neither move control, nor build an address, nor set a mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plain {
-    /// In bytes.
+    /// The length of the run in bytes.
     pub length: usize,
-    /// Its `reads` include only values that were written before the run.
+    /// The registers that the run names. `reads` includes only values that were written before the run.
     pub footprint: Footprint,
 }
 

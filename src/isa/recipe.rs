@@ -21,35 +21,35 @@ const ORIGINS: [usize; 8] = [0, 0, 0, 4, 4, 4, 4, 4];
 /// What each probe found in one instruction.
 pub(super) type Places = [Place; ORIGINS.len()];
 
-/// The fields that a scan needs for most instructions come first, and fill two cache lines.
+/// Precomputed lookups for one table row. The fields that a scan mostly needs come first, and fill two cache lines.
 #[repr(C, align(64))]
 #[derive(Default)]
 pub(super) struct Recipe {
-    /// The first 64 bits of its row's mask and value.
+    /// The first 64 bits of the mask and value by which the recipe's table row matches an instruction.
     mask: u64,
     value: u64,
-    /// What the opcode and its fixed operands add.
+    /// The `Uses` flags that the opcode and its fixed operands add to a scan.
     own: OwnUses,
-    /// All ones for a branch.
+    /// All ones if the opcode is a branch and 0 otherwise, so that `if_branch` needs no test.
     branch_mask: usize,
     /// A mask with one low bit for each SGPR that the first probe's field may write.
     first_result: u64,
     /// The flags of `own`, as a plain bit set.
     pub(super) uses: Uses,
-    /// Without the word that [`Uses::LONGER`] stands for.
+    /// The instruction's length in bytes, without the extra word that [`Uses::LONGER`] stands for.
     pub(super) length: u8,
     needs_second_four: bool,
     has_later_result: bool,
     probes: [Probe; ORIGINS.len()],
-    /// `None` for the recipe that ends a key's chain. It matches anything, and is unusual.
+    /// The table row. `None` for the catch-all recipe after an opcode key's last row, which defers to the full decoder.
     pub(super) row: Option<&'static Row>,
-    /// The recipe for the key's next row.
+    /// The recipe to try if this one does not match: that of the next table row with the same opcode key.
     pub(super) next: OnceLock<&'static Recipe>,
     shapes: OnceLock<Shapes>,
     slots: [Option<ProbedSlot>; Slot::COUNT],
 }
 
-/// Which probe reads the first field of a slot, and how many registers that has.
+/// Which probe reads the first field of an operand slot, and how many registers that operand has.
 #[derive(Clone, Copy)]
 struct ProbedSlot {
     nth: u8,
@@ -144,7 +144,7 @@ fn may_write_sgprs(field: &OperandField) -> bool {
 }
 
 impl Recipe {
-    /// Without a row, it is the end of a key's chain.
+    /// Builds the recipe for `row`, or without a row the catch-all that follows an opcode key's last row.
     pub(super) fn new(row: Option<&'static Row>, usual_length: u8, lookups: &mut Lookups) -> Self {
         let Some(row) = row else {
             return Self {

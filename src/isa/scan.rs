@@ -12,16 +12,16 @@ use super::recipe::Places;
 use super::scanner::{Scanner, starting_before};
 use super::usage::{Scan, Uses};
 
-/// In bytes: three words, and a literal.
+/// The most bytes in an instruction that the scan's inner loop handles: three words, and a literal.
 const LONGEST_REGULAR: usize = 16;
 
-/// A scan, with the extra facts that let a kernel be read without a walk.
+/// A scan, with the extra results that let a kernel be analysed without following its control flow.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct KernelScan {
     pub(crate) scan: Scan,
     /// Whether every branch lands on an instruction of the code, and no path runs off its end.
     pub(crate) is_closed: bool,
-    /// The offsets of the instructions that were sought.
+    /// The offsets of the instructions whose opcode has one of the `Uses` flags that the caller asked to find.
     pub(crate) found: Vec<usize>,
 }
 
@@ -29,7 +29,7 @@ pub(crate) struct KernelScan {
 struct Sum {
     total: Total,
     low_sgprs_written: u32,
-    /// Empty unless a kernel is being scanned.
+    /// Where instructions start and where branches go. Empty unless a kernel is being scanned.
     landings: Landings,
     /// The offset just past the last unconditional branch or `s_endpgm`.
     last_stop: usize,
@@ -39,7 +39,7 @@ struct Sum {
 }
 
 impl Sum {
-    /// `end` is the offset after the instruction, and `displacement` that of a branch.
+    /// Records a branch or `s_endpgm`. `end` is the offset after it, from which a branch's `displacement` counts.
     fn turn(&mut self, op: Op, end: usize, displacement: i64) {
         if op != Op::EndProgram {
             let target = end.wrapping_add_signed(displacement as isize);
@@ -82,7 +82,7 @@ impl Scanner {
         self.sum_up::<true, false>(code, &mut Sum::default())
     }
 
-    /// With `FAST` off, only the ordinary decoder is used, which gives tests a reference.
+    /// Scans a kernel. With `FAST` off, only the ordinary decoder is used, which gives tests a reference.
     pub(super) fn scan_kernel<const FAST: bool>(&self, code: &[u8], sought: Uses) -> KernelScan {
         let mut sum = Sum {
             landings: Landings::new(code),

@@ -15,7 +15,7 @@ use super::usage::Uses;
 
 pub(super) struct Scanner {
     pub(super) table: &'static Table,
-    /// By key, the recipe for its first row. Recipes are never freed: a scanner lasts as long as the process.
+    /// The recipe for the first table row of each opcode key. None is freed: a scanner lasts as long as the process.
     recipes: Box<[OnceLock<&'static Recipe>]>,
     lookups: Mutex<Lookups>,
 }

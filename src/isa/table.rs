@@ -37,7 +37,7 @@ pub(super) struct FormatGroup {
     first_key: u16,
     mask: u16,
     shift: u8,
-    /// The length that most of them have.
+    /// The length in bytes of most instructions of this format.
     pub(super) usual_length: u8,
 }
 
@@ -52,17 +52,17 @@ impl FormatGroup {
 pub(super) struct Form {
     pub(super) mask: u128,
     value: u128,
-    /// Without a literal.
+    /// The instruction's length in bytes, without any literal constant after it.
     pub(super) length: u8,
     pub(super) addresses_lds: bool,
-    /// The encoding does not say how wide the address is.
+    /// Whether the encoding leaves unsaid how many registers the address has, as image instructions before gfx10 do.
     pub(super) open_ended: bool,
     /// Bits that, when set, change a source or the result on its way.
     pub(super) modifiers: u128,
     pub(super) fields: Vec<OperandField>,
     /// For each slot, the index of its first field, or `u8::MAX` if it has none.
     by_slot: [u8; Slot::COUNT],
-    /// The text after its line, and the next form of its shape.
+    /// The table text after this form's line, from which `next`, the next form of the same shape, is parsed.
     later_lines: &'static str,
     next: Lazy<Form>,
 }
@@ -74,7 +74,7 @@ pub(super) struct Row {
     pub(super) codes: &'static Codes,
     pub(super) uses: Uses,
     pub(super) opcode: Opcode,
-    /// The next row of its key.
+    /// The row to try if this one does not match: the next with the same opcode key.
     next: Lazy<Row>,
 }
 
@@ -109,9 +109,9 @@ pub(super) struct Table {
     wave64: bool,
     form_lines: &'static str,
     op_lines: &'static str,
-    /// By shape, its first form.
+    /// The first form of each operand shape, indexed by the shape's number.
     shapes: Vec<Lazy<Form>>,
-    /// By key, its first row.
+    /// The first row of each opcode key, indexed by the key.
     rows: Vec<Lazy<Row>>,
 }
 

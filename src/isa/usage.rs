@@ -8,10 +8,10 @@ pub(crate) struct Scan {
     /// One more than the highest VGPR; 0 if there is none.
     pub(crate) vgprs: u32,
     pub(crate) agprs: u32,
-    /// Likewise for the numbered SGPRs, which leave out VCC, flat scratch and the XNACK mask.
+    /// One more than the highest numbered SGPR. That leaves out VCC, flat scratch and the XNACK mask.
     pub(crate) sgprs: u32,
     pub(crate) uses: Uses,
-    /// A bit for each of `s0` to `s31`.
+    /// A bit for each of `s0` to `s31` that the code writes.
     pub(crate) low_sgprs_written: u32,
     /// The bytes of code, without the padding after it.
     pub(crate) code_size: usize,
@@ -65,11 +65,11 @@ impl Uses {
     pub(crate) const SHARED_BASE: Self = Self(1 << 11);
     /// A field's bits are no valid operand in this form. The instruction may match a later form.
     pub(super) const INVALID: Self = Self(1 << 12);
-    /// It has two scalar results, an opcode past bit 64, or a length that neither its format nor `LONGER` gives.
+    /// Marks two scalar results, an opcode past bit 64, or a length that neither the format nor `LONGER` gives.
     pub(super) const IRREGULAR: Self = Self(1 << 13);
     /// A branch, or the end of the program.
     pub(super) const BRANCH_OR_END: Self = Self(1 << 14);
-    /// It is not [plain](super::Plain).
+    /// The instruction is not [plain](super::Plain).
     pub(super) const NOTABLE: Self = Self(1 << 15);
     /// The flags that take a scan off its fast path. Like `BRANCH_OR_END` and `NOTABLE`, they are left out of its result.
     pub(super) const SIGNALS: Self =

@@ -30,14 +30,14 @@ pub(super) struct Convention {
 #[derive(Clone, Copy)]
 pub(super) struct CallEffect {
     reads: Set,
-    /// Overwritten on every path.
+    /// The registers that the callee overwrites on every path.
     replaces: Set,
-    /// Written on some path.
+    /// The registers that the callee writes on at least one path.
     writes: Set,
 }
 
 impl CallEffect {
-    /// The effect of a call that goes to one or the other.
+    /// The effect of a call that may go to either of two callees, whose effects are `self` and `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
             reads: self.reads | other.reads,

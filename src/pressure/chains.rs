@@ -20,7 +20,7 @@ use crate::isa::{Op, Slot};
 struct MatrixStep<'v> {
     step: usize,
     result: Touch<'v>,
-    /// `None` if it adds to a constant.
+    /// The accumulator that the instruction adds its product to. `None` if that is a constant.
     input: Option<Touch<'v>>,
 }
 

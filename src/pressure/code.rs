@@ -16,7 +16,7 @@ pub(super) struct Use {
     pub access: Access,
     /// Whether this is an early-clobber result, written while the sources are still needed.
     pub early: bool,
-    /// `None` for an argument or a result, which only the calling convention implies.
+    /// The operand that names the registers. `None` for an argument or result that only the calling convention implies.
     pub slot: Option<Slot>,
 }
 
@@ -35,8 +35,8 @@ impl Use {
         self.first.into()..(self.first + self.count).into()
     }
 
-    /// Whether it reads the registers. A partial write is not a read: it keeps the old value live
-    /// only if the new one is live.
+    /// Whether the instruction reads the registers. A partial write is not a read: it keeps the old value live only if
+    /// the new one is live.
     pub fn reads(&self) -> bool {
         matches!(self.access, Access::Read | Access::ReadWrite)
     }
@@ -56,7 +56,7 @@ pub(super) struct Code {
     pub named: Set,
     /// For each step, whether it names a scalar register of any kind as a result.
     pub writes_scalar: Vec<bool>,
-    /// For each step, its part of `uses`.
+    /// For each instruction, the range of its entries in `uses`.
     spans: Vec<Range<usize>>,
     uses: Vec<Use>,
 }

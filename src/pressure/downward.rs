@@ -15,7 +15,7 @@ pub(super) type ValueId = usize;
 
 pub(super) struct LiveValue {
     pub register: Index,
-    /// Empty for a value that only passes through a segment without instructions.
+    /// When the value is live, at two moments per instruction. Empty if it only passes through an empty segment.
     pub time: Range<u32>,
 }
 

@@ -9,14 +9,14 @@ use super::greedy::Timeline;
 use super::intervals::{ColumnSpan, Interval, Intervals};
 
 pub(super) struct ChainTuple {
-    /// The value in its first register.
+    /// The live value in the tuple's first register.
     pub value: ValueId,
-    /// The moment at which its instruction holds both the accumulator and the result. Once the
-    /// chain is merged they share their registers, so an overlap at this moment is no conflict.
+    /// The moment at which the tuple's matrix instruction holds both the accumulator and the result. Once the chain is
+    /// merged they share their registers, so an overlap at this moment is no conflict.
     pub handover: u32,
 }
 
-/// Intervals that were merged. Columns are counted from the first one's.
+/// Live intervals merged into one. A column is a register's offset from the first register of `leader`.
 struct MergedIntervals {
     leader: usize,
     columns: BTreeMap<isize, Timeline>,

@@ -18,10 +18,10 @@ use crate::target::Target;
 pub(super) struct Interval {
     pub file: File,
     pub width: usize,
-    /// Its first slot must be `phase` more than a multiple of this.
+    /// The interval's first register number must be `phase` more than a multiple of this.
     pub alignment: usize,
     pub phase: usize,
-    /// In the order of their starts.
+    /// When each of the interval's registers is occupied, sorted by start time.
     pub pieces: Vec<ColumnSpan>,
 }
 

@@ -16,7 +16,7 @@ use crate::target::Wave;
 const KINDS_PER_SEGMENT: usize = 48;
 
 pub(super) struct Lanes {
-    /// In the order of their segments.
+    /// The graph's nodes, each a segment of code with the lane on or off, in the order of their segments.
     pub nodes: Vec<LaneNode>,
     pub predecessors: Adjacency,
 }
@@ -50,7 +50,7 @@ enum History {
     Pooled,
 }
 
-/// What is known of the lane's bit in each place.
+/// Whether the lane's own bit is known to be 1, or known to be 0, in each place that can hold a lane mask.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct KnownBits {
     ones: BitPlaces,

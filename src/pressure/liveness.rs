@@ -17,11 +17,11 @@ pub(super) struct LiveEnds {
     pub kept: Set,
     /// Whether any inactive lanes may hold values.
     pub has_idle_lanes: bool,
-    /// The registers that something may have written before the start.
+    /// The registers that may have been written before the segment starts.
     pub filled: Set,
 }
 
-/// `preloaded` are the registers that hold something at the entry, as far as is known.
+/// The live registers at each segment's ends. `preloaded` are those known to hold something at the function's entry.
 pub(super) fn ends(code: &Code, lanes: &Lanes, preloaded: Set) -> Vec<LiveEnds> {
     let scalar: Set = SGPRS.collect();
     let segments = 0..code.segments.len();

@@ -54,12 +54,12 @@ pub(crate) struct Profiler<'i> {
     image: &'i Image<'i>,
     pub flows: Flows<'i>,
     convention: Convention,
-    /// Keyed by address and remaining call depth, so that no result depends on the order of queries.
+    /// Caches each callee's register effects by address and remaining call depth, so query order cannot affect results.
     effects: FxHashMap<(u64, u32), Option<CallEffect>>,
 }
 
 impl<'i> Profiler<'i> {
-    /// `None` if the target has no decoder.
+    /// A profiler for the functions of `image`. `None` if the target has no decoder.
     pub fn new(image: &'i Image<'i>) -> Option<Self> {
         image.target.processor.isa().map(|_| Self {
             image,
@@ -69,7 +69,7 @@ impl<'i> Profiler<'i> {
         })
     }
 
-    /// `None` if the image has no code for `function`.
+    /// Measures the register pressure throughout `function`. `None` if the image has no code for it.
     pub fn profile(&mut self, function: &Function) -> Option<Profile> {
         let address = function.address?;
         let (code, ends) = self.solve(address)?;

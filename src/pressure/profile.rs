@@ -38,7 +38,7 @@ impl Counts {
 pub struct Profile {
     /// What the function itself takes, without its callees or a descriptor's rounding.
     pub allocated: Counts,
-    /// The most that are live at once. Each file may have its peak somewhere else.
+    /// The most registers that are live at once. Each register file may peak at a different instruction.
     pub peak: Counts,
     /// The registers that a greedy allocator needs for the same values.
     pub greedy: Counts,
@@ -53,7 +53,7 @@ pub struct Profile {
     pub mfma_chains: Vec<Chain>,
     /// The chains whose tuples differ in register file or width, which get no hint.
     pub dropped_mfma_chains: Vec<Chain>,
-    /// Reasons why the figures may be too low.
+    /// Reasons why the register counts in this profile may be too low.
     pub caveats: Vec<String>,
     /// The instructions that control flow can reach, by address.
     pub instructions: Vec<Point>,
@@ -69,7 +69,7 @@ pub struct Point {
     pub text: String,
     /// The registers that are live just before the instruction.
     pub before: Counts,
-    /// The most that it needs at once, its results included.
+    /// The most registers that the instruction needs at once, its results included.
     pub peak: Counts,
 }
 
@@ -81,7 +81,7 @@ pub struct Maximum {
     pub file: &'static str,
     /// The instruction's address.
     pub address: u64,
-    /// The peak.
+    /// How many registers of that file are in use at the peak.
     pub count: u32,
     /// The registers of that file that are live there, such as `v[0:3]` and `v7`.
     pub live: Vec<String>,
@@ -93,15 +93,15 @@ pub struct Maximum {
 pub struct Chain {
     /// Whether the accumulator stays in one register tuple.
     pub state: ChainState,
-    /// The addresses of its matrix instructions.
+    /// The addresses of the chain's matrix instructions.
     pub instructions: Vec<u64>,
-    /// The registers in its widest tuple.
+    /// The number of registers in the chain's widest tuple.
     pub width: u32,
-    /// The tuples that it accumulates in, such as `a[0:15]`.
+    /// The register tuples that the chain accumulates in, such as `a[0:15]`.
     pub tuples: Vec<String>,
-    /// The instructions that only move its accumulator.
+    /// How many instructions do nothing but move the chain's accumulator.
     pub copies: u32,
-    /// The registers that it passes through, beyond one tuple.
+    /// How many registers the accumulator passes through, beyond those of one tuple.
     pub extra_registers: u32,
 }
 
@@ -112,8 +112,8 @@ pub struct Chain {
 pub enum ChainState {
     /// One tuple and no copies.
     Intact,
-    /// It moves between tuples of one file and width.
+    /// The accumulator moves between tuples of the same register file and width.
     Broken,
-    /// Its tuples differ in file or width, so no one place could hold it.
+    /// The chain's tuples differ in register file or width, so no one tuple could hold the accumulator.
     Incompatible,
 }

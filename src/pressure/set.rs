@@ -104,7 +104,7 @@ impl Set {
         counts
     }
 
-    /// As an assembler would spell them, with neighbours joined: `v[0:3]`, `v7`.
+    /// The registers as an assembler would spell them, with neighbours joined: `v[0:3]`, `v7`.
     pub fn spelled(self) -> Vec<String> {
         let indices: Vec<_> = self.iter().collect();
         let joined = |a: &Index, b: &Index| a + 1 == *b && ![AGPRS.start, SGPRS.start].contains(b);

@@ -74,7 +74,7 @@ fn replaces(used: &Use) -> bool {
 
 pub(super) struct Track {
     pub points: Vec<Point>,
-    /// For each register that a step uses, in the order of its uses.
+    /// What becomes of each register that an instruction uses, in the order of the instruction's uses.
     pub fates: Vec<Fate>,
     /// For each step, where its part of `fates` starts.
     pub starts: Vec<usize>,

@@ -1,7 +1,7 @@
-//! The facts that `link` leaves in its output, so that later commands see what it saw.
+//! Writes `.kdlink.info`, which keeps for later commands what `link` learned from the input objects.
 //!
-//! Machine code shows neither the type of an indirect call, nor the exact frame of a leaf, nor which
-//! functions were compiled together. Without these, `check` would doubt what `link` knew.
+//! Machine code shows neither the type of an indirect call, nor the exact frame of a leaf, nor which functions were
+//! compiled together. Without these, `check` would report as uncertain what `link` knew exactly.
 
 use crate::elf::info::{
     ADDRESS_TAKEN, BAKED_LDS, DYNAMIC_STACK, InfoEntry, LDS_TRAP, UNTYPED_CALL, USES_FLAT_SCRATCH,
@@ -42,9 +42,9 @@ pub(super) fn sections(program: &Program) -> [(&'static str, Vec<u8>); 2] {
     [(KEPT_SECTION, info), (KEPT_STRING_SECTION, strings)]
 }
 
-/// A function's exact figures and, if it has any, its flags and calls.
+/// The entries for a function's exact register counts and frame size and, if any is exact, for its flags and calls.
 fn measured(function: &Function, program: &Program, type_offsets: &[u32]) -> Vec<InfoEntry<u64>> {
-    // The user may change the manifest later, so its figures are not stored in the file.
+    // The user may change the manifest later, so values that came from it are not stored in the file.
     let value = |figure: Figure| {
         (figure.exact && figure.source != Some(Source::Manifest)).then_some(figure.value)
     };

@@ -38,9 +38,9 @@ pub(super) struct NewNote {
     pub header_offset: usize,
     /// Where the old document lies in the file.
     pub old: Range<usize>,
-    /// `None` removes the note.
+    /// The note's new MessagePack document. `None` removes the note.
     pub document: Option<Vec<u8>>,
-    /// Whether [`note::MERGED_MARK`] is to follow it.
+    /// Whether [`note::MERGED_MARK`] is to follow this note, to show that several were merged.
     pub is_marked: bool,
 }
 

@@ -34,7 +34,7 @@ struct NoteRun<'a> {
     segment: Option<&'a ProgramHeader64<LE>>,
 }
 
-/// Returns whether the metadata is still in a loaded segment.
+/// Writes the new notes into the file, and returns whether the metadata is still in a loaded segment.
 pub(super) fn replace_notes(
     file: &mut Vec<u8>,
     elf: &Elf,
@@ -145,7 +145,7 @@ fn push_merged_mark(bytes: &mut Vec<u8>, align: usize) {
     bytes.resize(start + (bytes.len() + 1 - start).next_multiple_of(align), 0);
 }
 
-/// Returns whether the run is loaded afterwards.
+/// Rewrites one run of adjacent note sections, and returns whether it is in a loaded segment afterwards.
 fn replace_run(
     file: &mut Vec<u8>,
     elf: &Elf,

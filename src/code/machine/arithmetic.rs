@@ -15,7 +15,7 @@ enum Sign {
 }
 
 impl Machine<'_> {
-    /// `None` if no rule applies.
+    /// Interprets a scalar arithmetic instruction. `None` if it is not one of the forms that are modelled.
     pub(super) fn calculate(
         &mut self,
         instruction: &Instruction,
@@ -71,7 +71,7 @@ impl Machine<'_> {
         Some(())
     }
 
-    /// The sum, and what it leaves in SCC.
+    /// Adds or subtracts `offset` to the 32-bit `base`, and returns the result and the new value of the SCC flag.
     fn add_low(&mut self, base: Word, offset: Word, sign: Sign) -> Option<(Word, Atom)> {
         let apply = |base: u32, offset| match sign {
             Sign::Plus => base.overflowing_add(offset),
@@ -152,8 +152,8 @@ impl Machine<'_> {
     }
 
     /// Models adding an unknown index to an address within the function, such as `s_getpc_b64` plus a case number. That
-    /// is assumed to be a jump table, so the sum is within the function too. The jump is then open, so no entry of the
-    /// table is ruled out. `None` if `base` may be any other value.
+    /// is assumed to be a jump table, so the sum is within the function too. The jump stays unresolved, so no entry of
+    /// the table is ruled out. `None` if `base` may be any other value.
     fn index_locally(&mut self, base: Word) -> Option<Atom> {
         let atoms = self.words.atoms(base);
         if !atoms.iter().all(|&atom| self.words.is_local(atom)) {

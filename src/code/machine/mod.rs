@@ -44,20 +44,20 @@ pub(super) struct Observations {
     pub escaped: FxHashSet<u64>,
     pub data: FxHashSet<u64>,
     pub many_escaped: bool,
-    /// Whether the return address went to memory or to some place that is not followed.
+    /// Whether the return address escaped: it went to memory or to some other place that is not tracked.
     pub return_address_left: bool,
-    /// Whether an address within the function escaped in the same way.
+    /// Whether an address within the function went to memory or to some other place that is not tracked.
     pub local_address_left: bool,
-    /// The low halves of addresses within the function to which it adds an unknown index.
+    /// The low halves of the function's own addresses to which its code adds an unknown index, as for a jump table.
     pub table_bases: FxHashSet<u32>,
     /// Whether the function reads the stack pointer that its caller passed.
     pub reads_stack_pointer: bool,
-    /// Whether it is a kernel that gives the stack pointer a value.
+    /// Whether the function is a kernel that gives the stack pointer a value.
     pub sets_stack_pointer: bool,
     pub realigns_stack: bool,
     /// Whether the function may access its stack other than by the recorded accesses at constant offsets.
     pub stack_escapes: bool,
-    /// Whether it accesses memory through the scratch descriptor that it was given.
+    /// Whether the function accesses memory through the scratch buffer descriptor that it received in `s[0:3]`.
     pub uses_scratch_buffer: bool,
     pub hidden_reads: HiddenReads,
 }
@@ -66,7 +66,7 @@ pub(super) struct Observations {
 #[derive(Default)]
 pub(super) struct Targets {
     pub addresses: Vec<u64>,
-    /// The first SGPR of a pair that still has its value from the function's entry.
+    /// If the pointer may be the value that an SGPR pair had at the function's entry, the first SGPR of that pair.
     pub entry: Option<u16>,
     pub inside: bool,
     pub unknown: bool,
@@ -87,7 +87,7 @@ impl<'l> Machine<'l> {
         }
     }
 
-    /// `links` are the SGPRs whose values at entry are worth following.
+    /// The state at the function's entry. `links` are the SGPRs whose values at entry are worth tracking.
     pub fn entry_state(&mut self, links: impl Iterator<Item = u16>) -> MachineState {
         let is_callee = self.extent.kernel.is_none();
         let has_descriptor = self.extent.kernel.map_or_else(
