@@ -9,7 +9,7 @@ use crate::program::{Excess, Resource};
 pub(super) fn too_small(possible: KernelCase, proven: KernelCase) -> Option<Fault> {
     possible.kernel.granted?;
     let certain = || under_allocated(proven, |shortfall| is_certain(proven, shortfall));
-    // Under a dynamic stack the runtime decides how much there is: see `stack`.
+    // The runtime decides the size of a dynamic stack, so the `stack` module checks that case.
     let dynamic = possible.plan.before.dynamic_stack();
     let doubtful = || {
         under_allocated(possible, |shortfall| {
@@ -43,7 +43,7 @@ fn is_certain(case: KernelCase, shortfall: &Excess) -> bool {
         }
         // The fixed size may have been chosen for a depth that only the author knows.
         Resource::DynamicStack => false,
-        // Indexed accesses may never reach the ceiling, so only registers that instructions name prove a shortfall.
+        // Indexed accesses may stay below their upper bound, so only registers named in the code prove a shortfall.
         Resource::Vgprs if case.plan.need.indexed_vgprs.is_some() => {
             let (usage, named) = (case.usage(), u64::from(case.usage().vgprs.value));
             let total = case

@@ -19,11 +19,11 @@ use crate::target::{Limiter, Target};
 pub(crate) struct Budgets {
     path: String,
     entries: Vec<(manifest::BudgetEntry, AtomicBool)>,
-    /// One for each of `entries`.
+    /// The kernel name pattern of each of `entries`.
     patterns: PatternSet,
     /// The kernel names seen while some budget had no match, from which its warning suggests the nearest.
     others: Mutex<BTreeSet<String>>,
-    /// The GPUs of the programs seen. A budget for any other GPU gets no warning, since it may apply in another run.
+    /// The GPUs audited so far. An unmatched budget for any other GPU gets no warning: it may apply in another run.
     gpus: Mutex<FxHashSet<Target>>,
 }
 
@@ -109,7 +109,7 @@ impl Budgets {
         entries.iter().any(|&index| self.entries[index].0.overrides)
     }
 
-    /// A warning for each budget that matched no kernel. Call this after every program has been seen.
+    /// A warning for each budget that matched no kernel. Call this after every program has been audited.
     pub fn unmatched(&self) -> Vec<Remark> {
         let others = self
             .others

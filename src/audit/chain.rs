@@ -28,7 +28,7 @@ pub(super) struct Searches {
     /// For each kind of function sought, a map from each node to the nearest such function.
     nearest: RefCell<FxHashMap<Sought, NearestTo>>,
     pub(super) foreign_lds: RefCell<FxHashMap<KernelView, Option<FunctionId>>>,
-    /// Indexed by component.
+    /// For each call graph component, which objects fixed the LDS addresses that it and its callees use.
     pub(super) lds_origins: OnceCell<Vec<LdsBelow>>,
     pub(super) has_declared_depths: bool,
 }
@@ -49,7 +49,7 @@ pub(super) enum Sought {
     MissedLds {
         kernel_has_none: bool,
     },
-    /// A possible LDS trap outside this compilation, unless the function already counts as foreign LDS for this unit.
+    /// A function that may trap in place of an LDS access, outside this compilation and not using another unit's LDS.
     UnseenTrap(Option<CompilationId>, Option<UnitId>),
     User(VariableId),
 }
@@ -94,7 +94,7 @@ impl Searches {
 
 impl CallChain {
     pub(crate) fn along(graph: &CallGraph, nodes: &[Node]) -> Self {
-        // A call through the caller's own table is as evident as a direct one.
+        // A call through the caller's own pointer table is as certain as a direct call.
         let links = nodes.iter().map(|&node| graph.callee(node));
         Self::Whole(
             links

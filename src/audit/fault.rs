@@ -10,7 +10,7 @@ use crate::target::{Limiter, Wave};
 
 pub(crate) struct Fault {
     pub severity: Severity,
-    /// An index into `Program::kernels`. `None` for a reader's remark.
+    /// The faulty kernel's index in `Program::kernels`. `None` for a remark made while reading the input.
     pub kernel: Option<usize>,
     pub problem: Problem,
     /// The needed and available amounts, from which the message takes its numbers.
@@ -21,17 +21,17 @@ pub(crate) struct Fault {
 
 /// What is wrong. A `FunctionId` is the function at the end of the fault's first chain.
 pub(crate) enum Problem {
-    /// Holds the hidden arguments that the kernel lacks, if any.
+    /// The descriptor gives less than the kernel needs. Holds the hidden arguments that the kernel lacks, if any.
     UnderAllocated(HiddenSet),
-    /// Holds a function whose frame is only a lower bound, if that is the reason.
+    /// `--tighten` could not lower the descriptor. Holds a function with an inexact frame, if that is the reason.
     NotTightened(Option<FunctionId>),
-    /// `own_lds` is the LDS that the kernel's compiler placed.
+    /// The kernel needs more than the GPU has. `own_lds` is the LDS that the kernel's compiler placed.
     OverLimit {
         counting: Counting,
         own_lds: u32,
         unlisted_variables: usize,
     },
-    /// With `is_padded`, the code would fit and only the descriptor asks for too much.
+    /// The largest work-group needs too many registers to launch. With `is_padded`, only the padding is to blame.
     LaunchBound {
         is_padded: bool,
         threads: u32,
@@ -49,7 +49,7 @@ pub(crate) enum Problem {
         is_bounded: bool,
         stack: u64,
     },
-    /// `declared` has a depth, and some cycle avoids it.
+    /// The manifest bounds the recursion depth of `declared`, but some cycle avoids that function.
     PartialDepth {
         cycle: Members,
         declared: FunctionId,
@@ -77,12 +77,12 @@ pub(crate) enum Problem {
     NoteMismatch(Vec<Disagreement>),
     DuplicateNotes(usize),
     NotExported,
-    /// `origin` says where the budget was given.
+    /// The kernel breaks a user's budget. `origin` says where the budget was given.
     OverBudget {
         origin: String,
         breach: Breach,
     },
-    /// In place of a fault of `rule`. `origin` says where the waiver was given.
+    /// Replaces a fault of `rule` that the manifest waives. `origin` says where the waiver was given.
     Waived {
         rule: Rule,
         reason: String,
@@ -93,7 +93,7 @@ pub(crate) enum Problem {
 
 /// A chain of calls from a kernel, and what the function at its end contributes to a fault.
 pub(crate) struct Blame {
-    /// The figure of the fault that it explains, if it explains one.
+    /// The resource whose amount this chain explains, if any.
     pub resource: Option<Resource>,
     pub part: Part,
     pub chain: CallChain,
@@ -125,7 +125,7 @@ pub(crate) enum Counting {
 /// The calls from a kernel to some function.
 pub(crate) enum CallChain {
     Whole(Vec<Callee>),
-    /// What is shown once the searches for chains have used up their effort.
+    /// Only the two ends of a chain, shown once the searches for chains have reached their work limit.
     Ends {
         kernel: FunctionId,
         last: Option<FunctionId>,
@@ -166,7 +166,7 @@ pub(crate) enum Breach {
     DynamicStack {
         budget: u32,
     },
-    /// `callee` is `None` where the kernel itself spills the most.
+    /// Too many registers are spilled. `callee` spills the most, or is `None` if the kernel itself does.
     Spills {
         spills: Spills,
         callee: Option<FunctionId>,

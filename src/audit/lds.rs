@@ -86,9 +86,9 @@ fn callees(
     })
 }
 
-/// Guesses that the compiler overlooked LDS in code that it saw, as LLVM 19 does below a virtual call or an alias. The
-/// signs are a trap in place of an LDS access, or a callee that uses LDS under a kernel that has none. A wrong guess
-/// changes no descriptor, and is reported as a doubt that `--allow` can waive.
+/// Guesses that the compiler overlooked LDS in the kernel's own module, as LLVM 19 does behind a virtual call or an
+/// alias. The signs are a trap in place of an LDS access, or a callee that uses LDS under a kernel that has none. A
+/// wrong guess changes no descriptor, and is reported as an unproven finding that `--allow` can waive.
 pub(super) fn missed_by_compiler(case: KernelCase) -> Option<Fault> {
     if !case.usage().open.baked_lds || foreign(case).is_some() {
         return None;
@@ -123,7 +123,7 @@ pub(super) fn missed_by_compiler(case: KernelCase) -> Option<Fault> {
 
 /// Guesses that a callee's LDS was laid out without this kernel, in a file that does not record what was compiled
 /// together, such as one linked by plain lld. The signs are a kernel with no LDS, or with the dynamic-stack flag that a
-/// call into another object sets (v4 has no flag, so it always counts). Neither is proof, so this is only a doubt.
+/// call into another object sets (v4 has no flag, so it always counts). Neither is proof, so the finding is unproven.
 pub(super) fn unknown_origin(case: KernelCase) -> Option<Fault> {
     let (before, kernel) = (&case.plan.before, &case.program[case.kernel.function]);
     let has_none = before.lds() == 0 && !before.notes.iter().any(|note| note.dynamic_lds);

@@ -1,4 +1,4 @@
-//! Which objects chose the LDS addresses that are used below each function.
+//! Which objects chose the LDS addresses that each function's direct and indirect callees use.
 
 use super::KernelCase;
 use crate::graph::Node;
@@ -8,7 +8,7 @@ use crate::program::{Function, FunctionId, Program, UnitId};
 #[derive(Clone, Copy, Default)]
 pub(super) struct LdsBelow {
     pub origin: LdsOrigin,
-    /// Up to two functions that have such addresses, from different units.
+    /// Up to two reachable functions with compiler-fixed LDS addresses, from different units.
     pub users: [Option<FunctionId>; 2],
 }
 
@@ -52,7 +52,7 @@ impl LdsBelow {
     }
 }
 
-/// Which units hold the functions on the call paths to those addresses.
+/// Which units hold the functions on the call paths that lead to compiler-fixed LDS addresses.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum LdsOrigin {
     #[default]

@@ -1,8 +1,8 @@
-//! Findings: what is wrong with a program, or doubtful about it.
+//! Finds what is wrong with a program, or may be.
 //!
-//! A fault is an error when the calls that the program evidently makes prove it. One that takes a
-//! guess about a function pointer is a warning to `check`. `link` and `patch` must allocate for
-//! that guess, so to them a limit that it breaks is an error.
+//! A fault is an error when it follows from calls that the program is known to make. A fault that depends on a guessed
+//! function pointer target is only a warning in `check`. `link` and `patch` must allocate for that guess, so for them a
+//! limit that the guess breaks is an error.
 
 mod allocation;
 pub(crate) mod budget;
@@ -37,7 +37,7 @@ pub(crate) enum Purpose {
     Correct,
 }
 
-/// One kernel under one view of the call graph.
+/// A kernel to audit, with resource usage propagated either with or without guessed pointer targets.
 #[derive(Clone, Copy)]
 struct KernelCase<'c> {
     program: &'c Program<'c>,
@@ -146,7 +146,7 @@ fn audit_kernel(possible: KernelCase, proven: KernelCase, purpose: Purpose) -> V
     } else {
         &possible.plan.before
     };
-    // The calls are the evident ones, but the plan is the one that will be written.
+    // Use the call graph without guessed pointer targets, but the descriptor that will be written.
     let evident_calls = KernelCase {
         plan: possible.plan,
         ..proven

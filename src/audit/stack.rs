@@ -37,7 +37,7 @@ pub(super) fn overflows(
     if !judged.dynamic_stack() {
         return Vec::new();
     }
-    // The deepest path within a cycle is approximate, so a guessed cycle may hide a deeper evident path. Try both.
+    // The deepest path in a cycle is approximate, so guessed pointer targets may hide a deeper proven path. Try both.
     let path_of = |case: KernelCase| case.solution.real_path(case.kernel.function);
     let deepest = if path_of(possible) > path_of(evident) {
         possible
@@ -76,14 +76,14 @@ fn no_room_to_grow(case: KernelCase, growth: Growth, judged: &Allocation) -> Opt
     let (program, kernel) = (case.program, case.kernel.function);
     let path = case.solution.growing_path(kernel, growth)?;
     let given = judged.scratch().max(program.runtime_stack);
-    // The compiler's allocation covers an inexact frame below the growth, but that frame may fill the allocation.
+    // The compiler's allocation covers an inexact frame called after the growth, but that frame may fill it all.
     let usage = case.usage();
     let (may_be_full, open_frame) = match growth {
         Growth::Alloca => (
             judged.scratch() == given,
             case.solution.usage(path.function).open.frame,
         ),
-        // A linked file's allocation may already include the trip. That is known only if `link` wrote the file.
+        // A linked file's stack may already allow one recursion. That is known only if `link` wrote the file.
         Growth::Recursion => {
             let allocated = if program.units.is_empty() {
                 judged

@@ -16,7 +16,7 @@ pub(crate) struct Waivers(Vec<Waiver>);
 struct Waiver {
     entry: WaiverEntry,
     rule: Rule,
-    /// The manifest and the line.
+    /// The manifest file and line that give the waiver, for messages.
     origin: String,
     has_met_its_gpu: AtomicBool,
     has_met_a_kernel: AtomicBool,
@@ -112,7 +112,7 @@ impl Waivers {
         })
     }
 
-    /// A warning for each waiver that names no kernel, once every program has been seen.
+    /// A warning for each waiver that matched no kernel. Call this after every program has been audited.
     pub fn unmatched(&self) -> impl Iterator<Item = Remark> {
         let idle = self
             .0

@@ -27,7 +27,7 @@ const LDS_ADDRESS_SPACE: usize = 3;
 
 #[derive(Debug, Default)]
 pub(crate) struct Bitcode {
-    /// The major version of the LLVM that wrote it.
+    /// The major version of the LLVM that wrote the module.
     pub producer: Option<u32>,
     pub triple: String,
     /// Whether the module has a ThinLTO summary, which makes lld compile it separately.
@@ -35,7 +35,7 @@ pub(crate) struct Bitcode {
     /// Whether some assembly in it has `.include` or `.incbin`, so that its code depends on another file.
     pub includes_files: bool,
     pub defined_functions: Vec<String>,
-    /// Both definitions and declarations.
+    /// The LDS variables that the module defines or declares.
     pub lds_variables: Vec<LdsVariable>,
     /// The type ids of the zero-length array types.
     empty_arrays: Vec<usize>,
@@ -44,12 +44,12 @@ pub(crate) struct Bitcode {
 #[derive(Debug)]
 pub(crate) struct LdsVariable {
     pub name: String,
-    /// False for `extern __shared__ T name[]`, which is dynamic LDS unless another module defines it.
+    /// Whether the variable is sized. `extern __shared__ T x[]` is not, and is dynamic LDS unless defined elsewhere.
     pub has_size: bool,
 }
 
 impl Bitcode {
-    /// `None` if the bytes are not bitcode, or are damaged.
+    /// Reads a module. `None` if the bytes are not bitcode, or are damaged.
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let (mut bitcode, mut symbols, mut strings) = (Self::default(), Vec::new(), &[][..]);
         let (mut file, none) = (Block::of_file(bytes)?, SharedAbbreviations::default());

@@ -19,7 +19,7 @@ const DIGEST_DIGITS: usize = 12;
 const LABEL_LENGTH: usize = 24;
 const NO_FIGURE: &str = "-";
 
-/// The entries of a key are in order, the worst first.
+/// The recorded findings. The entries of each key are sorted, the worst first.
 #[derive(Default)]
 pub(crate) struct Baseline(BTreeMap<Key, Vec<Entry>>);
 
@@ -162,7 +162,7 @@ impl Baseline {
         Ok(baseline)
     }
 
-    /// `report` is the one that this baseline is [`of`](Self::of).
+    /// Writes the baseline to `path`. `report` must be the report that was passed to [`of`](Self::of).
     pub fn write(&self, path: &Path, report: &Report) -> Result<()> {
         let names = ShortNames::new(report.kernels().map(|(_, kernel)| &*kernel.name));
         let label = |symbol| {

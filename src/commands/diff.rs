@@ -18,7 +18,7 @@ use crate::text::decode;
 /// Compares the kernels of two files or folders. Either may be the JSON of a [`Report`].
 ///
 /// # Errors
-/// If nothing of one side could be read, or a filter selects nothing on both.
+/// If nothing of one build could be read, or a filter selects nothing in either build.
 pub fn diff(old: &Path, new: &Path, options: &Options) -> Result<Diff> {
     let options = options.for_reading();
     let context = Context::with_callee_spills(&options)?;

@@ -26,7 +26,7 @@ pub enum DropIn {
     /// kdlink wrote a code object.
     #[non_exhaustive]
     Linked {
-        /// Its kernels, and any warnings.
+        /// The code object's kernels, and any warnings.
         report: Report,
         /// Whether `--kdlink-verbose` asked to see the changes.
         verbose: bool,

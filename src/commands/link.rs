@@ -29,8 +29,8 @@ pub struct LinkOptions {
     pub bundle: bool,
     /// Whether to compress that bundle.
     pub compress: bool,
-    /// Whether to keep exact frames and function types in the output, for later commands. They are
-    /// always kept where `check` would otherwise have a doubt that `link` has not.
+    /// Whether to record exact frame sizes and function types in the output, for later commands. They are always
+    /// recorded if `check` could not otherwise confirm from the output what `link` knew from the objects.
     pub keep_facts: bool,
     /// Whether standard output is for something else, so that what lld prints goes to standard error.
     pub stdout_is_taken: bool,

@@ -1,4 +1,4 @@
-//! `pressure`.
+//! `pressure`: the live registers at each instruction of one function.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -148,7 +148,7 @@ fn no_match(inputs: &[impl AsRef<Path>], name: &str, context: &Context) -> Error
     ))
 }
 
-/// The findings that cast doubt on a profile. Under-allocation and budgets do not change what the code uses.
+/// The findings that make a profile unreliable. Under-allocation and budgets do not change what the code uses.
 fn doubts(loaded: &Loaded, id: FunctionId, context: &Context) -> Report {
     let described = context.describe(loaded);
     let mut object = CodeObject {

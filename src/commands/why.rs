@@ -17,7 +17,7 @@ use crate::report::{Kernel, Report};
 
 const LISTED_CANDIDATES: usize = 40;
 
-/// How many kernels of an overview get their register pressure: so many that spill, and so many others.
+/// An overview computes register pressure for this many kernels that spill, and this many that do not.
 const PLOTTED: usize = 64;
 
 /// Explains one kernel, named by symbol, demangled name or glob, in each code object that has it.
@@ -98,7 +98,7 @@ pub fn explain(inputs: &[impl AsRef<Path>], options: &Options) -> Result<Report>
 /// Where a program with machine code is.
 struct Place {
     site: Site,
-    /// Whether it can be read again without the other inputs.
+    /// Whether the program is a linked file, and so can be read again without the other inputs.
     stands_alone: bool,
 }
 

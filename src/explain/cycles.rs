@@ -1,4 +1,4 @@
-//! What each cycle costs a kernel: its figures, less those that it would have if nothing called into that cycle.
+//! What each call cycle costs a kernel: its registers and stack, less what it would need without calling that cycle.
 
 use rustc_hash::FxHashSet;
 

@@ -34,7 +34,7 @@ pub(super) struct WithoutDiagnostics<'a> {
     analysis: &'a Analysis<'a>,
     /// Indexed by function: for a diagnostic routine, the advice on how to remove it.
     cures: Vec<Option<&'static str>>,
-    /// Indexed by component. Empty if the program has no diagnostic routine.
+    /// Each component's resource usage without the diagnostic routines. Empty if the program has no such routine.
     usages: Vec<Usage>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> WithoutDiagnostics<'a> {
         self.cures[self.analysis.solution.graph.function(node)?.index()]
     }
 
-    /// `None` unless the kernel would gain a wave.
+    /// Advice to remove the diagnostic routines. `None` unless the kernel would gain a wave by that.
     pub fn verdict(&self, kernel: &Kernel, plan: &Plan) -> Option<Verdict> {
         let Analysis {
             program, solution, ..

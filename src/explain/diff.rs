@@ -226,7 +226,7 @@ const RESOURCES: [Field; 6] = [
     Field::Lds,
 ];
 
-/// In the order of `RESOURCES`.
+/// The register counts, sizes and dynamic-stack flag as numbers, in the order of `RESOURCES`.
 fn values(of: Resources) -> [u64; 6] {
     let (vgprs, agprs, sgprs) = (of.vgprs.into(), of.agprs.into(), of.sgprs.into());
     [
@@ -247,7 +247,7 @@ struct Figure {
 }
 
 impl Figure {
-    /// In the order of `RESOURCES`.
+    /// The kernel's need and allocation for each of `RESOURCES`, in that order.
     fn all_of(kernel: &Kernel) -> [Self; 6] {
         let (required, allocated, exact) = (
             values(kernel.required),
@@ -273,7 +273,7 @@ impl Figure {
         self.required.max(self.allocated)
     }
 
-    /// Whether the figure is inexact and exceeds the allocation, so that the descriptor does not bound it either.
+    /// Whether the need is inexact and exceeds the allocation, so that the descriptor does not bound it either.
     fn is_lower_bound(self) -> bool {
         !self.exact && self.required > self.allocated
     }

@@ -1,4 +1,4 @@
-//! The chain of calls behind each of a kernel's figures.
+//! The chain of calls that explains each of a kernel's register counts and sizes.
 
 use std::cmp::Reverse;
 
@@ -68,8 +68,8 @@ pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {
         resource: Resource::Lds,
         required: required.lds,
         allocated: allocated.lds,
-        // Link-time variables are placed only when machine code is read. For assembly that may have
-        // some, the figure leaves them out and is a lower bound.
+        // Link-time variables are placed only when machine code is read. For assembly that may have some, the LDS size
+        // leaves them out and is a lower bound.
         exact: subject.program[subject.kernel.function].address.is_some()
             || !subject.has_object_linking,
         chain: chain(subject, Resource::Lds, false),

@@ -1,7 +1,7 @@
-//! The reasons behind a kernel's figures, and behind the differences between two builds.
+//! The reasons for a kernel's register counts and sizes, and for the differences between two builds.
 //!
-//! The solver keeps only each figure and the function that sets it. An explanation walks the part
-//! of the call graph that one kernel reaches, and asks what else a person would want to know.
+//! The solver keeps only each amount and the function that sets it. An explanation walks the part of the call graph
+//! that one kernel reaches, and asks what else a person would want to know.
 //!
 //! | File | Job |
 //! | --- | --- |
@@ -64,7 +64,7 @@ struct Subject<'s> {
     stops: &'s Arc<Vec<ChainNode>>,
     has_object_linking: bool,
     reach: Reach<Node>,
-    /// Whether `reach` has only the functions that decide its figures, and not the calls between.
+    /// Whether `reach` has only the functions that set the kernel's registers and stack, and not the calls between.
     is_brief: bool,
     depth: Depth,
 }

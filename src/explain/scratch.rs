@@ -1,4 +1,4 @@
-//! What the frames below a kernel hold: saved registers, spills, or arrays and objects.
+//! What the frames of a kernel and its callees hold: saved registers, spills, or arrays and objects.
 
 use std::cmp::Reverse;
 
@@ -100,7 +100,7 @@ pub(super) fn add(
     }
 }
 
-/// `locations` has one for each site of `frame_use`.
+/// Divides a frame into saved registers, spills and the rest. `locations` has each spill site's source line.
 fn parts(
     frame_use: &FrameUse,
     frame: u32,

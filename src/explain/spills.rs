@@ -23,7 +23,7 @@ pub(super) struct Spiller<'s> {
 }
 
 impl Spiller<'_> {
-    /// `None` if nothing seems to spill at a cap. Code also spills below every cap, as around a call.
+    /// Advice for a kernel that spills at a register cap, or `None`. Code also spills under any cap, as around a call.
     pub fn verdict(&self) -> Option<Verdict> {
         self.of_callee().or_else(|| self.of_kernel())
     }

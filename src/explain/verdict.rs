@@ -19,13 +19,13 @@ use crate::target::Demand;
 /// spilled under the attribute, and hardly any others did.
 const NEAR_MISS: u32 = 3;
 
-/// What the estimates say of one step, or of several. The worst of them decides.
+/// Whether the code is likely to fit one lower register limit, or several. With several, the worst outlook decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Outlook {
     Packs,
     /// The values fit, but without the spare registers that a compiler needs, or the kernel is a `NEAR_MISS`.
     Barely,
-    /// No more values are live than the limit, but the estimate does not get them into it.
+    /// The live values are within the register limit, but the repacking estimate is over it.
     Tight,
     Unknown,
     Spills,
@@ -36,11 +36,11 @@ enum Outlook {
 struct VerdictInputs<'c> {
     analysis: &'c Analysis<'c>,
     nodes: &'c [Node],
-    /// The kernel's node.
+    /// The kernel's own index in `nodes`.
     own: usize,
     /// Whether the steps may leave out functions that must shrink too.
     is_brief: bool,
-    /// Whether `why` would have estimates that are missing here.
+    /// Whether this is for a report on all kernels, which lacks some register estimates that `why` would make.
     is_overview: bool,
     kernel: &'c Kernel<'c>,
     plan: &'c Plan,

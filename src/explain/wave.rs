@@ -327,7 +327,7 @@ fn lds_step(demand: Demand, next: Demand, unpadded_vgprs: u32) -> Step {
     }
 }
 
-/// Every function that is above one of the ceilings, largest first.
+/// Every function that uses more registers than one of the limits in `ceilings`, largest first.
 fn cuts(subject: &Subject, ceilings: &[(Resource, u32)]) -> Listed<Cut> {
     let mut above = Vec::new();
     for id in subject.functions() {

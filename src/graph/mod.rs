@@ -40,7 +40,7 @@ pub(crate) enum Callee {
 }
 
 pub(crate) struct CallGraph {
-    /// Functions come first, under their own index, and then `sets`.
+    /// The graph. Functions are the first nodes, each at its own index, and the pointer target `sets` follow.
     pub edges: Edges,
     sets: Vec<TargetSet>,
 }
@@ -52,7 +52,7 @@ impl From<FunctionId> for Node {
 }
 
 impl CallGraph {
-    /// Every call that may happen.
+    /// Builds the graph of every call that may happen, including guessed pointer targets.
     pub fn possible(program: &Program) -> Self {
         let mut graph = Self::direct(program);
         let mut sets = SetBuilder::new(program);
@@ -70,8 +70,8 @@ impl CallGraph {
         graph
     }
 
-    /// The calls that the program shows it makes: direct ones, the manifest's, those through a
-    /// table that the caller itself refers to, and those with only one place to go.
+    /// Builds the graph without guessed pointer targets. It has direct calls, the manifest's, those through a table
+    /// that the caller itself refers to, and indirect calls with only one possible target.
     pub fn evident(program: &Program) -> Self {
         let mut graph = Self::direct(program);
         let sets = SetBuilder::new(program);

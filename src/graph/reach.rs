@@ -6,14 +6,14 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 pub(crate) struct Reach<N> {
-    /// The roots, and then the nearest first.
+    /// The nodes found: the roots, and then the others by rising distance.
     pub nodes: Vec<N>,
-    /// A map, because a slot for every node would cost each small search the whole graph.
+    /// Each node's predecessor. A map, because a slot for every node would cost each small search the whole graph.
     reached_from: FxHashMap<N, Option<N>>,
 }
 
 impl<N: Copy + Eq + Hash> Reach<N> {
-    /// `next` gives a node's successors.
+    /// Searches from the roots. `next` gives a node's successors.
     pub fn new<I: IntoIterator<Item = N>>(
         roots: impl IntoIterator<Item = N>,
         next: impl FnMut(N) -> I,
@@ -40,7 +40,7 @@ impl<N: Copy + Eq + Hash> Reach<N> {
         *self.reached_from.get(&node)?
     }
 
-    /// From a root to `to`, both included.
+    /// The shortest chain of nodes from a root to `to`, both included.
     pub fn chain(&self, to: N) -> Vec<N> {
         let mut chain: Vec<_> =
             std::iter::successors(Some(to), |&node| self.before(node)).collect();

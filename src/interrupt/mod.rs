@@ -15,7 +15,7 @@ use tempfile::TempDir;
 #[cfg(all(feature = "cli", unix))]
 pub(crate) use signals::{die_of, exit_if_signalled, watch};
 
-/// Zero until a signal comes.
+/// The number of the signal that was received, or zero until one comes.
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 static DELAYS: Mutex<usize> = Mutex::new(0);
 static DELAY_ENDED: Condvar = Condvar::new();

@@ -34,7 +34,7 @@ pub(crate) fn exit_if_signalled() {
     }
 }
 
-/// Returns only for a signal that does not end a process.
+/// Takes the default action of `signal`. Returns only if that action does not end the process.
 pub(crate) fn die_of(signal: i32) {
     let _ = signal_hook::low_level::emulate_default_handler(signal);
 }

@@ -30,7 +30,7 @@ struct Executor<'e> {
     tasks: &'e [Task],
     schedule: Schedule<'e>,
     scratch: &'e Path,
-    /// `None` for a command that links nothing.
+    /// The settings for the device links. `None` for a command that links nothing.
     settings: Option<&'e Settings<'e>>,
     linked: Mutex<Linked>,
 }

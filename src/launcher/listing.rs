@@ -46,7 +46,7 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    /// The steps' temporary files are named within `scratch`.
+    /// Runs the compiler with `-###` and parses the steps. Their temporary files are named within `scratch`.
     pub fn ask(compiler: &Path, arguments: &[OsString], scratch: &Path) -> Result<Self> {
         // `-###` goes after the options, since a wrapper's own come first, but before `--`, after which all are files.
         let (options, files) =

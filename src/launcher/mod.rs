@@ -205,7 +205,7 @@ impl Request<'_> {
         execute::run(&tasks, slots, scratch, settings)
     }
 
-    /// `why` is the reason to give if the binary has device code, and kdlink linked none.
+    /// Checks the linked binary. `why` is the reason to give if the binary has device code, and kdlink linked none.
     fn verify(
         &self,
         binary: &Binary,
@@ -245,7 +245,7 @@ impl Request<'_> {
         Ok(built)
     }
 
-    /// The device links of several GPUs run in parallel without jobserver tokens, as lld's own threads do.
+    /// Slots for running `tasks` in parallel. Device links take no jobserver tokens, just as lld's threads take none.
     fn slots_for(&self, tasks: &[Task]) -> Vec<Slot> {
         let more_than_one = |role| {
             tasks

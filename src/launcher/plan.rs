@@ -10,7 +10,7 @@ use super::step::{Role, Step};
 use crate::lld::response_file::os_string;
 
 const OLDEST_CLANG: u32 = 18;
-/// Before this, `clang-linker-wrapper` does LTO by itself and gives lld a finished object.
+/// Before this LLVM version, `clang-linker-wrapper` does LTO by itself and gives lld a finished object.
 const OLDEST_WRAPPER: u32 = 20;
 const OLDEST_FOR_OBJECTS: u32 = 23;
 
@@ -87,7 +87,7 @@ pub(super) struct Binary {
 pub(super) struct Task {
     pub step: Step,
     pub action: Action,
-    /// The earlier tasks that must have finished before it starts.
+    /// The earlier tasks that must have finished before this task starts.
     pub after: Vec<usize>,
 }
 
@@ -296,7 +296,7 @@ fn use_plain_triple(tool: &mut Step) {
     }
 }
 
-/// Includes `-` if the step uses a standard stream, so that two such steps never run at once.
+/// The files that a step writes. Includes `-` if it uses a standard stream, so that two such steps never run at once.
 fn files_written(step: &Step) -> Vec<PathBuf> {
     let by_products = BY_PRODUCTS
         .iter()

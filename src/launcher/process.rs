@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::interrupt;
 use crate::lld::response_file;
 
-/// Well below what Linux allows for a command line and its environment.
+/// Longer arguments go in a response file. This is well below Linux's limit for a command line and its environment.
 const LONGEST_COMMAND_LINE: usize = 120_000;
 
 pub(crate) enum Failure {

@@ -41,7 +41,7 @@ impl Jobserver {
         })
     }
 
-    /// At most `wanted`, and only those that are free now.
+    /// Takes up to `wanted` process slots, but only those that are free now.
     pub(super) fn slots(&self, wanted: usize, arguments: &[OsString]) -> Vec<Slot> {
         let mut counts = arguments
             .iter()

@@ -22,7 +22,7 @@ pub(super) struct StandIn {
 }
 
 impl StandIn {
-    /// `None` if no `kdlink` executable is found, or the symlinks or the socket cannot be created.
+    /// Sets up the stand-in for lld. `None` if no `kdlink` executable is found, or a symlink or the socket fails.
     pub fn new(scratch: &Path) -> Option<Self> {
         // Under Python, this process is the interpreter.
         let is_python = |path: &PathBuf| {

@@ -1,4 +1,4 @@
-//! The old driver runs the bundler twice for each object of a link, and the bundler runs `llvm-objcopy`.
+//! clang's old offload driver runs the bundler twice for each object of a link, and the bundler runs `llvm-objcopy`.
 //! That is half the time of a link whose device code is cached, so kdlink does the plain case itself.
 
 use std::path::{Path, PathBuf};

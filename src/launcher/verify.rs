@@ -16,7 +16,7 @@ use crate::report::{Report, Severity};
 pub(super) struct Traces {
     /// Whether there are offload entries: the new driver's table of kernels and variables for the link to register.
     pub has_entries: bool,
-    /// Whether any entries still need registering. A relocatable link renames the section of those it registered.
+    /// Whether any offload entry still needs registering. A relocatable link renames the section of registered ones.
     has_open_entries: bool,
     launches_hip_kernels: bool,
     registers_without_code: bool,

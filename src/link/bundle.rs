@@ -28,10 +28,10 @@ pub(crate) struct Foreign {
 
 /// An object or a piece of bitcode, somewhere in an input.
 struct Piece {
-    /// `None` for bitcode outside a bundle, which goes with every target.
+    /// The GPU that the piece is for. `None` for bitcode outside a bundle, which goes with every target.
     target: Option<Target>,
     label: String,
-    /// `None` if lld can take it from the input as it is.
+    /// The piece's bytes, if they had to be unpacked. `None` if lld can take the piece from the input as it is.
     unpacked: Option<Vec<u8>>,
 }
 
@@ -92,7 +92,7 @@ pub(crate) fn sort(
     ))
 }
 
-/// Never returns an empty list.
+/// The targets to link for. The list is never empty.
 fn wanted_targets(inputs: &[SortedFile], selection: &Selection) -> Result<Vec<Target>> {
     // An archive may hold code for many GPUs, so it chooses targets only if all inputs are archives.
     let only_archives = inputs.iter().all(|input| input.is_archive);
@@ -130,7 +130,7 @@ fn wanted_targets(inputs: &[SortedFile], selection: &Selection) -> Result<Vec<Ta
     Ok(targets)
 }
 
-/// Foreign entries are copied unchanged. Two with the same id would have to be linked, which kdlink cannot do.
+/// Rejects two foreign entries with one id. Such entries are copied unchanged, and kdlink cannot link them.
 pub(crate) fn require_one_of_each(entries: &[Foreign]) -> Result<()> {
     let mut first_with = FxHashMap::default();
     for entry in entries {

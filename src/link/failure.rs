@@ -9,7 +9,7 @@ use crate::names;
 use crate::report::{CodeObject, Finding, Report, Rule, Severity};
 use crate::target::Target;
 
-/// `describe` audits the program that the objects would make.
+/// Turns lld's failure into an error for the user. `describe` audits the program that the objects would make.
 pub(super) fn explain(
     inputs: &Inputs,
     message: String,

@@ -36,7 +36,7 @@ pub(crate) struct Job<'j> {
     pub lld: &'j Lld,
     pub command_line: &'j CommandLine,
     pub files: &'j OpenFiles,
-    /// Only named in messages. The caller writes it.
+    /// The output path, used here for messages. The caller writes the file.
     pub output: &'j Path,
     pub keep_facts: bool,
     pub steering: &'j dyn Steering,
@@ -270,7 +270,7 @@ impl Job<'_> {
             .collect()
     }
 
-    /// lld is not shown the objects' definitions of the `withheld` symbols.
+    /// Reads the objects in `files`. The copies that lld gets will not define the `withheld` symbols.
     pub fn read_inputs<'f>(
         &self,
         files: &'f [Rc<ObjectFile>],

@@ -1,5 +1,5 @@
 //! Checks a relocatable link. `-r` merges objects and leaves the descriptors to the final link, which is sound only if
-//! the merged object still holds every fact that the final link would have read from the separate objects.
+//! the merged object still shows all that the final link would have read about each function from the separate objects.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::lld::inputs::Inputs;
 use crate::names::readable;
 use crate::program::Program;
 
-/// Refuses a merge that would lose or falsify a fact.
+/// Refuses a `-r` merge that would lose or falsify information that the final link needs to size descriptors.
 pub(crate) fn vet(job: &Job) -> Result<()> {
     let files = job.open_inputs()?;
     let inputs = job.read_inputs(&files, Default::default())?;

@@ -14,7 +14,7 @@ pub(crate) struct LldRun<'r> {
     pub lld: &'r Lld,
     pub arguments: &'r [OsString],
     pub scratch: &'r Path,
-    /// The files that the job reads afterwards. A cache tells the first run from the second by their number.
+    /// The files that lld writes and kdlink then reads. A cache tells lld's first run from its second by their number.
     #[cfg_attr(not(all(feature = "cli", unix)), expect(dead_code))]
     pub products: &'r [PathBuf],
 }
@@ -31,7 +31,7 @@ pub(crate) trait Steering {
         run.start()
     }
 
-    /// Adds facts that lld's output does not show to `program`, which was read from that output.
+    /// Adds to `program`, which was read from lld's output, whatever the caller knows that the output does not show.
     fn amend(&self, inputs: &Inputs, program: &mut Program) {
         for message in split_lds::describe(inputs) {
             program.remark(Topic::SplitLds, message);

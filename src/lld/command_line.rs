@@ -149,7 +149,7 @@ impl CommandLine {
         })
     }
 
-    /// Whether some option is left out of the run that is analysed.
+    /// Whether some option, such as `-s`, is left out of lld's first run, whose output kdlink analyses.
     pub fn holds_back(&self) -> bool {
         self.map.is_some()
             || self

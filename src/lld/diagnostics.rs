@@ -5,13 +5,13 @@ const LDS_TRAP: &str = "local memory global used by non-kernel function";
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Diagnostic<'t> {
     pub kind: DiagnosticKind<'t>,
-    /// Its first line and the details that follow, with their line breaks.
+    /// The diagnostic's first line and the details that follow, with their line breaks.
     pub text: &'t str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DiagnosticKind<'t> {
-    /// With the symbol's demangled name.
+    /// An undefined symbol error. Holds the symbol's demangled name.
     UndefinedSymbol(&'t str),
     /// The compiler had no address for an LDS variable, and put a trap into the named function.
     LdsTrap(&'t str),

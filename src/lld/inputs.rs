@@ -35,7 +35,7 @@ pub(crate) struct Inputs<'a> {
     /// The global symbols that are made undefined in the copies, so that lld takes no object's definition.
     withheld: FxHashSet<String>,
     copies: Vec<CopiedFile<'a>>,
-    /// lld's name for each member of a copy, and the user's.
+    /// For each file or member that lld knows under another name, such as a copy: lld's name and the user's.
     renamed: Vec<(String, String)>,
 }
 

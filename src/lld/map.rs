@@ -27,7 +27,7 @@ pub(crate) struct LinkMap<'m> {
 }
 
 impl<'m> LinkMap<'m> {
-    /// `folds` is what `--print-icf-sections` printed.
+    /// Parses the link map `text`. `folds` is what `--print-icf-sections` printed.
     pub fn parse(text: &'m str, folds: &'m str) -> Self {
         let mut map = Self {
             sections: FxHashMap::default(),

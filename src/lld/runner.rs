@@ -17,15 +17,15 @@ use crate::error::{Error, Result};
 use crate::input::file;
 
 const MARK: &str = "KDLINK_WANTS_LLD";
-/// lld itself exits with 0 or 1.
+/// The exit code of a kdlink that another kdlink ran as lld. lld itself exits only with 0 or 1.
 const DECLINED: i32 = 86;
-/// Below the smallest limit of any system, which is 32,767 characters on Windows.
+/// Longer arguments go in a response file. The smallest limit of any system is 32,767 characters, on Windows.
 const LONGEST_COMMAND_LINE: usize = 30_000;
 
 type Candidates = Box<dyn Iterator<Item = PathBuf>>;
 
 pub(crate) struct Lld {
-    /// The first is the one in use.
+    /// The programs that may be lld, in the order to try them. The first is the one in use.
     candidates: RefCell<Peekable<Candidates>>,
     /// The error message for when no candidate is left.
     lack: String,

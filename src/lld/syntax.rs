@@ -30,10 +30,10 @@ const NOT_ATTACHED: [&str; 3] = ["library", "library-path", "orphan-handling"];
 
 /// An option with its value, or an input.
 pub(crate) struct Item<'w> {
-    /// Without dashes. Empty for an input, which is then the value.
+    /// The option's name without dashes. Empty for an input file, whose path is then the value.
     pub name: String,
     pub value: Option<OsString>,
-    /// As it was written.
+    /// The words of the command line that make up this item, unchanged.
     pub words: &'w [OsString],
 }
 

@@ -1,5 +1,5 @@
-//! Applies a manifest to a program. A manifest that is itself the whole program is applied to functions whose figures
-//! start at zero, so each key means the same in both uses.
+//! Applies a manifest to a program. A manifest that is itself the whole program is applied to functions whose counts
+//! and sizes start at zero, so each key means the same in both uses.
 
 use rustc_hash::FxHashMap;
 
@@ -130,7 +130,7 @@ impl Manifest {
         Ok(())
     }
 
-    /// A depth for a function that is in no cycle was probably meant for another.
+    /// Remarks on each recursion depth given for a function in no cycle: it was probably meant for another function.
     fn note_idle_depths(&self, program: &mut Program, selection: &SelectedFunctions) {
         let mut named: Vec<_> = self
             .recursion
@@ -327,7 +327,7 @@ fn amend_flags(function: &mut Function, entry: &FunctionEntry) {
     }
 }
 
-/// A function of a whole-program manifest, where a figure that is left out is zero.
+/// A new function for a manifest that is the whole program. Any count or size that is left out is zero.
 fn described(name: &str) -> Function<'static> {
     let zero = Figure::exact(0, Source::Manifest);
     Function {

@@ -1,4 +1,4 @@
-//! The values of a manifest's figures.
+//! Evaluates the register counts and frame sizes (the *figures*) that a manifest gives.
 //!
 //! In an expression, `f.num_vgpr` means what it does in assembly: the need of `f` with all that it calls. That may in
 //! turn rest on other figures of the manifest, so the call graph and the figures are written as one system of symbols.
@@ -14,7 +14,7 @@ use crate::program::{Availability, Figure, Function, FunctionId, Program, Topic}
 
 type Result<T> = std::result::Result<T, ManifestError>;
 
-/// Each figure of the manifest, for each function that it is about.
+/// The value of each register count and frame size in the manifest, for each function that its entry matches.
 pub(super) fn evaluate<'m>(
     manifest: &'m Manifest,
     selection: &SelectedFunctions,

@@ -16,7 +16,7 @@ use crate::program::{FunctionId, Program, Remark, Topic};
 
 /// The functions of one program, for each of `Manifest::names`.
 pub(super) struct SelectedFunctions {
-    /// Names with the same text share a list.
+    /// For each manifest name, the index of its list of functions. Names with the same text share a list.
     list_of: Vec<usize>,
     lists: Vec<Vec<FunctionId>>,
 }
@@ -154,7 +154,7 @@ impl Matches {
         missing.enumerate().map(remark).collect()
     }
 
-    /// Whether an unmatched name carried a figure or a call, without which a kernel may be under-allocated.
+    /// Whether an unmatched name gave a count, a size or a call, without which a kernel may be under-allocated.
     pub fn lost_facts(&self, manifest: &Manifest) -> bool {
         manifest
             .names

@@ -30,7 +30,7 @@ use crate::target::Target;
 pub(crate) struct Manifest {
     /// The file, for messages.
     pub path: String,
-    /// The only GPU that it describes.
+    /// The only GPU that the manifest applies to. `None` means every GPU.
     pub target: Option<Target>,
     pub budgets: Vec<BudgetEntry>,
     pub waivers: Vec<WaiverEntry>,
@@ -45,7 +45,7 @@ pub(crate) struct BudgetEntry {
     pub line: u32,
     pub kernels: Pattern,
     pub budget: Budget,
-    /// The only GPU that it is for.
+    /// The only GPU that the budget applies to. `None` means every GPU.
     pub target: Option<Target>,
     /// Whether the matched kernels are exempt from every budget that does not set `override`.
     pub overrides: bool,
@@ -59,7 +59,7 @@ pub(crate) struct WaiverEntry {
     pub rule: String,
     pub kernels: Pattern,
     pub reason: String,
-    /// The only GPU that it is for.
+    /// The only GPU that the waiver applies to. `None` means every GPU.
     pub target: Option<Target>,
 }
 
@@ -95,21 +95,21 @@ struct FunctionEntry {
     dynamic_stack: Option<bool>,
     workgroup_size: Option<u32>,
     dynamic_lds: Option<u32>,
-    /// This field and the rest apply only where the manifest is the whole program.
+    /// Whether the function is a kernel. This and the next fields apply only if the manifest is the whole program.
     kernel: bool,
     lds: Option<u32>,
     wave_size: Option<u32>,
 }
 
-/// A figure: a number, or an expression.
+/// A register count or frame size that the manifest gives, as a number or an expression.
 #[derive(Debug)]
 struct Formula {
     line: u32,
-    /// `Stack` stands for the function's own frame.
+    /// What the formula gives a value to. `Stack` stands for the function's own frame.
     quantity: Quantity,
-    /// Its symbols are indices into `operands`.
+    /// The parsed expression. Its symbols are indices into `operands`.
     terms: Vec<Term>,
-    /// A quantity of the functions with some name, or else the module maximum.
+    /// What each symbol means: a quantity of the named functions or, with no name, its maximum over the module.
     operands: Vec<(Quantity, Option<NameId>)>,
 }
 
@@ -139,7 +139,7 @@ impl Manifest {
     }
 }
 
-/// The key under which a function's own figure is given.
+/// The manifest key that gives this quantity for a function without its callees.
 fn key_of(quantity: Quantity) -> &'static str {
     match quantity {
         Quantity::Vgprs => "vgprs",

@@ -1,5 +1,5 @@
-//! Parses a manifest. Anything not understood is an error, since an ignored figure could leave a kernel
-//! under-allocated.
+//! Parses a manifest. Anything not understood is an error, since an ignored register count or frame size could leave a
+//! kernel under-allocated.
 
 use std::borrow::Cow;
 

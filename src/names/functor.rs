@@ -19,7 +19,7 @@ pub(super) enum Functor {
 }
 
 impl Functor {
-    /// `arguments` is where the kernel's template arguments start in `text`.
+    /// Finds the functor in the demangled name `text`, whose template arguments start at `arguments`.
     pub fn within(text: &str, arguments: usize) -> Option<Self> {
         text[arguments..].starts_with('<').then_some(())?;
         let lambdas = ["::{lambda", "::$_"]

@@ -17,7 +17,7 @@ pub(crate) use patterns::PatternSet;
 pub(crate) use short::ShortNames;
 pub(crate) use triple::without_environment;
 
-/// Back-references let a short symbol expand without bound; past this it stays mangled.
+/// A symbol stays mangled if its name would be longer than this: back-references can expand without bound.
 const LONGEST_DEMANGLED: usize = 1 << 16;
 
 /// The C++ or Rust name behind a symbol, or else the symbol.
@@ -134,8 +134,8 @@ pub(crate) fn spellings(symbol: &str) -> impl Iterator<Item = Cow<'_, str>> {
     std::iter::once(symbol.into()).chain(others.filter(move |name| name != symbol))
 }
 
-/// ThinLTO appends `.llvm.` and a number to a static function that another module calls, and `.__uniq.` and a
-/// number to a module's private copy of an imported one.
+/// The symbol without ThinLTO's suffix: `.llvm.` and a number on a static function that another module calls, or
+/// `.__uniq.` and a number on a module's private copy of an imported function.
 pub(crate) fn without_copy_mark(symbol: &str) -> &str {
     let marks = [".llvm.", ".__uniq"]
         .into_iter()

@@ -10,7 +10,7 @@ use super::{short, spellings};
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     pub text: String,
-    /// `None` where the text can only be a name, as `operator[]` can.
+    /// The text compiled as a glob. `None` where it can only be a name, as with `operator[]`.
     glob: Option<Glob>,
 }
 
@@ -58,7 +58,7 @@ impl Pattern {
         self.glob.is_some()
     }
 
-    /// Whether it is a glob that matches this one spelling.
+    /// Whether the pattern is a glob that matches `name`, which is one spelling of a symbol.
     pub(super) fn globs(&self, name: &str) -> bool {
         self.glob.as_ref().is_some_and(|glob| glob.matches(name))
     }

@@ -20,7 +20,7 @@ use crate::report::{CodeObject, Finding, Report};
 pub(crate) struct Context<'o> {
     pub options: &'o Options,
     pub targets: Selection<'o>,
-    /// Empty if none was given.
+    /// The user's manifest, or an empty one if none was given.
     pub manifest: Manifest,
     manifest_matches: Matches,
     budgets: Budgets,
@@ -68,7 +68,7 @@ impl<'o> Context<'o> {
         })
     }
 
-    /// For a command that shows the spills of callees, whether or not a budget limits them.
+    /// Creates a context that counts the spills of callees, whether or not a budget limits them.
     pub fn with_callee_spills(options: &'o Options) -> Result<Self> {
         Ok(Self {
             counts_callee_spills: true,
@@ -221,7 +221,7 @@ impl<'o> Context<'o> {
         self.levels.apply(&mut object.findings, Purpose::Check);
     }
 
-    /// Completes a report once every program has been seen.
+    /// Completes a report. Call this after every program has been analysed.
     pub fn finish(&self, report: Report) -> Result<Report> {
         self.complete(report, Purpose::Check)
     }
@@ -255,7 +255,7 @@ impl<'o> Context<'o> {
         Ok(report)
     }
 
-    /// Completes a report of corrected figures, and fails if any finding is an error.
+    /// Completes a report of corrected kernels, and fails if any finding is an error.
     pub fn accept(&self, report: Report) -> Result<Report> {
         let report = self.complete(report, Purpose::Correct)?;
         if report.has_errors() {
@@ -264,8 +264,8 @@ impl<'o> Context<'o> {
         Ok(report)
     }
 
-    /// Like `accept`, for a command that writes. It also fails if a manifest entry with figures or calls matched
-    /// nothing.
+    /// Like `accept`, for a command that writes. It also fails if a manifest entry that gives register counts, a frame
+    /// size or calls matched no function.
     pub fn approve(&self, report: Report) -> Result<Report> {
         let report = self.accept(report)?;
         if !report.code_objects.is_empty() && self.manifest_matches.lost_facts(&self.manifest) {

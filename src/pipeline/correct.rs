@@ -15,7 +15,7 @@ use crate::report::{CodeObject, Finding, Report};
 use crate::write::{self, Extras, Growth};
 
 pub(crate) enum Correction {
-    /// Some finding is an error.
+    /// Nothing is to be written, because some finding is an error.
     Refused,
     Unchanged,
     Changed(Vec<u8>),
@@ -50,7 +50,7 @@ pub(crate) fn correct(
         gathered = gathered.into_result()?;
     }
     let mut report = Report::from(gathered);
-    // An unchanged file holds none of kdlink's uncertain figures, so doubts about it stay warnings.
+    // kdlink writes no uncertain value into an unchanged file, so possible under-allocation stays a warning.
     if edits.is_empty() {
         let objects = report.code_objects.iter_mut();
         objects

@@ -13,7 +13,7 @@ pub(crate) struct Loaded<'l> {
     pub site: Site,
     pub analysis: &'l Analysis<'l>,
     pub purpose: Purpose,
-    /// `None` for a program that has no machine code.
+    /// The program's machine code. `None` if it has none, as with assembly or a manifest.
     pub binary: Option<Binary<'l>>,
     /// The notes of a linked file.
     pub notes: &'l [Metadata<'l>],

@@ -19,7 +19,7 @@ pub(crate) enum MachineCode<'m> {
     Link {
         output: &'m Elf<'m>,
         placement: Placement<'m>,
-        /// Adds what lld said of the program.
+        /// Adds to the program what lld's output file does not show, such as the content of its warnings.
         amend: &'m dyn Fn(&mut Program),
     },
 }

@@ -12,21 +12,21 @@ use crate::report::Gpu;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
-    /// A YAML manifest with what no tool can know.
+    /// The path of a YAML manifest, which states what the code cannot show, such as recursion depths.
     pub manifest: Option<PathBuf>,
-    /// The manifest as text, for a caller that has no file. Give at most one of the two.
+    /// The manifest as text, for a caller that has no file. Set at most one of this and `manifest`.
     pub manifest_text: Option<String>,
-    /// Only code for these GPUs, such as `gfx90a` or `gfx90a:xnack+`. Empty means all.
+    /// The GPUs whose code is processed, such as `gfx90a` or `gfx90a:xnack+`. Empty means all.
     pub targets: Vec<String>,
-    /// Only these kernels, each a symbol, a demangled name or a glob. Empty means all.
+    /// The kernels to select, each by symbol, demangled name or glob. Empty means all.
     pub kernels: Vec<String>,
     /// The bytes that the runtime gives a kernel with a dynamic stack.
     pub stack_limit: u32,
-    /// The threads in a work-group, for the occupancy of kernels that a manifest gives no size.
+    /// The work-group size to assume when computing occupancy, unless the manifest gives the kernel a size.
     pub workgroup_size: Option<u32>,
-    /// The bytes of LDS that a launch adds, for the occupancy of kernels that a manifest gives no such size.
+    /// The bytes of launch-sized LDS to assume when computing occupancy, unless the manifest gives the kernel a size.
     pub dynamic_lds: Option<u32>,
-    /// Whether `link` and `patch` also lower figures, where every fact below a kernel is exact.
+    /// Whether `link` and `patch` also lower a kernel's registers and stack, if its and all callees' needs are exact.
     pub tighten: bool,
     /// Limits for every selected kernel, besides the manifest's.
     pub budget: Budget,
@@ -95,7 +95,7 @@ impl Options {
         paths.iter().map(|path| self.input(path.as_ref())).collect()
     }
 
-    /// For a command that writes nothing, and so judges descriptors as they are.
+    /// A copy without `tighten`, for a command that writes nothing and so judges descriptors as they are.
     pub(crate) fn for_reading(&self) -> Self {
         Self {
             tighten: false,

@@ -8,7 +8,7 @@ use crate::target::{Demand, Launch, Occupancy, Target};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Allocation {
     pub granted: Granted,
-    /// One for each of `Kernel::notes`.
+    /// The register counts and sizes in each of the kernel's note entries, in the order of `Kernel::notes`.
     pub notes: Vec<NoteFigures>,
     /// The hidden arguments that the notes declare. Empty if `Kernel::hidden` is `None`.
     pub hidden: HiddenSet,
@@ -49,7 +49,7 @@ impl Allocation {
             .unwrap_or(target.addressable_total_sgprs())
     }
 
-    /// HIP launches with the note's sizes and other runtimes with the descriptor's, so only the smallest is certain.
+    /// The least stack size in the descriptor and notes: HIP launches with the note's, other runtimes the descriptor's.
     pub fn scratch(&self) -> u32 {
         self.notes
             .iter()

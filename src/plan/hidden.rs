@@ -1,7 +1,7 @@
 //! The hidden arguments that a kernel must declare for its callees.
 //!
-//! The compiler declares the hidden arguments that the code it sees uses. For a call to unseen code it declares all but
-//! two: the printf buffer and the size of dynamic LDS.
+//! The compiler declares the hidden arguments that the kernel's own module uses. For a call out of that module it
+//! declares all but two: the printf buffer and the size of dynamic LDS.
 
 use super::Share;
 use crate::elf::hidden::HiddenSet;
@@ -41,8 +41,8 @@ impl HiddenNeed {
         let reads = usage.unseen.hidden;
         let reaches_dynamic_lds =
             share.has_dynamic_lds || program[kernel.function].split.has_dynamic_lds;
-        // Count the code that the compiler saw too: an attribute, or a tool that rewrote the note, may have dropped an
-        // argument that this code reads.
+        // Count the callees that were compiled with the kernel too: an attribute, or a tool that rewrote the note, may
+        // have dropped an argument that they read.
         let seen = usage
             .open
             .hidden

@@ -22,7 +22,7 @@ const BARRIER_ADDRESS: u64 = 0x80_2000;
 pub(crate) struct Layout {
     /// The value of each variable's symbol. A variable that no kernel reaches gets the lowest address.
     pub addresses: Vec<u64>,
-    /// One for each kernel.
+    /// The LDS variables and barriers that each kernel reaches, in the order of `Program::kernels`.
     pub shares: Vec<Share>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct Share {
     pub named_barriers: u64,
 }
 
-/// Something to place, in bytes or in barrier ids.
+/// An LDS variable or named barrier to place. Its size is in bytes or in barrier ids.
 struct Placeable<'p> {
     variable: usize,
     name: &'p str,

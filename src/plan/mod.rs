@@ -32,15 +32,15 @@ use crate::program::{Excess, Kernel, Program, Resource, SplitKernel};
 use crate::solve::{Solution, Usage};
 use crate::target::{Demand, Launch, Occupancy, Target};
 
-/// A program, solved and planned. Every command works from one.
+/// A program with its propagated resource usage and a plan for each descriptor. Every command works from one.
 pub(crate) struct Analysis<'a> {
     pub program: Program<'a>,
-    /// The solution over every call that may happen. Descriptors are sized from it.
+    /// Resource usage propagated over every call that may happen. Descriptors are sized from this.
     pub solution: Solution,
-    /// The solution without guessed pointer targets, if there are indirect calls. It decides which faults are proven.
+    /// Usage propagated without guessed pointer targets, to tell which faults are proven. `None` with no indirect call.
     pub evident: Option<Solution>,
     pub layout: Layout,
-    /// One for each of `program.kernels`.
+    /// The needs and the corrected descriptor of each kernel, in the order of `program.kernels`.
     pub plans: Vec<Plan>,
 }
 
@@ -52,12 +52,12 @@ pub(crate) struct Plan {
     pub policy: Policy,
 }
 
-/// What may be done to a kernel's figures.
+/// How kdlink may change the register counts and sizes in a kernel's descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Policy {
     Keep,
     Raise,
-    /// Raise the figures, and also lower them if those of everything that the kernel reaches are exact.
+    /// Raise what is too small, and lower what is too large if the needs of the kernel and all its callees are exact.
     Tighten,
 }
 

@@ -39,13 +39,13 @@ pub(crate) struct Need {
     pub first_recursion: u64,
     /// Whether `scratch` was cut down to the target's limit.
     pub capped: bool,
-    /// No fixed size is known to be enough.
+    /// Whether no fixed stack size is known to be enough.
     pub open_ended: bool,
     /// Whether the kernel needs the dynamic-stack flag. Never set for code object v4, which has no such flag.
     pub dynamic_stack: bool,
     /// A function whose frame is a lower bound that the compiler's allocation does not cover.
     pub uncovered_frame: Option<FunctionId>,
-    /// Where the link-time variables end. Zero if the kernel reaches none.
+    /// The address at which the kernel's link-time LDS variables end. Zero if the kernel reaches none.
     pub lds: u64,
     /// Whether the kernel shows signs of LDS that is sized at launch.
     pub dynamic_lds: bool,
@@ -192,11 +192,11 @@ impl StackNeed {
         let real_path = evident.real_path(kernel.function);
         let cap = usage.stack.irreducible.max(real_path).max(limit.into());
 
-        // Guessed pointer targets can create false cycles, so reserve stack only for recursion in the evident graph.
+        // Guessed pointer targets can create false cycles, so reserve stack only for recursion found without them.
         let recursion = evident.growing_path(kernel.function, Growth::Recursion);
         let first_recursion = recursion.map_or(0, |path| {
-            // An inexact frame below the cycle may fill the whole allocation. So add one trip round the cycle to an
-            // allocation known to lack it: one from a relocatable object, or one smaller than the recursive path.
+            // An inexact frame in a callee of the cycle may fill the whole allocation. So add one trip round the cycle
+            // to an allocation known to lack it: one from a relocatable object, or one smaller than the recursive path.
             let (trip, allocated) = (
                 evident.usage(kernel.function).trip_above_open_frame,
                 u64::from(before.scratch()),

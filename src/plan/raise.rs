@@ -27,8 +27,8 @@ impl Allocation {
                 .and_then(|blocks| target.accum_offset_in_blocks(blocks))
                 .unwrap_or(split);
             let fits = tight <= self.vgprs() && need.agprs <= room;
-            // If the VGPRs or the AGPRs are only a lower bound, the code may use all that the
-            // compiler gave it. So that side of the split never shrinks.
+            // If the VGPR or AGPR count is only a lower bound, the code may use all that the compiler allocated. So
+            // that kind's part of the shared register file never shrinks.
             let split = if fits || !need.vgprs_exact {
                 tight.max(split)
             } else {

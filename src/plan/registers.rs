@@ -4,13 +4,13 @@ use super::Allocation;
 use crate::program::{FunctionId, Kernel, Program};
 use crate::solve::{Uncertainty, Usage};
 
-/// Each count is exact, covered by the compiler's allocation, or raised to its ceiling (the most that indexed register
-/// accesses can reach). Otherwise `unbounded` names a function that may need more.
+/// A kernel's register counts. Each is exact, covered by the compiler's allocation, or raised to its ceiling (the most
+/// that indexed register accesses can reach). Otherwise `unbounded` names a function that may need more.
 pub(super) struct CountsToAllocate {
     pub vgprs: u32,
     pub agprs: u32,
     pub numbered_sgprs: u32,
-    /// The function whose ceiling set the VGPRs.
+    /// The function whose indexed register accesses decided the VGPR count.
     pub indexed: Option<FunctionId>,
     pub unbounded: Option<FunctionId>,
 }
@@ -40,8 +40,8 @@ impl CountsToAllocate {
     }
 }
 
-/// The lower bounds that the compiler's allocation does not cover. It is assumed to cover the functions that the
-/// compiler saw. But if it lacks even the registers that the code names, it is not trusted for any function.
+/// The inexact needs that the compiler's allocation does not cover. The allocation is assumed to cover the functions
+/// compiled with the kernel, unless it lacks even the registers that the code names: then it covers none.
 fn uncovered<'u>(
     program: &Program,
     kernel: &Kernel,

@@ -12,7 +12,7 @@ use crate::solve::Solution;
 pub(super) struct Users {
     /// The class of each kernel. The kernels of one class reach the same variables and have the same key.
     pub class_of: Vec<usize>,
-    /// For each variable, an index into `sets`.
+    /// For each variable, the index in `sets` of the set of kernels that reach it.
     set_of: Vec<usize>,
     sets: Vec<UserSet>,
 }

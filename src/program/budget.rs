@@ -2,7 +2,7 @@
 
 #[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(crate) struct BudgetKey {
-    /// As in a manifest.
+    /// The budget's key, as a manifest spells it.
     pub name: &'static str,
     pub flag: &'static str,
     pub value_name: &'static str,
@@ -12,7 +12,7 @@ pub(crate) struct BudgetKey {
 
 macro_rules! budget {
     ($($key:ident $flag:literal $value_name:literal $help:literal,)*) => {
-        /// Limits on a kernel's figures. Start from `Budget::default()`, which has none.
+        /// Limits on a kernel's resources and occupancy. Start from `Budget::default()`, which has none.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Budget { $(#[doc = $help] pub $key: Option<u32>,)* }

@@ -4,17 +4,17 @@ use crate::elf::note::Spills;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FrameUse {
-    /// The bytes that hold its caller's registers.
+    /// The bytes of the frame that hold the caller's saved registers.
     pub saved_bytes: u32,
-    /// The bytes that hold values for which it had no register.
+    /// The bytes of the frame that hold spilled values.
     pub spill_bytes: u32,
-    /// Counted as a kernel's note counts them: each register, at each place that spills it.
+    /// The spilled registers, counted as in a kernel's note: each register, at each place that spills it.
     pub spills: Spills,
     /// The AGPRs that hold nothing but copies of VGPRs, which is how a spill avoids memory.
     pub agpr_copies: u32,
     /// The instructions that store a spilled VGPR or load it again.
     pub sites: Vec<SpillSite>,
-    /// Whether it also has arrays or objects, whose elements may pass for spills.
+    /// Whether the frame also holds arrays or objects, whose elements may be mistaken for spills.
     pub is_estimate: bool,
 }
 

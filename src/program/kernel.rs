@@ -16,16 +16,16 @@ pub(crate) struct Kernel<'a> {
     /// The launches that the kernel allows. Its descriptor must suit all of them.
     pub launch: Launch,
     pub expected: ExpectedLaunch,
-    /// `None` for a kernel that exists only in a manifest.
+    /// What the kernel's descriptor allocates. `None` for a kernel that exists only in a manifest.
     pub granted: Option<Granted>,
     pub modes: Modes,
-    /// Whether a runtime can find its descriptor.
+    /// Whether a runtime can find the kernel's descriptor.
     pub is_exported: bool,
-    /// `None` for a kernel that has no note entry, or that has no need of any more.
+    /// The hidden arguments in the kernel's note. `None` if it has no note entry, or its code cannot need any more.
     pub hidden: Option<HiddenBlock>,
     /// Where the descriptor lies in its file.
     pub descriptor_offset: usize,
-    /// Normally one. A template instantiated in several objects leaves more.
+    /// The kernel's entries in metadata notes. Normally one, but a template instantiated in several objects has more.
     pub notes: Vec<NoteSite<'a>>,
 }
 
@@ -93,7 +93,7 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// Of several note entries, the runtime keeps the last.
+    /// The spill counts in the kernel's last note entry, which is the entry that the runtime keeps.
     pub fn spills(&self) -> Option<Spills> {
         self.notes.last()?.noted.spills
     }

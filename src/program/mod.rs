@@ -70,15 +70,15 @@ pub(crate) struct Program<'a> {
     pub variables: Vec<Variable<'a>>,
     /// Whether some code prints through the printf buffer, and so has a table of formats.
     pub has_printf_table: bool,
-    /// Whether the input objects hold facts that cannot be recovered from the linked file alone.
+    /// Whether the input objects show something that the linked file would not, such as what was compiled together.
     pub objects_add_facts: bool,
-    /// Whether the file has the facts that `link` kept, and so has descriptors that kdlink sized.
+    /// Whether the file has the function records that `link` can add, and so has descriptors that kdlink sized.
     pub has_kept_facts: bool,
-    /// Whether its callees' frames were examined, so that a callee without a `frame_use` does not spill.
+    /// Whether callees' frames were examined, so that a callee without a `frame_use` is known not to spill.
     pub has_frame_uses: bool,
     /// The bytes of stack that the runtime gives a kernel with the dynamic-stack flag, unless its fixed size is more.
     pub runtime_stack: u32,
-    /// Doubts that a reader wants the user to see.
+    /// Problems noticed while reading the input, to be shown to the user.
     pub remarks: Vec<Remark>,
 }
 
@@ -86,11 +86,11 @@ pub(crate) struct Program<'a> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Unit {
     pub name: String,
-    /// Whether it leaves LDS addresses to the linker.
+    /// Whether the unit was compiled for object linking, and so leaves LDS addresses to the linker.
     pub object_linking: bool,
-    /// Whether it is evidently the work of one run of a compiler, and not merged by `-r`.
+    /// Whether the unit is known to come from one run of a compiler, and not from a merge by `-r`.
     pub is_one_compilation: bool,
-    /// Whether it has a record of each function's frame.
+    /// Whether the unit records each function's frame size.
     pub records_frames: bool,
     pub origin: Origin,
 }
@@ -117,7 +117,7 @@ pub(crate) struct Function<'a> {
     pub is_kernel: bool,
     /// The unit that defines the function. Unknown in a file that is already linked.
     pub unit: Option<UnitId>,
-    /// `None` where there is no evidence of what was compiled with it.
+    /// The compiler run that produced the function. `None` if the input does not show that.
     pub compilation: Option<CompilationId>,
     pub address: Option<u64>,
     pub code_size: u64,
@@ -129,63 +129,63 @@ pub(crate) struct Function<'a> {
     pub sgprs: Figure,
     /// Bytes of stack per lane.
     pub frame: Figure,
-    /// The most bytes of arguments that it stores above its frame for a call through a pointer. They belong to
-    /// the callee's frame, but a callee that never reads them does not show them.
+    /// The most bytes of arguments that the function stores above its frame for a call through a pointer. They belong
+    /// to the callee's frame, but do not show in the code of a callee that never reads them.
     pub pointer_arguments: u32,
     /// What the frame holds. Set only for a callee that has a frame, and only if a command asks for it.
     pub frame_use: Option<Box<FrameUse>>,
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub dynamic_alloca: bool,
-    /// Whether its instructions address LDS, other than through a flat pointer that it was given.
+    /// Whether the function's instructions address LDS, other than through a flat pointer that it was given.
     pub addresses_lds: bool,
     /// Whether this is a callee whose LDS addresses the compiler fixed, for the kernels of its own module.
     pub has_baked_lds: bool,
     pub lds_trap: LdsTrap,
-    /// Whether it has any `s_trap`.
+    /// Whether the function has any `s_trap` instruction.
     pub traps: bool,
-    /// What a callee's code takes for granted about the kernel that runs it.
+    /// The execution modes that this callee's code expects the calling kernel's descriptor to set.
     pub assumes: Modes,
     pub hidden_reads: HiddenReads,
     pub variables: Vec<VariableId>,
-    /// For a kernel that `kdlink cc` links.
+    /// What the compiler guessed or assumed for this kernel, if `kdlink cc` links it. Otherwise the default.
     pub split: SplitKernel,
 
     /// Direct and tail calls.
     pub calls: Vec<FunctionId>,
-    /// Those of `calls` that its compiler cannot have known of, such as a manifest's.
+    /// The entries of `calls` that the function's compiler cannot have known of, such as those a manifest adds.
     pub added_calls: Vec<FunctionId>,
     /// Whether code that could not be read may call another compilation's functions.
     pub may_hide_calls: bool,
     /// The type of each call through a pointer, where it is on record.
     pub indirect_calls: Vec<Option<TypeId>>,
-    /// The manifest's list of all that its indirect calls reach.
+    /// Every target of the function's indirect calls, if the manifest lists them.
     pub declared_targets: Option<Vec<FunctionId>>,
-    /// The pointer tables that its own code refers to.
+    /// The pointer tables that the function's own code refers to.
     pub tables: Vec<TableId>,
-    /// The manifest's bound on how many frames of its cycle are on the stack at once.
+    /// The manifest's bound on how many frames of this function's call cycle are on the stack at once.
     pub recursion_depth: Option<u32>,
 
     pub address_taken: bool,
-    /// Whether its own unit takes its address. Only then did its compiler expect calls through a pointer.
+    /// Whether the defining unit takes the function's address. Only then did its compiler expect indirect calls to it.
     pub taken_at_home: bool,
     pub exported: bool,
-    /// Whether only code that was compiled with it can name it.
+    /// Whether the function is local, so that only code compiled with it can name it.
     pub is_static: bool,
-    /// The types of its definitions, where its address is taken and they are on record.
+    /// The function's type in each of its definitions, if its address is taken and the compiler recorded the type.
     pub types: Vec<TypeId>,
 }
 
-/// What `kdlink cc` knows of how a kernel was compiled. The default is for every other kernel.
+/// What `kdlink cc` knows of how a kernel was compiled. A kernel linked in any other way has the default.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SplitKernel {
-    /// Which figures the compiler guessed for callees in other modules. Exact figures replace these.
+    /// Whether the compiler guessed the registers, stack or hidden arguments of other modules. Exact needs then win.
     pub guessed_registers: bool,
     pub guessed_stack: bool,
     pub guessed_hidden_arguments: bool,
-    /// The most waves that its source allows. Its compiler pads its registers so that no more run.
+    /// The most waves per SIMD that the kernel's source allows. The compiler pads the registers so that no more run.
     pub most_waves: Option<u32>,
-    /// Whether it reaches dynamic LDS that kdlink gave an address, which its compiler cannot tell.
+    /// Whether the kernel reaches dynamic LDS whose address kdlink assigned, which the compiler cannot tell.
     pub has_dynamic_lds: bool,
     /// Whether the kernel was compiled with the whole program. The compiler's descriptor is then kept, unless it is too
     /// small even with the runtime's stack.
@@ -202,7 +202,7 @@ pub(crate) struct TableId(pub usize);
 pub(crate) enum LdsTrap {
     #[default]
     None,
-    /// A trap of the program's own looks the same in unoptimised code.
+    /// The code has a trap that may replace an LDS access; in unoptimised code, a deliberate trap looks the same.
     Possible,
     Evident,
 }
@@ -214,7 +214,7 @@ pub(crate) struct HiddenReads {
     pub evident: HiddenSet,
     /// Whether the code uses the argument pointer in a way that kdlink does not track, and so may load any of them.
     pub may_read_any: bool,
-    /// Whether it interrupts the host, as a hostcall does.
+    /// Whether the code interrupts the host, as a hostcall does.
     pub interrupts_host: bool,
 }
 
@@ -240,19 +240,19 @@ impl HiddenReads {
 pub(crate) enum Availability {
     #[default]
     Known,
-    /// Nothing is known about it, so no kernel that reaches it can be sized.
+    /// Nothing is known about the function, so the needs of a kernel that may call it are unknown too.
     Unknown,
     /// A weak symbol that stayed undefined, which needs nothing.
     Absent,
 }
 
-/// A count, and how far it can be trusted. The default says nothing: at least 0.
+/// A register count or frame size, and whether it is exact. The default means unknown: at least 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Figure {
     pub value: u32,
     /// Whether `value` is exact. Otherwise it is a lower bound.
     pub exact: bool,
-    /// An upper bound for an inexact figure, if one is known.
+    /// An upper bound for an inexact `value`, if one is known.
     pub ceiling: Option<u32>,
     pub source: Option<Source>,
 }
@@ -272,7 +272,7 @@ pub(crate) struct Variable<'a> {
     pub name: Cow<'a, str>,
     pub kind: VariableKind,
     pub size: u32,
-    /// A power of two.
+    /// The alignment, a power of two.
     pub align: u32,
 }
 
@@ -331,7 +331,7 @@ impl Figure {
         }
     }
 
-    /// Merges a figure from another source. The larger value wins; on a tie, an exact figure wins.
+    /// Merges in the same count from another source. The larger value wins; on a tie, an exact value wins.
     pub fn merge(&mut self, other: Self) {
         if self.source.is_none() || (other.value, other.exact) > (self.value, self.exact) {
             *self = other;
@@ -358,7 +358,7 @@ impl Function<'_> {
         self.taken_at_home |= in_unit == self.unit;
     }
 
-    /// Adds calls that its compiler did not know of.
+    /// Adds calls that the function's compiler did not know of.
     pub fn add_calls(&mut self, callees: &[FunctionId]) {
         for list in [&mut self.calls, &mut self.added_calls] {
             list.extend(callees);
@@ -404,8 +404,8 @@ impl<'a> Program<'a> {
         (0..).map(FunctionId).zip(&self.functions)
     }
 
-    /// Whether the compiler of `caller` evidently saw this call and the code that it goes to. Only
-    /// then does a kernel's allocation cover what machine code does not show of the callee.
+    /// Whether the compiler of `caller` is known to have had both this call and the callee's code. Only then does a
+    /// kernel's allocation cover the needs that the callee's machine code does not show.
     pub fn compiler_saw(&self, caller: FunctionId, callee: FunctionId) -> bool {
         let together = self[caller].compilation.is_some()
             && self[caller].compilation == self[callee].compilation;

@@ -18,7 +18,7 @@ pub(crate) struct Settings {
     pub has_scratch_buffer: bool,
     pub wgp_mode: bool,
     pub splits_workgroups: bool,
-    /// The two-bit fields, where 0 flushes denormals.
+    /// The descriptor's two-bit denormal modes, here and in the next field. 0 flushes denormals.
     pub denormals_32: u32,
     pub denormals_16_64: u32,
     pub ieee_mode: bool,

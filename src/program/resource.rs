@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 macro_rules! resources {
     ($($(#[$doc:meta])* $resource:ident $name:literal $title:literal,)*) => {
-        /// One of a kernel's figures.
+        /// A count, size or flag that kdlink tracks for a kernel.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Resource { $($(#[$doc])* #[serde(rename = $name)] $resource,)* }
@@ -54,11 +54,11 @@ resources! {
     SpilledSgprs "spilled_sgprs" "spilled SGPRs",
     /// Spilled VGPRs and SGPRs together.
     Spills "spills" "spills",
-    /// The largest work-group that it may be launched with.
+    /// The largest work-group that the kernel may be launched with.
     MaxWorkgroupSize "max_workgroup_size" "launch bound",
     /// Waves per SIMD.
     Occupancy "occupancy" "occupancy",
-    /// Whether it calls a function about which nothing is known: 0 or 1.
+    /// Whether the kernel calls a function about which nothing is known: 0 or 1.
     UndefinedCallee "undefined_callee" "undefined callee",
     /// In a comparison, the most VGPRs that one callee spills.
     CalleeSpilledVgprs "callee_spilled_vgprs" "VGPRs spilled by a callee",
@@ -69,12 +69,12 @@ resources! {
 }
 
 impl Resource {
-    /// Whether it is shown as on or off.
+    /// Whether this resource is a flag, shown as on or off.
     pub(crate) fn is_switch(self) -> bool {
         matches!(self, Self::ScratchEnabled | Self::DynamicStack)
     }
 
-    /// What follows an amount of it in a sentence.
+    /// The unit that follows an amount of this resource in a sentence.
     pub(crate) fn units(self) -> &'static str {
         match self {
             Self::Scratch => "bytes of scratch",
@@ -84,7 +84,7 @@ impl Resource {
     }
 }
 
-/// A figure of which a kernel needs more than it has, or than its GPU, its launch or its budget allows.
+/// A resource of which a kernel needs more than it has, or than its GPU, its launch or its budget allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Excess {

@@ -6,7 +6,7 @@ use super::View;
 use crate::names::{ShortNames, readable};
 use crate::report::{Finding, Report};
 
-/// Narrower than this, the figures of a row alone would not fit.
+/// The smallest line width used. In less, even the numbers of a table row would not fit.
 const NARROWEST: usize = 60;
 /// The width of a name within a sentence or a list.
 const NAME_IN_TEXT: usize = 72;

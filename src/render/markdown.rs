@@ -11,7 +11,7 @@ use super::{Order, View, abbreviated, row};
 use crate::names::printable;
 use crate::report::Report;
 
-/// These keep a report within the 65,536 characters of a comment, unless all is asked for.
+/// These limits keep a report within the 65,536 characters of a GitHub comment, unless `all` is set.
 const SHOWN_KERNELS: usize = 50;
 const SHOWN_FINDINGS: usize = 20;
 const SHOWN_FAILURES: usize = 10;

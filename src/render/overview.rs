@@ -59,7 +59,7 @@ struct Tally {
     use_scratch: usize,
     recurse: usize,
     have_few_waves: usize,
-    /// The most waves that count as few.
+    /// The highest occupancy, in waves per SIMD, that the summary counts as low.
     few: u32,
 }
 

@@ -1,4 +1,4 @@
-//! Pressure listings. The code comes first, so that the figures are what stays on the screen.
+//! Register pressure listings. The code is printed first, so that the summary is what stays on the screen.
 
 use std::io::{self, Write};
 
@@ -22,7 +22,7 @@ const FILES: [RegisterFile; 3] = [
     ("sgprs", "SGPRs", |counts| counts.sgprs),
 ];
 
-/// One function's instructions, figures and chains.
+/// Prints one function's instructions, live register counts and chains.
 pub fn pressure(pressure: &Pressure, out: &mut dyn Write) -> io::Result<()> {
     let profile = &pressure.profile;
     if !profile.instructions.is_empty() {
@@ -50,7 +50,7 @@ fn files(profile: &Profile) -> Vec<RegisterFile> {
     FILES.into_iter().filter(is_shown).collect()
 }
 
-/// Written line by line: a function can have a million instructions.
+/// Prints the instructions with their live registers, line by line: a function can have a million of them.
 fn listing(profile: &Profile, sources: &[SourceLine], out: &mut dyn Write) -> io::Result<()> {
     let files = files(profile);
     write!(out, "{HEADING}{:10}", "")?;

@@ -1,4 +1,4 @@
-//! A kernel's figures as the cells of a table.
+//! A kernel's register counts, sizes and occupancy as the cells of a table.
 
 use anstyle::Style;
 

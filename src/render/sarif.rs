@@ -78,7 +78,7 @@ fn fingerprint(object: &CodeObject, finding: &Finding) -> Option<String> {
     ))
 }
 
-/// Even in plain text, SARIF reads braces as placeholders and `[text](target)` as a link.
+/// A SARIF message, escaped: even in plain text, braces are placeholders and `[text](target)` is a link.
 fn message(text: &str) -> Value {
     let text = Vec::from_iter(text.lines().map(printable)).join("\n");
     let mut text = text.replace('{', "{{").replace('}', "}}");
@@ -92,7 +92,7 @@ fn message(text: &str) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    /// All but the slash and the unreserved characters of RFC 3986.
+    /// The bytes to percent-encode in a URI: all but the slash and the unreserved characters of RFC 3986.
     const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
         .remove(b'/')
         .remove(b'_')

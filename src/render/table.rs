@@ -1,4 +1,4 @@
-//! Aligned columns. Names go last, so that a long one does not push the figures off the screen.
+//! Aligned columns. Names go last, so that a long name does not push the numbers off the screen.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -27,7 +27,7 @@ impl<T: ToString> From<T> for Cell {
     }
 }
 
-/// The least room for a name beside its figures. With less, it gets a line of its own.
+/// The least room for a name beside its row's numbers. With less, the name gets a line of its own.
 const NARROWEST_NAME: usize = 36;
 const GUTTER: usize = 2;
 

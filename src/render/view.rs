@@ -11,7 +11,7 @@ use crate::report::{CodeObject, Kernel, Report, Severity};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct View {
-    /// Every kernel and finding, with whole names.
+    /// Whether to show every kernel and finding, with unshortened names.
     pub all: bool,
     /// The sort order. With `None`, a summary is by [`Order::Worst`] and a full list follows the input.
     pub order: Option<Order>,
@@ -98,7 +98,7 @@ impl Order {
         }
     }
 
-    /// Ties are broken as by `Worst`. A required figure may be a lower bound, so the allocation counts too.
+    /// A kernel's sort key. Ties are broken as by `Worst`. A need may be a lower bound, so the allocation counts too.
     fn key(self, kernel: &Kernel, wrong: &FxHashSet<&str>) -> impl Ord + use<> {
         let (required, allocated) = (kernel.required, kernel.allocated);
         let vgprs = required.vgprs.max(allocated.vgprs);

@@ -21,7 +21,7 @@ const SHOWN_LINKS: usize = 20;
 const LONG_NAME: usize = 100;
 const SHORT_NAME: usize = 60;
 
-/// The reasons behind the figures of each kernel that [`why`](crate::why()) explained.
+/// Prints the reasons for the resource usage of each kernel that [`why`](crate::why()) explained.
 pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut text = String::new();
     // A library has a template's kernel in each code object that uses it. Copies with the same figures and findings

@@ -13,8 +13,8 @@ use crate::solve::Peak;
 use crate::target::Target;
 
 impl CodeObject {
-    /// The kernels whose policy is not `Keep`, and the cycles. For a command that writes, the
-    /// kernels are described as corrected.
+    /// Describes the call cycles, and the kernels whose policy is not `Keep`. For a command that writes, the kernels
+    /// are described as corrected.
     pub(crate) fn new(
         path: String,
         origin: Option<String>,

@@ -14,10 +14,10 @@ pub struct Diff {
     pub kernels: Vec<KernelDiff>,
     /// How many kernels are the same in both.
     pub unchanged: usize,
-    /// Whether some kernel has spill counts in both.
+    /// Whether some kernel has spill counts in both builds.
     #[serde(skip)]
     pub has_spill_counts: bool,
-    /// The findings of either side that put its figures in doubt. It lists no kernels.
+    /// The findings of either build that make the comparison unreliable, as a report that lists no kernels.
     #[serde(rename = "findings", serialize_with = "with_paths")]
     pub doubts: Report,
     /// Inputs of either side that could not be read.
@@ -32,20 +32,20 @@ pub struct Diff {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct KernelDiff {
-    /// The raw symbol.
+    /// The kernel's symbol, not demangled.
     pub name: String,
-    /// Its symbol in the old build, where only its parameters have changed.
+    /// The kernel's symbol in the old build, if a change of parameters has changed the symbol.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renamed_from: Option<String>,
     /// The processor, with its features where they are known.
     pub target: String,
-    /// Which builds have it.
+    /// Which of the two builds have the kernel.
     pub status: Presence,
-    /// Whether it lost occupancy, or has more scratch, a new dynamic stack or a newly undefined callee.
+    /// Whether the kernel lost occupancy, or has more scratch, a new dynamic stack or a newly undefined callee.
     pub regression: bool,
-    /// Whether it spills more VGPRs, or more registers of both kinds together. Its worst callee counts too.
+    /// Whether the kernel and its worst callee together spill more VGPRs, or more VGPRs and SGPRs in total.
     pub spills_more: bool,
-    /// The figures that differ. A build that lacks the kernel counts as all zeros.
+    /// The counts and sizes that differ. A build that lacks the kernel counts as all zeros.
     pub changes: Vec<Difference>,
 }
 
@@ -62,7 +62,7 @@ pub enum Presence {
     Removed,
 }
 
-/// One figure that differs.
+/// One count, size or flag of a kernel that differs between two builds.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
@@ -81,16 +81,16 @@ pub struct Difference {
     pub to_is_lower_bound: bool,
     /// The symbol of the function that is responsible, where the inputs tell.
     pub function: Option<String>,
-    /// For `hidden_arguments`, those that only the new build declares.
+    /// For `hidden_arguments`, the arguments that only the new build declares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gained: Vec<String>,
     /// For `hidden_arguments`, the arguments that only the old build declares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
-    /// The figure that [`Difference::field`] names.
+    /// The resource that [`Difference::field`] names.
     #[serde(skip)]
     pub kind: Field,
-    /// Whether it is what the descriptor gives, rather than what the kernel needs.
+    /// Whether the values are what the descriptor allocates, rather than what the kernel needs.
     #[serde(skip)]
     pub is_allocated: bool,
 }

@@ -12,7 +12,7 @@ use super::Unread;
 pub struct Extraction {
     /// The version of the JSON format.
     pub schema: u32,
-    /// In the order of the inputs.
+    /// The code objects found, in the order of the inputs.
     pub code_objects: Vec<Extracted>,
     /// Inputs that could not be read. If there are any, nothing was written.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -26,20 +26,20 @@ pub struct Extraction {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Extracted {
-    /// The file that holds it.
+    /// The input file that holds the code object.
     pub path: String,
-    /// Where in that file.
+    /// Where the code object lies in that file, such as an archive member or a bundle entry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
     /// The processor.
     pub target: String,
     /// The processor with its features.
     pub target_id: String,
-    /// Its size in bytes.
+    /// The code object's size in bytes.
     pub size: usize,
-    /// How many kernels it has.
+    /// How many kernels the code object has.
     pub kernel_count: usize,
-    /// The file that it was written to.
+    /// The file that the code object was written to, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<PathBuf>,
 }

@@ -15,9 +15,9 @@ use crate::program::{Program, Remark};
 pub struct Finding {
     /// What kind of finding this is.
     pub rule: Rule,
-    /// Whether it fails the command.
+    /// How bad the finding is. An error fails the command.
     pub severity: Severity,
-    /// The symbol of the kernel that it concerns, if it concerns one.
+    /// The symbol of the kernel that the finding concerns, if any.
     pub kernel: Option<String>,
     /// A headline, and perhaps further lines with the call chains and the way out.
     pub message: String,
@@ -27,17 +27,17 @@ pub struct Finding {
     /// The file that defines the kernel, where several make one program and it is not the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
-    /// Whether `--deny` or a budget flag forbids it.
+    /// Whether `--deny` or a budget flag forbids the finding.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,
     /// The symbols on the way from the kernel to the function that is responsible, as in the first chain
     /// of the message. It is not in JSON.
     #[serde(skip)]
     pub chain: Vec<String>,
-    /// The figures that are at odds. They are not in JSON.
+    /// The needed and available amounts that the message compares. They are not in JSON.
     #[serde(skip)]
     pub figures: Vec<Excess>,
-    /// Whether it is an error only because a file is to be written, and so yields to `--allow`.
+    /// Whether this is a warning that became an error only because a file is to be written, so `--allow` can drop it.
     #[serde(skip)]
     pub(crate) is_refused_doubt: bool,
 }
@@ -46,9 +46,9 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Location {
-    /// Relative to the working directory, if it lies below that.
+    /// The source file's path, relative to the working directory if it lies within that.
     pub file: String,
-    /// The first line is 1.
+    /// The line number, counted from 1.
     pub line: u32,
 }
 

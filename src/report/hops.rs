@@ -1,4 +1,4 @@
-//! The chains of calls behind kernels' figures.
+//! The chains of calls that explain kernels' register counts and stack sizes.
 //!
 //! This is the model's copy of the tables in `solve::chains`: a chain is only a place to start in them.
 
@@ -8,22 +8,22 @@ use serde::{Serialize, Serializer};
 
 use crate::solve::CHAINED;
 
-/// A node of the explained call graph, under the same number.
+/// A node of the explained call graph, at the same index, with its next hop for each resource.
 #[derive(Debug)]
 pub(crate) struct ChainNode {
     pub name: String,
     pub hops: [Hop; CHAINED.len()],
 }
 
-/// A node's part in the chain behind one figure.
+/// A node's part in the call chain that explains one resource.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Hop {
-    /// `None` for a pointer.
+    /// The function's own register count or frame size. `None` for a set of pointer targets.
     pub own: Option<u32>,
     pub exact: bool,
     pub source: Option<&'static str>,
     pub next: Option<usize>,
-    /// Where the chain ends.
+    /// The index of the chain's last node.
     pub last: usize,
     /// The sum of `own` from this node to `last`.
     pub sum: u64,

@@ -34,7 +34,7 @@ pub(crate) const SCHEMA: u32 = 1;
 pub struct Report {
     /// The version of the JSON format.
     pub schema: u32,
-    /// In the order of the inputs.
+    /// The results for each code object, in the order of the inputs.
     pub code_objects: Vec<CodeObject>,
     /// Inputs that could not be read. The others were read all the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -50,7 +50,7 @@ pub struct Report {
 pub struct Unread {
     /// The file, and the archive member or bundle entry within it, if any.
     pub path: String,
-    /// Why it was not read.
+    /// Why the input was not read.
     pub message: String,
 }
 
@@ -58,9 +58,9 @@ pub struct Unread {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CodeObject {
-    /// The file. Of several files that make one program, the first.
+    /// The input file. If several files make one program, the first of them.
     pub path: String,
-    /// Where in that file: the archive member, the bundle and its entry.
+    /// Where the code object lies in that file: the archive member, the bundle and its entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
     /// The processor, such as `gfx90a`.
@@ -80,7 +80,7 @@ pub struct CodeObject {
     /// The findings, errors first.
     #[serde(default, deserialize_with = "known_findings")]
     pub findings: Vec<Finding>,
-    /// What the kernels reach. Empty unless they were explained.
+    /// The call graph of the explained kernels. Empty unless the command explains kernels.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub(crate) graph: Vec<why::Node>,
 }
@@ -89,45 +89,45 @@ pub struct CodeObject {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Kernel {
-    /// The raw symbol.
+    /// The kernel's symbol, not demangled.
     pub name: String,
     /// Waves per SIMD, once the descriptor gives what is required.
     pub occupancy: u32,
     pub(crate) limited_by: Limiter,
-    /// 32 or 64.
+    /// The lanes in a wave: 32 or 64.
     pub wave_size: u32,
-    /// The largest work-group that it may be launched with.
+    /// The largest work-group that the kernel may be launched with.
     pub max_workgroup_size: u32,
-    /// The threads in a work-group that the occupancy is for, where the kernel or the user fixes that.
+    /// The work-group size that `occupancy` assumes, where the kernel or the user fixes a size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workgroup_size: Option<u32>,
-    /// Whether it shows signs of LDS that is sized at launch, on top of the fixed LDS.
+    /// Whether the kernel shows signs of LDS that is sized at launch, on top of the fixed LDS.
     #[serde(default)]
     pub uses_dynamic_lds: bool,
-    /// The bytes of such LDS that the occupancy is for, where the user gave them.
+    /// The bytes of launch-sized LDS that `occupancy` assumes, where the user gave them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dynamic_lds: Option<u32>,
-    /// `None` where its metadata does not say.
+    /// The registers that the kernel itself spills. `None` where its metadata does not say.
     #[serde(default)]
     pub spills: Option<Spills>,
-    /// `None` where no callee spills, or where that was not worked out.
+    /// The most that any one callee spills. `None` where no callee spills, or where that was not worked out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub callee_spills: Option<CalleeSpills>,
-    /// The optional hidden arguments that it declares, such as `hidden_hostcall_buffer`. Listed with the functions.
+    /// The kernel's optional hidden arguments, such as `hidden_hostcall_buffer`. Set only if functions are listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hidden_arguments: Option<Vec<String>>,
-    /// What the descriptor gives. From `link` and `patch`, what the written one gives.
+    /// The resources that the descriptor allocates. After `link` or `patch`, that is the corrected descriptor.
     pub allocated: Resources,
-    /// What the kernel and all that it reaches need.
+    /// The resources that the kernel needs, together with every function that it may call, directly or not.
     pub required: Resources,
-    /// Which required figures are exact. The others are lower bounds.
+    /// Which values in `required` are exact. The others are lower bounds.
     pub exact: PerFigure<bool>,
-    /// The function that sets each required figure; for scratch, the largest frame on the way.
+    /// The function that sets each value in `required`; for scratch, the largest frame on the deepest call path.
     pub set_by: PerFigure<Option<String>>,
-    /// The function that leaves its stack without a known bound.
+    /// A function that leaves the kernel's stack without a known bound, if any does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unbounded_by: Option<String>,
-    /// Whether it may reach a cycle of calls.
+    /// Whether the kernel may reach a cycle of calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recurses: bool,
     /// What `link` or `patch` changed.
@@ -149,7 +149,7 @@ pub struct CalleeSpills {
     pub function: String,
 }
 
-/// The figures of a kernel.
+/// A kernel's register counts, stack size and LDS size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Resources {
@@ -161,7 +161,7 @@ pub struct Resources {
     pub sgprs: u32,
     /// Bytes of fixed stack per lane.
     pub scratch: u64,
-    /// Whether the stack may grow beyond that.
+    /// Whether the stack may grow beyond `scratch`.
     pub dynamic_stack: bool,
     /// Bytes of fixed LDS per work-group.
     pub lds: u64,
@@ -171,13 +171,13 @@ pub struct Resources {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PerFigure<T> {
-    /// About the VGPRs.
+    /// The value for VGPRs.
     pub vgprs: T,
-    /// About the AGPRs.
+    /// The value for AGPRs.
     pub agprs: T,
-    /// About the SGPRs.
+    /// The value for SGPRs.
     pub sgprs: T,
-    /// About the stack; for a function's own figures, its frame.
+    /// The value for the stack or, where a function is described without its callees, for its frame.
     pub scratch: T,
 }
 
@@ -196,32 +196,32 @@ pub struct Change {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Function {
-    /// The raw symbol.
+    /// The function's symbol, not demangled.
     pub name: String,
-    /// The function's figures without its callees.
+    /// The function's register counts and frame size, without its callees'.
     pub own: Own,
-    /// Which of those figures are exact.
+    /// Which values in `own` are exact. The others are lower bounds.
     pub exact: PerFigure<bool>,
-    /// Where each of them comes from.
+    /// Where each value in `own` was read from, such as `machine code` or `.stack_sizes`.
     pub source: PerFigure<Option<String>>,
-    /// Bytes of stack with its callees, counted as for a kernel.
+    /// The bytes of stack that the function needs with its callees, counted as for a kernel.
     pub stack: u64,
-    /// The symbols of its direct and tail callees.
+    /// The symbols of the function's direct and tail callees.
     pub calls: Vec<String>,
-    /// Whether it calls through a pointer.
+    /// Whether the function calls through a pointer.
     pub calls_indirectly: bool,
-    /// Whether a pointer to it exists.
+    /// Whether the function's address is taken.
     pub address_taken: bool,
-    /// Whether it is a kernel.
+    /// Whether the function is a kernel.
     pub kernel: bool,
     /// Bytes of machine code.
     pub code_size: u64,
-    /// The object or assembly file that defines it, where that is known.
+    /// The object or assembly file that defines the function, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
 }
 
-/// A function's own figures.
+/// A function's register counts and frame size, without its callees'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Own {
@@ -292,7 +292,7 @@ impl<T> PerFigure<T> {
     }
 }
 
-/// Rules are added without a new schema, so a saved report may hold some that are unknown here.
+/// Reads findings, skipping those of unknown rules: a later version may add rules without a new schema.
 fn known_findings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Finding>, D::Error> {
     let all = Vec::<serde_json::Value>::deserialize(input)?.into_iter();
     Ok(all
@@ -311,7 +311,7 @@ impl Kernel {
         self.required.scratch.max(self.allocated.scratch)
     }
 
-    /// Its own spills, and those of its worst callee.
+    /// The number of registers that the kernel spills, plus those of the callee that spills the most.
     pub(crate) fn spilled(&self) -> u64 {
         let below = self.callee_spills.as_ref();
         self.spills.map_or(0, Spills::total)
@@ -320,14 +320,14 @@ impl Kernel {
 }
 
 impl Change {
-    /// The figure that changed. VGPRs are counted with the AGPRs that share their file.
+    /// The resource that changed. VGPRs are counted with the AGPRs that share their register file.
     pub fn kind(&self) -> Option<Field> {
         Some(self.field)
     }
 }
 
 impl CodeObject {
-    /// Its target as a type. `None` for symbols that name no GPU, or for one that is unknown here.
+    /// The code object's GPU, parsed. `None` if the input names no GPU, or one that this version does not know.
     pub fn gpu(&self) -> Option<Gpu> {
         self.target_id.parse().ok()
     }

@@ -11,7 +11,7 @@ use crate::pressure::Profile;
 pub struct Pressure {
     /// The version of the JSON format.
     pub schema: u32,
-    /// Its symbol.
+    /// The function's symbol.
     pub function: String,
     /// The file, and the way to the code object in it.
     pub path: String,
@@ -19,7 +19,7 @@ pub struct Pressure {
     pub target: String,
     /// The VGPRs of [`Profile::greedy`].
     pub greedy_vgprs: u32,
-    /// The figures.
+    /// The function's live register counts.
     #[serde(flatten)]
     pub profile: Profile,
     /// Where the source line changes, by address. Empty without DWARF.

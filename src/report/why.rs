@@ -12,12 +12,12 @@ use crate::program::Resource;
 /// A function, or the set of functions that a pointer may lead to.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Node {
-    /// A symbol, or the description of a set.
+    /// The function's symbol, or a description of the set of pointer targets.
     pub name: String,
     pub kind: NodeKind,
     pub own: Own,
     pub exact: PerFigure<bool>,
-    /// Indices of other nodes.
+    /// The node indices of the callees.
     pub calls: Vec<usize>,
     /// A number that the members of one cycle share.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,7 +44,7 @@ pub(crate) struct FrameParts {
     pub estimate: bool,
     /// The AGPRs that only hold copies of VGPRs.
     pub agpr_copies: u32,
-    /// The stores and reloads of spilled VGPRs.
+    /// The number of instructions that store or reload a spilled VGPR.
     pub spill_instructions: usize,
     pub spill_instructions_in_loops: usize,
     /// The source lines with the most spill instructions. If any are in loops, only those count.
@@ -76,7 +76,7 @@ pub(crate) struct Pressure {
     #[serde(skip)]
     pub spare_vgprs: u32,
     pub instructions: usize,
-    /// The peak within each of some equal stretches of the code.
+    /// The most live VGPRs in each of several equal stretches of the code, for plotting.
     pub profile: Vec<u32>,
     /// Whether some of the code hides the registers that it uses.
     pub approximate: bool,
@@ -85,12 +85,12 @@ pub(crate) struct Pressure {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Why {
     pub node: usize,
-    /// The VGPRs are first.
+    /// The reason for each of the kernel's register counts and sizes, VGPRs first.
     pub figures: Vec<Reason>,
     pub cycles: Listed<Cycle>,
     pub indirect_calls: Listed<IndirectCall>,
     pub occupancy: Occupancy,
-    /// Whether only the functions that decide its figures were looked at, so that lists lack others.
+    /// Whether only the functions that set the kernel's registers and stack were examined, so lists may lack others.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub brief: bool,
 }
@@ -102,14 +102,14 @@ pub(crate) struct Listed<T> {
     pub left_out: usize,
 }
 
-/// Where one of a kernel's figures comes from.
+/// Why a kernel needs the amount that it does of one resource.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Reason {
     pub resource: Resource,
     pub required: u64,
     pub allocated: u64,
     pub exact: bool,
-    /// From the kernel to the function that sets the figure; for scratch, the deepest path.
+    /// The calls from the kernel to the function that sets `required`; for scratch, the deepest path.
     pub chain: HopChain,
     pub notes: Vec<String>,
 }
@@ -120,7 +120,7 @@ pub(crate) struct Cycle {
     pub declared_depth: Option<u32>,
     /// The stack of the cycle's own frames: one trip, or the declared depth.
     pub stack: u64,
-    /// What the cycle, with the functions that only it calls, adds to the kernel's figures.
+    /// The registers and stack that the cycle, with the functions that only it calls, adds to the kernel's needs.
     pub adds: PerFigure<u64>,
     pub message: String,
     pub notes: Vec<String>,
@@ -141,28 +141,28 @@ pub(crate) struct IndirectCall {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Occupancy {
     pub max_waves: u32,
-    /// VGPRs and AGPRs as the descriptor counts them, once it gives what is required.
+    /// The VGPR and AGPR total in the descriptor, once that is raised to what the kernel needs.
     pub registers: u32,
     /// Pairs of a register count and the waves that it allows, at each occupancy step, by rising count.
     pub stairs: Vec<(u32, u32)>,
-    /// The waves that everything but those registers allows.
+    /// The waves per SIMD that the kernel would get if VGPRs and AGPRs were no limit.
     pub otherwise: u32,
-    /// The waves after every step is taken. `None` if nothing gains one.
+    /// The waves per SIMD after all of `steps` are taken. `None` if nothing gains a wave.
     pub next_waves: Option<u32>,
     pub message: String,
-    /// One for each resource that is in the way. All of them are needed.
+    /// The reductions that together gain a wave, one for each resource that is in the way.
     pub steps: Vec<Step>,
-    /// `None` if nothing gains a wave and no VGPR spills.
+    /// The advice for the user. `None` if nothing gains a wave and no VGPR spills.
     pub verdict: Option<Verdict>,
 }
 
-/// What to do, and what is likely to come of it.
+/// Advice on how to gain a wave or stop spills, and its likely result.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Verdict {
     pub kind: VerdictKind,
-    /// What to write on the kernel.
+    /// The source text, such as an attribute, to put on the kernel.
     pub source: Option<String>,
-    /// The waves per SIMD once it is done. Where waves are given up, the fewest that may be left.
+    /// The waves per SIMD after following the advice. If it gives up waves, the fewest that may be left.
     pub waves: u32,
     /// The smaller work-group size that `source` declares.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -182,16 +182,16 @@ pub(crate) struct Verdict {
 pub(crate) enum VerdictKind {
     /// `source` alone gains the wave, most likely with no spill.
     Fits,
-    /// The values would fit, but something stands between that and a promise.
+    /// The live values would fit the lower register limit, but the wave is not certain.
     MayFit,
     WillProbablySpill,
-    /// There is no estimate to judge by.
+    /// There is no estimate of register pressure to judge by.
     Unknown,
-    /// An overview has left out the estimate that `why` would judge by.
+    /// A report on all kernels skipped the estimate of register pressure that `why` would judge by.
     NotWorkedOut,
     /// Only an assert, abort or printf routine is in the way.
     RemoveDiagnostics,
-    /// Only the descriptor is in the way.
+    /// The code already fits one more wave, and only the descriptor asks for too much.
     Tighten,
     ShrinkLds,
     /// The kernel spills at the register cap that its launch bound sets.
@@ -219,7 +219,7 @@ impl Verdict {
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Step {
-    /// `Vgprs` stands for VGPRs and AGPRs as the descriptor counts them.
+    /// The resource to reduce. `Vgprs` stands for VGPRs and AGPRs as the descriptor counts them.
     pub resource: Resource,
     pub allocated: u32,
     pub required: u32,
@@ -241,7 +241,7 @@ pub(crate) struct Cut {
     pub from: u32,
     pub to: u32,
     pub message: String,
-    /// How many of its VGPRs hold a value, in words.
+    /// A sentence on how many of the function's VGPRs hold a live value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pressure: Option<String>,
 }

@@ -533,7 +533,7 @@ impl Message<'_> {
             .blames()
     }
 
-    /// The fault's first figure, or zeros if it has none.
+    /// The fault's first pair of needed and available amounts, or zeros if it has none.
     fn excess(&self) -> Excess {
         let first = self.fault.figures.first().copied();
         first.unwrap_or(Excess::new(Resource::Scratch, false, false))

@@ -1,4 +1,4 @@
-//! The chain of calls behind a figure, for findings and explanations alike.
+//! The chain of calls that explains a register count or stack size, for findings and explanations alike.
 //!
 //! A chain continues the same way from a function whichever kernel called it. So a solution has one table of next
 //! callees for each resource, built on first use, and a chain is a walk through that table.
@@ -30,13 +30,13 @@ struct Steps {
 }
 
 impl Solution {
-    /// From `from` to the function that sets its count of `resource`; for scratch, the deepest path.
+    /// The calls from `from` to the function that sets its count of `resource`; for scratch, the deepest path.
     pub fn chain_behind(&self, resource: Resource, from: Node) -> impl Iterator<Item = Node> {
         let steps = self.steps(resource);
         std::iter::successors(Some(from), move |node| steps?.next.get(node).copied())
     }
 
-    /// The calls that make up all such chains. A call comes after the calls that follow it in a chain.
+    /// Every call on any chain for `resource`. A call is listed after the calls that follow it in a chain.
     pub fn calls_behind(&self, resource: Resource) -> &[(Node, Node)] {
         self.steps(resource).map_or(&[], |steps| &steps.calls)
     }

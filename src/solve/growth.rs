@@ -53,7 +53,7 @@ impl Solution {
         chain
     }
 
-    /// The component's real paths must be settled already.
+    /// Finds a component's paths to a recursion or an `alloca`. Its `real_paths` must be computed already.
     pub(super) fn settle_growing_paths(&mut self, program: &Program, component: ComponentId) {
         let allocas = self
             .functions(component)

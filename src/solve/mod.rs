@@ -33,7 +33,7 @@ pub(crate) struct Solution {
     usage: Vec<Usage>,
     /// For each node, a call path that visits no function twice.
     real_paths: Vec<RealPath>,
-    /// Only for the nodes that reach a recursion or an `alloca`.
+    /// A deep call path to a recursion or an `alloca`, for each node that reaches one.
     growing_paths: FxHashMap<(Node, Growth), GrowingPath>,
     /// For the function of each growing path that recurses, the calls that lead from it back to it.
     trips: FxHashMap<FunctionId, Vec<Node>>,
@@ -65,8 +65,8 @@ impl Solution {
         &self.usage[self.components.of(node.into()).index()]
     }
 
-    /// Stack that `function` takes on some path without recursing. Outside cycles this is the
-    /// deepest path; within one, where the deepest is NP-hard to find, it is a deep one.
+    /// The bytes of stack that `function` takes on some call path without recursing. Outside cycles that is the deepest
+    /// path; within a cycle, where the deepest is NP-hard to find, it is just a deep path.
     pub fn real_path(&self, function: FunctionId) -> u64 {
         self.real_paths[function.index()].bytes
     }
@@ -151,7 +151,7 @@ impl Solution {
             .filter(move |&(_, to)| self.components.of(to) == component)
     }
 
-    /// `usage_of` gives what a callee needs, or `None` to leave that call out.
+    /// Computes a component's usage with its callees'. `usage_of` gives a callee's, or `None` to leave that call out.
     fn settle<'u>(
         &self,
         program: &Program,
@@ -198,11 +198,11 @@ impl Solution {
         usage
     }
 
-    /// Marks the lower bounds at and below a component that the compiler's allocation cannot be trusted to cover, even
-    /// if the compiler saw every call.
+    /// Marks the inexact needs of a component and its callees that the compiler's allocation cannot be trusted to
+    /// cover, even if the compiler knew of every call.
     fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
         // The compiler summed the frames on a path, but knew nothing of a manifest's frames, calls or depths. These
-        // would use up the room that it left for the frames below.
+        // would use up the room that it left for the callees' frames.
         let is_uncounted = |id| {
             let function: &Function = &program[id];
             let has_added_callees =
@@ -235,7 +235,7 @@ impl Solution {
         }
     }
 
-    /// False for any edge to or from a target set, since the compiler cannot see where an indirect call goes.
+    /// Whether the caller's compiler knew this call and its callee. Never true of a call through a pointer.
     fn compiler_saw(&self, program: &Program, from: Node, to: Node) -> bool {
         let call = self.graph.function(from).zip(self.graph.function(to));
         call.is_some_and(|(caller, callee)| program.compiler_saw(caller, callee))

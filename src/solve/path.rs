@@ -1,7 +1,7 @@
 //! Real call paths: stack that a program takes without any recursion.
 //!
-//! Summing the frames of a cycle gives an estimate, which cannot prove that a stack is too small. These figures can:
-//! each is the sum of the frames on a path that exists in the call graph.
+//! Summing the frames of a cycle gives an estimate, which cannot prove that a stack is too small. The sizes computed
+//! here can: each is the sum of the frames on a path that exists in the call graph.
 
 use std::cmp::Reverse;
 

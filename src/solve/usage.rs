@@ -1,7 +1,7 @@
-//! What a part of the call graph needs, and which function is the reason for each figure.
+//! The registers and stack that a part of the call graph needs, and which function is the reason for each amount.
 //!
-//! Ties between functions go to the caller, and then by name, so that the order of the input
-//! changes neither a figure nor its explanation.
+//! Ties between functions go to the caller, and then by name, so that the order of the input changes neither an amount
+//! nor its explanation.
 
 use std::cmp::Ordering;
 
@@ -23,23 +23,23 @@ pub(crate) struct Usage {
     pub uses_vcc: bool,
     pub uses_flat_scratch: bool,
     pub stack: Stack,
-    /// A member of some cycle.
+    /// A reachable function that is in a call cycle, if there is any.
     pub cycle: Option<FunctionId>,
-    /// A member of a cycle that has no declared depth.
+    /// A reachable function in a call cycle whose depth the manifest does not declare.
     pub recursion: Option<FunctionId>,
     /// The largest stack of one trip round an unbounded cycle that reaches a function with an inexact frame.
     pub trip_above_open_frame: u64,
     pub dynamic_alloca: Option<FunctionId>,
-    /// A function about which nothing is known.
+    /// A reachable function about which nothing is known, such as an undefined symbol.
     pub unknown: Option<FunctionId>,
-    /// A function with an inexact frame, below a call that LLVM 19 may have treated as a call to an unknown function.
+    /// A function with an inexact frame, reached by a call that LLVM 19 may have taken for one to an unknown function.
     pub maybe_skipped_frame: Option<FunctionId>,
     pub wave32: Option<FunctionId>,
     pub wave64: Option<FunctionId>,
-    /// What the functions may need beyond the figures above.
+    /// What the reachable functions may need beyond the counts and stack size above, where those are lower bounds.
     pub open: Uncertainty,
-    /// The part of `open` that no compiler's allocation covers, because it lies below a call that the compiler did not
-    /// see, or below a frame or cycle that the compiler did not count.
+    /// The part of `open` that no compiler's allocation covers, because it is reached through a call that the compiler
+    /// did not know of, or through a frame or cycle that the compiler did not count.
     pub unseen: Uncertainty,
 
     pub assumes: Modes,
@@ -53,7 +53,7 @@ pub(crate) struct Uncertainty {
     pub has_other_frames: bool,
     /// A function with a register count that is a lower bound and has no ceiling.
     pub registers: Option<FunctionId>,
-    /// The highest ceilings of the counts that are lower bounds.
+    /// The most registers of each kind that the functions with inexact counts can use.
     pub vgprs: Peak,
     pub agprs: Peak,
     pub sgprs: Peak,
@@ -62,19 +62,19 @@ pub(crate) struct Uncertainty {
     pub baked_lds: bool,
 }
 
-/// The largest of some functions' figures.
+/// The maximum of one register count or size over a set of functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Peak {
     pub value: u32,
-    /// Whether every one of the figures was exact, the smaller ones too.
+    /// Whether every function's value was exact, the smaller ones too.
     pub exact: bool,
-    /// `None` for zero.
+    /// The function that has the maximum. `None` if the maximum is zero.
     pub set_by: Option<FunctionId>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stack {
-    /// The deepest path, where a cycle counts as one trip or as its declared depth.
+    /// The stack size of the deepest call path, where a cycle counts as one trip or as its declared depth.
     pub bytes: u64,
     /// Like `bytes`, but a cycle of unknown depth counts only its smallest frame. The stack is never capped below this.
     pub irreducible: u64,
@@ -114,7 +114,7 @@ impl Usage {
         assumes: Modes::NONE,
     };
 
-    /// Whether the figures are the whole truth, and not lower bounds.
+    /// Whether all register counts and the stack size are exact, and not lower bounds.
     pub fn is_exact(&self) -> bool {
         self.vgprs.exact && self.agprs.exact && self.sgprs.exact && self.stack.exact
     }
@@ -124,7 +124,7 @@ impl Usage {
         self.recursion.or(self.dynamic_alloca).or(self.open.frame)
     }
 
-    /// The largest figure of any one function; for scratch, the largest frame on the deepest path.
+    /// The most of `resource` that any one function uses; for scratch, the largest frame on the deepest path.
     pub fn peak(&self, resource: Resource) -> Peak {
         match resource {
             Resource::Vgprs => self.vgprs,

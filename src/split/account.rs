@@ -59,9 +59,9 @@ pub(crate) enum WhyWhole {
     },
     /// The kernel's compiler added LDS of its own where dynamic LDS starts.
     LdsMoved(String),
-    /// With what lld said.
+    /// lld failed in the file-by-file link. Holds what lld printed.
     LldFailed(String),
-    /// With the first line of the finding that the file-by-file link produced.
+    /// The file-by-file link produced a finding that full LTO might avoid. Holds the finding's first line.
     Finding(String),
 }
 

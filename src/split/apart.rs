@@ -12,8 +12,8 @@ const DROP_UNREACHABLE: [&str; 3] = [
     "--no-dependent-libraries",
 ];
 
-/// Small functions, and those of headers and of the device library, are copied into every module that calls
-/// them, and lld folds the copies.
+/// Makes lld drop unreachable functions and fold identical ones. Small functions, and those of headers and of the
+/// device library, are copied into every module that calls them.
 pub(super) fn drop_and_fold(command_line: &mut CommandLine) {
     command_line
         .arguments

@@ -44,7 +44,7 @@ struct ByModule<'b> {
     moved_lds: Cell<Option<String>>,
 }
 
-/// The inner error says why the modules must be compiled as a whole instead.
+/// Links the modules file by file. The inner error says why they must be compiled with full LTO instead.
 pub(super) fn link(
     link: &DeviceLink,
     inputs: &[ObjectMember],

@@ -35,7 +35,7 @@ impl Key {
         Self(hasher.digest128())
     }
 
-    /// Changes whenever the program is replaced.
+    /// A key for the executable at `path`, which changes whenever that file is replaced.
     pub fn of_program(path: &Path) -> Self {
         let built = path
             .metadata()

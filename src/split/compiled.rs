@@ -28,7 +28,7 @@ pub(super) struct CompiledModules {
 }
 
 impl CompiledModules {
-    /// `options` is the hash of the lld executable and its options.
+    /// Fills lld's cache folder with the modules' cached objects. `options` is the hash of lld and its options.
     pub fn lend(
         cache: &Cache,
         options: Key,
@@ -51,7 +51,7 @@ impl CompiledModules {
         let locks = locks.take(MOST_LOCKS).collect();
 
         for entry in order.iter().flat_map(|module| shelf(module).entries()) {
-            // Without the link, lld compiles the module again.
+            // If the symlink cannot be made, lld just compiles the module again.
             let _ = std::os::unix::fs::symlink(&entry.path, folder.join(&entry.name));
         }
         let numbered = modules.iter().enumerate();
@@ -64,7 +64,7 @@ impl CompiledModules {
         })
     }
 
-    /// lld must not prune this folder before its new objects are taken back.
+    /// The options that give lld this cache folder, and stop it from pruning before the new objects are taken back.
     pub fn lld_options(&self) -> [OsString; 2] {
         [
             OsString::from_iter(["--thinlto-cache-dir=".as_ref(), self.folder.as_os_str()]),

@@ -16,7 +16,7 @@ pub(super) struct FunctionDecisions {
     pub copy: CopyRole,
     pub is_hidden: bool,
     pub is_inlined: bool,
-    /// Whether it is made `noinline`, so that no module imports it.
+    /// Whether the function is made `noinline`, so that no module imports it.
     pub stays_in_its_module: bool,
     /// The callees to import for this function although they exceed the size limit.
     pub imports: BTreeSet<String>,
@@ -27,16 +27,16 @@ pub(super) struct FunctionDecisions {
     pub needs: Option<Needs>,
     pub spares_agprs: bool,
     pub lds_addresses: BTreeMap<String, LdsPlace>,
-    /// Whether it reaches LDS that the compiler lays out, and so must be inlined into the modules that call it.
+    /// Whether the function reaches LDS that the compiler lays out, and so must be inlined into its callers' modules.
     pub relies_on_inlining: bool,
-    /// Set for a kernel that reaches a variable whose address kdlink assigned.
+    /// The kernel's LDS size. Set only for a kernel that reaches a variable whose address kdlink assigned.
     pub lds: Option<KernelLds>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct LdsPlace {
     pub address: u64,
-    /// 0 for dynamic LDS.
+    /// The variable's size in bytes, or 0 for dynamic LDS.
     pub size: u32,
     pub align: u32,
 }
@@ -51,12 +51,12 @@ pub(super) struct KernelLds {
 /// What becomes of one module's copy of an inline function or a template.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum CopyRole {
-    /// lld resolves it like any other symbol.
+    /// lld resolves the copy like any other symbol.
     #[default]
     Unchanged,
-    /// It becomes a static function of its module.
+    /// The copy becomes a static function of its module.
     Private,
-    /// It is a kernel that gives way to an equal one in a later module.
+    /// The copy is a kernel that gives way to an identical kernel in a later module.
     Yielding,
     /// Its code or its address differs from the prevailing copy's, so it must not be used in that copy's place.
     Discarded,

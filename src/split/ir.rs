@@ -9,7 +9,7 @@ use std::ops::Range;
 /// A line at the top level, or a function with its body.
 #[derive(Clone, Copy)]
 pub(super) struct Item<'t> {
-    /// Without its line break.
+    /// The item's first line, without its line break.
     pub line: &'t str,
     /// A definition's lines, up to and with its closing brace. Empty for any other item.
     pub body: &'t str,

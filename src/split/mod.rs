@@ -58,13 +58,13 @@ use crate::target::Target;
 use account::{Route, WhyUncorrected, WhyWhole};
 use device_link::{DeviceInputs, DeviceLink, LinkResult, options_of};
 
-/// By measurement on real programs; `docs/performance.md` has the figures.
+/// The instructions that a function may inline from other modules by default. Measured: see `docs/performance.md`.
 pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 1500;
 
 /// With these lld options, a name may resolve to a different definition than the summaries show.
 const REDIRECTING: [&str; 5] = ["wrap", "defsym", "T", "script", "remap-inputs"];
-/// GlobalISel ignores the address of an LDS variable in a callee. The remark on resources would show a kernel's
-/// figures before they are corrected.
+/// Options that force full LTO. GlobalISel ignores the address of an LDS variable in a callee. The remark on resources
+/// would show a kernel's registers and stack before they are corrected.
 const NEEDING_A_WHOLE_PROGRAM: [&str; 2] = ["global-isel", "kernel-resource-usage"];
 pub(crate) enum Outcome {
     /// The code object is written. It has no description if kdlink left it to lld.
@@ -105,7 +105,7 @@ pub(crate) fn link(lld: &Path, arguments: &[OsString], settings: &Settings) -> R
     Ok(Outcome::Linked(Account { gpu, route, phases }, described))
 }
 
-/// The inner error says why the link is left to lld.
+/// Makes and corrects the link. The inner error says why the link is left to lld instead.
 fn make(link: &DeviceLink) -> Result<Result<LinkResult, WhyUncorrected>> {
     if link.command_line.product != Product::Executable {
         return Ok(Err(WhyUncorrected::NoCodeObject));

@@ -18,7 +18,7 @@ use crate::bitcode::Bitcode;
 use crate::input::{ObjectMember, file};
 use crate::interrupt;
 
-/// What is cached depends on this code, so a change to it starts the cache afresh.
+/// Hashes of the source code that cached results depend on, so that a change to that code starts the cache afresh.
 const CODE_VERSION: [u64; 8] = [
     xxh3_64(include_bytes!("fingerprint.rs")),
     xxh3_64(include_bytes!("ir.rs")),
@@ -48,7 +48,7 @@ pub(super) struct Rewritten {
     pub bitcode: Vec<u8>,
     /// The hash of the module and its decisions. It is also embedded in the compiled object, to identify it.
     pub key: Key,
-    /// Why lld would have to compile it.
+    /// The reason to report if lld has to compile the module.
     pub why_compiled: WhyCompiled,
 }
 

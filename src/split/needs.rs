@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::ir::{self, Item};
 use crate::target::Target;
 
-/// Each is a bit of [`Needs`], and the end of an attribute's name.
+/// The inputs that a kernel can set up. Each is a bit of [`Needs`], and the end of an `amdgpu-no-*` attribute's name.
 const INPUTS: [&str; 19] = [
     "workitem-id-x",
     "workitem-id-y",
@@ -52,7 +52,7 @@ const MARKS_OF_AN_INPUT: [&str; 9] = [
 /// The hidden arguments below this offset give the size of the launch, and have no attribute.
 const END_OF_LAUNCH_SIZES: u32 = 24;
 
-/// LLVM 19 and 20 know the second, and later versions the first.
+/// The attributes that say a function uses no AGPRs. LLVM 19 and 20 know the second, and later versions the first.
 pub(super) const WITHOUT_AGPRS: [&str; 2] = [r#""amdgpu-agpr-alloc"="0""#, r#""amdgpu-no-agpr""#];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -235,7 +235,7 @@ fn mode_of(attributes: &[&str]) -> u64 {
     xxh3_64(String::from_iter(attributes.iter().copied().filter(sets_mode)).as_bytes())
 }
 
-/// `call` starts with the bracket before its arguments.
+/// Whether a call passes a constant. `call` starts with the bracket before the arguments.
 fn has_constant_argument(call: &str) -> bool {
     let arguments = ir::words(call).next().unwrap_or_default();
     let mut values = arguments

@@ -44,7 +44,7 @@ struct Writer<'t> {
     lds_declared: BTreeSet<String>,
 }
 
-/// `mark` is embedded in the compiled object, after [`MODULE_MARK`].
+/// Returns the IR with `decisions` applied. `mark` is embedded in the compiled object, after [`MODULE_MARK`].
 pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) -> String {
     let mut writer = Writer::new(module);
     for item in ir::items(module) {
@@ -90,7 +90,7 @@ pub(super) fn with_decisions(module: &str, decisions: &Decisions, mark: &str) ->
     writer.text + &writer.appendix
 }
 
-/// For the mode `object`, in which nothing is known of the other modules.
+/// Rewrites a module's IR for the mode `object`, in which nothing is known of the other modules.
 pub(crate) fn for_object_linking(module: &str) -> String {
     let mut writer = Writer::new(module);
     let names_agprs =

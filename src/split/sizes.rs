@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::ir;
 
-/// Real types nest a few levels deep. The limit keeps the native stack small.
+/// The deepest nesting of types that is read. Real types nest a few levels, and the limit keeps the native stack small.
 const DEEPEST: u32 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,7 +69,7 @@ impl<'t> Types<'t> {
         }
     }
 
-    /// `text` is `COUNT x TYPE`.
+    /// The size and alignment of an array or vector, where `text` is `COUNT x TYPE`.
     fn repeated(&mut self, text: &'t str, depth: u32) -> Option<Extent> {
         let (count, element) = text.split_once(" x ")?;
         let Extent { size, align } = self.measure(element, depth)?;

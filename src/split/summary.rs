@@ -1,4 +1,4 @@
-//! What `decide` needs to know of one module: its symbols, what they refer to, and a few facts of each.
+//! What `decide` needs to know of one module: its symbols, what they refer to, and a few properties of each.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::target::MAX_WORKGROUP_SIZE;
 pub(super) struct Summary {
     pub triple: String,
     pub source_file: String,
-    /// All but LLVM's intrinsics.
+    /// The symbols that the module defines or declares, except LLVM's intrinsics.
     pub symbols: Vec<Symbol>,
     pub includes_files: bool,
     pub unsplittable: Option<Unsplittable>,
@@ -30,10 +30,10 @@ pub(crate) enum Unsplittable {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Symbol {
-    /// As IR spells it, with its `@`.
+    /// The symbol's name as IR spells it, with its `@`.
     pub name: String,
     pub linkage: Linkage,
-    /// Whether it stays in the code object though no kernel reaches it.
+    /// Whether the symbol stays in the code object even if no kernel reaches it.
     pub is_kept: bool,
     pub is_made_hidden: bool,
     pub kind: SymbolKind,
@@ -42,7 +42,7 @@ pub(super) struct Symbol {
     /// Those of `calls` that pass a constant, or a pointer to the caller's stack. Inlining them may remove
     /// most of the callee, or keep an array in registers.
     pub specialisable_calls: Vec<usize>,
-    /// The symbols that it names in any other way.
+    /// The indices of the symbols that this symbol refers to other than by a call.
     pub references: Vec<usize>,
 }
 
@@ -51,7 +51,7 @@ pub(super) enum Linkage {
     Declared,
     Local,
     Strong,
-    /// Any other definition may replace it.
+    /// A weak definition, which any other definition may replace.
     Weak,
     /// `linkonce_odr`: an inline function or a template, of which each user has a copy.
     Inline,
@@ -68,7 +68,7 @@ pub(super) enum SymbolKind {
     Variable {
         is_constant: bool,
     },
-    /// `size` is `None` for a type whose layout is not known, and 0 for dynamic LDS.
+    /// An LDS variable. `size` is `None` for a type whose layout is not known, and 0 for dynamic LDS.
     Lds {
         size: Option<u32>,
         align: u32,
@@ -82,18 +82,18 @@ pub(super) struct FunctionFacts {
     pub instructions: u32,
     pub is_noinline: bool,
     pub is_optimised: bool,
-    /// Whether a program may compare its address: false for `unnamed_addr` functions, such as virtual ones.
+    /// Whether a program may compare the function's address: false for `unnamed_addr` functions, such as virtual ones.
     pub has_identity: bool,
     pub has_frame: bool,
-    /// Equal for two functions with the same floating-point mode and GPU features.
+    /// A hash that is equal for two functions with the same floating-point mode and GPU features.
     pub mode: u64,
     pub calls_pointer: bool,
-    /// Whether it calls `groupstaticsize`, which is right only in a kernel's own code.
+    /// Whether the function calls `groupstaticsize`, which is right only in a kernel's own code.
     pub asks_lds_size: bool,
-    /// Whether lld keeps or drops it together with another symbol.
+    /// Whether lld keeps or drops the function together with another symbol.
     pub shares_comdat: bool,
     pub needs: Needs,
-    /// Equal for two copies of an inline function or a template that would compile to the same code.
+    /// A hash that is equal for two copies of an inline function or a template that would compile to the same code.
     pub fingerprint: u64,
 }
 

@@ -15,23 +15,23 @@ pub(crate) const MAX_WORKGROUP_SIZE: u32 = 1024;
 const BARRIERS_PER_CU: u32 = 16;
 const SGPRS_PER_SIMD: u32 = 800;
 const SGPR_GRANULE: u32 = 16;
-/// The HSA runtime installs a trap handler, which takes these from the file for every wave.
+/// The SGPRs that every wave gives up to the trap handler that the HSA runtime installs.
 const TRAP_HANDLER_SGPRS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub(crate) wave: Wave,
-    /// From [`Target::runs_in_wgp_mode`]. Ignored on a target without that mode.
+    /// Whether the kernel runs in WGP mode, from [`Target::runs_in_wgp_mode`]. Ignored on a target without that mode.
     pub(crate) wgp_mode: bool,
     pub(crate) max_workgroup_size: u32,
-    /// Work-groups have exactly that size (`.reqd_workgroup_size`), rather than any up to it.
+    /// Whether work-groups have exactly `max_workgroup_size` threads (`.reqd_workgroup_size`), not any number up to it.
     pub(crate) fixed_size: bool,
     /// The bytes of LDS that the launch adds for each work-group.
     pub(crate) dynamic_lds: u32,
 }
 
 impl Launch {
-    /// A work-group size outside the hardware's range is clamped to that range.
+    /// The waves in the largest work-group. A size outside the hardware's range is clamped to that range.
     fn waves_per_group(self) -> u32 {
         self.max_workgroup_size
             .clamp(1, MAX_WORKGROUP_SIZE)
@@ -117,8 +117,8 @@ impl WorkgroupHardware {
 
     /// The waves on the fullest SIMD, when LDS leaves room for `lds_groups` work-groups.
     ///
-    /// Where the size is open this is LLVM's estimate of the best case, which looks at both ends of
-    /// the range and not at every size between them.
+    /// If the work-group size is not fixed, this is LLVM's estimate of the best case, which looks at both ends of the
+    /// range of sizes and not at every size between them.
     fn waves(&self, launch: Launch, lds_groups: u32) -> u32 {
         let groups = |waves_per_group| self.groups(waves_per_group).min(lds_groups);
         let largest = launch.waves_per_group();
@@ -159,7 +159,7 @@ impl Target {
         round_down(waves * simds, launch.waves_per_group()).div_ceil(simds)
     }
 
-    /// `usable` turns the waves that registers have room for into those that count.
+    /// The occupancy that the scarcest resource allows. `usable` rounds down the waves that registers have room for.
     fn least(&self, demand: Demand, launch: Launch, usable: impl Fn(u32) -> u32) -> Occupancy {
         let hardware = Occupancy {
             waves: self.max_waves(),

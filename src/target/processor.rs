@@ -1,7 +1,7 @@
 //! The columns of the target table.
 //!
-//! Most figures hold for a whole [`Family`]. A [`Processor`] names its family and adds the little
-//! that differs inside one.
+//! Most properties hold for a whole [`Family`]. A [`Processor`] names its family and adds the little that differs
+//! within the family.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -60,7 +60,7 @@ pub(super) enum WgpMode {
     Unrecorded,
 }
 
-/// A SIMD's vector registers. Every figure counts the registers of one lane of a wave64, so a wave32 has twice as many.
+/// A SIMD's vector register file. Each field counts registers per lane of a wave64, so a wave32 has twice as many.
 #[derive(Clone, Copy)]
 pub(super) struct VgprFile {
     pub(super) size: u32,
@@ -72,7 +72,7 @@ pub(super) struct VgprFile {
 
 /// What the processors of one design share.
 pub(super) struct Family {
-    /// The wave sizes it runs, the default first.
+    /// The wave sizes that the family runs, the default first.
     pub(super) waves: &'static [Wave],
     /// Wave slots in a SIMD.
     pub(super) max_waves: u32,

@@ -11,7 +11,7 @@ const ADDRESSABLE_AGPRS: u32 = 256;
 /// The unit of `accum_offset`, where the AGPRs of a unified file begin.
 const ACCUM_BLOCK: u32 = 4;
 const SGPR_BLOCK: u32 = 8;
-/// What every kernel must ask for on a processor with the SGPR-init bug.
+/// The SGPR count that every kernel must ask for on a processor with the SGPR-init bug.
 const INIT_BUG_SGPRS: u32 = 96;
 
 pub(super) fn round_up(count: u32, granule: u32) -> u32 {
@@ -40,7 +40,7 @@ impl Target {
         self.processor.family.agprs == Agprs::Unified
     }
 
-    /// What the descriptor must ask for, and the note's `.vgpr_count`.
+    /// The combined VGPR and AGPR count that the descriptor must ask for, which is also the note's `.vgpr_count`.
     pub(crate) fn total_vgprs(&self, vgprs: u32, agprs: u32) -> u32 {
         if self.unified_register_file() && agprs > 0 {
             round_up(vgprs, ACCUM_BLOCK).saturating_add(agprs)
@@ -74,7 +74,7 @@ impl Target {
         self.processor.family.sgprs != Sgprs::Fixed
     }
 
-    /// What a kernel that needs this total asks for, and the note's `.sgpr_count`.
+    /// The SGPR count that a kernel with this need asks for, which is also the note's `.sgpr_count`.
     pub(crate) fn declared_sgprs(&self, total_sgprs: u32) -> u32 {
         if self.processor.sgpr_init_bug {
             total_sgprs.max(INIT_BUG_SGPRS)

@@ -103,7 +103,7 @@ impl<T: Eq + Hash> Numbered<T> {
 #[derive(Default)]
 struct Tables<'r> {
     symbols: Numbered<&'r str>,
-    /// Any other value, as JSON.
+    /// The shared list of all values that are not symbols, each as JSON.
     pool: Numbered<String>,
 }
 
@@ -149,7 +149,7 @@ impl<'r> Tables<'r> {
         ))
     }
 
-    /// In the order that `nodeOf` reads.
+    /// A call graph node as an array, in the field order that the script's `nodeOf` reads.
     fn node(&mut self, node: &'r Node, stop: &ChainNode) -> Result<String> {
         let next = stop.hops.map(|hop| hop.next);
         let pressure = node.pressure.as_ref().map(|pressure| self.add(pressure));
@@ -167,7 +167,7 @@ impl<'r> Tables<'r> {
         ))
     }
 
-    /// In the order that `kernels` reads.
+    /// A kernel as an array, in the field order that the script's `kernels` reads.
     fn kernel(&mut self, kernel: &'r Kernel) -> Result<String> {
         let figures = |of: Resources| {
             (
@@ -200,7 +200,7 @@ impl<'r> Tables<'r> {
         ))
     }
 
-    /// In the order that `whyOf` reads.
+    /// A kernel's explanation, in the field order that the script's `whyOf` reads.
     fn why(&mut self, why: &Why) -> Result<(usize, Vec<usize>, usize, usize)> {
         let figures = why.figures.iter();
         let figures = figures.map(|reason| self.add(figure(reason)));
@@ -217,7 +217,7 @@ impl<'r> Tables<'r> {
     }
 }
 
-/// Every chain starts at the kernel, and the page follows it from there.
+/// The reason for one resource, without its call chain: the page follows each chain from the kernel itself.
 fn figure(reason: &Reason) -> impl Serialize {
     let chained = reason.chain.start.map(|(figure, _)| figure);
     (

@@ -48,7 +48,7 @@ pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn escaped(text: &str) -> String {
-    // The ampersand comes first, since the references have one.
+    // The ampersand is escaped first, since the other escapes contain one.
     ['&', '<', '>', '"', '\'']
         .into_iter()
         .fold(text.to_owned(), |text, c| {

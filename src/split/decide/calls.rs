@@ -12,7 +12,7 @@ use crate::target::Target;
 
 pub(super) struct Calls<'c> {
     pub definitions: &'c Definitions<'c>,
-    /// Has one function for each definition. The entries for variables take part in no call.
+    /// The definitions as a program, with one function for each. The entries for variables take part in no call.
     pub program: Program<'c>,
     pub solution: Solution,
     /// The definitions that lld keeps.

@@ -95,7 +95,7 @@ pub(super) fn place(
 /// any of its modules may import from another.
 struct Groups {
     of_modules: UnionFind<usize>,
-    /// Both sets name a group by its union-find representative.
+    /// The groups where a call to LDS crosses modules; next, those that kdlink places. Each is a union-find root.
     with_several: FxHashSet<usize>,
     placed: FxHashSet<usize>,
 }

@@ -188,7 +188,7 @@ impl<'s> Definitions<'s> {
         self.own[module][symbol]
     }
 
-    /// `None` for a symbol that no module defines.
+    /// The definition that a module's symbol resolves to. `None` for a symbol that no module defines.
     pub fn definition_of(&self, module: usize, symbol: usize) -> Option<FunctionId> {
         self.meant[module][symbol]
     }
