@@ -91,7 +91,7 @@ impl EntryTable {
             .fold(self.header_size, usize::max)
     }
 
-    /// Writes the header of `old` and then `contents`, one for each row, in their old order.
+    /// Rebuilds `old` with `contents[i]` as row `i`. Entries keep their order in the file, and the header is updated.
     pub(super) fn rebuild(
         &self,
         old: &[u8],

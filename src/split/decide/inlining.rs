@@ -149,8 +149,9 @@ impl Inliner<'_> {
     }
 }
 
-/// Moves `noinline` from a small function to its call sites, so that ThinLTO imports it. The function must have no
-/// other copy, and only direct calls. If it calls a large function it clobbers as many registers, so nothing is gained.
+/// Moves `noinline` from a small function to its call sites, so that ThinLTO imports it. The function must have no other
+/// copy, and only be called directly. One that calls a large function is left alone: even if imported, it would clobber
+/// all of that callee's registers.
 fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
     let definitions = calls.definitions;
     let aliases = definitions
