@@ -35,6 +35,8 @@ const PADDING: u32 = 16;
 pub(crate) const UNUSED_AT_A_CAP: u32 = 3;
 /// The smallest VGPR limit that any occupancy imposes.
 const LOWEST_CAP: u32 = 24;
+/// Code often names the last few elements of an array by constants, and seldom more than so many.
+const ARRAY_TAIL: usize = 4;
 
 /// Gives each callee that has a frame or AGPRs its [`FrameUse`].
 pub(crate) fn examine_callees(program: &mut Program, image: &Image) {
@@ -104,8 +106,8 @@ pub(crate) fn examine(
         Evidence::LaunchCaps(_) if function.vgprs.value + UNUSED_AT_A_CAP < LOWEST_CAP => (0, None),
         Evidence::LaunchCaps(caps) => {
             // Many counts are near the limit of some occupancy by chance. Such a limit, as `amdgpu_waves_per_eu` sets,
-            // counts only if no callee can fill in an object, and the array lies apart from the run.
-            let is_plain = !function.calls_anything() && bottom > PADDING;
+            // counts only if no callee can fill in an object, and the run is apart from the array and too long for its tail.
+            let is_plain = !function.calls_anything() && bottom > PADDING && run.len() > ARRAY_TAIL;
             let by_waves = (1..=target.max_waves())
                 .filter_map(|waves| target.vgprs_for_waves(waves, flow.wave));
             let mut limits = (caps.iter().map(|&cap| (cap, UNUSED_AT_A_CAP)))

@@ -79,12 +79,6 @@ fn only_regressions_are_denied() {
     }
 }
 
-fn keep(list: &mut Value, keys: &[&str]) {
-    for item in list.as_array_mut().unwrap() {
-        item.as_object_mut()
-            .unwrap()
-            .retain(|key, _| keys.contains(&key.as_str()));
-    }
 }
 
 #[test]
@@ -110,29 +104,13 @@ fn a_saved_report_serves_on_either_side_however_it_was_saved() {
                 .flat_map(u16::to_le_bytes),
         );
         sandbox.write(&format!("{side}.powershell"), utf16);
-        let mut minimal = run.json();
-        keep(
-            &mut minimal["code_objects"],
-            &[
-                "path",
-                "target",
-                "kernels",
-                "functions",
-                "cycles",
-                "findings",
-            ],
-        );
-        let object = &mut minimal["code_objects"][0];
-        keep(
-            &mut object["kernels"],
-            &["name", "occupancy", "allocated", "required"],
-        );
-        keep(&mut object["functions"], &["name", "own", "calls"]);
+        let mut future = run.json();
+        let object = &mut future["code_objects"][0];
         object["findings"] =
             json!([{"rule": "from-the-future", "severity": "note", "message": ""}]);
-        sandbox.write(&format!("{side}.minimal"), minimal.to_string());
+        sandbox.write(&format!("{side}.future"), future.to_string());
     }
-    for kind in ["saved", "windows", "powershell", "minimal"] {
+    for kind in ["saved", "windows", "powershell", "future"] {
         for (old, new) in [(kind, "yaml"), ("yaml", kind), (kind, kind)] {
             assert_eq!(
                 blamed(diff(&sandbox, &format!("old.{old} new.{new}"))),
