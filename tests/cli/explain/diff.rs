@@ -79,8 +79,6 @@ fn only_regressions_are_denied() {
     }
 }
 
-}
-
 #[test]
 fn a_saved_report_serves_on_either_side_however_it_was_saved() {
     let sandbox = two_builds();
