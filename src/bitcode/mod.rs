@@ -115,7 +115,7 @@ impl Bitcode {
                 self.includes_files |=
                     constant.code == INLINE_ASSEMBLY_RECORD && includes_files(&text(&constant));
             })?,
-            // A body starts with its number of basic blocks, and then has its constants.
+            // Skip a body's first record, its count of basic blocks. Its constants, with any inline assembly, follow.
             FUNCTION_BODY => {
                 let mut body = block.enter(shared);
                 body.next()?;

@@ -14,7 +14,7 @@ use crate::report::{CodeObject, Field, Finding, Kernel, Report, Rule, Severity};
 
 const HEADER: &str = "kdlink baseline";
 const VERSION: &str = "1";
-/// With these lengths, 10,000 entries take under 500 KB, and one such file in five million has a digest collision.
+/// With these two lengths, a file of 10,000 entries is under 500 KB, and its odds of a digest collision are 1 in 5e6.
 const DIGEST_DIGITS: usize = 12;
 const LABEL_LENGTH: usize = 24;
 const NO_FIGURE: &str = "-";
@@ -250,8 +250,8 @@ fn by_symbol(kernels: &[Kernel]) -> FxHashMap<&str, &Kernel> {
         .collect()
 }
 
-/// The entries that a baseline must hold to excuse a finding. A finding with no entries is never excused. That applies
-/// to every rule that can mean a wrong descriptor, even where the finding is only a warning.
+/// The entries that a baseline must hold to excuse a finding. Returns none, so that the finding is never excused, for a
+/// note and for every rule that can mean a wrong descriptor, even where the finding is only a warning.
 fn entries(
     finding: &Finding,
     target: &str,
@@ -266,7 +266,7 @@ fn entries(
         Field::Occupancy => (excess.field.name(), excess.available),
         _ => (excess.field.name(), excess.needed),
     }));
-    // A finding about the fixed stack does not mention a dynamic one, which would be worse.
+    // A scratch finding omits a dynamic stack. Record that as a figure too, so that gaining one counts as worse.
     let kernel = finding
         .kernel
         .as_deref()

@@ -59,7 +59,7 @@ pub(super) fn inspect(inputs: &[Input], options: &Options, detail: Detail) -> Re
     context.finish(gathered.into())
 }
 
-/// A program's kernels and findings, the findings with their kernels' source lines.
+/// Describes a program's kernels and findings, and adds to each finding the source line of its kernel.
 pub(super) fn describe(context: &Context, loaded: &Loaded) -> CodeObject {
     let mut object = context.describe(loaded);
     if let Some(manifest) = loaded.manifest {

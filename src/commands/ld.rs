@@ -1,5 +1,4 @@
-//! kdlink in the place of `ld.lld`: it takes the links that make a code object for an AMD GPU, and
-//! hands all others to the real lld.
+//! kdlink in the place of `ld.lld`: it makes the links of AMD GPU code objects, and hands all others to the real lld.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -72,7 +71,8 @@ pub fn ld(name: Option<&OsStr>, arguments: &[OsString]) -> Result<DropIn> {
         .extend(expanded.files.iter().cloned());
 
     let hand_over = || {
-        // A pipe can be read only once, and lld does not know kdlink's options.
+        // Give lld the expanded `words`, not the original arguments, if an `@file` is a pipe (which can be read only
+        // once) or if there were `--kdlink-` options (which lld does not know).
         let code = if words.len() == expanded.words.len() && !names_a_pipe(rest) {
             lld.hand_over(rest)
         } else {

@@ -17,8 +17,7 @@ pub fn patch(input: &Path, output: &Path, options: &Options) -> Result<Report> {
     patch_replacing(input, &[], output, options).map(|(report, _)| report)
 }
 
-/// Like `patch`, but first puts each code object of `new` in place of the entry that it was made from. Also returns the
-/// names of those entries.
+/// Like `patch`, but each code object of `new` first replaces the entry it was made from. Returns those entries' names.
 pub(crate) fn patch_replacing(
     input: &Path,
     new: &[&Path],

@@ -37,7 +37,7 @@ pub fn why(inputs: &[impl AsRef<Path>], kernel: &str, options: &Options) -> Resu
     let gathered = analyse(&options.inputs(inputs), &context, |loaded| {
         let mut object = describe(&context, &loaded);
         let symbols = || object.kernels.iter().map(|found| found.name.clone());
-        // Once the name is ambiguous, only an exact match can win, so do not explain mere glob matches.
+        // Once several kernels match, only an exact match can win, so do not explain mere glob matches.
         let ambiguous = matched.lock().is_ok_and(|mut matched| {
             matched.extend(symbols());
             matched.len() > 1

@@ -19,7 +19,7 @@ pub(crate) fn watch() -> std::io::Result<()> {
         if let Some(signal) = signals.forever().next() {
             RECEIVED.store(signal, SeqCst);
             stop_children();
-            // While this lock is held, no other temporary file can be made.
+            // Wait until no `Delay` is left, then hold the lock until death, so that no new temporary file can be made.
             let _lock = DELAY_ENDED.wait_while(delays(), |delays| *delays > 0);
             die_of(signal);
         }
@@ -27,7 +27,6 @@ pub(crate) fn watch() -> std::io::Result<()> {
     Ok(())
 }
 
-/// Ends the process if a signal has come.
 pub(crate) fn exit_if_signalled() {
     if is_pending() {
         die_of(RECEIVED.load(SeqCst));

@@ -50,7 +50,7 @@ pub(super) fn run(
     };
     executor.schedule.run(slots, |task, printed| {
         let outputs = task.step.outputs();
-        // The driver created folders for some temporary files, but removed them when its `-###` run ended.
+        // Recreate the folders for temporary outputs: the driver made them, but removed them when its `-###` run ended.
         for folder in outputs
             .iter()
             .filter_map(|it| it.parent())
@@ -154,7 +154,7 @@ impl Executor<'_> {
             back.arguments
                 .splice(input, ["-x".into(), "ir".into(), halfway.path().into()]);
         }
-        // These took effect in the front end, and the compiler would warn that it ignores them for IR.
+        // Drop these options: they took effect in the front end, and the compiler would warn that IR ignores them.
         let only_for_hip = ["--gpu-max-threads-per-block=", "-fgpu-allow-device-init"];
         back.remove_starting(&only_for_hip);
         // `--gc-sections` and `--icf` work on whole sections, so each function needs its own.

@@ -66,7 +66,7 @@ impl Listing {
             })
         };
         match ask(LIST_WITH_ASSEMBLY)? {
-            // A clang without the old driver may not know the longer request.
+            // Retry with plain `-###`: a clang without the old driver may not know the extra flags.
             Self {
                 has_failed: true,
                 version: Some(_),
@@ -119,8 +119,8 @@ impl Listing {
     }
 }
 
-/// The `-cuid` (compilation unit id) of the real command, which becomes part of the object's symbol names. It hashes
-/// all arguments, `-###` included, so the listing's is wrong. The real command is therefore run with
+/// The `-cuid` (compilation unit id) of the real command, which becomes part of the object's symbol names. The id is a
+/// hash of all arguments, `-###` included, so the listing's id is wrong. The real command is therefore run with
 /// `CC_PRINT_OPTIONS`, which prints each step first, and with an invalid `SOURCE_DATE_EPOCH`, which fails the first
 /// step at once.
 pub(super) fn real_unit_id(
@@ -142,7 +142,7 @@ pub(super) fn real_unit_id(
 
 /// Runs the command, and returns its stderr and whether it failed.
 fn standard_error(command: &mut Command, scratch: &Path) -> Result<(Vec<u8>, bool)> {
-    // clang prints a byte at a time, and a pipe would wake its reader for each.
+    // Capture stderr in a file: clang prints a byte at a time, and a pipe would wake its reader for each byte.
     let mut file = tempfile::tempfile_in(scratch).map_err(Error::at(scratch))?;
     let status = command
         .env("TMPDIR", scratch)

@@ -143,7 +143,7 @@ impl Request<'_> {
         } else if slots.is_empty() {
             return Ok(Launched::PassThrough(WhyPassed::NoFreeSlot));
         } else {
-            // This run also writes any compilation database.
+            // `real_unit_id` runs the real driver, which also writes any `-MJ` compilation database.
             let id = listing::real_unit_id(self.compiler, self.arguments, scratch);
             for task in tasks
                 .iter_mut()
@@ -285,7 +285,7 @@ impl Request<'_> {
         real.is_some_and(|path| CACHES.iter().any(|name| path.ends_with(name)))
     }
 
-    /// The driver chooses colour if stderr is a terminal, but during the listing its stderr was a file.
+    /// Whether the driver would choose colour. The listing cannot tell: the driver's stderr was a file, not a terminal.
     fn wants_colour(&self) -> bool {
         let off = [
             "-fno-color-diagnostics",
@@ -322,7 +322,7 @@ impl Built {
                 .uncorrected
                 .extend(account.is_uncorrected().then(|| account.gpu.clone()));
         }
-        // The old driver links only the GPUs named on the link's command line, and silently drops code for others.
+        // Report objects that were left out: the old driver silently drops code for GPUs that the link does not name.
         for (object, gpu) in linked.left_out {
             let message = format!(
                 "{} has device code for {gpu}, and none for the GPUs of this link",

@@ -206,7 +206,8 @@ fn tasks(listing: &Listing, makes_objects: bool, scratch: &Path) -> Vec<Task> {
     }
     let written = Vec::from_iter(steps.iter().map(files_written));
     let roles = Vec::from_iter(steps.iter().map(Step::role));
-    // Unlike the bundler, kdlink leaves the device code in the host object. Only a final link drops those sections.
+    // kdlink unbundles in process only for a final link: unlike the bundler, it leaves the device sections in the host
+    // object, and only a final link drops them.
     let is_final = steps.last().is_some_and(|last| {
         !last.is_named("llvm-ar")
             && !["-r", "-i", "-Ur", "--relocatable"]

@@ -29,7 +29,7 @@ impl From<Error> for Failure {
     }
 }
 
-/// Moves a long argument list to a response file, as the driver would. Its listing does not show that.
+/// Moves a long argument list to a response file, as the driver would. The `-###` listing omits that step.
 pub(super) fn command(step: &Step, scratch: &Path) -> Result<Command, Error> {
     let mut command = Command::new(&step.program);
     if step
@@ -42,7 +42,7 @@ pub(super) fn command(step: &Step, scratch: &Path) -> Result<Command, Error> {
         command.args(&step.arguments);
         return Ok(command);
     }
-    // clang looks for `-cc1` before it expands response files.
+    // Keep `-cc1` on the command line, since clang looks for it before expanding response files.
     let (kept, moved) = step.arguments.split_at(usize::from(step.is_compile()));
     let file = tempfile::NamedTempFile::new_in(scratch).map_err(Error::at(scratch))?;
     let (_, path) = file.keep().map_err(Error::at(scratch))?;
@@ -92,7 +92,7 @@ pub(super) fn run(
 /// Removes a failed output, as clang does, so that make does not take a partial or unchecked file as up to date.
 pub(super) fn remove(output: &Path) {
     if output != Path::new("-") && output.is_file() {
-        // The failure that led here is the one to report.
+        // An error is ignored: the failure that led here is the one to report.
         let _ = std::fs::remove_file(output);
     }
 }

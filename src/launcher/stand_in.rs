@@ -24,7 +24,7 @@ pub(super) struct StandIn {
 impl StandIn {
     /// Sets up the stand-in for lld. `None` if no `kdlink` executable is found, or a symlink or the socket fails.
     pub fn new(scratch: &Path) -> Option<Self> {
-        // Under Python, this process is the interpreter.
+        // Under Python, the current executable is the interpreter, so look for `kdlink` on `PATH` instead.
         let is_python = |path: &PathBuf| {
             path.file_name()
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
@@ -56,7 +56,7 @@ impl StandIn {
             scope.spawn(|| {
                 while let Some((mut stream, arguments)) = self.next_request() {
                     let link = &link;
-                    // A stand-in that is gone needs no answer.
+                    // A write error is ignored: a stand-in that has exited needs no answer.
                     scope.spawn(move || stream.write_all(&[link(&arguments)]));
                 }
             });

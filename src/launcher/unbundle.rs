@@ -61,7 +61,7 @@ pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
     for (output, content) in step.outputs().iter().zip(&contents) {
         match content {
             Some(code) => std::fs::write(output, code),
-            // The host's linker drops the sections of device code, so it can take the object as it is.
+            // The host's part is a symlink to the whole object, since the host's linker drops the device sections.
             None => std::path::absolute(&input)
                 .and_then(|object| std::os::unix::fs::symlink(object, output)),
         }
@@ -75,8 +75,8 @@ pub(super) fn in_process(step: &Step) -> Result<Unbundled> {
     })
 }
 
-/// The old driver does not unbundle objects passed with `-Wl,` or `-Xlinker`. An object that reaches the host linker
-/// with its bundle sections intact was skipped, and none of its kernels could be launched.
+/// Rejects an object that reaches the host linker with its bundle sections intact, since none of its kernels could be
+/// launched. That happens to objects passed with `-Wl,` or `-Xlinker`, which the old driver does not unbundle.
 pub(super) fn require_all_unbundled(host_link: &Step, scratch: &Path) -> Result<()> {
     let is_output = |path: &&Path| host_link.outputs().iter().any(|output| output == path);
     let has_device_code = |path: &&Path| {

@@ -296,7 +296,7 @@ impl SortedFile<'_> {
         }
     }
 
-    /// The arguments that give lld this input's pieces for `targets`. Files are made at `stem`.
+    /// The arguments that give lld this input's pieces for `targets`. New files are named after the path `stem`.
     fn select(&self, targets: &[Target], stem: &Path) -> Result<Vec<Argument>> {
         let pieces: Vec<_> = self
             .pieces

@@ -50,7 +50,7 @@ impl ByProducts {
             );
             files.push((path.clone(), rules.into()));
         }
-        // `--save-temps` and `--time-trace` name their files after the output.
+        // Collect every other file beside lld's output: `--save-temps` and `--time-trace` write theirs there.
         let folder = linked.with_file_name("");
         for entry in folder.read_dir().map_err(Error::at(&folder))?.flatten() {
             if entry.path() != linked && entry.path().is_file() {
@@ -62,7 +62,7 @@ impl ByProducts {
         Ok(Self { printed, files })
     }
 
-    /// `stdout_is_taken` sends what lld printed to standard error instead.
+    /// Writes the files, and prints lld's standard output: to standard error if `stdout_is_taken`.
     pub fn deliver(&self, stdout_is_taken: bool) -> Result<()> {
         if stdout_is_taken {
             // As with any diagnostic, there is nobody to tell if this fails.

@@ -15,7 +15,7 @@ pub(super) fn explain(
     message: String,
     describe: impl FnOnce(Target) -> Result<CodeObject>,
 ) -> Error {
-    // Bitcode may define what the objects lack.
+    // With bitcode among the inputs, keep lld's message: the bitcode may define what the objects lack.
     let Some(target) = inputs
         .target()
         .ok()

@@ -320,7 +320,7 @@ impl Job<'_> {
         let (scratch, output) = (self.scratch.path(), self.scratch_output());
         std::fs::create_dir_all(output.with_file_name("")).map_err(Error::at(scratch))?;
         if output.exists() {
-            // An earlier run's output may still be mapped, and lld might write over it.
+            // Unlink an earlier run's output: it may still be memory-mapped, and lld might write over it in place.
             std::fs::remove_file(&output).map_err(Error::at(&output))?;
         }
         let mut paths = inputs.paths.iter();

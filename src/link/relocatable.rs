@@ -110,7 +110,8 @@ fn damaged_by_lld(Object { name, elf, .. }: &Object) -> Option<String> {
         .then(|| format!("lld would drop the function types that {name} has for indirect calls"))
 }
 
-/// Having `.amdgpu.info` means that an object leaves LDS addresses to the linker. A merged object cannot say both.
+/// Finds inputs with and without `.amdgpu.info`. That section says that an object leaves LDS addresses to the linker,
+/// and a merged object cannot say so for only part of its code.
 fn mixed_modes(inputs: &Inputs) -> Option<String> {
     let with = &inputs.objects.iter().find(|object| has_info(object))?.name;
     let has_code = |object: &&Object| object.elf.symbols.iter().any(|symbol| symbol.is_function);
@@ -138,7 +139,7 @@ fn rival_definitions(objects: &[Object]) -> Option<String> {
             else {
                 continue;
             };
-            // The first of a kernel's note entries is kept, which is wrong only if a later definition prevails.
+            // A kernel's first note entry is the one kept, so two definitions clash only if the later one prevails.
             let later_kernel = symbol.name.ends_with(SYMBOL_SUFFIX) && symbol.binding > binding;
             if later_kernel || symbol.is_function && has_info(object) {
                 let (name, second) = (readable(&symbol.name), &object.name);

@@ -14,7 +14,7 @@ pub(crate) struct LldRun<'r> {
     pub lld: &'r Lld,
     pub arguments: &'r [OsString],
     pub scratch: &'r Path,
-    /// The files that lld writes and kdlink then reads. A cache tells lld's first run from its second by their number.
+    /// The files that lld writes and kdlink then reads. A cache tells lld's first run from its second by the count.
     #[cfg_attr(not(all(feature = "cli", unix)), expect(dead_code))]
     pub products: &'r [PathBuf],
 }

@@ -30,7 +30,7 @@ pub(crate) enum Argument {
         label: String,
     },
     Option(OsString),
-    /// An option such as `-s` that hides what kdlink reads. It is left out of the first run, so it forces a second.
+    /// An option such as `-s` that hides what kdlink reads. Only lld's second run gets it, so it forces that run.
     FinalOnly(OsString),
 }
 

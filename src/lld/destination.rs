@@ -14,7 +14,7 @@ use crate::input::OpenFiles;
 use crate::input::file;
 use crate::target::Target;
 
-/// As in lld, `-m` or else the first object decides. If a linker script may name the objects, a trial link does.
+/// As in lld, `-m` or else the first object decides. If a linker script may name the objects, a trial link decides.
 /// Bitcode is assumed to be for a GPU if `-m`, `mcpu=gfx942` or the string `-amd-amdhsa` says so. If this misses a GPU
 /// link, `Watch` catches the uncorrected output.
 pub(crate) fn is_gpu(command_line: &CommandLine, files: &OpenFiles, lld: &Lld) -> Result<bool> {
@@ -27,7 +27,7 @@ pub(crate) fn is_gpu(command_line: &CommandLine, files: &OpenFiles, lld: &Lld) -
             .processor
             .as_ref()
             .is_some_and(|name| Target::parse(name).is_ok());
-    // clang gives lld an empty file for each object that has no device code.
+    // An unrecognised file may be a script, unless it is empty: clang passes those for objects without device code.
     let (mut has_bitcode, mut has_script) = (false, !command_line.scripts.is_empty());
     for (path, label) in command_line.inputs() {
         let Ok(file) = files.open(path, label) else {
@@ -59,7 +59,7 @@ pub(crate) fn is_gpu(command_line: &CommandLine, files: &OpenFiles, lld: &Lld) -
     Ok(is_gpu)
 }
 
-/// Graphics shaders have another OS ABI, and no kernel descriptors.
+/// Whether the ELF OS ABI is HSA. This excludes graphics shaders, which have no kernel descriptors.
 fn is_for_hsa(code_object: &[u8]) -> bool {
     const OS_ABI: usize = 7;
     const HSA: u8 = 64;

@@ -97,7 +97,8 @@ impl<'a> Inputs<'a> {
             let mut objects = members
                 .iter()
                 .filter_map(|(_, object)| Some(&inputs.objects[(*object)?]));
-            // The link map knows a member only by its name, so names must be plain and distinct.
+            // Copy a file if symbols need patching, or if it is a thin archive or repeats a member name: the link map
+            // knows a member only by its name, so names must be plain and distinct.
             let copied = file.is_thin()
                 || names.len() < members.len()
                 || objects.any(|object| {
@@ -216,7 +217,7 @@ Error::DoesNotLink(format!(
     }
 
     /// Rewrites LDS symbols as absolute symbols, and their `R_AMDGPU_ABS32_LO` relocations as `R_AMDGPU_ABS32`. lld
-    /// knows neither `SHN_AMDGPU_LDS` nor the former relocation, and the result is the same for addresses below 4 GB.
+    /// knows neither `SHN_AMDGPU_LDS` nor `ABS32_LO`, and both relocations give the same result below 4 GB.
     fn copy_for_lld(&self, object: usize, address: impl Fn(&Symbol) -> u64) -> Vec<u8> {
         let elf = &self.objects[object].elf;
         let mut copy = elf.bytes.to_vec();
@@ -233,7 +234,7 @@ Error::DoesNotLink(format!(
                         raw.st_shndx.set(LE, elf::SHN_UNDEF);
                     } else if symbol.place == SymbolHome::Lds {
                         raw.st_shndx.set(LE, elf::SHN_ABS);
-                        // lld would merge distinct variables of this name, so the addends carry the address.
+                        // lld would merge distinct unhashed variables of one name, so the addends get their address.
                         let value = if symbol.is_unhashed_lds() {
                             0
                         } else {

@@ -105,7 +105,7 @@ impl<'m> LinkMap<'m> {
                     let range = address..address.saturating_add(size);
                     match section_at(address) {
                         Some(output) if output.is_code() => input.code.push(range),
-                        // The map gives offsets for debug sections, which may look like addresses.
+                        // Skip debug sections: the map gives their offsets, which may look like loaded addresses.
                         Some(_) if !section.starts_with(".debug") && section != ".stack_sizes" => {
                             input.data.push(range)
                         }
@@ -120,8 +120,8 @@ impl<'m> LinkMap<'m> {
             .collect()
     }
 
-    /// The addresses of the sections of the object that lld knew as `file`. `None` if lld did not
-    /// load it. Each address is given out once, so an object that was named twice is placed twice.
+    /// The section addresses of the object that lld knew as `file`. `None` if lld did not load that file. Each address
+    /// is given out once, so an object that was named twice is placed twice.
     pub fn take(
         &mut self,
         file: &'m str,
@@ -147,7 +147,7 @@ impl<'m> LinkMap<'m> {
             let has_namesakes = namesakes[&key(index)] > 1;
             if has_namesakes || candidates.len() > 1 {
                 // Without unique section names, two sections can share a name and a size. A symbol keeps its offset in
-                // its section, so with `f` at offset 8 the right candidate is 8 below the linked `f`.
+                // its section, so with `f` at offset 8, choose the candidate at the linked address of `f` minus 8.
                 let (own, theirs) = witnesses.get_or_insert_with(|| symbols_of(object, linked));
                 if let Some(&(name, offset)) = own.get(&index) {
                     let holds =
@@ -157,7 +157,7 @@ impl<'m> LinkMap<'m> {
                         .position(holds)
                         .or((!has_namesakes).then_some(0))?;
                 } else if has_namesakes && object.sections[index].size == 0 {
-                    // An empty section without symbols must not take the address of a namesake that has one.
+                    // An empty section without symbols gets no address, lest it take that of a namesake with a symbol.
                     return None;
                 }
             }

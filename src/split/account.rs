@@ -57,7 +57,7 @@ pub(crate) enum WhyWhole {
         limit: u32,
         variables: Vec<(String, u32)>,
     },
-    /// The kernel's compiler added LDS of its own where dynamic LDS starts.
+    /// The compiler added LDS of its own to this kernel, at the address that kdlink chose for dynamic LDS.
     LdsMoved(String),
     /// lld failed in the file-by-file link. Holds what lld printed.
     LldFailed(String),

@@ -26,7 +26,7 @@ use crate::program::{LdsTrap, Program};
 use crate::report::{CodeObject, Finding, Rule, Severity};
 use crate::target::Target;
 
-/// What the summaries say of a kernel, and its machine code does not.
+/// The facts about a kernel that the summaries give and that its machine code does not show.
 #[derive(Clone, Copy, Default)]
 struct KernelFacts {
     most_waves: Option<u32>,
@@ -208,8 +208,8 @@ impl Steering for ByModule<'_> {
         output.stderr =
             String::from_iter(diagnostics.iter().map(|diagnostic| diagnostic.text)).into();
         if let Some(cache) = &self.cache {
-            // A cache hit repeats no diagnostics, so nothing is stored after an error. An undefined symbol is the
-            // exception: it is found after code generation, and the objects are sound.
+            // Store no objects after an error, since a later cache hit would not repeat the error. An undefined symbol
+            // is the exception: lld finds it after code generation, so the objects are sound.
             let are_sound = diagnostics
                 .iter()
                 .all(|diagnostic| diagnostic.kind != DiagnosticKind::OtherError);
@@ -221,7 +221,7 @@ impl Steering for ByModule<'_> {
     }
 
     fn amend(&self, _: &Inputs, program: &mut Program) {
-        // The LDS addresses suit every kernel, except in a function that had to be inlined but is still called.
+        // Mark as baked (right for only some kernels) just the LDS addresses of functions that had to be inlined.
         for function in program
             .functions
             .iter_mut()

@@ -53,7 +53,6 @@ impl std::fmt::Display for Key {
 
 pub(super) struct Cache(PathBuf);
 
-/// The folder of one key.
 pub(super) struct KeyFolder(PathBuf);
 
 /// An entry whose checksum is right.
@@ -83,7 +82,7 @@ impl Cache {
         KeyFolder(self.0.join(key.to_string()))
     }
 
-    /// Now and then, removes the folders that have been unused the longest, down to the limit.
+    /// Now and then, removes expired folders, and the least recently used ones until the cache fits its size limit.
     fn prune(&self) {
         let age = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok();
         let stamp = self.0.join(LAST_PRUNED);
@@ -108,7 +107,7 @@ impl Cache {
                 .sum();
             room = room.and_then(|room| room.checked_sub(size));
             if room.is_none() || unused > LONGEST_UNUSED {
-                // The next pruning tries again.
+                // If the removal fails, the next pruning tries again.
                 let _ = fs::remove_dir_all(&folder);
             }
         }
@@ -129,7 +128,7 @@ impl KeyFolder {
 
     /// Returns the entries with a valid checksum, removes the others, and marks the folder as recently used.
     pub fn entries(&self) -> Vec<Entry> {
-        // Only the order of pruning depends on this.
+        // An error is ignored: the folder's timestamp only decides when the folder is pruned.
         let _ = File::open(&self.0).and_then(|folder| folder.set_modified(SystemTime::now()));
         let checked = |path: &Path| {
             let (name, bytes) = (path.file_stem()?.to_str()?, file::map(path).ok()?);

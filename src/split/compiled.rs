@@ -21,7 +21,7 @@ const MOST_LOCKS: usize = 64;
 
 pub(super) struct CompiledModules {
     folder: PathBuf,
-    /// By the text of its key, each module's index and place in the cache.
+    /// Maps the text of a module's key to the module's index and its folder in the cache.
     modules: FxHashMap<String, (usize, KeyFolder)>,
     /// These locks make a concurrent link wait for a module that this link is about to compile.
     locks: Vec<File>,

@@ -77,7 +77,7 @@ impl<'d> DeviceLink<'d> {
         let is_overridden = std::env::var_os("KDLINK_LINKER").is_some_and(|name| !name.is_empty());
         Ok(Self {
             settings,
-            // The compiler's lld may be missing, or be a kdlink that stands in for lld.
+            // Fall back to a search, since the lld that the compiler names may be missing, or be kdlink itself.
             lld: Lld::find(Some(lld).filter(|_| !is_overridden), None)
                 .or_else(|_| Lld::find(None, None))?,
             command_line,
@@ -116,7 +116,7 @@ impl<'d> DeviceLink<'d> {
             output,
         }: LinkResult,
     ) -> Result<(Route, CodeObject)> {
-        // The compiler's name for the code object is that of a temporary file.
+        // Report the code object as `BINARY.TARGET`, since the compiler's name for it is that of a temporary file.
         described.path = format!("{}.{}", self.settings.binary.display(), described.target_id);
         if described
             .findings
@@ -177,7 +177,7 @@ impl<'d> DeviceLink<'d> {
         Ok(Some(Key::of((Key::of_program(&self.lld.path()?), words))))
     }
 
-    /// GPUs are linked side by side, so each attempt has a folder of its own.
+    /// Makes a new folder for one attempt at a link, since the links for several GPUs run in parallel.
     pub fn scratch_folder(&self) -> Result<TempDir> {
         tempfile::tempdir_in(self.settings.scratch).map_err(Error::at(self.settings.scratch))
     }

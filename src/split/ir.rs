@@ -1,8 +1,7 @@
 //! LLVM's textual IR, as its own printer writes it.
 //!
-//! The printer puts each global, declaration, attribute group and instruction on a line, and escapes
-//! every quote and line break within a string. So the text can be taken apart by lines and brackets,
-//! and the instructions that kdlink has no interest in need no grammar.
+//! The printer puts each global, declaration, attribute group and instruction on a line, and escapes every quote and
+//! line break in a string. So kdlink splits by lines and brackets, and needs no grammar for instructions it ignores.
 
 use std::ops::Range;
 
@@ -65,7 +64,7 @@ impl<'t> Item<'t> {
             .map_or("", |name| &self.line[name])
     }
 
-    /// The instructions of a definition, without their indentation. Debug records are not code.
+    /// The instructions of a definition, without their indentation. Skips debug records, which are not code.
     pub fn instructions(&self) -> impl Iterator<Item = &'t str> + Clone + use<'t> {
         let indented = self.body.lines().filter_map(|line| line.strip_prefix("  "));
         indented.filter(|line| !line.starts_with("  #dbg_") && !line.contains("void @llvm.dbg."))
@@ -131,7 +130,6 @@ pub(super) fn globals(line: &str) -> impl Iterator<Item = Range<usize>> {
     names(searched).filter(|name| line[name.clone()].starts_with('@'))
 }
 
-/// The symbol that a name in IR stands for.
 pub(super) fn symbol_of(name: &str) -> &str {
     name.trim_start_matches('@').trim_matches('"')
 }

@@ -63,8 +63,8 @@ pub(crate) const DEFAULT_INLINE_BUDGET: u32 = 1500;
 
 /// With these lld options, a name may resolve to a different definition than the summaries show.
 const REDIRECTING: [&str; 5] = ["wrap", "defsym", "T", "script", "remap-inputs"];
-/// Options that force full LTO. GlobalISel ignores the address of an LDS variable in a callee. The remark on resources
-/// would show a kernel's registers and stack before they are corrected.
+/// Options that force full LTO. File by file, GlobalISel would ignore the address that kdlink gives an LDS variable in
+/// a callee, and the resource-usage remark would show a kernel's registers and stack before kdlink corrects them.
 const NEEDING_A_WHOLE_PROGRAM: [&str; 2] = ["global-isel", "kernel-resource-usage"];
 pub(crate) enum Outcome {
     /// The code object is written. It has no description if kdlink left it to lld.
@@ -120,7 +120,7 @@ fn make(link: &DeviceLink) -> Result<Result<LinkResult, WhyUncorrected>> {
         .bitcode
         .first()
         .and_then(|first| Some(Bitcode::read(first.bytes)?.triple));
-    // OpenMP can offload to the host's own processor, and may link that code with lld too.
+    // Leave non-AMD bitcode to lld: OpenMP can offload to the host's own processor, and may link that with lld too.
     let is_for_other_device = triple.as_ref().is_some_and(|it| !it.starts_with("amd"));
     if inputs.bitcode.is_empty() && inputs.objects.is_empty() || is_for_other_device {
         return Ok(Err(WhyUncorrected::NoDeviceCode));

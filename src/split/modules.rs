@@ -86,7 +86,7 @@ impl<'r> Rewriter<'r> {
             .get_or_make(|| {
                 module.is_new = true;
                 let text = self.print(&module).ok_or(())?;
-                // Without the file, the module is printed again.
+                // A write error is ignored: without the file, `rewrite` prints the module again.
                 let _ = file::replace(&module.text_file, [text.as_bytes()], None);
                 rmp_serde::to_vec(&read::summarise(&text)).map_err(drop)
             });
@@ -119,7 +119,7 @@ impl<'r> Rewriter<'r> {
                 let kept = std::fs::read_to_string(&module.text_file).ok();
                 let text = kept.or_else(|| self.print(module)).ok_or(())?;
                 let text = rewrite::with_decisions(&text, decisions, &key.to_string());
-                // Without a ThinLTO summary, lld neither caches a module nor inlines from it.
+                // If assembly includes a file, omit the ThinLTO summary, so lld neither caches nor imports the module.
                 let lto = if summary.includes_files {
                     "-flto=full"
                 } else {
@@ -168,7 +168,7 @@ impl<'r> Rewriter<'r> {
             .stderr(Stdio::null())
             .spawn()
             .ok()?;
-        // The compiler reads all its input before it writes anything.
+        // Writing all input first cannot deadlock: the compiler reads all of it before it writes anything.
         let written = clang.stdin.take()?.write_all(input);
         let output = clang.wait_with_output().ok()?;
         (written.is_ok() && output.status.success()).then_some(output.stdout)

@@ -61,9 +61,9 @@ pub(super) struct Needs(u32);
 impl Needs {
     pub const NONE: Self = Self(0);
     pub const ALL_INPUTS: Self = Self((1 << INPUTS.len()) - 1);
-    /// Inline assembly has an AGPR among its operands or clobbers. Other code can do without any.
+    /// Inline assembly has an AGPR among its operands or clobbers. All other code can be compiled without AGPRs.
     pub const AGPRS: Self = Self(1 << INPUTS.len());
-    /// A trap, or a cast of an LDS or scratch pointer. What those need depends on the GPU.
+    /// The code traps, or casts an LDS or scratch pointer. `on` turns this into the inputs that a given GPU needs.
     const APERTURES: Self = Self(2 << INPUTS.len());
 
     /// A definition's own needs, without those of its callees in other modules.
@@ -126,7 +126,7 @@ impl Needs {
         unneeded.map(|(input, _)| format!("\"amdgpu-no-{input}\""))
     }
 
-    /// A compiler that places LDS itself may look a variable's address up by the kernel's id.
+    /// Code that uses LDS needs the kernel's id: a compiler that places LDS itself may look addresses up by that id.
     pub fn for_lds() -> Self {
         Self::named("lds-kernel-id")
     }
@@ -166,7 +166,7 @@ impl BitOr for Needs {
 /// Whether the hidden-argument pointer is used only for loads at small offsets, as `blockDim` does. This recognises the
 /// pattern `getelementptr i8, ptr, 12` and then `load`. Any other use gives false, the safe answer.
 fn reads_only_launch_sizes(function: &Item) -> bool {
-    // Values that are the pointer, that are a small offset, and that are the sum of the two.
+    // IR values: `bases` hold the hidden-argument pointer, `offsets` a small offset, and `fields` the sum of the two.
     let [mut bases, mut offsets, mut fields] = [(); 3].map(|()| FxHashSet::default());
     let mut others = Vec::new();
     for (result, operation) in function.instructions().map(ir::result_and_operation) {

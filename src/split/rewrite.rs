@@ -27,8 +27,9 @@ const THIN_FLAGS: [(&str, &str); 2] = [
     ),
 ];
 
-/// This attribute is removed, since an import would carry it into a module where it is false, and ICF would then fold
-/// two symbols whose addresses are compared. Each module's optimiser infers it again where it holds.
+/// Says that this module never compares a symbol's address. kdlink removes the attribute, since an import would carry
+/// it into a module where it is false, and ICF would then fold two symbols whose addresses are compared. Each module's
+/// optimiser infers the attribute again where it holds.
 const ADDRESS_UNUSED_HERE: &str = "local_unnamed_addr";
 
 const FOR_INLINING: &str = "define available_externally ";
@@ -243,7 +244,7 @@ impl<'t> Writer<'t> {
     fn body(&mut self, function: &Item, decisions: &Decisions) {
         let addresses = &decisions[function.name()].lds_addresses;
         for line in function.body.split_inclusive('\n') {
-            // The end of a call's arguments, if `noinline` goes there.
+            // `done`: how much of the line is written. `end_of_call`: where to insert `noinline`, if anywhere.
             let (mut done, mut end_of_call) = (0, None);
             for range in ir::globals(line) {
                 let name = &line[range.clone()];
@@ -310,7 +311,7 @@ impl<'t> Writer<'t> {
             .copied()
             .filter(|it| !is_replaced(it));
         let list = Vec::from_iter(kept.chain(added.iter().map(String::as_str))).join(" ");
-        // The printer numbers its groups from 0 without gaps.
+        // LLVM's printer numbers attribute groups from 0 without gaps, so their count is the next free number.
         let next = self.attribute_groups.len() + self.new_groups.len();
         let number = self.new_groups.entry(list).or_insert_with_key(|list| {
             self.appendix += &format!("attributes #{next} = {{ {list} }}\n");
@@ -349,7 +350,7 @@ fn attributes(decisions: &FunctionDecisions) -> Vec<String> {
         });
     }
     if let Some(KernelLds { size, has_dynamic }) = decisions.lds {
-        // The second number is the most that the kernel may have.
+        // The value is `MIN[,MAX]`. Dynamic LDS starts at `size`, so set MAX too: the compiler must add no LDS there.
         let value = if has_dynamic {
             format!("{size},{size}")
         } else {

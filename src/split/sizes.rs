@@ -62,7 +62,7 @@ impl<'t> Types<'t> {
                 ("i64" | "double", _) | ("ptr", None | Some("addrspace(1)" | "addrspace(4)")) => {
                     scalar(8)
                 }
-                // Versions of LLVM align it to 8 or to 16, and the larger is safe for both.
+                // LLVM aligns `i128` to 8 or 16 bytes, depending on its version. 16 is safe for both.
                 ("i128", _) => scalar(16),
                 _ => None,
             }
@@ -80,7 +80,7 @@ impl<'t> Types<'t> {
     fn structure(&mut self, mut fields: &'t str, most_align: u32, depth: u32) -> Option<Extent> {
         let (mut size, mut align) = (0u32, 1);
         while let Some(word) = ir::words(fields).next() {
-            // A pointer's address space is a word of its own, and is read with the word before it.
+            // Skip `addrspace(N)`: it is not a field, and `measure` has read it with the preceding `ptr`.
             if !word.starts_with("addrspace") {
                 let field = self.measure(fields, depth)?;
                 let own_align = field.align.min(most_align);

@@ -23,8 +23,8 @@ const LEFT_OUT: [&str; 4] = [
 ];
 
 /// Raises ThinLTO's import limit, by default 100 instructions and fewer at each call level, because the GPU inliner
-/// takes far larger functions. An import that is not inlined stays as a private copy, so that its caller knows which
-/// registers it clobbers.
+/// takes far larger functions. An import that is not inlined stays as a private copy, so that the caller is compiled
+/// knowing which registers the copy clobbers.
 fn import_options() -> [String; 3] {
     [
         format!("-plugin-opt=-import-instr-limit={LARGEST_IMPORT}"),
@@ -56,7 +56,8 @@ pub(super) fn command_line(
     }: &Prepared,
     scratch: &Path,
 ) -> Result<CommandLine> {
-    // lld saves a module's temporaries beside it, and those in the output's folder are delivered.
+    // With `--save-temps`, put the modules in the output's folder: lld saves temporaries beside each module, and kdlink
+    // delivers only those in that folder.
     let saves_temporaries = link.has_option("save-temps");
     let folder = scratch.join(if saves_temporaries {
         OUTPUT_FOLDER
@@ -80,7 +81,7 @@ pub(super) fn command_line(
         .arguments
         .splice(..0, own.map(|option| Argument::Option(option.into())));
     for (index, (summary, module)) in summaries.iter().zip(modules).enumerate() {
-        // lld names what it compiles after this file, and findings show that name.
+        // Name the module's file after its source: lld names the compiled object after it, and findings show that name.
         let name = summary.source_file.rsplit('/').next().unwrap_or_default();
         let path = folder.join(format!(
             "{prefix}{index}-{}",
@@ -98,9 +99,9 @@ pub(super) fn command_line(
     Ok(command_line)
 }
 
-/// Runs full LTO's pass pipeline on each module, not ThinLTO's. The modules were prepared for it, so a kernel whose
-/// callees are all inlined comes out as in the compiler's own link. Below `O2` that pipeline leaves unused imports
-/// behind, which crash the code generator, so two more passes remove them.
+/// Runs full LTO's pass pipeline on each module, not ThinLTO's. The modules were prepared for full LTO, so a kernel
+/// whose callees are all inlined comes out as in the compiler's own link. Below `O2` the full pipeline leaves unused
+/// imports behind, which crash the code generator, so two more passes remove them.
 fn lto_pipeline(link: &DeviceLink) -> String {
     let options = options_of(&link.command_line);
     let levels = syntax::items(&options).filter_map(|item| match &*item.name {

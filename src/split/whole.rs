@@ -31,7 +31,7 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
             .iter()
             .map(|input| Bitcode::read(input.bytes).unwrap_or_default()),
     );
-    // The link map names each object by its path, so a link with objects cannot be replayed.
+    // Do not cache a link with objects (the link map names each by its path), or whose assembly includes a file.
     let is_cacheable =
         inputs.objects.is_empty() && !modules.iter().any(|module| module.includes_files);
     let contents = Vec::from_iter(inputs.bitcode.iter().map(|input| input.bytes));
@@ -58,7 +58,7 @@ pub(super) fn link(link: &DeviceLink, inputs: &DeviceInputs, why: WhyWhole) -> R
     let (described, output) = made.or_else(|error| {
         require_recent_lld(link, &modules)?;
         Err(match error {
-            // The compiler exits with 1 if its lld crashes.
+            // Report a crash of lld as a failed link, so that kdlink exits with 1, as the compiler would.
             Error::Linker(crash) => Error::DoesNotLink(crash),
             other => with_variables(other, &why),
         })

@@ -65,7 +65,7 @@ impl<'c> Calls<'c> {
         let is_lds = |named: FunctionId| {
             matches!(self.definitions[named].symbol.kind, SymbolKind::Lds { .. })
         };
-        // A pointer may lead to a function of another code object.
+        // An undefined callee, or one called by pointer, may be in another code object, so assume it needs all inputs.
         let calls_unknown =
             facts.calls_pointer || self.definitions.callees(id).count() < symbol.calls.len();
         facts.needs.on(self.program.target)
@@ -146,7 +146,7 @@ fn program_of<'c>(
         program[named].address_taken = is_code && !program[named].is_kernel;
         has_pointers |= program[named].address_taken;
     }
-    // Where no address is taken, a call through a pointer leads out of this program.
+    // Record indirect calls only if some function's address is taken. Otherwise they all lead out of this program.
     for (id, definition) in definitions.iter().filter(|_| has_pointers) {
         if definition
             .symbol

@@ -56,7 +56,7 @@ pub(super) fn choose(
     decisions: &mut [FunctionDecisions],
 ) {
     let definitions = calls.definitions;
-    // A cycle that only a pointer closes cannot be inlined.
+    // Look for cycles among direct calls only: a call through a pointer cannot be inlined.
     let direct = CallGraph::direct(&calls.program);
     let components = Components::new(&direct.edges);
     let asking = definitions
@@ -66,7 +66,7 @@ pub(super) fn choose(
     let (callers, specialising) = (count_callers(calls), specialising_callers(calls, bounds));
 
     move_noinline_to_calls(calls, decisions);
-    // ThinLTO imports only what is called.
+    // Forbid importing a function whose address may be compared. ThinLTO imports only callees, so visit only those.
     for callee in definitions
         .iter()
         .flat_map(|(id, _)| definitions.callees(id))
@@ -149,9 +149,9 @@ impl Inliner<'_> {
     }
 }
 
-/// Moves `noinline` from a small function to its call sites, so that ThinLTO imports it. The function must have no other
-/// copy, and only be called directly. One that calls a large function is left alone: even if imported, it would clobber
-/// all of that callee's registers.
+/// Moves `noinline` from a small function to its call sites, so that ThinLTO imports it. The function must have no
+/// other copy, and only be called directly. A function that calls a large one is left alone: even if imported, it would
+/// clobber all the registers that the large callee uses.
 fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
     let definitions = calls.definitions;
     let aliases = definitions
@@ -182,7 +182,7 @@ fn move_noinline_to_calls(calls: &Calls, decisions: &mut [FunctionDecisions]) {
     }
 }
 
-/// For each definition, the callers that pass it a constant or a stack pointer, or that ask for more waves than it.
+/// For each definition, the callers that pass it a constant or a stack pointer, or ask for more waves than it does.
 fn specialising_callers(
     calls: &Calls,
     bounds: &[Option<Bounds>],
@@ -245,7 +245,7 @@ fn inlined_in_cycle(calls: &Calls, members: &[FunctionId], callers: &[Callers]) 
         *calls_within.entry(callee).or_default() += 1;
     }
     let has_others = |id: FunctionId| callers[id.index()] == Callers::Several;
-    // Each turn of a plain ring passes through every frame anyway.
+    // Members with a stack frame are inlined only in a plain ring, where each turn allocates every frame anyway.
     let is_ring = members.iter().all(|id| calls_within.get(id) == Some(&1));
     let has_frame = |id: FunctionId| {
         definitions[id]

@@ -19,7 +19,7 @@ use crate::split::decisions::{FunctionDecisions, KernelLds, LARGEST_IMPORT, LdsP
 use crate::split::ir::symbol_of;
 use crate::split::summary::{FunctionFacts, Linkage, SymbolKind};
 
-/// The widest access to LDS. LLVM aligns a variable for it if the variable is large enough.
+/// The widest access to LDS. LLVM aligns a variable to this many bytes if the variable is large enough.
 const WIDEST_ACCESS: u32 = 16;
 
 /// A function that names a variable, and the definition that the name means.
@@ -95,7 +95,7 @@ pub(super) fn place(
 /// any of its modules may import from another.
 struct Groups {
     of_modules: UnionFind<usize>,
-    /// The groups where a call to LDS crosses modules; next, those that kdlink places. Each is a union-find root.
+    /// Union-find roots: of groups where a call leading to LDS crosses modules, and of groups whose LDS kdlink places.
     with_several: FxHashSet<usize>,
     placed: FxHashSet<usize>,
 }
@@ -147,7 +147,7 @@ impl Groups {
             {
                 of_modules.union(module(caller), module(callee));
                 called_across.extend((module(caller) != module(callee)).then_some(callee));
-                // LLVM 19 misses LDS that is reached through an alias, as it does through a function pointer.
+                // kdlink must place LDS reached through an alias: LLVM 19 misses it, like LDS reached by pointer.
                 causes.extend(
                     definitions[callee]
                         .symbol

@@ -1,8 +1,8 @@
 //! The decisions that LTO takes from the whole program, taken from the modules' summaries instead.
 //!
-//! [`decide`] is a pure function, and takes time linear in the symbols and their references, apart
-//! from the LDS layout. Needs go up the call graph, from callees to the declarations that other modules
-//! have of them. Launch bounds and LDS addresses go down, from kernels to all that they reach.
+//! [`decide`] is a pure function, and takes time linear in the symbols and their references, apart from the LDS layout.
+//! Needs go up the call graph, from each callee to its declarations in other modules. Launch bounds and LDS addresses
+//! go down, from kernels to all that they reach.
 //!
 //! | File | Job |
 //! | --- | --- |
@@ -33,7 +33,7 @@ pub(super) struct Policy {
     pub inline_budget: u32,
     /// Whether the compiler can be given LDS addresses only for all modules or for none.
     pub places_all_lds_or_none: bool,
-    /// Whether callees inherit their kernels' work-group size, as under full LTO. A small one allows more registers.
+    /// Whether callees inherit their kernels' work-group size, as under full LTO. Small groups allow more registers.
     pub passes_threads_down: bool,
 }
 

@@ -17,8 +17,7 @@ use crate::program::FunctionId;
 use crate::split::decisions::CopyRole;
 use crate::split::summary::{Linkage, Summary, Symbol, SymbolKind};
 
-/// Every defined function, alias and variable, and every LDS variable, even if only declared. The ids are the call
-/// graph's.
+/// Every defined function, alias and variable, and even declared-only LDS variables, indexed by call graph id.
 pub(super) struct Definitions<'s> {
     all: Vec<Definition<'s>>,
     /// By module and symbol index: the symbol's own definition, and the definition that its name resolves to.
@@ -54,7 +53,8 @@ impl<'s> Definitions<'s> {
         let with_address = names_with_an_address(modules);
         let mut interchangeable = definitions.interchangeable(modules, &winners);
         definitions.choose_private(modules, &winners, &interchangeable, &with_address);
-        // LLVM would make a non-prevailing copy private, with a different address, which breaks pointer comparisons.
+        // A function whose address may be compared is not interchangeable: LLVM would make a non-prevailing copy
+        // private, with a different address, which breaks pointer comparisons.
         let is_compared = |symbol: &Symbol| {
             let facts = symbol.function().filter(|it| it.kernel.is_none());
             facts.is_some_and(|it| it.has_identity) && with_address.contains(&*symbol.name)
@@ -91,7 +91,7 @@ impl<'s> Definitions<'s> {
         let (mut all, mut own) = (Vec::new(), Vec::new());
         for (module, summary) in modules.iter().enumerate() {
             own.push(Vec::from_iter(summary.symbols.iter().map(|symbol| {
-                // A compiler makes room for an LDS variable that is only declared.
+                // An LDS variable that is only declared counts as a definition, since the compiler makes room for it.
                 let is_lds = matches!(symbol.kind, SymbolKind::Lds { .. });
                 (symbol.linkage != Linkage::Declared || is_lds).then(|| {
                     let id = FunctionId(all.len() as u32);
