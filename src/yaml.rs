@@ -73,7 +73,7 @@ impl From<ScanError> for YamlError {
     }
 }
 
-/// YAML limits an implicit key to 1,024 characters, but the mangled names of templates can be longer.
+/// The longest implicit key accepted. YAML allows only 1,024 characters, but a template's mangled name can be longer.
 const LONGEST_KEY: usize = 1 << 16;
 
 /// The one document in `text`. An empty text is [`Value::Null`].
@@ -120,7 +120,7 @@ pub(crate) fn normalised(text: &str) -> Cow<'_, str> {
     }
     let mut result = String::with_capacity(text.len());
     let mut open_brackets = 0usize;
-    // The last character that is not white space, where a line break counts as none.
+    // The last character other than a space or tab. It is `\n` at the start of each line.
     let mut last = '\n';
     let mut rest = text;
     while let Some(next) = rest.chars().next() {
@@ -215,7 +215,7 @@ impl<'t> Reader<'t> {
         let (line, offset) = match &value {
             // A mapping is where its first key is, even if its anchor or brace is on an earlier line.
             Value::Map(pairs) if !pairs.is_empty() => (pairs[0].1.line, pairs[0].1.offset),
-            // A parser that reads a string always knows the offset.
+            // The default offset is never used: a parser that reads from a string always knows the offset.
             _ => (at.line() as u32, at.byte_offset().unwrap_or_default()),
         };
         self.spend(spelling.as_deref().map_or(weight(&value), weigh_text), at)?;
@@ -336,8 +336,8 @@ fn weigh_text(text: &str) -> usize {
     1 + text.len() / BYTES_PER_VALUE
 }
 
-/// Quotes and `!!str` keep a scalar as it is written. A local tag changes nothing: LLVM writes
-/// `!str` before a name such as `n`, which is a string here anyway.
+/// Gives a scalar its one spelling, except that quotes and `!!str` keep it as written. Local tags are ignored. That is
+/// safe for the `!str` that LLVM writes before a name such as `n`, since such a name is a string here anyway.
 fn scalar<'t>(text: Cow<'t, str>, style: ScalarStyle, tag: Option<&Tag>) -> Value<'t> {
     let is_literal = match tag.and_then(Tag::core_suffix) {
         Some(kind) => kind == "str",
@@ -358,7 +358,7 @@ fn scalar<'t>(text: Cow<'t, str>, style: ScalarStyle, tag: Option<&Tag>) -> Valu
 fn decimal(text: &str) -> Option<String> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let has_leading_zero = unsigned.len() > 1 && unsigned.starts_with('0');
-    // YAML 1.2 takes `010` for a string.
+    // Leave digits with a leading zero, such as `010`, as they are: YAML 1.2 takes them for a string.
     if has_leading_zero && unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }

@@ -64,7 +64,7 @@ struct Origins {
     addresses: FxHashSet<usize>,
     /// Whether any value is a function argument or is computed.
     others: bool,
-    /// Whether any value was reloaded from a VGPR that was itself copied or reloaded, where the search loses it.
+    /// Whether the search lost a value, because it was spilled to a VGPR that was itself copied or reloaded.
     lost_spill: bool,
 }
 
@@ -224,7 +224,7 @@ fn wave_of(mnemonic: &str, operands: &[&str]) -> Option<Wave> {
         [mask, _, _] if mnemonic.starts_with("v_cmp_") => mask,
         [_, _, _, mask] if mnemonic.starts_with("v_cndmask_") => mask,
         [_, carry, _, _, ..] if results(mnemonic) == 2 => carry,
-        // Wave64 code may move a constant into each half of EXEC, but combines masks whole.
+        // Arithmetic on `exec_lo` means wave32. A move does not: wave64 code may set each half of EXEC to a constant.
         ["exec_lo", _, _] if mnemonic.starts_with("s_") => return Some(Wave::W32),
         ["exec", ..] if mnemonic.starts_with("s_") => return Some(Wave::W64),
         _ if mnemonic.starts_with("v_dual_") => return Some(Wave::W32),

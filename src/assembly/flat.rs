@@ -85,9 +85,9 @@ impl<'a> Assembly<'a> {
         Ok(())
     }
 
-    /// Whether a function's symbols take the solver's results. With no code, they normally keep the values of their
-    /// expressions, since an expression that names another function need not mean a call. The exceptions are kernels,
-    /// stacks that recurse, and what a manifest amends.
+    /// Whether a function's symbols take the solver's results. Those of a function with no code keep their expressions'
+    /// values instead, since an expression that names another function need not mean a call. But kernels, functions
+    /// whose stack symbol is in a cycle, and functions that a manifest amends always take the solver's results.
     fn follows_calls(&self, defined: &Defined, function: &Function) -> bool {
         let figures = [
             function.vgprs,
@@ -129,9 +129,9 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// The function's own needs, without callees, that comments must keep beside its totals. A stack is a sum, so the
-    /// frame is always needed. A register count is a maximum, so the own count is needed only where the compiler
-    /// guessed a total above what the calls explain.
+    /// The function's own needs, without callees, to write in comments beside its totals. A stack is a sum, so the
+    /// frame is always returned. A register count is a maximum, so the function's own count is returned only where the
+    /// compiler guessed a total larger than the calls explain.
     fn own_parts(
         &self,
         defined: &Defined,
@@ -187,9 +187,9 @@ impl<'a> Assembly<'a> {
     }
 }
 
-/// The symbols to mark as lower bounds, because as plain constants they would read as exact. For a function with code,
-/// only its own need matters, since its instructions still show its calls. A function with only symbols loses its calls
-/// when its expressions are replaced, so its total with callees matters.
+/// The symbols to mark as lower bounds, because as plain constants they would read as exact. A function with code is
+/// marked where its own need is inexact, since a later run can find its callees in its instructions. A function with
+/// only symbols loses its calls when its expressions are replaced, so it is marked where its total is inexact.
 fn lower_bound_symbols(
     defined: &Defined,
     function: &Function,

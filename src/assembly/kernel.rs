@@ -83,7 +83,7 @@ impl KernelDirectives {
         let sgpr_blocks = target.sgpr_blocks(self.get(Sgprs).saturating_add(extra));
         let accum_blocks = target.accum_offset_blocks(self.get(AccumOffset));
         let system_sgprs = [WorkgroupX, WorkgroupY, WorkgroupZ, WorkgroupInfo];
-        // Clamp counts to far above what their fields hold, so that their sums cannot overflow.
+        // Clamp counts to 16 bits, far more than their descriptor fields hold, so that sums cannot overflow.
         let small = |directive| self.get(directive).min(u16::MAX.into());
         Granted {
             total_vgprs: target.vgprs_in_blocks(target.vgpr_blocks(small(Vgprs), wave), wave),
@@ -124,7 +124,7 @@ impl KernelDirectives {
         if function.frame.source.is_none() {
             function.frame = Figure::exact(frame, Source::Descriptor);
         }
-        // Hand-written code may use the registers past `accum_offset` as VGPRs and not as AGPRs.
+        // If the code names VGPRs past `accum_offset` and no AGPRs, as hand-written code may, assume no AGPRs.
         let past_split = function.vgprs.value > vgprs && function.agprs.value == 0;
         let agprs = if past_split { 0 } else { total - vgprs };
         for (figure, asked) in [
@@ -179,7 +179,7 @@ pub(super) fn add_all<'a>(
                 modes: stated.modes(launch),
                 // The assembler gives a descriptor the visibility of its kernel.
                 is_exported: !listing.attributes(descriptor.kernel).hidden,
-                // `flatten` only replaces values, so there is no room for arguments that are not yet declared.
+                // Leave room only for the declared arguments: `flatten` replaces values, and cannot add arguments.
                 hidden: stated.entries.last().map(|entry| HiddenBlock {
                     declared: entry.hidden,
                     start: Some(0),

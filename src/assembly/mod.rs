@@ -14,7 +14,7 @@
 //! | `symbols` | The symbols of all files as one system, and their values as written |
 //! | `body` | What a function's instructions call |
 //! | `operation`, `given_values` | One instruction as the rules of `effects` take it; what becomes of the values that a callee is given |
-//! | `operands` | The registers that they name |
+//! | `operands` | The registers that a function's operands name |
 //! | `scope` | Which functions a name means |
 //! | `program` | The functions, with their own figures and their calls |
 //! | `directive`, `kernel` | What `.amdhsa_*` directives grant |
@@ -65,8 +65,8 @@ pub(crate) struct Assembly<'a> {
     system: System,
     /// Where each file's symbols start in `system`.
     starts: Vec<u32>,
-    /// The symbols' values as the files state them, before the call graph is solved. Unlike an
-    /// assembler's, they cover cycles and references between files.
+    /// The symbols' values as the files state them, before the call graph is solved. Unlike an assembler, kdlink also
+    /// finds values for symbols that form cycles or refer to other files.
     written: Solved,
 }
 

@@ -42,8 +42,8 @@ impl<'a> NameScope<'a> {
             .insert(index);
     }
 
-    /// Whether the file assigns some name twice. Only then does the scope, which starts with each name's last
-    /// assignment, need updating while the file is read.
+    /// Whether the file assigns some name twice. The scope starts with each name's last assignment, so it needs
+    /// updating while the file is read only in that case.
     pub fn changes(&self) -> bool {
         self.changes
     }

@@ -39,7 +39,7 @@ impl NamedRegisters {
     fn observe(&mut self, instruction: &str) {
         let (mnemonic, operands) = split_word(instruction);
         match Op::of_mnemonic(without_encoding(mnemonic)) {
-            // A branch's or call's operand is a label, which may be spelled like a register.
+            // Skip branches and calls: their operand is a label, which may be spelled like a register.
             Op::Branch | Op::BranchIf | Op::Call => return,
             Op::RelativeVgpr | Op::RelativeSgpr => self.is_plain = false,
             _ => {}

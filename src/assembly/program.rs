@@ -272,7 +272,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             function.has_baked_lds |= function.lds_trap == LdsTrap::Evident;
         }
         let stack = StackUse {
-            // Unoptimised code sets a frame pointer even where it has no frame.
+            // Require a frame too, since unoptimised code sets a frame pointer even where it has no frame.
             uses_stack: given.stack.uses_stack && function.frame.value > 0,
             has_alloca: function.dynamic_alloca,
             ..given.stack
@@ -314,7 +314,7 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         {
             return;
         }
-        // A symbol that no file defines may be a function, and then nothing is known of it.
+        // An address that no file defines may be a function's, so add it as an unknown target of indirect calls.
         let assigned: FxHashSet<_> = self
             .assembly
             .files
@@ -382,9 +382,9 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             function.frame,
         ] = figures;
         (function.uses_vcc, function.uses_flat_scratch) = (vcc, flat_scratch);
-        // The compiler sets the `alloca` flag for a call that it cannot see, as well as for a real
-        // `alloca`. The flag is put down to such a call only if the stack pointer moves at most
-        // once, by a constant, since a real `alloca` would move it again.
+        // The compiler sets the `alloca` flag for a call that it cannot see, as well as for a real `alloca`. Clear the
+        // flag if the function has such a call and moves the stack pointer at most once, by a constant, to make its
+        // frame. A real `alloca` would move the stack pointer again.
         let frames = usize::from(function.is_kernel || function.frame.value > 0);
         let steady = !body.computes_stack_pointer && body.constant_stack_moves <= frames;
         function.dynamic_alloca = alloca && !(calls_unseen && shows_calls && steady);
@@ -449,8 +449,8 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
             .calls
             .extend(symbols(terms).filter(alike).filter_map(callee));
 
-        // The compiler writes a module maximum for calls that it cannot resolve. Where the instructions show calls,
-        // those are used instead, so the maximum is no part of the function's own need.
+        // The compiler writes a module maximum for calls that it cannot resolve. If the instructions show calls, the
+        // solver follows those instead, so the maximum is left out of the function's own need.
         let is_maximum = |used| {
             assembly
                 .assignment(used)
@@ -475,9 +475,9 @@ impl<'r, 'a> ProgramBuilder<'r, 'a> {
         }
     }
 
-    /// The function's own part of a symbol, where the text states it apart from the total. That is
-    /// in a comment that `flatten` wrote, or, if the compiler `guessed` at the callees' stack, the
-    /// first operand of an expression such as `16+max(16384, ...)`.
+    /// The function's own part of a symbol's value, if the text states that part apart from the total. It is read from
+    /// a comment that `flatten` wrote or, if the compiler `guessed` at the callees' stack, from the first operand of an
+    /// expression such as `16+max(16384, ...)`.
     fn stated_part(&self, symbol: SymbolId, guessed: bool) -> Option<i64> {
         let (source, assignment) = self.assembly.assignment(symbol)?;
         match *self.assembly.system.terms(symbol) {

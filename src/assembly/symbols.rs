@@ -1,8 +1,8 @@
 //! Joins the symbols of all files into one system of equations.
 //!
-//! Each assignment is a symbol of its own, since a name may be assigned again. A name means the
-//! latest assignment before it in its file, or else a later one there, or else, unless it starts
-//! with `.L`, the largest of those in the other files.
+//! Each assignment is a symbol of its own, since a name may be assigned again. A use of a name means the latest
+//! assignment before that use in the same file, or else the file's last one. If the file has none, the name means the
+//! largest value that the other files give it, unless it starts with `.L`.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -83,14 +83,14 @@ impl Assembly<'_> {
                 assignment.role == AssignmentKind::Directive || assignment.quantity().is_some();
             let why = match value {
                 Ok(_) | Err(NoValue::Opaque) if !needed => return None,
-                // A stack too deep for any GPU is reported for the kernel that needs it.
+                // Accept a stack size beyond 32 bits here. It is reported later, for the kernel that needs it.
                 Ok(0..) if assignment.quantity() == Some(Quantity::Stack) => return None,
                 Ok(value) => format!("is {value}, and must be from 0 to {}", u32::MAX),
                 Err(fault) => fault.to_string(),
             };
             Some(source.error(assignment.name, format!("`{}` {why}", assignment.name)))
         };
-        // A fault spreads to every symbol that uses the faulty one. Report one where it starts.
+        // A fault spreads to every symbol that uses the faulty one, so prefer to report a symbol where a fault starts.
         let is_cause = |&symbol: &SymbolId| {
             let mut used = expression::symbols(self.system.terms(symbol));
             solved.cyclic[symbol.index()] || used.all(|used| solved.values[used.index()].is_ok())
@@ -233,7 +233,7 @@ impl<'r, 'a> NameResolver<'r, 'a> {
         Ok(())
     }
 
-    /// Parses an assignment into `terms`, whose symbols index `uses`. Adds nothing if only the assembler knows the
+    /// Parses an assignment into `terms`, whose symbols index `uses`. Adds nothing if only the assembler knows its
     /// value.
     fn parse(
         &self,

@@ -11,9 +11,9 @@ use super::error::{AssemblyError, Result};
 
 /// Limits a file's size so that offsets and symbol indices fit in 32 bits.
 pub(super) const MAX_BYTES: usize = 2 << 30;
-/// Follows a constant that `flatten` wrote, and gives the function's own part of that total.
+/// The comment that `flatten` puts after a total with callees, to give the function's own part of that total.
 pub(crate) const OWN_COMMENT: &str = " ; own ";
-/// Follows a constant that `flatten` wrote, if that is only a lower bound.
+/// The comment that `flatten` puts after a constant that is only a lower bound.
 pub(crate) const AT_LEAST_COMMENT: &str = " ; at least";
 pub(super) const METADATA_START: &str = ".amdgpu_metadata";
 pub(super) const METADATA_END: &str = ".end_amdgpu_metadata";

@@ -1,7 +1,7 @@
 //! Static archives: reading members, writing a new archive, and keeping an old one valid when its members change size.
 //!
-//! Each member has a 60-byte text header and is padded to an even length. The symbol index at the
-//! front names members by the offsets of their headers, so it must follow when they move.
+//! Each member has a 60-byte text header and is padded to an even length. The symbol index at the front names members
+//! by the offsets of their headers, so the index must be updated when members move.
 
 use std::borrow::Cow;
 use std::ops::Range;

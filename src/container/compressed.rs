@@ -68,8 +68,8 @@ impl<'a> Compressed<'a> {
         })
     }
 
-    /// Where the bundle that `bytes` starts with ends. Searching for the next magic will not do:
-    /// it can occur in the payload.
+    /// The end offset of the bundle at the start of `bytes`. It comes from the header or the compressed stream, and not
+    /// from a search for the next magic, because the magic can also occur in the payload.
     pub(super) fn end(&self, bytes: &[u8]) -> Result<usize> {
         let payload = &bytes[self.header_size..];
         let size = match (self.stated_size, self.format.method) {

@@ -8,7 +8,7 @@ use object::{LittleEndian as LE, pod};
 
 /// How a 64-bit ELF file for the HSA runtime starts.
 const MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
-/// The ABI version of code object v4. Runtimes keep older ones for GPUs that kdlink does not read.
+/// The ABI version of code object v4. Older ones are skipped: runtimes keep them for GPUs that kdlink does not read.
 const OLDEST_ABI: u8 = 2;
 
 /// Finds the code objects in `data` by their ELF magic. A match counts only if its section table and all its sections

@@ -41,7 +41,7 @@ pub(super) enum Holds {
 pub(super) fn is_windows_file(bytes: &[u8]) -> bool {
     match FileKind::parse(bytes) {
         Ok(FileKind::Pe32 | FileKind::Pe64 | FileKind::CoffBig) => true,
-        // COFF has no magic, and two bytes of machine number turn up in data by chance.
+        // Parse the file to be sure: COFF has no magic, and its two-byte machine number can match by chance.
         Ok(FileKind::Coff) => object::File::parse(bytes).is_ok(),
         _ => false,
     }
@@ -61,7 +61,7 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
     let mut data = Vec::new();
     let mut scanned = 0;
     for section in file.sections() {
-        // A file of separate debug information has the section but not its bytes.
+        // Skip a section with no bytes in the file, as in a file of separate debug information.
         let Some((offset, size)) = section.file_range() else {
             continue;
         };
@@ -94,7 +94,7 @@ pub(super) fn sections(bytes: &[u8]) -> Result<Vec<HostSection>> {
         data.sort_unstable_by_key(|range| range.start);
         let mut searched = 0;
         for range in data {
-            // Sections may overlap in a damaged file, and no byte is searched twice.
+            // Start past what has been searched already, since sections may overlap in a damaged file.
             let start = range.start.max(searched);
             searched = range.end.max(start);
             found.extend(

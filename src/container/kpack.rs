@@ -32,7 +32,7 @@ pub(crate) struct KpackReference {
 
 #[derive(Deserialize)]
 struct Table {
-    /// By library and bundle, as in `lib/libm.so#0`, and then by target.
+    /// The entries, keyed by library and bundle, as in `lib/libm.so#0`, and then by target.
     toc: BTreeMap<String, BTreeMap<String, TableEntry>>,
     compression_scheme: Option<String>,
     #[serde(default)]

@@ -23,8 +23,8 @@ impl Limit {
         Self { what, most }
     }
 
-    /// What all the compressed bundles or members of a file may expand to together. The constant part is
-    /// for a small program with a large table of zeros.
+    /// Limits the total expanded size of a file's compressed bundles and members. The fixed 256 MiB on top of the ratio
+    /// allows for a small program with a large table of zeros.
     pub(super) fn total_expansion(file_size: usize) -> Self {
         let most = (file_size as u64).saturating_mul(1024);
         Self::new(

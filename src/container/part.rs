@@ -248,7 +248,7 @@ impl Part<'_> {
             Room::Padded { padding, alignment } => (padding, alignment),
             Room::Fixed { padding } => (padding, 1),
         };
-        // The old padding stays where it is, less what the part grows into.
+        // The part grows into its padding first. Any more room is inserted in multiples of `alignment`.
         let growth = new.len().saturating_sub(self.size());
         let inserted = growth.saturating_sub(padding).next_multiple_of(alignment);
         let covered = growth.min(padding);

@@ -17,7 +17,7 @@ pub(super) struct EntryRow {
 
 impl EntryRow {
     pub(super) fn bytes<'a>(&self, container: &'a [u8]) -> Result<&'a [u8]> {
-        // Only an empty entry can lie past the end of its bundle, in the padding.
+        // A range past the container's end gives no bytes: only an empty entry can lie there, in the padding.
         Ok(container.get(self.range.clone()?).unwrap_or_default())
     }
 }
@@ -108,7 +108,7 @@ impl EntryTable {
         for (old_start, fields, content) in entries {
             let lowest = new.len().next_multiple_of(layout.alignment);
             let start = if content.is_empty() {
-                // An empty entry takes no room, but readers check that its offset lies inside the container.
+                // Keep an empty entry's offset inside the container, since readers check even that offset.
                 old_start.min(new.len())
             } else if layout.packed {
                 lowest

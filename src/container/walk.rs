@@ -218,7 +218,7 @@ impl<'a> PartFinder<'a> {
                     };
                     searching = matches!(&body, PartBody::Bundle(table) if table.is_damaged());
                     if searching {
-                        // The damaged entry's bytes may follow. It is reported already, so skip to the next magic.
+                        // Skip to the next magic: what follows may be the bytes of the damaged entry, already reported.
                         next = next_container(next);
                     }
                     self.push(&origin, start..end, room, body);

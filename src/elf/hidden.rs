@@ -1,7 +1,7 @@
 //! Hidden kernel arguments: what the runtime passes after a kernel's own, such as the printf buffer.
 //!
-//! Their offsets are fixed for each code object version ("Code Object V5 Metadata" in LLVM's
-//! AMDGPUUsage), but HIP fills only those that the kernel's note declares.
+//! Their offsets are fixed for each code object version ("Code Object V5 Metadata" in LLVM's AMDGPUUsage), but HIP
+//! fills in only the arguments that the kernel's note declares.
 
 use std::ops::{BitOr, Range};
 

@@ -16,7 +16,7 @@ pub(crate) const KEPT_STRING_SECTION: &str = ".kdlink.strtab";
 /// entries, and may record only some of a function's register counts and frame size.
 pub(crate) const KEPT_VERSION: u32 = 2;
 
-/// Bits of `InfoEntry::Flags`. Higher bits have conflicting meanings in unmerged LLVM branches.
+/// Bits of `InfoEntry::Flags`. No higher bit is read, since unmerged LLVM branches give those conflicting meanings.
 pub(crate) const USES_VCC: u32 = 1;
 pub(crate) const USES_FLAT_SCRATCH: u32 = 2;
 pub(crate) const DYNAMIC_STACK: u32 = 4;

@@ -69,7 +69,7 @@ pub(crate) struct Elf<'a> {
 pub(crate) struct Section<'a> {
     pub name: Cow<'a, str>,
     pub address: u64,
-    /// The size in memory, which `data` lacks for `.bss`.
+    /// The size in memory. For `.bss`, `data` is empty whatever this size is.
     pub size: u64,
     /// Where `data` starts in the file.
     pub offset: usize,
@@ -259,7 +259,7 @@ impl Section<'_> {
 impl Symbol<'_> {
     /// Whether this LDS symbol is global but must stay private to its object. LLVM packs a file's `static` LDS
     /// variables into one symbol, and makes the name unique with a hash of the file's strong definitions. A file with
-    /// only templates has none to hash, so all such files use the same name.
+    /// only templates has no strong definitions, so all such files use one name for different variables.
     pub fn is_unhashed_lds(&self) -> bool {
         self.place == SymbolHome::Lds && self.name == "__amdgpu_lds.__internal"
     }

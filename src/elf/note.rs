@@ -24,8 +24,8 @@ const HEADER_SIZE: usize = 12;
 const SHORT_ENTRY: usize = 256;
 const OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
-/// The owner and type of an empty note that kdlink adds when it merges notes. It preserves what the number of notes
-/// used to show: that the file comes from several compilations.
+/// The owner and type of an empty note that kdlink adds when it merges notes. This mark shows that the file comes from
+/// several compilations, which the number of metadata notes no longer does.
 pub(crate) const MERGED_MARK: (&[u8], u32) = (b"kdlink", 1);
 
 static DYNAMIC_LDS_ARGUMENT: LazyLock<Finder> =
@@ -160,8 +160,8 @@ impl<'a> Elf<'a> {
         Ok(found)
     }
 
-    /// Whether the file shows that one run of a compiler made it. Every compilation writes one
-    /// note, and lld keeps them all.
+    /// Whether the file comes from one compilation. Every compilation writes one note and lld keeps them all, so the
+    /// test is for a single note that kdlink did not merge from several.
     pub fn is_one_compilation(&self, notes: &[Metadata]) -> bool {
         notes.len() == 1 && !self.has_merged_mark()
     }
@@ -270,7 +270,7 @@ fn take_kernels<'a>(rest: &mut &'a [u8]) -> Result<Vec<KernelEntry<'a>>, ElfErro
     Ok(kernels)
 }
 
-/// The last `.args` list read. These lists are most of a note, and instances of a template often repeat the same one.
+/// Caches the last `.args` list read: these lists are most of a note, and a template's instances often repeat one.
 #[derive(Default)]
 struct ArgumentList<'a> {
     bytes: &'a [u8],
@@ -300,7 +300,7 @@ impl<'a> ArgumentList<'a> {
     }
 }
 
-/// Parses the kernel entry that starts `rest`. `arguments` goes from the previous kernel's argument list to this one's.
+/// Parses the kernel entry that starts `rest`. `arguments` caches the previous kernel's `.args`, and is updated.
 fn take_kernel<'a>(
     rest: &mut &'a [u8],
     arguments: &mut ArgumentList<'a>,

@@ -12,7 +12,7 @@ use crate::names;
 pub(super) const MAX_NESTING: usize = 10_000;
 const PREFIX_PRECEDENCE: u8 = 7;
 
-/// Longer spellings come before those that they start with.
+/// The infix operators and their precedences. The first match wins, so `<=` must come before `<`, and so on.
 const INFIX: [(&str, Operator, u8); 20] = [
     ("+", Operator::Add, 4),
     ("-", Operator::Subtract, 4),

@@ -1,8 +1,8 @@
 //! How an expression depends on some of its symbols, whose values are treated as unknowns.
 //!
-//! `max(41, g.num_vgpr)` and `16+max(g.private_seg_size)` say "this function, and then whatever `g`
-//! needs". Only shapes like these have an answer when `g` leads back to where it started, and only
-//! from these can a function's own needs be read.
+//! `max(41, g.num_vgpr)` and `16+max(g.private_seg_size)` combine a function's own need with that of its callee `g`.
+//! Only shapes like these can be solved when `g`'s symbol depends in turn on the caller's, and only from these can a
+//! function's own needs be read.
 
 use super::evaluate::apply;
 use super::{Evaluator, NoValue, Number, Operator, SymbolId, Term};

@@ -78,8 +78,8 @@ impl System {
             },
         };
         pass.run(fixed);
-        // A symbol that falls back on a module maximum also counts towards it. To break that
-        // circle, the maxima are taken from a first pass that does not use them.
+        // A cycle with no exact value falls back on a module maximum, but also counts towards that maximum. So take the
+        // maxima from the first pass, which ran with them all 0, and run a second pass with them.
         if !pass.solved.inexact.is_empty() {
             for symbol in self.symbols().filter(|&symbol| !of_kernel(symbol)) {
                 let value = pass.solved.values[symbol.index()];

@@ -17,7 +17,7 @@ use crate::program::{
 impl<'a> Merger<'_, 'a> {
     /// Adds the functions found in the machine code, and then the empty kernels, which have no code.
     pub(super) fn add_functions(&mut self) {
-        // A global that a version script made local looks static too, but is called through the GOT.
+        // A function in the GOT is not taken for a `static`: it may be a global that a version script made local.
         let in_got: FxHashSet<_> = self.image.slots.values().collect();
         self.program.functions = parallel::map(self.code.len(), |index| {
             let code = &self.code[index];
@@ -189,8 +189,8 @@ impl<'a> Merger<'_, 'a> {
     }
 
     /// Parses the hidden arguments of each kernel that makes a call, loads a hidden argument, uses link-time LDS or
-    /// comes from an unread object. Other kernels are skipped for speed: most call nothing, and argument lists are most
-    /// of a note.
+    /// comes from an unread object. Skipping the other kernels saves much time, because most kernels call nothing and
+    /// argument lists make up most of a note.
     pub(super) fn read_hidden_blocks(&mut self) -> Result<(), ElfError> {
         let mut blocks = FxHashMap::default();
         for index in 0..self.program.kernels.len() {

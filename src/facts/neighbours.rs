@@ -1,9 +1,9 @@
 //! Infers the modes that functions were compiled for, in a file that someone else linked from several compilations.
 //!
 //! Such a file does not say which compilation a function came from. But each compilation leaves one note, and lld keeps
-//! code and notes in input order. So a function is assumed to come from the compilation of the kernel before it, of the
-//! kernel after it, or from one between them that has no kernel. That is safe because only the modes that all
-//! candidates share are inferred: a function between two WGP-mode kernels of adjacent notes assumes WGP mode.
+//! code and notes in input order. So the candidates are the compilations of the nearest kernels before and after the
+//! function, and any kernel-less compilation between those two. To be safe, only the modes that all candidates share
+//! are inferred: a function between two WGP-mode kernels of adjacent notes assumes WGP mode.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -22,7 +22,7 @@ impl Merger<'_, '_> {
         if !has_callees || !program.kernels.windows(2).any(differs) {
             return;
         }
-        // A later command can check these modes only if `link` records which functions were compiled together.
+        // Have `link` record which functions were compiled together: later commands need that to check these modes.
         self.program.objects_add_facts = true;
         let program = &self.program;
         let Some(order) = LinkOrder::new(self.image) else {
@@ -39,13 +39,13 @@ impl Merger<'_, '_> {
                 continue;
             }
             let around = compilations.get(order.notes_around(code.address));
-            // Three candidates are enough: all but the first and last have no kernel, and so leave no mode shared.
+            // Look at three candidates at most: any between the first and last has no kernel, so no mode is shared.
             let candidates = around.unwrap_or_default().iter().take(3);
             let agreed = candidates
                 .filter(|compilation| function.is_static || !compilation.missed(id.into()))
                 .map(|compilation| compilation.modes)
                 .reduce(|one, other| one & other);
-            // A mismatch in scratch access is an error, and link order is too weak as evidence for an error.
+            // Never infer scratch access: a mismatch there is an error, which link order is too weak to justify.
             let matter =
                 code.requirements.depends_on.without(Modes::SCRATCH_ACCESS) | Modes::MEMORY_MODEL;
             function.assumes = function.assumes | agreed.unwrap_or(Modes::NONE) & matter;
@@ -61,7 +61,7 @@ struct LinkOrder {
 }
 
 impl LinkOrder {
-    /// Pairs kernels with notes. `None` unless there are several notes in code order, which a linker script may break.
+    /// Pairs kernels with notes. `None` for a single note, or if code and notes differ in order, as by a linker script.
     fn new(image: &Image) -> Option<Self> {
         let note_offsets = &image.note_offsets;
         let place = |kernel: &KernelSite| {
@@ -116,14 +116,15 @@ impl LinkOrder {
 struct Compilation {
     /// The modes that all its kernels share. Empty if it has no kernel.
     modes: Modes,
-    /// The functions reached by kernels whose dynamic-stack flag can only be due to a call to an external function that
-    /// lies nearby. LLVM sets that flag for a callee that it cannot see, so one of these was compiled elsewhere.
+    /// The functions reached by kernels whose dynamic-stack flag has no cause in the call graph. LLVM also sets the
+    /// flag for a callee that it cannot see, so one of these functions was compiled elsewhere, though it lies nearby.
     behind_unseen_calls: Reach<Node>,
 }
 
 impl Compilation {
     fn new(solution: &Solution, kernels: &[Kernel], owners: &[Range<usize>], note: usize) -> Self {
-        // An indirect call, an `alloca` or a callee that is plainly from another compilation would explain the flag.
+        // The dynamic-stack flag is unexplained if the kernel reaches no indirect call, no `alloca`, and no callee that
+        // is plainly from another compilation.
         let is_unexplained = |&kernel: &FunctionId| {
             owners[solution.components.of(kernel.into()).index()].contains(&note)
         };

@@ -94,8 +94,8 @@ fn add_tables(merger: &mut Merger, stored: &[Pointer]) {
 /// Adds the calls through arrays such as `.init_array`, whose entries are called as `void ()` whatever their type.
 ///
 /// A function that refers to the array's start and makes an indirect call, such as a constructor loop, is assumed to
-/// call every entry. If there is no such function, or the array's address escapes, the entries lose their types. That
-/// is safe because any indirect call may then reach them.
+/// call every entry. If there is no such function, or the array's address escapes, the entries' types are cleared, so
+/// that any indirect call is assumed to reach them.
 fn add_linker_arrays(merger: &mut Merger, stored: &[Pointer]) {
     let image = merger.image;
     for array in &image.linker_arrays {

@@ -33,8 +33,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             functions,
             mut relative_pointers,
         } = code::read(image);
-        // Relative pointers found in data are guesses. They are not needed if the file has `.kdlink.info`, because
-        // `link` saw the relocations and marked every function whose address is taken.
+        // Relative pointers found in data are guesses, so drop them if the file has `.kdlink.info`. In that case `link`
+        // saw the relocations and marked every function whose address is taken.
         let has_kept_facts = image.records.iter().any(|record| record.marks.is_some());
         if has_kept_facts {
             relative_pointers.clear();

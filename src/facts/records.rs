@@ -74,8 +74,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             return;
         };
         self.program[id].address_taken = true;
-        // Only a definition's types are trusted. A declaration may lack its parameters, or have one of incomplete type,
-        // and clang then records `void ()`. The records that `link` kept have passed this test already.
+        // Take types only from a definition's record, or from one that `link` kept, which passed this test then. For a
+        // declaration with no parameter list, or with a parameter of incomplete type, clang wrongly records `void ()`.
         if record.own.is_some() || record.unit.is_none() {
             for name in &record.types {
                 let type_id = self.type_id(name);
@@ -127,7 +127,7 @@ impl<'i, 'a> Merger<'i, 'a> {
             .zip(&self.code)
         {
             let unit = function.unit.map(|id| &self.image.units[id.index()]);
-            // `ld.lld -r` may have merged code built without object linking into an object that has records.
+            // Treat a function with no record as built without object linking: `ld.lld -r` may have merged it in.
             if tally.records == 0
                 && !function.is_kernel
                 && unit.is_some_and(|unit| unit.object_linking)
@@ -168,9 +168,9 @@ impl<'i, 'a> Merger<'i, 'a> {
 }
 
 /// Whether a record accounts for all of a function's calls through a register. `recorded` counts the call types and
-/// callees that it lists for them. A record lists each only once, and omits calls in inline assembly. So it is trusted
-/// only if every call site looks compiler-generated, or if there are no more sites than `recorded`. Otherwise, as with
-/// one type for a compiled call and a hand-written one, a call is assumed to go anywhere.
+/// callees that the record lists for those calls. A record lists each only once, and omits calls in inline assembly. So
+/// it is trusted only if every call site looks compiler-generated, or if there are no more sites than `recorded`.
+/// Otherwise (say one type, but a compiled and a hand-written call) the function is assumed to call anything.
 fn accounts_for_pointer_calls(recorded: usize, code: &CodeFunction) -> bool {
     let sites = code.requirements.indirect_sites;
     recorded > 0

@@ -10,7 +10,7 @@ impl Merger<'_, '_> {
         if self.code.iter().all(|code| code.decoded) {
             return;
         }
-        // If there is nothing to call, a kernel's descriptor already covers all its needs, even with no decoder.
+        // Mark the kernels as known if there is nothing to call: their descriptors then cover all their needs.
         let functions = &mut self.program.functions;
         let is_from_gcc = self.image.is_from_gcc;
         if functions.iter().all(|it| it.is_kernel) && self.image.imports.is_empty() || is_from_gcc {

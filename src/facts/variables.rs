@@ -95,13 +95,13 @@ impl<'a> Variables<'a> {
 /// Why `variable` cannot be placed, if it seems to be a named barrier in an encoding that kdlink does not know. `user`
 /// is what a function that refers to it does with barriers; `is_listed` says that `.amdgpu.info` lists this use.
 ///
-/// The code is assumed to show the encoding: for example, LLVM 23 shifts a barrier's address to get its id. Refusing is
-/// the safe choice, since a value in the wrong encoding would select the wrong barrier.
+/// The encoding is inferred from the user's instructions: LLVM 23's code shifts a barrier's address to get its id. An
+/// unknown encoding is refused, since a value in the wrong encoding would select the wrong barrier.
 fn unknown_encoding(variable: &Variable, user: BarrierUse, is_listed: bool) -> Option<String> {
     let name = readable(&variable.name);
     let is_whole = variable.size.is_multiple_of(BARRIER_SIZE);
     match variable.kind {
-        // After LLVM 23, a barrier's symbol is the id itself, so the code does not shift it.
+        // Code that computes an id with no shift is newer than LLVM 23: there, a barrier's symbol is the id itself.
         VariableKind::NamedBarrier if !is_whole || user.computes_id && !user.shifts_address => {
             Some(format!(
                 "the named barrier `{name}` is not in LLVM 23's encoding, `0x802000 | id << 4`, which is the one that kdlink knows\n\

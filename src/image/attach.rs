@@ -93,8 +93,8 @@ fn entry_fields(placed: &Placed) -> FxHashSet<u64> {
         .collect()
 }
 
-/// Records a relocation in data as a pointer or a distance. In a relative entry such as `f - table`, the addend
-/// includes the entry's offset in the table, so the function is the symbol alone, without the addend.
+/// Records a relocation in data as a pointer or a distance. For a relative entry such as `f - table`, the pointer goes
+/// to the symbol `f` without the addend, because that addend includes the entry's offset in the table.
 fn add_stored_address(
     image: &mut Image,
     Pointer { at, to }: Pointer,

@@ -28,7 +28,7 @@ pub(crate) struct Definition<'a> {
     pub unit: Option<UnitId>,
     pub body: Option<Body>,
     pub is_exported: bool,
-    /// Whether the function's only symbol is local with default visibility, as for a `static` but not a hidden global.
+    /// Whether the function's only symbol is local with default visibility. A `static`'s is; a hidden global's is not.
     pub looks_static: bool,
     /// The frame size that `.stack_sizes` records for the function.
     pub frame: Option<u32>,
@@ -106,7 +106,7 @@ pub(super) fn define<'a>(
         for kernel in &here[..empty.len()] {
             image.definitions.push(Definition {
                 name: Some(kernel.name),
-                // Go by the descriptor: an empty kernel's address may already lie in the next unit's code.
+                // Find the unit by the descriptor's address: an empty kernel's own may lie in the next unit's code.
                 unit: image.unit_of_data(kernel.descriptor_address),
                 is_exported: kernel.is_exported,
                 kernels: next_kernel..next_kernel + 1,
@@ -182,9 +182,9 @@ fn looks_static(symbol: &Symbol) -> bool {
 
 /// The names of the empty kernels (those with no instructions) among `kernels`, which share one address.
 ///
-/// An empty kernel's symbol has size 0, but so does a hand-written kernel's without `.size`. To be safe, a kernel
-/// counts as empty only with further evidence that the code at its address is not its own. For example, its note counts
-/// no VGPRs and the code starts with a callee's prologue.
+/// An empty kernel's symbol has size 0, but so does that of a hand-written kernel without `.size`. So a kernel counts
+/// as empty only with further evidence that the code at its address belongs to another function: for example, the
+/// kernel's note counts no VGPRs and the code starts with a callee's prologue.
 fn empty_kernels<'a>(
     image: &Image,
     symbols: &[&Symbol],
@@ -197,7 +197,7 @@ fn empty_kernels<'a>(
         let Some(code) = image.code_at(kernel.entry) else {
             return true;
         };
-        // Each weak definition leaves a note entry, and the prevailing one may be unknown, so all must agree.
+        // Require 0 VGPRs in every note entry: each weak definition leaves one, and which prevailed may be unknown.
         let counts_no_vgpr = kernel.notes.iter().map(|it| it.noted.total_vgprs).max() == Some(0);
         let is_sized = functions().any(|symbol| symbol.size > 0);
         if is_sized && !kernels.iter().all(|other| has_no_size(&other)) {

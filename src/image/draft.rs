@@ -56,7 +56,7 @@ impl<'a> Draft<'a> {
         image.code.sort_by_key(|segment| segment.address);
         image.pointers.sort_by_key(|pointer| pointer.at);
         image.tables.sort_by_key(|table| table.start);
-        // A descriptor's range nests in its section's. Merge them, since `covers` tests only one range.
+        // Merge nested ranges, such as a descriptor's within its section's, since `covers` tests only one range.
         merge_overlapping(&mut image.explained);
         definitions::define(&mut image, claims)?;
         for definition in &image.definitions {
@@ -87,7 +87,7 @@ impl<'a> Draft<'a> {
             if symbol.name.ends_with(descriptor::SYMBOL_SUFFIX) {
                 self.image.explained.push(range);
             } else if symbol.name.starts_with("_ZTV") {
-                // Code that refers to a vtable constructs an object; it need not call any method.
+                // Keep vtables out of `tables`: code may refer to one to construct an object, and call no method.
                 self.image.vtables.push(range);
             } else {
                 self.image.tables.push(range);

@@ -1,4 +1,4 @@
-//! lld concatenates the metadata notes of all its inputs, whichever definitions it kept.
+//! Picks each kernel's own note entry, since lld also copies the entries of the definitions that it discards.
 
 use rustc_hash::FxHashMap;
 

@@ -96,7 +96,7 @@ impl<'a> Draft<'a> {
             }
         }
         if let Some(got) = got {
-            // A slot with no relocation keeps what the linker put there.
+            // A GOT slot with no dynamic relocation holds the address that the linker stored in it.
             for (at, stored) in (got.address..).step_by(8).zip(got.data.as_chunks().0) {
                 draft
                     .image

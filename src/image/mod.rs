@@ -44,7 +44,7 @@ use crate::target::{Launch, Target, Wave};
 
 /// Undefined symbols get addresses from here on, above any section.
 const FIRST_IMPORT: u64 = 1 << 60;
-/// Far enough apart that an offset from one import does not land on the next.
+/// The distance between imports' addresses: so large that an offset from one import does not land on the next.
 const IMPORT_STRIDE: u64 = 1 << 32;
 /// The address that a linker gives to a hidden weak symbol that stays undefined.
 pub(crate) const ABSENT: u64 = 0;

@@ -106,8 +106,8 @@ impl<'a> Placement<'a> {
         unread: Vec<UnreadInput>,
         linked: &'a Elf<'a>,
     ) -> Self {
-        // The linker makes some globals local, such as hidden ones. Only the input objects can then tell such a symbol
-        // from a `static` of the same name.
+        // Collect the inputs' local and global definitions. The linker makes some globals local, such as hidden ones,
+        // so only the input objects can tell such a symbol from a `static` of the same name.
         let (mut statics, mut definitions) = (FxHashSet::default(), FxHashSet::default());
         for placed in &objects {
             for symbol in &placed.object.elf.symbols {
@@ -145,7 +145,6 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// The address that a relocation refers to.
     pub fn target(&self, placed: &Placed, relocation: &Relocation) -> Option<u64> {
         let symbol = placed.symbol(relocation);
         let base = match symbol.binding {

@@ -158,7 +158,7 @@ fn read<'a>(
 
 impl Record<'_> {
     /// Whether this looks like the record of a function with no instructions: its size and all its recorded needs are
-    /// 0. Such a function has no callees to miss, since a call would need SGPRs.
+    /// 0. Ignoring such a record loses no callees, since a function that made a call would need SGPRs.
     pub(super) fn is_blank(&self) -> bool {
         let figures = self
             .own

@@ -136,7 +136,7 @@ fn apply(
         Kind::REL16 => (distance.wrapping_sub(4) >> 2, 2),
         Kind::GOTPCREL32_LO => (slot_distance(), 4),
         Kind::GOTPCREL32_HI => (slot_distance() >> 32, 4),
-        // gfx1250 adds this to the PC as one 64-bit literal, of which a linker fills the low half.
+        // Write all 8 bytes: gfx1250 adds this to the PC as one 64-bit literal, whose low half a linker fills.
         Kind::GOTPCREL => (slot_distance(), 8),
         _ => return Ok(()),
     };

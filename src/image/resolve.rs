@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Object, ObjectError, Placed, Placement};
 use crate::elf::{Binding, Symbol, SymbolHome};
 
-/// Leaves address 0 to symbols that stay undefined.
+/// The first section's address. It is not 0, so that address 0 is left for symbols that stay undefined.
 const FIRST_ADDRESS: u64 = 0x1000;
 const SECTION_ALIGN: u64 = 256;
 
@@ -142,7 +142,7 @@ impl<'a> Resolver<'a> {
         for section in &object.elf.sections {
             addresses.push(section.is_loaded().then_some(self.next_address));
             if section.is_loaded() {
-                // A size beyond 4 GB can only be that of `.bss`, where nothing is ever looked up.
+                // Cap the size at 4 GB. Only `.bss` can be larger, and nothing is ever looked up there.
                 self.next_address +=
                     (section.size.min(1 << 32) + 1).next_multiple_of(SECTION_ALIGN);
             }

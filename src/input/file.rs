@@ -61,14 +61,14 @@ pub(crate) fn replace<'a>(
     let attempt = || -> io::Result<()> {
         let existing = fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|found| !found.is_file()) {
-            // Renaming over /dev/null would replace the device.
+            // Write directly to what is not a regular file: renaming over /dev/null would replace the device.
             return write(&mut File::create(path)?);
         }
         // If `path` is a symbolic link, replace its target and not the link.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
         let _delay = Delay::start();
-        // `File::create_new` gives the usual permissions, where a temporary file's are private.
+        // Use `File::create_new` to get the usual permissions; by default, only its owner can read a temporary file.
         let mut temporary = tempfile::Builder::new()
             .prefix(".kdlink-")
             .make_in(folder, |name| File::create_new(name))?;

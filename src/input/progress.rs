@@ -23,7 +23,7 @@ impl<'o> Progress<'o> {
     pub fn advance(&self, bytes: usize) {
         if let Some(report) = self.callback {
             let done = self.done.fetch_add(bytes as u64, Relaxed) + bytes as u64;
-            // A thin archive's members are not part of the total.
+            // Cap at the total, since a thin archive's members add to `done` but are not counted in `total`.
             report(done.min(self.total), self.total);
         }
     }

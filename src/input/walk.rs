@@ -218,7 +218,7 @@ impl<T: Send, V: Fn(Found) -> Result<T> + Sync> Walk<'_, V> {
             }
             gathered
         });
-        // A wheel has parts whether or not it has GPU code.
+        // A wheel has parts even with no GPU code, so `parts.is_empty()` missed that case. Test what was found.
         let is_unfiltered = self.selection.is_everything() && self.selection.places.is_none();
         let is_wheel = container::identify(&bytes) == Some(Kind::Zip);
         let refers = || {

@@ -62,8 +62,8 @@ impl<'s> Rewrite<'s> {
     ) {
         let corrected = directives(stated, kernel, plan, analysis);
         let frame = analysis.program[kernel.function].frame;
-        // A kernel with no resource symbols has its own frame only in this directive. Once that
-        // holds the total, a comment must keep the frame.
+        // A kernel with no resource symbols states its own frame only in the scratch size directive. When that
+        // directive is raised to the total with callees, write the frame in a comment so that it is not lost.
         let unrecorded = frame.source == Some(crate::program::Source::Descriptor);
         for (directive, written, span) in &stated.directives {
             let value = corrected.iter().find(|(it, _)| it == directive);
@@ -130,7 +130,7 @@ impl<'s> Rewrite<'s> {
         };
         let span = span.start..span.end + stale;
         let rest = &self.source.original()[span.end..];
-        // A line comment must not swallow the start of a block comment.
+        // If a block comment follows, move it to a new line, or the added `;` comment would swallow its `/*`.
         let text = match comment {
             Some(comment) if rest.trim_ascii_start().starts_with(b"/*") => {
                 format!("{value}{comment}\n")
@@ -161,7 +161,7 @@ impl<'s> Rewrite<'s> {
         let original = &self.source.original();
         let (mut file, mut done) = (Vec::with_capacity(original.len()), 0);
         for (span, text) in self.edits {
-            // Entries that share a value through a YAML alias give edits that overlap.
+            // Skip an edit that overlaps the one before, as when entries share a value through a YAML alias.
             if let Some(kept) = original.get(done..span.start) {
                 file.extend(kept);
                 file.extend(text.bytes());

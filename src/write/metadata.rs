@@ -84,7 +84,7 @@ fn merged(
     notes: &[Metadata],
     changes: &FxHashMap<usize, EntryChange>,
 ) -> Result<Vec<u8>, ElfError> {
-    // The latest version's keys are a superset of the others', so its values go first.
+    // For each key, prefer the value in the note of the latest version, whose keys are a superset of the others'.
     let latest = notes
         .iter()
         .min_by_key(|note| std::cmp::Reverse(note.version));

@@ -188,7 +188,7 @@ fn replace_run(
         home.fill(file, elf, &bytes);
         home.start
     } else if moves {
-        // comgr finds a note through its headers, and needs it in the file but not in memory.
+        // Append the note without loading it. comgr finds it through the file's headers, and not in memory.
         push_aligned(file, &bytes)
     } else {
         file[run.range.start..][..bytes.len()].copy_from_slice(&bytes);
