@@ -41,7 +41,7 @@ fn is_certain(case: KernelCase, shortfall: &Excess) -> bool {
             !case.plan.before.dynamic_stack()
                 && case.solution.real_path(case.kernel.function) > shortfall.available
         }
-        // The fixed size may have been chosen for a depth that only the author knows.
+        // A missing flag proves nothing: the fixed size may suit a recursion depth that only the author knows.
         Resource::DynamicStack => false,
         // Indexed accesses may stay below their upper bound, so only registers named in the code prove a shortfall.
         Resource::Vgprs if case.plan.need.indexed_vgprs.is_some() => {

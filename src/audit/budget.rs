@@ -181,7 +181,7 @@ impl Budget {
             self.occupancy(case),
         ];
         let fault = |(breach, excess, blames): Broken| {
-            // A dynamic stack may stay within a budget, unless there is to be no stack at all.
+            // A dynamic stack may stay within the budget, so it is only a warning unless the budget is zero.
             let may_fit = matches!(breach, Breach::DynamicStack { budget: 1.. });
             let origin = origin.to_owned();
             let fault = case.fault(Problem::OverBudget { origin, breach });

@@ -94,7 +94,7 @@ impl Searches {
 
 impl CallChain {
     pub(crate) fn along(graph: &CallGraph, nodes: &[Node]) -> Self {
-        // A call through the caller's own pointer table is as certain as a direct call.
+        // Omit pointer-table nodes, since a call through the caller's own table is as certain as a direct call.
         let links = nodes.iter().map(|&node| graph.callee(node));
         Self::Whole(
             links

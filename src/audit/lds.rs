@@ -25,7 +25,7 @@ pub(super) fn foreign(case: KernelCase) -> Option<Fault> {
     if origin.join(own) == own {
         return None;
     }
-    // The search would find the nearest LDS user. With no effort left, any user from another object will do.
+    // Once the search effort is spent, blame any LDS user from another object instead of finding the nearest.
     if case.searches.is_spent()
         && let Some(user) = users
             .into_iter()
@@ -94,7 +94,7 @@ pub(super) fn missed_by_compiler(case: KernelCase) -> Option<Fault> {
         return None;
     }
     let (program, before) = (case.program, &case.plan.before);
-    // Code object v4 does not record LDS that is sized at launch.
+    // Never conclude that a v4 kernel has no LDS, since v4 does not record LDS that is sized at launch.
     let has_none = case.plan.after.lds() == 0
         && !before.notes.is_empty()
         && !case.plan.need.dynamic_lds
@@ -149,19 +149,19 @@ pub(super) fn possible_trap(case: KernelCase) -> Option<Fault> {
     Some(case.accuse(callee, Problem::PossibleLdsTrap).doubted())
 }
 
-/// Without object linking, the compiler fixes a kernel's dynamic LDS address at the end of its static LDS. Reports a
-/// kernel whose callees' link-time variables would be placed there.
+/// Reports a kernel whose dynamic LDS would overlap its callees' link-time variables. Without object linking, the
+/// compiler fixes dynamic LDS at the end of the kernel's static LDS, which is where those variables would go.
 pub(super) fn own_dynamic(case: KernelCase) -> Option<Fault> {
     let (before, kernel) = (&case.plan.before, case.kernel.function);
     if case.program.unit_of(kernel)?.object_linking || case.share.lds <= before.lds().into() {
         return None;
     }
-    // OpenCL's `__local` arguments look like dynamic LDS in the note, but get their addresses at launch.
+    // Ignore OpenCL's `__local` arguments: they look like dynamic LDS in the note, but get their addresses at launch.
     let is_recorded = before
         .notes
         .iter()
         .any(|note| note.dynamic_lds && !note.has_lds_argument);
-    // Code object v4 and GlobalISel do not record dynamic LDS. A kernel that accesses LDS but has none must use it.
+    // v4 and GlobalISel do not record dynamic LDS, so suspect it from an LDS access: on v4, or with no static LDS.
     let has_argument = before.notes.iter().any(|note| note.has_lds_argument);
     let may_be_unrecorded = case.program[kernel].addresses_lds
         && (case.program.target.version == CodeObjectVersion::V4

@@ -21,7 +21,7 @@ impl LdsBelow {
             for &from in components.members(component) {
                 let callees = solution.graph.edges.neighbors(from);
                 for to in callees.filter(|&to| solution.usage(to).open.baked_lds) {
-                    // A member of the same component has no entry yet, and is visited here.
+                    // A callee in this component has no entry yet. Use an empty one, as this loop visits its calls too.
                     let below = all
                         .get(components.of(to).index())
                         .copied()

@@ -107,7 +107,7 @@ fn launch_bound(case: KernelCase) -> Option<Fault> {
     })
 }
 
-/// The runtime refuses a launch with more threads than the kernel's bound, or with another number than it requires.
+/// Reports a manifest's work-group size that the runtime would refuse: over the kernel's bound, or not its fixed size.
 pub(super) fn launch_not_allowed(case: KernelCase) -> Option<Fault> {
     let (expected, launch) = (case.kernel.expected, case.kernel.launch);
     let threads = expected.workgroup_size.filter(|_| expected.is_own_size)?;

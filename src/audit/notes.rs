@@ -17,8 +17,8 @@ pub(super) fn disagreement(case: KernelCase, judged: &Allocation) -> Option<Faul
         }));
     };
 
-    // To hold occupancy down, a compiler pads the descriptor to the first block of an occupancy step
-    // and leaves the note alone.
+    // Accept a descriptor with more VGPRs than the note if its count is the smallest for some occupancy. A compiler
+    // pads the descriptor that way to hold occupancy down, and does not pad the note.
     let blocks = |total| target.vgpr_blocks(total, wave);
     let (noted, described) = (blocks(note.total_vgprs), blocks(granted.total_vgprs));
     let mut steps =

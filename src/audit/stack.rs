@@ -27,8 +27,8 @@ fn members(case: KernelCase, cycle: ComponentId) -> Members {
     }
 }
 
-/// Each way in which a stack with the dynamic-stack flag overflows. HIP gives such a kernel the larger of its fixed
-/// size and the stack limit, and some versions no more than [`CLAMPED_STACK`].
+/// A fault for each way in which a stack with the dynamic-stack flag overflows. HIP gives such a kernel the larger of
+/// its fixed size and the runtime's stack limit; some HIP versions give at most [`CLAMPED_STACK`].
 pub(super) fn overflows(
     possible: KernelCase,
     evident: KernelCase,
@@ -37,7 +37,7 @@ pub(super) fn overflows(
     if !judged.dynamic_stack() {
         return Vec::new();
     }
-    // The deepest path in a cycle is approximate, so guessed pointer targets may hide a deeper proven path. Try both.
+    // Take the deeper path of the two graphs: paths in cycles are approximate, so the one without guesses may win.
     let path_of = |case: KernelCase| case.solution.real_path(case.kernel.function);
     let deepest = if path_of(possible) > path_of(evident) {
         possible
@@ -62,7 +62,7 @@ pub(super) fn overflows(
             .measured([excess])
             .blaming([deepest.blame_real_path()])
     });
-    // Guessed pointer targets can create a false cycle, but not a false `alloca`.
+    // Guessed pointer targets can create a false cycle but not a false `alloca`, so follow them only for `alloca`.
     let growths = [
         no_room_to_grow(evident, Growth::Recursion, judged),
         no_room_to_grow(evident, Growth::Alloca, judged)
@@ -76,14 +76,14 @@ fn no_room_to_grow(case: KernelCase, growth: Growth, judged: &Allocation) -> Opt
     let (program, kernel) = (case.program, case.kernel.function);
     let path = case.solution.growing_path(kernel, growth)?;
     let given = judged.scratch().max(program.runtime_stack);
-    // The compiler's allocation covers an inexact frame called after the growth, but that frame may fill it all.
+    // Even if `path` fits, a callee with an inexact frame may fill the allocation and leave no room to grow.
     let usage = case.usage();
     let (may_be_full, open_frame) = match growth {
         Growth::Alloca => (
             judged.scratch() == given,
             case.solution.usage(path.function).open.frame,
         ),
-        // A linked file's stack may already allow one recursion. That is known only if `link` wrote the file.
+        // Check for room for one more trip round the cycle, unless `link` wrote the file and so has added that room.
         Growth::Recursion => {
             let allocated = if program.units.is_empty() {
                 judged

@@ -95,14 +95,14 @@ fn pair_all<'r>(old: &mut Vec<Side<'r>>, new: &mut Vec<Side<'r>>) -> Vec<(Side<'
         sides.sort_by_key(|s| Reverse((s.kernel.scratch(), s.kernel.required.vgprs)));
     }
     pairs.extend(pair(old, new, file));
-    // A static kernel's symbol changes with the compile flags, and its stem does not.
+    // Pair by symbol, then by stem (the symbol without its hash): a static kernel's hash changes with compile flags.
     for name in [Side::key, Side::stem] {
         pairs.extend(pair(old, new, |s| (name(s), s.target_id(), figures(s))));
         pairs.extend(pair(old, new, |s| (name(s), s.target_id())));
         pairs.extend(pair(old, new, |s| (name(s), figures(s))));
         pairs.extend(pair(old, new, name));
     }
-    // Changing a kernel's parameters changes its symbol. So does changing those of the function around its functor.
+    // Last, ignore parameters: changing a kernel's, or those of the function around its functor, changes its symbol.
     if !old.is_empty() && !new.is_empty() {
         pairs.extend(pair_overloads(old, new));
     }
@@ -305,7 +305,7 @@ impl Figure {
 
 fn differences(old: &Kernel, new: &Kernel) -> Vec<Difference> {
     let both = Figure::all_of(old).into_iter().zip(Figure::all_of(new));
-    // A descriptor's count is rounded up, and what lies past the VGPRs then looks like AGPRs.
+    // Ignore a few allocated AGPRs: a descriptor's total is rounded up, and the surplus looks like AGPRs.
     let has_agprs = |kernel: &Kernel| {
         kernel.required.agprs > 0
             || !kernel.exact.agprs && kernel.allocated.agprs >= LARGEST_GRANULE
@@ -571,7 +571,7 @@ impl<'r> Side<'r> {
 
     /// The functions that decide the kernel's stack, as far as the report's direct calls tell.
     fn on_deepest_paths(self) -> Vec<&'r Function> {
-        // The largest frame may lie behind a pointer.
+        // Also start from the function with the largest frame, which may be reached only through a pointer.
         let roots = [Some(&self.kernel.name), self.kernel.set_by.scratch.as_ref()];
         let roots = roots
             .into_iter()

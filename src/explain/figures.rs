@@ -14,7 +14,7 @@ use crate::report::hops::HopChain;
 use crate::report::why::{Listed, Reason};
 use crate::solve::{CHAINED, Peak};
 
-/// The largest LDS variables are shown with a chain of calls, and the others with their user alone.
+/// How many of the largest LDS variables are shown with a call chain. The rest show only a function that uses them.
 const CHAINED_VARIABLES: usize = 256;
 
 pub(super) fn reasons(subject: &Subject, described: &Kernel) -> Vec<Reason> {

@@ -35,7 +35,7 @@ fn move_inlined<R: Reader>(
     }
     let mut entries = unit.entries_raw(None)?;
     let mut call = DebuggingInformationEntry::null();
-    // Calls that are inlined into an inlined call lie within its ranges.
+    // The depth of the enclosing inlined call. Deeper entries are skipped, since its address ranges include theirs.
     let mut outer_depth = isize::MAX;
     while !entries.is_empty() {
         let depth = entries.next_depth();

@@ -150,8 +150,7 @@ pub(crate) fn explain(
     }
 }
 
-/// Adds register pressure and the parts of frames to the explanations of some kernels, given by their places in
-/// `object`.
+/// Adds register pressure and frame contents to the explanations of the kernels at indices `chosen` in `object`.
 pub(crate) fn add_pressure(
     object: &mut CodeObject,
     chosen: &[usize],

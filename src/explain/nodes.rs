@@ -1,6 +1,6 @@
 //! The part of the call graph that the explained kernels reach, numbered for the result model.
 //!
-//! Symbols cannot stand for nodes, since static functions of different objects may share one.
+//! Nodes are identified by number, not by symbol, since static functions of different objects may share a symbol.
 
 use rustc_hash::FxHashMap;
 

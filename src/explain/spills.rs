@@ -23,7 +23,7 @@ pub(super) struct Spiller<'s> {
 }
 
 impl Spiller<'_> {
-    /// Advice for a kernel that spills at a register cap, or `None`. Code also spills under any cap, as around a call.
+    /// Advice for a kernel that spills at a register cap. `None` for other spills, such as those around a call.
     pub fn verdict(&self) -> Option<Verdict> {
         self.of_callee().or_else(|| self.of_kernel())
     }
@@ -41,7 +41,7 @@ impl Spiller<'_> {
             readable(&callee.name),
             frame_use.spills.vgprs
         );
-        // clang 19 gives a callee's VGPRs only half of the cap, and will do so with a larger one.
+        // If the callee has only half of the cap, ask for double: clang 19 would halve a larger cap too.
         let values =
             (callee.vgprs.value + frame_use.agpr_copies).saturating_add(frame_use.spill_bytes / 4);
         let is_halved = target.unified_register_file() && callee.vgprs.value <= cap / 2;
@@ -64,7 +64,7 @@ impl Spiller<'_> {
             .filter_map(|waves| target.vgprs_for_waves(waves, launch.wave))
             .filter(|&cap| cap <= bound);
         let (vgprs, agprs) = (self.function.vgprs.value, self.function.agprs.value);
-        // Unoptimised code spills with most of its registers free.
+        // Blame a cap only if 3/4 of the VGPRs are live, since unoptimised code spills with most registers free.
         let is_pressed = self.live_vgprs.is_none_or(|live| 4 * live >= 3 * vgprs);
         let cap = caps.find(|&cap| is_pressed && self.is_at(cap, vgprs, agprs, cap == bound))?;
         let wanted = cap.saturating_add(self.spilled_at_once(spilled));
@@ -81,8 +81,8 @@ impl Spiller<'_> {
         })
     }
 
-    /// Whether the counts fill `cap`. VGPRs that fill half of `cap` count too if AGPRs are in use, or if the cap is
-    /// known to exist and the kernel makes calls. Otherwise that is too weak a sign.
+    /// Whether the counts fill `cap`. On a shared register file, VGPRs that fill half of `cap` also count, but only if
+    /// AGPRs are in use, or if the cap `is_known` to exist and the kernel makes calls; alone, they are too weak a sign.
     fn is_at(&self, cap: u32, vgprs: u32, agprs: u32, is_known: bool) -> bool {
         let fills =
             |count: u32, cap: u32| (cap.saturating_sub(UNUSED_AT_A_CAP)..=cap).contains(&count);
@@ -93,8 +93,8 @@ impl Spiller<'_> {
             || (may_be_halved && fills(vgprs, cap / 2))
     }
 
-    /// Estimates the VGPRs spilled at one time. The note counts every store to a slot, so the frame may be a closer
-    /// bound.
+    /// Estimates the VGPRs spilled at one time. The note's count, `spilled`, includes every store to a reused slot, so
+    /// it is limited to what the frame and the AGPRs can hold.
     fn spilled_at_once(&self, spilled: u32) -> u32 {
         let Function { frame, agprs, .. } = self.function;
         if frame.exact {
@@ -147,7 +147,7 @@ impl Spiller<'_> {
 
     fn lower_waves(&self, spilled: u32, cap: u32, wanted: u32) -> Verdict {
         let (target, launch) = (self.target, self.kernel.launch);
-        // A compiler ignores a request for fewer waves than the launch bound takes.
+        // Aim for at most the VGPRs that the launch bound allows, since a compiler ignores a request for fewer waves.
         let bound = target.vgprs_for_launch(launch);
         let (waves, lifted) = (1..=target.max_waves())
             .filter_map(|waves| Some((waves, target.vgprs_for_waves(waves, launch.wave)?)))

@@ -122,7 +122,7 @@ fn not_worked_out(waves: u32) -> Verdict {
     )
 }
 
-/// A kernel that spills for want of registers must not be told to do with fewer.
+/// Removes the advice to use fewer VGPRs, for a kernel that already spills for lack of them.
 fn withdraw_cuts(occupancy: &mut Occupancy) {
     for step in &mut occupancy.steps {
         if step.resource == Resource::Vgprs && step.required > step.limit {
@@ -133,7 +133,7 @@ fn withdraw_cuts(occupancy: &mut Occupancy) {
 }
 
 impl VerdictInputs<'_> {
-    /// An optimising compiler declares the hostcall buffer only for a kernel that uses it, or that makes calls.
+    /// Whether the kernel declares the hostcall buffer but makes no calls. Optimised code does so only if it uses it.
     fn may_print_inline(&self) -> bool {
         let note = self.kernel.notes.last().filter(|_| !self.plan.need.calls);
         let block = note.and_then(|it| {
@@ -256,7 +256,7 @@ impl VerdictInputs<'_> {
         let target = self.analysis.program.target;
         let fits = |counts: Counts| {
             let total = match step.resource {
-                // A compiler reserves VCC and the like before it knows whether they are used.
+                // Always count VCC and the like: a compiler reserves them before it knows whether they are used.
                 Resource::Sgprs => counts.sgprs.saturating_add(target.extra_sgprs(true, true)),
                 _ => target.total_vgprs(counts.vgprs, counts.agprs),
             };
@@ -334,7 +334,7 @@ impl VerdictInputs<'_> {
     }
 }
 
-/// The functions that are above the limit of a step, in any of its ways.
+/// The functions that exceed a step's register limit, in any of the step's alternative `ways`.
 fn cut_nodes(step: &Step) -> impl Iterator<Item = usize> {
     step.ways
         .iter()

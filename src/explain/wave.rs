@@ -1,9 +1,8 @@
 //! What it takes to fit one more wave.
 //!
-//! Occupancy is the least of what registers, SGPRs and LDS each allow, so every resource that
-//! allows no more than today's waves must come down. A kernel's registers are a maximum, so every
-//! function above the limit must come down, not only the largest. And a descriptor is never lowered
-//! unasked, so one that holds more than the code needs is an obstacle of its own.
+//! Occupancy is the least of what VGPRs, SGPRs and LDS each allow, so every resource that allows no extra wave must
+//! shrink. A kernel's register count is the maximum over its functions, so every function that exceeds the limit must
+//! shrink. And a descriptor that holds more than the code needs must be tightened, since it is never lowered unasked.
 
 use std::cmp::Reverse;
 
@@ -20,10 +19,10 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
     let now = subject.plan.occupancy(target, launch);
     let waves_with = |demand| target.occupancy(demand, launch).waves;
 
-    // Whole work-groups may rule out the next count of waves, and allow a later one.
+    // Try every higher wave count: work-groups must fit whole, which may rule out one count but allow the next.
     let next =
         (now.waves + 1..=target.max_waves()).find_map(|waves| next_demand(subject, demand, waves));
-    // If LDS limits occupancy, the compiler pads the register counts, and the padding shrinks along with the LDS.
+    // If LDS limits occupancy, ignore the compiler's register padding, since that shrinks along with the LDS.
     let need = &subject.plan.need;
     let follow_lds = now.limiter == Limiter::Lds;
     let (vgprs, sgprs) = if follow_lds {
@@ -42,7 +41,7 @@ pub(super) fn advise(subject: &Subject) -> Occupancy {
         steps.into_iter().flatten().collect()
     };
     let mut steps = next.map_or(Vec::new(), steps_to);
-    // Tightening does not stop at the limit, and may gain several waves at once.
+    // Work out the tightened descriptor: it drops to the real need, and so may gain several waves at once.
     let tightened = if steps.iter().any(|step: &Step| step.tighten) {
         let Subject {
             program,
@@ -123,8 +122,8 @@ fn headline(next_waves: Option<u32>, limiter: Limiter, steps: &[Step], launch: L
 /// `demand`, with each resource that does not allow `waves` lowered to the most that does.
 fn next_demand(subject: &Subject, demand: Demand, waves: u32) -> Option<Demand> {
     let (target, launch) = (subject.program.target, subject.kernel.real_launch());
-    // Occupancy does not always fall as LDS grows, so a size above `lds_for_waves` may allow
-    // `waves` too. The present size is therefore tried first.
+    // Keep the present LDS size if it allows `waves`. It may do so even if it exceeds `lds_for_waves`, because
+    // occupancy does not always fall as LDS grows.
     let lds_alone = Demand {
         lds: demand.lds,
         ..Demand::default()
@@ -254,8 +253,8 @@ fn register_step(
     limit: u32,
 ) -> Step {
     let padded = counts.after > counts.needed;
-    // For an indirect call a compiler writes the module maximum. That may equal today's need, but
-    // it may not come down when the callees shrink, so the descriptor must be tightened too.
+    // With an indirect call, advise tightening even if the descriptor equals today's need: the compiler writes the
+    // module's maximum register count there, which may stay the same when the callees shrink.
     let graph = &subject.solution.graph;
     let mut reached = subject.reach.nodes.iter();
     let pointers = reached.any(|&node| graph.function(node).is_none())

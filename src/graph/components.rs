@@ -29,7 +29,7 @@ impl Components {
             bounds: vec![0],
             of_node: vec![ComponentId(0); edges.node_count()],
         };
-        // Kosaraju's method. petgraph's Tarjan recurses, and its Kosaraju allocates for each component.
+        // Kosaraju's method, written here because petgraph's Tarjan recurses and its Kosaraju allocates per component.
         let mut finished = Vec::with_capacity(edges.node_count());
         let mut upward = DfsPostOrder::empty(edges);
         for node in edges.node_indices() {

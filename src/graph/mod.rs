@@ -24,7 +24,7 @@ pub(crate) enum TargetSet {
     Declared(FunctionId),
     /// Some functions of a table that the caller itself refers to.
     Table(TableId),
-    /// The functions whose address is taken as this type, and `Untyped`.
+    /// The functions whose address is taken as this type, plus all those in `Untyped`.
     Typed(TypeId),
     /// The functions whose address is taken with no type on record, or as a type that nothing calls.
     Untyped,

@@ -91,7 +91,7 @@ impl Manifest {
                     self.note_launch_ignored(program, id, entry)
                 }
                 if let Some(&index) = kernel_of.get(&id) {
-                    // Where the manifest is the whole program, the size is the kernel's bound.
+                    // If the manifest is the whole program, `amend_launch` has used the size as the launch bound.
                     let workgroup_size = entry
                         .workgroup_size
                         .filter(|_| launches == LaunchSource::Descriptors);

@@ -69,7 +69,7 @@ pub(crate) fn is_manifest(bytes: &[u8]) -> bool {
         text.split(['\n', '\r', '{', ','])
             .any(|part| has_key(part.trim_start(), key))
     };
-    // A saved report has `target` and `functions` too.
+    // Rule out a saved report by its `code_objects` key, since it has `target` and `functions` keys too.
     TOP_KEYS[1..].iter().copied().any(mentions) && !mentions("code_objects")
 }
 
@@ -243,7 +243,7 @@ fn read_target(node: &Node) -> Result<Target> {
 
 fn not_a_resource(symbol: &str, key: &str, line: u32) -> ManifestError {
     let (function, suffix) = symbol.rsplit_once('.').unwrap_or((symbol, key));
-    // `f.vgprs` is a likely slip, and is spelled nothing like `f.num_vgpr`.
+    // Map a manifest key to its symbol first: `f.vgprs` is a likely slip, but is spelled nothing like `f.num_vgpr`.
     let by_key = OWN_FIGURES.into_iter().find(|&it| key_of(it) == suffix);
     let suffix = (by_key.map(Quantity::suffix))
         .or_else(|| names::nearest(suffix, Quantity::ALL.map(Quantity::suffix)))

@@ -56,7 +56,7 @@ fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
     let mut name = Bounded(String::new());
     let written = match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => write!(name, "{rust:#}").is_ok(),
-        // Without the prefix, the demangler would read `f` as the type `float`.
+        // Require the `_Z` prefix, or the demangler would read a plain `f` as the type `float`.
         Err(_) if symbol.starts_with("_Z") => cpp_demangle::Symbol::new(symbol)
             .is_ok_and(|cpp| cpp.structured_demangle(&mut name, options).is_ok()),
         Err(_) => false,
@@ -64,8 +64,7 @@ fn demangle<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
     if written { name.0.into() } else { whole.into() }
 }
 
-/// Under `-fgpu-rdc` the symbol of a `static` kernel or variable ends in a hash of its file's path and
-/// compile flags. This is the symbol without that.
+/// The symbol without the hash of file path and compile flags that `-fgpu-rdc` appends to a `static` symbol.
 pub(crate) fn without_unit_hash(symbol: &str) -> &str {
     let is_hash = |text: &str| {
         !text.is_empty()

@@ -201,13 +201,13 @@ impl<'s> Name<'s> {
         self.whole.get_or_init(|| readable(self.symbol))
     }
 
-    /// Whether no other name starts with the first `length` bytes of this one and one more.
+    /// Whether the first `length + 1` bytes of this name tell it apart from every other name.
     fn is_told_by(&self, length: usize) -> bool {
         self.forks.last().is_none_or(|&last| last <= length)
     }
 
     fn short(&self, width: usize) -> String {
-        // Two static kernels of one name differ only in their symbols.
+        // Two static kernels may have the same text and differ only in their symbols. Such a twin always gets a tag.
         let has_twin = self.forks.last() == Some(&self.text.len());
         if !has_twin && width_of(&self.text) <= width && width_of(self.whole()) <= width {
             return self.whole().to_owned();
@@ -259,8 +259,8 @@ impl<'s> Name<'s> {
         cut
     }
 
-    /// A word takes the punctuation after it. The function's own name is one word if it leaves some room.
-    /// Otherwise it is split at underscores, since hand-written kernels carry their arguments in it.
+    /// Splits the name into words, each with the punctuation after it. The function's own name stays one word if it
+    /// fits in 3/4 of `room`. A longer one is split at underscores, since hand-written kernels put arguments there.
     fn words(&self, room: usize) -> Vec<Word<'_>> {
         let longest = room * 3 / 4;
         let text = &*self.text;

@@ -147,8 +147,8 @@ impl<'o> Context<'o> {
         }
     }
 
-    /// Audits a program for a command that writes, and returns `Cleared` unless a finding is an error. A warning that
-    /// became an error only for writing stops just [`Self::approve`], since the file may turn out to need no change.
+    /// Audits a program for a command that writes, and returns `Cleared` unless a finding is an error. Warnings that
+    /// count as errors only when writing are left to [`Self::approve`], since the file may turn out to need no change.
     pub fn clear<'c, 'a>(
         &self,
         site: &Site,
@@ -186,7 +186,7 @@ impl<'o> Context<'o> {
         if purpose == Purpose::Correct {
             findings.iter_mut().for_each(Finding::refuse_doubt);
         }
-        // Whoever gives a budget by a flag wants the command to fail on it.
+        // Mark these errors as denied: whoever gives a budget on the command line wants a breach to fail the command.
         let over_flags = self
             .budgets
             .enforce_general(self.options.budget, analysis)
@@ -280,7 +280,7 @@ impl<'o> Context<'o> {
         Ok(report)
     }
 
-    /// A filter that selects nothing is a mistake, and must not pass for a clean result.
+    /// Fails if a `--target` or `--kernel` filter selected nothing, so that a typo cannot pass for a clean result.
     pub fn require_matches(&self) -> Result<()> {
         self.targets.require_a_match()?;
         let Some((pattern, _)) = self

@@ -44,13 +44,13 @@ pub(crate) fn correct(
         gathered.extend(objects);
         edits.extend(part_edits);
     }
-    // A relocatable object that is put back has no descriptors to correct yet.
+    // Require linked code only if nothing is replaced: a replacement may be relocatable, with nothing to correct yet.
     let needs_code = replacements.is_empty();
     if needs_code {
         gathered = gathered.into_result()?;
     }
     let mut report = Report::from(gathered);
-    // kdlink writes no uncertain value into an unchanged file, so possible under-allocation stays a warning.
+    // With no edits, kdlink writes no uncertain value, so turn possible under-allocation back into a warning.
     if edits.is_empty() {
         let objects = report.code_objects.iter_mut();
         objects

@@ -1,8 +1,8 @@
 //! The path from input to findings and corrected bytes, which all commands and the fuzzer share.
 //!
 //! [`analyse()`] reads, solves and plans each program of some inputs. [`correct()`] does that for one file, audits what
-//! it is about to write, and writes it. `link` joins both half-way, with lld's output, and `flatten` joins `analyse`
-//! with the assembly that it has read.
+//! it is about to write, and writes it. Two commands enter half-way: `link` passes lld's output to the later steps of
+//! both, and `flatten` passes the assembly that it has read to the later steps of `analyse`.
 
 mod analyse;
 mod context;

@@ -49,7 +49,7 @@ impl Allocation {
             .unwrap_or(target.addressable_total_sgprs())
     }
 
-    /// The least stack size in the descriptor and notes: HIP launches with the note's, other runtimes the descriptor's.
+    /// The least stack size in the descriptor and notes, since HIP reads the note and other runtimes the descriptor.
     pub fn scratch(&self) -> u32 {
         self.notes
             .iter()

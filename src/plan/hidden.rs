@@ -17,7 +17,7 @@ pub(crate) struct HiddenNeed {
     pub declarable: HiddenSet,
     /// The arguments that a callee reads or may read, but that the kernel has no room to declare.
     pub undeclarable: HiddenSet,
-    /// Whether a callee uses hidden arguments, where the kernel has none at all.
+    /// Whether a callee may read hidden arguments although the kernel declares none at all.
     pub lacks_block: bool,
     /// Whether printf and hostcall both want the one slot that code object v4 has for them.
     pub slot_is_contested: bool,
@@ -69,10 +69,10 @@ impl HiddenNeed {
                 .unit_of(kernel.function)
                 .is_some_and(|unit| unit.origin != Origin::Read)
         {
-            // ThinLTO may inline a printf into a module with no format table, whose kernels then declare no buffer.
+            // Add the buffer: ThinLTO may inline a printf into a module with no format table, whose kernels lack it.
             wanted = wanted | HiddenSet::PRINTF.when(block.room_for.meets(HiddenSet::PRINTF));
         }
-        // Under object linking, the compiler omits the dynamic LDS size even for code that it sees.
+        // Add the dynamic LDS size: under object linking, the compiler omits it even for code that it sees.
         wanted = wanted
             | HiddenSet::DYNAMIC_LDS_SIZE
                 .when(reaches_dynamic_lds && block.room_for.meets(HiddenSet::DYNAMIC_LDS_SIZE));

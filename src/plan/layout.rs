@@ -61,7 +61,7 @@ impl Layout {
             let shares = vec![Share::default(); program.kernels.len()];
             return Self { addresses, shares };
         }
-        // The LDS and barriers that the compiler allocated start at 0 and cannot move.
+        // Reserve the LDS and barriers that the compiler allocated, since they start at 0 and cannot move.
         let compiled = Vec::from_iter(program.kernels.iter().map(|kernel| {
             let own = Allocation::of(kernel, program.target);
             (
@@ -91,7 +91,7 @@ impl Layout {
             addresses[variable] = address;
         }
         for &(variable, index) in &barriers.addresses {
-            // Id 0 means no barrier.
+            // Ids start at 1, because id 0 means no barrier.
             addresses[variable] = BARRIER_ADDRESS | ((index + 1) * u64::from(BARRIER_SIZE));
         }
 
@@ -216,8 +216,8 @@ fn first_fit(items: &[Placeable], reserved: &[u64]) -> Packing {
     packing
 }
 
-/// The runtime puts dynamic LDS right after a kernel's fixed size. So kernels that share a dynamic
-/// variable, directly or through other kernels, must all have the same fixed size.
+/// Places dynamic LDS variables. The runtime starts dynamic LDS at a kernel's fixed size, so kernels that share a
+/// dynamic variable, directly or through other kernels, are all padded to the same fixed size.
 fn place_dynamic(items: &[Placeable], packing: &mut Packing) {
     let mut groups = UnionFind::new(packing.ends.len());
     for pair in items.iter().flat_map(|item| item.users.windows(2)) {

@@ -152,8 +152,8 @@ impl Plan {
         }
     }
 
-    /// The occupancy with the corrected descriptor. The compiler pads the register counts of a kernel that LDS already
-    /// limits. If removing the padding gains no wave, the limiter of the unpadded kernel is reported.
+    /// The occupancy with the corrected descriptor. The compiler pads the register counts of a kernel that LDS limits,
+    /// which makes registers look like the limiter. So the padding is ignored unless it costs a wave.
     pub fn occupancy(&self, target: Target, launch: Launch) -> Occupancy {
         let given = self.after.demand();
         let unpadded = Demand {
@@ -172,8 +172,8 @@ impl Plan {
     }
 }
 
-/// Removes what the compiler reserved for callees in other modules, where their real needs are now known. It had to
-/// guess only because `kdlink cc` split the program; a whole-program compile would not have.
+/// Removes what the compiler reserved for callees in other modules, if those callees' real needs are now known. The
+/// compiler guessed only because `kdlink cc` split the program, so a whole-program compile has no such reserve.
 fn without_guesses(
     before: &Allocation,
     kernel: SplitKernel,

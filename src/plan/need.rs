@@ -70,9 +70,10 @@ impl Need {
         let offset_sgpr =
             (stack.bytes > 0 || stack.open_ended) && !target.architected_flat_scratch();
         let preloaded_sgprs = before.granted.preloaded_sgprs + u32::from(offset_sgpr);
-        // Firmware that preloads kernel arguments writes them even past the SGPR allocation, into the next wave's
-        // registers, so they must all be allocated. For other kernels, compilers omit the preloaded SGPRs that no
-        // instruction names; those keep an allocation from being lowered, but never raise it.
+        // If the kernel preloads arguments, require every preloaded SGPR: firmware writes them even past the
+        // allocation, into the next wave's registers. Otherwise cap the count at the current allocation, because
+        // compilers omit preloaded SGPRs that no instruction names. The count then limits tightening but raises
+        // nothing.
         let preloaded_sgprs = match kernel.granted {
             Some(granted) if !granted.preloads_arguments => {
                 preloaded_sgprs.min(before.sgprs(target))
@@ -95,8 +96,8 @@ impl Need {
             indexed_vgprs: counts.indexed,
             uncovered_registers: counts.unbounded,
             numbered_sgprs: counts.numbered_sgprs,
-            // The preloaded SGPRs are a floor, and the extra ones are not added to them. A
-            // preloaded register that the code never names can safely be the same one as VCC.
+            // Take the maximum, without adding the extra SGPRs (VCC and the like) to the preloaded count: a preloaded
+            // register that the code never names can safely double as VCC.
             sgprs: used_sgprs.max(preloaded_sgprs),
             sgprs_are_preloaded: preloaded_sgprs > used_sgprs,
             scratch: stack.bytes.min(stack.cap),
@@ -133,7 +134,7 @@ impl Need {
 struct StackNeed {
     /// The stack size, including any `ASSUMED_STACK`, before `cap` is applied.
     bytes: u64,
-    /// The target's limit, or the part of the stack that cannot be cut if that is more.
+    /// The most stack to allocate: the target's limit or, if larger, the stack that the kernel needs in any case.
     cap: u64,
     first_recursion: u64,
     open_ended: bool,
@@ -150,16 +151,16 @@ impl StackNeed {
         before: &Allocation,
     ) -> Self {
         let (target, wave) = (program.target, kernel.launch.wave);
-        // A compiler's allocation exceeds the lower bound by at least a spare slot. The dynamic-stack flag with exactly
-        // the lower bound is what kdlink writes for an unknown frame, so that allocation does not cover the frame.
+        // An allocation below the stack's lower bound cannot cover an inexact frame. Nor can one that equals the bound
+        // and has the dynamic-stack flag: kdlink writes that for an unknown frame, while a compiler adds a spare slot.
         let outgrows_allocation = usage
             .stack
             .bytes
             .saturating_add(before.dynamic_stack().into())
             > before.scratch().into();
-        // For a call through a weak alias or a cast, LLVM 19 omits the callee's frame and sets the dynamic-stack flag,
-        // so the flag suggests a missing frame. Recursion sets the flag too. A recursive kernel is trusted if only one
-        // frame is inexact and the allocation is well above the lower bound, which shows that LLVM counted it.
+        // Take the dynamic-stack flag as a sign of an uncounted frame: for a call through a weak alias or a cast, LLVM
+        // 19 omits the callee's frame and sets the flag. Recursion sets it too, so trust a recursive kernel if only one
+        // frame is inexact and the allocation is well over the lower bound, a sign that LLVM counted that frame.
         let has_counted_more =
             u64::from(before.scratch()) > usage.stack.bytes.saturating_add(SPARE_SLOT);
         let may_have_skipped = before.dynamic_stack()
@@ -196,7 +197,8 @@ impl StackNeed {
         let recursion = evident.growing_path(kernel.function, Growth::Recursion);
         let first_recursion = recursion.map_or(0, |path| {
             // An inexact frame in a callee of the cycle may fill the whole allocation. So add one trip round the cycle
-            // to an allocation known to lack it: one from a relocatable object, or one smaller than the recursive path.
+            // to an allocation that cannot include that trip: one from a relocatable object, or one smaller than
+            // `path`.
             let (trip, allocated) = (
                 evident.usage(kernel.function).trip_above_open_frame,
                 u64::from(before.scratch()),

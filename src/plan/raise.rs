@@ -63,7 +63,7 @@ impl Allocation {
     }
 
     fn raise_memory(&mut self, need: &Need, target: Target) {
-        // A size this large is far over every limit, and is reported before anything is written.
+        // Saturate at `u32::MAX`. A larger size is far over every limit, so the audit stops it from being written.
         let narrow = |size: u64| u32::try_from(size).unwrap_or(u32::MAX);
         let needed = narrow(need.scratch.max(need.first_recursion));
         if needed > self.scratch() {

@@ -40,8 +40,8 @@ impl CountsToAllocate {
     }
 }
 
-/// The inexact needs that the compiler's allocation does not cover. The allocation is assumed to cover the functions
-/// compiled with the kernel, unless it lacks even the registers that the code names: then it covers none.
+/// The inexact needs that the compiler's allocation does not cover. It is assumed to cover the functions compiled with
+/// the kernel. But an allocation with fewer registers than the instructions name is trusted for no function.
 fn uncovered<'u>(
     program: &Program,
     kernel: &Kernel,

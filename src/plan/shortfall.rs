@@ -6,8 +6,8 @@ use crate::target::Target;
 
 pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<Excess> {
     let granted = &allocation.granted;
-    // A hand-written kernel may use registers past the split point, or shared VGPRs, on purpose. So
-    // a kernel that calls nothing and exceeds its VGPRs is judged by its total instead.
+    // A kernel that calls nothing and exceeds its VGPRs is judged by its total of vector registers instead, because
+    // hand-written code may deliberately use shared VGPRs, or VGPRs past `accum_offset`.
     let (vgprs, needed_vgprs) = if need.calls || need.vgprs <= allocation.vgprs() {
         (allocation.vgprs(), need.vgprs)
     } else {
@@ -16,7 +16,7 @@ pub(super) fn find(need: &Need, allocation: &Allocation, target: Target) -> Vec<
             target.total_vgprs(need.vgprs, need.agprs),
         )
     };
-    // The hardware may round the request up, and only a need beyond that does harm.
+    // Compare with the SGPRs that the hardware really grants, which may be more than the descriptor requests.
     let sgprs = granted
         .sgprs
         .and_then(|sgprs| target.sgprs_granted(target.sgpr_blocks(sgprs)?))

@@ -66,8 +66,8 @@ fn kernels_of_variables(program: &Program, solution: &Solution) -> (Vec<usize>, 
     for (index, kernel) in program.kernels.iter().enumerate() {
         kernels_of[kernel.function.index()].push(index);
     }
-    // A component's gate is a component that the same kernels reach. If a component holds no kernel and all its callers
-    // have one gate, it shares that gate. Variables with the same gates then need only one search.
+    // Give each component a gate: a component reached by exactly the same kernels. One with no kernel, whose callers
+    // all have one gate, shares that gate; any other is its own. Variables with the same gates then share one search.
     let mut gates = Vec::from_iter(components.callees_first());
     for component in gates.clone().into_iter().rev() {
         let members = components.members(component).iter();

@@ -141,8 +141,8 @@ impl Convention {
                 replaces: self.clobbered,
                 writes: self.clobbered,
             });
-            // The call itself writes the return address. So although the callee reads those
-            // registers, they are not live before the call.
+            // Leave the return address out of the callee's reads. The call instruction itself writes those registers,
+            // so they are not live before the call.
             let link = Set::from_iter(code.writes(step));
             code.imply(step, (effect.reads - link) & counted, Access::Read);
             code.imply(step, effect.replaces & counted, Access::Write);

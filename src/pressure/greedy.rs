@@ -84,9 +84,9 @@ pub(super) fn estimate(intervals: &[Interval]) -> Counts {
     counts
 }
 
-/// The VGPRs beyond the estimate that LLVM is assumed to need to avoid spills. LLVM leaves holes between tuples, and
-/// recovers registers mostly by splitting live ranges at branches, so 12 VGPRs in tuples add 4, and code with few
-/// branches adds more. The ratios come from recompiled kernels: half of those that only just fit their limit spilled.
+/// The VGPRs beyond the estimate that LLVM is assumed to need to avoid spills. It leaves holes between tuples, so 3
+/// VGPRs in tuples add 1. It frees registers mostly by splitting live ranges at branches, so code with few branches
+/// adds more. The ratios come from recompiled kernels: half of those that only just fit their limit spilled.
 pub(super) fn spare_vgprs(code: &Code, intervals: &Intervals, estimate: Counts) -> u32 {
     const TUPLE_VGPRS_PER_SPARE: u32 = 3;
     const VGPRS_PER_SPARE_WITH_FEW_BRANCHES: u32 = 16;

@@ -1,6 +1,6 @@
 //! Puts each matrix chain in one place, by merging the intervals of its tuples.
 //!
-//! It is a hint: a tuple that is live together with the rest of its chain keeps its own interval.
+//! Merging is only a hint: a tuple that is live at the same time as the rest of its chain keeps its own interval.
 
 use std::collections::BTreeMap;
 

@@ -74,8 +74,7 @@ pub(super) struct BitAssignment {
     pub to: BitPlace,
     pub logic: Logic,
     pub from: [BitSource; 2],
-    /// Whether the results 0 and 1 are followed as separate cases. That is so for a write to EXEC,
-    /// and for the assignments that make its sources.
+    /// Whether results 0 and 1 are followed as separate cases, as for a write to EXEC and the writes of its sources.
     pub decides: bool,
 }
 
@@ -157,7 +156,7 @@ impl Masks {
     }
 
     fn add_other_results(&mut self, instruction: &Instruction) {
-        // A comparison or a carry gives 0 for a lane that is off.
+        // A vector comparison or carry gives 0 for a lane that is off, so model its result as `unknown & EXEC`.
         let name = instruction.mnemonic();
         let per_lane = name.starts_with("v_")
             && !name.starts_with("v_s_")
@@ -247,9 +246,8 @@ impl Masks {
     }
 }
 
-/// Marks the last write to EXEC, and the assignments that make its sources, as decisions. Code
-/// often computes a mask's complement before it changes EXEC. Following each value of the mask as
-/// its own case remembers that the two are opposites.
+/// Marks the last write to EXEC, and the assignments that make its sources, as decisions. Code often computes a mask's
+/// complement before it changes EXEC, and following 0 and 1 separately remembers that mask and complement differ.
 fn mark_decisions(assignments: &mut [BitAssignment], exec: BitPlace) {
     let Some(last) = assignments.iter().rposition(|last| last.to == exec) else {
         return;

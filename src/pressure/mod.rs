@@ -159,8 +159,8 @@ impl<'i> Profiler<'i> {
     }
 }
 
-/// The registers that the function takes by itself. A lower bound may have been counted at another
-/// wave size than `code` was decoded at, so it is raised to what `code` names.
+/// The registers that the function takes without its callees. An inexact count is raised to the highest register that
+/// `code` names, because it may have been counted at a different wave size from the one used to decode `code`.
 fn allocated(function: &Function, code: &Code) -> Counts {
     let named = code.named.extent();
     let count = |figure: Figure, named: u32| {

@@ -22,7 +22,7 @@ impl View {
     /// The same as [`listing`]. A full list is in the order of the report, which [`Order::sort`] changes.
     pub fn listing(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let is_summary = !self.all && kernel_count(report) > LISTED_KERNELS;
-        // Among many code objects, those in which `--kernel` selects nothing would bury the others.
+        // With many code objects, omit those in which `--kernel` selects nothing, as they would bury the others.
         let has_many = !self.all
             && report.code_objects.len() > LISTED_WITHOUT_KERNELS
             && kernel_count(report) > 0;

@@ -101,7 +101,7 @@ pub(super) fn code(text: &str) -> String {
 }
 
 fn whole_code(text: &str) -> String {
-    // Some parsers would take the backslash of a `\|` in the text as escaping ours.
+    // If the text has `\|`, double its backslashes, or some parsers let one cancel the `\` that is added before `|`.
     let text = if text.contains("\\|") {
         text.replace('\\', "\\\\")
     } else {

@@ -66,7 +66,7 @@ struct Tally {
 fn tallies(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut by_gpu = BTreeMap::<_, Tally>::new();
     for object in &report.code_objects {
-        // The length puts gfx90a before gfx1030.
+        // The key starts with the name's length, so that gfx90a sorts before gfx1030.
         let gpu = &*object.target_id;
         let tally = by_gpu.entry((object.target.len(), gpu)).or_default();
         tally.few = object.gpu().map_or(0, |gpu| gpu.max_waves() / 3);

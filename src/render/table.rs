@@ -57,7 +57,7 @@ impl<const N: usize> Table<N> {
         let rows: Vec<_> = std::iter::once(heading).chain(rows).collect();
         let widths = std::array::from_fn(|column| {
             let lengths = rows.iter().map(|row| row[column].text.chars().count());
-            // `format!` refuses a width beyond 16 bits.
+            // Cap the column width, because `format!` refuses a width beyond 16 bits.
             lengths.max().unwrap_or(0).min(200)
         });
         let aligns = columns.map(|(_, align)| align);
@@ -68,8 +68,8 @@ impl<const N: usize> Table<N> {
         }
     }
 
-    /// Writes the table with one more column, whose lines `name` makes from a row's index and the room
-    /// that is left. Where that is too little, each name goes above its figures, and these are folded.
+    /// Writes the table plus a name column, whose lines `name` makes from a row's index and the width left. If too
+    /// little width is left, each name is printed on the line before its row, and the row wraps.
     pub fn write_within(
         &self,
         width: usize,

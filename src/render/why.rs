@@ -24,8 +24,8 @@ const SHORT_NAME: usize = 60;
 /// Prints the reasons for the resource usage of each kernel that [`why`](crate::why()) explained.
 pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut text = String::new();
-    // A library has a template's kernel in each code object that uses it. Copies with the same figures and findings
-    // are only counted, and of another copy only the paragraphs that differ are printed.
+    // A library has a copy of a template kernel in each code object that uses it. A copy with the same figures and
+    // findings as an earlier one is only counted. Any other copy prints just the paragraphs that differ.
     let (mut copies, mut said) = (FxHashSet::default(), FxHashSet::default());
     let mut equal_copies = 0;
     for (object, kernel) in report.kernels() {

@@ -80,7 +80,7 @@ impl Solution {
             if !self.is_cycle(component) {
                 continue;
             }
-            // The members of a cycle reach each other, so each has the deepest path of any.
+            // Every member of the cycle reaches `root`, so extend `root`'s path back to each of them.
             let tree = self.callers_within(program, root);
             for &caller in &tree.nodes {
                 let callee = tree.before(caller);
@@ -107,7 +107,7 @@ impl Solution {
     }
 
     fn alloca_path(&self, program: &Program, id: FunctionId) -> Option<GrowingPath> {
-        // A frame that was taken from a descriptor already holds the room that its author left.
+        // Skip a frame size taken from a descriptor: it already includes the author's room for the `alloca`.
         let is_own_frame = program[id].frame.source != Some(Source::Descriptor);
         (program[id].dynamic_alloca && is_own_frame).then(|| GrowingPath {
             bytes: stack_sum([self.real_path(id)], [1]),

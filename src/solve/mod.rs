@@ -87,8 +87,8 @@ impl Solution {
             .into_iter()
             .filter(|&component| component != removed)
         {
-            // Components are numbered callees first. One with a lower number cannot reach the
-            // removed component, so its usage is unchanged.
+            // Components are numbered callees first, so one numbered lower than `removed` cannot reach it: reuse its
+            // usage.
             let usage = if component < removed {
                 self.usage[component.index()]
             } else {
@@ -151,7 +151,7 @@ impl Solution {
             .filter(move |&(_, to)| self.components.of(to) == component)
     }
 
-    /// Computes a component's usage with its callees'. `usage_of` gives a callee's, or `None` to leave that call out.
+    /// The usage of a component and its callees. `usage_of` gives a callee's usage, or `None` to leave that call out.
     fn settle<'u>(
         &self,
         program: &Program,
@@ -162,7 +162,8 @@ impl Solution {
         for &member in self.components.members(component) {
             match self.graph.callee(member) {
                 Callee::Function(id) => own.join(&Usage::own(program, id), program),
-                // No address is taken here, so the pointer may lead outside the program. Keep the compiler's reserve.
+                // The program takes no function's address, so the callee may be outside it. Mark the stack inexact,
+                // which keeps what the compiler reserved.
                 Callee::Set(TargetSet::ModuleMaximum) => own.stack.exact = false,
                 Callee::Set(_) => {}
             }
@@ -176,8 +177,8 @@ impl Solution {
             if !self.compiler_saw(program, from, to) {
                 callee.unseen = callee.open;
             }
-            // LLVM emits a callee before its callers. A callee at a higher address suggests that LLVM did not know of
-            // the call, and so may not have counted the callee's frame.
+            // If the callee has a higher address than its caller, note that its frame may be uncounted. LLVM emits
+            // known callees before their callers, so it probably did not know of this call.
             let address = |node| program[self.graph.function(node)?].address;
             if address(from).is_some() && address(from) < address(to) {
                 callee.maybe_skipped_frame = callee.open.frame;
@@ -201,8 +202,8 @@ impl Solution {
     /// Marks the inexact needs of a component and its callees that the compiler's allocation cannot be trusted to
     /// cover, even if the compiler knew of every call.
     fn end_coverage(&self, program: &Program, component: ComponentId, usage: &mut Usage) {
-        // The compiler summed the frames on a path, but knew nothing of a manifest's frames, calls or depths. These
-        // would use up the room that it left for the callees' frames.
+        // If a manifest adds a frame, call or depth, treat inexact frames as uncovered. The compiler's stack size
+        // leaves out those additions, so they would use up the room that it reserved for the callees' frames.
         let is_uncounted = |id| {
             let function: &Function = &program[id];
             let has_added_callees =
@@ -220,8 +221,9 @@ impl Solution {
         {
             usage.maybe_skipped_frame = usage.open.frame;
         }
-        // LLVM cuts a cycle of several functions at one call, and may lose the registers and frames behind it.
-        // Hidden arguments and LDS stay covered, since it finds those by a search of the whole graph.
+        // In a cycle of several functions, treat inexact registers and frames as uncovered: LLVM ignores one of the
+        // calls and may miss that callee's needs. Hidden arguments and LDS stay covered, as it searches all calls for
+        // them.
         if self.components.members(component).len() > 1 {
             usage.unseen = usage.unseen.with_figures_of(&usage.open);
         }
@@ -255,7 +257,7 @@ impl Solution {
                 own.stack.irreducible = own.stack.bytes;
             }
             None => {
-                // Even a depth that bounds only some of the cycles says how often its function's frame can repeat.
+                // Count each frame once, or as often as its declared depth, even though some cycle stays unbounded.
                 let declared = |function: &Function| {
                     frame(function) * u64::from(function.recursion_depth.unwrap_or(1).max(1))
                 };

@@ -59,7 +59,7 @@ impl Solution {
             .map_or(0, |id| program[id].frame.value.into())
     }
 
-    /// The deepest real path from `node` that leaves its component at once.
+    /// The deepest real path from `node` whose first call leaves `node`'s component.
     pub(super) fn path_out(&self, program: &Program, node: Node) -> RealPath {
         let component = self.components.of(node);
         let callees = self.graph.edges.neighbors(node);

@@ -36,7 +36,7 @@ pub(crate) struct Usage {
     pub maybe_skipped_frame: Option<FunctionId>,
     pub wave32: Option<FunctionId>,
     pub wave64: Option<FunctionId>,
-    /// What the reachable functions may need beyond the counts and stack size above, where those are lower bounds.
+    /// What the reachable functions may need in addition, where their register counts or frames are only lower bounds.
     pub open: Uncertainty,
     /// The part of `open` that no compiler's allocation covers, because it is reached through a call that the compiler
     /// did not know of, or through a frame or cycle that the compiler did not count.
@@ -223,7 +223,7 @@ impl Usage {
         self.assumes = self.assumes | other.assumes;
     }
 
-    /// A caller's usage on top of its callees'.
+    /// Combines a caller's own usage (`self`) with its callees' (`below`): stacks add, and registers take the maximum.
     pub(super) fn above(self, below: Self, program: &Program) -> Self {
         let mut both = self;
         both.join(&below, program);

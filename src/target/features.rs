@@ -70,8 +70,8 @@ impl Target {
 
     /// Whether a kernel whose descriptor has this `WGP_MODE` bit is taken to run in that mode.
     ///
-    /// Where the bit tells nothing, the answer is the compiler's default. That is also the mode with
-    /// the wider limits, so no correct kernel is refused.
+    /// Where LLVM does not set the bit, WGP mode is assumed: it is the compiler's default, and it has the wider limits,
+    /// so no correct kernel is refused.
     pub(crate) fn runs_in_wgp_mode(&self, descriptor_bit: bool) -> bool {
         match self.processor.family.wgp_mode {
             WgpMode::Never => false,

@@ -247,7 +247,7 @@ fn refuse_name(name: &str) -> TargetError {
     if let Some(&(old, _)) = TOO_OLD.iter().find(|&&(old, _)| old == name) {
         return TargetError::TooOld(old);
     }
-    // Among equally near names, one with the same beginning is of the same family.
+    // Among equally near names, prefer the longest common prefix, which suggests the same GPU family.
     let distance = |known: &&str| {
         let shared = known.bytes().zip(name.bytes()).take_while(|(a, b)| a == b);
         (

@@ -1,9 +1,8 @@
 //! How many waves a SIMD can hold at once, and whether a work-group fits at all.
 //!
-//! Registers belong to a SIMD and are divided among its waves. LDS and barriers belong to a CU (to a
-//! pair of CUs in WGP mode) and are divided among its work-groups, each of which must be resident
-//! as a whole. Occupancy is the least of what these allow, and is the figure that LLVM 23 reports,
-//! except that LLVM counts waves of a fixed-size work-group which the registers leave incomplete.
+//! Registers belong to a SIMD and are divided among its waves. LDS and barriers belong to a CU (a pair of CUs in WGP
+//! mode) and are divided among its work-groups, each of which must be resident as a whole. Occupancy is the least of
+//! what these allow. LLVM 23 reports the same, but also counts the waves of a fixed-size group that only partly fits.
 
 use std::fmt;
 

@@ -1,8 +1,7 @@
 //! Register counts, and the descriptor fields that hold them.
 //!
-//! A descriptor asks for registers in blocks and stores the number of blocks less one. Counts come
-//! from files, so the arithmetic saturates: an absurd count stays absurd, for the caller to hold
-//! against the `addressable_*` limits before it writes a field.
+//! A descriptor asks for registers in blocks and stores the number of blocks less one. Counts come from files, so the
+//! arithmetic saturates instead of wrapping. Check a count against the `addressable_*` limits before writing a field.
 
 use super::id::{Setting, Target};
 use super::processor::{Agprs, Sgprs, Wave};
@@ -107,8 +106,8 @@ impl Target {
 
     /// The SGPRs that a kernel needs above its numbered ones.
     ///
-    /// VCC, the XNACK mask and the flat scratch base lie in that order from the top of the
-    /// allocation down, so one of them also costs those before it. From gfx10 only VCC is counted.
+    /// VCC, the XNACK mask and the flat scratch base take two SGPRs each, in that order from the top of the allocation
+    /// down. So using a later one also reserves the earlier ones. From gfx10 only VCC is counted.
     pub(crate) fn extra_sgprs(&self, uses_vcc: bool, uses_flat_scratch: bool) -> u32 {
         let requested = self.requests_sgprs();
         if requested && (uses_flat_scratch || self.architected_flat_scratch()) {

@@ -18,7 +18,7 @@ use crate::report::hops::ChainNode;
 use crate::report::why::{Listed, Node, Occupancy, Reason, Step, Why};
 use crate::report::{CodeObject, Finding, Kernel, Report, Resources};
 
-/// One line of the table in a window of 1,280 pixels, and two on a phone.
+/// The characters in a short name. This fills one table line in a window of 1,280 pixels, and two on a phone.
 const NAME_WIDTH: usize = 80;
 
 pub(super) fn json(report: &Report) -> Result<String> {

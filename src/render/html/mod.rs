@@ -42,7 +42,7 @@ pub fn html(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         summary = escaped(&summary(report)),
         style = STYLE,
         script = SCRIPT,
-        // A `<` could end the script element that holds the data.
+        // Escape `<`, which could end the script element that holds the data.
         data = data::json(report)?.replace('<', "\\u003c"),
     )
 }
