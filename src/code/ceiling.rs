@@ -1,8 +1,8 @@
 //! Bounds the register counts of a function whose instructions can reach past the registers that they name.
 //!
-//! An indexed access names only the first register of a vector. A compiler indexes no vector of more than 32, so an
-//! access based at `v8` is assumed to stay below `v40`. `v_movrel*` and `s_movrel*` are indexed themselves. On gfx8 and
-//! gfx9, `s_set_gpr_idx_on` instead makes the instructions after it index some of their operands.
+//! An indexed access names only the first register of a vector. No compiler indexes a vector of over 32 registers, so
+//! an access based at `v8` is assumed to stay below `v40`. `v_movrel*` and `s_movrel*` are indexed themselves. On gfx8
+//! and gfx9, `s_set_gpr_idx_on` instead makes the instructions after it index some of their operands.
 
 use super::walk::{CodeWalk, WalkStep};
 use crate::isa::{File, Flow, Instruction, Op, Slot};
@@ -84,7 +84,7 @@ fn indexed_by_opcode(instruction: &Instruction) -> Indexed {
 
 fn mode_after(walk: &CodeWalk, step: &WalkStep, before: Indexed) -> Indexed {
     match step.instruction.mnemonic() {
-        // The mode is in the field of the second source, which the decoder gives no operand.
+        // The mode is read from the raw bytes, since the decoder gives no operand for its field, the second source.
         "s_set_gpr_idx_on" => match walk.layout.code(step.address..step.end()) {
             &[_, bits, ..] => Indexed(u32::from(bits) & Indexed::ALL.0),
             _ => Indexed::ALL,

@@ -1,7 +1,7 @@
 //! Finds function pointers that are stored as distances, as in a relative vtable or `.long f - table`.
 //!
 //! The linker resolves these and leaves no relocation, so they look like any other number, and their base is unknown.
-//! The base is assumed to be the word's own address, or one of the nearest addresses before it that the program refers
+//! Several bases are therefore tried: the word's own address, and the nearest earlier addresses that the program refers
 //! to, such as `table`. A chance match is safe: it only adds one possible target of indirect calls.
 
 use crate::image::{Distance, Image, Pointer, covers};

@@ -1,9 +1,9 @@
 //! A function's frame, from what it does with the stack pointer.
 //!
-//! The stack grows upward from `s32`. A function that calls raises `s32` by its frame, and a kernel
-//! that calls sets it to its frame, so those are exact. Any other function leaves `s32` alone and
-//! uses what lies above it. If it does so only at constant offsets, as spills do, its frame ends with the highest
-//! access. Once an address on its stack goes anywhere else, as an array's does, that is only a lower bound.
+//! The stack grows upward from `s32`. A callee that makes calls raises `s32` by its frame size, and a kernel that makes
+//! calls sets `s32` to its frame size, so both sizes are exact. Any other function leaves `s32` alone and uses the
+//! memory from `s32` up. Its frame ends with its highest access if all are at constant offsets, as spills are. If a
+//! stack address has any other use, as an array's does, the highest access gives only a lower bound.
 
 use std::collections::BTreeMap;
 
@@ -71,7 +71,7 @@ impl Frame {
             ..Figure::exact(traced.size, Source::Code)
         };
         if let Some(recorded) = context.recorded {
-            // `.stack_sizes` leaves out the padding for an over-aligned local.
+            // `.stack_sizes` omits the padding for an over-aligned local, so it is a lower bound if the code realigns.
             size.merge(Figure {
                 exact: size.exact || !trace.seen.realigns_stack && !context.is_partly_recorded,
                 ..Figure::exact(recorded, Source::StackSizes)
@@ -138,7 +138,7 @@ impl TracedFrame {
             size: raised.unwrap_or(accessed.max(if is_fixed { SMALLEST } else { 0 })),
             exact: match raised {
                 Some(_) => dynamic_alloca || !moves,
-                // The author may have declared scratch that these accesses miss, so they count only if they exceed it.
+                // These accesses may miss scratch that the author declared, so only a larger size can be exact.
                 None if accessed > kernel.granted.scratch => {
                     !trace.seen.stack_escapes && !uses.any(Uses::FLAT)
                 }
@@ -168,8 +168,8 @@ impl TracedFrame {
             && !has_event(trace, StackEvent::Absolute)
             && (unit.is_known || !trace.stack_events().any(is_scaled));
         let (size, exact) = match raised {
-            // A leaf that is short of registers may point s32 at one of its objects for a moment.
-            // The raise is then not its frame, as the accesses beyond it show.
+            // A leaf that is short of registers may point s32 at one of its objects for a moment. Accesses past the
+            // raised s32 reveal this case, so they give the frame size instead.
             Some(raised) if !calls && accessed > raised => (accessed, is_all_seen),
             Some(raised) => (raised, unit.is_known),
             None if uses_stack && (is_all_seen || context.recorded.is_some()) => {
@@ -203,7 +203,7 @@ fn levels(trace: &Trace) -> impl Iterator<Item = u32> {
 }
 
 /// The first value of a kernel's stack pointer, if it has one. In a kernel that calls nothing, s32 is assumed to be an
-/// ordinary register, unless it starts at the frame size that the compiler stated and an `alloca` then moves it.
+/// ordinary register, unless s32 starts at the frame size that the compiler stated and an `alloca` then moves s32.
 fn kernel_level(
     kernel: &KernelSite,
     trace: &Trace,
@@ -230,7 +230,7 @@ fn alloca_start(trace: &Trace, context: &FrameContext, unit: StackUnit) -> Optio
         Some(kernel) => kernel_level(kernel, trace, context, unit),
         None => levels(trace).max(),
     }?;
-    // A leaf short of registers may use s32 as a temporary, so the level must match its `.stack_sizes` entry.
+    // A leaf may use s32 as a temporary, so its level counts as the frame's end only if `.stack_sizes` agrees.
     let is_frame = context.kernel.is_some()
         || trace.calls_by_convention
         || context.recorded == Some(level / unit.scale);
@@ -239,8 +239,8 @@ fn alloca_start(trace: &Trace, context: &FrameContext, unit: StackUnit) -> Optio
     grows.then_some(level)
 }
 
-/// Whether an event accesses an `alloca`, which is no part of any frame. The only other data above a frame is a
-/// callee's arguments, whose addresses are constant only while the stack pointer's level is known.
+/// Whether an event accesses an `alloca`, which is no part of any frame. Any access from `alloca_start` up does, unless
+/// it may store a callee's argument. An argument's address is constant only while the stack pointer's level is known.
 fn is_in_alloca(event: StackEvent, alloca_start: Option<u32>, trace: &Trace) -> bool {
     let StackEvent::Access {
         base,

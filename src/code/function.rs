@@ -1,7 +1,7 @@
 //! Reads one function, by the cheapest means that is sure to be right.
 //!
-//! 1. A kernel is only scanned if no branch leaves it, it fits its descriptor, and it neither jumps through a register
-//!    nor computes a stack address. That is nearly all shipped code.
+//! 1. A scan alone suffices for a kernel if no branch leaves it, it fits its descriptor, and it neither jumps through
+//!    a register nor computes a stack address. That is nearly all shipped code.
 //! 2. Any other function is walked, so that only reachable code is counted. Where possible, the walk summarises runs of
 //!    plain instructions instead of decoding each.
 //! 3. If the function jumps through a register or touches the stack, values are traced over that walk.
@@ -94,7 +94,7 @@ impl<'i> FunctionReader<'i> {
     pub fn read(&self, extent: Extent, mut plan: ReadingPlan) -> FunctionReading {
         if let Some(kernel) = extent.kernel {
             plan.wave = Some(kernel.launch.wave);
-            // A scan does not show how a kernel uses the addresses of named barriers.
+            // A kernel that may use named barriers is walked, since a scan does not show how it uses their addresses.
             let may_scan = !self.layout.image.has_link_time_variables
                 || self.layout.image.target.max_named_barriers() == 0;
             let decoder = self.layout.decoder(kernel.launch.wave);
@@ -151,7 +151,7 @@ impl<'i> FunctionReader<'i> {
         let decoder = self.layout.decoder(kernel.launch.wave);
         let code = self.layout.code(extent.start..extent.limit);
         let target = self.layout.image.target;
-        // A scan counts data after the last instruction too, so a walk must confirm counts above the descriptor's.
+        // A scan also decodes data after the last instruction, so counts larger than the descriptor's need a walk.
         let fits = target.total_vgprs(scan.vgprs, scan.agprs) <= kernel.granted.total_vgprs
             && kernel.granted.sgprs.is_none_or(|sgprs| scan.sgprs <= sgprs);
         // An entry is on an instruction boundary if a scan of the code before it ends with no truncated instruction.
@@ -160,8 +160,8 @@ impl<'i> FunctionReader<'i> {
             .entries()
             .map(|entry| (entry - extent.start) as usize);
         let has_entries = entries.all(|offset| offset < scan.code_size && is_start(offset));
-        // A kernel that does not fit will have its descriptor raised. That needs to know how far
-        // its indexed accesses reach, which only a walk finds.
+        // A kernel that does not fit is walked for a second reason: raising its descriptor's register counts requires
+        // the reach of its indexed accesses, which only a walk finds.
         if !fits || !has_entries || scan.unknown_at.is_some() || self.may_call(scan.uses) {
             return None;
         }
@@ -179,7 +179,7 @@ impl<'i> FunctionReader<'i> {
             return None;
         }
         let trace = if self.needs_trace(extent, scan.uses) {
-            // Indexed accesses make register counts lower bounds, and only a walk finds their upper bounds.
+            // Fall back to a walk if indexed accesses make the counts lower bounds: only a walk finds upper bounds.
             let is_exact = !scan.vgprs_are_lower_bound() && !scan.sgprs_are_lower_bound();
             is_exact.then(|| {
                 spills::at_constant_addresses(&self.layout, extent, kernel, &scan, accesses)
@@ -188,7 +188,8 @@ impl<'i> FunctionReader<'i> {
             Trace::default()
         };
         let mut reading = self.report(extent, plan, &scan, &trace, true);
-        // A frame above the descriptor's may come from dead accesses under a constant condition. A trace omits those.
+        // Fall back to a full trace if the frame is larger than the descriptor's scratch size. The scan also counts
+        // accesses that a constant condition keeps from ever running, and a trace leaves those out.
         if reading.function.frame.value > kernel.granted.scratch && !accesses.is_empty() {
             return None;
         }
@@ -197,8 +198,8 @@ impl<'i> FunctionReader<'i> {
         Some(reading)
     }
 
-    /// Where the hidden arguments start, if a kernel interrupts the host and declares no hostcall buffer. Only
-    /// such a kernel is traced for the hidden arguments that it loads itself, since a trace of all would be slow.
+    /// The offset of the hidden arguments, if a kernel interrupts the host and declares no hostcall buffer. Only such a
+    /// kernel is traced to find which hidden arguments it loads, since tracing every kernel would be slow.
     fn undeclared_hostcall(
         &self,
         kernel: &KernelSite,
@@ -521,9 +522,9 @@ impl<'i> FunctionReader<'i> {
             && !all.uses.any(Uses::SWAP_PC | Uses::CALL)
     }
 
-    /// For a function of unknown wave size, counts its registers in wave64 too. Lane masks are
-    /// wider in wave64 and matrix operands in wave32, so where the counts differ, the smaller
-    /// becomes a lower bound and the larger its ceiling.
+    /// For a function of unknown wave size, counts its registers in wave64 too. Lane masks are wider in wave64, and
+    /// matrix operands are wider in wave32, so either count may be the larger. Where they differ, the smaller count
+    /// becomes the figure's lower bound and the larger its ceiling.
     fn allow_for_either_wave(&self, body: &TracedBody, function: &mut CodeFunction) {
         let other = self.scan(&body.walk, self.layout.decoder(Wave::W64));
         if other.unknown_at.is_some() {

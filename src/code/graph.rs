@@ -19,8 +19,8 @@ pub(crate) struct ControlFlow {
     pub wave: Wave,
     /// Every instruction that control flow can reach from the function's entry, sorted by address.
     pub instructions: Vec<FlowInstruction>,
-    /// The basic blocks, by address. If there are unresolved jumps, an extra empty block at the end is their successor,
-    /// and the predecessor of all their possible targets.
+    /// The basic blocks, by address. If there are unresolved jumps, an extra empty block comes last. Every unresolved
+    /// jump has an edge to that block, which has an edge to every possible target of those jumps.
     pub blocks: Vec<Block>,
     /// The blocks at which execution starts: one, or two in a kernel with preloaded arguments.
     pub entries: Vec<usize>,

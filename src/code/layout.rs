@@ -1,8 +1,8 @@
 //! Where functions start, and how much code belongs to each.
 //!
-//! A symbol's size is only a claim: hand-written code leaves it 0, and damaged files overlap them.
-//! So the code is cut at every known start into extents that never overlap, which keeps the work
-//! linear. A function that turns out to leave its extent is read again afterwards.
+//! A symbol's size is only a claim: hand-written code leaves it 0, and in damaged files the symbols overlap. So the
+//! code is cut at every known start into extents that never overlap, which keeps the work linear. A function that turns
+//! out to leave its extent is read again afterwards.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -191,7 +191,7 @@ impl<'i> CodeLayout<'i> {
         })
     }
 
-    /// Whether a sized function has non-zero bytes after `address`. An unsized one may end at any zero word.
+    /// Whether a sized function has non-zero bytes after `address`. Unsized ones are ignored: any zero may end one.
     pub fn has_code_after(&self, address: u64) -> bool {
         let before_padding = self.before_padding.get_or_init(|| {
             let sized = |(&start, own): (&u64, &Start)| {

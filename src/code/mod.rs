@@ -80,7 +80,7 @@ pub(crate) struct CodeFunction {
     pub requirements: Requirements,
     /// Direct, GOT and tail calls: each another function's address, an import or `image::ABSENT`.
     pub calls: Vec<u64>,
-    /// The `calls` made by an instruction that has several possible targets. Its compiler saw an indirect call.
+    /// The `calls` made by an instruction with several possible targets. The compiler saw these as indirect calls.
     pub chosen_calls: Vec<u64>,
     /// Whether some call or tail call has a target that could not be worked out.
     pub calls_indirectly: bool,
@@ -138,7 +138,7 @@ fn undecoded(image: &Image) -> Vec<CodeFunction> {
 fn read_both_ways(image: &Image) -> CodeFacts {
     let quick = read(image);
     let full = Survey::in_detail(image, walk::Detail::Every).map(Survey::into_code);
-    // The two readings count their work differently, so they may not give up on the same functions.
+    // Compare only if the full reading gave up on no function, since the two readings count their work differently.
     let is_settled = |function: &CodeFunction| function.obstacle != Some(Obstacle::Unsettled);
     if let Some(full) = full.filter(|full| full.functions.iter().all(is_settled)) {
         assert_eq!(

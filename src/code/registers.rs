@@ -6,8 +6,8 @@ use crate::program::{Figure, Source};
 
 /// The third word of the scratch buffer's descriptor in `s[0:3]`, which no prologue changes.
 pub(super) const SCRATCH_DESCRIPTOR_WORD: u16 = 2;
-/// The SGPRs below this one carry arguments and results. A value that is read from a higher one
-/// after a call was therefore preserved by it.
+/// Lower-numbered SGPRs carry arguments and results, so a call may overwrite them. If code reads this SGPR or a higher
+/// one after a call, the call is assumed to have preserved it.
 pub(super) const FIRST_SAVED_SGPR: u16 = 30;
 pub(super) const RETURN_ADDRESS: Register = Register {
     file: File::Sgpr,

@@ -20,7 +20,7 @@ pub(crate) struct Requirements {
     pub hidden_reads: HiddenReads,
     pub traps: bool,
     pub lds_trap: LdsTrap,
-    /// Whether the function calls without raising the stack pointer, which shows that its compiler knew of no call.
+    /// Whether the function makes a call without raising the stack pointer, a sign that the compiler knew of no call.
     pub calls_without_frame: bool,
     pub indirect_sites: IndirectSites,
     pub barriers: BarrierUse,
@@ -48,7 +48,7 @@ impl Requirements {
             requirements.barriers = BarrierUse::of(walk);
         }
         if walk.extent.kernel.is_some() {
-            // A kernel's pointer also reaches its explicit arguments, so an escape says nothing of hidden ones.
+            // A kernel's argument pointer also reaches its explicit arguments, so its escape is not counted as a read.
             requirements.hidden_reads.may_read_any = false;
             if trace.jumps.is_empty() && requirements.hidden_reads.evident.is_empty() {
                 return requirements;

@@ -1,7 +1,7 @@
 //! Finds the branches in some code without decoding it one instruction at a time.
 //!
-//! Every branch is one SOPP word, so each word that looks like one is assumed to be one, and none is missed. A literal
-//! such as `0xbf820001` looks like one too. It only adds a spurious edge or end.
+//! Every branch is one SOPP word, so taking each word that looks like a branch for one misses none. A literal such as
+//! `0xbf820001` looks like a branch too, but such a mistake only adds a spurious edge or end of program.
 
 use wide::u32x4;
 

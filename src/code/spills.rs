@@ -42,7 +42,7 @@ pub(super) fn at_constant_addresses(
     let mut state = machine.entry_state(std::iter::empty());
     for &offset in accesses {
         let access = decoder.decode(&code[offset..]).ok()?;
-        // An address in a VGPR is not followed by a trace either.
+        // Skip an access whose address is in a VGPR, since a trace would not follow that address either.
         if !access.has(Slot::Addr) {
             is_constant(&access, scan).then_some(())?;
             machine.access_stack(extent.start + offset as u64, &access, &mut state);

@@ -1,8 +1,8 @@
 //! What is known of the machine at one point in a function.
 //!
 //! Every scalar register has a `Word`, its set of possible values. Vector registers matter only as places where SGPRs
-//! are spilled, one to a lane, so those are a short sorted list of the lanes that hold an address. A whole register of
-//! such lanes may in turn be copied to an AGPR or spilled to the stack.
+//! are spilled, one to a lane, so the state keeps just a short sorted list of the lanes that hold an address. A whole
+//! register of such lanes may in turn be copied to an AGPR or spilled to the stack.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::value::{Atom, Word, Words};
 use crate::isa::{File, Register, SCC, SGPRS};
 
-/// Bounds the cost of a state. A compiler spills addresses to far fewer lanes.
+/// The most lanes tracked, which bounds the cost of a state. A compiler spills addresses to far fewer lanes.
 const MAX_LANES: usize = 256;
 
 /// Something that has a 32-bit value for each lane.
@@ -146,8 +146,7 @@ impl MachineState {
         if from != to {
             self.clear(to);
         }
-        // Inserting lanes may shift the source's span, so it is looked up again each time. The
-        // order within it does not change.
+        // Inserting lanes may move the source's span in the list, so the span is looked up again for each lane.
         (0..self.span(from).len()).all(|nth| {
             let KnownLane { at, word } = self.lanes[self.span(from).start + nth];
             self.set_lane(to, at.1, word)

@@ -24,7 +24,7 @@ use crate::target::Wave;
 
 /// Below this many bytes of code, starting threads costs more than it saves.
 pub(super) const PARALLEL_BYTES: u64 = 256 << 10;
-/// The most functions that a thread takes at once. It is small because large functions tend to be adjacent.
+/// The most functions that a thread takes at once. Large functions tend to be adjacent, so a small share spreads them.
 const LARGEST_SHARE: usize = 4;
 /// The budget for rereading, in instructions, is `LEAST_WORK` plus this many for each byte of code.
 const WORK_PER_BYTE: usize = 8;
@@ -53,8 +53,8 @@ impl<'i> Survey<'i> {
         Some(survey)
     }
 
-    /// [`Self::control_flow`] without reading the rest of the image, for a kernel that has a size
-    /// and never leaves it. `None` for any other function.
+    /// [`Self::control_flow`] without reading the rest of the image, for a kernel whose symbol has a size and whose
+    /// control flow stays within that size. `None` for any other function.
     pub fn of_lone_kernel(image: &'i Image<'i>, address: u64) -> Option<ControlFlow> {
         let reader = Self::unread(image, Detail::Every)?.reader;
         let extent = reader.layout.extent_at(address).filter(|e| e.is_whole())?;
@@ -338,7 +338,7 @@ impl<'i> Survey<'i> {
                 .retain(|&sgpr| !links.contains(&(address, sgpr)));
             let function = &mut reading.function;
             function.calls_indirectly |= !reading.through_entry.is_empty();
-            // The callee's frame holds its arguments even if it never reads them.
+            // Grow the callee's frame to hold the arguments that callers store there, even if it never reads them.
             if let Some(&bytes) = arguments
                 .get(&address)
                 .filter(|&&n| n > function.frame.value)

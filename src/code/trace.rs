@@ -37,8 +37,8 @@ pub(super) struct Jump {
     /// Whether null is a possible target, which shows that the source called through a function pointer.
     pub may_be_null: bool,
     pub returns: bool,
-    /// Set if the target is the entry value of an SGPR pair other than `s[30:31]`, to the pair's first SGPR. The jump
-    /// is a return if callers put their return address in that pair.
+    /// If the target is the entry value of an SGPR pair other than `s[30:31]`, the first SGPR of that pair. The jump is
+    /// a return if callers put their return address in that pair.
     pub through_entry: Option<u16>,
 }
 
@@ -246,8 +246,8 @@ impl Tracer<'_, '_> {
     fn flow(&mut self, address: u64, state: &MachineState) {
         self.trace.work += state.weight();
         let index = self.walk.reach(address);
-        // A new target may split a block that was already interpreted, and then has no state from
-        // the instructions before it. So the head of that block is queued again.
+        // A new target may split a block that was already interpreted. The target then lacks the state that falls
+        // through from the instructions before it, so the head of the split block is queued again to supply that state.
         while let Some(split) = self.walk.split.pop() {
             let steps = &self.walk.steps[..split];
             let head = steps.iter().rposition(|step| step.is_target).unwrap_or(0);
@@ -384,8 +384,8 @@ impl Tracer<'_, '_> {
             .partition(|&&address| self.is_tail_call(address, state));
 
         // An unknown target may be an address that the trace lost when it was stored to memory. If the return address
-        // was stored, a jump through `s[30:31]` is assumed to be a return, as after a spill and reload. It cannot be a
-        // tail call, whose callee would need those registers for its own return address.
+        // was stored, a jump through `s[30:31]` is assumed to be a return, as after a spill and reload. Such a jump
+        // cannot be a tail call, whose callee would need those registers for its own return address.
         let is_kernel = self.walk.extent.kernel.is_some();
         let by_convention = step.instruction.register(Slot::Src0) == Some(RETURN_ADDRESS);
         let lost_return = targets.unknown && by_convention && return_address_left;
@@ -425,7 +425,7 @@ impl Tracer<'_, '_> {
         } else if extent.kernel.is_some() {
             false
         } else if extent.territory().contains(&address) && address != extent.start {
-            // In a stripped file the next function may not have been found yet.
+            // In a stripped file the target may be an undiscovered function, so test for a prologue and a restored s32.
             extent.declared_end.is_none()
                 && self.stack_pointer(state) == Atom::Stack(0)
                 && layout.has_prologue(decoder, address)

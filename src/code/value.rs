@@ -1,8 +1,8 @@
 //! What a 32-bit register may hold: a small set of [`Atom`]s, interned as a [`Word`].
 //!
-//! Only addresses are worth keeping several of. Two different numbers join to `Unknown`, so a loop
-//! counter settles at once, and a set that grows too large collapses to an atom that stands for
-//! all its addresses. Sets therefore rise through only a few steps.
+//! A set keeps several values only if they are addresses. Two different numbers join to `Unknown`, so a loop counter
+//! settles at once, and a set that grows too large collapses to an atom that stands for all its addresses. A register's
+//! set can therefore change only a few times before the trace reaches its fixed point.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::registers::RETURN_ADDRESS;
 
 const MAX_ATOMS: usize = 8;
-/// The initial capacity, which is enough for most functions.
+/// The initial capacity of the table of sets, which is enough for most functions.
 const USUAL_SETS: usize = 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,7 +20,7 @@ pub(super) enum Atom {
     Number(u32),
     /// What this SGPR held when the function was entered.
     Entry(u16),
-    /// The low half of the address of the hidden kernel arguments. In a kernel, of all its arguments.
+    /// The low half of the address of the hidden kernel arguments or, in a kernel, of the address of all its arguments.
     HiddenArguments,
     /// The stack pointer at entry, plus this offset.
     Stack(i32),

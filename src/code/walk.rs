@@ -4,7 +4,7 @@
 //! they are worked out. Each instruction is decoded once, however it is reached.
 //!
 //! Most instructions are [`Plain`], and a walk may fold a run of them into the step before. No block can then start
-//! inside the run, so a jump into one is reported as `unknown`.
+//! inside the run, so the walk reports a jump into the run in its `unknown` field.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -25,8 +25,8 @@ pub(super) struct WalkStep {
     /// Whether control can arrive here other than by falling through from the previous step.
     pub is_target: bool,
     msb: VgprMsb,
-    /// The length in bytes of the plain run folded into this step. A whole [`Plain`] would make a step too large to
-    /// copy without a call to `memcpy`.
+    /// The length in bytes of the plain run folded into this step. The run is stored as two fields, since a whole
+    /// [`Plain`] would make a step too large to copy without a call to `memcpy`.
     pub plain_length: u16,
     pub plain_footprint: Footprint,
 }
@@ -95,7 +95,7 @@ impl<'l> CodeWalk<'l> {
         bounds: Bounds,
         detail: Detail,
     ) -> Self {
-        // Instructions take about six bytes. An extent without a size may be mostly something else.
+        // Reserve steps for instructions of about six bytes, with a cap: an unsized extent may be mostly not code.
         let bytes = (extent.limit - extent.start).min(1 << 18) as usize;
         let (expected_steps, breaks) = match detail {
             Detail::Every => (bytes / 5, Vec::new()),
@@ -223,8 +223,7 @@ impl<'l> CodeWalk<'l> {
         Some(self.steps[run.end - 1].next()).filter(|&end| address < end)
     }
 
-    /// Whether a branch to `address` is a tail call: it goes to an import, or from one callee with
-    /// a size to the start of another.
+    /// Whether a branch to `address` is a tail call: it goes to an import, or from one sized callee to another's start.
     pub fn is_tail_branch(&self, address: u64) -> bool {
         let is_sized_callee = |extent: Extent| extent.kernel.is_none() && extent.is_whole();
         self.layout.image.import_at(address).is_some()
@@ -272,7 +271,7 @@ impl<'l> CodeWalk<'l> {
         let mut address = start;
         let mut breaks = &self.breaks[self.breaks.partition_point(|&at| at <= start)..];
         let (mut is_stuck, mut is_open) = (false, true);
-        // A zero word can decode as an instruction, but here it is the linker's padding.
+        // Stop at a zero word. It can decode as an instruction, but here it is the linker's padding.
         while !code.is_empty() && !code.starts_with(&[0; 4]) {
             let is_target = address == start;
             let add = |instruction: Instruction| {
@@ -315,7 +314,7 @@ impl<'l> CodeWalk<'l> {
                 code = &code[length..];
             }
 
-            // What follows a call or a trap may never run.
+            // What follows a call or a trap may never run, so a zero word after either is not reported as a gap.
             is_open = matches!(flow, Flow::Next | Flow::BranchIf(_));
             if !flow.falls_through() {
                 break;

@@ -1,7 +1,7 @@
 //! Builds the decoder's tables on another core, while this thread does the work that precedes reading code.
 //!
-//! A decoder parses an opcode's table entry on first use. That takes as long as scanning a megabyte, and threads that
-//! meet the same new opcode wait for each other.
+//! Otherwise a decoder parses each opcode's table entry on first use. In all, that takes as long as scanning a
+//! megabyte, and threads that meet the same new opcode wait for each other.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,8 +14,8 @@ use crate::target::Wave;
 const SAMPLED_BYTES: usize = 8 << 10;
 const SAMPLED_FUNCTIONS: usize = 8;
 
-/// Runs `work`, and builds the tables meanwhile if this is the process's first call with much code. After that call the
-/// tables exist, or the cores are busy with other code objects.
+/// Runs `work`, and builds the tables meanwhile if this is the process's first call with much code. Later calls only
+/// run `work`, since by then the tables exist or the cores are busy with other code objects.
 pub(crate) fn while_warming_up<'e, T>(
     files: impl Iterator<Item = &'e Elf<'e>> + Clone + Send,
     work: impl FnOnce() -> T,

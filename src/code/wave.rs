@@ -1,4 +1,4 @@
-//! Infers the wave size of a callee that never writes EXEC. A scan infers it from writes to EXEC only.
+//! Infers a callee's wave size from stack shifts and lane masks, where a scan cannot infer it from writes to EXEC.
 
 use super::walk::CodeWalk;
 use crate::effects::wave_by_stack;
@@ -11,8 +11,8 @@ pub(super) fn shown_by(walk: &CodeWalk) -> Option<Wave> {
         .or_else(|| by_mask_in_vcc(walk.instructions()))
 }
 
-/// Assumes that a scalar result in VCC which a vector instruction then uses as its lane mask is as wide as the wave,
-/// since a mask has one bit per lane: `s_and_b32 vcc_lo` before `v_cndmask_b32` means wave32. Code that names `vcc_hi`
+/// Infers the wave size from the width of a scalar result in VCC that a vector instruction then uses as its lane mask.
+/// A mask has one bit per lane, so `s_and_b32 vcc_lo` before `v_cndmask_b32` means wave32. Code that names `vcc_hi`
 /// alone may be building a 64-bit mask in two steps, so it gives `None`.
 fn by_mask_in_vcc(instructions: impl Iterator<Item = Instruction>) -> Option<Wave> {
     let (mut written, mut shown) = (None, None);

@@ -29,7 +29,7 @@ enum Holds {
 struct LdsValues {
     registers: FxHashMap<Place, Holds>,
     /// The VGPRs that `src_shared_base` was copied to, and that no instruction has read since. Such a copy is half of a
-    /// flat pointer that is passed to a callee or returned.
+    /// flat pointer that is passed to a callee or returned, so it counts as an LDS address of the function's own.
     unread_copies: FxHashSet<Place>,
     tests_a_pointer: bool,
     follows_a_pointer: bool,

@@ -7,7 +7,7 @@
 //! | --- | --- |
 //! | `lds` | Whether a function has LDS addresses of its own |
 //! | `trap` | Whether a trap stands for an LDS variable |
-//! | `stack` | The kind of scratch access and the wave size that its use of the stack shows |
+//! | `stack` | The kind of scratch access and the wave size that a function's use of the stack shows |
 
 mod lds;
 mod stack;
@@ -31,7 +31,7 @@ pub(crate) const DENORMALS_32_FIELD: Value = Value::Integer(1 | 4 << 6 | 1 << 11
 
 /// An instruction, whether it was decoded or parsed.
 pub(crate) trait Operation: Copy {
-    /// LLVM's name, without a suffix for the encoding, and that of the second half of a dual instruction.
+    /// LLVM's name for the instruction, without an encoding suffix, and the name of a dual instruction's second half.
     fn mnemonics(&self) -> (&str, Option<&str>);
     fn op(&self) -> Op;
     /// Whether it reads or writes LDS by an LDS address.
@@ -95,8 +95,8 @@ impl Signals {
         for operation in operations {
             signals.traps |= operation.op() == Op::Trap;
             signals.interrupts_host |= operation.interrupts_host();
-            // A division turns denormals on for a moment, and then restores the mode that it was
-            // compiled for. So if the last setting is "off", the function was compiled with them off.
+            // A division turns denormals on for a moment, and then restores the mode that the function was compiled
+            // for. So if the last setting is "off", the function was compiled with denormals off.
             match denormals_set_by(operation) {
                 Some(0) => signals.assumes = Modes::of_denormals_32(0),
                 Some(_) => signals.assumes = Modes::NONE,

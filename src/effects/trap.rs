@@ -1,9 +1,8 @@
 //! Recognises the traps that a compiler emits in place of an LDS variable's address.
 //!
-//! LLVM does that if no kernel of the module reaches the function. The heuristic assumes that in optimised code a trap
-//! from the source ends its block, apart from copies and lane mask updates, since it never returns. So a trap stands
-//! for a variable if it follows the return, or is followed by the return or by real work: `s_trap 2`, then
-//! `ds_read_b32`.
+//! LLVM emits one if no kernel of the module reaches the function. A trap from the source never returns, so in
+//! optimised code it is assumed to end its block, apart from copies and lane mask updates. So a trap stands for a
+//! variable if it follows the return, or is followed by the return or by real work: `s_trap 2`, then `ds_read_b32`.
 
 use super::Operation;
 use crate::isa::{Op, Slot, Value};
@@ -24,7 +23,7 @@ pub(crate) struct FlowStep<O> {
 pub(crate) fn trap_for_variable<O: Operation>(steps: &[FlowStep<O>]) -> LdsTrap {
     let is_abort = |it: O| it.op() == Op::Trap && it.value(Slot::Imm) == Some(ABORT);
     let (mut found, mut after_trap, mut after_return) = (LdsTrap::None, false, false);
-    // A compiler may copy the return to the end of a trap that is only sometimes reached.
+    // A compiler may copy the return to follow a conditional trap, so after a condition such a return is no evidence.
     let mut may_be_skipped = false;
     for &FlowStep {
         operation,
@@ -45,7 +44,7 @@ pub(crate) fn trap_for_variable<O: Operation>(steps: &[FlowStep<O>]) -> LdsTrap 
         let apart = target.filter(|_| mnemonic == "s_cbranch_execnz");
         let apart = apart.and_then(|index| steps.get(index));
         let traps = is_abort(apart.map_or(operation, |step| step.operation));
-        // A prologue saves the lane mask too, but only a condition narrows it.
+        // Only `s_and*` saves of EXEC count as a condition, since a prologue saves EXEC too, but without narrowing it.
         let narrows = op == Op::SaveExec && mnemonic.starts_with("s_and");
         may_be_skipped |= op == Op::BranchIf && !traps || narrows;
         after_return = returns;

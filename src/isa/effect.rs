@@ -14,14 +14,14 @@ pub(super) struct Effect(u64);
 
 // The indices of an `Effect`'s 16-bit SIMD lanes, which are unrelated to the lanes of a GPU wave.
 const USES: usize = 0;
-/// One past the last SGPR is in this lane's high byte, so that it decides a maximum. The low byte has the [`Place`].
+/// The high byte is one past the last SGPR, so this lane's maximum gives the SGPR count. The low byte is the [`Place`].
 const SGPRS: usize = 1;
 const VGPRS: usize = 2;
 const AGPRS: usize = 3;
 /// This fifth lane exists only in a SIMD vector, not in the 64 bits of an `Effect`.
 const OPCODE_USES: usize = 4;
 
-/// Where a lane lies in a word that is copied to a vector.
+/// The bit position of `lane` in an `Effect`'s 64 bits, such that copying them to a vector puts it in that SIMD lane.
 const fn shift(lane: usize) -> usize {
     16 * if cfg!(target_endian = "little") {
         lane
@@ -167,10 +167,10 @@ const WIDEST_FIELD: u8 = 9;
 
 type Lookup = [Effect; 1 << WIDEST_FIELD];
 
-/// Finds a field's effect. The default finds none.
+/// Looks up a field's effect. The default probe always gives the empty effect.
 ///
-/// A multiplication moves the field to the top of a word, which costs less than a variable shift
-/// and a mask. Below a narrow field come other bits, and its lookup ignores them.
+/// A multiplication moves the field to the top of a word, which costs less than a variable shift and a mask. The top
+/// nine bits index the lookup. For a narrower field they include other bits, so its entries repeat for all of those.
 #[derive(Clone, Copy)]
 pub(super) struct Probe {
     multiplier: u64,
@@ -212,7 +212,7 @@ impl Lookups {
 
     pub(super) fn effect(&self, field: &OperandField, raw: u32, count: u8) -> Effect {
         match field.value(raw, count, self.codes) {
-            // A `Place` implies the field's register count, so it cannot describe an operand with another count.
+            // A `Place` implies the field's register count, so any other count needs the ordinary decoder.
             Some(Value::Register(register)) if register.count != u16::from(count) => {
                 Effect::only(Uses::UNUSUAL)
             }

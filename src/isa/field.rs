@@ -70,7 +70,7 @@ pub(super) struct Codes {
     pub(super) vgprs: u16,
 }
 
-// The two values from the hardware that cannot be read as 64 bits.
+// The operand codes of the two hardware-supplied values that cannot be read as 64 bits.
 const LDS_DIRECT: u8 = 254;
 const FLAT_SCRATCH_BASE_HI: u8 = 231;
 
@@ -125,7 +125,7 @@ impl OperandField {
             width: match width.split_once(['=']) {
                 Some((bits, digits)) => {
                     let bits: Result<Vec<u8>, _> = bits.rsplit([',']).map(str::parse).collect();
-                    // A table is parsed once, and lives as long as the program.
+                    // Leaking is harmless: a table is parsed once, and lives as long as the program.
                     Width::Lookup {
                         bits: bits.ok()?.leak(),
                         digits,
@@ -189,7 +189,7 @@ impl OperandField {
             (FieldKind::Source, Some(index)) => (File::Vgpr, index),
             (FieldKind::SourceOrAgpr, Some(index)) => (File::Agpr, index),
             (FieldKind::SourceOrHalf, Some(index)) => (File::Vgpr, index % 128),
-            // Only vector registers come in widths that other fields decide.
+            // Only vector registers come in widths that other fields decide, so a scalar code is invalid here.
             (_, None) if matches!(self.width, Width::Lookup { .. }) => return None,
             (_, None) => return self.scalar(codes.scalars[code as usize], count),
         };
@@ -219,7 +219,7 @@ impl OperandField {
                 } else {
                     count
                 };
-                // A misaligned tuple of numbered registers is read as the aligned one below it.
+                // A misaligned tuple of numbered registers is read as if its start were rounded down to the alignment.
                 let first = index
                     & match count {
                         0 | 1 => !0,

@@ -1,6 +1,6 @@
 //! The registers that an instruction names, as bit sets.
 //!
-//! Most instructions touch nothing that an analysis follows. With these, finding that out takes a few bit operations.
+//! Most instructions touch nothing that an analysis follows. These sets show that in a few bit operations.
 
 use std::ops::{BitOrAssign, Range};
 use std::sync::OnceLock;
@@ -13,7 +13,7 @@ pub(crate) const SGPRS: usize = 106;
 const VCC: usize = SGPRS;
 const TTMP: usize = VCC + 2;
 const M0: usize = TTMP + 16;
-/// The last of the scalar registers that have a number here.
+/// SCC's index in a footprint, which is the highest index of any scalar register.
 pub(crate) const SCC: usize = M0 + 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

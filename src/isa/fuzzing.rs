@@ -19,7 +19,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         let Ok(instruction) = instruction else { break };
         let own = &code[offset..offset + instruction.len()];
         // `v_nop` and its like ignore their source field. If that field holds an extension marker, the word decodes
-        // alone when an invalid extension follows, but counts as truncated when nothing follows.
+        // alone when an invalid extension follows, but is truncated when nothing follows. So that error is allowed.
         let may_go_on = own.len() == 4
             && EXTENSION_MARKERS.contains(&own[0])
             && instruction

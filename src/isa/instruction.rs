@@ -214,8 +214,8 @@ impl Instruction {
         Some(self.row.opcode.access_size.into()).filter(|&size| size > 0)
     }
 
-    /// Whether the address may have more registers than `Addr` shows: an image instruction
-    /// before gfx10 leaves that to the descriptor.
+    /// Whether the address may have more registers than `Addr` shows: before gfx10, the descriptor decides how many
+    /// address registers an image instruction reads.
     pub(crate) fn has_open_ended_address(&self) -> bool {
         self.row.form.open_ended
     }

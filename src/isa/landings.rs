@@ -1,6 +1,6 @@
 //! Whether every branch of some code lands on one of its instructions.
 //!
-//! A branch into the middle of an instruction runs code that a pass from start to end never sees.
+//! A branch into the middle of an instruction runs code that a scan never sees, so such a kernel must be walked.
 
 /// Two flags for each word: an instruction may start there, and a branch goes there. The last entry stands for every
 /// address outside the code. Each flag has a byte of its own, so that setting it is one store.

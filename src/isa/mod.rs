@@ -60,7 +60,7 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     /// Makes a decoder. The wave size sets the width of lane masks and of WMMA operands, never an instruction's length.
-    /// It is ignored on a processor that has only one.
+    /// `wave64` is ignored on a processor that has only one wave size.
     pub(crate) fn new(isa: Isa, wave64: bool) -> Self {
         type PerWaveSize = [(OnceLock<Table>, OnceLock<Scanner>); 2];
         static LOADED: [PerWaveSize; tables::COUNT] =

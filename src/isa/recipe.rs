@@ -15,7 +15,7 @@ use super::operand::{Access, Slot, Value};
 use super::table::{Form, Row};
 use super::usage::Uses;
 
-/// For each probe, which looks up one operand field, the byte at which its 64 bits start. Few forms need the last four.
+/// For each probe, which looks up one operand field, the byte at which its 64 bits start. Few forms need probes 4 to 7.
 const ORIGINS: [usize; 8] = [0, 0, 0, 4, 4, 4, 4, 4];
 
 /// What each probe found in one instruction.

@@ -33,7 +33,7 @@ struct Sum {
     landings: Landings,
     /// The offset just past the last unconditional branch or `s_endpgm`.
     last_stop: usize,
-    /// The offset of each instruction whose opcode has one of these uses is added to `found`.
+    /// The flags to look for: the offset of each instruction whose opcode has one of them is added to `found`.
     sought: Uses,
     found: Vec<usize>,
 }
@@ -111,7 +111,7 @@ impl Scanner {
                 offset = self.add_regular::<KERNEL>(code, offset..end, sum);
             }
             let rest = &code[offset..];
-            // Zeros fill gaps. As an instruction they are illegal on every processor.
+            // Skip zero words, which fill gaps. As an instruction they are illegal on every processor.
             if rest.starts_with(&[0; 4]) {
                 offset += 4 * rest
                     .as_chunks()
@@ -219,7 +219,7 @@ impl Scanner {
     }
 }
 
-/// Every branch has its distance, in words, in its first 16 bits.
+/// A branch's displacement in bytes. Every branch holds it, as a count of words, in its first 16 bits.
 fn displacement(window: &Window) -> i64 {
     4 * i64::from(i16::from_le_bytes([window[0], window[1]]))
 }

@@ -12,10 +12,10 @@
 //! | `form SHAPE LENGTH MASK VALUE TRAITS FIELD...` | The operands of the opcodes of this shape, when the masked bits are the opcode's plus `VALUE` |
 //! | `op LETTERS BITS MNEMONIC OP BYTES SHAPE` | An opcode |
 //!
-//! The first word leads to a short run of rows, and the first row that matches is the instruction.
-//! A program uses few opcodes, so only the header is parsed at once. The other lines are sorted,
-//! and are found by binary search in the text when an instruction first needs them. Most opcodes are
-//! only ever met in their first form, so each later one is parsed when those before it have not matched.
+//! An instruction's first word selects a short run of rows, and the first row that matches is the instruction. A
+//! program uses few opcodes, so only the header is parsed up front. The other lines are sorted, and are found by binary
+//! search in the text when an instruction first needs them. Most opcodes are only ever met in their first form, so each
+//! later form is parsed only when the earlier forms have not matched.
 
 use std::iter::successors;
 use std::sync::OnceLock;
@@ -42,7 +42,7 @@ pub(super) struct FormatGroup {
 }
 
 impl FormatGroup {
-    /// Numbers the opcodes that the first word can tell apart. Key 0 has no instruction.
+    /// The *opcode key*, which numbers the opcodes that a first word can tell apart. Key 0 has no instruction.
     #[inline(always)]
     pub(super) fn key(&self, word: u32) -> usize {
         usize::from(self.first_key) + (word >> self.shift & u32::from(self.mask)) as usize
@@ -57,7 +57,7 @@ pub(super) struct Form {
     pub(super) addresses_lds: bool,
     /// Whether the encoding leaves unsaid how many registers the address has, as image instructions before gfx10 do.
     pub(super) open_ended: bool,
-    /// Bits that, when set, change a source or the result on its way.
+    /// The bits that, when set, make the instruction modify a source or its result, as a negation does.
     pub(super) modifiers: u128,
     pub(super) fields: Vec<OperandField>,
     /// For each slot, the index of its first field, or `u8::MAX` if it has none.

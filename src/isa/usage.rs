@@ -20,7 +20,7 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    /// Whether the code may reach VGPRs or AGPRs above the counts.
+    /// Whether the code may reach more VGPRs or AGPRs than the counts say.
     pub(crate) fn vgprs_are_lower_bound(&self) -> bool {
         self.unknown_at.is_some() || self.uses.any(Uses::RELATIVE_VGPR | Uses::UNTOLD_VGPRS)
     }
@@ -31,7 +31,7 @@ impl Scan {
 
     /// The wave size that the code's changes to EXEC show; `None` if they show neither or both.
     pub(crate) fn wave64(&self) -> Option<bool> {
-        // Wave64 code may set the two halves one after the other.
+        // Wave64 code may set EXEC's halves in turn, so setting `exec_lo` means wave32 only without `exec_hi`.
         let low_half_alone = self.uses.any(Uses::SETS_EXEC_LO) && !self.uses.any(Uses::EXEC_HI);
         let wave32 = low_half_alone || self.uses.any(Uses::WAVE32);
         let wave64 = self.uses.any(Uses::WAVE64);

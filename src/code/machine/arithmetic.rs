@@ -49,7 +49,7 @@ impl Machine<'_> {
                 return self.write(instruction, state, sum);
             }
             Op::SSext16 => {
-                // gfx12's `s_getpc_b64` does not sign-extend the high half, so this instruction follows it.
+                // Keep the address: this only adds the sign extension that gfx12's `s_getpc_b64` leaves out.
                 let is_high = matches!(self.words.only(base[0]), Atom::High(_));
                 return is_high.then(|| self.write(instruction, state, base))?;
             }
@@ -169,8 +169,9 @@ impl Machine<'_> {
         Some(Atom::Inside)
     }
 
-    /// Kernel generators write a long branch of either direction as a test of the distance's sign, and then an addition
-    /// or the subtraction of its absolute value. Only one side can run, and the other would lead to a wrong address.
+    /// Evaluates `s_cmp_ge_i32` and `s_abs_i32` on constants, so that the trace follows only the side of a sign test
+    /// that can run. Kernel generators write a long branch as a test of the distance's sign, and then either an
+    /// addition or the subtraction of the absolute value. The side that cannot run would lead to a wrong address.
     fn test_sign(&mut self, instruction: &Instruction, state: &mut MachineState) -> Option<()> {
         let mut number = |slot| {
             let [word, _] = self.read(instruction, slot, state);

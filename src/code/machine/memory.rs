@@ -43,9 +43,9 @@ impl Machine<'_> {
         }
     }
 
-    /// Follows a copy between vector registers. A copy from an SGPR is not followed, so its address
-    /// escapes. That is how a pointer is passed or stored, and under a narrowed EXEC the copy would
-    /// not replace the old value in every lane.
+    /// Follows a copy between vector registers. A copy from an SGPR is not followed, so any address in the SGPR
+    /// escapes. There are two reasons: such a copy is how code passes or stores a pointer, and under a narrowed EXEC it
+    /// would not replace the VGPR's old value in every lane.
     pub(super) fn copy_lanes(
         &mut self,
         copy: &Instruction,
@@ -187,8 +187,8 @@ impl Machine<'_> {
         Some(())
     }
 
-    /// Notes a spill of the return address. It may be reloaded through an address that is not
-    /// followed, and the jump through it must still count as a return.
+    /// Notes whether the spilled `place` holds the return address. The trace may miss the reload, and this note lets a
+    /// later jump to the reloaded, unknown value still count as a return.
     fn note_spill(&mut self, place: VectorPlace, state: &MachineState) {
         for word in state.lanes_of(place) {
             let atoms = self.words.atoms(word);
@@ -212,7 +212,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Notes what the instruction did to the stack pointer, which was `before`.
+    /// Notes what the instruction did to the stack pointer, whose previous value was `before`.
     pub(super) fn watch_stack_pointer(
         &mut self,
         step: &WalkStep,

@@ -28,8 +28,8 @@ pub(super) struct Machine<'l> {
     pub seen: Observations,
     /// Stack events by instruction address. The last visit wins, since its state covers all earlier ones.
     pub stack: FxHashMap<u64, StackEvent>,
-    /// The SGPRs that were given an address in this block and not read since: arguments or results,
-    /// if a call or a return comes next.
+    /// The SGPRs that were given an address in this block and not read since. If a call or a return comes next, they
+    /// are taken for its arguments or results.
     pub unread: u128,
     /// The offset of the hidden arguments among a kernel's arguments. Set only if loads of them are to be tracked.
     pub hidden_start: Option<u32>,
@@ -183,7 +183,8 @@ impl<'l> Machine<'l> {
         }
         if matches!(instruction.op(), Op::Scratch | Op::Buffer) {
             let is_noted = self.stack.contains_key(&step.address);
-            // An unrecorded access in a callee goes to a caller's frame, unless it reads the stack pointer.
+            // An unrecorded access makes a kernel's stack escape. A callee's goes to a caller's frame, and so makes the
+            // callee's stack escape only if it reads the stack pointer.
             let is_own = self.extent.kernel.is_some()
                 && (instruction.op() == Op::Scratch || self.seen.uses_scratch_buffer);
             self.seen.stack_escapes =
@@ -299,7 +300,7 @@ impl<'l> Machine<'l> {
                     let before = targets.addresses.len();
                     targets.addresses.extend(matching);
                     if targets.addresses.len() == before {
-                        // Hand-written code may add to the low half alone.
+                        // Hand-written code may add to the low half alone, so any two local halves are paired.
                         let is_local = |&atom: &Atom| self.words.is_local(atom);
                         if is_local(&atom) && highs.iter().any(is_local) {
                             targets.addresses.push(self.local_address(low))
@@ -312,8 +313,8 @@ impl<'l> Machine<'l> {
                     targets.unknown |= targets.entry.replace(sgpr).is_some();
                 }
                 Atom::Inside => targets.inside = true,
-                // Null is ignored where the pointer has other values, since code tests such a
-                // pointer before it calls it.
+                // Null is not counted as a target if the pointer has other values too, since code tests such a pointer
+                // before calling through it.
                 Atom::Number(0) if lows.len() > 1 => targets.may_be_null = true,
                 _ => targets.unknown = true,
             }
