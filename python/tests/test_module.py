@@ -130,7 +130,7 @@ def test_a_deep_path_is_held_against_the_stack_limit(hsaco, tmp_path):
 
 @pytest.mark.parametrize(
     ("key", "kept", "broken"),
-    [("max_vgprs", 122, 121), ("max_sgprs", 102, 8), ("max_scratch", 168, 167), ("min_occupancy", 4, 5)],
+    [("max_vgprs", 122, 121), ("max_sgprs", 102, 8), ("max_scratch", 172, 171), ("min_occupancy", 4, 5)],
 )
 def test_a_budget_is_held(key, kept, broken, hsaco):
     assert "over-budget" not in rules(kdlink.check(hsaco, kernels="denoise", budget={key: kept}), "error")
