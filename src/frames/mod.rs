@@ -104,10 +104,11 @@ pub(crate) fn examine(
     let (most_slots, noted) = match evidence {
         Evidence::Note(noted) => (noted.vgprs as usize, Some(noted)),
         Evidence::LaunchCaps(_) if function.vgprs.value + UNUSED_AT_A_CAP < LOWEST_CAP => (0, None),
+        Evidence::LaunchCaps(_) if is_estimate && run.len() <= ARRAY_TAIL => (0, None),
         Evidence::LaunchCaps(caps) => {
             // Many counts are near the limit of some occupancy by chance. Such a limit, as `amdgpu_waves_per_eu` sets,
-            // counts only if no callee can fill in an object, and the run is apart from the array and too long for its tail.
-            let is_plain = !function.calls_anything() && bottom > PADDING && run.len() > ARRAY_TAIL;
+            // counts only if no callee can fill in an object, and the run is apart from the array.
+            let is_plain = !function.calls_anything() && bottom > PADDING;
             let by_waves = (1..=target.max_waves())
                 .filter_map(|waves| target.vgprs_for_waves(waves, flow.wave));
             let mut limits = (caps.iter().map(|&cap| (cap, UNUSED_AT_A_CAP)))
@@ -155,17 +156,15 @@ fn run_at_the_top(traffic: &Traffic, top: u32, widest_gap: u32) -> (Vec<u32>, u3
     (run, bottom)
 }
 
-/// Whether a function's VGPR count is in `limit`. If AGPRs share the file, clang 19 gives VGPRs half the limit.
+/// Whether a function's register count lies in `limit`. A compiler spills to AGPRs before it spills to scratch, so if the
+/// function has AGPRs, they must be used up too.
 fn is_at(function: &Function, target: Target, limit: RangeInclusive<u32>) -> bool {
     let (vgprs, agprs) = (function.vgprs.value, function.agprs.value);
-    let doubled = vgprs.saturating_mul(if target.unified_register_file() && agprs > 0 {
-        2
+    if target.unified_register_file() || agprs == 0 {
+        limit.contains(&target.total_vgprs(vgprs, agprs))
     } else {
-        1
-    });
-    [vgprs, doubled, target.total_vgprs(vgprs, agprs)]
-        .iter()
-        .any(|count| limit.contains(count))
+        limit.contains(&vgprs.min(agprs))
+    }
 }
 
 /// For each instruction, whether it lies on a cycle of the control flow.
