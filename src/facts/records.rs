@@ -127,7 +127,8 @@ impl<'i, 'a> Merger<'i, 'a> {
             .zip(&self.code)
         {
             let unit = function.unit.map(|id| &self.image.units[id.index()]);
-            // Treat a function with no record as built without object linking: `ld.lld -r` may have merged it in.
+            // This unit leaves LDS addresses to the linker, but `ld.lld -r` may have merged in a function that has no record
+            // and does not. So assume that any LDS addresses in such a function are hard-coded.
             if tally.records == 0
                 && !function.is_kernel
                 && unit.is_some_and(|unit| unit.object_linking)

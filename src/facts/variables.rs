@@ -101,7 +101,7 @@ fn unknown_encoding(variable: &Variable, user: BarrierUse, is_listed: bool) -> O
     let name = readable(&variable.name);
     let is_whole = variable.size.is_multiple_of(BARRIER_SIZE);
     match variable.kind {
-        // Code that computes an id with no shift is newer than LLVM 23: there, a barrier's symbol is the id itself.
+        // LLVM 23 shifts a barrier's address to get its id. Later versions use the symbol's value as the id, with no shift.
         VariableKind::NamedBarrier if !is_whole || user.computes_id && !user.shifts_address => {
             Some(format!(
                 "the named barrier `{name}` is not in LLVM 23's encoding, `0x802000 | id << 4`, which is the one that kdlink knows\n\

@@ -15,7 +15,7 @@ pub(super) struct Step {
 pub(super) enum Role {
     /// Compiles or assembles one file, for the host or for a GPU.
     Compile,
-    /// The new driver packs the GPUs' code of one file, for the host's compile to embed.
+    /// Under `--offload-new-driver`, packs one source file's device code for all GPUs, for the host compile to embed.
     Package,
     /// The old driver puts device code into an object, or code objects into a fat binary.
     Bundle,

@@ -58,7 +58,8 @@ pub(crate) struct Uncertainty {
     pub agprs: Peak,
     pub sgprs: Peak,
     pub hidden: HiddenReads,
-    /// Whether some function has LDS addresses that its compiler fixed, or may have a trap in place of an LDS access.
+    /// Whether the compiler hard-coded some function's LDS addresses, or may have replaced its accesses with traps, as it
+    /// does when no kernel of the module calls the function.
     pub baked_lds: bool,
 }
 
