@@ -4,77 +4,99 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use anstyle::Style;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
+use super::Order;
 use super::table::HEADING;
-use super::text::{ERROR, bound, counted, diagnostic};
+use super::text::{ERROR, bound, diagnostic};
 use crate::names::{ShortNames, bare, printable, readable};
 use crate::program::Resource;
 use crate::report::hops::Link;
 use crate::report::why::{Listed, Node, Occupancy, Reason};
-use crate::report::{CalleeSpills, CodeObject, Finding, Kernel, Report, Rule};
+use crate::report::{CalleeSpills, CodeObject, Finding, Kernel, Report, Resources, Rule};
 
 const ASIDE: Style = Style::new().dimmed();
 /// A longer chain shows this many links at each end.
 const SHOWN_LINKS: usize = 20;
+const SHOWN_COPIES: usize = 2;
 /// A name longer than `LONG_NAME` is printed once, and after that cut to `SHORT_NAME` characters.
 const LONG_NAME: usize = 100;
 const SHORT_NAME: usize = 60;
 
 /// Prints the reasons for the resource usage of each kernel that [`why`](crate::why()) explained.
 pub fn why(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut text = String::new();
-    // A library has a copy of a template kernel in each code object that uses it. A copy with the same figures and
-    // findings as an earlier one is only counted. Any other copy prints just the paragraphs that differ.
-    let (mut copies, mut said) = (FxHashSet::default(), FxHashSet::default());
-    let mut equal_copies = 0;
+    // A library has a template's kernel in each code object that uses it. The worst copy for each GPU is explained.
+    let mut copies = FxHashMap::<_, Vec<_>>::default();
+    for (object, kernel) in Order::Worst.rank(report) {
+        copies
+            .entry((&object.target_id, &kernel.name))
+            .or_default()
+            .push((object, kernel));
+    }
+    let mut text = Vec::new();
     for (object, kernel) in report.kernels() {
-        let identity = (&object.target_id, &kernel.name);
-        let rules = Vec::from_iter(object.findings.iter().map(|finding| finding.rule));
-        if !copies.insert((
-            identity,
-            kernel.required,
-            kernel.allocated,
-            kernel.spilled(),
-            kernel.occupancy,
-            rules,
-        )) {
-            equal_copies += 1;
-            continue;
+        if let Some(copies) = copies.remove(&(&object.target_id, &kernel.name)) {
+            if !text.is_empty() {
+                writeln!(text)?;
+            }
+            with_findings(copies[0].0, copies[0].1, &mut text)?;
+            other_copies(copies[0].1, &copies[1..], &mut text)?;
         }
-        let explained = paragraphs_about(object, kernel)?;
-        let is_copy = !said.insert((identity, String::new()));
-        let paragraphs = explained.split("\n\n").map(|it| it.trim_matches('\n'));
-        let new = Vec::from_iter(paragraphs.filter(|it| said.insert((identity, (*it).to_owned()))));
-        let gap = if text.is_empty() { "" } else { "\n" };
-        let (name, place) = (readable(&kernel.name), object.location());
-        let rest = if is_copy { ", where it differs" } else { "" };
-        text += &format!(
-            "{gap}{HEADING}kernel `{name}`{HEADING:#} in {place}{rest}\n\n{}\n",
-            new.join("\n\n")
-        );
     }
-    if equal_copies > 0 {
-        text += &format!(
-            "\nit has the same figures in {}\n",
-            counted(equal_copies, "more code object")
-        );
-    }
+    let text = String::from_utf8_lossy(&text).into_owned();
     out.write_all(with_long_names_once(text, report).as_bytes())
 }
 
-fn paragraphs_about(object: &CodeObject, kernel: &Kernel) -> io::Result<String> {
-    let mut out = Vec::new();
-    explanation(object, kernel, &mut out)?;
+fn other_copies(
+    worst: &Kernel,
+    others: &[(&CodeObject, &Kernel)],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if others.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "\nthis is the worst of its {} copies for this GPU; `--format json` explains each",
+        others.len() + 1
+    )?;
+    let differing = others
+        .iter()
+        .filter(|(_, it)| (it.required, it.spilled()) != (worst.required, worst.spilled()));
+    for (object, kernel) in differing.take(SHOWN_COPIES) {
+        let Resources {
+            vgprs,
+            sgprs,
+            scratch,
+            ..
+        } = kernel.required;
+        writeln!(
+            out,
+            "  {vgprs} VGPRs, {sgprs} SGPRs, {scratch} bytes of scratch and {} waves in {}",
+            kernel.occupancy,
+            object.location()
+        )?;
+    }
+    Ok(())
+}
+
+fn with_findings(object: &CodeObject, kernel: &Kernel, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "{HEADING}kernel `{}`{HEADING:#} in {}",
+        readable(&kernel.name),
+        object.location()
+    )?;
+    explanation(object, kernel, out)?;
     // Skip recursion findings, since the explanation has already described the cycles.
     let is_shown = |finding: &&Finding| {
         finding.rule != Rule::Recursion && finding.kernel.iter().all(|it| *it == kernel.name)
     };
     for finding in object.findings.iter().filter(is_shown) {
         writeln!(out)?;
-        diagnostic(object, finding, &mut out)?;
+        diagnostic(object, finding, out)?;
     }
-    Ok(String::from_utf8_lossy(&out).into_owned())
+    Ok(())
 }
 
 /// Shortens each long name of a kernel or of a function on its chains. The first mention drops only the parameters,
