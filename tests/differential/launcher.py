@@ -210,7 +210,9 @@ class LauncherJudge(Judge):
         for kernel in self.program.kernels:
             if given := allocations.get(kernel.name):
                 # A whole compile keeps the compiler's descriptor where the runtime's stack is enough.
-                is_left_to_runtime = is_whole and given.has_dynamic_stack and given.scratch < RUNTIME_STACK
+                # So does a recursion, whose copies of one function the link may fold into a shorter cycle.
+                may_be_left = is_whole or self.truth.kernels[kernel.name].recurses
+                is_left_to_runtime = may_be_left and given.has_dynamic_stack and given.scratch < RUNTIME_STACK
                 at_launch = replace(given, scratch=RUNTIME_STACK) if is_left_to_runtime else given
                 self.judge_shortage(answer, kernel.name, at_launch, sees_lds=True)
                 # kdlink takes back only the guesses that splitting caused. A whole compile makes these others too.
