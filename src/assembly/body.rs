@@ -13,7 +13,7 @@ use super::operation::{is_call, is_jump};
 use super::text::split_word;
 use crate::effects::FlowStep;
 use crate::expression::split_name;
-use crate::isa::{File, scalar_indices};
+use crate::isa::{File, scalar_bits};
 use crate::target::Wave;
 
 /// A bit set of SGPRs. A 64-bit address is tracked by the register that holds its low half.
@@ -300,8 +300,7 @@ fn vgprs(operand: &str) -> Option<(u32, u32)> {
 }
 
 fn sgprs(operand: &str) -> SgprSet {
-    let indices = register(operand).into_iter().flat_map(scalar_indices);
-    indices.fold(0, |all, index| all | 1_u128.unbounded_shl(index as u32))
+    scalar_bits(register(operand))
 }
 
 fn lowest(set: SgprSet) -> SgprSet {

@@ -3,7 +3,7 @@
 
 use crate::effects::{FRAME_POINTER, HIDDEN_ARGUMENTS, Operation, STACK_POINTER, StackUse};
 use crate::elf::hidden::HiddenSet;
-use crate::isa::{File, Op, Register, Slot, Uses, Value, scalar_indices};
+use crate::isa::{File, Op, Register, Slot, Uses, Value, scalar_bits};
 use crate::target::CodeObjectVersion;
 
 const SCRATCH_DESCRIPTOR: Register = Register {
@@ -36,10 +36,7 @@ impl GivenValues {
                 let operands = operation
                     .operands()
                     .filter(|it| it.access.writes() == is_written);
-                let indices = operands
-                    .filter_map(|it| it.register())
-                    .flat_map(scalar_indices);
-                indices.fold(0, |all, index| all | 1_u128.unbounded_shl(index as u32))
+                scalar_bits(operands.filter_map(|it| it.register()))
             };
             let (read, written) = (bits(false), bits(true));
             let reads_stack = read & (1 << STACK_POINTER | 1 << FRAME_POINTER) != 0;

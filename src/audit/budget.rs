@@ -100,7 +100,7 @@ impl Budgets {
         let mut matching = self.patterns.matching(&case.kernel.name);
         matching.retain(|&index| {
             let wanted = self.entries[index].0.target;
-            wanted.is_none_or(|gpu| case.program.target.matches(&gpu.to_string()))
+            wanted.is_none_or(|gpu| case.program.target.fits(gpu))
         });
         matching
     }
@@ -151,7 +151,7 @@ impl Budgets {
         let has_met = |wanted: Target| {
             self.gpus
                 .lock()
-                .is_ok_and(|gpus| gpus.iter().any(|gpu| gpu.matches(&wanted.to_string())))
+                .is_ok_and(|gpus| gpus.iter().any(|gpu| gpu.fits(wanted)))
         };
         idle.map(|(entry, _)| entry)
             .filter(move |entry| entry.target.is_none_or(has_met))

@@ -35,6 +35,10 @@ macro_rules! rules {
                 match self { $(Self::$rule => $name,)* }
             }
 
+            pub(crate) fn by_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|rule| rule.name() == name)
+            }
+
             pub(crate) fn summary(self) -> &'static str {
                 match self { $(Self::$rule => $summary,)* }
             }

@@ -10,7 +10,6 @@ use crate::names::{self, printable};
 use crate::plan::Analysis;
 use crate::program::{Program, Remark, Topic};
 
-#[derive(Default)]
 pub(crate) struct Waivers(Vec<Waiver>);
 
 struct Waiver {
@@ -24,29 +23,25 @@ struct Waiver {
 
 impl Waiver {
     fn is_for(&self, program: &Program) -> bool {
-        (self.entry.target).is_none_or(|gpu| program.target.matches(&gpu.to_string()))
+        (self.entry.target).is_none_or(|gpu| program.target.fits(gpu))
     }
 }
 
 impl Waivers {
     pub fn of(manifest: &Manifest) -> Result<Self, ManifestError> {
         let waiver = |entry: &WaiverEntry| {
-            let rule = Rule::ALL
-                .iter()
-                .find(|rule| rule.name() == entry.rule)
-                .ok_or_else(|| {
-                    let nearest =
-                        names::nearest(&entry.rule, Rule::ALL.iter().map(|rule| rule.name()));
-                    let message = format!(
-                        "there is no rule `{}`; the nearest is `{}`",
-                        printable(&entry.rule),
-                        nearest.unwrap_or_default()
-                    );
-                    ManifestError::new(entry.line, message)
-                })?;
+            let rule = Rule::by_name(&entry.rule).ok_or_else(|| {
+                let nearest = names::nearest(&entry.rule, Rule::ALL.iter().map(|rule| rule.name()));
+                let message = format!(
+                    "there is no rule `{}`; the nearest is `{}`",
+                    printable(&entry.rule),
+                    nearest.unwrap_or_default()
+                );
+                ManifestError::new(entry.line, message)
+            })?;
             Ok(Waiver {
                 entry: entry.clone(),
-                rule: *rule,
+                rule,
                 origin: format!("{}:{}", printable(&manifest.path), entry.line),
                 has_met_its_gpu: false.into(),
                 has_met_a_kernel: false.into(),

@@ -1,14 +1,11 @@
 //! The registers that the calling convention gives a role, and the counting of all of them.
 
-pub(super) use crate::effects::{FRAME_POINTER, HIDDEN_ARGUMENTS, STACK_POINTER};
+pub(super) use crate::effects::{FIRST_SAVED_SGPR, FRAME_POINTER, HIDDEN_ARGUMENTS, STACK_POINTER};
 use crate::isa::{Decoder, File, Flow, Register, Scan, Slot};
 use crate::program::{Figure, Source};
 
 /// The third word of the scratch buffer's descriptor in `s[0:3]`, which no prologue changes.
 pub(super) const SCRATCH_DESCRIPTOR_WORD: u16 = 2;
-/// Lower-numbered SGPRs carry arguments and results, so a call may overwrite them. If code reads this SGPR or a higher
-/// one after a call, the call is assumed to have preserved it.
-pub(super) const FIRST_SAVED_SGPR: u16 = 30;
 pub(super) const RETURN_ADDRESS: Register = Register {
     file: File::Sgpr,
     first: 30,

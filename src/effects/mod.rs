@@ -22,6 +22,9 @@ use crate::program::Modes;
 
 /// The first SGPR of the pair in which a callee receives the address of the hidden kernel arguments.
 pub(crate) const HIDDEN_ARGUMENTS: u16 = 8;
+/// Lower-numbered SGPRs carry arguments and results, so a call may overwrite them. If code reads this SGPR or a higher
+/// one after a call, the call is assumed to have preserved it.
+pub(crate) const FIRST_SAVED_SGPR: u16 = 30;
 pub(crate) const STACK_POINTER: u16 = 32;
 pub(crate) const FRAME_POINTER: u16 = 33;
 /// `sendmsg(MSG_INTERRUPT)`, with which a hostcall wakes the host.

@@ -34,8 +34,7 @@ pub(super) fn add(
         let mut reached = Reach::new([why.node], |node| nodes[node].calls.iter().copied()).nodes;
         reached.retain(|&node| {
             let examine = || {
-                let function =
-                    functions[node].filter(|it| it.frame.value > 0 || it.agprs.value > 0)?;
+                let function = functions[node].filter(|it| frames::has_room_for_spills(it))?;
                 match &function.frame_use {
                     None if node == why.node => {
                         let flow = flows.at(function.address?)?;

@@ -18,11 +18,9 @@ mod traffic;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
-
 use crate::code::{ControlFlow, Survey};
 use crate::elf::note::Spills;
+use crate::graph::{Components, Edges};
 use crate::image::Image;
 use crate::parallel;
 use crate::program::{FrameUse, Function, Program, SpillSite};
@@ -38,11 +36,14 @@ const LOWEST_CAP: u32 = 24;
 /// Code often names the last few elements of an array by constants, and seldom more than so many.
 const ARRAY_TAIL: usize = 4;
 
+/// Whether a function has a frame or AGPRs, and so a place to spill VGPRs to.
+pub(crate) fn has_room_for_spills(function: &Function) -> bool {
+    function.frame.value > 0 || function.agprs.value > 0
+}
+
 /// Gives each callee that has a frame or AGPRs its [`FrameUse`].
 pub(crate) fn examine_callees(program: &mut Program, image: &Image) {
-    let may_spill = |function: &Function| {
-        !function.is_kernel && (function.frame.value > 0 || function.agprs.value > 0)
-    };
+    let may_spill = |function: &Function| !function.is_kernel && has_room_for_spills(function);
     let is_needed = program.functions.iter().any(may_spill);
     let Some(survey) = is_needed.then(|| Survey::of(image)).flatten() else {
         return;
@@ -172,11 +173,12 @@ fn steps_in_loops(flow: &ControlFlow) -> Vec<bool> {
     let edges = (0..)
         .zip(&flow.blocks)
         .flat_map(|(from, block)| block.successors.iter().map(move |&to| (from, to as u32)));
-    let graph = DiGraph::<(), ()>::from_edges(edges);
+    let graph = Edges::from_edges(edges);
+    let components = Components::new(&graph);
     let mut in_loops = vec![false; flow.instructions.len()];
-    for blocks in kosaraju_scc(&graph) {
-        if blocks.len() > 1 || graph.contains_edge(blocks[0], blocks[0]) {
-            for block in blocks {
+    for component in components.callees_first() {
+        if components.is_cycle(&graph, component) {
+            for block in components.members(component) {
                 in_loops[flow.blocks[block.index()].instructions.clone()].fill(true);
             }
         }

@@ -8,14 +8,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use crate::code::ControlFlow;
-use crate::effects::FRAME_POINTER;
+use crate::effects::{FIRST_SAVED_SGPR, FRAME_POINTER};
 use crate::isa::{File, Instruction, Op, Register, Slot, Value};
 
 /// The bytes of one register of one lane.
 pub(super) const SLOT: u32 = 4;
-/// Registers from these numbers up never carry arguments, so a callee that stores one before writing it is saving it.
+/// VGPRs from this number up never carry arguments, so a callee that stores one before writing it is saving it.
 const FIRST_SAVED_VGPR: u16 = 32;
-const FIRST_SAVED_SGPR: u16 = 30;
 
 #[derive(Default)]
 pub(super) struct Traffic {
@@ -146,8 +145,7 @@ impl Traffic {
         callers: &CallersValues,
     ) -> Option<()> {
         let access = &flow.instructions[step].instruction;
-        let slots = [Slot::Data, Slot::Data0, Slot::Dst];
-        let data = slots.into_iter().find_map(|slot| access.operand(slot))?;
+        let data = access.data()?;
         let register = data.register()?;
         let size = access
             .access_size()

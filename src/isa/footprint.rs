@@ -40,6 +40,12 @@ pub(crate) fn scalar_indices(register: Register) -> Range<usize> {
     index(register.first)..index(register.end())
 }
 
+/// A bit for each of the [`scalar_indices`] of `registers`.
+pub(crate) fn scalar_bits(registers: impl IntoIterator<Item = Register>) -> u128 {
+    let indices = registers.into_iter().flat_map(scalar_indices);
+    indices.fold(0, |all, index| all | 1_u128.unbounded_shl(index as u32))
+}
+
 impl Footprint {
     /// Appends the footprint of later code. Its reads of registers that `self` writes are internal, and are dropped.
     #[cfg(any(test, fuzzing))]

@@ -203,6 +203,12 @@ impl Instruction {
         self.value(slot)?.register()
     }
 
+    /// The operand that a store takes its value from, or that a load fills.
+    pub(crate) fn data(&self) -> Option<Operand> {
+        let slots = [Slot::Data, Slot::Data0, Slot::Dst];
+        slots.into_iter().find_map(|slot| self.operand(slot))
+    }
+
     /// The immediate offset of a scalar, flat, scratch, global or buffer access; else 0.
     pub(crate) fn offset(&self) -> i64 {
         self.integer(Slot::Offset)

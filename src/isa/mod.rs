@@ -28,7 +28,7 @@ mod usage;
 
 use std::sync::OnceLock;
 
-pub(crate) use footprint::{Footprint, SCC, SGPRS, scalar_indices};
+pub(crate) use footprint::{Footprint, SCC, SGPRS, scalar_bits, scalar_indices};
 #[cfg(any(test, fuzzing))]
 pub(crate) use fuzzing::fuzz;
 pub(crate) use instruction::{Instruction, VgprMsb};

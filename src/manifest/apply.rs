@@ -47,10 +47,7 @@ impl Manifest {
 
     /// Amends `program`, and records in `matches` which names were of use.
     pub fn apply(&self, program: &mut Program, matches: &Matches) -> Result<()> {
-        if self
-            .target
-            .is_some_and(|ours| !program.target.matches(&ours.to_string()))
-        {
+        if self.target.is_some_and(|ours| !program.target.fits(ours)) {
             return Ok(());
         }
         let launches = match program.kernels.first() {

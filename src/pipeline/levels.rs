@@ -21,8 +21,8 @@ impl RuleSet {
     fn parse(flag: &str, names: &[String]) -> Result<Self, String> {
         let mut named = Self::default();
         for name in names.iter().map(|name| name.trim()) {
-            match Rule::ALL.iter().find(|rule| rule.name() == name) {
-                Some(&rule) => named.rules.push(rule),
+            match Rule::by_name(name) {
+                Some(rule) => named.rules.push(rule),
                 None if name == WARNINGS => named.warnings = true,
                 None => {
                     let all =

@@ -203,21 +203,22 @@ impl Target {
         })
     }
 
-    /// Whether `filter` names this processor, and no mode that this code cannot run in.
-    ///
-    /// A filter that is no target id matches nothing; [`Target::parse`] says why.
-    pub(crate) fn matches(&self, filter: &str) -> bool {
+    /// Whether `wanted` names this processor, and no mode that this code cannot run in.
+    pub(crate) fn fits(&self, wanted: Self) -> bool {
         let allows = |ours: Setting, wanted: Setting| {
             !matches!(
                 (ours, wanted),
                 (Setting::On, Setting::Off) | (Setting::Off, Setting::On)
             )
         };
-        Self::parse(filter).is_ok_and(|wanted| {
-            self.processor == wanted.processor
-                && allows(self.xnack, wanted.xnack)
-                && allows(self.sramecc, wanted.sramecc)
-        })
+        self.processor == wanted.processor
+            && allows(self.xnack, wanted.xnack)
+            && allows(self.sramecc, wanted.sramecc)
+    }
+
+    /// Whether this code [fits](Self::fits) a target id. Other text matches nothing; [`Target::parse`] says why.
+    pub(crate) fn matches(&self, filter: &str) -> bool {
+        Self::parse(filter).is_ok_and(|wanted| self.fits(wanted))
     }
 }
 

@@ -165,8 +165,7 @@ impl Machine<'_> {
         if !state.has_lanes() {
             return None;
         }
-        let slots = [Slot::Data, Slot::Data0, Slot::Dst];
-        let data = slots.into_iter().find_map(|slot| access.operand(slot))?;
+        let data = access.data()?;
         let register = data.register()?;
         if size != 4 * u32::from(register.count) {
             return None;

@@ -243,7 +243,8 @@ fn random_probe(rng: &mut fastrand::Rng, target: Target, launch: Launch) -> Prob
     probe
 }
 
-fn random_sweep(count: impl Fn(Target) -> usize) {
+#[needs(llvm)]
+fn occupancy_of_random_kernels() {
     let clang = Clang::find();
     let mut rng = fastrand::Rng::with_seed(23);
     for mut target in targets() {
@@ -253,7 +254,11 @@ fn random_sweep(count: impl Fn(Target) -> usize) {
                 .choice([Setting::Any, Setting::Off, Setting::On])
                 .unwrap();
         }
-        let count = count(Target::new(target.processor));
+        let count = if first_of_family(Target::new(target.processor)) {
+            160
+        } else {
+            12
+        };
         let probes: Vec<_> = launches(target, 1)
             .cycle()
             .take(count)
@@ -267,11 +272,6 @@ fn random_sweep(count: impl Fn(Target) -> usize) {
             );
         }
     }
-}
-
-#[needs(llvm)]
-fn occupancy_of_random_kernels() {
-    random_sweep(|target| if first_of_family(target) { 160 } else { 12 });
 }
 
 /// The compiler reserves the registers that a kernel's work-group size leaves it no room for, and
